@@ -1,0 +1,89 @@
+package reconcile
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Children looks objects up by their controller.
+type Children[T Pointer] struct {
+	lookup func(string) []T
+}
+
+// ChildrenIn indexes c by controller. Call it from a part's constructor.
+func ChildrenIn[T Pointer](c Cache[T]) Children[T] {
+	return Children[T]{c.Index("controller", func(obj T) []string {
+		if ref := metav1.GetControllerOfNoCopy(obj); ref != nil {
+			return []string{string(ref.UID)}
+		}
+		return []string{"none/" + obj.GetNamespace()}
+	})}
+}
+
+// Of returns what owner controls. A reference across namespaces does not count.
+func (c Children[T]) Of(owner metav1.Object) []T {
+	namespace := owner.GetNamespace()
+	return slices.DeleteFunc(c.lookup(string(owner.GetUID())), func(child T) bool {
+		return namespace != "" && child.GetNamespace() != namespace
+	})
+}
+
+// Orphans returns the objects of a namespace that have no controller.
+func (c Children[T]) Orphans(namespace string) []T { return c.lookup("none/" + namespace) }
+
+// Candidates returns what owner controls or might adopt.
+func (c Children[T]) Candidates(owner metav1.Object) []T {
+	return append(c.Of(owner), c.Orphans(owner.GetNamespace())...)
+}
+
+// Claim sorts candidates into those that owner controls and keeps, and the writes
+// that adopt matching orphans and release children that no longer match. While
+// there are such writes the owner's count is unsettled: make them and plan again.
+func Claim[T Pointer](owner Object, kind schema.GroupVersionKind, matches func(T) bool, candidates []T) (owned []T, writes []Write) {
+	owned = make([]T, 0, len(candidates))
+	terminating := owner.GetDeletionTimestamp() != nil
+	for _, child := range candidates {
+		ref := metav1.GetControllerOfNoCopy(child)
+		switch {
+		case ref != nil && ref.UID != owner.GetUID():
+		case ref != nil && matches(child):
+			owned = append(owned, child)
+		case terminating:
+		case ref != nil:
+			writes = append(writes, Update(withoutOwner(child, owner)))
+		case child.GetDeletionTimestamp() == nil && matches(child):
+			adopted := withoutOwner(child, owner)
+			adopted.SetOwnerReferences(append(adopted.GetOwnerReferences(), *metav1.NewControllerRef(owner, kind)))
+			write := Update(adopted)
+			// An owner that is being deleted with orphaning must not take its children back.
+			write.IfLive = owner
+			writes = append(writes, write)
+		}
+	}
+	return owned, writes
+}
+
+func withoutOwner(child, owner Object) Object {
+	child = child.DeepCopyObject().(Object)
+	child.SetOwnerReferences(slices.DeleteFunc(child.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+		return ref.UID == owner.GetUID()
+	}))
+	return child
+}
+
+// Selector converts a stored, and so valid, label selector. A nil or broken one selects nothing.
+func Selector(selector *metav1.LabelSelector) labels.Selector {
+	converted, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return converted
+}
+
+// Matching adapts a selector for Claim.
+func Matching[T Pointer](selector labels.Selector) func(T) bool {
+	return func(obj T) bool { return selector.Matches(labels.Set(obj.GetLabels())) }
+}

@@ -1,0 +1,121 @@
+package reconcile
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Key names an object of a known kind.
+type Key = types.NamespacedName
+
+// KeyOf returns obj's key.
+func KeyOf(obj metav1.Object) Key { return Key{Namespace: obj.GetNamespace(), Name: obj.GetName()} }
+
+// Pointer is a pointer to an API type, such as *corev1.Pod.
+type Pointer interface {
+	Object
+	comparable
+}
+
+// Cache is a typed view of a shared informer. Its objects are the very ones
+// that the API server serves: never change one. Lists come in no order.
+type Cache[T Pointer] struct {
+	informer cache.SharedIndexInformer
+}
+
+// CacheOf views an informer such as env.Informers.Core().V1().Pods().
+func CacheOf[T Pointer](source interface {
+	Informer() cache.SharedIndexInformer
+},
+) Cache[T] {
+	return Cache[T]{source.Informer()}
+}
+
+// Get returns the object of that name, or nil.
+func (c Cache[T]) Get(namespace, name string) (obj T) {
+	if namespace != "" {
+		name = namespace + "/" + name
+	}
+	if item, found, _ := c.informer.GetIndexer().GetByKey(name); found {
+		return item.(T)
+	}
+	return obj
+}
+
+// List returns all objects.
+func (c Cache[T]) List() []T { return typed[T](c.informer.GetIndexer().List()) }
+
+// InNamespace returns the objects of one namespace.
+func (c Cache[T]) InNamespace(namespace string) []T {
+	return c.lookup(cache.NamespaceIndex, namespace)
+}
+
+// Index returns a look-up of objects by any of the values that they give.
+// Parts that use the same name share one index, and must mean the same by it.
+// Call it from a part's constructor.
+func (c Cache[T]) Index(name string, values func(T) []string) func(value string) []T {
+	if _, exists := c.informer.GetIndexer().GetIndexers()[name]; !exists {
+		must(c.informer.AddIndexers(cache.Indexers{name: func(obj any) ([]string, error) { return values(obj.(T)), nil }}))
+	}
+	return func(value string) []T { return c.lookup(name, value) }
+}
+
+func (c Cache[T]) lookup(index, value string) []T {
+	items, err := c.informer.GetIndexer().ByIndex(index, value)
+	must(err)
+	return typed[T](items)
+}
+
+// OnChange reports every object there is, and then every change, after the cache
+// holds it. old is nil for a new object and current is nil for a deleted one. An
+// object that took another's name is reported as a deletion and an addition.
+func (c Cache[T]) OnChange(handle func(old, current T)) {
+	var none T
+	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(obj any) { handle(none, obj.(T)) },
+		UpdateFunc: func(before, after any) {
+			if old, current := before.(T), after.(T); old.GetUID() == current.GetUID() {
+				handle(old, current)
+			} else {
+				handle(old, none)
+				handle(none, current)
+			}
+		},
+		DeleteFunc: func(obj any) {
+			if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+				obj = tombstone.Obj
+			}
+			if old, ok := obj.(T); ok {
+				handle(old, none)
+			}
+		},
+	})
+	must(err)
+}
+
+// Latest returns current, or old if the object has been deleted.
+func Latest[T Pointer](old, current T) T {
+	var none T
+	if current == none {
+		return old
+	}
+	return current
+}
+
+func typed[T any](items []any) []T {
+	objects := make([]T, len(items))
+	for i, item := range items {
+		objects[i] = item.(T)
+	}
+	return objects
+}
+
+// must is for errors that only a mistake in the wiring can cause.
+func must(err error) {
+	if err != nil {
+		panic(fmt.Errorf("shared informer: %w", err))
+	}
+}

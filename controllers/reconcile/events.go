@@ -1,0 +1,191 @@
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/client-go/tools/record/util"
+	"k8s.io/client-go/tools/reference"
+)
+
+const (
+	// eventBacklog bounds the normal events that wait, and the warnings apart.
+	eventBacklog = 8192
+	// While the cluster is busy, eventsPerTurn are written every eventTurn.
+	eventTurn     = 20 * time.Millisecond
+	eventsPerTurn = 4
+)
+
+// Event is something to tell users about an object.
+type Event struct {
+	About                 Object
+	Type, Reason, Message string
+	// FieldPath narrows About, as in "spec.containers{app}".
+	FieldPath string
+	// Host is the node whose kubelet reports.
+	Host string
+	// Action and Related are set by the scheduler, as in the events.k8s.io API.
+	Action  string
+	Related Object
+}
+
+// Normal returns an event of that type.
+func Normal(about Object, reason, format string, args ...any) Event {
+	return Event{About: about, Type: corev1.EventTypeNormal, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// Warning returns an event of that type.
+func Warning(about Object, reason, format string, args ...any) Event {
+	return Event{About: about, Type: corev1.EventTypeWarning, Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+type pendingEvent struct {
+	Event
+	component string
+	at        time.Time
+}
+
+// Recorder writes events behind the real work, warnings first, from a bounded
+// queue. Repeats are counted and floods thinned out by client-go's correlator,
+// as in any cluster.
+type Recorder struct {
+	api        API
+	clock      *Clock
+	cluster    *Activity
+	correlator *record.EventCorrelator
+	pending    Activity
+	warnings   chan pendingEvent
+	normal     chan pendingEvent
+
+	mu      sync.Mutex
+	dropped int64
+	named   int64 // the time in the latest event's name
+}
+
+// NewRecorder returns a recorder that gives way to the work that cluster counts.
+func NewRecorder(api API, clock *Clock, cluster *Activity) *Recorder {
+	return &Recorder{
+		api: api, clock: clock, cluster: cluster,
+		correlator: record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{Clock: clock}),
+		warnings:   make(chan pendingEvent, eventBacklog/8),
+		normal:     make(chan pendingEvent, eventBacklog),
+	}
+}
+
+// Record queues an event, or drops it if the queue is full. It never blocks.
+func (r *Recorder) Record(component string, event Event) {
+	queue := r.normal
+	if event.Type == corev1.EventTypeWarning {
+		queue = r.warnings
+	}
+	r.pending.Begin()
+	select {
+	case queue <- pendingEvent{event, component, r.clock.Now()}:
+	default:
+		r.drop()
+		r.pending.End()
+	}
+}
+
+func (r *Recorder) drop() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.dropped++
+}
+
+// Dropped counts the events that found the queue full or could not be written.
+func (r *Recorder) Dropped() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.dropped
+}
+
+// Flush returns once no event is waiting.
+func (r *Recorder) Flush(ctx context.Context) error { return r.pending.Wait(ctx) }
+
+func (r *Recorder) flushed() bool {
+	_, idle := r.pending.State()
+	return idle
+}
+
+// Run writes events until ctx ends.
+func (r *Recorder) Run(ctx context.Context) {
+	for turn := 0; ; turn++ {
+		var event pendingEvent
+		select {
+		case event = <-r.warnings:
+		default:
+			select {
+			case event = <-r.warnings:
+			case event = <-r.normal:
+			case <-ctx.Done():
+				return
+			}
+		}
+		if _, idle := r.cluster.State(); !idle && turn%eventsPerTurn == 0 {
+			patience, cancel := context.WithTimeout(ctx, eventTurn)
+			_ = r.cluster.Wait(patience)
+			cancel()
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		// A namespace that is going away takes no more events, and nobody misses them.
+		if err := r.write(ctx, event); err != nil && !apierrors.IsNotFound(err) &&
+			!apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			r.drop()
+		}
+		r.pending.End()
+	}
+}
+
+func (r *Recorder) write(ctx context.Context, pending pendingEvent) error {
+	event, err := r.render(pending)
+	if err != nil {
+		return err
+	}
+	result, err := r.correlator.EventCorrelate(event)
+	if err != nil || result.Skip {
+		return err
+	}
+	event = result.Event
+	event.ResourceVersion = ""
+	if event.Count > 1 {
+		// Events may be created by an update, so this also replaces one that has expired.
+		_, err = r.api.Update(ctx, event, "")
+	} else {
+		_, err = r.api.Create(ctx, event)
+	}
+	return err
+}
+
+func (r *Recorder) render(pending pendingEvent) (*corev1.Event, error) {
+	about, err := reference.GetPartialReference(scheme.Scheme, pending.About, pending.FieldPath)
+	if err != nil {
+		return nil, err
+	}
+	namespace := about.Namespace
+	if namespace == "" {
+		namespace = metav1.NamespaceDefault
+	}
+	r.named = max(r.named+1, pending.at.UnixNano())
+	event := &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: util.GenerateEventName(about.Name, r.named)},
+		InvolvedObject: *about,
+		Type:           pending.Type, Reason: pending.Reason, Message: pending.Message, Action: pending.Action,
+		Source:              corev1.EventSource{Component: pending.component, Host: pending.Host},
+		ReportingController: pending.component, ReportingInstance: pending.Host,
+		FirstTimestamp: metav1.NewTime(pending.at), LastTimestamp: metav1.NewTime(pending.at), Count: 1,
+	}
+	if pending.Related != nil {
+		event.Related, err = reference.GetReference(scheme.Scheme, pending.Related)
+	}
+	return event, err
+}

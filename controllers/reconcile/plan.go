@@ -1,0 +1,172 @@
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Plan is a decision as a value: steps of writes, and when to look again. The
+// zero value does nothing.
+type Plan struct {
+	// Steps run in order, each only if those before it succeeded.
+	Steps []Step
+	// Wake is when the key is planned again even if no event comes.
+	Wake time.Time
+	// OnFailure plans what to write in place of the remaining steps, typically
+	// a status that reports the error. The key is retried all the same.
+	OnFailure func(err error) Plan
+
+	sealed, again, live bool
+}
+
+// Step is a set of independent writes, and the events to record once all succeed.
+type Step struct {
+	Writes []Write
+	Events []Event
+}
+
+func (p *Plan) step() *Step {
+	if len(p.Steps) == 0 || p.sealed {
+		p.Steps, p.sealed = append(p.Steps, Step{}), false
+	}
+	return &p.Steps[len(p.Steps)-1]
+}
+
+// Add puts writes in the current step.
+func (p *Plan) Add(writes ...Write) {
+	if len(writes) > 0 {
+		step := p.step()
+		step.Writes = append(step.Writes, writes...)
+	}
+}
+
+// Then starts a new step with writes.
+func (p *Plan) Then(writes ...Write) {
+	p.sealed = true
+	p.Add(writes...)
+}
+
+// Record adds an event to the current step.
+func (p *Plan) Record(event Event) {
+	step := p.step()
+	step.Events = append(step.Events, event)
+}
+
+// WakeAt asks to be planned again at t, unless an earlier time has been asked
+// for. The zero time asks nothing.
+func (p *Plan) WakeAt(t time.Time) {
+	if !t.IsZero() && (p.Wake.IsZero() || t.Before(p.Wake)) {
+		p.Wake = t
+	}
+}
+
+// Again asks to be planned again as soon as the writes are made.
+func (p *Plan) Again() { p.again = true }
+
+// HasWrites tells whether the plan writes anything.
+func (p Plan) HasWrites() bool {
+	for _, step := range p.Steps {
+		if len(step.Writes) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// String is a transcript for tests: a line for each write and event, and "then"
+// between steps.
+func (p Plan) String() string {
+	var lines []string
+	for i, step := range p.Steps {
+		if i > 0 {
+			lines = append(lines, "then")
+		}
+		for _, write := range step.Writes {
+			lines = append(lines, write.String())
+		}
+		for _, event := range step.Events {
+			lines = append(lines, fmt.Sprintf("event %s %s: %s", event.Type, event.Reason, event.Message))
+		}
+	}
+	if !p.Wake.IsZero() {
+		lines = append(lines, "wake "+p.Wake.UTC().Format(time.TimeOnly))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Verb is what a Write does.
+type Verb string
+
+// The verbs of the API interface.
+const (
+	VerbCreate Verb = "create"
+	VerbUpdate Verb = "update"
+	VerbDelete Verb = "delete"
+)
+
+// Write is one request. Object is never changed, so it may share memory with a
+// cache and with other writes.
+type Write struct {
+	Verb        Verb
+	Object      Object
+	Subresource string
+	Options     metav1.DeleteOptions
+	// IfLive is an object that must still exist, with its UID and not
+	// terminating, by a live read just before the write.
+	IfLive Object
+	// Report gives the event for the write's result. One with no reason is not recorded.
+	Report func(result Object, err error) Event
+
+	do func(context.Context) error
+}
+
+// Create makes obj.
+func Create(obj Object) Write { return Write{Verb: VerbCreate, Object: obj} }
+
+// Update replaces obj, if its resourceVersion is still current.
+func Update(obj Object) Write { return Write{Verb: VerbUpdate, Object: obj} }
+
+// UpdateStatus replaces obj's status, if its resourceVersion is still current.
+func UpdateStatus(obj Object) Write {
+	return Write{Verb: VerbUpdate, Object: obj, Subresource: "status"}
+}
+
+// Delete deletes the object with obj's UID, and what it owns in the background.
+// It succeeds if the object has gone already.
+func Delete(obj Object) Write {
+	return Write{Verb: VerbDelete, Object: obj, Options: metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: new(obj.GetUID())},
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	}}
+}
+
+// DeleteNow is Delete without a grace period.
+func DeleteNow(obj Object) Write {
+	write := Delete(obj)
+	write.Options.GracePeriodSeconds = new(int64(0))
+	return write
+}
+
+// Do is any other request about obj, such as a patch. verb names it in transcripts.
+func Do(verb Verb, obj Object, request func(context.Context) error) Write {
+	return Write{Verb: verb, Object: obj, do: request}
+}
+
+// Reported returns the write with its Report set.
+func (w Write) Reported(report func(result Object, err error) Event) Write {
+	w.Report = report
+	return w
+}
+
+func (w Write) String() string {
+	name := w.Object.GetName()
+	if name == "" {
+		name = w.Object.GetGenerateName() + "*"
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s %s %s %s", w.Verb, reflect.TypeOf(w.Object).Elem().Name(), name, w.Subresource))
+}

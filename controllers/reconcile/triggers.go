@@ -1,0 +1,85 @@
+package reconcile
+
+import (
+	"maps"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/cache"
+)
+
+// For queues each object of c when it changes.
+func For[T Pointer](r *Runner[Key], c Cache[T]) {
+	c.OnChange(func(old, current T) { r.Add(KeyOf(Latest(old, current))) })
+}
+
+// Watches queues the keys that an object of c gives, before and after each change.
+func Watches[K comparable, T Pointer](r *Runner[K], c Cache[T], keys func(T) []K) {
+	var none T
+	c.OnChange(func(old, current T) {
+		for _, obj := range [...]T{old, current} {
+			if obj != none {
+				for _, key := range keys(obj) {
+					r.Add(key)
+				}
+			}
+		}
+	})
+}
+
+// Owns queues the controller of each object of c that changes, if it is of the given kind.
+func Owns[T Pointer](r *Runner[Key], c Cache[T], kind schema.GroupVersionKind) {
+	var none T
+	c.OnChange(func(old, current T) {
+		for _, obj := range [...]T{old, current} {
+			if obj == none {
+				continue
+			}
+			if ref := metav1.GetControllerOfNoCopy(obj); ref != nil && ref.Kind == kind.Kind {
+				r.Add(Key{Namespace: obj.GetNamespace(), Name: ref.Name})
+			}
+		}
+	})
+}
+
+// Adopts queues the owners whose selector matches an object of c that has no controller.
+func Adopts[O, T Pointer](r *Runner[Key], c Cache[T], owners Cache[O], selector func(O) labels.Selector) {
+	var none T
+	c.OnChange(func(old, current T) {
+		if current == none || metav1.GetControllerOfNoCopy(current) != nil {
+			return
+		}
+		if old != none && metav1.GetControllerOfNoCopy(old) == nil && maps.Equal(old.GetLabels(), current.GetLabels()) {
+			return
+		}
+		for _, owner := range owners.InNamespace(current.GetNamespace()) {
+			if selector(owner).Matches(labels.Set(current.GetLabels())) {
+				r.Add(KeyOf(owner))
+			}
+		}
+	})
+}
+
+// RetryWhenAdmissionChanges cuts the backoff of failing keys short when an object
+// changes that admission may have refused their writes over. Whoever raises a
+// quota or makes the missing service account sees the effect at once.
+func (r *Runner[K]) RetryWhenAdmissionChanges() {
+	core, hooks := r.env.Informers.Core().V1(), r.env.Informers.Admissionregistration().V1()
+	retry := cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(any) { r.queue.addFailing() },
+		UpdateFunc: func(any, any) { r.queue.addFailing() },
+		DeleteFunc: func(any) { r.queue.addFailing() },
+	}
+	for _, source := range []interface {
+		Informer() cache.SharedIndexInformer
+	}{
+		core.Namespaces(), core.ServiceAccounts(), core.ResourceQuotas(), core.LimitRanges(),
+		r.env.Informers.Scheduling().V1().PriorityClasses(), r.env.Informers.Node().V1().RuntimeClasses(),
+		hooks.MutatingWebhookConfigurations(), hooks.ValidatingWebhookConfigurations(),
+		hooks.ValidatingAdmissionPolicies(), hooks.ValidatingAdmissionPolicyBindings(),
+	} {
+		_, err := source.Informer().AddEventHandler(retry)
+		must(err)
+	}
+}
