@@ -1,0 +1,139 @@
+// Package registry turns the declaration of a kind into the storage that an API
+// server serves.
+package registry
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/registry/rest"
+)
+
+// Object is a pointer to an API type with metadata.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Kind declares a stored kind. Only GroupVersion and Plural are required.
+type Kind[T Object] struct {
+	GroupVersion schema.GroupVersion
+	Plural       string
+	ShortNames   []string
+	Categories   []string
+	Namespaced   bool
+	// Name checks names; they are DNS subdomains if it is nil.
+	Name validation.ValidateNameFunc
+
+	// Default fills unset fields. It runs on every decode of a request and after
+	// each mutating webhook, so running it twice must change nothing.
+	Default func(T)
+	// PrepareCreate and PrepareUpdate set what the server owns, after mutating
+	// admission and after status has been reset.
+	PrepareCreate func(request Request, obj T)
+	PrepareUpdate func(request Request, obj, old T)
+	// Validate checks creations and updates. The other two add to it.
+	Validate       func(T) field.ErrorList
+	ValidateCreate func(T) field.ErrorList
+	ValidateUpdate func(obj, old T) field.ErrorList
+	Warnings       func(T) []string
+
+	// Spec is what an update of status leaves alone.
+	Spec Section[T]
+	// NewGeneration, if set, gives objects a generation, and tells when it grows.
+	NewGeneration func(obj, old T) bool
+	Status        *Status[T]
+	Scale         *Scale[T]
+
+	// Fields are the selectable fields besides metadata.name and metadata.namespace.
+	Fields map[string]func(T) string
+	// IndexedField names one of Fields that lists and watches find without a scan.
+	IndexedField string
+	// Columns follow Name. With none, a table shows Name and Created At.
+	Columns []Column[T]
+
+	// CreateOnUpdate lets a PUT create the object.
+	CreateOnUpdate bool
+	// VersionRequired refuses a PUT without a resourceVersion.
+	VersionRequired bool
+	// ReturnDeleted answers a deletion with the object instead of a Status.
+	ReturnDeleted bool
+	// Garbage is what becomes of dependents when a deletion names no policy.
+	Garbage rest.GarbageCollectionPolicy
+	// GracePeriod, if set, makes deletion graceful. It is given the seconds that
+	// the request asks for, or nil.
+	GracePeriod func(obj T, requested *int64) int64
+	// TTL, if set, is how long an object lasts after its latest write.
+	TTL time.Duration
+	// ConfiguresServer holds the reply to a write until the informers' handlers have seen it.
+	ConfiguresServer bool
+
+	// Wire runs once all stores are open. It may set the store's hooks, and
+	// returns further subresources by name; "" replaces the resource itself.
+	Wire func(host *Host, store *Store[T]) map[string]rest.Storage
+}
+
+// Request is the context of a write.
+type Request struct {
+	context.Context
+	Host *Host
+}
+
+// Section is a top-level field of a kind, such as its spec.
+type Section[T Object] struct {
+	copy  func(to, from T)
+	clear func(T)
+	equal func(a, b T) bool
+}
+
+// At makes a Section from its accessor.
+func At[T Object, S any](field func(T) *S) Section[T] {
+	return Section[T]{
+		copy:  func(to, from T) { *field(to) = *field(from) },
+		clear: func(obj T) { *field(obj) = *new(S) },
+		equal: func(a, b T) bool { return equality.Semantic.DeepEqual(field(a), field(b)) },
+	}
+}
+
+// Changed tells whether the section differs between two objects.
+func (s Section[T]) Changed(obj, old T) bool { return !s.equal(obj, old) }
+
+// Status declares the status subresource. Writes to the resource itself leave status alone.
+type Status[T Object] struct {
+	At Section[T]
+	// KeptOnCreate lets a new object bring its status along, as a Node does.
+	KeptOnCreate bool
+	Prepare      func(request Request, obj, old T)
+	Validate     func(obj, old T) field.ErrorList
+}
+
+func (k Kind[T]) newObject() T {
+	return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
+}
+
+func (k Kind[T]) groupVersionKind() schema.GroupVersionKind {
+	return k.GroupVersion.WithKind(reflect.TypeFor[T]().Elem().Name())
+}
+
+// Resource implements Declaration.
+func (k Kind[T]) Resource() schema.GroupVersionResource { return k.GroupVersion.WithResource(k.Plural) }
+
+// AddToScheme implements Declaration.
+func (k Kind[T]) AddToScheme(scheme *runtime.Scheme) error {
+	if k.Default != nil {
+		scheme.AddTypeDefaultingFunc(k.newObject(), func(obj any) { k.Default(obj.(T)) })
+	}
+	return scheme.AddFieldLabelConversionFunc(k.groupVersionKind(), func(label, value string) (string, string, error) {
+		if k.Fields[label] != nil {
+			return label, value, nil
+		}
+		return runtime.DefaultMetaV1FieldSelectorConversion(label, value)
+	})
+}

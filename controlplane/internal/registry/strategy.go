@@ -1,0 +1,175 @@
+package registry
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/storage/names"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+)
+
+// UpdateRules say how one path of a kind takes updates.
+type UpdateRules[T Object] struct {
+	// Prepare puts back from old what this path may not change.
+	Prepare  func(request Request, obj, old T)
+	Validate func(obj, old T) field.ErrorList
+	// Reset lists the dotted paths that Prepare puts back, so that no manager comes to own them.
+	Reset []string
+
+	warnings       func(T) []string
+	createOnUpdate bool
+}
+
+// strategy adapts a Kind to the interfaces of the generic registry.
+type strategy[T Object] struct {
+	runtime.ObjectTyper
+	kind   Kind[T]
+	host   *Host
+	update UpdateRules[T]
+}
+
+func (k Kind[T]) newStrategy(host *Host) *strategy[T] {
+	rules := UpdateRules[T]{Prepare: k.prepareUpdate, Validate: k.validateUpdate, warnings: k.Warnings, createOnUpdate: k.CreateOnUpdate}
+	if k.Status != nil {
+		rules.Reset = []string{"status"}
+	}
+	return &strategy[T]{ObjectTyper: host.Scheme, kind: k, host: host, update: rules}
+}
+
+func (k Kind[T]) prepareUpdate(request Request, obj, old T) {
+	if k.Status != nil {
+		k.Status.At.copy(obj, old)
+	}
+	if k.PrepareUpdate != nil {
+		k.PrepareUpdate(request, obj, old)
+	}
+	if k.NewGeneration != nil && k.NewGeneration(obj, old) {
+		obj.SetGeneration(old.GetGeneration() + 1)
+	}
+}
+
+func (k Kind[T]) validateUpdate(obj, old T) (errs field.ErrorList) {
+	if k.Validate != nil {
+		errs = k.Validate(obj)
+	}
+	if k.ValidateUpdate != nil {
+		errs = append(errs, k.ValidateUpdate(obj, old)...)
+	}
+	return errs
+}
+
+func (k Kind[T]) statusRules() UpdateRules[T] {
+	return UpdateRules[T]{
+		Prepare: func(request Request, obj, old T) {
+			k.Spec.copy(obj, old)
+			if k.Status.Prepare != nil {
+				k.Status.Prepare(request, obj, old)
+			}
+		},
+		Validate: k.Status.Validate,
+		Reset:    []string{"spec"},
+	}
+}
+
+func (s *strategy[T]) NamespaceScoped() bool { return s.kind.Namespaced }
+
+func (s *strategy[T]) GenerateName(base string) string {
+	return names.SimpleNameGenerator.GenerateName(base)
+}
+
+func (s *strategy[T]) Canonicalize(runtime.Object) {}
+
+func (s *strategy[T]) AllowCreateOnUpdate(context.Context) bool { return s.update.createOnUpdate }
+
+func (s *strategy[T]) AllowUnconditionalUpdate(context.Context) bool { return !s.kind.VersionRequired }
+
+func (s *strategy[T]) DefaultGarbageCollectionPolicy(context.Context) rest.GarbageCollectionPolicy {
+	return s.kind.Garbage
+}
+
+// forgetType clears TypeMeta. With one Go type for the external and the internal
+// version, nothing else does, and a stray one defeats the detection of no-op writes.
+func forgetType(obj runtime.Object) {
+	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+}
+
+func (s *strategy[T]) PrepareForCreate(ctx context.Context, object runtime.Object) {
+	obj := object.(T)
+	forgetType(obj)
+	obj.SetCreationTimestamp(metav1.NewTime(s.host.Now()))
+	if status := s.kind.Status; status != nil && !status.KeptOnCreate {
+		status.At.clear(obj)
+	}
+	if s.kind.NewGeneration != nil {
+		obj.SetGeneration(1)
+	}
+	if s.kind.PrepareCreate != nil {
+		s.kind.PrepareCreate(Request{ctx, s.host}, obj)
+	}
+}
+
+func (s *strategy[T]) Validate(_ context.Context, object runtime.Object) field.ErrorList {
+	obj, name := object.(T), s.kind.Name
+	if name == nil {
+		name = validation.NameIsDNSSubdomain
+	}
+	errs := validation.ValidateObjectMetaAccessor(obj, s.kind.Namespaced, name, field.NewPath("metadata"))
+	for _, validate := range []func(T) field.ErrorList{s.kind.Validate, s.kind.ValidateCreate} {
+		if validate != nil {
+			errs = append(errs, validate(obj)...)
+		}
+	}
+	return errs
+}
+
+func (s *strategy[T]) PrepareForUpdate(ctx context.Context, obj, old runtime.Object) {
+	forgetType(obj)
+	forgetType(old)
+	s.update.Prepare(Request{ctx, s.host}, obj.(T), old.(T))
+}
+
+func (s *strategy[T]) ValidateUpdate(_ context.Context, obj, old runtime.Object) field.ErrorList {
+	if s.update.Validate == nil {
+		return nil
+	}
+	return s.update.Validate(obj.(T), old.(T))
+}
+
+func (s *strategy[T]) WarningsOnCreate(ctx context.Context, obj runtime.Object) []string {
+	return s.WarningsOnUpdate(ctx, obj, nil)
+}
+
+func (s *strategy[T]) WarningsOnUpdate(_ context.Context, obj, _ runtime.Object) []string {
+	if s.update.warnings == nil {
+		return nil
+	}
+	return s.update.warnings(obj.(T))
+}
+
+func (s *strategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	set := fieldpath.NewSet()
+	for _, dotted := range s.update.Reset {
+		var path fieldpath.Path
+		for name := range strings.SplitSeq(dotted, ".") {
+			path = append(path, fieldpath.PathElement{FieldName: &name})
+		}
+		set.Insert(path)
+	}
+	return map[fieldpath.APIVersion]*fieldpath.Set{fieldpath.APIVersion(s.kind.GroupVersion.String()): set}
+}
+
+type gracefulStrategy[T Object] struct{ *strategy[T] }
+
+func (s gracefulStrategy[T]) CheckGracefulDelete(_ context.Context, obj runtime.Object, options *metav1.DeleteOptions) bool {
+	if options == nil {
+		return false
+	}
+	options.GracePeriodSeconds = new(s.kind.GracePeriod(obj.(T), options.GracePeriodSeconds))
+	return true
+}

@@ -1,0 +1,88 @@
+package registry
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metatable "k8s.io/apimachinery/pkg/api/meta/table"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apiserver/pkg/registry/rest"
+)
+
+// Column is a column of `kubectl get`. Make one with Text, Number, Timed or Age.
+type Column[T Object] struct {
+	Definition metav1.TableColumnDefinition
+	Cell       func(now time.Time, obj T) any
+}
+
+// Text is a column of strings.
+func Text[T Object](name string, cell func(T) string) Column[T] {
+	return Timed(name, func(_ time.Time, obj T) string { return cell(obj) })
+}
+
+// Timed is a column of strings that depend on the cluster's time.
+func Timed[T Object](name string, cell func(now time.Time, obj T) string) Column[T] {
+	return Column[T]{metav1.TableColumnDefinition{Name: name, Type: "string"}, func(now time.Time, obj T) any { return cell(now, obj) }}
+}
+
+// Number is a column of integers.
+func Number[T Object, N int | int32 | int64](name string, cell func(T) N) Column[T] {
+	return Column[T]{metav1.TableColumnDefinition{Name: name, Type: "integer"}, func(_ time.Time, obj T) any { return int64(cell(obj)) }}
+}
+
+// Age is the column of that name.
+func Age[T Object]() Column[T] {
+	return Timed("Age", func(now time.Time, obj T) string { return Since(now, obj.GetCreationTimestamp().Time) })
+}
+
+// Since writes the time from t to now as kubectl shows ages.
+func Since(now, t time.Time) string {
+	if t.IsZero() {
+		return "<unknown>"
+	}
+	return duration.HumanDuration(now.Sub(t))
+}
+
+// Wide shows the column with -o wide only.
+func (c Column[T]) Wide() Column[T] {
+	c.Definition.Priority = 1
+	return c
+}
+
+type table[T Object] struct {
+	columns []Column[T]
+	plain   rest.TableConvertor
+	now     func() time.Time
+}
+
+func (t table[T]) ConvertToTable(ctx context.Context, obj, options runtime.Object) (*metav1.Table, error) {
+	if len(t.columns) == 0 {
+		return t.plain.ConvertToTable(ctx, obj, options)
+	}
+	result := &metav1.Table{}
+	if given, _ := options.(*metav1.TableOptions); given == nil || !given.NoHeaders {
+		result.ColumnDefinitions = []metav1.TableColumnDefinition{{Name: "Name", Type: "string", Format: "name"}}
+		for _, column := range t.columns {
+			result.ColumnDefinitions = append(result.ColumnDefinitions, column.Definition)
+		}
+	}
+	if list, err := meta.ListAccessor(obj); err == nil {
+		result.ResourceVersion, result.Continue = list.GetResourceVersion(), list.GetContinue()
+		result.RemainingItemCount = list.GetRemainingItemCount()
+	} else if single, err := meta.CommonAccessor(obj); err == nil {
+		result.ResourceVersion = single.GetResourceVersion()
+	}
+	now := t.now()
+	var err error
+	result.Rows, err = metatable.MetaToTableRow(obj, func(item runtime.Object, _ metav1.Object, name, _ string) ([]any, error) {
+		cells := []any{name}
+		for _, column := range t.columns {
+			cells = append(cells, column.Cell(now, item.(T)))
+		}
+		return cells, nil
+	})
+	return result, err
+}
