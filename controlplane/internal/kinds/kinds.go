@@ -2,13 +2,76 @@
 // and subresources.
 package kinds
 
-import "github.com/minicp-dev/minicp/controlplane/internal/registry"
+import (
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/core"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/pod"
+	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+)
 
 // All lists the declarations. Groups, and the versions of a group, appear in
 // discovery in the order in which they first appear here.
 func All() []registry.Declaration {
 	return []registry.Declaration{
-		configMaps(),
-		replicaSets(),
+		core.Namespaces(),
+		pod.Pods(),
+		pod.Bindings(),
+		configmaps(),
+		endpoints(),
+		events(),
+		limitranges(),
+		nodes(),
+		persistentvolumeclaims(),
+		persistentvolumes(),
+		podtemplates(),
+		replicationcontrollers(),
+		resourcequotas(),
+		secrets(),
+		serviceaccounts(),
+		services(),
+		controllerrevisions(),
+		daemonsets(),
+		deployments(),
+		replicasets(),
+		statefulsets(),
+		horizontalpodautoscalers(),
+		cronjobs(),
+		jobs(),
+		certificatesigningrequests(),
+		clustertrustbundles(),
+		podcertificaterequests(),
+		ingressclasses(),
+		ingresses(),
+		ipaddresses(),
+		networkpolicies(),
+		servicecidrs(),
+		poddisruptionbudgets(),
+		clusterrolebindings(),
+		clusterroles(),
+		rolebindings(),
+		roles(),
+		csidrivers(),
+		csinodes(),
+		csistoragecapacities(),
+		storageclasses(),
+		volumeattachments(),
+		volumeattributesclasses(),
+		mutatingadmissionpolicies(),
+		mutatingadmissionpolicybindings(),
+		mutatingwebhookconfigurations(),
+		validatingadmissionpolicies(),
+		validatingadmissionpolicybindings(),
+		validatingwebhookconfigurations(),
+		priorityclasses(),
+		leases(),
+		runtimeclasses(),
+		endpointslices(),
+		deviceclasses(),
+		devicetaintrules(),
+		resourceclaims(),
+		resourceclaimtemplates(),
+		resourceslices(),
+		flowschemas(),
+		prioritylevelconfigurations(),
+		storageversionmigrations(),
 	}
 }

@@ -1,0 +1,105 @@
+// Package pod declares Pod and its subresources.
+package pod
+
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+)
+
+var podsResource = corev1.Resource("pods")
+
+// Pods declares Pod.
+func Pods() registry.Declaration {
+	type T = *corev1.Pod
+	spec := registry.At(func(pod T) *corev1.PodSpec { return &pod.Spec })
+	return registry.Kind[T]{
+		GroupVersion: corev1.SchemeGroupVersion, Plural: "pods", ShortNames: []string{"po"},
+		Categories: []string{"all"}, Namespaced: true,
+		Default: setDefaults, PrepareCreate: prepareCreate,
+		Spec: spec, NewGeneration: spec.Changed,
+		Status: &registry.Status[T]{
+			At:      registry.At(func(pod T) *corev1.PodStatus { return &pod.Status }),
+			Prepare: prepareStatus,
+		},
+		Fields: map[string]func(T) string{
+			"spec.nodeName":            func(pod T) string { return pod.Spec.NodeName },
+			"spec.restartPolicy":       func(pod T) string { return string(pod.Spec.RestartPolicy) },
+			"spec.schedulerName":       func(pod T) string { return pod.Spec.SchedulerName },
+			"spec.serviceAccountName":  func(pod T) string { return pod.Spec.ServiceAccountName },
+			"spec.hostNetwork":         func(pod T) string { return strconv.FormatBool(pod.Spec.HostNetwork) },
+			"status.phase":             func(pod T) string { return string(pod.Status.Phase) },
+			"status.podIP":             func(pod T) string { return pod.Status.PodIP },
+			"status.nominatedNodeName": func(pod T) string { return pod.Status.NominatedNodeName },
+		},
+		IndexedField:  "spec.nodeName",
+		ReturnDeleted: true, GracePeriod: gracePeriod,
+		Wire: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+			return map[string]rest.Storage{"binding": &binder{host, store}}
+		},
+	}
+}
+
+func prepareCreate(request registry.Request, pod *corev1.Pod) {
+	pod.Status.Phase, pod.Status.QOSClass = corev1.PodPending, qosClass(&pod.Spec)
+	if len(pod.Spec.SchedulingGates) > 0 {
+		setCondition(pod, corev1.PodCondition{
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonSchedulingGated,
+			Message: "Scheduling is blocked due to non-empty scheduling gates",
+		}, metav1.NewTime(request.Host.Now()))
+	}
+}
+
+func prepareStatus(_ registry.Request, pod, old *corev1.Pod) {
+	pod.OwnerReferences, pod.DeletionTimestamp = old.OwnerReferences, old.DeletionTimestamp
+	if pod.Status.QOSClass == "" {
+		pod.Status.QOSClass = old.Status.QOSClass
+	}
+}
+
+// gracePeriod is zero for a pod that no kubelet has to stop.
+func gracePeriod(pod *corev1.Pod, requested *int64) int64 {
+	if pod.Spec.NodeName == "" || finished(pod) {
+		return 0
+	}
+	if requested == nil {
+		requested = pod.Spec.TerminationGracePeriodSeconds
+	}
+	switch {
+	case requested == nil:
+		return 0
+	case *requested < 0:
+		return 1
+	}
+	return *requested
+}
+
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+func findCondition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	for i := range pod.Status.Conditions {
+		if pod.Status.Conditions[i].Type == kind {
+			return &pod.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+func setCondition(pod *corev1.Pod, condition corev1.PodCondition, now metav1.Time) {
+	condition.LastTransitionTime = now
+	existing := findCondition(pod, condition.Type)
+	if existing == nil {
+		pod.Status.Conditions = append(pod.Status.Conditions, condition)
+		return
+	}
+	if existing.Status == condition.Status {
+		condition.LastTransitionTime = existing.LastTransitionTime
+	}
+	*existing = condition
+}
