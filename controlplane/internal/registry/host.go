@@ -56,7 +56,9 @@ type Computed struct {
 }
 
 // Resource implements Declaration.
-func (c Computed) Resource() schema.GroupVersionResource { return c.GroupVersion.WithResource(c.Plural) }
+func (c Computed) Resource() schema.GroupVersionResource {
+	return c.GroupVersion.WithResource(c.Plural)
+}
 
 // AddToScheme implements Declaration.
 func (c Computed) AddToScheme(scheme *runtime.Scheme) error {

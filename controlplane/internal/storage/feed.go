@@ -1,0 +1,190 @@
+package storage
+
+import (
+	"fmt"
+	"runtime/debug"
+	"strconv"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// loadPage is how many objects are read from etcd at a time.
+const loadPage = 5000
+
+// feed is the cache of one resource. All but its indexer is guarded by the hub's dispatch lock.
+type feed struct {
+	hub      *Hub
+	resource reconcile.Resource
+	prefix   string
+	// custom is set for a custom resource. Its objects are cached as metadata
+	// alone, which no version or conversion webhook can change.
+	custom bool
+	decode func(data []byte) (reconcile.Object, error)
+
+	indexer     cache.Indexer
+	changedAt   int64 // the objects have been as they are since this revision
+	handlers    []*registration
+	subscribers sets.Set[*subscription]
+}
+
+func resourcePrefix(resource schema.GroupResource) string {
+	if resource.Group == "" {
+		return "/core/" + resource.Resource
+	}
+	return "/" + resource.Group + "/" + resource.Resource
+}
+
+// addFeed loads a feed as of the revision. The dispatch lock is held.
+func (h *Hub) addFeed(f *feed, revision int64) error {
+	f.hub, f.prefix = h, Root+resourcePrefix(f.resource.GroupResource())+"/"
+	f.indexer = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	f.subscribers = sets.New[*subscription]()
+	h.mu.Lock()
+	h.feeds[f.prefix] = f
+	h.mu.Unlock()
+	return f.load(revision)
+}
+
+func (h *Hub) feedOf(resource schema.GroupResource) *feed {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.feeds[Root+resourcePrefix(resource)+"/"]
+}
+
+// scan reads the resource's stored objects as of a revision.
+func (f *feed) scan(revision int64, visit func(*mvccpb.KeyValue) error) error {
+	options := kubernetes.ListOptions{Revision: revision, Limit: loadPage}
+	for {
+		page, err := f.hub.backend.Client().Kubernetes.List(f.hub.ctx, f.prefix, options)
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", f.resource.GroupResource(), err)
+		}
+		for _, stored := range page.Kvs {
+			if err := visit(stored); err != nil {
+				return fmt.Errorf("reading %s: %w", stored.Key, err)
+			}
+		}
+		if len(page.Kvs) < loadPage {
+			return nil
+		}
+		options.Continue = string(page.Kvs[loadPage-1].Key) + "\x00"
+	}
+}
+
+// load makes the cache what etcd held at the revision, and reports the differences.
+func (f *feed) load(revision int64) error {
+	// The differences come in no order that a watch could be resumed in.
+	for subscriber := range f.subscribers {
+		subscriber.cancel()
+	}
+	clear(f.subscribers)
+	gone := sets.New(f.indexer.ListKeys()...)
+	err := f.scan(revision, func(stored *mvccpb.KeyValue) error {
+		obj, err := f.object(stored)
+		if err != nil {
+			return err
+		}
+		name := string(stored.Key[len(f.prefix):])
+		gone.Delete(name)
+		if old := f.get(name); old == nil || old.GetResourceVersion() != obj.GetResourceVersion() {
+			f.publish(old, obj, revision)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for name := range gone {
+		f.publish(f.get(name), nil, revision)
+	}
+	f.changedAt = revision
+	return nil
+}
+
+func (f *feed) object(stored *mvccpb.KeyValue) (reconcile.Object, error) {
+	obj, err := f.decode(stored.Value)
+	if err != nil {
+		return nil, err
+	}
+	obj.SetResourceVersion(strconv.FormatInt(stored.ModRevision, 10))
+	return obj, nil
+}
+
+func (f *feed) get(name string) reconcile.Object {
+	item, _, _ := f.indexer.GetByKey(name)
+	obj, _ := item.(reconcile.Object)
+	return obj
+}
+
+func (f *feed) apply(event *mvccpb.Event) {
+	stored := event.Kv
+	old := f.get(string(stored.Key[len(f.prefix):]))
+	c := change{stored: stored}
+	var current reconcile.Object
+	switch {
+	case event.Type == mvccpb.DELETE && old == nil:
+		return
+	case event.Type == mvccpb.DELETE:
+		c.kind, c.object = watch.Deleted, old
+	default:
+		var err error
+		if current, err = f.object(stored); err != nil {
+			f.hub.log.Error(err, "Cannot decode a stored object", "key", string(stored.Key))
+			return
+		}
+		c.kind, c.object = watch.Modified, current
+		if old == nil {
+			c.kind = watch.Added
+		}
+	}
+	f.changedAt = stored.ModRevision
+	for subscriber := range f.subscribers {
+		subscriber.push(c)
+	}
+	f.publish(old, current, stored.ModRevision)
+}
+
+// publish changes the cache and then tells the handlers. old or current is nil for a creation or a deletion.
+func (f *feed) publish(old, current reconcile.Object, revision int64) {
+	// The indexer fails only on an object without metadata.
+	f.hub.guard(func() {
+		if current == nil {
+			_ = f.indexer.Delete(old)
+		} else {
+			_ = f.indexer.Update(current)
+		}
+	})
+	f.hub.followDefinition(old, current, revision)
+	for _, r := range f.handlers {
+		f.hub.guard(func() {
+			switch {
+			case old == nil:
+				r.handler.OnAdd(current, false)
+			case current == nil:
+				r.handler.OnDelete(old)
+			default:
+				r.handler.OnUpdate(old, current)
+			}
+		})
+	}
+	for _, observe := range f.hub.observers {
+		f.hub.guard(func() { observe(f.resource, old, current) })
+	}
+}
+
+// guard keeps one handler's panic from stopping the changes to all others.
+func (h *Hub) guard(handle func()) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.log.Error(fmt.Errorf("panic: %v", cause), "An informer's handler failed", "stack", string(debug.Stack()))
+		}
+	}()
+	handle()
+}

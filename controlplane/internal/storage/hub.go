@@ -1,0 +1,217 @@
+// Package storage is the one decorator that every resource's store goes through.
+//
+// A hub follows all of etcd with one watch. It decodes each change once, and in
+// revision order hands it to the shared informers, their handlers and the watch
+// caches. A write returns only after that, so whatever a write configures is in
+// force for the next request.
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-logr/logr"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
+)
+
+// Root is the prefix of every key. A resource's keys start with Root/GROUP/PLURAL/,
+// with "core" for the group that has no name.
+const Root = "/registry"
+
+// maxWrites in flight is below the 128 changes that etcd buffers for a watcher.
+// One that overflows is left behind for up to 100 ms.
+const maxWrites = 120
+
+var errClosed = errors.New("the cluster has stopped")
+
+// Hub owns the stores of one cluster.
+type Hub struct {
+	backend  etcd.Backend
+	client   *kubernetes.Client // tracks writes
+	clock    *reconcile.Clock
+	activity *reconcile.Activity
+	log      logr.Logger
+	ctx      context.Context
+	stop     context.CancelCauseFunc
+	workers  sync.WaitGroup
+	writes   chan struct{}
+	written  atomic.Int64 // the highest revision that etcd has told a request of
+	history  history
+
+	// dispatch is held while a change is handed out, and to join in between two changes.
+	dispatch  sync.Mutex
+	observers []func(reconcile.Resource, reconcile.Object, reconcile.Object)
+
+	mu      sync.RWMutex
+	seen    int64 // written under both locks
+	waiters []waiter
+	feeds   map[string]*feed // by key prefix; written under both locks
+	stores  map[*store]struct{}
+}
+
+type waiter struct {
+	revision int64
+	reached  chan struct{}
+}
+
+// Open starts to follow the backend.
+func Open(ctx context.Context, backend etcd.Backend, clock *reconcile.Clock, activity *reconcile.Activity, log logr.Logger) (*Hub, error) {
+	h := &Hub{
+		backend: backend, clock: clock, activity: activity, log: log,
+		writes: make(chan struct{}, maxWrites), feeds: map[string]*feed{}, stores: map[*store]struct{}{},
+	}
+	h.client = &kubernetes.Client{Client: backend.Client().Client, Kubernetes: trackedKV{backend.Client().Kubernetes, h}}
+	h.history.due = make(chan int64, 1)
+	var err error
+	if h.seen, err = h.currentRevision(ctx); err != nil {
+		return nil, err
+	}
+	h.ctx, h.stop = context.WithCancelCause(context.Background())
+	changes, err := backend.Watch(h.ctx, h.seen)
+	if err != nil {
+		h.stop(err)
+		return nil, err
+	}
+	h.history.mark = h.seen
+	h.workers.Go(func() { h.follow(changes) })
+	h.workers.Go(h.compact)
+	return h, nil
+}
+
+// Close stops every store. The backend stays open.
+func (h *Hub) Close() {
+	h.stop(errClosed)
+	h.mu.Lock()
+	stores := h.stores
+	h.stores = nil
+	h.mu.Unlock()
+	for store := range stores {
+		store.destroy()
+	}
+	h.workers.Wait()
+}
+
+func (h *Hub) currentRevision(ctx context.Context) (int64, error) {
+	response, err := h.backend.Client().Kubernetes.Get(ctx, Root, kubernetes.GetOptions{})
+	return response.Revision, err
+}
+
+func (h *Hub) follow(changes etcd.Changes) {
+	for {
+		events, err := changes()
+		if err == nil {
+			h.deliver(events)
+			continue
+		}
+		if h.ctx.Err() != nil {
+			return
+		}
+		h.log.Error(err, "Lost the watch on etcd; reading everything again")
+		if changes, err = h.reload(); err != nil {
+			h.stop(fmt.Errorf("lost the watch on etcd: %w", err))
+			return
+		}
+	}
+}
+
+func (h *Hub) deliver(events []*mvccpb.Event) {
+	if len(events) == 0 {
+		return
+	}
+	h.dispatch.Lock()
+	defer h.dispatch.Unlock()
+	for _, event := range events {
+		h.history.note(event.Kv)
+		if feed := h.feeds[prefixOf(string(event.Kv.Key))]; feed != nil {
+			feed.apply(event)
+		}
+	}
+	h.advance(events[len(events)-1].Kv.ModRevision)
+}
+
+// reload brings every feed to the present after changes were missed.
+func (h *Hub) reload() (etcd.Changes, error) {
+	revision, err := h.currentRevision(h.ctx)
+	if err != nil {
+		return nil, err
+	}
+	h.dispatch.Lock()
+	defer h.dispatch.Unlock()
+	for _, feed := range h.sortedFeeds() {
+		if err := feed.load(revision); err != nil {
+			return nil, err
+		}
+	}
+	h.advance(revision)
+	return h.backend.Watch(h.ctx, revision)
+}
+
+// prefixOf cuts a key after its group and resource.
+func prefixOf(key string) string {
+	end := len(Root)
+	for range 2 {
+		if end >= len(key) {
+			return ""
+		}
+		next := strings.IndexByte(key[end+1:], '/')
+		if next < 0 {
+			return ""
+		}
+		end += 1 + next
+	}
+	return key[:end+1]
+}
+
+func (h *Hub) advance(revision int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.seen = revision
+	h.waiters = slices.DeleteFunc(h.waiters, func(w waiter) bool {
+		if w.revision > revision {
+			return false
+		}
+		close(w.reached)
+		return true
+	})
+}
+
+// reach returns once every change up to the revision has been handed out.
+func (h *Hub) reach(ctx context.Context, revision int64) error {
+	h.mu.Lock()
+	if h.seen >= revision {
+		h.mu.Unlock()
+		return nil
+	}
+	reached := make(chan struct{})
+	h.waiters = append(h.waiters, waiter{revision, reached})
+	h.mu.Unlock()
+	select {
+	case <-reached:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-h.ctx.Done():
+		return context.Cause(h.ctx)
+	}
+}
+
+// CatchUp returns once the informers show all that any request has been told of.
+func (h *Hub) CatchUp(ctx context.Context) error { return h.reach(ctx, h.written.Load()) }
+
+// Check tells why the hub cannot serve, if it cannot.
+func (h *Hub) Check(ctx context.Context) error {
+	if h.ctx.Err() != nil {
+		return context.Cause(h.ctx)
+	}
+	_, err := h.currentRevision(ctx)
+	return err
+}

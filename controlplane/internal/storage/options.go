@@ -1,0 +1,104 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/registry/generic"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/cacher"
+	"k8s.io/apiserver/pkg/storage/etcd3"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// deleteCollectionWorkers is how many deletions of one request share a commit.
+const deleteCollectionWorkers = 16
+
+// BuiltIn describes a resource that the server stores from the start.
+type BuiltIn struct {
+	reconcile.Resource
+	// Codec encodes for etcd, and decodes to the type that the registry holds.
+	Codec runtime.Codec
+	// AfterWrite, if set, runs before a write is answered.
+	AfterWrite func(ctx context.Context, result runtime.Object)
+}
+
+// Options returns what a registry needs to store a built-in resource. Opening the
+// store loads the resource into its feed.
+func (h *Hub) Options(resource BuiltIn) generic.RESTOptions {
+	options := h.options(resource.GroupResource(), resource.Codec, resource.AfterWrite, func(newFunc func() runtime.Object) (*feed, error) {
+		f := &feed{resource: resource.Resource, decode: func(data []byte) (reconcile.Object, error) {
+			obj, _, err := resource.Codec.Decode(data, nil, newFunc())
+			if err != nil {
+				return nil, err
+			}
+			return obj.(reconcile.Object), nil
+		}}
+		h.dispatch.Lock()
+		defer h.dispatch.Unlock()
+		return f, h.addFeed(f, h.seen)
+	})
+	options.StorageConfig.EncodeVersioner = resource.GroupVersion()
+	return options
+}
+
+// CustomOptions returns what the CRD server needs to store one version of a custom resource.
+func (h *Hub) CustomOptions(resource schema.GroupResource, codec runtime.Codec) generic.RESTOptions {
+	return h.options(resource, codec, nil, func(func() runtime.Object) (*feed, error) {
+		// The feed is there once the change that the CRD server heard of has been handed out in full.
+		h.dispatch.Lock()
+		defer h.dispatch.Unlock()
+		if f := h.feedOf(resource); f != nil && f.custom {
+			return f, nil
+		}
+		return nil, apierrors.NewNotFound(resource, "")
+	})
+}
+
+func (h *Hub) options(resource schema.GroupResource, codec runtime.Codec, afterWrite func(context.Context, runtime.Object),
+	openFeed func(newFunc func() runtime.Object) (*feed, error),
+) generic.RESTOptions {
+	decorate := func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
+		newFunc, newListFunc func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
+	) (storage.Interface, factory.DestroyFunc, error) {
+		feed, err := openFeed(newFunc)
+		if err != nil {
+			return nil, nil, err
+		}
+		versioner := storage.APIObjectVersioner{}
+		raw, err := etcd3.New(h.client, &h.history, config.Codec, newFunc, newListFunc, Root, prefix, resource,
+			identity.NewEncryptCheckTransformer(), etcd3.NewDefaultLeaseManagerConfig(), etcd3.NewDefaultDecoder(config.Codec, versioner), versioner)
+		if err != nil {
+			return nil, nil, err
+		}
+		s := &store{Interface: raw, hub: h, feed: feed, afterWrite: afterWrite, closeRaw: raw.Close, config: cacher.Config{
+			Storage:   &source{Interface: raw, hub: h, feed: feed, codec: config.Codec, newFunc: newFunc},
+			Versioner: versioner, GroupResource: resource, ResourcePrefix: prefix, Codec: config.Codec,
+			EventsHistoryWindow: cacher.DefaultEventFreshDuration,
+			KeyFunc:             key, GetAttrsFunc: attributes, IndexerFuncs: triggers, Indexers: indexers,
+			NewFunc: newFunc, NewListFunc: newListFunc,
+		}}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.stores == nil {
+			return nil, nil, fmt.Errorf("opening %s: %w", resource, errClosed)
+		}
+		h.stores[s] = struct{}{}
+		return s, s.destroy, nil
+	}
+	return generic.RESTOptions{
+		StorageConfig:           &storagebackend.ConfigForResource{GroupResource: resource, Config: storagebackend.Config{Codec: codec}},
+		Decorator:               decorate,
+		ResourcePrefix:          resourcePrefix(resource),
+		EnableGarbageCollection: true,
+		DeleteCollectionWorkers: deleteCollectionWorkers,
+	}
+}

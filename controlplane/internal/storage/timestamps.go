@@ -1,0 +1,58 @@
+package storage
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// The registry stamps creations and deletions with wall time. Once the cluster's
+// clock has been advanced, they are stamped again here, the one place that custom
+// resources pass too.
+
+func restampCreation(clock *reconcile.Clock, obj runtime.Object) {
+	if meta, ok := obj.(metav1.Object); ok && clock.Offset() != 0 {
+		meta.SetCreationTimestamp(metav1.NewTime(clock.Now()))
+	}
+}
+
+func restamped(clock *reconcile.Clock, update storage.UpdateFunc) storage.UpdateFunc {
+	if clock.Offset() == 0 {
+		return update
+	}
+	return func(existing runtime.Object, response storage.ResponseMeta) (runtime.Object, *uint64, error) {
+		// Read first: a deletion changes the existing object in place.
+		old := existing.(metav1.Object)
+		deadline, grace := old.GetDeletionTimestamp().DeepCopy(), gracePeriod(old)
+		obj, ttl, err := update(existing, response)
+		if err != nil {
+			return nil, nil, err
+		}
+		meta, now := obj.(metav1.Object), clock.Now()
+		switch {
+		case response.ResourceVersion == 0:
+			restampCreation(clock, obj)
+		case meta.GetDeletionTimestamp().Equal(deadline):
+		case deadline == nil:
+			meta.SetDeletionTimestamp(new(metav1.NewTime(now.Add(gracePeriod(meta)))))
+		case deadline.Time.Before(now):
+			meta.SetDeletionTimestamp(deadline)
+		default:
+			shortened := deadline.Add(gracePeriod(meta) - grace)
+			if shortened.Before(now) {
+				shortened = now
+			}
+			meta.SetDeletionTimestamp(new(metav1.NewTime(shortened)))
+		}
+		return obj, ttl, nil
+	}
+}
+
+func gracePeriod(obj metav1.Object) time.Duration {
+	return time.Duration(ptr.Deref(obj.GetDeletionGracePeriodSeconds(), 0)) * time.Second
+}

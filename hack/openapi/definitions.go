@@ -1,0 +1,5 @@
+//go:build generated
+
+package main
+
+var definitions = GetOpenAPIDefinitions
