@@ -3,13 +3,35 @@
 package controllers
 
 import (
+	"crypto"
+	"crypto/x509"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/controllers/internal/deployment"
 	"github.com/minicp-dev/minicp/controllers/internal/replicaset"
+	"github.com/minicp-dev/minicp/controllers/internal/rootca"
+	"github.com/minicp-dev/minicp/controllers/internal/serviceaccount"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
+
+// Config is what the controllers need from the control plane.
+type Config struct {
+	// RootCA is the PEM that verifies the API server.
+	RootCA []byte
+	// SigningCert and SigningKey sign approved CertificateSigningRequests. The API
+	// server must trust SigningCert for client certificates.
+	SigningCert *x509.Certificate
+	SigningKey  crypto.Signer
+	// LegacyToken mints the token for a Secret of type kubernetes.io/service-account-token.
+	LegacyToken func(account *corev1.ServiceAccount, secret *corev1.Secret) (string, error)
+	// ClusterCIDR is the IPv4 range that nodes' pod CIDRs are cut from.
+	ClusterCIDR netip.Prefix
+}
 
 // Controller is one switchable controller.
 type Controller struct {
@@ -21,10 +43,18 @@ type Controller struct {
 }
 
 // All lists every controller.
-func All() []Controller {
+func All(config Config) []Controller {
 	return []Controller{
+		{"deployment", "deployment-controller", deployment.New},
 		{"replicaset", "replicaset-controller", replicaset.New},
+		{"replicationcontroller", "replication-controller", replicaset.NewForReplicationControllers},
+		{"root-ca-cert-publisher", "root-ca-cert-publisher", with(rootca.New, config.RootCA)},
+		{"serviceaccount", "service-account-controller", serviceaccount.New},
 	}
+}
+
+func with[T any](constructor func(reconcile.Env, T) reconcile.Part, setting T) func(reconcile.Env) reconcile.Part {
+	return func(env reconcile.Env) reconcile.Part { return constructor(env, setting) }
 }
 
 // Select picks from the known names by a list of switches: "*" for all, a name to

@@ -1,4 +1,5 @@
-// Package replicaset keeps the number of pods that each ReplicaSet asks for.
+// Package replicaset keeps the number of pods that each ReplicaSet and each
+// ReplicationController asks for.
 package replicaset
 
 import (
@@ -6,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
@@ -17,18 +19,40 @@ var kind = appsv1.SchemeGroupVersion.WithKind("ReplicaSet")
 func New(env reconcile.Env) reconcile.Part {
 	sets := reconcile.CacheOf[*appsv1.ReplicaSet](env.Informers.Apps().V1().ReplicaSets())
 	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
-	children := reconcile.ChildrenIn(pods)
+	children, siblings := reconcile.ChildrenIn(pods), reconcile.ChildrenIn(sets)
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
 		rs := sets.Get(key.Namespace, key.Name)
 		if rs == nil {
 			return reconcile.Plan{}
 		}
-		return plan(now, rs, children.Candidates(rs))
+		s := fromReplicaSet(rs)
+		if ref := metav1.GetControllerOfNoCopy(rs); ref != nil {
+			s.relatives = func() (related []*corev1.Pod) {
+				for _, sibling := range siblings.Of(&metav1.ObjectMeta{Namespace: rs.Namespace, UID: ref.UID}) {
+					related = append(related, children.Of(sibling)...)
+				}
+				return related
+			}
+		}
+		return plan(now, s, children.Candidates(rs))
 	})
 	reconcile.For(r, sets)
 	reconcile.Owns(r, pods, kind)
 	reconcile.Adopts(r, pods, sets, func(rs *appsv1.ReplicaSet) labels.Selector { return reconcile.Selector(rs.Spec.Selector) })
 	r.RetryWhenAdmissionChanges()
 	return r
+}
+
+func fromReplicaSet(rs *appsv1.ReplicaSet) set {
+	return set{
+		owner: rs, kind: kind, selector: reconcile.Selector(rs.Spec.Selector), template: &rs.Spec.Template,
+		replicas: *rs.Spec.Replicas, minReadySeconds: rs.Spec.MinReadySeconds,
+		status: rs.Status, countsTerminating: true,
+		withStatus: func(status appsv1.ReplicaSetStatus) reconcile.Object {
+			next := *rs
+			next.Status = status
+			return &next
+		},
+	}
 }

@@ -7,54 +7,122 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
-// burst bounds the pods made or deleted by one plan, so that status keeps moving
-// and a change of mind is heard.
-const burst = 1000
+// set is a ReplicaSet or a ReplicationController.
+type set struct {
+	owner                     reconcile.Object
+	kind                      schema.GroupVersionKind
+	selector                  labels.Selector
+	template                  *corev1.PodTemplateSpec
+	replicas, minReadySeconds int32
+	status                    appsv1.ReplicaSetStatus
+	countsTerminating         bool
+	withStatus                func(appsv1.ReplicaSetStatus) reconcile.Object
+	// relatives gives the pods of all sets under the same controller, if there is one.
+	relatives func() []*corev1.Pod
+}
 
-func plan(now time.Time, rs *appsv1.ReplicaSet, candidates []*corev1.Pod) (p reconcile.Plan) {
-	pods, claims := reconcile.Claim(rs, kind, reconcile.Matching[*corev1.Pod](reconcile.Selector(rs.Spec.Selector)), candidates)
+func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
+	var terminating int32
+	candidates = slices.DeleteFunc(candidates, func(pod *corev1.Pod) bool {
+		if podstate.Terminating(pod) && metav1.IsControlledBy(pod, s.owner) {
+			terminating++
+		}
+		return !podstate.Active(pod)
+	})
+	active, claims := reconcile.Claim(s.owner, s.kind, reconcile.Matching[*corev1.Pod](s.selector), candidates)
 	if len(claims) > 0 {
 		p.Add(claims...)
 		return p
 	}
-	active := slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !podstate.Active(pod) })
 
-	switch missing := int(*rs.Spec.Replicas) - len(active); {
-	case rs.DeletionTimestamp != nil:
+	var (
+		doomed  int
+		failure string
+	)
+	switch missing := int(s.replicas) - len(active); {
+	case s.owner.GetDeletionTimestamp() != nil:
 	case missing > 0:
-		create := reconcile.Create(podstate.FromTemplate(&rs.Spec.Template, rs, kind)).
-			Reported(func(pod reconcile.Object, err error) reconcile.Event {
-				if err != nil {
-					return reconcile.Warning(rs, "FailedCreate", "Error creating: %v", err)
-				}
-				return reconcile.Normal(rs, "SuccessfulCreate", "Created pod: %s", pod.GetName())
-			})
-		p.Add(slices.Repeat([]reconcile.Write{create}, min(missing, burst))...)
+		failure = "FailedCreate"
+		create := workload.CreatePod(s.owner, podstate.FromTemplate(s.template, s.owner, s.kind))
+		p.Add(slices.Repeat([]reconcile.Write{create}, min(missing, workload.Burst))...)
 	case missing < 0:
-		for _, pod := range active[:min(-missing, burst)] {
-			p.Add(reconcile.Delete(pod))
+		failure, doomed = "FailedDelete", min(-missing, workload.Burst)
+		if doomed < len(active) {
+			s.sortForDeletion(now, active)
+		}
+		for _, pod := range active[:doomed] {
+			p.Add(workload.DeletePod(s.owner, pod))
 		}
 	}
 
-	next := *rs
-	next.Status = appsv1.ReplicaSetStatus{ObservedGeneration: rs.Generation, Replicas: int32(len(active))}
-	for _, pod := range active {
-		if podstate.Ready(pod) {
-			next.Status.ReadyReplicas++
+	status, wake := s.count(now, active[doomed:], terminating+int32(doomed))
+	status.Conditions = slices.DeleteFunc(slices.Clone(s.status.Conditions), isFailure)
+	p.Then(s.report(status)...)
+	p.WakeAt(wake)
+	if failure != "" {
+		p.OnFailure = func(err error) (p reconcile.Plan) {
+			if reconcile.IsStale(err) || workload.NamespaceIsEnding(err) {
+				return p
+			}
+			status, _ := s.count(now, active, terminating)
+			status.Conditions = withFailure(s.status.Conditions, now, failure, err)
+			p.Add(s.report(status)...)
+			return p
 		}
-		if podstate.Available(now, pod, rs.Spec.MinReadySeconds) {
-			next.Status.AvailableReplicas++
-		} else {
-			p.WakeAt(podstate.AvailableAt(pod, rs.Spec.MinReadySeconds))
-		}
-	}
-	if !equality.Semantic.DeepEqual(next.Status, rs.Status) {
-		p.Then(reconcile.UpdateStatus(&next))
 	}
 	return p
+}
+
+// count gives the numbers of a status, and when the next pod becomes available.
+func (s set) count(now time.Time, active []*corev1.Pod, terminating int32) (status appsv1.ReplicaSetStatus, wake time.Time) {
+	status.ObservedGeneration, status.Replicas = s.owner.GetGeneration(), int32(len(active))
+	if s.countsTerminating {
+		status.TerminatingReplicas = &terminating
+	}
+	fullyLabeled := labels.SelectorFromValidatedSet(s.template.Labels)
+	for _, pod := range active {
+		if fullyLabeled.Matches(labels.Set(pod.Labels)) {
+			status.FullyLabeledReplicas++
+		}
+		if !podstate.Ready(pod) {
+			continue
+		}
+		status.ReadyReplicas++
+		if podstate.Available(now, pod, s.minReadySeconds) {
+			status.AvailableReplicas++
+		} else if at := podstate.AvailableAt(pod, s.minReadySeconds); wake.IsZero() || at.Before(wake) {
+			wake = at
+		}
+	}
+	return status, wake
+}
+
+func (s set) report(status appsv1.ReplicaSetStatus) []reconcile.Write {
+	if equality.Semantic.DeepEqual(status, s.status) {
+		return nil
+	}
+	return []reconcile.Write{reconcile.UpdateStatus(s.withStatus(status))}
+}
+
+func isFailure(c appsv1.ReplicaSetCondition) bool { return c.Type == appsv1.ReplicaSetReplicaFailure }
+
+// withFailure keeps the first message. Each refusal names another generated pod,
+// and writing that would queue the set again with no backoff.
+func withFailure(conditions []appsv1.ReplicaSetCondition, now time.Time, reason string, err error) []appsv1.ReplicaSetCondition {
+	if slices.ContainsFunc(conditions, isFailure) {
+		return conditions
+	}
+	return append(slices.Clone(conditions), appsv1.ReplicaSetCondition{
+		Type: appsv1.ReplicaSetReplicaFailure, Status: corev1.ConditionTrue,
+		LastTransitionTime: metav1.NewTime(now), Reason: reason, Message: err.Error(),
+	})
 }

@@ -1,0 +1,167 @@
+package deployment
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// surroundings is what a plan may know besides the Deployment.
+type surroundings struct {
+	candidates  []*appsv1.ReplicaSet
+	nameTaken   func(name string) bool
+	hasLivePods func(*appsv1.ReplicaSet) bool
+}
+
+// rollout is a Deployment with its ReplicaSets.
+type rollout struct {
+	*appsv1.Deployment
+	now time.Time
+	// all and old run from the oldest. current has the Deployment's template, and may be nil.
+	all, old []*appsv1.ReplicaSet
+	current  *appsv1.ReplicaSet
+
+	replicas, maxSurge, maxUnavailable int32
+}
+
+// sizes holds the replicas that a plan wants for some of the sets.
+type sizes map[*appsv1.ReplicaSet]int32
+
+func size(rs *appsv1.ReplicaSet) int32 { return *rs.Spec.Replicas }
+
+func newRollout(now time.Time, d *appsv1.Deployment, sets []*appsv1.ReplicaSet) *rollout {
+	slices.SortFunc(sets, func(a, b *appsv1.ReplicaSet) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(revision(a), revision(b)), cmp.Compare(a.Name, b.Name))
+	})
+	r := &rollout{Deployment: d, now: now, all: sets, replicas: *d.Spec.Replicas}
+	for _, rs := range sets {
+		if r.current == nil && sameTemplate(rs.Spec.Template, d.Spec.Template) {
+			r.current = rs
+		} else {
+			r.old = append(r.old, rs)
+		}
+	}
+	if limits := d.Spec.Strategy.RollingUpdate; limits != nil && r.rolling() {
+		r.maxSurge = workload.Share(limits.MaxSurge, r.replicas, true)
+		r.maxUnavailable = workload.Share(limits.MaxUnavailable, r.replicas, false)
+		if r.maxSurge == 0 {
+			r.maxUnavailable = max(r.maxUnavailable, 1)
+		}
+		r.maxUnavailable = min(r.maxUnavailable, r.replicas)
+	}
+	return r
+}
+
+func (r *rollout) rolling() bool {
+	return r.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType
+}
+
+func plan(now time.Time, d *appsv1.Deployment, around surroundings) (p reconcile.Plan) {
+	sets, claims := reconcile.Claim(d, kind, reconcile.Matching[*appsv1.ReplicaSet](reconcile.Selector(d.Spec.Selector)), around.candidates)
+	if len(claims) > 0 {
+		p.Add(claims...)
+		return p
+	}
+	r := newRollout(now, d, sets)
+	if d.DeletionTimestamp != nil {
+		r.report(&p, false)
+		return p
+	}
+
+	var want sizes
+	switch {
+	case d.Spec.Paused || r.wasScaled():
+		want = r.scale()
+	case r.current == nil && r.rolling():
+		return r.create(r.room(0), around.nameTaken)
+	case r.rolling():
+		want = r.roll()
+	case !r.oldSetsSettled() || slices.ContainsFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return size(rs) > 0 || around.hasLivePods(rs) }):
+		want = r.emptyOldSets()
+	case r.current == nil:
+		return r.create(r.replicas, around.nameTaken)
+	default:
+		want = sizes{r.current: r.replicas}
+	}
+	for _, rs := range r.all {
+		p.Add(r.update(rs, want)...)
+	}
+	if !p.HasWrites() && (d.Spec.Paused || r.complete(r.count())) {
+		p.Add(r.trimHistory()...)
+	}
+	r.report(&p, false)
+	return p
+}
+
+func (r *rollout) create(replicas int32, nameTaken func(string) bool) (p reconcile.Plan) {
+	rs := r.newSet(replicas)
+	if nameTaken(rs.Name) {
+		next := *r.Deployment
+		next.Status.CollisionCount = new(ptr.Deref(r.Status.CollisionCount, 0) + 1)
+		p.Add(reconcile.UpdateStatus(&next))
+		return p
+	}
+	failure := func(err error) string { return fmt.Sprintf("Failed to create new replica set %q: %v", rs.Name, err) }
+	p.Add(reconcile.Create(rs).Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
+		switch {
+		case err == nil && replicas > 0:
+			return r.scaled(rs.Name, 0, replicas)
+		case err == nil || reconcile.IsStale(err) || workload.NamespaceIsEnding(err):
+			return none
+		}
+		return reconcile.Warning(r.Deployment, reasonCreateError, "%s", failure(err))
+	}))
+	p.OnFailure = func(err error) (p reconcile.Plan) {
+		if !reconcile.IsStale(err) && !workload.NamespaceIsEnding(err) && r.hasDeadline() {
+			next := r.DeepCopy()
+			r.setCondition(&next.Status, appsv1.DeploymentProgressing, corev1.ConditionFalse, reasonCreateError, failure(err))
+			if !equality.Semantic.DeepEqual(next.Status, r.Status) {
+				p.Add(reconcile.UpdateStatus(next))
+			}
+		}
+		return p
+	}
+	r.current, r.all = rs, append(r.all, rs)
+	r.report(&p, true)
+	return p
+}
+
+// update gives rs its wanted size, and keeps the current set in step with the Deployment.
+func (r *rollout) update(rs *appsv1.ReplicaSet, want sizes) []reconcile.Write {
+	next := *rs
+	to, resized := want[rs]
+	if rs == r.current {
+		next.Annotations = r.annotationsOfCurrent(rs.Annotations)
+		next.Spec.MinReadySeconds = r.Spec.MinReadySeconds
+	}
+	if resized {
+		next.Spec.Replicas = &to
+		next.Annotations = r.withScaleAnnotations(next.Annotations)
+	}
+	if size(&next) == size(rs) && next.Spec.MinReadySeconds == rs.Spec.MinReadySeconds && equality.Semantic.DeepEqual(next.Annotations, rs.Annotations) {
+		return nil
+	}
+	return []reconcile.Write{reconcile.Update(&next).Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
+		if err != nil || size(&next) == size(rs) {
+			return none
+		}
+		return r.scaled(rs.Name, size(rs), to)
+	})}
+}
+
+func (r *rollout) scaled(name string, from, to int32) reconcile.Event {
+	direction := "up"
+	if to < from {
+		direction = "down"
+	}
+	return reconcile.Normal(r.Deployment, "ScalingReplicaSet", "Scaled %s replica set %s from %d to %d", direction, name, from, to)
+}

@@ -1,0 +1,139 @@
+package deployment
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+)
+
+func observed(rs *appsv1.ReplicaSet) bool { return rs.Status.ObservedGeneration >= rs.Generation }
+
+// oldSetsSettled tells whether the old sets' statuses can be believed. One that
+// has not caught up with its spec may be making or deleting pods right now.
+func (r *rollout) oldSetsSettled() bool {
+	return !slices.ContainsFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return !observed(rs) })
+}
+
+// room is the size that the current set may grow to within the surge.
+func (r *rollout) room(from int32) int32 {
+	if !r.oldSetsSettled() {
+		return from
+	}
+	free := r.replicas + r.maxSurge
+	for _, rs := range r.old {
+		free -= max(size(rs), rs.Status.Replicas)
+	}
+	return max(from, min(free, r.replicas))
+}
+
+// roll takes one step of a rolling update: up if the surge allows, else down.
+func (r *rollout) roll() sizes {
+	if to := min(r.room(size(r.current)), r.replicas); to != size(r.current) {
+		return sizes{r.current: to}
+	}
+	if !r.oldSetsSettled() || !observed(r.current) {
+		return nil
+	}
+	available := func(rs *appsv1.ReplicaSet) int32 { return min(rs.Status.AvailableReplicas, size(rs)) }
+	// spare is how many old replicas may go, and spareAvailable how many of those may be available ones.
+	spare := available(r.current) - (r.replicas - r.maxUnavailable)
+	spareAvailable := spare
+	for _, rs := range r.old {
+		spare += size(rs)
+		spareAvailable += available(rs)
+	}
+	want := sizes{}
+	for _, rs := range r.old {
+		if cut := min(size(rs)-available(rs), spare); cut > 0 {
+			want[rs], spare = size(rs)-cut, spare-cut
+		}
+	}
+	for _, rs := range r.old {
+		if cut := min(available(rs), spareAvailable); cut > 0 {
+			want[rs], spareAvailable = available(rs)-cut, spareAvailable-cut
+		}
+	}
+	return want
+}
+
+func (r *rollout) emptyOldSets() sizes {
+	want := sizes{}
+	for _, rs := range r.old {
+		if size(rs) > 0 {
+			want[rs] = 0
+		}
+	}
+	return want
+}
+
+// wasScaled tells whether spec.replicas has changed since the sets were sized.
+func (r *rollout) wasScaled() bool {
+	active := r.active()
+	return (r.rolling() || len(active) == 1) && slices.ContainsFunc(active, func(rs *appsv1.ReplicaSet) bool {
+		desired, ok := number(rs, desiredReplicasAnnotation)
+		return ok && desired != int64(r.replicas)
+	})
+}
+
+func (r *rollout) active() []*appsv1.ReplicaSet {
+	return slices.DeleteFunc(slices.Clone(r.all), func(rs *appsv1.ReplicaSet) bool { return size(rs) == 0 })
+}
+
+// scale follows spec.replicas without taking the rollout further.
+func (r *rollout) scale() sizes {
+	active := r.active()
+	switch {
+	case len(r.all) == 0:
+		return nil
+	case len(active) == 0:
+		return sizes{cmp.Or(r.current, r.all[len(r.all)-1]): r.replicas}
+	case len(active) == 1:
+		return sizes{active[0]: r.replicas}
+	case r.current != nil && r.saturated(r.current):
+		return r.emptyOldSets()
+	case r.rolling():
+		return r.proportionally(active)
+	}
+	return nil
+}
+
+func (r *rollout) saturated(rs *appsv1.ReplicaSet) bool {
+	desired, _ := number(rs, desiredReplicasAnnotation)
+	return desired == int64(r.replicas) && size(rs) == r.replicas && rs.Status.AvailableReplicas == r.replicas
+}
+
+// proportionally spreads a change of size over the sets of an unfinished rollout,
+// so that scaling does not raise the share of a template that may be bad.
+func (r *rollout) proportionally(active []*appsv1.ReplicaSet) sizes {
+	var allowed, total int32
+	if r.replicas > 0 {
+		allowed = r.replicas + r.maxSurge
+	}
+	for _, rs := range active {
+		total += size(rs)
+	}
+	left := allowed - total
+	// Among equals, the newer set gains first and the older one loses first.
+	if left > 0 {
+		slices.Reverse(active)
+	}
+	slices.SortStableFunc(active, func(a, b *appsv1.ReplicaSet) int { return cmp.Compare(size(b), size(a)) })
+
+	want := sizes{}
+	for _, rs := range active {
+		before, ok := number(rs, maxReplicasAnnotation)
+		if !ok || before <= 0 {
+			before = int64(total)
+		}
+		change := int32(math.Round(float64(size(rs))*float64(allowed)/float64(before))) - size(rs)
+		change = min(max(change, min(left, 0)), max(left, 0))
+		want[rs], left = size(rs)+change, left-change
+	}
+	for _, rs := range active {
+		change := max(left, -want[rs])
+		want[rs], left = want[rs]+change, left-change
+	}
+	return want
+}

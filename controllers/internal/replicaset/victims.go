@@ -1,0 +1,74 @@
+package replicaset
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/controllers/podstate"
+)
+
+// sortForDeletion puts the pods that the set would miss least first.
+func (s set) sortForDeletion(now time.Time, active []*corev1.Pod) {
+	related := active
+	if s.relatives != nil {
+		related = s.relatives()
+	}
+	crowd := map[string]int{}
+	for _, pod := range related {
+		if podstate.Active(pod) {
+			crowd[pod.Spec.NodeName]++
+		}
+	}
+
+	type ranked struct {
+		pod *corev1.Pod
+		// worth is compared from the left, and the lowest goes first.
+		worth [6]int
+	}
+	ranking := make([]ranked, len(active))
+	for i, pod := range active {
+		var available, readyFor int
+		if podstate.Available(now, pod, s.minReadySeconds) {
+			available = 1
+		}
+		if podstate.Ready(pod) {
+			readyFor = magnitude(now.Sub(podstate.AvailableAt(pod, 0)))
+		}
+		ranking[i] = ranked{pod, [...]int{
+			deletionCost(pod), available, -crowd[pod.Spec.NodeName], readyFor, -mostRestarts(pod),
+			magnitude(now.Sub(pod.CreationTimestamp.Time)),
+		}}
+	}
+	slices.SortFunc(ranking, func(a, b ranked) int {
+		return cmp.Or(workload.ByProgress(a.pod, b.pod), slices.Compare(a.worth[:], b.worth[:]), cmp.Compare(a.pod.UID, b.pod.UID))
+	})
+	for i := range ranking {
+		active[i] = ranking[i].pod
+	}
+}
+
+// magnitude makes ages within a power of two equal, so that a scale-down does not
+// simply undo the last scale-up, which may have filled one zone.
+func magnitude(age time.Duration) int { return bits.Len64(uint64(max(age, 0))) }
+
+func deletionCost(pod *corev1.Pod) int {
+	value, ok := pod.Annotations[corev1.PodDeletionCost]
+	if !ok {
+		return 0
+	}
+	cost, _ := strconv.Atoi(value) // Validation admits only numbers.
+	return cost
+}
+
+func mostRestarts(pod *corev1.Pod) (most int) {
+	for i := range pod.Status.ContainerStatuses {
+		most = max(most, int(pod.Status.ContainerStatuses[i].RestartCount))
+	}
+	return most
+}

@@ -1,0 +1,91 @@
+// Package workload holds what the controllers that own pods have in common.
+package workload
+
+import (
+	"cmp"
+	"encoding/binary"
+	"hash/fnv"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// Burst bounds the pods made or deleted by one plan, so that status keeps moving
+// and a change of mind is heard.
+const Burst = 1000
+
+// CreatePod makes a pod, and tells of the outcome in an event about owner.
+func CreatePod(owner reconcile.Object, pod *corev1.Pod) reconcile.Write {
+	return reconcile.Create(pod).Reported(func(made reconcile.Object, err error) reconcile.Event {
+		switch {
+		case err == nil:
+			return reconcile.Normal(owner, "SuccessfulCreate", "Created pod: %s", made.GetName())
+		case NamespaceIsEnding(err):
+			return reconcile.Event{}
+		}
+		return reconcile.Warning(owner, "FailedCreate", "Error creating: %v", err)
+	})
+}
+
+// DeletePod deletes a pod, and tells of the outcome in an event about owner.
+func DeletePod(owner reconcile.Object, pod *corev1.Pod) reconcile.Write {
+	return reconcile.Delete(pod).Reported(func(_ reconcile.Object, err error) reconcile.Event {
+		switch {
+		case err == nil:
+			return reconcile.Normal(owner, "SuccessfulDelete", "Deleted pod: %s", pod.Name)
+		case reconcile.IsStale(err):
+			return reconcile.Event{}
+		}
+		return reconcile.Warning(owner, "FailedDelete", "Error deleting: %v", err)
+	})
+}
+
+// NamespaceIsEnding tells whether a create was refused because its namespace is being deleted.
+func NamespaceIsEnding(err error) bool {
+	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+}
+
+// ByProgress orders pods by how far they have come: unscheduled, Pending, Unknown,
+// Running, Ready. The first are the cheapest to lose.
+func ByProgress(a, b *corev1.Pod) int { return cmp.Compare(progress(a), progress(b)) }
+
+func progress(pod *corev1.Pod) int {
+	switch {
+	case pod.Spec.NodeName == "":
+		return 0
+	case pod.Status.Phase == corev1.PodUnknown:
+		return 2
+	case pod.Status.Phase != corev1.PodRunning:
+		return 1
+	case !podstate.Ready(pod):
+		return 3
+	}
+	return 4
+}
+
+// Hash names a version of a template. Counting a collision gives another name.
+func Hash(template *corev1.PodTemplateSpec, collisions *int32) string {
+	// The generated encoder sorts map keys and cannot fail.
+	data, _ := template.Marshal()
+	if collisions != nil && *collisions > 0 {
+		data = binary.LittleEndian.AppendUint32(data, uint32(*collisions))
+	}
+	hash := fnv.New32a()
+	hash.Write(data)
+	return rand.SafeEncodeString(strconv.FormatUint(uint64(hash.Sum32()), 10))
+}
+
+// Share resolves a stored number or percentage of total. Nil is zero.
+func Share(value *intstr.IntOrString, total int32, roundUp bool) int32 {
+	share, err := intstr.GetScaledValueFromIntOrPercent(value, int(total), roundUp)
+	if err != nil {
+		return 0
+	}
+	return int32(min(share, 1<<30))
+}
