@@ -1,0 +1,83 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/engine"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
+)
+
+// maxBinds bounds the binds in flight. It is enough for etcd to share each fsync among many.
+const maxBinds = 64
+
+// assume counts the pod on its node at once, so that the next decision need not wait for the bind.
+func (s *Scheduler) assume(ctx context.Context, pod *queue.Pod, node *framework.NodeInfo) {
+	s.queue.Hold(pod)
+	s.place(pod.Info, node.Node.Name)
+	s.startBind(ctx, pod, node.Node.Name)
+}
+
+func (s *Scheduler) startBind(ctx context.Context, waiting *queue.Pod, node string) {
+	pod := waiting.Info.Pod
+	profile := s.engineFor(pod).Profile
+	s.binding++
+	s.async(func() error { return s.bind(ctx, profile, pod, node) }, func(err error) {
+		s.binding--
+		if err != nil {
+			s.bindFailed(waiting, err)
+		}
+	})
+}
+
+func (s *Scheduler) bind(ctx context.Context, profile *engine.Profile, pod *corev1.Pod, node string) error {
+	for _, plugin := range profile.PreBinders {
+		if err := plugin.PreBind(ctx, pod, node); err != nil {
+			return fmt.Errorf("running PreBind plugin %q: %w", plugin.Name(), err)
+		}
+	}
+	if err := s.writeBinding(ctx, profile, pod, node); err != nil {
+		return err
+	}
+	s.record(profile.Name, reconcile.Event{
+		About: pod, Type: corev1.EventTypeNormal, Reason: "Scheduled", Action: "Binding",
+		Message: "Successfully assigned " + pod.Namespace + "/" + pod.Name + " to " + node,
+	})
+	return nil
+}
+
+func (s *Scheduler) writeBinding(ctx context.Context, profile *engine.Profile, pod *corev1.Pod, node string) error {
+	for _, extender := range profile.Extenders {
+		if handled, err := extender.Bind(ctx, pod, node); handled {
+			return err
+		}
+	}
+	err := s.env.API.Bind(ctx, &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
+	})
+	if err != nil {
+		return fmt.Errorf("running Bind plugin %q: %w", "DefaultBinder", err)
+	}
+	return nil
+}
+
+// bindFailed gives the pod's room back, unless the pod has gone or is bound after all.
+func (s *Scheduler) bindFailed(waiting *queue.Pod, err error) {
+	pod := waiting.Info.Pod
+	if s.queue.Get(pod.UID) != waiting {
+		return
+	}
+	latest := s.pods.Get(pod.Namespace, pod.Name)
+	if latest == nil || latest.UID != pod.UID || latest.Spec.NodeName != "" {
+		return // that news is on its way
+	}
+	s.unplace(pod)
+	waiting.Info = framework.NewPodInfo(latest)
+	s.retry(waiting, err)
+}

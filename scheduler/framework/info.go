@@ -1,0 +1,123 @@
+package framework
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+	corev1helper "k8s.io/component-helpers/scheduling/corev1"
+)
+
+// PodInfo is a pod with what the scheduler has worked out about it.
+type PodInfo struct {
+	Pod      *corev1.Pod
+	Priority int32
+	// Requests take in init containers, sidecars, overhead and pod-level resources.
+	Requests Resources
+	// ScoredMilliCPU and ScoredMemory count a container that requests none as
+	// 100m and 200Mi, so that such pods spread too.
+	ScoredMilliCPU, ScoredMemory int64
+	// Evicting is set from the moment that the pod is chosen as a victim.
+	Evicting bool
+	// Group is shared by placed pods that no selector can tell apart. It is 0 for other pods.
+	Group int
+}
+
+// NewPodInfo works out a pod's PodInfo.
+func NewPodInfo(pod *corev1.Pod) *PodInfo {
+	options := resourcehelper.PodResourcesOptions{
+		UseStatusResources: pod.Spec.NodeName != "", InPlacePodLevelResourcesVerticalScalingEnabled: true,
+	}
+	requests := resourcehelper.PodRequests(pod, options)
+	info := &PodInfo{Pod: pod, Priority: corev1helper.PodPriority(pod), Requests: resourcesOf(requests)}
+	info.Requests.Pods = 1
+
+	options.NonMissingContainerRequests = corev1.ResourceList{}
+	podLevel := resourcehelper.IsPodLevelRequestsSet(pod)
+	if _, set := requests[corev1.ResourceCPU]; !set || !podLevel {
+		options.NonMissingContainerRequests[corev1.ResourceCPU] = *resource.NewMilliQuantity(100, resource.DecimalSI)
+	}
+	if _, set := requests[corev1.ResourceMemory]; !set || !podLevel {
+		options.NonMissingContainerRequests[corev1.ResourceMemory] = *resource.NewQuantity(200<<20, resource.BinarySI)
+	}
+	options.Reuse = requests
+	scored := resourcehelper.PodRequests(pod, options)
+	info.ScoredMilliCPU = amountOf(corev1.ResourceCPU, scored[corev1.ResourceCPU])
+	info.ScoredMemory = amountOf(corev1.ResourceMemory, scored[corev1.ResourceMemory])
+	return info
+}
+
+// NodeInfo is a node with the pods that it holds.
+type NodeInfo struct {
+	// Index is small, and unique among a snapshot's nodes: use it to keep facts in slices.
+	Index int
+	// Generation changes whenever the node or its pods do. It is 0 in an imagined node.
+	Generation uint64
+	// Nominated pods wait for room that has been made for them here. The scheduler
+	// adds those that count to the node before it calls a filter.
+	Nominated []*PodInfo
+	// Added and Removed say how an imagined node differs from the snapshot's. A
+	// filter that counts pods over many nodes corrects its counts by them.
+	Added, Removed []*PodInfo
+
+	Node *corev1.Node
+	Pods []*PodInfo
+
+	Allocatable, Requested       Resources
+	ScoredMilliCPU, ScoredMemory int64
+}
+
+// SetNode sets Node and Allocatable.
+func (n *NodeInfo) SetNode(node *corev1.Node) {
+	n.Node, n.Allocatable = node, resourcesOf(node.Status.Allocatable)
+}
+
+// Imagine makes n a copy of other, whose pods may then be added and removed
+// without harm. It reuses n's memory.
+func (n *NodeInfo) Imagine(other *NodeInfo) {
+	pods, added, removed, amounts := n.Pods[:0], n.Added[:0], n.Removed[:0], n.Requested.Other[:0]
+	*n = *other
+	n.Generation = 0
+	n.Pods = append(pods, other.Pods...)
+	n.Added = append(added, other.Added...)
+	n.Removed = append(removed, other.Removed...)
+	n.Requested.Other = append(amounts, other.Requested.Other...)
+}
+
+// AddPod puts a pod on the node.
+func (n *NodeInfo) AddPod(pod *PodInfo) {
+	n.Pods = append(n.Pods, pod)
+	n.count(pod, 1)
+	if n.Generation == 0 && !drop(&n.Removed, pod) {
+		n.Added = append(n.Added, pod)
+	}
+}
+
+// RemovePod takes a pod off the node, if it is there.
+func (n *NodeInfo) RemovePod(pod *PodInfo) {
+	if !drop(&n.Pods, pod) {
+		return
+	}
+	n.count(pod, -1)
+	if n.Generation == 0 && !drop(&n.Added, pod) {
+		n.Removed = append(n.Removed, pod)
+	}
+}
+
+func (n *NodeInfo) count(pod *PodInfo, sign int64) {
+	n.Requested.add(&pod.Requests, sign)
+	n.ScoredMilliCPU += sign * pod.ScoredMilliCPU
+	n.ScoredMemory += sign * pod.ScoredMemory
+}
+
+// drop searches from the end, where preemption's latest trial stands.
+func drop(pods *[]*PodInfo, pod *PodInfo) bool {
+	for i, other := range slices.Backward(*pods) {
+		if other == pod {
+			*pods = slices.Delete(*pods, i, i+1)
+			return true
+		}
+	}
+	return false
+}

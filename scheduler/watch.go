@@ -1,0 +1,179 @@
+package scheduler
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/cache"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
+)
+
+func (s *Scheduler) watch() {
+	reconcile.CacheOf[*corev1.Node](s.env.Informers.Core().V1().Nodes()).OnChange(func(old, node *corev1.Node) {
+		material := old == nil || node == nil || cache.NodeChanged(old, node)
+		s.inbox.put(message{run: func() { s.nodeChanged(old, node, material) }}, material)
+	})
+	s.pods.OnChange(func(old, pod *corev1.Pod) {
+		routine := old != nil && pod != nil && old.Spec.NodeName != "" && !podstate.Finished(pod) && sameFootprint(old, pod)
+		s.inbox.put(message{old: old, pod: pod}, !routine)
+	})
+}
+
+// sameFootprint tells cheaply that an update to a placed pod changes nothing for
+// other pods. A pod of generation 1 has never been resized.
+func sameFootprint(old, pod *corev1.Pod) bool {
+	return pod.Generation == 1 && (old.DeletionTimestamp == nil) == (pod.DeletionTimestamp == nil) && maps.Equal(old.Labels, pod.Labels)
+}
+
+func changeOf[T reconcile.Pointer](old, current T) (change framework.Change) {
+	var none T
+	if old != none {
+		change.Old = old
+	}
+	if current != none {
+		change.New = current
+	}
+	return change
+}
+
+func (s *Scheduler) nodeChanged(old, node *corev1.Node, material bool) {
+	if node == nil {
+		s.cache.RemoveNode(old.Name)
+	} else {
+		s.cache.SetNode(node)
+	}
+	if material {
+		s.queue.Wake(queue.Event{Topic: queue.NodeChanged, Change: changeOf(old, node), Node: reconcile.Latest(old, node).Name})
+	}
+}
+
+func (s *Scheduler) receive(m message) {
+	switch pod := m.pod; {
+	case m.run != nil:
+		m.run()
+	case pod == nil:
+		s.forget(m.old)
+	case podstate.Finished(pod), pod.Spec.NodeName == "" && pod.DeletionTimestamp != nil:
+		s.forget(pod)
+	case pod.Spec.NodeName != "":
+		s.dequeue(pod, pod.Spec.NodeName)
+		s.placed(pod)
+	case s.engineFor(pod) != nil:
+		s.pending(pod)
+	}
+}
+
+func (s *Scheduler) forget(pod *corev1.Pod) {
+	s.dequeue(pod, "")
+	s.unplace(pod)
+}
+
+// dequeue ends the wait of a pod that has been bound to a node, or has gone.
+func (s *Scheduler) dequeue(pod *corev1.Pod, node string) {
+	waiting := s.queue.Get(pod.UID)
+	if waiting == nil {
+		return
+	}
+	s.queue.Remove(waiting)
+	if s.cache.Nomination(pod.UID) != node {
+		s.nominate(waiting.Info, "")
+	}
+}
+
+// nominate moves the room that is held for a pod, and offers the old room to others.
+func (s *Scheduler) nominate(pod *framework.PodInfo, node string) {
+	old := s.cache.Nomination(pod.Pod.UID)
+	s.cache.Nominate(pod, node)
+	if old != "" && old != node {
+		s.queue.Wake(queue.Event{Topic: queue.RoomFreed, Change: framework.Change{Old: pod.Pod}, Node: old})
+	}
+}
+
+func (s *Scheduler) place(pod *framework.PodInfo, node string) {
+	if s.cache.Nomination(pod.Pod.UID) != node {
+		s.nominate(pod, "")
+	}
+	s.cache.AddPod(pod, node)
+	s.queue.Wake(queue.Event{Topic: queue.PodPlaced, Change: framework.Change{New: pod.Pod}, Node: node})
+}
+
+func (s *Scheduler) unplace(pod *corev1.Pod) {
+	if known, node := s.cache.Pod(pod.UID); known != nil {
+		s.cache.RemovePod(pod.UID)
+		s.queue.Wake(queue.Event{Topic: queue.RoomFreed, Change: framework.Change{Old: known.Pod}, Node: node})
+	}
+}
+
+// placed takes note of a bound pod, which as a rule only confirms what is known.
+func (s *Scheduler) placed(pod *corev1.Pod) {
+	known, node := s.cache.Pod(pod.UID)
+	if known != nil && node == pod.Spec.NodeName && sameFootprint(known.Pod, pod) {
+		known.Pod = pod
+		return
+	}
+	info := framework.NewPodInfo(pod)
+	info.Evicting = preempted(pod) || known != nil && known.Evicting
+	if known == nil || node != pod.Spec.NodeName {
+		s.unplace(pod)
+		s.place(info, pod.Spec.NodeName)
+		return
+	}
+	old := known.Pod
+	relabelled := !maps.Equal(old.Labels, pod.Labels) || (old.DeletionTimestamp == nil) != (pod.DeletionTimestamp == nil)
+	resized := !sameRequests(known, info)
+	if !relabelled && !resized {
+		known.Pod = pod
+		return
+	}
+	s.cache.RemovePod(pod.UID)
+	s.cache.AddPod(info, node)
+	event := queue.Event{Topic: queue.PodPlaced, Change: changeOf(old, pod), Node: node}
+	if resized {
+		event.Topic = queue.RoomFreed
+	}
+	s.queue.Wake(event)
+}
+
+func sameRequests(a, b *framework.PodInfo) bool {
+	return a.Requests.MilliCPU == b.Requests.MilliCPU && a.Requests.Memory == b.Requests.Memory &&
+		a.Requests.EphemeralStorage == b.Requests.EphemeralStorage && slices.Equal(a.Requests.Other, b.Requests.Other)
+}
+
+func preempted(pod *corev1.Pod) bool {
+	condition := podstate.Condition(&pod.Status, corev1.DisruptionTarget)
+	return pod.DeletionTimestamp != nil && condition != nil && condition.Status == corev1.ConditionTrue &&
+		condition.Reason == corev1.PodReasonPreemptionByScheduler
+}
+
+// pending queues an unbound pod of ours, unless only its status has changed.
+func (s *Scheduler) pending(pod *corev1.Pod) {
+	if assumed, _ := s.cache.Pod(pod.UID); assumed != nil {
+		return // its bind, or that bind's failure, brings the news
+	}
+	waiting, nomination := s.queue.Get(pod.UID), s.cache.Nomination(pod.UID)
+	switch {
+	case waiting == nil:
+		waiting, nomination = s.queue.Add(framework.NewPodInfo(pod)), pod.Status.NominatedNodeName
+	case sameRequest(waiting.Info.Pod, pod):
+		waiting.Info.Pod = pod
+		return
+	default:
+		s.queue.Hold(waiting)
+		waiting.Info = framework.NewPodInfo(pod)
+	}
+	if s.engineFor(pod).Gate(pod).Status == nil {
+		s.cache.Nominate(waiting.Info, nomination)
+		s.queue.Activate(waiting)
+	}
+}
+
+func sameRequest(old, pod *corev1.Pod) bool {
+	return old.Generation == pod.Generation && maps.Equal(old.Labels, pod.Labels) && maps.Equal(old.Annotations, pod.Annotations) &&
+		(pod.Generation != 0 || equality.Semantic.DeepEqual(&old.Spec, &pod.Spec))
+}
