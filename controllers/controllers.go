@@ -13,6 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/controllers/internal/deployment"
+	"github.com/minicp-dev/minicp/controllers/internal/garbage"
+	"github.com/minicp-dev/minicp/controllers/internal/namespace"
+	"github.com/minicp-dev/minicp/controllers/internal/quota"
 	"github.com/minicp-dev/minicp/controllers/internal/replicaset"
 	"github.com/minicp-dev/minicp/controllers/internal/rootca"
 	"github.com/minicp-dev/minicp/controllers/internal/serviceaccount"
@@ -46,8 +49,11 @@ type Controller struct {
 func All(config Config) []Controller {
 	return []Controller{
 		{"deployment", "deployment-controller", deployment.New},
+		{"garbagecollector", "generic-garbage-collector", garbage.New},
+		{"namespace", "namespace-controller", namespace.New},
 		{"replicaset", "replicaset-controller", replicaset.New},
 		{"replicationcontroller", "replication-controller", replicaset.NewForReplicationControllers},
+		{"resourcequota", "resourcequota-controller", quota.New},
 		{"root-ca-cert-publisher", "root-ca-cert-publisher", with(rootca.New, config.RootCA)},
 		{"serviceaccount", "service-account-controller", serviceaccount.New},
 	}

@@ -33,7 +33,7 @@ func (e Env) Execute(ctx context.Context, plan Plan) error {
 // slowStart makes writes in batches of 1, 2, 4, ..., and stops after a batch in
 // which one was refused: a quota then costs a few requests, not thousands. A
 // write that merely lost a race holds up no other.
-func (e Env) slowStart(ctx context.Context, writes []Write) (stale error) {
+func (e Env) slowStart(ctx context.Context, writes []Write) (passed error) {
 	for size := 1; len(writes) > 0; size = min(2*size, maxBatch) {
 		batch := writes[:min(size, len(writes))]
 		writes = writes[len(batch):]
@@ -48,13 +48,15 @@ func (e Env) slowStart(ctx context.Context, writes []Write) (stale error) {
 			if err == nil {
 				continue
 			}
-			if !IsStale(err) || batch[i].Verb == VerbCreate {
+			if !batch[i].Isolated && (!IsStale(err) || batch[i].Verb == VerbCreate) {
 				return err
 			}
-			stale = err
+			if passed == nil || IsStale(passed) {
+				passed = err
+			}
 		}
 	}
-	return stale
+	return passed
 }
 
 func (e Env) write(ctx context.Context, w Write) error {

@@ -119,6 +119,8 @@ type Write struct {
 	// IfLive is an object that must still exist, with its UID and not
 	// terminating, by a live read just before the write.
 	IfLive Object
+	// Isolated keeps a refusal of this write from holding up the rest of its step.
+	Isolated bool
 	// Report gives the event for the write's result. One with no reason is not recorded.
 	Report func(result Object, err error) Event
 

@@ -1,0 +1,160 @@
+package garbage
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/controllers/internal/anykind"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// standing is what an owner means for its dependent.
+type standing int
+
+const (
+	present standing = iota
+	gone
+	// waiting owners are being deleted in the foreground.
+	waiting
+	// unreachable owners are namespaced, and named by an object that is not.
+	unreachable
+)
+
+func (c *collector) plan(ctx context.Context, it item) (p reconcile.Plan, err error) {
+	resource, obj := c.cached(it)
+	switch {
+	case obj == nil:
+		c.unresolved.Delete(it)
+	case orphans(obj):
+		p.Add(c.release(it, obj)...)
+		p.Then(c.dropFinalizer(resource, obj, metav1.FinalizerOrphanDependents))
+	case waits(obj):
+		if !c.graph.blocked(it, obj.GetUID()) {
+			p.Add(c.dropFinalizer(resource, obj, metav1.FinalizerDeleteDependents))
+		}
+	case obj.GetDeletionTimestamp() == nil:
+		return c.collect(ctx, it, resource, obj)
+	}
+	return p, nil
+}
+
+// collect deletes obj if no owner keeps it, and else forgets those that do not.
+func (c *collector) collect(ctx context.Context, it item, resource reconcile.Resource, obj reconcile.Object) (p reconcile.Plan, _ error) {
+	var (
+		kept    []metav1.OwnerReference
+		awaited bool
+		stub    = anykind.Stub(resource, obj)
+	)
+	for _, ref := range obj.GetOwnerReferences() {
+		state, err := c.judge(ctx, it, ref)
+		if err != nil {
+			return p, err
+		}
+		switch state {
+		case unreachable:
+			p.Record(reconcile.Warning(stub, "OwnerRefInvalidNamespace",
+				"ownerRef [%s/%s, namespace: , name: %s, uid: %s] does not exist in namespace \"\"", ref.APIVersion, ref.Kind, ref.Name, ref.UID))
+			kept = append(kept, ref)
+		case present:
+			kept = append(kept, ref)
+		case waiting:
+			awaited = true
+		case gone:
+		}
+	}
+	if len(kept) == len(obj.GetOwnerReferences()) {
+		return p, nil
+	}
+	if len(kept) > 0 {
+		p.Add(c.patcher.SetOwners(resource, obj, kept))
+		return p, nil
+	}
+
+	remove := reconcile.Delete(stub)
+	// The verdict holds only for the owners that this version names.
+	remove.Options.Preconditions.ResourceVersion = &stub.ResourceVersion
+	switch finalizers := obj.GetFinalizers(); {
+	case awaited && len(c.graph.dependents(obj.GetUID())) > 0:
+		if owners, ok := c.breakCycle(obj); ok {
+			p.Add(c.patcher.SetOwners(resource, obj, owners))
+			p.Again()
+			return p, nil
+		}
+		remove.Options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+	case slices.Contains(finalizers, metav1.FinalizerOrphanDependents):
+		remove.Options.PropagationPolicy = new(metav1.DeletePropagationOrphan)
+	case slices.Contains(finalizers, metav1.FinalizerDeleteDependents):
+		remove.Options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+	}
+	p.Add(remove)
+	return p, nil
+}
+
+// judge believes the cache that an owner is there, and only the server that it is not.
+func (c *collector) judge(ctx context.Context, dependent item, ref metav1.OwnerReference) (standing, error) {
+	var record owner
+	c.graph.with(ref.UID, func(o *owner) { record = *o })
+	at, resource, known := c.locate(dependent, ref)
+	switch _, cached := c.cachedOwner(dependent, ref); {
+	case !known && record.deleted:
+		// Its definition followed it.
+		return gone, nil
+	case !known:
+		c.unresolved.Store(dependent, nil)
+		return present, nil
+	case resource.Namespaced && dependent.namespace == "":
+		return unreachable, nil
+	case cached != nil && !waits(cached):
+		return present, nil
+	case record.absentAt == at:
+		return gone, nil
+	}
+
+	live, err := c.get(ctx, anykind.Stub(resource, &metav1.ObjectMeta{Namespace: at.namespace, Name: at.name}))
+	switch {
+	case apierrors.IsNotFound(err) || (err == nil && live.GetUID() != ref.UID):
+		c.graph.with(ref.UID, func(o *owner) { o.absentAt = at })
+		return gone, nil
+	case err == nil && waits(live):
+		return waiting, nil
+	}
+	return present, err
+}
+
+// breakCycle returns obj's references without their blocking, if obj is about to
+// wait for a dependent that waits already, perhaps for obj.
+func (c *collector) breakCycle(obj reconcile.Object) (owners []metav1.OwnerReference, changed bool) {
+	if !slices.ContainsFunc(c.graph.dependents(obj.GetUID()), func(it item) bool {
+		_, dependent := c.cached(it)
+		return dependent != nil && waits(dependent)
+	}) {
+		return nil, false
+	}
+	owners = slices.Clone(obj.GetOwnerReferences())
+	for i, ref := range owners {
+		if ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion {
+			owners[i].BlockOwnerDeletion, changed = new(false), true
+		}
+	}
+	return owners, changed
+}
+
+// release takes the references to obj off its dependents.
+func (c *collector) release(at item, obj reconcile.Object) (writes []reconcile.Write) {
+	for _, it := range c.graph.dependents(obj.GetUID()) {
+		if resource, dependent := c.cached(it); dependent != nil && at.canOwn(it) {
+			others := slices.DeleteFunc(slices.Clone(dependent.GetOwnerReferences()), func(ref metav1.OwnerReference) bool {
+				return ref.UID == obj.GetUID()
+			})
+			writes = append(writes, c.patcher.SetOwners(resource, dependent, others))
+		}
+	}
+	return writes
+}
+
+func (c *collector) dropFinalizer(resource reconcile.Resource, obj reconcile.Object, finalizer string) reconcile.Write {
+	return c.patcher.SetFinalizers(resource, obj, slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), func(f string) bool { return f == finalizer }))
+}

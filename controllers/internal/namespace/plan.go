@@ -1,0 +1,125 @@
+package namespace
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/controllers/internal/anykind"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// content is a namespace's objects of one resource.
+type content struct {
+	resource reconcile.Resource
+	objects  []reconcile.Object
+}
+
+// plan takes the next step for a namespace that is being deleted, or is nil because it has been.
+func plan(now time.Time, ns *corev1.Namespace, contents []content, confirm reconcile.Write) (p reconcile.Plan) {
+	if ns != nil && !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
+		return p
+	}
+	// Pods go first, so that none runs on without the policies that confine it.
+	if i := slices.IndexFunc(contents, func(c content) bool { return c.resource.GroupResource() == corev1.Resource("pods") }); i >= 0 {
+		contents = contents[i : i+1]
+	}
+	var deletions []reconcile.Write
+	for _, c := range contents {
+		for _, obj := range c.objects {
+			if obj.GetDeletionTimestamp() == nil {
+				write := reconcile.Delete(anykind.Stub(c.resource, obj))
+				write.Isolated = true
+				deletions = append(deletions, write)
+			}
+		}
+	}
+
+	switch {
+	case len(deletions) > 0:
+		p.Add(confirm)
+		p.Then(deletions...)
+		p.Again()
+		p.OnFailure = func(err error) (p reconcile.Plan) {
+			if ns != nil && !reconcile.IsStale(err) {
+				p.Add(report(now, ns, contents, err)...)
+			}
+			return p
+		}
+	case ns == nil:
+	case len(contents) > 0 || len(ns.Status.Conditions) > 0 || len(ns.Spec.Finalizers) > 1 || len(ns.Finalizers) > 0:
+		// Somebody may get to read the conditions.
+		if p.Add(report(now, ns, contents, nil)...); p.HasWrites() || len(contents) > 0 {
+			break
+		}
+		fallthrough
+	default:
+		next := *ns
+		next.Spec.Finalizers = slices.DeleteFunc(slices.Clone(ns.Spec.Finalizers), func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
+		p.Add(reconcile.Write{Verb: reconcile.VerbUpdate, Object: &next, Subresource: "finalize"})
+	}
+	return p
+}
+
+// report writes the conditions that say what holds the namespace up.
+func report(now time.Time, ns *corev1.Namespace, contents []content, failure error) []reconcile.Write {
+	var resources, finalizers []string
+	held := map[string]int{}
+	for _, c := range contents {
+		resources = append(resources, fmt.Sprintf("%s.%s has %d resource instances", c.resource.Resource, c.resource.Group, len(c.objects)))
+		for _, obj := range c.objects {
+			for _, finalizer := range obj.GetFinalizers() {
+				held[finalizer]++
+			}
+		}
+	}
+	for finalizer, n := range held {
+		finalizers = append(finalizers, fmt.Sprintf("%s in %d resource instances", finalizer, n))
+	}
+	slices.Sort(resources)
+	slices.Sort(finalizers)
+
+	next := ns.DeepCopy()
+	set := func(kind corev1.NamespaceConditionType, status corev1.ConditionStatus, reason, message string) {
+		c := corev1.NamespaceCondition{Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now)}
+		i := slices.IndexFunc(next.Status.Conditions, func(old corev1.NamespaceCondition) bool { return old.Type == kind })
+		if i < 0 {
+			next.Status.Conditions = append(next.Status.Conditions, c)
+			return
+		}
+		if old := next.Status.Conditions[i]; old.Status == status {
+			if kind == corev1.NamespaceDeletionContentFailure {
+				// Which refusal comes first is chance, and each new message would queue a retry.
+				return
+			}
+			c.LastTransitionTime = old.LastTransitionTime
+		}
+		next.Status.Conditions[i] = c
+	}
+	set(corev1.NamespaceDeletionDiscoveryFailure, corev1.ConditionFalse, "ResourcesDiscovered", "All resources successfully discovered")
+	set(corev1.NamespaceDeletionGVParsingFailure, corev1.ConditionFalse, "ParsedGroupVersions", "All legacy kube types successfully parsed")
+	if failure != nil {
+		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionTrue, "ContentDeletionFailed", "Failed to delete all resource types, 1 remaining: "+failure.Error())
+	} else {
+		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionFalse, "ContentDeleted", "All content successfully deleted, may be waiting on finalization")
+	}
+	if len(resources) > 0 {
+		set(corev1.NamespaceContentRemaining, corev1.ConditionTrue, "SomeResourcesRemain", "Some resources are remaining: "+strings.Join(resources, ", "))
+	} else {
+		set(corev1.NamespaceContentRemaining, corev1.ConditionFalse, "ContentRemoved", "All content successfully removed")
+	}
+	if len(finalizers) > 0 {
+		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionTrue, "SomeFinalizersRemain", "Some content in the namespace has finalizers remaining: "+strings.Join(finalizers, ", "))
+	} else {
+		set(corev1.NamespaceFinalizersRemaining, corev1.ConditionFalse, "ContentHasNoFinalizers", "All content-preserving finalizers finished")
+	}
+	if equality.Semantic.DeepEqual(next.Status, ns.Status) {
+		return nil
+	}
+	return []reconcile.Write{reconcile.UpdateStatus(next)}
+}

@@ -1,0 +1,121 @@
+// Package quota keeps each ResourceQuota's status in step with what its namespace holds.
+package quota
+
+import (
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/quotausage"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+type controller struct {
+	env    reconcile.Env
+	quotas reconcile.Cache[*corev1.ResourceQuota]
+	runner *reconcile.Runner[reconcile.Key]
+
+	mu       sync.Mutex
+	accounts map[reconcile.Key]account
+}
+
+// New returns the quota controller.
+func New(env reconcile.Env) reconcile.Part {
+	c := &controller{
+		env: env, quotas: reconcile.CacheOf[*corev1.ResourceQuota](env.Informers.Core().V1().ResourceQuotas()),
+		accounts: map[reconcile.Key]account{},
+	}
+	c.runner = reconcile.NewRunner(env, reconcile.Options{}, c.plan)
+	c.quotas.OnChange(func(old, current *corev1.ResourceQuota) {
+		key := reconcile.KeyOf(reconcile.Latest(old, current))
+		c.mu.Lock()
+		if current == nil {
+			delete(c.accounts, key)
+		} else {
+			c.accounts[key] = account{refunds: c.accounts[key].refunds, charged: env.Clock.Now()}
+		}
+		c.mu.Unlock()
+		c.runner.Add(key)
+	})
+	env.Catalog.OnChange(c.changed)
+	return c.runner
+}
+
+func (c *controller) plan(now time.Time, key reconcile.Key) reconcile.Plan {
+	quota := c.quotas.Get(key.Namespace, key.Name)
+	if quota == nil {
+		return reconcile.Plan{}
+	}
+	c.mu.Lock()
+	a := c.accounts[key]
+	c.mu.Unlock()
+	p := plan(now, quota, a, func(resource schema.GroupResource) []reconcile.Object {
+		return c.env.Catalog.List(resource, key.Namespace)
+	})
+	// The refunds are spent, unless the write fails.
+	c.refund(key, nil, a.refunds)
+	p.OnFailure = func(error) (none reconcile.Plan) {
+		c.refund(key, a.refunds, nil)
+		return none
+	}
+	return p
+}
+
+// refund credits a quota with what a change from before to after has freed.
+func (c *controller) refund(key reconcile.Key, before, after corev1.ResourceList) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if a, ok := c.accounts[key]; ok {
+		a.refunds = excess(sum(a.refunds, before), after)
+		c.accounts[key] = a
+	}
+}
+
+func (c *controller) changed(resource reconcile.Resource, old, current reconcile.Object) {
+	if !resource.Namespaced || (old != nil && current != nil && !usageMayDiffer(old, current)) {
+		return
+	}
+	obj := current
+	if obj == nil {
+		obj = old
+	}
+	for _, quota := range c.quotas.InNamespace(obj.GetNamespace()) {
+		if !limits(quota, resource.GroupResource()) {
+			continue
+		}
+		usage := func(obj reconcile.Object) corev1.ResourceList {
+			if obj == nil || !quotausage.InScope(quota, obj) {
+				return nil
+			}
+			return quotausage.Of(c.env.Clock.Now(), resource.GroupResource(), obj)
+		}
+		if old != nil {
+			c.refund(reconcile.KeyOf(quota), excess(usage(old), usage(current)), nil)
+		}
+		c.runner.Add(reconcile.KeyOf(quota))
+	}
+}
+
+func limits(quota *corev1.ResourceQuota, resource schema.GroupResource) bool {
+	for name := range quota.Spec.Hard {
+		if of, ok := quotausage.ResourceOf(name); ok && of == resource {
+			return true
+		}
+	}
+	return false
+}
+
+func usageMayDiffer(old, current reconcile.Object) bool {
+	switch pod := current.(type) {
+	case *corev1.Pod:
+		// A pod's spec changes in a resize, which its status then follows.
+		was := old.(*corev1.Pod)
+		return pod.Generation > 1 || podstate.Finished(pod) != podstate.Finished(was) || !pod.DeletionTimestamp.Equal(was.DeletionTimestamp)
+	case *corev1.Service, *corev1.PersistentVolumeClaim:
+		return true
+	}
+	return false
+}

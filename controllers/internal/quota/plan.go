@@ -1,0 +1,90 @@
+package quota
+
+import (
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/minicp-dev/minicp/controllers/quotausage"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// landing is how long a charge may wait for its object before it is taken back.
+const landing = 2 * time.Second
+
+// account is what is known of a quota besides its status. Admission charges the
+// status before the object exists, so a plain recount would hand out again what
+// has just been given away. Usage therefore falls only by what was seen to be
+// freed, until the quota has been left alone for a moment.
+type account struct {
+	refunds corev1.ResourceList // never changed in place
+	charged time.Time
+}
+
+func plan(now time.Time, quota *corev1.ResourceQuota, a account, list func(schema.GroupResource) []reconcile.Object) (p reconcile.Plan) {
+	used, listed := corev1.ResourceList{}, map[schema.GroupResource]bool{}
+	for name := range quota.Spec.Hard {
+		if of, ok := quotausage.ResourceOf(name); ok {
+			used[name], listed[of] = resource.Quantity{Format: resource.DecimalSI}, true
+		}
+	}
+	for of := range listed {
+		for _, obj := range list(of) {
+			if !quotausage.InScope(quota, obj) {
+				continue
+			}
+			for name, amount := range quotausage.Of(now, of, obj) {
+				if total, ok := used[name]; ok {
+					total.Add(amount)
+					used[name] = total
+				}
+			}
+			if pod, ok := obj.(*corev1.Pod); ok && quotausage.ChargedUntil(pod).After(now) {
+				p.WakeAt(quotausage.ChargedUntil(pod))
+			}
+		}
+	}
+
+	if settled := a.charged.Add(landing); now.Before(settled) {
+		for name, charged := range excess(quota.Status.Used, a.refunds) {
+			if counted, ok := used[name]; ok && charged.Cmp(counted) > 0 {
+				used[name] = charged
+				p.WakeAt(settled)
+			}
+		}
+	}
+
+	next := *quota
+	next.Status = corev1.ResourceQuotaStatus{Hard: quota.Spec.Hard, Used: used}
+	if !equality.Semantic.DeepEqual(next.Status, quota.Status) {
+		p.Add(reconcile.UpdateStatus(&next))
+	}
+	return p
+}
+
+func sum(a, b corev1.ResourceList) corev1.ResourceList {
+	total := corev1.ResourceList{}
+	maps.Copy(total, a)
+	for name, amount := range b {
+		amount = amount.DeepCopy()
+		amount.Add(a[name])
+		total[name] = amount
+	}
+	return total
+}
+
+// excess holds the entries in which a is greater than b, and by how much.
+func excess(a, b corev1.ResourceList) corev1.ResourceList {
+	over := corev1.ResourceList{}
+	for name, amount := range a {
+		amount = amount.DeepCopy()
+		if amount.Sub(b[name]); amount.Sign() > 0 {
+			over[name] = amount
+		}
+	}
+	return over
+}
