@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/controllers/internal/daemonset"
 	"github.com/minicp-dev/minicp/controllers/internal/deployment"
 	"github.com/minicp-dev/minicp/controllers/internal/garbage"
 	"github.com/minicp-dev/minicp/controllers/internal/namespace"
@@ -19,6 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/replicaset"
 	"github.com/minicp-dev/minicp/controllers/internal/rootca"
 	"github.com/minicp-dev/minicp/controllers/internal/serviceaccount"
+	"github.com/minicp-dev/minicp/controllers/internal/statefulset"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
@@ -48,6 +50,7 @@ type Controller struct {
 // All lists every controller.
 func All(config Config) []Controller {
 	return []Controller{
+		{"daemonset", "daemonset-controller", daemonset.New},
 		{"deployment", "deployment-controller", deployment.New},
 		{"garbagecollector", "generic-garbage-collector", garbage.New},
 		{"namespace", "namespace-controller", namespace.New},
@@ -56,6 +59,7 @@ func All(config Config) []Controller {
 		{"resourcequota", "resourcequota-controller", quota.New},
 		{"root-ca-cert-publisher", "root-ca-cert-publisher", with(rootca.New, config.RootCA)},
 		{"serviceaccount", "service-account-controller", serviceaccount.New},
+		{"statefulset", "statefulset-controller", statefulset.New},
 	}
 }
 

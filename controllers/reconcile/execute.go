@@ -60,6 +60,11 @@ func (e Env) slowStart(ctx context.Context, writes []Write) (passed error) {
 }
 
 func (e Env) write(ctx context.Context, w Write) error {
+	for _, first := range w.First {
+		if err := e.write(ctx, first); err != nil {
+			return err
+		}
+	}
 	result, err := e.request(ctx, w)
 	if w.Verb == VerbDelete && apierrors.IsNotFound(err) {
 		return nil

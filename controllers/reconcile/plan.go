@@ -119,6 +119,8 @@ type Write struct {
 	// IfLive is an object that must still exist, with its UID and not
 	// terminating, by a live read just before the write.
 	IfLive Object
+	// First are made one by one before this write, which fails if one of them does.
+	First []Write
 	// Isolated keeps a refusal of this write from holding up the rest of its step.
 	Isolated bool
 	// Report gives the event for the write's result. One with no reason is not recorded.
@@ -166,6 +168,11 @@ func (w Write) Reported(report func(result Object, err error) Event) Write {
 }
 
 func (w Write) String() string {
+	if len(w.First) > 0 {
+		first := w.First[0]
+		w.First = w.First[1:]
+		return first.String() + ", " + w.String()
+	}
 	name := w.Object.GetName()
 	if name == "" {
 		name = w.Object.GetGenerateName() + "*"

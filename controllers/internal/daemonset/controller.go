@@ -1,0 +1,64 @@
+// Package daemonset runs one pod of each DaemonSet on every node that it suits.
+package daemonset
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/minicp-dev/minicp/controllers/internal/history"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+var kind = appsv1.SchemeGroupVersion.WithKind("DaemonSet")
+
+// New returns the DaemonSet controller.
+func New(env reconcile.Env) reconcile.Part {
+	sets := reconcile.CacheOf[*appsv1.DaemonSet](env.Informers.Apps().V1().DaemonSets())
+	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	nodes := reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
+	revisions := reconcile.CacheOf[*appsv1.ControllerRevision](env.Informers.Apps().V1().ControllerRevisions())
+	ownedPods, ownedRevisions := reconcile.ChildrenIn(pods), reconcile.ChildrenIn(revisions)
+	var failures sync.Map // of a set's key to its strikes
+
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+		ds := sets.Get(key.Namespace, key.Name)
+		if ds == nil {
+			failures.Delete(key)
+			return p
+		}
+		h := history.Resolve(history.Owner{
+			Object: ds, Kind: kind, Selector: selector(ds), Template: &ds.Spec.Template,
+			Collisions: ds.Status.CollisionCount, HashLabel: hashLabel,
+		}, ownedRevisions.Candidates(ds), func(name string) bool { return revisions.Get(ds.Namespace, name) != nil })
+		if h.Latest == nil {
+			p.Add(h.Pending...)
+			return p
+		}
+		remembered, _ := failures.LoadOrStore(key, strikes{})
+		return plan(now, ds, h, nodes.List(), ownedPods.Candidates(ds), remembered.(strikes))
+	})
+	reconcile.For(r, sets)
+	reconcile.Owns(r, pods, kind)
+	reconcile.Owns(r, revisions, kind)
+	reconcile.Adopts(r, pods, sets, selector)
+	reconcile.Adopts(r, revisions, sets, selector)
+	nodes.OnChange(func(old, current *corev1.Node) {
+		if old != nil && current != nil && maps.Equal(old.Labels, current.Labels) &&
+			slices.EqualFunc(old.Spec.Taints, current.Spec.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }) {
+			return
+		}
+		for _, ds := range sets.List() {
+			r.Add(reconcile.KeyOf(ds))
+		}
+	})
+	r.RetryWhenAdmissionChanges()
+	return r
+}
+
+func selector(ds *appsv1.DaemonSet) labels.Selector { return reconcile.Selector(ds.Spec.Selector) }

@@ -1,0 +1,102 @@
+package daemonset
+
+import (
+	"slices"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+)
+
+const hashLabel = appsv1.DefaultDaemonSetUniqueLabelKey
+
+// placement says where a DaemonSet's pods belong, and makes them.
+type placement struct {
+	model    *corev1.Pod
+	affinity nodeaffinity.RequiredNodeAffinity
+}
+
+func newPlacement(ds *appsv1.DaemonSet, hash string) placement {
+	model := podstate.FromTemplate(&ds.Spec.Template, ds, kind)
+	model.Labels = labels.Merge(model.Labels, labels.Set{hashLabel: hash})
+	if generation, ok := ds.Annotations[appsv1.DeprecatedTemplateGeneration]; ok {
+		model.Labels["pod-template-generation"] = generation
+	}
+
+	// A daemon outlasts its node's troubles, since it may be what mends them.
+	model.Spec.Tolerations = slices.Clone(model.Spec.Tolerations)
+	tolerate := func(effect corev1.TaintEffect, keys ...string) {
+		for _, key := range keys {
+			toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect}
+			if i := slices.IndexFunc(model.Spec.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }); i >= 0 {
+				model.Spec.Tolerations[i] = toleration
+			} else {
+				model.Spec.Tolerations = append(model.Spec.Tolerations, toleration)
+			}
+		}
+	}
+	tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
+	tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
+	if model.Spec.HostNetwork {
+		tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
+	}
+	return placement{model, nodeaffinity.GetRequiredNodeAffinity(model)}
+}
+
+// suits tells whether a pod should be started on node, and whether one that is there may stay.
+func (p placement) suits(node *corev1.Node) (start, stay bool) {
+	if fits, _ := p.affinity.Match(node); !fits || (p.model.Spec.NodeName != "" && p.model.Spec.NodeName != node.Name) {
+		return false, false
+	}
+	start = true
+	for i := range node.Spec.Taints {
+		taint := &node.Spec.Taints[i]
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule || schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), p.model.Spec.Tolerations, taint, false) {
+			continue
+		}
+		if taint.Effect == corev1.TaintEffectNoExecute {
+			return false, false
+		}
+		start = false
+	}
+	return start, true
+}
+
+// podFor pins a pod to its node by affinity, so that the scheduler still judges it.
+func (p placement) podFor(node string) *corev1.Pod {
+	pod := *p.model
+	if pod.Spec.Affinity = pod.Spec.Affinity.DeepCopy(); pod.Spec.Affinity == nil {
+		pod.Spec.Affinity = &corev1.Affinity{}
+	}
+	if pod.Spec.Affinity.NodeAffinity == nil {
+		pod.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
+	}
+	pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution = &corev1.NodeSelector{
+		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{
+			{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{node}},
+		}}},
+	}
+	return &pod
+}
+
+// nodeOf is the node that a pod is on, or pinned to.
+func nodeOf(pod *corev1.Pod) string {
+	affinity := pod.Spec.Affinity
+	if pod.Spec.NodeName != "" || affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return pod.Spec.NodeName
+	}
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		for _, field := range term.MatchFields {
+			if field.Key == metav1.ObjectNameField && field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
+				return field.Values[0]
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,134 @@
+// Package history keeps the templates of StatefulSets and DaemonSets in
+// ControllerRevisions, in the form that kubectl rollout reads and restores.
+package history
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// maxStem leaves room for a hash in a name.
+const maxStem = 223
+
+// Owner is a workload with revisions.
+type Owner struct {
+	Object     reconcile.Object
+	Kind       schema.GroupVersionKind
+	Selector   labels.Selector
+	Template   *corev1.PodTemplateSpec
+	Collisions *int32
+	// HashLabel is the label that carries a revision's hash.
+	HashLabel string
+}
+
+// History is an owner's revisions.
+type History struct {
+	// Revisions run from the oldest.
+	Revisions []*appsv1.ControllerRevision
+	// Latest holds the owner's template. It is nil until Pending has been written,
+	// and for an owner that is being deleted without one.
+	Latest  *appsv1.ControllerRevision
+	Pending []reconcile.Write
+	// Collisions is the count that the owner's status should hold.
+	Collisions *int32
+}
+
+// Resolve finds the revision of the owner's template, or the writes that make it the newest.
+func Resolve(owner Owner, candidates []*appsv1.ControllerRevision, nameTaken func(string) bool) (h History) {
+	h.Collisions = owner.Collisions
+	h.Revisions, h.Pending = reconcile.Claim(owner.Object, owner.Kind, reconcile.Matching[*appsv1.ControllerRevision](owner.Selector), candidates)
+	if len(h.Pending) > 0 {
+		return h
+	}
+	slices.SortFunc(h.Revisions, func(a, b *appsv1.ControllerRevision) int {
+		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Name, b.Name))
+	})
+	var highest int64
+	for _, revision := range slices.Backward(h.Revisions) {
+		highest = max(highest, revision.Revision)
+		if !equality.Semantic.DeepEqual(Template(revision), owner.Template) {
+			continue
+		}
+		if revision.Revision == highest || owner.Object.GetDeletionTimestamp() != nil {
+			h.Latest = revision
+		} else {
+			restored := *revision
+			restored.Revision = highest + 1
+			h.Pending = append(h.Pending, reconcile.Update(&restored))
+		}
+		break
+	}
+
+	name := owner.Object.GetName()
+	nameFor := func(hash string) string { return strings.TrimSuffix(name[:min(len(name), maxStem)], ".") + "-" + hash }
+	hash := workload.Hash(owner.Template, h.Collisions)
+	if h.Latest != nil || len(h.Pending) > 0 || owner.Object.GetDeletionTimestamp() != nil {
+		return h
+	}
+	for nameTaken(nameFor(hash)) {
+		h.Collisions = new(ptr.Deref(h.Collisions, 0) + 1)
+		hash = workload.Hash(owner.Template, h.Collisions)
+	}
+	h.Pending = append(h.Pending, reconcile.Create(&appsv1.ControllerRevision{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: owner.Object.GetNamespace(), Name: nameFor(hash),
+			Labels:          labels.Merge(owner.Template.Labels, labels.Set{owner.HashLabel: hash}),
+			Annotations:     maps.Clone(owner.Object.GetAnnotations()),
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner.Object, owner.Kind)},
+		},
+		Data: runtime.RawExtension{Raw: encode(owner.Template)}, Revision: highest + 1,
+	}))
+	return h
+}
+
+// encode gives the strategic merge patch that restores a template. Its keys are
+// sorted, as kubectl compares such patches byte by byte.
+func encode(template *corev1.PodTemplateSpec) []byte {
+	// Neither step can fail on an API type.
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(template)
+	fields["$patch"] = "replace"
+	data, _ := json.Marshal(map[string]any{"spec": map[string]any{"template": fields}})
+	return data
+}
+
+// Template returns the template that a revision holds, or nil if it holds none.
+func Template(revision *appsv1.ControllerRevision) *corev1.PodTemplateSpec {
+	var patch struct {
+		Spec struct {
+			Template *corev1.PodTemplateSpec `json:"template"`
+		} `json:"spec"`
+	}
+	if json.Unmarshal(revision.Data.Raw, &patch) != nil {
+		return nil
+	}
+	return patch.Spec.Template
+}
+
+// Trim deletes the oldest revisions that are not in use, leaving limit of them.
+func (h History) Trim(limit *int32, inUse func(*appsv1.ControllerRevision) bool) (writes []reconcile.Write) {
+	if limit == nil || *limit < 0 || len(h.Revisions) <= int(*limit)+1 {
+		return nil
+	}
+	unused := slices.DeleteFunc(slices.Clone(h.Revisions), func(revision *appsv1.ControllerRevision) bool {
+		return revision == h.Latest || revision.DeletionTimestamp != nil || inUse(revision)
+	})
+	for _, revision := range unused[:max(len(unused)-int(*limit), 0)] {
+		writes = append(writes, reconcile.Delete(revision))
+	}
+	return writes
+}

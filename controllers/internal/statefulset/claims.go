@@ -1,0 +1,119 @@
+package statefulset
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+var podKind = corev1.SchemeGroupVersion.WithKind("Pod")
+
+func claimName(template *corev1.PersistentVolumeClaim, pod string) string {
+	return template.Name + "-" + pod
+}
+
+// volumes gives a new pod its claims, in place of any volumes of the same names.
+func (r *roster) volumes(pod *corev1.Pod) (volumes []corev1.Volume) {
+	templates := r.set.Spec.VolumeClaimTemplates
+	for i := range templates {
+		volumes = append(volumes, corev1.Volume{Name: templates[i].Name, VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(&templates[i], pod.Name)},
+		}})
+	}
+	for _, volume := range pod.Spec.Volumes {
+		if !slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {
+			volumes = append(volumes, volume)
+		}
+	}
+	return volumes
+}
+
+// obstacle says why an ordinal cannot have a new pod yet, if it cannot.
+func (r *roster) obstacle(ordinal int) string {
+	name := r.podName(ordinal)
+	if r.lookup.pod(name) != nil {
+		return fmt.Sprintf("pods %q already exists", name)
+	}
+	for i := range r.set.Spec.VolumeClaimTemplates {
+		claim := r.lookup.claim(claimName(&r.set.Spec.VolumeClaimTemplates[i], name))
+		if claim == nil {
+			continue
+		}
+		// A claim that belonged to a scaled-down pod alone is about to be collected.
+		if claim.DeletionTimestamp != nil || (len(claim.OwnerReferences) == 1 && isPod(claim.OwnerReferences[0], name)) {
+			return fmt.Sprintf("pvc %s is being deleted", claim.Name)
+		}
+	}
+	return ""
+}
+
+func isPod(ref metav1.OwnerReference, name string) bool {
+	return ref.Kind == podKind.Kind && ref.Name == name
+}
+
+// claimWrites makes the missing claims of a pod that is yet to start, or to be
+// made (nil), and gives the others the owners that the retention policy asks for.
+func (r *roster) claimWrites(ordinal int, pod *corev1.Pod) (writes []reconcile.Write) {
+	starting := pod == nil || (r.wanted(ordinal) && pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodPending)
+	for i := range r.set.Spec.VolumeClaimTemplates {
+		template := &r.set.Spec.VolumeClaimTemplates[i]
+		switch claim := r.lookup.claim(claimName(template, r.podName(ordinal))); {
+		case claim == nil && starting:
+			writes = append(writes, r.createClaim(template, ordinal))
+		case claim != nil && claim.DeletionTimestamp == nil:
+			if owners := r.claimOwners(claim.OwnerReferences, ordinal, pod); !equality.Semantic.DeepEqual(owners, claim.OwnerReferences) {
+				next := *claim
+				next.OwnerReferences = owners
+				writes = append(writes, reconcile.Update(&next))
+			}
+		}
+	}
+	return writes
+}
+
+func (r *roster) createClaim(template *corev1.PersistentVolumeClaim, ordinal int) reconcile.Write {
+	set, pod := r.set, r.podName(ordinal)
+	claim := &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: set.Namespace, Name: claimName(template, pod),
+			Labels: labels.Merge(template.Labels, set.Spec.Selector.MatchLabels), Annotations: template.Annotations,
+			Finalizers: template.Finalizers, OwnerReferences: r.claimOwners(template.OwnerReferences, ordinal, nil),
+		},
+		Spec: template.Spec,
+	}
+	return reconcile.Create(claim).Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
+		switch {
+		case err == nil:
+			return reconcile.Normal(set, "SuccessfulCreate", "create Claim %s Pod %s in StatefulSet %s success", claim.Name, pod, set.Name)
+		case reconcile.IsStale(err) || workload.NamespaceIsEnding(err):
+			return none
+		}
+		return reconcile.Warning(set, "FailedCreate", "create Claim %s for Pod %s in StatefulSet %s failed error: %v", claim.Name, pod, set.Name, err)
+	})
+}
+
+// claimOwners hands a claim's deletion to the garbage collector: it goes with its
+// pod on a scale-down, or with the set. One that another controller has is left to it.
+func (r *roster) claimOwners(have []metav1.OwnerReference, ordinal int, pod *corev1.Pod) []metav1.OwnerReference {
+	owners := slices.DeleteFunc(slices.Clone(have), func(ref metav1.OwnerReference) bool {
+		return isPod(ref, r.podName(ordinal)) || (ref.Kind == kind.Kind && ref.Name == r.set.Name)
+	})
+	const deletes = appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+	switch policy := ptr.Deref(r.set.Spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{}); {
+	case slices.ContainsFunc(owners, func(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Controller, false) }):
+	case policy.WhenScaled == deletes && !r.wanted(ordinal):
+		owners = append(owners, *metav1.NewControllerRef(pod, podKind))
+	case policy.WhenDeleted == deletes:
+		owners = append(owners, *metav1.NewControllerRef(r.set, kind))
+	}
+	return owners
+}

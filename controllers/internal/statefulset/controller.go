@@ -1,0 +1,159 @@
+// Package statefulset runs each StatefulSet's numbered pods and their claims.
+//
+// A plan never walks a whole set. A roster files each ordinal under what it needs,
+// and an event files only its own ordinal again.
+package statefulset
+
+import (
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/minicp-dev/minicp/controllers/internal/history"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+var kind = appsv1.SchemeGroupVersion.WithKind("StatefulSet")
+
+type controller struct {
+	sets      reconcile.Cache[*appsv1.StatefulSet]
+	pods      reconcile.Cache[*corev1.Pod]
+	claims    reconcile.Cache[*corev1.PersistentVolumeClaim]
+	revisions reconcile.Cache[*appsv1.ControllerRevision]
+
+	ownedPods      reconcile.Children[*corev1.Pod]
+	ownedRevisions reconcile.Children[*appsv1.ControllerRevision]
+	runner         *reconcile.Runner[reconcile.Key]
+
+	mu      sync.Mutex
+	tracked map[reconcile.Key]*tracker
+}
+
+// tracker carries a set's roster from one plan to the next.
+type tracker struct {
+	// roster belongs to whichever worker holds the set's key.
+	roster *roster
+	// changed holds the ordinals to file again.
+	changed []int
+}
+
+// New returns the StatefulSet controller.
+func New(env reconcile.Env) reconcile.Part {
+	c := &controller{
+		sets:      reconcile.CacheOf[*appsv1.StatefulSet](env.Informers.Apps().V1().StatefulSets()),
+		pods:      reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
+		claims:    reconcile.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims()),
+		revisions: reconcile.CacheOf[*appsv1.ControllerRevision](env.Informers.Apps().V1().ControllerRevisions()),
+		tracked:   map[reconcile.Key]*tracker{},
+	}
+	c.ownedPods, c.ownedRevisions = reconcile.ChildrenIn(c.pods), reconcile.ChildrenIn(c.revisions)
+	c.runner = reconcile.NewRunner(env, reconcile.Options{}, c.plan)
+	byClaimStem := c.sets.Index("claim-stem", func(set *appsv1.StatefulSet) (stems []string) {
+		for i := range set.Spec.VolumeClaimTemplates {
+			stems = append(stems, set.Namespace+"/"+set.Spec.VolumeClaimTemplates[i].Name+"-"+set.Name)
+		}
+		return stems
+	})
+
+	reconcile.For(c.runner, c.sets)
+	c.pods.OnChange(func(old, current *corev1.Pod) {
+		pod := reconcile.Latest(old, current)
+		stem, ordinal, numbered := splitOrdinal(pod.Name)
+		if numbered {
+			c.touch(reconcile.Key{Namespace: pod.Namespace, Name: stem}, ordinal)
+		}
+		if ref := metav1.GetControllerOfNoCopy(pod); ref != nil && ref.Kind == kind.Kind && ref.Name != stem {
+			c.reset(reconcile.Key{Namespace: pod.Namespace, Name: ref.Name})
+		}
+	})
+	c.claims.OnChange(func(old, current *corev1.PersistentVolumeClaim) {
+		claim := reconcile.Latest(old, current)
+		if stem, ordinal, numbered := splitOrdinal(claim.Name); numbered {
+			for _, set := range byClaimStem(claim.Namespace + "/" + stem) {
+				c.touch(reconcile.KeyOf(set), ordinal)
+			}
+		}
+	})
+	c.revisions.OnChange(func(old, current *appsv1.ControllerRevision) {
+		for _, revision := range [...]*appsv1.ControllerRevision{old, current} {
+			if revision == nil {
+				continue
+			}
+			if ref := metav1.GetControllerOfNoCopy(revision); ref != nil && ref.Kind == kind.Kind {
+				c.reset(reconcile.Key{Namespace: revision.Namespace, Name: ref.Name})
+			}
+		}
+	})
+	reconcile.Adopts(c.runner, c.revisions, c.sets, func(set *appsv1.StatefulSet) labels.Selector { return reconcile.Selector(set.Spec.Selector) })
+	c.runner.RetryWhenAdmissionChanges()
+	return c.runner
+}
+
+// touch notes a change to an ordinal. A set with no tracker is about to be read whole, or does not exist.
+func (c *controller) touch(key reconcile.Key, ordinal int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t := c.tracked[key]; t != nil {
+		t.changed = append(t.changed, ordinal)
+		c.runner.Add(key)
+	}
+}
+
+func (c *controller) reset(key reconcile.Key) {
+	c.forget(key)
+	c.runner.Add(key)
+}
+
+func (c *controller) forget(key reconcile.Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.tracked, key)
+}
+
+func (c *controller) track(key reconcile.Key) (t *tracker, changed []int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t = c.tracked[key]; t == nil {
+		t = &tracker{}
+		c.tracked[key] = t
+	}
+	changed, t.changed = t.changed, nil
+	return t, changed
+}
+
+func (c *controller) plan(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+	t, changed := c.track(key)
+	set := c.sets.Get(key.Namespace, key.Name)
+	if set == nil {
+		c.forget(key)
+		return p
+	}
+	if t.roster != nil && t.roster.suits(set) {
+		t.roster.refresh(now, set, changed)
+		return t.roster.plan()
+	}
+
+	t.roster = nil
+	h := history.Resolve(history.Owner{
+		Object: set, Kind: kind, Selector: reconcile.Selector(set.Spec.Selector), Template: &set.Spec.Template,
+		Collisions: set.Status.CollisionCount, HashLabel: "controller.kubernetes.io/hash",
+	}, c.ownedRevisions.Candidates(set), func(name string) bool { return c.revisions.Get(set.Namespace, name) != nil })
+	if h.Latest == nil {
+		p.Add(h.Pending...)
+		return p
+	}
+	pods := c.ownedPods.Candidates(set)
+	if p.Add(releaseStrays(set, pods)...); p.HasWrites() {
+		p.Again()
+		return p
+	}
+	t.roster = newRoster(now, set, h, pods, lookup{
+		pod:   func(name string) *corev1.Pod { return c.pods.Get(key.Namespace, name) },
+		claim: func(name string) *corev1.PersistentVolumeClaim { return c.claims.Get(key.Namespace, name) },
+	})
+	return t.roster.plan()
+}

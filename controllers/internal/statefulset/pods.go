@@ -1,0 +1,94 @@
+package statefulset
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// splitOrdinal takes "web-3" apart. It sees every pod's name, so it does not allocate.
+func splitOrdinal(name string) (stem string, ordinal int, ok bool) {
+	dash := strings.LastIndexByte(name, '-')
+	digits := name[dash+1:]
+	if dash < 0 || digits == "" || (digits[0] == '0' && len(digits) > 1) {
+		return "", 0, false
+	}
+	for _, digit := range []byte(digits) {
+		if digit < '0' || digit > '9' || ordinal > math.MaxInt/10-1 {
+			return "", 0, false
+		}
+		ordinal = ordinal*10 + int(digit-'0')
+	}
+	return name[:dash], ordinal, true
+}
+
+func (r *roster) podName(ordinal int) string { return r.set.Name + "-" + strconv.Itoa(ordinal) }
+
+// releaseStrays lets go of the set's pods that bear no name of its own.
+func releaseStrays(set *appsv1.StatefulSet, candidates []*corev1.Pod) []reconcile.Write {
+	strays := slices.DeleteFunc(slices.Clone(candidates), func(pod *corev1.Pod) bool {
+		stem, _, _ := splitOrdinal(pod.Name)
+		return stem == set.Name
+	})
+	_, writes := reconcile.Claim(set, kind, func(*corev1.Pod) bool { return false }, strays)
+	return writes
+}
+
+func (r *roster) createPod(ordinal int) reconcile.Write {
+	revision, template := r.history.Latest, &r.set.Spec.Template
+	if ordinal < r.partition {
+		revision, template = r.current, r.currentTemplate
+	}
+	pod := podstate.FromTemplate(template, r.set, kind)
+	pod.Name = r.podName(ordinal)
+	pod.Labels = withIdentity(pod, ordinal)
+	pod.Labels[appsv1.StatefulSetRevisionLabel] = revision.Name
+	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, r.set.Spec.ServiceName
+	pod.Spec.Volumes = r.volumes(pod)
+
+	write := reconcile.Create(pod).Reported(r.reporter("create", "Create", pod.Name))
+	write.First = r.claimWrites(ordinal, nil)
+	return write
+}
+
+func (r *roster) deletePod(ordinal int) reconcile.Write {
+	pod := r.pods[ordinal]
+	return reconcile.Delete(pod).Reported(r.reporter("delete", "Delete", pod.Name))
+}
+
+func withIdentity(pod *corev1.Pod, ordinal int) map[string]string {
+	return labels.Merge(pod.Labels, labels.Set{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal)})
+}
+
+// repairs puts right an existing pod's claims and identity.
+func (r *roster) repairs(ordinal int, pod *corev1.Pod) []reconcile.Write {
+	writes := r.claimWrites(ordinal, pod)
+	if podstate.Active(pod) && pod.Labels[appsv1.StatefulSetPodNameLabel] != pod.Name {
+		next := *pod
+		next.Labels = withIdentity(pod, ordinal)
+		writes = append(writes, reconcile.Update(&next).Reported(r.reporter("update", "Update", pod.Name)))
+	}
+	return writes
+}
+
+func (r *roster) reporter(verb, reason, pod string) func(reconcile.Object, error) reconcile.Event {
+	set := r.set
+	return func(_ reconcile.Object, err error) (none reconcile.Event) {
+		switch {
+		case err == nil:
+			return reconcile.Normal(set, "Successful"+reason, "%s Pod %s in StatefulSet %s successful", verb, pod, set.Name)
+		case reconcile.IsStale(err) || workload.NamespaceIsEnding(err):
+			return none
+		}
+		return reconcile.Warning(set, "Failed"+reason, "%s Pod %s in StatefulSet %s failed error: %v", verb, pod, set.Name, err)
+	}
+}
