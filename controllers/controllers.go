@@ -12,9 +12,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/controllers/internal/cronjob"
 	"github.com/minicp-dev/minicp/controllers/internal/daemonset"
 	"github.com/minicp-dev/minicp/controllers/internal/deployment"
 	"github.com/minicp-dev/minicp/controllers/internal/garbage"
+	"github.com/minicp-dev/minicp/controllers/internal/job"
 	"github.com/minicp-dev/minicp/controllers/internal/namespace"
 	"github.com/minicp-dev/minicp/controllers/internal/quota"
 	"github.com/minicp-dev/minicp/controllers/internal/replicaset"
@@ -50,9 +52,11 @@ type Controller struct {
 // All lists every controller.
 func All(config Config) []Controller {
 	return []Controller{
+		{"cronjob", "cronjob-controller", cronjob.New},
 		{"daemonset", "daemonset-controller", daemonset.New},
 		{"deployment", "deployment-controller", deployment.New},
 		{"garbagecollector", "generic-garbage-collector", garbage.New},
+		{"job", "job-controller", job.New},
 		{"namespace", "namespace-controller", namespace.New},
 		{"replicaset", "replicaset-controller", replicaset.New},
 		{"replicationcontroller", "replication-controller", replicaset.NewForReplicationControllers},
@@ -60,6 +64,7 @@ func All(config Config) []Controller {
 		{"root-ca-cert-publisher", "root-ca-cert-publisher", with(rootca.New, config.RootCA)},
 		{"serviceaccount", "service-account-controller", serviceaccount.New},
 		{"statefulset", "statefulset-controller", statefulset.New},
+		{"ttl-after-finished", "ttl-after-finished-controller", job.NewExpirer},
 	}
 }
 

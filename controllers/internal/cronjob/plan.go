@@ -1,0 +1,173 @@
+package cronjob
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/internal/job"
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+func plan(now time.Time, cj *batchv1.CronJob, jobs []*batchv1.Job) (p reconcile.Plan) {
+	slices.SortFunc(jobs, func(a, b *batchv1.Job) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	// What the Jobs show is written down before any is trimmed or replaced.
+	next := *cj
+	running := observe(&p, &next, jobs)
+	if !equality.Semantic.DeepEqual(next.Status, cj.Status) {
+		p.Add(reconcile.UpdateStatus(&next))
+		return p
+	}
+	if cj.DeletionTimestamp != nil {
+		return p
+	}
+	if !ptr.Deref(cj.Spec.Suspend, false) {
+		start(&p, now, cj, running)
+	}
+	p.Then(trim(cj, jobs, batchv1.JobComplete, cj.Spec.SuccessfulJobsHistoryLimit)...)
+	p.Add(trim(cj, jobs, batchv1.JobFailed, cj.Spec.FailedJobsHistoryLimit)...)
+	return p
+}
+
+// observe brings cj's status up to date, and returns the scheduled Jobs that are
+// running. One that a user made from the CronJob holds up no other.
+func observe(p *reconcile.Plan, cj *batchv1.CronJob, jobs []*batchv1.Job) (running []*batchv1.Job) {
+	status := &cj.Status
+	unseen := slices.Clone(status.Active)
+	status.Active = nil
+	for _, j := range jobs {
+		listed := slices.IndexFunc(unseen, func(ref corev1.ObjectReference) bool { return ref.UID == j.UID })
+		ref := reference(j)
+		if listed >= 0 {
+			ref, unseen = unseen[listed], slices.Delete(slices.Clone(unseen), listed, listed+1)
+		}
+		scheduled, err := time.Parse(time.RFC3339, j.Annotations[batchv1.CronJobScheduledTimestampAnnotation])
+		// The status write after its creation may have been lost.
+		unrecorded := err == nil && j.Name == jobName(cj, scheduled) && (status.LastScheduleTime == nil || scheduled.After(status.LastScheduleTime.Time))
+		if unrecorded {
+			status.LastScheduleTime = new(metav1.NewTime(scheduled))
+		}
+		outcome := job.Outcome(j)
+		switch {
+		case listed < 0 && !unrecorded:
+		case outcome == nil:
+			running, status.Active = append(running, j), append(status.Active, ref)
+		default:
+			p.Record(reconcile.Normal(cj, "SawCompletedJob", "Saw completed job: %s, condition: %s", j.Name, outcome.Type))
+		}
+		if at := j.Status.CompletionTime; outcome != nil && at != nil && (status.LastSuccessfulTime == nil || status.LastSuccessfulTime.Before(at)) {
+			status.LastSuccessfulTime = at
+		}
+	}
+	for _, ref := range unseen {
+		p.Record(reconcile.Normal(cj, "MissingJob", "Active job went missing: %s", ref.Name))
+	}
+	return running
+}
+
+// start runs the latest start that is due, if there is one. Earlier ones are skipped.
+func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, running []*batchv1.Job) {
+	s, err := parse(cj.Spec)
+	if err != nil {
+		p.Record(reconcile.Warning(cj, "UnparseableSchedule", "unparseable schedule: %q : %v", cj.Spec.Schedule, err))
+		return
+	}
+	since := ptr.Deref(cj.Status.LastScheduleTime, cj.CreationTimestamp).Time
+	due, tooMany := s.latest(since, now)
+	if due.IsZero() {
+		p.WakeAt(s.next(since))
+		return
+	}
+	p.WakeAt(s.next(due))
+	// Stored times have whole seconds, so a deadline of 0 still allows a start that is on time.
+	if limit := cj.Spec.StartingDeadlineSeconds; limit != nil && int64(now.Sub(due)/time.Second) > *limit {
+		p.Record(reconcile.Warning(cj, "MissSchedule", "Missed scheduled time to start a job: %s", due.UTC().Format(time.RFC1123Z)))
+		return
+	}
+	if len(running) > 0 && cj.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent {
+		p.Record(reconcile.Normal(cj, "JobAlreadyActive", "Not starting job because prior execution is running and concurrency policy is Forbid"))
+		return
+	}
+	if tooMany && cj.Spec.StartingDeadlineSeconds == nil {
+		p.Record(reconcile.Warning(cj, "TooManyMissedTimes", "too many missed start times. Set or decrease .spec.startingDeadlineSeconds or check clock skew"))
+	}
+
+	next := *cj
+	next.Status.LastScheduleTime = new(metav1.NewTime(due))
+	if cj.Spec.ConcurrencyPolicy == batchv1.ReplaceConcurrent {
+		next.Status.Active = nil
+		for _, j := range running {
+			p.Add(deleteJob(cj, j))
+		}
+	}
+	p.Then(reconcile.Create(newJob(cj, due)).Reported(func(made reconcile.Object, err error) (none reconcile.Event) {
+		switch {
+		case err == nil:
+			// The Job's UID is known only now, just before the status is written.
+			next.Status.Active = append(slices.Clone(next.Status.Active), reference(made))
+			return reconcile.Normal(cj, "SuccessfulCreate", "Created job %s", made.GetName())
+		case workload.NamespaceIsEnding(err):
+			return none
+		}
+		return reconcile.Warning(cj, "FailedCreate", "Error creating job: %v", err)
+	}))
+	p.Then(reconcile.UpdateStatus(&next))
+}
+
+// jobName is the same for every attempt at one start, so that it is never made twice.
+func jobName(cj *batchv1.CronJob, start time.Time) string {
+	return fmt.Sprintf("%s-%d", cj.Name, start.Unix()/60)
+}
+
+func newJob(cj *batchv1.CronJob, start time.Time) *batchv1.Job {
+	template := &cj.Spec.JobTemplate
+	return &batchv1.Job{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: cj.Namespace, Name: jobName(cj, start), Labels: template.Labels,
+			Annotations:     labels.Merge(template.Annotations, labels.Set{batchv1.CronJobScheduledTimestampAnnotation: start.Format(time.RFC3339)}),
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(cj, kind)},
+		},
+		Spec: template.Spec,
+	}
+}
+
+func reference(j metav1.Object) corev1.ObjectReference {
+	return corev1.ObjectReference{
+		APIVersion: batchv1.SchemeGroupVersion.String(), Kind: "Job",
+		Namespace: j.GetNamespace(), Name: j.GetName(), UID: j.GetUID(), ResourceVersion: j.GetResourceVersion(),
+	}
+}
+
+// trim deletes the oldest Jobs with an outcome, leaving limit of them.
+func trim(cj *batchv1.CronJob, jobs []*batchv1.Job, outcome batchv1.JobConditionType, limit *int32) (writes []reconcile.Write) {
+	if limit == nil {
+		return nil
+	}
+	ended := slices.DeleteFunc(slices.Clone(jobs), func(j *batchv1.Job) bool {
+		return j.DeletionTimestamp != nil || job.Outcome(j) == nil || job.Outcome(j).Type != outcome
+	})
+	for _, j := range ended[:max(len(ended)-int(*limit), 0)] {
+		writes = append(writes, deleteJob(cj, j))
+	}
+	return writes
+}
+
+func deleteJob(cj *batchv1.CronJob, j *batchv1.Job) reconcile.Write {
+	return reconcile.Delete(j).Reported(func(_ reconcile.Object, err error) reconcile.Event {
+		if err != nil {
+			return reconcile.Warning(cj, "FailedDelete", "Deleted job: %v", err)
+		}
+		return reconcile.Normal(cj, "SuccessfulDelete", "Deleted job %s", j.Name)
+	})
+}

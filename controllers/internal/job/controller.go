@@ -1,0 +1,96 @@
+// Package job runs each Job's pods to completion, and deletes finished Jobs
+// whose time to live is over.
+package job
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+var kind = batchv1.SchemeGroupVersion.WithKind("Job")
+
+// New returns the Job controller.
+func New(env reconcile.Env) reconcile.Part {
+	jobs := reconcile.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
+	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	children := reconcile.ChildrenIn(pods)
+	var streaks sync.Map // of a Job's key to its *streak
+
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+		job := jobs.Get(key.Namespace, key.Name)
+		if job == nil || Outcome(job) != nil || !ours(job) {
+			streaks.Delete(key)
+			return reconcile.Plan{}
+		}
+		remembered, ok := streaks.Load(key)
+		if !ok || remembered.(*streak).job != job.UID {
+			remembered = &streak{job: job.UID, failures: map[types.UID]time.Time{}}
+			streaks.Store(key, remembered)
+		}
+		return plan(now, job, children.Candidates(job), remembered.(*streak))
+	})
+	reconcile.For(r, jobs)
+	reconcile.Owns(r, pods, kind)
+	reconcile.Adopts(r, pods, jobs, func(job *batchv1.Job) labels.Selector { return reconcile.Selector(job.Spec.Selector) })
+	r.RetryWhenAdmissionChanges()
+
+	// A pod that no Job is going to count must not keep the finalizer.
+	abandoned := func(pod *corev1.Pod) bool {
+		if pod == nil || !tracked(pod) {
+			return false
+		}
+		ref := metav1.GetControllerOfNoCopy(pod)
+		if ref == nil {
+			return true
+		}
+		job := jobs.Get(pod.Namespace, ref.Name)
+		return ref.Kind == kind.Kind && (job == nil || job.UID != ref.UID || (ours(job) && Outcome(job) != nil))
+	}
+	sweeper := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+		if pod := pods.Get(key.Namespace, key.Name); abandoned(pod) {
+			p.Add(untrack(pod))
+		}
+		return p
+	})
+	pods.OnChange(func(_, current *corev1.Pod) {
+		if abandoned(current) {
+			sweeper.Add(reconcile.KeyOf(current))
+		}
+	})
+	jobs.OnChange(func(old, current *batchv1.Job) {
+		if old != nil && Outcome(old) == nil && (current == nil || Outcome(current) != nil) {
+			for _, pod := range slices.DeleteFunc(children.Of(old), func(pod *corev1.Pod) bool { return !tracked(pod) }) {
+				sweeper.Add(reconcile.KeyOf(pod))
+			}
+		}
+	})
+	return reconcile.Group{r, sweeper}
+}
+
+func ours(job *batchv1.Job) bool {
+	return job.Spec.ManagedBy == nil || *job.Spec.ManagedBy == batchv1.JobControllerName
+}
+
+// Outcome returns a finished Job's Complete or Failed condition, and else nil.
+func Outcome(job *batchv1.Job) *batchv1.JobCondition {
+	return holding(job.Status.Conditions, batchv1.JobComplete, batchv1.JobFailed)
+}
+
+// holding returns the first true condition of any of the types, or nil.
+func holding(conditions []batchv1.JobCondition, kinds ...batchv1.JobConditionType) *batchv1.JobCondition {
+	for i := range conditions {
+		if conditions[i].Status == corev1.ConditionTrue && slices.Contains(kinds, conditions[i].Type) {
+			return &conditions[i]
+		}
+	}
+	return nil
+}

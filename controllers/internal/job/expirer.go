@@ -1,0 +1,36 @@
+package job
+
+import (
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// NewExpirer returns the controller of ttlSecondsAfterFinished.
+func NewExpirer(env reconcile.Env) reconcile.Part {
+	jobs := reconcile.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+		return expire(now, jobs.Get(key.Namespace, key.Name))
+	})
+	reconcile.For(r, jobs)
+	return r
+}
+
+func expire(now time.Time, job *batchv1.Job) (p reconcile.Plan) {
+	if job == nil || job.DeletionTimestamp != nil || job.Spec.TTLSecondsAfterFinished == nil || Outcome(job) == nil {
+		return p
+	}
+	if at := Outcome(job).LastTransitionTime.Add(time.Duration(*job.Spec.TTLSecondsAfterFinished) * time.Second); at.After(now) {
+		p.WakeAt(at)
+		return p
+	}
+	remove := reconcile.Delete(job)
+	remove.Options.PropagationPolicy = new(metav1.DeletePropagationForeground)
+	// Somebody may just have raised the time to live.
+	remove.Options.Preconditions.ResourceVersion = new(job.ResourceVersion)
+	p.Add(remove)
+	return p
+}

@@ -1,0 +1,129 @@
+package job
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+)
+
+const (
+	firstBackoff = 10 * time.Second
+	maxBackoff   = 10 * time.Minute
+)
+
+// backoff is the wait after that many failures in a row.
+func backoff(failures int) time.Duration {
+	if failures == 0 {
+		return 0
+	}
+	return min(firstBackoff<<min(failures-1, 16), maxBackoff)
+}
+
+// streak remembers a Job's failures since its last success, as their pods may go.
+type streak struct {
+	job      types.UID
+	failures map[types.UID]time.Time
+	success  time.Time
+}
+
+// note takes in a pod that has ended. Noting it again changes nothing.
+func (s *streak) note(pod *corev1.Pod, succeeded bool) {
+	at := endedAt(pod)
+	if _, known := s.failures[pod.UID]; !succeeded && !known && at.After(s.success) {
+		s.failures[pod.UID] = at
+	}
+	if succeeded && at.After(s.success) {
+		s.success = at
+		maps.DeleteFunc(s.failures, func(_ types.UID, failed time.Time) bool { return !failed.After(at) })
+	}
+}
+
+// resumeAt is when the Job may make pods again.
+func (s *streak) resumeAt() (last time.Time) {
+	for _, at := range s.failures {
+		if at.After(last) {
+			last = at
+		}
+	}
+	return last.Add(backoff(len(s.failures)))
+}
+
+func endedAt(pod *corev1.Pod) (at time.Time) {
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if end := container.State.Terminated; end != nil && end.FinishedAt.After(at) {
+			at = end.FinishedAt.Time
+		}
+	}
+	ready := podstate.Condition(&pod.Status, corev1.PodReady)
+	switch {
+	case podstate.Finished(pod) && !at.IsZero():
+		return at
+	case pod.DeletionTimestamp != nil && pod.DeletionGracePeriodSeconds != nil:
+		return pod.DeletionTimestamp.Add(-time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)
+	case ready != nil && ready.Status == corev1.ConditionFalse && !ready.LastTransitionTime.IsZero():
+		return ready.LastTransitionTime.Time
+	}
+	return pod.CreationTimestamp.Time
+}
+
+// judge applies a pod failure policy to a failed pod.
+func judge(policy *batchv1.PodFailurePolicy, pod *corev1.Pod) (_ batchv1.PodFailurePolicyAction, message string) {
+	if policy == nil {
+		return batchv1.PodFailurePolicyActionCount, ""
+	}
+	for i, rule := range policy.Rules {
+		if cause := matchRule(rule, pod); cause != "" {
+			return rule.Action, fmt.Sprintf("%s matching %s rule at index %d", cause, rule.Action, i)
+		}
+	}
+	return batchv1.PodFailurePolicyActionCount, ""
+}
+
+func matchRule(rule batchv1.PodFailurePolicyRule, pod *corev1.Pod) (cause string) {
+	if codes := rule.OnExitCodes; codes != nil {
+		for _, container := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
+			end := container.State.Terminated
+			if end != nil && end.ExitCode != 0 && (codes.ContainerName == nil || *codes.ContainerName == container.Name) &&
+				slices.Contains(codes.Values, end.ExitCode) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn) {
+				return fmt.Sprintf("Container %s for pod %s/%s failed with exit code %d", container.Name, pod.Namespace, pod.Name, end.ExitCode)
+			}
+		}
+	}
+	for _, pattern := range rule.OnPodConditions {
+		if c := podstate.Condition(&pod.Status, pattern.Type); c != nil && c.Status == pattern.Status {
+			return fmt.Sprintf("Pod %s/%s has condition %s", pod.Namespace, pod.Name, pattern.Type)
+		}
+	}
+	return ""
+}
+
+// attempts are the failures of one index, which each pod hands on to the next in annotations.
+type attempts struct{ counted, ignored int }
+
+func attemptsBefore(pod *corev1.Pod) attempts {
+	number := func(annotation string) int {
+		n, _ := strconv.Atoi(pod.Annotations[annotation])
+		return max(n, 0)
+	}
+	return attempts{number(batchv1.JobIndexFailureCountAnnotation), number(batchv1.JobIndexIgnoredFailureCountAnnotation)}
+}
+
+func (a attempts) total() int { return a.counted + a.ignored }
+
+func attemptsAfter(policy *batchv1.PodFailurePolicy, failed *corev1.Pod) attempts {
+	a := attemptsBefore(failed)
+	if action, _ := judge(policy, failed); action == batchv1.PodFailurePolicyActionIgnore {
+		a.ignored++
+	} else {
+		a.counted++
+	}
+	return a
+}

@@ -1,0 +1,118 @@
+package job
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// plan writes the status before it touches any pod, so that no outcome is lost with its pod.
+func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *streak) (p reconcile.Plan) {
+	pods, claims := reconcile.Claim(job, kind, reconcile.Matching[*corev1.Pod](reconcile.Selector(job.Spec.Selector)), candidates)
+	if len(claims) > 0 {
+		for _, write := range claims {
+			if pod := write.Object.(*corev1.Pod); metav1.IsControlledBy(pod, job) && !tracked(pod) {
+				pod.Finalizers = append(pod.Finalizers, batchv1.JobTrackingFinalizer)
+			}
+		}
+		p.Add(claims...)
+		return p
+	}
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	s := newSurvey(now, job, pods, streak)
+
+	next := *job
+	status := &next.Status
+	if status.StartTime == nil && !s.suspended() {
+		status.StartTime = new(metav1.NewTime(now.Truncate(time.Second)))
+	}
+	deadline := s.deadline(status.StartTime)
+	verdict := s.verdict(deadline)
+	release := s.account(status, verdict)
+	s.countRunning(status)
+	if verdict != nil {
+		s.conclude(&p, status, *verdict)
+	} else {
+		s.followSuspension(&p, status)
+		p.WakeAt(deadline)
+	}
+	if !equality.Semantic.DeepEqual(next.Status, job.Status) {
+		p.Add(reconcile.UpdateStatus(&next))
+	}
+
+	p.Then()
+	for _, pod := range release {
+		p.Add(untrack(pod))
+	}
+	p.Then()
+	switch {
+	case job.DeletionTimestamp != nil:
+	case verdict != nil:
+		for _, pod := range s.active[:min(len(s.active), workload.Burst)] {
+			p.Add(workload.DeletePod(job, pod))
+		}
+	default:
+		s.staff(&p, streak)
+	}
+	return p
+}
+
+func (s *survey) deadline(start *metav1.Time) (never time.Time) {
+	limit := s.Spec.ActiveDeadlineSeconds
+	if limit == nil || s.suspended() || *limit > math.MaxInt64/int64(time.Second) {
+		return never
+	}
+	if holding(s.Status.Conditions, batchv1.JobSuspended) != nil {
+		start = new(metav1.NewTime(s.now))
+	}
+	return start.Add(time.Duration(*limit) * time.Second)
+}
+
+func (s *survey) countRunning(status *batchv1.JobStatus) {
+	var ready int32
+	for _, pod := range s.active {
+		if podstate.Ready(pod) {
+			ready++
+		}
+	}
+	status.Active, status.Ready, status.Terminating = int32(len(s.active)), &ready, new(int32(len(s.terminating)))
+}
+
+// conclude records the verdict, and finishes the Job once its pods have ended and been counted.
+func (s *survey) conclude(p *reconcile.Plan, status *batchv1.JobStatus, verdict batchv1.JobCondition) {
+	setCondition(status, verdict)
+	if len(s.active)+len(s.terminating)+len(s.tracked) > 0 {
+		return
+	}
+	if verdict.Type == batchv1.JobFailureTarget {
+		setCondition(status, s.condition(batchv1.JobFailed, corev1.ConditionTrue, verdict.Reason, verdict.Message))
+		p.Record(reconcile.Warning(s.Job, verdict.Reason, "%s", verdict.Message))
+		return
+	}
+	setCondition(status, s.condition(batchv1.JobComplete, corev1.ConditionTrue, verdict.Reason, verdict.Message))
+	status.CompletionTime = new(metav1.NewTime(s.now))
+	p.Record(reconcile.Normal(s.Job, "Completed", "Job completed"))
+}
+
+func (s *survey) followSuspension(p *reconcile.Plan, status *batchv1.JobStatus) {
+	switch was := holding(status.Conditions, batchv1.JobSuspended) != nil; {
+	case s.suspended() && !was:
+		status.StartTime = nil
+		setCondition(status, s.condition(batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended"))
+		p.Record(reconcile.Normal(s.Job, "Suspended", "Job suspended"))
+	case !s.suspended() && was:
+		status.StartTime = new(metav1.NewTime(s.now))
+		setCondition(status, s.condition(batchv1.JobSuspended, corev1.ConditionFalse, "JobResumed", "Job resumed"))
+		p.Record(reconcile.Normal(s.Job, "Resumed", "Job resumed"))
+	}
+}

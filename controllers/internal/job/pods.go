@@ -1,0 +1,147 @@
+package job
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+const (
+	indexVariable = "JOB_COMPLETION_INDEX"
+	// maxPrefix is as much of a generateName as the API server keeps.
+	maxPrefix = 58
+)
+
+// staff deletes the pods that are too many, or else makes those that are missing.
+func (s *survey) staff(p *reconcile.Plan, streak *streak) {
+	want := s.wantedPods()
+	if excess := s.excess(want); len(excess) > 0 {
+		for _, pod := range excess[:min(len(excess), workload.Burst)] {
+			remove := workload.DeletePod(s.Job, pod)
+			if tracked(pod) {
+				// Untracked, it is not counted as a failure.
+				remove.First = []reconcile.Write{untrack(pod)}
+			}
+			p.Add(remove)
+		}
+		return
+	}
+
+	occupying := s.active
+	if s.waitsForTermination() {
+		occupying = slices.Concat(s.active, s.terminating)
+	}
+	missing := min(want-len(occupying), workload.Burst)
+	switch resume := streak.resumeAt(); {
+	case missing <= 0:
+	case s.Spec.BackoffLimitPerIndex == nil && resume.After(s.now):
+		p.WakeAt(resume)
+	case s.indexed():
+		s.startIndexes(p, occupying, missing)
+	default:
+		p.Add(slices.Repeat([]reconcile.Write{workload.CreatePod(s.Job, s.newPod())}, missing)...)
+	}
+}
+
+func (s *survey) wantedPods() int {
+	switch parallelism := int(ptr.Deref(s.Spec.Parallelism, 1)); {
+	case s.suspended():
+		return 0
+	case s.Spec.Completions != nil:
+		return max(min(parallelism, s.completions-s.succeeded), 0)
+	case s.succeeded > 0:
+		// The work queue is empty: the others finish what they have.
+		return len(s.active)
+	default:
+		return parallelism
+	}
+}
+
+// excess picks the active pods beyond want, and those with no index of their own to work on.
+func (s *survey) excess(want int) (excess []*corev1.Pod) {
+	if !s.indexed() && len(s.active) <= want {
+		return nil
+	}
+	best := slices.SortedStableFunc(slices.Values(s.active), func(a, b *corev1.Pod) int {
+		return cmp.Or(workload.ByProgress(b, a), a.CreationTimestamp.Compare(b.CreationTimestamp.Time))
+	})
+	taken := map[int]bool{}
+	for _, pod := range best {
+		index, valid := s.indexOf(pod)
+		if want == 0 || (s.indexed() && (!valid || taken[index] || s.succeededIndexes.has(index) || s.failedIndexes.has(index))) {
+			excess = append(excess, pod)
+			continue
+		}
+		taken[index] = true
+		want--
+	}
+	return excess
+}
+
+// startIndexes makes pods for the lowest n indexes that need one. An index that is backing off keeps its place.
+func (s *survey) startIndexes(p *reconcile.Plan, occupying []*corev1.Pod, n int) {
+	var busy []int
+	for _, pod := range occupying {
+		if index, ok := s.indexOf(pod); ok {
+			busy = append(busy, index)
+		}
+	}
+	settled := slices.Concat(s.succeededIndexes, s.failedIndexes).with(busy...)
+	for index := settled.skip(0); index < s.completions && n > 0; index, n = settled.skip(index+1), n-1 {
+		var earlier attempts
+		if failed := s.awaiting[index]; failed != nil {
+			earlier = attemptsAfter(s.Spec.PodFailurePolicy, failed)
+			if resume := endedAt(failed).Add(backoff(earlier.total())); resume.After(s.now) {
+				p.WakeAt(resume)
+				continue
+			}
+		}
+		p.Add(workload.CreatePod(s.Job, s.newIndexedPod(index, earlier)))
+	}
+}
+
+func (s *survey) newPod() *corev1.Pod {
+	pod := podstate.FromTemplate(&s.Spec.Template, s.Job, kind)
+	if !tracked(pod) {
+		pod.Finalizers = append(pod.Finalizers, batchv1.JobTrackingFinalizer)
+	}
+	return pod
+}
+
+func (s *survey) newIndexedPod(index int, earlier attempts) *corev1.Pod {
+	pod, number := s.newPod(), strconv.Itoa(index)
+	suffix := "-" + number + "-"
+	pod.GenerateName = s.Name[:min(len(s.Name), maxPrefix-len(suffix))] + suffix
+	pod.Spec.Hostname = s.Name + "-" + number
+	marker := labels.Set{batchv1.JobCompletionIndexAnnotation: number}
+	pod.Labels, pod.Annotations = labels.Merge(pod.Labels, marker), labels.Merge(pod.Annotations, marker)
+	if s.Spec.BackoffLimitPerIndex != nil {
+		pod.Annotations[batchv1.JobIndexFailureCountAnnotation] = strconv.Itoa(earlier.counted)
+	}
+	if earlier.ignored > 0 {
+		pod.Annotations[batchv1.JobIndexIgnoredFailureCountAnnotation] = strconv.Itoa(earlier.ignored)
+	}
+	pod.Spec.InitContainers, pod.Spec.Containers = withIndexVariable(pod.Spec.InitContainers), withIndexVariable(pod.Spec.Containers)
+	return pod
+}
+
+func withIndexVariable(containers []corev1.Container) []corev1.Container {
+	containers = slices.Clone(containers)
+	for i, container := range containers {
+		if !slices.ContainsFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == indexVariable }) {
+			containers[i].Env = append(slices.Clone(container.Env), corev1.EnvVar{Name: indexVariable, ValueFrom: &corev1.EnvVarSource{
+				FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['" + batchv1.JobCompletionIndexAnnotation + "']"},
+			}})
+		}
+	}
+	return containers
+}

@@ -1,0 +1,193 @@
+package job
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// maxUncounted bounds the UIDs in a status.
+const maxUncounted = 500
+
+// survey is a Job with its pods sorted out.
+//
+// Every pod is counted exactly once, whenever it is deleted and whichever write is
+// lost: its UID goes into the status, then its finalizer comes off, and then the
+// UID makes way for a number.
+type survey struct {
+	*batchv1.Job
+	now         time.Time
+	completions int
+
+	active, terminating []*corev1.Pod
+	// tracked holds the pods that have the finalizer.
+	tracked []*corev1.Pod
+	// uncounted holds the UIDs in the status.
+	uncounted sets.Set[types.UID]
+	// succeeded and failed include the pods that the status has yet to count.
+	succeeded, failed int
+	// fatal is the message of a FailJob rule that a pod has matched.
+	fatal string
+
+	succeededIndexes, failedIndexes indexes
+	// awaiting holds the latest failed pod of each index that is yet to be tried
+	// again. It keeps its finalizer until then, for its annotations are needed.
+	awaiting map[int]*corev1.Pod
+}
+
+func newSurvey(now time.Time, job *batchv1.Job, pods []*corev1.Pod, streak *streak) *survey {
+	uncounted := ptr.Deref(job.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
+	s := &survey{
+		Job: job, now: now, completions: int(ptr.Deref(job.Spec.Completions, 0)),
+		uncounted: sets.New(slices.Concat(uncounted.Succeeded, uncounted.Failed)...),
+		succeeded: int(job.Status.Succeeded) + len(uncounted.Succeeded), failed: int(job.Status.Failed) + len(uncounted.Failed),
+	}
+	for _, pod := range pods {
+		if podstate.Active(pod) {
+			s.active = append(s.active, pod)
+		} else if podstate.Terminating(pod) {
+			s.terminating = append(s.terminating, pod)
+		}
+		if !tracked(pod) {
+			continue
+		}
+		s.tracked = append(s.tracked, pod)
+		switch {
+		case s.uncounted.Has(pod.UID):
+		case pod.Status.Phase == corev1.PodSucceeded:
+			s.succeeded++
+			streak.note(pod, true)
+		case s.hasFailed(pod):
+			streak.note(pod, false)
+			action, message := judge(job.Spec.PodFailurePolicy, pod)
+			if action != batchv1.PodFailurePolicyActionIgnore {
+				s.failed++
+			}
+			if action == batchv1.PodFailurePolicyActionFailJob && s.fatal == "" {
+				s.fatal = message
+			}
+		}
+	}
+	if s.indexed() {
+		s.surveyIndexes()
+	}
+	return s
+}
+
+func (s *survey) surveyIndexes() {
+	var succeeded, failed []int
+	s.failedIndexes = parseIndexes(ptr.Deref(s.Status.FailedIndexes, ""), s.completions)
+	for _, pod := range s.tracked {
+		if index, ok := s.indexOf(pod); ok && pod.Status.Phase == corev1.PodSucceeded && !s.failedIndexes.has(index) {
+			succeeded = append(succeeded, index)
+		}
+	}
+	s.succeededIndexes = parseIndexes(s.Status.CompletedIndexes, s.completions).with(succeeded...)
+	s.succeeded = s.succeededIndexes.len()
+	if s.Spec.BackoffLimitPerIndex == nil {
+		return
+	}
+
+	s.awaiting = map[int]*corev1.Pod{}
+	for _, pod := range s.tracked {
+		index, ok := s.indexOf(pod)
+		if !ok || !s.hasFailed(pod) || s.succeededIndexes.has(index) {
+			continue
+		}
+		action, _ := judge(s.Spec.PodFailurePolicy, pod)
+		if action == batchv1.PodFailurePolicyActionFailIndex || attemptsAfter(s.Spec.PodFailurePolicy, pod).counted > int(*s.Spec.BackoffLimitPerIndex) {
+			failed = append(failed, index)
+		} else if other := s.awaiting[index]; other == nil || attemptsBefore(pod).total() > attemptsBefore(other).total() {
+			s.awaiting[index] = pod
+		}
+	}
+	s.failedIndexes = s.failedIndexes.with(failed...)
+	for _, pod := range s.tracked {
+		if index, ok := s.indexOf(pod); ok && (s.failedIndexes.has(index) || !s.hasFailed(pod)) {
+			delete(s.awaiting, index)
+		}
+	}
+}
+
+func (s *survey) indexed() bool {
+	return ptr.Deref(s.Spec.CompletionMode, "") == batchv1.IndexedCompletion
+}
+
+func (s *survey) suspended() bool { return ptr.Deref(s.Spec.Suspend, false) }
+
+func (s *survey) indexOf(pod *corev1.Pod) (int, bool) {
+	index, err := strconv.Atoi(pod.Annotations[batchv1.JobCompletionIndexAnnotation])
+	return index, err == nil && index >= 0 && index < s.completions
+}
+
+// waitsForTermination tells whether a pod is replaced only once it has ended.
+func (s *survey) waitsForTermination() bool {
+	return s.Spec.PodFailurePolicy != nil || ptr.Deref(s.Spec.PodReplacementPolicy, "") == batchv1.Failed
+}
+
+func (s *survey) hasFailed(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || (podstate.Terminating(pod) && !s.waitsForTermination())
+}
+
+// account moves pods along the three steps in status, and returns those whose finalizer may come off once it is written.
+func (s *survey) account(status *batchv1.JobStatus, verdict *batchv1.JobCondition) (release []*corev1.Pod) {
+	stillTracked := sets.New[types.UID]()
+	for _, pod := range s.tracked {
+		stillTracked.Insert(pod.UID)
+	}
+	count := func(uids []types.UID, counter *int32) []types.UID {
+		left := slices.DeleteFunc(slices.Clone(uids), func(uid types.UID) bool { return !stillTracked.Has(uid) })
+		*counter += int32(len(uids) - len(left))
+		return left
+	}
+	before := ptr.Deref(status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
+	next := &batchv1.UncountedTerminatedPods{Succeeded: count(before.Succeeded, &status.Succeeded), Failed: count(before.Failed, &status.Failed)}
+	status.UncountedTerminatedPods = next
+
+	for _, pod := range s.tracked {
+		index, validIndex := s.indexOf(pod)
+		switch failing := verdict != nil && verdict.Type == batchv1.JobFailureTarget; {
+		case s.uncounted.Has(pod.UID):
+		case len(next.Succeeded)+len(next.Failed) >= maxUncounted:
+			continue
+		case pod.Status.Phase == corev1.PodSucceeded:
+			if !s.indexed() {
+				next.Succeeded = append(next.Succeeded, pod.UID)
+			}
+		case verdict == nil && s.DeletionTimestamp == nil && (!s.hasFailed(pod) || (validIndex && s.awaiting[index] == pod)):
+			continue
+		case (s.hasFailed(pod) || failing) && (validIndex || !s.indexed()):
+			if action, _ := judge(s.Spec.PodFailurePolicy, pod); action != batchv1.PodFailurePolicyActionIgnore {
+				next.Failed = append(next.Failed, pod.UID)
+			}
+		}
+		release = append(release, pod)
+	}
+
+	if s.indexed() {
+		status.Succeeded, status.CompletedIndexes = int32(s.succeeded), s.succeededIndexes.String()
+	}
+	if s.Spec.BackoffLimitPerIndex != nil {
+		status.FailedIndexes = new(s.failedIndexes.String())
+	}
+	return release
+}
+
+func tracked(pod *corev1.Pod) bool {
+	return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)
+}
+
+func untrack(pod *corev1.Pod) reconcile.Write {
+	next := *pod
+	next.Finalizers = slices.DeleteFunc(slices.Clone(pod.Finalizers), func(f string) bool { return f == batchv1.JobTrackingFinalizer })
+	return reconcile.Update(&next)
+}
