@@ -25,6 +25,8 @@ type Cluster struct {
 	Admin     *Pair
 	// Tokens signs service account tokens.
 	Tokens *Pair
+	// ProxyAuthority signs the certificate that vouches for users to extension API servers.
+	ProxyAuthority *Pair
 }
 
 // Load reads a cluster's keys, and makes those that are missing, near their end
@@ -42,6 +44,9 @@ func Load(files Files, serverNames []string) (*Cluster, error) {
 		return nil, err
 	}
 	if c.Tokens, err = load(files, "service-account.pem", keep, func() (*Pair, error) { return NewAuthority("minicp-tokens") }); err != nil {
+		return nil, err
+	}
+	if c.ProxyAuthority, err = load(files, "front-proxy-ca.pem", keep, func() (*Pair, error) { return NewAuthority("minicp-front-proxy-ca") }); err != nil {
 		return nil, err
 	}
 	if c.Admin, err = load(files, "admin.pem", current, func() (*Pair, error) { return c.Authority.Client("admin", "system:masters") }); err != nil {

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/informers"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
 // Declaration is a resource that the server serves: a Kind, or a Computed one.
@@ -29,7 +31,7 @@ type Declaration interface {
 type Host struct {
 	Scheme *runtime.Scheme
 	// Storage gives the options for a kind's store.
-	Storage func(resource schema.GroupVersionResource, configuresServer bool) generic.RESTOptions
+	Storage func(reconcile.Resource) generic.RESTOptions
 	// Now is the cluster's clock.
 	Now func() time.Time
 

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
 // Store serves a Kind.
@@ -57,7 +59,8 @@ func (k Kind[T]) Open(host *Host) (func() map[string]rest.Storage, error) {
 	if k.TTL > 0 {
 		store.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(k.TTL.Seconds()), nil }
 	}
-	options := &generic.StoreOptions{RESTOptions: host.Storage(k.Resource(), k.ConfiguresServer), AttrFunc: k.attributes}
+	stored := reconcile.Resource{GroupVersionResource: k.Resource(), Kind: kind.Kind, Namespaced: k.Namespaced}
+	options := &generic.StoreOptions{RESTOptions: host.Storage(stored), AttrFunc: k.attributes}
 	if value := k.Fields[k.IndexedField]; value != nil {
 		options.TriggerFunc = storage.IndexerFuncs{k.IndexedField: func(obj runtime.Object) string { return value(obj.(T)) }}
 		options.Indexers = &cache.Indexers{storage.FieldIndex(k.IndexedField): func(obj any) ([]string, error) {

@@ -40,6 +40,8 @@ func (h *Hub) Options(resource BuiltIn) generic.RESTOptions {
 			if err != nil {
 				return nil, err
 			}
+			// Decoding into a given object leaves its type set, which would defeat the detection of no-op writes.
+			obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 			return obj.(reconcile.Object), nil
 		}}
 		h.dispatch.Lock()

@@ -1,0 +1,99 @@
+package admit
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/warning"
+	podsecurity "k8s.io/pod-security-admission/admission"
+	"k8s.io/pod-security-admission/admission/api/load"
+	"k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/metrics"
+	"k8s.io/pod-security-admission/policy"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+const podSecurityPrefix = "pod-security.kubernetes.io/"
+
+func podSecurity(c Cluster) plugin {
+	namespaces := reconcile.CacheOf[*corev1.Namespace](c.Informers.Core().V1().Namespaces())
+	build := sync.OnceValues(func() (*podsecurity.Admission, error) {
+		evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
+		if err != nil {
+			return nil, err
+		}
+		defaults, err := load.LoadFromData(nil)
+		if err != nil {
+			return nil, err
+		}
+		library := &podsecurity.Admission{
+			Configuration: defaults, Evaluator: evaluator, Metrics: unmeasured{},
+			NamespaceGetter: podsecurity.NamespaceGetterFromListerAndClient(c.Informers.Core().V1().Namespaces().Lister(), c.Client),
+			PodLister:       podsecurity.PodListerFromInformer(c.Informers.Core().V1().Pods().Lister()),
+		}
+		return library, library.CompleteConfiguration()
+	})
+	return plugin{validate: func(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+		if operation := a.GetOperation(); operation != admission.Create && operation != admission.Update {
+			return nil
+		}
+		namespace, isNamespace := a.GetObject().(*corev1.Namespace)
+		if !isNamespace && (podsecurity.DefaultPodSpecExtractor{}).HasPodSpec(a.GetResource().GroupResource()) {
+			namespace = namespaces.Get("", a.GetNamespace())
+		}
+		if namespace == nil || !asksForPodSecurity(namespace) {
+			return nil
+		}
+		library, err := build()
+		if err != nil {
+			return err
+		}
+		response := library.Validate(ctx, &api.AttributesRecord{
+			Name: a.GetName(), Namespace: a.GetNamespace(), Kind: a.GetKind(), Resource: a.GetResource(), Subresource: a.GetSubresource(),
+			Operation: admissionv1.Operation(a.GetOperation()), Object: a.GetObject(), OldObject: a.GetOldObject(), Username: a.GetUserInfo().GetName(),
+		})
+		for _, text := range response.Warnings {
+			warning.AddWarning(ctx, "", text)
+		}
+		for key, value := range response.AuditAnnotations {
+			audit.AddAuditAnnotation(ctx, podSecurityPrefix+key, value)
+		}
+		switch {
+		case response.Allowed:
+			return nil
+		case response.Result == nil:
+			return admission.NewForbidden(a, errors.New("refused by Pod Security"))
+		}
+		status := *response.Result
+		status.Status = metav1.StatusFailure
+		return &apierrors.StatusError{ErrStatus: status}
+	}}
+}
+
+// asksForPodSecurity spares unlabelled namespaces the evaluation: their level is privileged.
+func asksForPodSecurity(namespace *corev1.Namespace) bool {
+	for label := range namespace.Labels {
+		if strings.HasPrefix(label, podSecurityPrefix) {
+			return true
+		}
+	}
+	return false
+}
+
+type unmeasured struct{}
+
+func (unmeasured) RecordEvaluation(metrics.Decision, api.LevelVersion, metrics.Mode, api.Attributes) {
+}
+
+func (unmeasured) RecordExemption(api.Attributes) {}
+
+func (unmeasured) RecordError(bool, api.Attributes) {}

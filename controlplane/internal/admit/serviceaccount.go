@@ -1,0 +1,136 @@
+package admit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/storage/names"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+const (
+	tokenVolumePrefix = "kube-api-access-"
+	tokenMountPath    = "/var/run/secrets/kubernetes.io/serviceaccount"
+	// defaultAccountPatience is how long a pod waits for a new namespace's default account.
+	defaultAccountPatience = 2 * time.Second
+)
+
+type accounts struct {
+	cache reconcile.Cache[*corev1.ServiceAccount]
+
+	mu      sync.Mutex
+	arrival chan struct{} // closed and replaced when an account is made
+}
+
+func serviceAccount(c Cluster) (plugin, error) {
+	a := &accounts{cache: reconcile.CacheOf[*corev1.ServiceAccount](c.Informers.Core().V1().ServiceAccounts()), arrival: make(chan struct{})}
+	a.cache.OnChange(func(old, _ *corev1.ServiceAccount) {
+		if old == nil {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			close(a.arrival)
+			a.arrival = make(chan struct{})
+		}
+	})
+	return plugin{
+		mutate: onCreate(func(w write[corev1.Pod]) error {
+			if isMirror(w.obj) {
+				return nil
+			}
+			spec := &w.obj.Spec
+			if spec.ServiceAccountName == "" {
+				spec.ServiceAccountName, spec.DeprecatedServiceAccount = "default", "default"
+			}
+			account, err := a.await(w.ctx, w.GetNamespace(), spec.ServiceAccountName)
+			if err != nil {
+				return err
+			}
+			if automount := cmp.Or(spec.AutomountServiceAccountToken, account.AutomountServiceAccountToken); automount == nil || *automount {
+				mountToken(spec)
+			}
+			if len(spec.ImagePullSecrets) == 0 {
+				spec.ImagePullSecrets = slices.Clone(account.ImagePullSecrets)
+			}
+			return nil
+		}),
+		validate: onCreate(func(w write[corev1.Pod]) error {
+			if name := w.obj.Spec.ServiceAccountName; !isMirror(w.obj) {
+				_, err := a.await(w.ctx, w.GetNamespace(), name)
+				return err
+			} else if name != "" {
+				return errors.New("a mirror pod may not reference service accounts")
+			}
+			return nil
+		}),
+	}, nil
+}
+
+func isMirror(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+func (a *accounts) await(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error) {
+	if account := a.cache.Get(namespace, name); account != nil {
+		return account, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, defaultAccountPatience)
+	defer cancel()
+	for name == "default" && ctx.Err() == nil {
+		a.mu.Lock()
+		arrival := a.arrival
+		a.mu.Unlock()
+		if account := a.cache.Get(namespace, name); account != nil {
+			return account, nil
+		}
+		select {
+		case <-arrival:
+		case <-ctx.Done():
+		}
+	}
+	return nil, fmt.Errorf("error looking up service account %s/%s: %s", namespace, name,
+		apierrors.NewNotFound(corev1.Resource("serviceaccount"), name).Error())
+}
+
+// mountToken gives the token to each container that has nothing else at its path.
+func mountToken(spec *corev1.PodSpec) {
+	existing := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return strings.HasPrefix(v.Name, tokenVolumePrefix) })
+	mount := corev1.VolumeMount{Name: names.SimpleNameGenerator.GenerateName(tokenVolumePrefix), ReadOnly: true, MountPath: tokenMountPath}
+	if existing >= 0 {
+		mount.Name = spec.Volumes[existing].Name
+	}
+	mounted := false
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			mounts := &containers[i].VolumeMounts
+			if !slices.ContainsFunc(*mounts, func(m corev1.VolumeMount) bool { return m.MountPath == tokenMountPath }) {
+				*mounts, mounted = append(*mounts, mount), true
+			}
+		}
+	}
+	if !mounted || existing >= 0 {
+		return
+	}
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
+		DefaultMode: new(corev1.ProjectedVolumeSourceDefaultMode),
+		Sources: []corev1.VolumeProjection{
+			{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token", ExpirationSeconds: new(int64(3607))}},
+			{ConfigMap: &corev1.ConfigMapProjection{
+				LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"},
+				Items:                []corev1.KeyToPath{{Key: "ca.crt", Path: "ca.crt"}},
+			}},
+			{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{
+				{Path: "namespace", FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.namespace"}},
+			}}},
+		},
+	}}})
+}

@@ -1,0 +1,162 @@
+// Package auth says who makes a request and what they may do: client
+// certificates, service account tokens, RBAC, and the reviews that ask about them.
+package auth
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/client-go/informers"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+)
+
+// RBAC authorizes by the stored roles and bindings.
+type RBAC struct {
+	roles           reconcile.Cache[*rbacv1.Role]
+	clusterRoles    reconcile.Cache[*rbacv1.ClusterRole]
+	bindings        reconcile.Cache[*rbacv1.RoleBinding]
+	clusterBindings reconcile.Cache[*rbacv1.ClusterRoleBinding]
+}
+
+// NewRBAC reads from the shared informers.
+func NewRBAC(factory informers.SharedInformerFactory) *RBAC {
+	v1 := factory.Rbac().V1()
+	return &RBAC{
+		reconcile.CacheOf[*rbacv1.Role](v1.Roles()), reconcile.CacheOf[*rbacv1.ClusterRole](v1.ClusterRoles()),
+		reconcile.CacheOf[*rbacv1.RoleBinding](v1.RoleBindings()), reconcile.CacheOf[*rbacv1.ClusterRoleBinding](v1.ClusterRoleBindings()),
+	}
+}
+
+// grant is what one binding gives a user.
+type grant struct {
+	binding, namespace string
+	role               rbacv1.RoleRef
+	subject            rbacv1.Subject
+	rules              []rbacv1.PolicyRule
+}
+
+func (g grant) String() string {
+	kind, binding, subject := "ClusterRoleBinding", g.binding, g.subject.Name
+	if g.namespace != "" {
+		kind, binding = "RoleBinding", binding+"/"+g.namespace
+	}
+	if g.subject.Kind == rbacv1.ServiceAccountKind {
+		subject += "/" + g.subject.Namespace
+	}
+	return fmt.Sprintf("%s %q of %s %q to %s %q", kind, binding, g.role.Kind, g.role.Name, g.subject.Kind, subject)
+}
+
+// grants returns what a user holds cluster-wide and in a namespace, and the
+// roles that are bound to them but missing.
+func (r *RBAC) grants(who user.Info, namespace string) (grants []grant, missing []error) {
+	consider := func(binding, namespace string, role rbacv1.RoleRef, subjects []rbacv1.Subject) {
+		for _, subject := range subjects {
+			if subject.Kind == rbacv1.ServiceAccountKind && subject.Namespace == "" {
+				subject.Namespace = namespace
+			}
+			if !isSubject(who, subject) {
+				continue
+			}
+			if rules, err := r.rulesOf(role, namespace); err != nil {
+				missing = append(missing, err)
+			} else {
+				grants = append(grants, grant{binding, namespace, role, subject, rules})
+			}
+			return
+		}
+	}
+	for _, binding := range r.clusterBindings.List() {
+		consider(binding.Name, "", binding.RoleRef, binding.Subjects)
+	}
+	if namespace != "" {
+		for _, binding := range r.bindings.InNamespace(namespace) {
+			consider(binding.Name, namespace, binding.RoleRef, binding.Subjects)
+		}
+	}
+	return grants, missing
+}
+
+func isSubject(who user.Info, subject rbacv1.Subject) bool {
+	switch subject.Kind {
+	case rbacv1.UserKind:
+		return who.GetName() == subject.Name
+	case rbacv1.GroupKind:
+		return slices.Contains(who.GetGroups(), subject.Name)
+	case rbacv1.ServiceAccountKind:
+		return subject.Namespace != "" && serviceaccount.MatchesUsername(subject.Namespace, subject.Name, who.GetName())
+	}
+	return false
+}
+
+func (r *RBAC) rulesOf(ref rbacv1.RoleRef, namespace string) ([]rbacv1.PolicyRule, error) {
+	if ref.Kind == "Role" {
+		if role := r.roles.Get(namespace, ref.Name); role != nil {
+			return role.Rules, nil
+		}
+	} else if role := r.clusterRoles.Get("", ref.Name); role != nil {
+		return role.Rules, nil
+	}
+	return nil, apierrors.NewNotFound(rbacv1.Resource(strings.ToLower(ref.Kind)), ref.Name)
+}
+
+// unlimited tells whether RBAC has no say over a user: a member of
+// system:masters, or the built-in part that makes this very request.
+func unlimited(ctx context.Context, who user.Info) bool {
+	if builtIn, ok := inmemory.UserFrom(ctx); ok && builtIn.GetName() == who.GetName() {
+		return true
+	}
+	return slices.Contains(who.GetGroups(), user.SystemPrivilegedGroup)
+}
+
+// Authorize implements authorizer.UnconditionalAuthorizer.
+func (r *RBAC) Authorize(ctx context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
+	who := request.GetUser()
+	if who == nil {
+		return authorizer.DecisionNoOpinion, "", nil
+	}
+	if unlimited(ctx, who) {
+		return authorizer.DecisionAllow, "", nil
+	}
+	grants, missing := r.grants(who, request.GetNamespace())
+	for _, grant := range grants {
+		if slices.ContainsFunc(grant.rules, func(rule rbacv1.PolicyRule) bool { return permits(rule, request) }) {
+			return authorizer.DecisionAllow, "RBAC: allowed by " + grant.String(), nil
+		}
+	}
+	if len(missing) > 0 {
+		return authorizer.DecisionNoOpinion, "RBAC: " + utilerrors.NewAggregate(missing).Error(), nil
+	}
+	return authorizer.DecisionNoOpinion, "", nil
+}
+
+func permits(rule rbacv1.PolicyRule, request authorizer.Attributes) bool {
+	names := func(list []string, value string) bool {
+		return slices.Contains(list, value) || slices.Contains(list, "*")
+	}
+	if !names(rule.Verbs, request.GetVerb()) {
+		return false
+	}
+	if !request.IsResourceRequest() {
+		return slices.ContainsFunc(rule.NonResourceURLs, func(pattern string) bool {
+			return pattern == request.GetPath() ||
+				strings.HasSuffix(pattern, "*") && strings.HasPrefix(request.GetPath(), strings.TrimRight(pattern, "*"))
+		})
+	}
+	resource, anyResources := request.GetResource(), false
+	if subresource := request.GetSubresource(); subresource != "" {
+		resource += "/" + subresource
+		anyResources = slices.Contains(rule.Resources, "*/"+subresource)
+	}
+	return names(rule.APIGroups, request.GetAPIGroup()) && (anyResources || names(rule.Resources, resource)) &&
+		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, request.GetName()))
+}

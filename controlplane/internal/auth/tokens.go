@@ -1,0 +1,170 @@
+package auth
+
+import (
+	"bytes"
+	"context"
+	"crypto"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	tokenjwt "k8s.io/apiserver/pkg/authentication/token/jwt"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+const (
+	// DefaultIssuer is the issuer of tokens, and their audience unless another is asked for.
+	DefaultIssuer = "https://kubernetes.default.svc"
+	legacyIssuer  = "kubernetes/serviceaccount"
+	// leeway is how long a token outlives its expiry, or the deletion of what it is bound to.
+	leeway = time.Minute
+)
+
+// Tokens issues and checks service account tokens.
+type Tokens struct {
+	issuer  string
+	key     signingKey
+	catalog reconcile.Catalog
+	now     func() time.Time
+}
+
+// NewTokens signs with an ECDSA or RSA key, and looks accounts up in the catalog.
+func NewTokens(issuer string, key crypto.Signer, catalog reconcile.Catalog, now func() time.Time) (*Tokens, error) {
+	signing, err := newSigningKey(key)
+	return &Tokens{issuer: issuer, key: signing, catalog: catalog, now: now}, err
+}
+
+// Audiences are those that the API server itself accepts.
+func (t *Tokens) Audiences() authenticator.Audiences { return authenticator.Audiences{t.issuer} }
+
+type claims struct {
+	jwt.RegisteredClaims
+	Bound *boundClaims `json:"kubernetes.io,omitempty"`
+
+	// A token that is kept in a Secret has these instead.
+	Namespace   string    `json:"kubernetes.io/serviceaccount/namespace,omitempty"`
+	SecretName  string    `json:"kubernetes.io/serviceaccount/secret.name,omitempty"`
+	AccountName string    `json:"kubernetes.io/serviceaccount/service-account.name,omitempty"`
+	AccountUID  types.UID `json:"kubernetes.io/serviceaccount/service-account.uid,omitempty"`
+}
+
+type boundClaims struct {
+	Namespace string     `json:"namespace"`
+	Account   reference  `json:"serviceaccount"`
+	Pod       *reference `json:"pod,omitempty"`
+	Secret    *reference `json:"secret,omitempty"`
+	Node      *reference `json:"node,omitempty"`
+}
+
+type reference struct {
+	Name string    `json:"name"`
+	UID  types.UID `json:"uid,omitempty"`
+}
+
+func referenceTo(obj metav1.Object) *reference { return &reference{obj.GetName(), obj.GetUID()} }
+
+// ForSecret issues the token without expiry that a Secret holds for an account.
+func (t *Tokens) ForSecret(account *corev1.ServiceAccount, secret *corev1.Secret) (string, error) {
+	return t.key.sign(claims{
+		RegisteredClaims: jwt.RegisteredClaims{Issuer: legacyIssuer, Subject: serviceaccount.MakeUsername(account.Namespace, account.Name)},
+		Namespace:        account.Namespace, SecretName: secret.Name, AccountName: account.Name, AccountUID: account.UID,
+	})
+}
+
+// AuthenticateToken implements authenticator.Token.
+func (t *Tokens) AuthenticateToken(ctx context.Context, token string) (*authenticator.Response, bool, error) {
+	var c claims
+	_, err := jwt.ParseWithClaims(token, &c, func(*jwt.Token) (any, error) { return t.key.Public(), nil },
+		jwt.WithValidMethods([]string{t.key.method.Alg()}), jwt.WithTimeFunc(t.now), jwt.WithLeeway(leeway))
+	switch {
+	case c.Issuer != t.issuer && c.Issuer != legacyIssuer:
+		return nil, false, nil
+	case errors.Is(err, jwt.ErrTokenExpired):
+		return nil, false, errors.New("service account token has expired")
+	case err != nil:
+		return nil, false, err
+	}
+
+	issuedFor := authenticator.Audiences(c.Audience)
+	if c.Bound == nil {
+		issuedFor = t.Audiences()
+	}
+	wanted, ok := authenticator.AudiencesFrom(ctx)
+	if !ok {
+		wanted = t.Audiences()
+	}
+	audiences := issuedFor.Intersect(wanted)
+	if len(audiences) == 0 {
+		return nil, false, fmt.Errorf("token audiences %q is invalid for the target audiences %q", issuedFor, wanted)
+	}
+
+	var info serviceaccount.ServiceAccountInfo
+	if c.Bound == nil {
+		info, err = t.checkSecret(c, token)
+	} else {
+		info, err = t.checkBound(c)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return &authenticator.Response{User: info.UserInfo(), Audiences: audiences}, true, nil
+}
+
+func (t *Tokens) checkSecret(c claims, token string) (info serviceaccount.ServiceAccountInfo, err error) {
+	obj, found := t.catalog.Get(corev1.Resource("secrets"), c.Namespace, c.SecretName)
+	if !found || obj.GetDeletionTimestamp() != nil || !bytes.Equal(obj.(*corev1.Secret).Data[corev1.ServiceAccountTokenKey], []byte(token)) {
+		return info, errInvalidated
+	}
+	return serviceaccount.ServiceAccountInfo{Namespace: c.Namespace, Name: c.AccountName, UID: string(c.AccountUID)},
+		t.alive(corev1.Resource("serviceaccounts"), c.Namespace, &reference{c.AccountName, c.AccountUID})
+}
+
+func (t *Tokens) checkBound(c claims) (serviceaccount.ServiceAccountInfo, error) {
+	bound := c.Bound
+	info := serviceaccount.ServiceAccountInfo{
+		Namespace: bound.Namespace, Name: bound.Account.Name, UID: string(bound.Account.UID), CredentialID: tokenjwt.CredentialIDForJTI(c.ID),
+	}
+	errs := []error{
+		t.alive(corev1.Resource("serviceaccounts"), bound.Namespace, &bound.Account),
+		t.alive(corev1.Resource("pods"), bound.Namespace, bound.Pod),
+		t.alive(corev1.Resource("secrets"), bound.Namespace, bound.Secret),
+	}
+	if bound.Node != nil {
+		info.NodeName, info.NodeUID = bound.Node.Name, string(bound.Node.UID)
+	}
+	if bound.Pod != nil {
+		// A pod's token names its node, but is not bound to it.
+		info.PodName, info.PodUID = bound.Pod.Name, string(bound.Pod.UID)
+	} else {
+		errs = append(errs, t.alive(corev1.Resource("nodes"), "", bound.Node))
+	}
+	if slices.Contains(errs, errInvalidated) {
+		return info, errInvalidated
+	}
+	return info, nil
+}
+
+var errInvalidated = errors.New("service account token has been invalidated")
+
+func (t *Tokens) alive(resource schema.GroupResource, namespace string, ref *reference) error {
+	if ref == nil {
+		return nil
+	}
+	obj, found := t.catalog.Get(resource, namespace, ref.Name)
+	if !found || obj.GetUID() != ref.UID {
+		return errInvalidated
+	}
+	if deleted := obj.GetDeletionTimestamp(); deleted != nil && deleted.Add(leeway).Before(t.now()) {
+		return errInvalidated
+	}
+	return nil
+}

@@ -1,0 +1,207 @@
+package openapi
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/emicklei/go-restful/v3"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	crdlisters "k8s.io/apiextensions-apiserver/pkg/client/listers/apiextensions/v1"
+	crdbuilder "k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apiserver/pkg/server/mux"
+	"k8s.io/kube-openapi/pkg/cached"
+	"k8s.io/kube-openapi/pkg/handler"
+	"k8s.io/kube-openapi/pkg/handler3"
+	"k8s.io/kube-openapi/pkg/spec3"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+)
+
+// Service serves one cluster's documents. Those of custom resources are made from
+// the definitions as they are at each request, so they are never behind.
+type Service struct {
+	Models   *Models
+	Version  string
+	Services []*restful.WebService
+	CRDs     crdlisters.CustomResourceDefinitionLister
+
+	mu     sync.Mutex
+	custom map[string]customDocument
+}
+
+type customDocument struct {
+	hash string
+	json []byte
+}
+
+// Install adds /openapi/v2 and /openapi/v3.
+func (s *Service) Install(paths *mux.PathRecorderMux) {
+	s.custom = map[string]customDocument{}
+	builtIn := sync.OnceValues(func() (*spec.Swagger, error) { return s.Models.documentV2(s.Version, s.Services) })
+	definitions := cached.Func(func() ([]*apiextensionsv1.CustomResourceDefinition, string, error) {
+		crds, err := s.established()
+		return crds, hashOf(crds), err
+	})
+	handler.NewOpenAPIServiceLazy(cached.Transform(func(crds []*apiextensionsv1.CustomResourceDefinition, hash string, err error) (*spec.Swagger, string, error) {
+		if err != nil {
+			return nil, "", err
+		}
+		document, err := builtIn()
+		if err == nil {
+			document, err = withCustomV2(document, crds)
+		}
+		return document, hash, err
+	}, definitions)).RegisterOpenAPIVersionedService("/openapi/v2", paths)
+	paths.HandleFunc("/openapi/v3", s.serveIndex)
+	paths.HandlePrefix("/openapi/v3/", http.HandlerFunc(s.serveDocument))
+}
+
+func (s *Service) established() ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	crds, err := s.CRDs.List(labels.Everything())
+	slices.SortFunc(crds, func(a, b *apiextensionsv1.CustomResourceDefinition) int { return strings.Compare(a.Name, b.Name) })
+	return slices.DeleteFunc(crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool {
+		return !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+	}), err
+}
+
+func hashOf(crds []*apiextensionsv1.CustomResourceDefinition) string {
+	hash := sha256.New()
+	for _, crd := range crds {
+		hash.Write(fmt.Appendln(nil, crd.UID, crd.ResourceVersion))
+	}
+	return fmt.Sprintf("%X", hash.Sum(nil))
+}
+
+func withCustomV2(builtIn *spec.Swagger, crds []*apiextensionsv1.CustomResourceDefinition) (*spec.Swagger, error) {
+	var documents []*spec.Swagger
+	for _, crd := range crds {
+		for _, version := range crd.Spec.Versions {
+			if !version.Served {
+				continue
+			}
+			document, err := crdbuilder.BuildOpenAPIV2(crd, version.Name, crdbuilder.Options{
+				V2: true, IncludeSelectableFields: true,
+			})
+			if err != nil {
+				return nil, fmt.Errorf("describing %s: %w", crd.Name, err)
+			}
+			document.Definitions = handler.PruneDefaults(document.Definitions)
+			documents = append(documents, document)
+		}
+	}
+	return crdbuilder.MergeSpecs(builtIn, documents...)
+}
+
+// customByPath groups the definitions by document, such as "apis/example.com/v1".
+func (s *Service) customByPath() (map[string][]*apiextensionsv1.CustomResourceDefinition, error) {
+	crds, err := s.established()
+	byPath := map[string][]*apiextensionsv1.CustomResourceDefinition{}
+	for _, crd := range crds {
+		for _, version := range crd.Spec.Versions {
+			if version.Served {
+				path := "apis/" + crd.Spec.Group + "/" + version.Name
+				byPath[path] = append(byPath[path], crd)
+			}
+		}
+	}
+	return byPath, err
+}
+
+// builtInHash stands for every built-in document, so that the index builds none.
+var builtInHash = sync.OnceValue(func() string { return fmt.Sprintf("%X", sha256.Sum256(definitionLines)) })
+
+func (s *Service) serveIndex(w http.ResponseWriter, r *http.Request) {
+	custom, err := s.customByPath()
+	index := handler3.OpenAPIV3Discovery{Paths: map[string]handler3.OpenAPIV3DiscoveryGroupVersion{}}
+	add := func(path, hash string) {
+		index.Paths[path] = handler3.OpenAPIV3DiscoveryGroupVersion{ServerRelativeURL: "/openapi/v3/" + path + "?hash=" + hash}
+	}
+	for path, crds := range custom {
+		add(path, hashOf(crds))
+	}
+	for _, service := range s.Services {
+		add(strings.Trim(service.RootPath(), "/"), builtInHash())
+	}
+	var document []byte
+	if err == nil {
+		document, err = json.Marshal(index)
+	}
+	serve(w, r, document, err)
+}
+
+func (s *Service) serveDocument(w http.ResponseWriter, r *http.Request) {
+	document, err := s.document(strings.Trim(strings.TrimPrefix(r.URL.Path, "/openapi/v3"), "/"))
+	if err == nil && document == nil {
+		http.NotFound(w, r)
+		return
+	}
+	if err == nil && strings.Contains(r.Header.Get("Accept"), "+protobuf") {
+		w.Header().Set("Content-Type", "application/com.github.proto-openapi.spec.v3.v1.0+protobuf")
+		document, err = handler3.ToV3ProtoBinary(document)
+	}
+	serve(w, r, document, err)
+}
+
+func (s *Service) document(path string) ([]byte, error) {
+	for _, service := range s.Services {
+		if strings.Trim(service.RootPath(), "/") == path {
+			return s.Models.documentV3(s.Version, service)
+		}
+	}
+	custom, err := s.customByPath()
+	if err != nil || custom[path] == nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for stale := range s.custom {
+		if custom[stale] == nil {
+			delete(s.custom, stale)
+		}
+	}
+	if hash := hashOf(custom[path]); s.custom[path].hash != hash {
+		document, err := customV3(custom[path], path[strings.LastIndexByte(path, '/')+1:])
+		if err != nil {
+			return nil, err
+		}
+		s.custom[path] = customDocument{hash, document}
+	}
+	return s.custom[path].json, nil
+}
+
+func customV3(crds []*apiextensionsv1.CustomResourceDefinition, version string) ([]byte, error) {
+	var documents []*spec3.OpenAPI
+	for _, crd := range crds {
+		document, err := crdbuilder.BuildOpenAPIV3(crd, version, crdbuilder.Options{IncludeSelectableFields: true})
+		if err != nil {
+			return nil, fmt.Errorf("describing %s: %w", crd.Name, err)
+		}
+		documents = append(documents, document)
+	}
+	merged, err := crdbuilder.MergeSpecsV3(documents...)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(merged)
+}
+
+func serve(w http.ResponseWriter, r *http.Request, document []byte, err error) {
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	if w.Header().Get("Content-Type") == "" {
+		w.Header().Set("Content-Type", "application/json")
+	}
+	w.Header().Set("Vary", "Accept")
+	w.Header().Set("Etag", fmt.Sprintf(`"%X"`, sha256.Sum256(document)))
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(document))
+}
