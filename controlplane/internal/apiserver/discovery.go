@@ -1,0 +1,175 @@
+package apiserver
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
+	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+)
+
+// topPriority is that of the first built-in group. Clients resolve a bare resource name by priority.
+const topPriority = 18000
+
+// discovery is the aggregated discovery document. It also keeps what is added to
+// it, for the older /apis list and for those who wait to see a CRD there.
+type discovery struct {
+	aggregated.ResourceManager
+	source aggregated.Source
+	*listing
+}
+
+type listing struct {
+	core apidiscoveryv2.APIVersionDiscovery
+
+	mu         sync.Mutex
+	versions   map[schema.GroupVersion]listed
+	priorities map[string]int
+	changed    broadcast
+}
+
+type listed struct {
+	source aggregated.Source
+	apidiscoveryv2.APIVersionDiscovery
+}
+
+func newDiscovery() *discovery {
+	return &discovery{aggregated.NewResourceManager("apis"), aggregated.BuiltinSource, &listing{
+		versions: map[schema.GroupVersion]listed{}, priorities: map[string]int{},
+	}}
+}
+
+func (d *discovery) WithSource(source aggregated.Source) aggregated.ResourceManager {
+	return &discovery{d.ResourceManager.WithSource(source), source, d.listing}
+}
+
+func (d *discovery) AddGroupVersion(group string, entry apidiscoveryv2.APIVersionDiscovery) {
+	d.ResourceManager.AddGroupVersion(group, entry)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	defer d.changed.notify()
+	key := schema.GroupVersion{Group: group, Version: entry.Version}
+	if other, taken := d.versions[key]; !taken || other.source != aggregated.BuiltinSource {
+		d.versions[key] = listed{d.source, entry}
+	}
+	if d.source != aggregated.BuiltinSource {
+		return
+	}
+	if d.priorities[group] == 0 {
+		d.priorities[group] = topPriority - 100*len(d.priorities)
+		if group == apiextensionsv1.GroupName {
+			// It is installed first, but is no more important for that.
+			d.priorities[group] = topPriority / 2
+		}
+	}
+	d.ResourceManager.SetGroupVersionPriority(metav1.GroupVersion(key), d.priorities[group], 15)
+}
+
+func (d *discovery) RemoveGroup(group string) {
+	d.ResourceManager.RemoveGroup(group)
+	d.remove(func(key schema.GroupVersion) bool { return key.Group == group })
+}
+
+func (d *discovery) RemoveGroupVersion(gone metav1.GroupVersion) {
+	d.ResourceManager.RemoveGroupVersion(gone)
+	d.remove(func(key schema.GroupVersion) bool { return key == schema.GroupVersion(gone) })
+}
+
+func (d *discovery) remove(matches func(schema.GroupVersion) bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	defer d.changed.notify()
+	maps.DeleteFunc(d.versions, func(key schema.GroupVersion, entry listed) bool { return entry.source == d.source && matches(key) })
+}
+
+func (l *listing) resources(key schema.GroupVersion) []apidiscoveryv2.APIResourceDiscovery {
+	if key.Group == "" && key.Version == l.core.Version {
+		return l.core.Resources
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.versions[key].Resources
+}
+
+func (l *listing) groups() (groups []metav1.APIGroup) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, key := range slices.SortedFunc(maps.Keys(l.versions), func(a, b schema.GroupVersion) int {
+		return cmp.Or(cmp.Compare(l.priorities[b.Group], l.priorities[a.Group]), cmp.Compare(a.Group, b.Group),
+			version.CompareKubeAwareVersionStrings(b.Version, a.Version))
+	}) {
+		entry := metav1.GroupVersionForDiscovery{GroupVersion: key.String(), Version: key.Version}
+		if len(groups) == 0 || groups[len(groups)-1].Name != key.Group {
+			groups = append(groups, metav1.APIGroup{Name: key.Group, PreferredVersion: entry})
+		}
+		last := &groups[len(groups)-1]
+		last.Versions = append(last.Versions, entry)
+	}
+	return groups
+}
+
+func (l *listing) groupList() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		responsewriters.WriteObjectNegotiated(codecs(), negotiation.DefaultEndpointRestrictions, schema.GroupVersion{},
+			w, r, http.StatusOK, &metav1.APIGroupList{Groups: l.groups()}, false)
+	})
+}
+
+// mapper finds the resource of a policy's parameter kind, which is all that admission asks of one.
+func (l *listing) mapper() meta.RESTMapper { return kindMapper{meta.MultiRESTMapper{}, l} }
+
+type kindMapper struct {
+	meta.RESTMapper
+	listing *listing
+}
+
+func (m kindMapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
+	for _, version := range versions {
+		key := kind.WithVersion(version).GroupVersion()
+		for _, resource := range m.listing.resources(key) {
+			if resource.ResponseKind == nil || resource.ResponseKind.Kind != kind.Kind {
+				continue
+			}
+			mapping := &meta.RESTMapping{Resource: key.WithResource(resource.Resource), GroupVersionKind: key.WithKind(kind.Kind), Scope: meta.RESTScopeRoot}
+			if resource.Scope == apidiscoveryv2.ScopeNamespace {
+				mapping.Scope = meta.RESTScopeNamespace
+			}
+			return mapping, nil
+		}
+	}
+	return nil, &meta.NoKindMatchError{GroupKind: kind, SearchedVersions: versions}
+}
+
+// broadcast wakes all who wait for the next change.
+type broadcast struct {
+	mu   sync.Mutex
+	next chan struct{}
+}
+
+func (b *broadcast) wait() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next == nil {
+		b.next = make(chan struct{})
+	}
+	return b.next
+}
+
+func (b *broadcast) notify() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next != nil {
+		close(b.next)
+		b.next = nil
+	}
+}

@@ -1,0 +1,126 @@
+package apiserver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apiserver/pkg/endpoints"
+	genericdiscovery "k8s.io/apiserver/pkg/endpoints/discovery"
+	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
+	"k8s.io/apiserver/pkg/registry/generic"
+	"k8s.io/apiserver/pkg/registry/rest"
+	apiregistrationinstall "k8s.io/kube-aggregator/pkg/apis/apiregistration/install"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	apiservicestorage "k8s.io/kube-aggregator/pkg/registry/apiservice/etcd"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
+	"github.com/minicp-dev/minicp/controlplane/internal/openapi"
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
+	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+)
+
+// All clusters of a process share these. They never change once made.
+var (
+	codecs = sync.OnceValue(func() serializer.CodecFactory {
+		return serializer.NewCodecFactory(kinds.Scheme(),
+			serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf())
+	})
+	models = openapi.NewModels(func() *runtime.Scheme {
+		scheme := kinds.ExternalScheme()
+		utilruntime.Must(apiextensionsv1.AddToScheme(scheme))
+		utilruntime.Must(apiregistrationv1.AddToScheme(scheme))
+		return scheme
+	})
+)
+
+func (s *Server) storageOptions(resource reconcile.Resource) generic.RESTOptions {
+	return s.options.Hub.Options(storage.BuiltIn{Resource: resource, Codec: storage.NewCodec(kinds.Scheme(), resource)})
+}
+
+// install does what GenericAPIServer.InstallAPIGroups would, without building the
+// schemas of every kind up front.
+func (s *Server) install(declarations []registry.Declaration, served registry.Served) error {
+	if err := s.installAPIServices(); err != nil {
+		return err
+	}
+	var versions []schema.GroupVersion
+	for _, declaration := range declarations {
+		if version := declaration.Resource().GroupVersion(); !slices.Contains(versions, version) {
+			versions = append(versions, version)
+		}
+	}
+	for _, version := range versions {
+		if err := s.installVersion(version, served[version], kinds.Scheme(), codecs()); err != nil {
+			return err
+		}
+	}
+
+	container := s.generic.Handler.GoRestfulContainer
+	for _, group := range s.discovery.groups() {
+		if group.Name != apiextensionsv1.GroupName {
+			container.Add(genericdiscovery.NewAPIGroupHandler(codecs(), group).WebService())
+		}
+	}
+	core := s.generic.AggregatedLegacyDiscoveryGroupManager
+	coreRoot := genericdiscovery.NewLegacyRootAPIHandler(genericdiscovery.DefaultAddresses{DefaultAddress: s.options.Address}, codecs(), "/api")
+	container.Add(aggregated.WrapAggregatedDiscoveryToHandler(coreRoot, core, core).GenerateWebService("/api", metav1.APIVersions{}))
+	container.Add(aggregated.WrapAggregatedDiscoveryToHandler(s.discovery.groupList(), s.discovery, s.discovery).GenerateWebService("/apis", metav1.APIGroupList{}))
+	return nil
+}
+
+func (s *Server) installAPIServices() error {
+	scheme, version := runtime.NewScheme(), apiregistrationv1.SchemeGroupVersion
+	apiregistrationinstall.Install(scheme)
+	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	scheme.AddUnversionedTypes(schema.GroupVersion{Version: "v1"}, &metav1.Status{}, &metav1.APIResourceList{})
+	codecs := serializer.NewCodecFactory(scheme)
+	services := apiservicestorage.NewREST(scheme, s.options.Hub.Options(storage.BuiltIn{
+		Resource: reconcile.Resource{GroupVersionResource: version.WithResource("apiservices"), Kind: "APIService"},
+		Codec:    codecs.LegacyCodec(version),
+	}))
+	return s.installVersion(version, map[string]rest.Storage{
+		"apiservices": services, "apiservices/status": apiservicestorage.NewStatusREST(scheme, services),
+	}, scheme, codecs)
+}
+
+func (s *Server) installVersion(version schema.GroupVersion, storages map[string]rest.Storage, scheme *runtime.Scheme, codecs serializer.CodecFactory) error {
+	group := &endpoints.APIGroupVersion{
+		Root: "/apis", GroupVersion: version, Storage: storages,
+		OptionsExternalVersion: &schema.GroupVersion{Version: "v1"},
+		Serializer:             codecs, ParameterCodec: runtime.NewParameterCodec(scheme),
+		Typer: scheme, Creater: scheme, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme,
+		UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme), Namer: meta.NewAccessor(), TypeConverter: models,
+		EquivalentResourceRegistry: s.generic.EquivalentResourceRegistry,
+		Authorizer:                 s.rbac, Admit: &s.admission,
+		MinRequestTimeout: 30 * time.Minute, MaxRequestBodyBytes: process.MaxRequestBytes,
+	}
+	if version.Group == "" {
+		group.Root = "/api"
+	}
+	resources, _, err := group.InstallREST(s.generic.Handler.GoRestfulContainer)
+	if err != nil {
+		return fmt.Errorf("installing %s: %w", version, err)
+	}
+	slices.SortFunc(resources, func(a, b apidiscoveryv2.APIResourceDiscovery) int { return strings.Compare(a.Resource, b.Resource) })
+	entry := apidiscoveryv2.APIVersionDiscovery{Version: version.Version, Resources: resources, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}
+	if version.Group == "" {
+		s.generic.AggregatedLegacyDiscoveryGroupManager.AddGroupVersion("", entry)
+		s.discovery.core = entry
+	} else {
+		s.discovery.AddGroupVersion(version.Group, entry)
+	}
+	return nil
+}

@@ -1,0 +1,246 @@
+// Package apiserver assembles the API server from k8s.io/apiserver, and starts
+// and stops it in an order of its own, each step on an event.
+package apiserver
+
+import (
+	"context"
+	"crypto"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/go-logr/logr"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/filters"
+	"k8s.io/apiserver/pkg/server/healthz"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/admit"
+	"github.com/minicp-dev/minicp/controlplane/internal/auth"
+	"github.com/minicp-dev/minicp/controlplane/internal/direct"
+	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
+	"github.com/minicp-dev/minicp/controlplane/internal/openapi"
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
+	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/controlplane/internal/route"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+)
+
+// Options configure a Server.
+type Options struct {
+	Hub   *storage.Hub
+	Clock *reconcile.Clock
+	Log   logr.Logger
+
+	// Address is where clients reach the server, as host:port.
+	Address   string
+	ClientCAs *x509.CertPool
+	// Certificate is asked for each connection, so it may change.
+	Certificate func() *tls.Certificate
+	TokenIssuer string
+	TokenKey    crypto.Signer
+
+	DisabledAdmission []string
+	Routes            *route.Table
+	// Extra declares resources and subresources beyond the kinds and the reviews.
+	Extra []registry.Declaration
+}
+
+// Server is one cluster's API server.
+type Server struct {
+	Informers informers.SharedInformerFactory
+	Tokens    *auth.Tokens
+
+	options   Options
+	generic   *genericapiserver.GenericAPIServer
+	crds      *crdServer
+	discovery *discovery
+	rbac      *auth.RBAC
+	admission admit.Chain
+	inMemory  inmemory.Server
+	direct    *direct.Paths
+	ctx       context.Context
+	stop      context.CancelFunc
+	https     *httpsServer
+}
+
+// Self is the identity of the API server's own requests.
+func Self() inmemory.Identity {
+	return inmemory.Identity{
+		User:    &user.DefaultInfo{Name: user.APIServerUser, Groups: []string{user.SystemPrivilegedGroup, user.AllAuthenticated}},
+		Manager: "kube-apiserver",
+	}
+}
+
+// New returns a server that built-in parts can use. Serve opens it to others.
+func New(ctx context.Context, options Options) (_ *Server, err error) {
+	s := &Server{options: options, discovery: newDiscovery()}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	loopback, err := s.Clients(Self())
+	if err != nil {
+		return nil, err
+	}
+	if s.Tokens, err = auth.NewTokens(options.TokenIssuer, options.TokenKey, options.Hub, options.Clock.Now); err != nil {
+		return nil, err
+	}
+	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
+	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Clock.Now}
+	wire, err := registry.Open(host, declarations)
+	if err != nil {
+		return nil, err
+	}
+	s.Informers = options.Hub.Informers(loopback.Typed, kinds.Scheme())
+	s.rbac = auth.NewRBAC(s.Informers)
+	host.Informers, host.Authorizer = s.Informers, s.rbac
+	served := wire()
+
+	equivalents := runtime.NewEquivalentResourceRegistryWithIdentity(storedAs)
+	if s.crds, err = newCRDServer(s, s.config(equivalents)); err != nil {
+		return nil, fmt.Errorf("setting up the CRD server: %w", err)
+	}
+	if s.generic, err = s.config(equivalents).Complete(nil).New("minicp", s.crds.GenericAPIServer); err != nil {
+		return nil, err
+	}
+	if err := s.install(declarations, served); err != nil {
+		return nil, err
+	}
+	s.direct = direct.New(direct.Options{
+		Served: served, Scheme: kinds.Scheme(), Converter: models, Equivalents: equivalents, Admission: &s.admission, Detour: s.detour,
+	})
+	err = s.admission.Build(admit.Cluster{
+		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
+		Client: loopback.Typed, Dynamic: loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
+		Authorizer: authorizer.AuthorizerFunc(s.rbac.Authorize), Escalation: s.rbac.CheckEscalation, Routes: options.Routes, Now: options.Clock.Now,
+	}, options.DisabledAdmission)
+	if err != nil {
+		return nil, err
+	}
+
+	paths := s.generic.Handler.NonGoRestfulMux
+	(&openapi.Service{
+		Models: models, Version: effectiveVersion().Info().GitVersion, CRDs: s.crds.lister,
+		Services: slices.Concat(s.generic.Handler.GoRestfulContainer.RegisteredWebServices(), s.crds.webServices()),
+	}).Install(paths)
+	s.Tokens.InstallDiscovery(paths, "https://"+options.Address)
+	s.generic.PrepareRun()
+	s.inMemory.Serve(s.generic.Handler)
+	if err := s.crds.start(ctx, s.ctx); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// storedAs makes the two Event APIs equivalent for webhooks and policies.
+func storedAs(resource schema.GroupResource) string {
+	if resource.Resource == "events" && resource.Group == "events.k8s.io" {
+		resource.Group = ""
+	}
+	return resource.String()
+}
+
+func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *genericapiserver.Config {
+	config := genericapiserver.NewConfig(codecs())
+	config.ExternalAddress = s.options.Address
+	config.EffectiveVersion = effectiveVersion()
+	config.LoopbackClientConfig = s.inMemory.Config(Self())
+	config.EquivalentResourceRegistry = equivalents
+	config.AdmissionControl = &s.admission
+	config.Authentication.APIAudiences = s.Tokens.Audiences()
+	config.Authentication.Authenticator = auth.NewAuthenticator(s.options.ClientCAs, s.Tokens)
+	config.Authorization.Authorizer = authorizer.AuthorizerFunc(s.rbac.Authorize)
+	config.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch", "proxy"),
+		sets.NewString("attach", "exec", "proxy", "log", "portforward"))
+	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 0, 0
+	config.MaxRequestBodyBytes, config.JSONPatchMaxCopyBytes = process.MaxRequestBytes, 0
+	config.SkipOpenAPIInstallation, config.EnableDiscovery = true, false
+	config.AggregatedDiscoveryGroupManager = s.discovery
+	// These only keep gauges for priority and fairness, from goroutines that tick for ever.
+	config.StorageObjectCountTracker = nil
+	config.DisabledPostStartHooks.Insert("max-in-flight-filter")
+	checks := []healthz.HealthChecker{healthz.PingHealthz, healthz.NamedCheck("etcd", func(r *http.Request) error {
+		return s.options.Hub.Check(r.Context())
+	})}
+	config.HealthzChecks, config.LivezChecks, config.ReadyzChecks = checks, slices.Clone(checks), slices.Clone(checks)
+	return config
+}
+
+func (s *Server) detour(inmemory.Identity, string, schema.GroupResource) bool { return false }
+
+// Clients are the ways in which one built-in part reaches the server.
+type Clients struct {
+	Config  *rest.Config
+	Typed   kubernetes.Interface
+	Dynamic dynamic.Interface
+}
+
+// Clients returns clients whose requests need no connection.
+func (s *Server) Clients(who inmemory.Identity) (c Clients, err error) {
+	c.Config = s.inMemory.Config(who)
+	if c.Typed, err = kubernetes.NewForConfig(c.Config); err != nil {
+		return c, err
+	}
+	c.Dynamic, err = dynamic.NewForConfig(c.Config)
+	return c, err
+}
+
+// API returns the direct path for a built-in part.
+func (s *Server) API(who inmemory.Identity, clients Clients) reconcile.API {
+	return s.direct.For(who, reconcile.NewRESTAPI(clients.Typed, clients.Dynamic, s.options.Hub))
+}
+
+// Handle serves a path outside the resource API, to those whom RBAC allows it as
+// a non-resource URL. A path that ends in a slash covers all below it.
+func (s *Server) Handle(path string, handler http.Handler) {
+	if mux := s.generic.Handler.NonGoRestfulMux; path[len(path)-1] == '/' {
+		mux.HandlePrefix(path, handler)
+	} else {
+		mux.Handle(path, handler)
+	}
+}
+
+// Serve takes connections on the listener, which the server closes.
+func (s *Server) Serve(listener net.Listener) {
+	s.https = serveHTTPS(listener, s.generic.Handler, s.options)
+}
+
+// CloseConnections ends all requests from outside, watches too, without waiting for their clients.
+func (s *Server) CloseConnections() {
+	if s.https != nil {
+		s.https.close()
+	}
+}
+
+// Close stops the server. The stores belong to the hub.
+func (s *Server) Close() {
+	s.CloseConnections()
+	s.stop()
+	var stopped sync.WaitGroup
+	if s.crds != nil {
+		stopped.Go(s.crds.Informers.Shutdown)
+	}
+	if s.Informers != nil {
+		stopped.Go(s.Informers.Shutdown)
+	}
+	stopped.Wait()
+	s.inMemory.Close()
+}

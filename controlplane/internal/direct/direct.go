@@ -1,0 +1,165 @@
+// Package direct is how built-in parts reach the registry without HTTP. It skips
+// authentication, authorization and encoding, and nothing else: defaults,
+// admission, validation and preconditions apply as to any request.
+package direct
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"reflect"
+	"runtime/debug"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+)
+
+// Admission is the server's admission chain.
+type Admission interface {
+	admission.MutationInterface
+	admission.ValidationInterface
+	// Validates tells whether any plugin would look at such a request. The registry
+	// copies both objects for validation, which is wasted on most status updates.
+	Validates(resource schema.GroupResource, subresource string) bool
+}
+
+// Options are the pieces of the API server that the direct path shares.
+type Options struct {
+	Served      registry.Served
+	Scheme      *runtime.Scheme
+	Converter   managedfields.TypeConverter
+	Equivalents runtime.EquivalentResourceMapper
+	Admission   Admission
+	// Detour tells whether a request must go through the HTTP handlers after all,
+	// for what only they do: auditing, and injected faults.
+	Detour func(who inmemory.Identity, verb string, resource schema.GroupResource) bool
+}
+
+// Paths is the direct path to every built-in resource.
+type Paths struct {
+	Options
+	objects *admission.RuntimeObjectInterfaces
+	byType  map[reflect.Type]*resource
+	byKind  map[schema.GroupVersionKind]*resource
+}
+
+type resource struct {
+	schema.GroupVersionResource
+	namespaced bool
+	endpoints  map[string]*endpoint // by subresource
+}
+
+type endpoint struct {
+	storage rest.Storage
+	kind    schema.GroupVersionKind
+	fields  func() (*managedfields.FieldManager, error)
+}
+
+// New indexes the served resources.
+func New(options Options) *Paths {
+	scheme := options.Scheme
+	p := &Paths{
+		Options: options, byType: map[reflect.Type]*resource{}, byKind: map[schema.GroupVersionKind]*resource{},
+		objects: &admission.RuntimeObjectInterfaces{
+			ObjectCreater: scheme, ObjectTyper: scheme, ObjectDefaulter: scheme, ObjectConvertor: scheme,
+			EquivalentResourceMapper: options.Equivalents,
+		},
+	}
+	for version, storages := range options.Served {
+		resources := map[string]*resource{}
+		for name, storage := range storages {
+			plural, subresource, _ := strings.Cut(name, "/")
+			r := resources[plural]
+			if r == nil {
+				r = &resource{GroupVersionResource: version.WithResource(plural), endpoints: map[string]*endpoint{}}
+				resources[plural] = r
+			}
+			goType := reflect.TypeOf(storage.New())
+			e := &endpoint{storage: storage, kind: version.WithKind(goType.Elem().Name())}
+			e.fields = sync.OnceValues(func() (*managedfields.FieldManager, error) { return p.fieldManager(e, subresource) })
+			r.endpoints[subresource] = e
+			// A second view of a kind keeps another type inside than the one that it serves.
+			if served, err := scheme.New(e.kind); err == nil && reflect.TypeOf(served) == goType && subresource == "" {
+				r.namespaced = storage.(rest.Scoper).NamespaceScoped()
+				p.byType[goType], p.byKind[e.kind] = r, r
+			}
+		}
+	}
+	return p
+}
+
+func (p *Paths) fieldManager(e *endpoint, subresource string) (*managedfields.FieldManager, error) {
+	var reset map[fieldpath.APIVersion]fieldpath.Filter
+	switch strategy := e.storage.(type) {
+	case rest.ResetFieldsStrategy:
+		reset = fieldpath.NewExcludeFilterSetMap(strategy.GetResetFields())
+	case rest.ResetFieldsFilterStrategy:
+		reset = strategy.GetResetFieldsFilter()
+	}
+	hub := schema.GroupVersion{Group: e.kind.Group, Version: runtime.APIVersionInternal}
+	return managedfields.NewDefaultFieldManager(p.Converter, runtime.UnsafeObjectConvertor(p.Scheme), p.Scheme, p.Scheme, e.kind, hub, subresource, reset)
+}
+
+// For returns the API of one built-in part. What has no direct path goes to fallback.
+func (p *Paths) For(who inmemory.Identity, fallback reconcile.API) reconcile.API {
+	return &client{Paths: p, who: who, fallback: fallback}
+}
+
+// call is one request on its way to storage.
+type call struct {
+	*endpoint
+	ctx    context.Context
+	client *client
+	info   *request.RequestInfo
+}
+
+// begin returns nil if the request has to take the fallback. Objects that say
+// their kind only in TypeMeta will do for requests without a body.
+func (c *client) begin(ctx context.Context, verb string, obj reconcile.Object, subresource string) *call {
+	r := c.byType[reflect.TypeOf(obj)]
+	if r == nil && (verb == "get" || verb == "delete") {
+		r = c.byKind[obj.GetObjectKind().GroupVersionKind()]
+	}
+	if r == nil || r.endpoints[subresource] == nil || c.Detour(c.who, verb, r.GroupResource()) {
+		return nil
+	}
+	info := &request.RequestInfo{
+		IsResourceRequest: true, Verb: verb, APIGroup: r.Group, APIVersion: r.Version,
+		Resource: r.Resource, Subresource: subresource, Name: obj.GetName(),
+	}
+	if r.namespaced {
+		info.Namespace = obj.GetNamespace()
+	} else if r.Group == "" && r.Resource == "namespaces" {
+		info.Namespace = obj.GetName()
+	}
+	ctx = request.WithRequestInfo(request.WithNamespace(request.WithUser(inmemory.WithUser(ctx, c.who.User), c.who.User), info.Namespace), info)
+	return &call{endpoint: r.endpoints[subresource], ctx: ctx, client: c, info: info}
+}
+
+func (c *call) attributes(obj, old runtime.Object, operation admission.Operation, options runtime.Object) admission.Attributes {
+	resource := schema.GroupVersionResource{Group: c.info.APIGroup, Version: c.info.APIVersion, Resource: c.info.Resource}
+	return admission.NewAttributesRecord(obj, old, c.kind, c.info.Namespace, c.info.Name, resource, c.info.Subresource,
+		operation, options, false, c.client.who.User)
+}
+
+func (c *call) validated() bool {
+	return c.client.Admission.Validates(schema.GroupResource{Group: c.info.APIGroup, Resource: c.info.Resource}, c.info.Subresource)
+}
+
+// recover answers a panic as the HTTP server would: with an error, and no harm to the process.
+func (c *call) recover(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("%s %s: panic: %v\n%s", c.info.Verb, path.Join(c.info.Resource, c.info.Subresource), cause, debug.Stack())
+	}
+}

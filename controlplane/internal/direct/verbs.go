@@ -1,0 +1,136 @@
+package direct
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+)
+
+type client struct {
+	*Paths
+	who      inmemory.Identity
+	fallback reconcile.API
+}
+
+func optionsType(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: kind}
+}
+
+func result(obj runtime.Object, err error) (reconcile.Object, error) {
+	if err != nil {
+		return nil, err
+	}
+	return obj.(reconcile.Object), nil
+}
+
+func (c *client) Get(ctx context.Context, like reconcile.Object) (_ reconcile.Object, err error) {
+	call := c.begin(ctx, "get", like, "")
+	if call == nil {
+		return c.fallback.Get(ctx, like)
+	}
+	defer call.recover(&err)
+	return result(call.storage.(rest.Getter).Get(call.ctx, like.GetName(), &metav1.GetOptions{}))
+}
+
+// Create leaves the object without managedFields, which Kubernetes allows, and
+// which spares every later write of it the cost of keeping them.
+func (c *client) Create(ctx context.Context, obj reconcile.Object) (_ reconcile.Object, err error) {
+	call := c.begin(ctx, "create", obj, "")
+	if call == nil {
+		return c.fallback.Create(ctx, obj)
+	}
+	defer call.recover(&err)
+	own := c.decoded(obj)
+	rest.WipeObjectMetaSystemFields(own)
+	validate, options, err := call.admitCreate(own)
+	if err != nil {
+		return nil, err
+	}
+	return result(call.storage.(rest.Creater).Create(call.ctx, own, validate, options))
+}
+
+func (c *client) Bind(ctx context.Context, binding *corev1.Binding) (err error) {
+	call := c.begin(ctx, "create", &corev1.Pod{ObjectMeta: binding.ObjectMeta}, "binding")
+	if call == nil {
+		return c.fallback.Bind(ctx, binding)
+	}
+	defer call.recover(&err)
+	own := c.decoded(binding)
+	validate, options, err := call.admitCreate(own)
+	if err != nil {
+		return err
+	}
+	_, err = call.storage.(rest.NamedCreater).Create(call.ctx, binding.Name, own, validate, options)
+	return err
+}
+
+// decoded returns what the server would have had from the wire: its own, defaulted, copy.
+func (c *client) decoded(obj reconcile.Object) reconcile.Object {
+	own := obj.DeepCopyObject().(reconcile.Object)
+	c.Scheme.Default(own)
+	return own
+}
+
+func (c *call) admitCreate(obj runtime.Object) (rest.ValidateObjectFunc, *metav1.CreateOptions, error) {
+	options := &metav1.CreateOptions{TypeMeta: optionsType("CreateOptions")}
+	attributes := c.attributes(obj, nil, admission.Create, options)
+	return rest.AdmissionToValidateObjectFunc(c.client.Admission, attributes, c.client.objects), options,
+		c.client.Admission.Admit(c.ctx, attributes, c.client.objects)
+}
+
+func (c *client) Update(ctx context.Context, obj reconcile.Object, subresource string) (_ reconcile.Object, err error) {
+	call := c.begin(ctx, "update", obj, subresource)
+	if call == nil {
+		return c.fallback.Update(ctx, obj, subresource)
+	}
+	defer call.recover(&err)
+	options := &metav1.UpdateOptions{TypeMeta: optionsType("UpdateOptions")}
+	var (
+		validateCreate rest.ValidateObjectFunc
+		validateUpdate rest.ValidateObjectUpdateFunc
+	)
+	if call.validated() {
+		validateCreate = rest.AdmissionToValidateObjectFunc(c.Admission,
+			call.attributes(nil, nil, admission.Create, &metav1.CreateOptions{TypeMeta: optionsType("CreateOptions")}), c.objects)
+		validateUpdate = rest.AdmissionToValidateObjectUpdateFunc(c.Admission, call.attributes(nil, nil, admission.Update, options), c.objects)
+	}
+	// The registry copies obj anew for each attempt.
+	info := rest.DefaultUpdatedObjectInfo(obj, func(_ context.Context, obj, old runtime.Object) (runtime.Object, error) {
+		c.Scheme.Default(obj)
+		live := old.(metav1.Object)
+		if live.GetUID() == "" {
+			_, _, err := call.admitCreate(obj)
+			return obj, err
+		}
+		if len(live.GetManagedFields()) > 0 {
+			fields, err := call.fields()
+			if err != nil {
+				return nil, err
+			}
+			obj = fields.UpdateNoErrors(old, obj, c.who.Manager)
+		}
+		return obj, c.Admission.Admit(call.ctx, call.attributes(obj, old, admission.Update, options), c.objects)
+	})
+	updated, _, err := call.storage.(rest.Updater).Update(call.ctx, obj.GetName(), info, validateCreate, validateUpdate, false, options)
+	return result(updated, err)
+}
+
+func (c *client) Delete(ctx context.Context, obj reconcile.Object, options metav1.DeleteOptions) (err error) {
+	call := c.begin(ctx, "delete", obj, "")
+	if call == nil {
+		return c.fallback.Delete(ctx, obj, options)
+	}
+	defer call.recover(&err)
+	own := options.DeepCopy()
+	own.TypeMeta = optionsType("DeleteOptions")
+	validate := rest.AdmissionToValidateObjectDeleteFunc(c.Admission, call.attributes(nil, nil, admission.Delete, own), c.objects)
+	_, _, err = call.storage.(rest.GracefulDeleter).Delete(call.ctx, obj.GetName(), validate, own)
+	return err
+}
