@@ -1,0 +1,27 @@
+// Package term makes text that users control safe to print on a terminal.
+package term
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Escape spells out every character that is not printable, so that no text can
+// move the cursor, start a line or hide another.
+func Escape(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// Line is Escape for a message, whose line breaks become spaces.
+func Line(text string) string {
+	return Escape(strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\t' }), " "))
+}

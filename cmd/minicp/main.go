@@ -1,0 +1,58 @@
+// Command minicp runs a Kubernetes control plane in one process.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+)
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	tuneGC()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process in the usual way.
+	context.AfterFunc(ctx, stop)
+	err := newRootCommand().ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "minicp:", term.Line(err.Error()))
+	if coded, ok := errors.AsType[exitError](err); ok {
+		return coded.code
+	}
+	return 1
+}
+
+// exitError is an error with an exit code other than 1.
+type exitError struct {
+	error
+	code int
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "minicp",
+		Short: "A Kubernetes control plane in one process",
+		Long: `minicp runs a Kubernetes control plane in one process: etcd, an API server,
+controllers, a scheduler and simulated nodes. No containers run.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w: see %s --help", err, command.CommandPath())
+	})
+	root.AddCommand(
+		newUpCommand(),
+	)
+	return root
+}

@@ -1,0 +1,120 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
+	"github.com/minicp-dev/minicp/controlplane/internal/datadir"
+	"github.com/minicp-dev/minicp/controlplane/internal/pki"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/kubeletsim"
+	"github.com/minicp-dev/minicp/scheduler"
+)
+
+// Cluster is a running cluster. Its methods are safe for concurrent use.
+type Cluster struct {
+	config    Config
+	address   netip.AddrPort
+	dir       *datadir.Dir
+	keys      *pki.Cluster
+	hub       *storage.Hub
+	server    *apiserver.Server
+	env       reconcile.Env // the API server's own
+	scheduler *scheduler.Scheduler
+	fleet     *kubeletsim.Fleet
+
+	running   context.Context
+	advancing sync.Mutex
+	releases  []func() error
+	close     func() error
+}
+
+// RESTConfig returns a new client configuration for the cluster's administrator,
+// without a rate limit.
+func (c *Cluster) RESTConfig() *rest.Config {
+	return &rest.Config{Host: c.url(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{
+		CAData:   slices.Clone(c.keys.Authority.CertificatePEM),
+		CertData: slices.Clone(c.keys.Admin.CertificatePEM), KeyData: slices.Clone(c.keys.Admin.KeyPEM),
+	}}
+}
+
+func (c *Cluster) url() string { return "https://" + c.address.String() }
+
+// Kubeconfig returns the same as RESTConfig, as a kubeconfig whose cluster, user
+// and current context have the given name.
+func (c *Cluster) Kubeconfig(name string) *clientcmdapi.Config {
+	access, config := c.RESTConfig(), clientcmdapi.NewConfig()
+	config.Clusters[name] = &clientcmdapi.Cluster{Server: access.Host, CertificateAuthorityData: access.CAData}
+	config.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificateData: access.CertData, ClientKeyData: access.KeyData}
+	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
+	config.CurrentContext = name
+	return config
+}
+
+// Now is the cluster's time: wall time plus all that it has been advanced by.
+func (c *Cluster) Now() time.Time { return c.env.Clock.Now() }
+
+// Settle returns once the built-in parts have nothing left to do at the present time.
+func (c *Cluster) Settle(ctx context.Context) error {
+	ctx, cancel := c.whileRunning(ctx)
+	defer cancel()
+	return c.env.Settle(ctx)
+}
+
+// Advance moves the cluster's clock forward, stopping at each deadline on the way
+// until the built-in parts have acted on it.
+func (c *Cluster) Advance(ctx context.Context, d time.Duration) error {
+	if d < 0 {
+		return fmt.Errorf("cannot advance by %s: the clock only moves forward", d)
+	}
+	ctx, cancel := c.whileRunning(ctx)
+	defer cancel()
+	c.advancing.Lock()
+	defer c.advancing.Unlock()
+	return errors.Join(c.env.Advance(ctx, d), c.saveOffset())
+}
+
+// whileRunning ends a caller's context when the cluster is closed.
+func (c *Cluster) whileRunning(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unlink := context.AfterFunc(c.running, func() { cancel(errors.New("the cluster has been closed")) })
+	return ctx, func() {
+		unlink()
+		cancel(nil)
+	}
+}
+
+// LogFile is a place in the cluster's data dir for the program to log to.
+func (c *Cluster) LogFile() string { return c.dir.Path(datadir.LogFile) }
+
+// DroppedEvents counts the Events that built-in parts could not write, as under heavy load.
+func (c *Cluster) DroppedEvents() int64 { return c.env.Events.Dropped() }
+
+// Close stops the cluster at once, open watches included, and releases all that
+// it took. It may be called more than once.
+func (c *Cluster) Close() error { return c.close() }
+
+// onClose adds a step to Close, which takes them in reverse.
+func (c *Cluster) onClose(release func()) {
+	c.releases = append(c.releases, func() error {
+		release()
+		return nil
+	})
+}
+
+func (c *Cluster) release() (err error) {
+	for _, release := range slices.Backward(c.releases) {
+		err = errors.Join(err, release())
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+// Package controlplane runs a Kubernetes cluster in this process: etcd, an API
+// server, controllers, a scheduler and hollow kubelets. No containers run.
+//
+// In tests, use package cptest instead.
+package controlplane
+
+import (
+	"fmt"
+
+	"github.com/go-logr/logr"
+
+	"github.com/minicp-dev/minicp/controllers"
+	"github.com/minicp-dev/minicp/controlplane/internal/admit"
+	"github.com/minicp-dev/minicp/scheduler"
+)
+
+const (
+	// NoNodes is the Config.Nodes of a cluster without any.
+	NoNodes = -1
+
+	defaultNodes = 3
+	maxNodes     = 20_000
+)
+
+// Config describes a cluster. The zero value is a whole one with three nodes,
+// which leaves nothing behind.
+type Config struct {
+	// Nodes is how many of node-0, node-1, ... to make where they are missing. Zero
+	// gives a new cluster three, and leaves one that is started again as it was.
+	Nodes int
+	// DataDir keeps the cluster between runs. If it is empty, the data is
+	// temporary and never synced to disk.
+	DataDir string
+	// Port is the API server's, on 127.0.0.1. Zero takes a free one.
+	Port int
+
+	// Controllers switches built-in parts on and off by name: {"*", "-deployment"} is
+	// all but one, {"garbagecollector"} is that one alone, and {"-*"} is none. The
+	// scheduler is "scheduler", and the hollow kubelets are "kubelet". Empty is all.
+	Controllers []string
+	// Scheduler configures the scheduler.
+	Scheduler scheduler.Config
+	// DisableAdmissionPlugins names admission plugins to leave out, such as "ServiceAccount".
+	DisableAdmissionPlugins []string
+	// Routes sends the webhook, conversion and APIService calls for a Service, given
+	// as "NAMESPACE/NAME", to a "HOST:PORT". Calls to any other Service fail.
+	Routes map[string]string
+
+	// Log receives the built-in parts' and etcd's messages. Kubernetes' libraries
+	// log to klog, which is the whole process's.
+	Log logr.Logger
+}
+
+// The parts that Config.Controllers switches besides the controllers.
+const (
+	schedulerPart = "scheduler"
+	kubeletPart   = "kubelet"
+)
+
+// validate checks what needs no resources, and returns which parts are on.
+func (c Config) validate() (map[string]bool, error) {
+	if c.Nodes < NoNodes || c.Nodes > maxNodes {
+		return nil, fmt.Errorf("cannot make %d nodes: ask for 0 to %d", c.Nodes, maxNodes)
+	}
+	if c.Port < 0 || c.Port > 65535 {
+		return nil, fmt.Errorf("there is no port %d: choose one from 1 to 65535, or 0 for any that is free", c.Port)
+	}
+	if err := admit.CheckNames(c.DisableAdmissionPlugins); err != nil {
+		return nil, err
+	}
+	names := []string{schedulerPart, kubeletPart}
+	for _, controller := range controllers.All(controllers.Config{}) {
+		names = append(names, controller.Name)
+	}
+	return controllers.Select(names, c.Controllers)
+}

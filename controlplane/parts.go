@@ -1,0 +1,120 @@
+package controlplane
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/minicp-dev/minicp/controllers"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
+	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/kubeletsim"
+	"github.com/minicp-dev/minicp/scheduler"
+)
+
+const (
+	// startedFile says that a data dir's first start went all the way.
+	startedFile = "started"
+	// A cluster that is started again in the middle of some work is usable long before it is idle.
+	restartSettle = time.Second
+)
+
+// envFor returns the surroundings of one built-in part.
+func (c *Cluster) envFor(component string, who inmemory.Identity) (reconcile.Env, error) {
+	clients, err := c.server.Clients(who)
+	env := c.env
+	env.Component, env.Log = component, c.config.Log.WithName(component)
+	env.Config, env.Client, env.API = clients.Config, clients.Typed, c.server.API(who, clients)
+	return env, err
+}
+
+func identity(manager, name string, groups ...string) inmemory.Identity {
+	return inmemory.Identity{Manager: manager, User: &user.DefaultInfo{Name: name, Groups: append(groups, user.AllAuthenticated)}}
+}
+
+// buildParts constructs the parts that are on. They have the identities that they have in Kubernetes.
+func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err error) {
+	add := func(name, component string, who inmemory.Identity, construct func(reconcile.Env) (reconcile.Part, error)) {
+		if !on[name] || err != nil {
+			return
+		}
+		var (
+			env  reconcile.Env
+			part reconcile.Part
+		)
+		if env, err = c.envFor(component, who); err == nil {
+			part, err = construct(env)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+		parts = append(parts, part)
+	}
+	for _, controller := range controllers.All(controllers.Config{
+		RootCA: c.keys.Authority.CertificatePEM, SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
+		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange),
+	}) {
+		who := identity("kube-controller-manager", serviceaccount.MakeUsername(metav1.NamespaceSystem, controller.Component),
+			serviceaccount.MakeGroupNames(metav1.NamespaceSystem)...)
+		add(controller.Name, controller.Component, who, func(env reconcile.Env) (reconcile.Part, error) { return controller.New(env), nil })
+	}
+	add(schedulerPart, "default-scheduler", identity("kube-scheduler", user.KubeScheduler), func(env reconcile.Env) (_ reconcile.Part, err error) {
+		c.scheduler, err = scheduler.New(env, c.config.Scheduler)
+		return c.scheduler, err
+	})
+	add(kubeletPart, "kubelet", identity("kubelet", "system:node:minicp", user.NodesGroup), func(env reconcile.Env) (reconcile.Part, error) {
+		c.fleet = kubeletsim.New(env, kubeletsim.Config{Version: apiserver.KubernetesVersion})
+		return c.fleet, nil
+	})
+	return append(parts, c.env.Events), err
+}
+
+func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {
+	parts, err := c.buildParts(on)
+	if err != nil {
+		return err
+	}
+	var (
+		stop    context.CancelFunc
+		stopped sync.WaitGroup
+	)
+	c.running, stop = context.WithCancel(context.Background())
+	// This starts the informers of the few kinds that are views of others.
+	c.env.Informers.Start(c.running.Done())
+	stopped.Go(func() { parts.Run(c.running) })
+	c.onClose(func() {
+		stop()
+		stopped.Wait()
+	})
+
+	_, err = c.dir.ReadFile(startedFile)
+	first := errors.Is(err, fs.ErrNotExist)
+	nodes := c.config.Nodes
+	if nodes == 0 && first {
+		nodes = defaultNodes
+	}
+	if c.fleet != nil {
+		if err := c.fleet.Register(ctx, nodes); err != nil {
+			return fmt.Errorf("registering nodes: %w", err)
+		}
+	}
+	if !first {
+		brief, cancel := context.WithTimeout(ctx, restartSettle)
+		defer cancel()
+		_ = c.env.Activity.Wait(brief)
+		return ctx.Err()
+	}
+	if err := c.env.Activity.Wait(ctx); err != nil {
+		return err
+	}
+	return c.dir.WriteFile(startedFile, nil)
+}
