@@ -12,12 +12,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/controllers/internal/aggregation"
 	"github.com/minicp-dev/minicp/controllers/internal/cronjob"
+	"github.com/minicp-dev/minicp/controllers/internal/csr"
 	"github.com/minicp-dev/minicp/controllers/internal/daemonset"
 	"github.com/minicp-dev/minicp/controllers/internal/deployment"
+	"github.com/minicp-dev/minicp/controllers/internal/disruption"
+	"github.com/minicp-dev/minicp/controllers/internal/endpoints"
 	"github.com/minicp-dev/minicp/controllers/internal/garbage"
 	"github.com/minicp-dev/minicp/controllers/internal/job"
+	"github.com/minicp-dev/minicp/controllers/internal/loadbalancer"
 	"github.com/minicp-dev/minicp/controllers/internal/namespace"
+	"github.com/minicp-dev/minicp/controllers/internal/node"
 	"github.com/minicp-dev/minicp/controllers/internal/quota"
 	"github.com/minicp-dev/minicp/controllers/internal/replicaset"
 	"github.com/minicp-dev/minicp/controllers/internal/rootca"
@@ -52,18 +58,31 @@ type Controller struct {
 // All lists every controller.
 func All(config Config) []Controller {
 	return []Controller{
+		{"clusterrole-aggregation", "clusterrole-aggregation-controller", aggregation.New},
 		{"cronjob", "cronjob-controller", cronjob.New},
+		{"csr-cleaner", "certificate-cleaner", csr.NewCleaner},
+		{"csr-signing", "certificate-controller", with(csr.NewSigner, csr.Authority{Cert: config.SigningCert, Key: config.SigningKey})},
 		{"daemonset", "daemonset-controller", daemonset.New},
 		{"deployment", "deployment-controller", deployment.New},
+		{"disruption", "disruption-controller", disruption.New},
+		{"endpoints", "endpoint-controller", endpoints.New},
+		{"endpointslice", "endpointslice-controller", endpoints.NewSlices},
+		{"endpointslice-mirroring", "endpointslicemirroring-controller", endpoints.NewMirror},
 		{"garbagecollector", "generic-garbage-collector", garbage.New},
 		{"job", "job-controller", job.New},
 		{"namespace", "namespace-controller", namespace.New},
+		{"node-ipam", "node-ipam-controller", with(node.NewRanges, config.ClusterCIDR)},
+		{"node-lifecycle", "node-controller", node.NewLifecycle},
+		{"pod-garbage-collector", "pod-garbage-collector", node.NewPodCollector},
 		{"replicaset", "replicaset-controller", replicaset.New},
 		{"replicationcontroller", "replication-controller", replicaset.NewForReplicationControllers},
 		{"resourcequota", "resourcequota-controller", quota.New},
 		{"root-ca-cert-publisher", "root-ca-cert-publisher", with(rootca.New, config.RootCA)},
+		{"service-lb", "service-controller", loadbalancer.New},
 		{"serviceaccount", "service-account-controller", serviceaccount.New},
+		{"serviceaccount-token", "token-controller", with(serviceaccount.NewTokens, serviceaccount.Issuer{RootCA: config.RootCA, Mint: config.LegacyToken})},
 		{"statefulset", "statefulset-controller", statefulset.New},
+		{"taint-eviction", "taint-eviction-controller", node.NewEvictor},
 		{"ttl-after-finished", "ttl-after-finished-controller", job.NewExpirer},
 	}
 }

@@ -1,0 +1,104 @@
+// Package disruption works out how many evictions each PodDisruptionBudget allows.
+//
+// An eviction spends from the same status that this controller writes, and both
+// write only over the version that they read, so a budget is never overdrawn.
+package disruption
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/minicp-dev/minicp/controllers/internal/selection"
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+type budget = policyv1.PodDisruptionBudget
+
+// evictions ties the names in one version of status.disruptedPods to the pods that
+// bore them then. A StatefulSet's next pod may have the name before a plan is made.
+type evictions struct {
+	version string
+	pods    map[string]types.UID
+}
+
+// New returns the disruption controller.
+func New(env reconcile.Env) reconcile.Part {
+	budgets := reconcile.CacheOf[*budget](env.Informers.Policy().V1().PodDisruptionBudgets())
+	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	sizes := &scales{catalog: env.Catalog, client: dynamic.NewForConfigOrDie(env.Config)}
+	var (
+		covered *selection.Index
+		granted sync.Map // of a budget's key to its evictions
+	)
+	evictionsOf := func(key reconcile.Key) evictions {
+		stored, _ := granted.Load(key)
+		e, _ := stored.(evictions)
+		return e
+	}
+
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+		pdb := budgets.Get(key.Namespace, key.Name)
+		if pdb == nil {
+			covered.Forget(key)
+			return reconcile.Plan{}
+		}
+		var reads reconcile.Plan
+		p := plan(now, pdb, covered.Pods(key, reconcile.Selector(pdb.Spec.Selector)), evictionsOf(key),
+			func(namespace string, ref metav1.OwnerReference) (types.UID, int32, bool) {
+				return sizes.of(&reads, namespace, ref)
+			})
+		if reads.HasWrites() {
+			reads.Again()
+			// Without the size, p allows no eviction and says why.
+			reads.OnFailure = func(error) reconcile.Plan { return p }
+			return reads
+		}
+		return p
+	})
+	covered = selection.New(pods, func(old, current *corev1.Pod) bool {
+		return podstate.Ready(old) != podstate.Ready(current) || (old.DeletionTimestamp == nil) != (current.DeletionTimestamp == nil) ||
+			len(old.OwnerReferences) != len(current.OwnerReferences)
+	}, r.Add)
+	budgets.OnChange(func(old, current *budget) {
+		key := reconcile.KeyOf(reconcile.Latest(old, current))
+		if current == nil {
+			granted.Delete(key)
+		} else {
+			granted.Store(key, evictionsOf(key).after(old, current, func(name string) *corev1.Pod { return pods.Get(key.Namespace, name) }))
+		}
+		r.Add(key)
+	})
+	// Any other object with a generation may be the workload whose size a budget goes by.
+	env.Catalog.OnChange(func(resource reconcile.Resource, old, current reconcile.Object) {
+		if old != nil && resource.Namespaced && resource.Kind != "Pod" && old.GetGeneration() > 0 && (current == nil || current.GetGeneration() != old.GetGeneration()) {
+			sizes.custom.Delete(old.GetUID())
+			for _, pdb := range budgets.InNamespace(old.GetNamespace()) {
+				r.Add(reconcile.KeyOf(pdb))
+			}
+		}
+	})
+	return r
+}
+
+func (e evictions) after(old, current *budget, podNamed func(string) *corev1.Pod) evictions {
+	next := evictions{current.ResourceVersion, map[string]types.UID{}}
+	// Two evictions of one name within a second leave the same entry.
+	repeated := old != nil && current.Status.DisruptionsAllowed < old.Status.DisruptionsAllowed &&
+		maps.Equal(old.Status.DisruptedPods, current.Status.DisruptedPods)
+	for name, at := range current.Status.DisruptedPods {
+		if uid, known := e.pods[name]; known && old != nil && !repeated && old.Status.DisruptedPods[name].Time.Equal(at.Time) {
+			next.pods[name] = uid
+		} else if pod := podNamed(name); pod != nil {
+			next.pods[name] = pod.UID
+		}
+	}
+	return next
+}

@@ -1,0 +1,81 @@
+package disruption
+
+import (
+	"context"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// scales reads the size of any workload from the catalog.
+type scales struct {
+	catalog reconcile.Catalog
+	client  dynamic.Interface
+	custom  sync.Map // of a custom resource's UID to its customScale
+}
+
+type customScale struct {
+	generation, replicas int64
+	scalable             bool
+}
+
+// of is a scaleFinder. If it needs a request first, it adds that to reads.
+func (s *scales) of(reads *reconcile.Plan, namespace string, ref metav1.OwnerReference) (types.UID, int32, bool) {
+	resource, known := s.catalog.ResourceFor(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
+	if !known {
+		return "", 0, false
+	}
+	if !resource.Namespaced {
+		namespace = ""
+	}
+	obj, found := s.catalog.Get(resource.GroupResource(), namespace, ref.Name)
+	if !found || obj.GetUID() != ref.UID {
+		return "", 0, false
+	}
+	switch obj := obj.(type) {
+	case *appsv1.ReplicaSet:
+		if owner := metav1.GetControllerOfNoCopy(obj); owner != nil && owner.Kind == "Deployment" {
+			return s.of(reads, namespace, *owner)
+		}
+		return ref.UID, *obj.Spec.Replicas, true
+	case *appsv1.Deployment:
+		return ref.UID, *obj.Spec.Replicas, true
+	case *appsv1.StatefulSet:
+		return ref.UID, *obj.Spec.Replicas, true
+	case *corev1.ReplicationController:
+		return ref.UID, *obj.Spec.Replicas, true
+	case *metav1.PartialObjectMetadata:
+		stored, _ := s.custom.Load(ref.UID)
+		if read, ok := stored.(customScale); ok && read.generation == obj.Generation {
+			return ref.UID, int32(read.replicas), read.scalable
+		}
+		reads.Add(s.read(resource, obj))
+	}
+	return "", 0, false
+}
+
+// read fetches a custom resource's scale, which its cached metadata does not show.
+func (s *scales) read(resource reconcile.Resource, obj reconcile.Object) reconcile.Write {
+	return reconcile.Do("read-scale", obj, func(ctx context.Context) error {
+		read := customScale{generation: obj.GetGeneration()}
+		scale, err := s.client.Resource(resource.GroupVersionResource).Namespace(obj.GetNamespace()).Get(ctx, obj.GetName(), metav1.GetOptions{}, "scale")
+		if err == nil {
+			read.scalable = true
+			read.replicas, _, err = unstructured.NestedInt64(scale.Object, "spec", "replicas")
+		}
+		if err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		s.custom.Store(obj.GetUID(), read)
+		return nil
+	})
+}

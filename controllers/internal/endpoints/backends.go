@@ -1,0 +1,122 @@
+// Package endpoints publishes the pods behind each Service, as Endpoints and as
+// EndpointSlices, and mirrors the Endpoints that users write into slices.
+//
+//nolint:staticcheck // Endpoints are deprecated, and every cluster still keeps them.
+package endpoints
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+)
+
+// hasSelector tells whether the Service's endpoints come from pods.
+func hasSelector(service *corev1.Service) bool {
+	return service != nil && len(service.Spec.Selector) > 0 && service.Spec.Type != corev1.ServiceTypeExternalName
+}
+
+func selector(service *corev1.Service) labels.Selector {
+	return labels.SelectorFromSet(service.Spec.Selector)
+}
+
+// backendChanged tells whether an update of a pod can show in its endpoints.
+func backendChanged(old, current *corev1.Pod) bool {
+	return (old.Status.PodIP != "" || current.Status.PodIP != "") &&
+		(podstate.Ready(old) != podstate.Ready(current) || podstate.Finished(old) != podstate.Finished(current) ||
+			(old.DeletionTimestamp == nil) != (current.DeletionTimestamp == nil) ||
+			old.Status.PodIP != current.Status.PodIP || !slices.Equal(old.Status.PodIPs, current.Status.PodIPs))
+}
+
+func families(service *corev1.Service) []corev1.IPFamily {
+	if len(service.Spec.IPFamilies) == 0 {
+		return []corev1.IPFamily{corev1.IPv4Protocol}
+	}
+	return service.Spec.IPFamilies
+}
+
+func familyOf(ip string) corev1.IPFamily {
+	if strings.Contains(ip, ":") {
+		return corev1.IPv6Protocol
+	}
+	return corev1.IPv4Protocol
+}
+
+// address is where a pod that has not ended can be reached, or empty.
+func address(pod *corev1.Pod, family corev1.IPFamily) string {
+	if podstate.Finished(pod) {
+		return ""
+	}
+	if familyOf(pod.Status.PodIP) == family {
+		return pod.Status.PodIP
+	}
+	for _, ip := range pod.Status.PodIPs {
+		if familyOf(ip.IP) == family {
+			return ip.IP
+		}
+	}
+	return ""
+}
+
+// hostname is the pod's own DNS name under the Service, or empty.
+func hostname(service *corev1.Service, pod *corev1.Pod) string {
+	if pod.Spec.Subdomain == service.Name {
+		return pod.Spec.Hostname
+	}
+	return ""
+}
+
+func reference(pod *corev1.Pod) *corev1.ObjectReference {
+	return &corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+}
+
+// portsOf resolves the Service's ports for one pod, leaving out the names that it lacks.
+func portsOf(service *corev1.Service, pod *corev1.Pod) (ports []corev1.EndpointPort) {
+	for _, port := range service.Spec.Ports {
+		number := port.TargetPort.IntVal
+		if port.TargetPort.Type == intstr.String {
+			number = namedPort(pod, port.TargetPort.StrVal, port.Protocol)
+		}
+		if number != 0 {
+			ports = append(ports, corev1.EndpointPort{Name: port.Name, Port: number, Protocol: port.Protocol, AppProtocol: port.AppProtocol})
+		}
+	}
+	return ports
+}
+
+func namedPort(pod *corev1.Pod, name string, protocol corev1.Protocol) int32 {
+	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool {
+		return ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
+	})
+	for _, containers := range [][]corev1.Container{pod.Spec.Containers, sidecars} {
+		for i := range containers {
+			for _, port := range containers[i].Ports {
+				if port.Name == name && port.Protocol == protocol {
+					return port.ContainerPort
+				}
+			}
+		}
+	}
+	return 0
+}
+
+func samePorts(a, b []corev1.EndpointPort) bool {
+	return slices.EqualFunc(a, b, func(a, b corev1.EndpointPort) bool {
+		return a.Name == b.Name && a.Port == b.Port && a.Protocol == b.Protocol && ptr.Equal(a.AppProtocol, b.AppProtocol)
+	})
+}
+
+// inheritedLabels are the Service's, with the mark of a headless one, and then own.
+func inheritedLabels(service *corev1.Service, own labels.Set) map[string]string {
+	all := labels.Merge(service.Labels, own)
+	delete(all, corev1.IsHeadlessService)
+	if service.Spec.ClusterIP == corev1.ClusterIPNone {
+		all[corev1.IsHeadlessService] = ""
+	}
+	return all
+}

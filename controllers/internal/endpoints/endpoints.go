@@ -1,0 +1,128 @@
+//nolint:staticcheck // Endpoints are deprecated, and every cluster still keeps them.
+package endpoints
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/minicp-dev/minicp/controllers/internal/selection"
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+const (
+	managerLabel = "endpoints.kubernetes.io/managed-by"
+	manager      = "endpoint-controller"
+	maxAddresses = 1000
+)
+
+// New returns the Endpoints controller.
+func New(env reconcile.Env) reconcile.Part {
+	services := reconcile.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
+	published := reconcile.CacheOf[*corev1.Endpoints](env.Informers.Core().V1().Endpoints())
+	var (
+		backends *selection.Index
+		// leftBehind holds the UIDs of Endpoints that a user wrote for a Service that has since been deleted.
+		leftBehind sync.Map
+	)
+
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+		have := published.Get(key.Namespace, key.Name)
+		service := services.Get(key.Namespace, key.Name)
+		if hasSelector(service) {
+			return planEndpoints(service, backends.Pods(key, selector(service)), have)
+		}
+		backends.Forget(key)
+		if have == nil {
+			return p
+		}
+		if _, left := leftBehind.Load(have.UID); have.DeletionTimestamp == nil && (left || (service == nil && have.Labels[managerLabel] == manager)) {
+			p.Add(reconcile.Delete(have))
+		}
+		return p
+	})
+	backends = selection.New(reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()), backendChanged, r.Add)
+	services.OnChange(func(old, current *corev1.Service) {
+		key := reconcile.KeyOf(reconcile.Latest(old, current))
+		if have := published.Get(key.Namespace, key.Name); current == nil && have != nil {
+			leftBehind.Store(have.UID, nil)
+		}
+		r.Add(key)
+	})
+	published.OnChange(func(old, current *corev1.Endpoints) {
+		if current == nil {
+			leftBehind.Delete(old.UID)
+		}
+		r.Add(reconcile.KeyOf(reconcile.Latest(old, current)))
+	})
+	return r
+}
+
+func planEndpoints(service *corev1.Service, pods []*corev1.Pod, have *corev1.Endpoints) (p reconcile.Plan) {
+	want := corev1.Endpoints{ObjectMeta: metav1.ObjectMeta{Namespace: service.Namespace, Name: service.Name}}
+	if have != nil {
+		want = *have
+	}
+	var truncated bool
+	want.Subsets, truncated = subsets(service, pods)
+	want.Labels = inheritedLabels(service, labels.Set{managerLabel: manager})
+	want.Annotations = labels.Merge(want.Annotations, nil)
+	delete(want.Annotations, corev1.EndpointsOverCapacity)
+	if truncated {
+		want.Annotations[corev1.EndpointsOverCapacity] = "truncated"
+	}
+	switch {
+	case have == nil:
+		p.Add(reconcile.Create(&want))
+	case !reflect.DeepEqual(want.Subsets, have.Subsets) || !maps.Equal(want.Labels, have.Labels) || !maps.Equal(want.Annotations, have.Annotations):
+		p.Add(reconcile.Update(&want))
+	}
+	return p
+}
+
+// subsets groups addresses by their ports. If there are too many, the ready ones are kept first.
+func subsets(service *corev1.Service, pods []*corev1.Pod) (all []corev1.EndpointSubset, truncated bool) {
+	room, family, always := maxAddresses, families(service)[0], service.Spec.PublishNotReadyAddresses
+	for _, ready := range []bool{true, false} {
+		for _, pod := range pods {
+			ip := address(pod, family)
+			if ip == "" || (pod.DeletionTimestamp != nil && !always) || (always || podstate.Ready(pod)) != ready {
+				continue
+			}
+			ports := portsOf(service, pod)
+			if len(ports) == 0 && len(service.Spec.Ports) > 0 {
+				continue
+			}
+			if room--; room < 0 {
+				break
+			}
+			i := slices.IndexFunc(all, func(subset corev1.EndpointSubset) bool { return samePorts(subset.Ports, ports) })
+			if i < 0 {
+				i, all = len(all), append(all, corev1.EndpointSubset{Ports: ports})
+			}
+			list := &all[i].NotReadyAddresses
+			if ready {
+				list = &all[i].Addresses
+			}
+			entry := corev1.EndpointAddress{IP: ip, Hostname: hostname(service, pod), TargetRef: reference(pod)}
+			if pod.Spec.NodeName != "" {
+				entry.NodeName = &pod.Spec.NodeName
+			}
+			*list = append(*list, entry)
+		}
+	}
+	byIP := func(a, b corev1.EndpointAddress) int { return cmp.Compare(a.IP, b.IP) }
+	for _, subset := range all {
+		slices.SortStableFunc(subset.Addresses, byIP)
+		slices.SortStableFunc(subset.NotReadyAddresses, byIP)
+	}
+	return all, room < 0
+}

@@ -1,0 +1,133 @@
+package endpoints
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/internal/selection"
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+const (
+	sliceManager = "endpointslice-controller.k8s.io"
+	sliceSize    = 100
+)
+
+var serviceKind = corev1.SchemeGroupVersion.WithKind("Service")
+
+// NewSlices returns the EndpointSlice controller.
+func NewSlices(env reconcile.Env) reconcile.Part {
+	services := reconcile.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
+	nodes := reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
+	var (
+		backends *selection.Index
+		slicesOf func(reconcile.Key) []*discoveryv1.EndpointSlice
+	)
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+		have := slicesOf(key)
+		service := services.Get(key.Namespace, key.Name)
+		if hasSelector(service) {
+			return planSlices(service, backends.Pods(key, selector(service)), have, func(node string) string {
+				if found := nodes.Get("", node); found != nil {
+					return found.Labels[corev1.LabelTopologyZone]
+				}
+				return ""
+			})
+		}
+		backends.Forget(key)
+		if service != nil {
+			// Those of a deleted Service are the garbage collector's.
+			p.Add(layout{}.pack(nil, have)...)
+		}
+		return p
+	})
+	backends = selection.New(reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()), backendChanged, r.Add)
+	slicesOf = watchSlices(env, r, sliceManager)
+	reconcile.For(r, services)
+	nodes.OnChange(func(old, current *corev1.Node) {
+		if old != nil && current != nil && old.Labels[corev1.LabelTopologyZone] != current.Labels[corev1.LabelTopologyZone] {
+			for _, service := range services.List() {
+				r.Add(reconcile.KeyOf(service))
+			}
+		}
+	})
+	return r
+}
+
+// watchSlices queues a Service when a slice that manager keeps for it changes, and returns a look-up of those.
+func watchSlices(env reconcile.Env, r *reconcile.Runner[reconcile.Key], manager string) func(reconcile.Key) []*discoveryv1.EndpointSlice {
+	all := reconcile.CacheOf[*discoveryv1.EndpointSlice](env.Informers.Discovery().V1().EndpointSlices())
+	serviceOf := func(slice *discoveryv1.EndpointSlice) reconcile.Key {
+		return reconcile.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
+	}
+	reconcile.Watches(r, all, func(slice *discoveryv1.EndpointSlice) []reconcile.Key {
+		if slice.Labels[discoveryv1.LabelManagedBy] != manager {
+			return nil
+		}
+		return []reconcile.Key{serviceOf(slice)}
+	})
+	lookup := all.Index("manager-and-service", func(slice *discoveryv1.EndpointSlice) []string {
+		return []string{slice.Labels[discoveryv1.LabelManagedBy] + "/" + serviceOf(slice).String()}
+	})
+	return func(key reconcile.Key) []*discoveryv1.EndpointSlice { return lookup(manager + "/" + key.String()) }
+}
+
+func planSlices(service *corev1.Service, pods []*corev1.Pod, have []*discoveryv1.EndpointSlice, zoneOf func(node string) string) (p reconcile.Plan) {
+	if service.DeletionTimestamp != nil {
+		return p
+	}
+	var want groups
+	for _, family := range families(service) {
+		before := len(want)
+		for _, pod := range pods {
+			if ip := address(pod, family); ip != "" {
+				want.add(family, portsOf(service, pod), endpointOf(service, pod, ip, zoneOf(pod.Spec.NodeName)))
+			}
+		}
+		if len(want) == before {
+			// An empty slice tells consumers that there are no endpoints, not no news.
+			want = append(want, group{family: family})
+		}
+	}
+	p.Add(layout{size: sliceSize, meta: metav1.ObjectMeta{
+		Namespace: service.Namespace, GenerateName: service.Name + "-",
+		Labels:          inheritedLabels(service, labels.Set{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: sliceManager}),
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(service, serviceKind)},
+	}}.pack(want, have)...)
+	return p
+}
+
+func endpointOf(service *corev1.Service, pod *corev1.Pod, ip, zone string) discoveryv1.Endpoint {
+	serving, terminating := podstate.Ready(pod), pod.DeletionTimestamp != nil
+	ready := service.Spec.PublishNotReadyAddresses || (serving && !terminating)
+	endpoint := discoveryv1.Endpoint{
+		Addresses:  []string{ip},
+		Conditions: discoveryv1.EndpointConditions{Ready: &ready, Serving: &serving, Terminating: &terminating},
+		TargetRef:  reference(pod), NodeName: optional(pod.Spec.NodeName), Zone: optional(zone), Hostname: optional(hostname(service, pod)),
+	}
+	distribution := ptr.Deref(service.Spec.TrafficDistribution, "")
+	if distribution == "" || !ready {
+		return endpoint
+	}
+	var hints discoveryv1.EndpointHints
+	if zone != "" {
+		hints.ForZones, endpoint.Hints = []discoveryv1.ForZone{{Name: zone}}, &hints
+	}
+	if distribution == corev1.ServiceTrafficDistributionPreferSameNode && pod.Spec.NodeName != "" {
+		hints.ForNodes, endpoint.Hints = []discoveryv1.ForNode{{Name: pod.Spec.NodeName}}, &hints
+	}
+	return endpoint
+}
+
+func optional(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
+}

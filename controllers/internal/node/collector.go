@@ -1,0 +1,118 @@
+package node
+
+import (
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+const (
+	// quarantine is how long a pod may name a node that does not exist.
+	quarantine = 40 * time.Second
+	// maxFinished is how many finished pods a cluster keeps.
+	maxFinished = 12500
+)
+
+// NewPodCollector returns the controller that removes the pods that no kubelet will.
+func NewPodCollector(env reconcile.Env) reconcile.Part {
+	c := newCaches(env)
+	var nodeless waits
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+		pod := c.pods.Get(key.Namespace, key.Name)
+		if pod == nil {
+			nodeless.end(key)
+			return p
+		}
+		node := c.nodes.Get("", pod.Spec.NodeName)
+		if node == nil && pod.Spec.NodeName != "" {
+			return planOrphan(now, pod, nodeless.since(now, pod).Add(quarantine))
+		}
+		nodeless.end(key)
+		if pod.DeletionTimestamp != nil && (node == nil || outOfService(node)) {
+			return bury(pod, pod)
+		}
+		return p
+	})
+	c.nodes.OnChange(func(old, current *corev1.Node) {
+		if current == nil {
+			// This node is not late to register: its pods have nothing to wait for.
+			for _, pod := range c.podsOn(old.Name) {
+				nodeless.since(time.Time{}, pod)
+			}
+		}
+		if old == nil || current == nil || outOfService(current) {
+			c.queuePods(r, reconcile.Latest(old, current).Name)
+		}
+	})
+
+	var finished atomic.Int64
+	trimmer := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(time.Time, struct{}) reconcile.Plan {
+		return trimFinished(c.pods.List(), maxFinished)
+	})
+	c.pods.OnChange(func(old, current *corev1.Pod) {
+		if was, is := old != nil && podstate.Finished(old), current != nil && podstate.Finished(current); was && !is {
+			finished.Add(-1)
+		} else if is && !was && finished.Add(1) > maxFinished {
+			trimmer.Add(struct{}{})
+		}
+
+		pod := reconcile.Latest(old, current)
+		switch placed := old == nil || current == nil || old.Spec.NodeName != pod.Spec.NodeName; {
+		case pod.Spec.NodeName == "":
+			if pod.DeletionTimestamp != nil && current != nil {
+				r.Add(reconcile.KeyOf(pod))
+			}
+		case placed || pod.DeletionTimestamp != nil:
+			if node := c.nodes.Get("", pod.Spec.NodeName); node == nil || outOfService(node) {
+				r.Add(reconcile.KeyOf(pod))
+			}
+		}
+	})
+	return reconcile.Group{r, trimmer}
+}
+
+// outOfService tells whether an administrator has declared the node dead.
+func outOfService(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) &&
+		condition(node, corev1.NodeReady).Status != corev1.ConditionTrue
+}
+
+func planOrphan(now time.Time, pod *corev1.Pod, due time.Time) (p reconcile.Plan) {
+	if now.Before(due) {
+		p.WakeAt(due)
+		return p
+	}
+	marked, _ := podstate.WithCondition(pod, now, disruption(pod, "DeletionByPodGC", "PodGC: node no longer exists"))
+	return bury(pod, marked)
+}
+
+// bury fails a pod before it removes it, as a Job counts only pods that have ended.
+func bury(pod, marked *corev1.Pod) (p reconcile.Plan) {
+	if !podstate.Finished(pod) {
+		failed := *marked
+		failed.Status.Phase = corev1.PodFailed
+		p.Add(reconcile.UpdateStatus(&failed))
+	}
+	if grace := pod.DeletionGracePeriodSeconds; grace == nil || *grace > 0 {
+		p.Then(reconcile.DeleteNow(pod))
+	}
+	return p
+}
+
+// trimFinished deletes the oldest finished pods, leaving limit of them.
+func trimFinished(pods []*corev1.Pod, limit int) (p reconcile.Plan) {
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !podstate.Finished(pod) || pod.DeletionTimestamp != nil })
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	for _, pod := range pods[:max(len(pods)-limit, 0)] {
+		p.Add(reconcile.DeleteNow(pod))
+	}
+	return p
+}

@@ -1,0 +1,112 @@
+package node
+
+import (
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// NewEvictor returns the controller that deletes pods from nodes with NoExecute taints.
+func NewEvictor(env reconcile.Env) reconcile.Part {
+	c := newCaches(env)
+	var exposed waits
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+		pod := c.pods.Get(key.Namespace, key.Name)
+		if pod == nil || pod.DeletionTimestamp != nil {
+			exposed.end(key)
+			return p
+		}
+		limit, limited := tolerance(pod, c.nodes.Get("", pod.Spec.NodeName))
+		if limited {
+			return planEviction(now, pod, exposed.since(now, pod).Add(limit))
+		}
+		if exposed.end(key) {
+			p.Record(reconcile.Normal(pod, "TaintManagerEviction", "Cancelling deletion of Pod %s", key))
+		}
+		return p
+	})
+	c.nodes.OnChange(func(old, current *corev1.Node) {
+		if expels(old) || expels(current) {
+			c.queuePods(r, reconcile.Latest(old, current).Name)
+		}
+	})
+	c.pods.OnChange(func(old, current *corev1.Pod) {
+		pod := reconcile.Latest(old, current)
+		if old != nil && current != nil && old.Spec.NodeName == pod.Spec.NodeName && old.Generation == pod.Generation {
+			return
+		}
+		if pod.Spec.NodeName != "" && expels(c.nodes.Get("", pod.Spec.NodeName)) {
+			r.Add(reconcile.KeyOf(pod))
+		}
+	})
+	return r
+}
+
+func expels(node *corev1.Node) bool {
+	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoExecute })
+}
+
+// tolerance is how long the pod may stay on the node, if there is a limit.
+func tolerance(pod *corev1.Pod, node *corev1.Node) (limit time.Duration, limited bool) {
+	if node == nil {
+		return 0, false
+	}
+	seconds := int64(math.MaxInt64 / time.Second)
+	for _, taint := range node.Spec.Taints {
+		if taint.Effect != corev1.TaintEffectNoExecute {
+			continue
+		}
+		i := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, false) })
+		if i < 0 {
+			return 0, true
+		}
+		if allowed := pod.Spec.Tolerations[i].TolerationSeconds; allowed != nil {
+			seconds, limited = min(seconds, max(*allowed, 0)), true
+		}
+	}
+	return time.Duration(seconds) * time.Second, limited
+}
+
+func planEviction(now time.Time, pod *corev1.Pod, due time.Time) (p reconcile.Plan) {
+	if now.Before(due) {
+		p.WakeAt(due)
+		return p
+	}
+	if marked, changed := podstate.WithCondition(pod, now, disruption(pod, "DeletionByTaintManager", "Taint manager: deleting due to NoExecute taint")); changed {
+		p.Add(reconcile.UpdateStatus(marked))
+	}
+	p.Then(reconcile.Delete(pod))
+	p.Record(reconcile.Normal(pod, "TaintManagerEviction", "Marking for deletion Pod %s", reconcile.KeyOf(pod)))
+	return p
+}
+
+// waits remembers since when this process has seen each pod in some plight. Time
+// for which minicp was off thus counts against no pod.
+type waits struct{ pods sync.Map }
+
+type wait struct {
+	pod   types.UID
+	since time.Time
+}
+
+func (w *waits) since(now time.Time, pod *corev1.Pod) time.Time {
+	if known, ok := w.pods.Load(reconcile.KeyOf(pod)); ok && known.(wait).pod == pod.UID {
+		return known.(wait).since
+	}
+	w.pods.Store(reconcile.KeyOf(pod), wait{pod.UID, now})
+	return now
+}
+
+// end tells whether there was a wait to end.
+func (w *waits) end(key reconcile.Key) bool {
+	_, was := w.pods.LoadAndDelete(key)
+	return was
+}

@@ -1,0 +1,128 @@
+package node
+
+import (
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// NewLifecycle returns the controller that marks silent nodes and their pods, and
+// taints nodes by their conditions.
+func NewLifecycle(env reconcile.Env) reconcile.Part {
+	c := newCaches(env)
+	beats := &heartbeats{clock: env.Clock, nodes: map[string]*pulse{}}
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, name string) reconcile.Plan {
+		node := c.nodes.Get("", name)
+		if node == nil {
+			return reconcile.Plan{}
+		}
+		return planLifecycle(now, node, beats.lost(now, name), c.podsOn)
+	})
+	beats.silent = r.Add
+
+	c.nodes.OnChange(func(old, current *corev1.Node) {
+		if current == nil {
+			beats.forget(old.Name)
+			return
+		}
+		if old == nil || reported(condition(old, corev1.NodeReady), condition(current, corev1.NodeReady)) {
+			beats.hear(current.Name)
+		}
+		r.Add(current.Name)
+	})
+	reconcile.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()).OnChange(func(old, current *coordinationv1.Lease) {
+		if current != nil && current.Namespace == corev1.NamespaceNodeLease && (old == nil || !old.Spec.RenewTime.Equal(current.Spec.RenewTime)) &&
+			c.nodes.Get("", current.Name) != nil {
+			beats.hear(current.Name)
+		}
+	})
+	return r
+}
+
+// reported tells whether a change of the Ready condition is a sign of life.
+func reported(old, current corev1.NodeCondition) bool {
+	return current.Status != corev1.ConditionUnknown && (old.Status != current.Status || !old.LastHeartbeatTime.Equal(&current.LastHeartbeatTime))
+}
+
+func planLifecycle(now time.Time, node *corev1.Node, lost bool, podsOn func(string) []*corev1.Pod) (p reconcile.Plan) {
+	ready := condition(node, corev1.NodeReady).Status
+	if lost && ready != corev1.ConditionUnknown {
+		p.Add(reconcile.UpdateStatus(withUnknownStatus(now, node)))
+		if ready == corev1.ConditionTrue {
+			p.Record(reconcile.Normal(node, "NodeNotReady", "Node %s status is now: NodeNotReady", node.Name))
+		}
+		return p
+	}
+	if taints, changed := taintsByCondition(now, node); changed {
+		next := *node
+		next.Spec.Taints = taints
+		p.Add(reconcile.Update(&next))
+	}
+	if ready == corev1.ConditionTrue || ready == "" {
+		return p
+	}
+	for _, pod := range podsOn(node.Name) {
+		if !podstate.Ready(pod) {
+			continue
+		}
+		unready := *podstate.Condition(&pod.Status, corev1.PodReady)
+		unready.Status = corev1.ConditionFalse
+		next, _ := podstate.WithCondition(pod, now, unready)
+		p.Add(reconcile.UpdateStatus(next).Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
+			if err != nil {
+				return none
+			}
+			return reconcile.Warning(pod, "NodeNotReady", "Node is not ready")
+		}))
+	}
+	return p
+}
+
+func withUnknownStatus(now time.Time, node *corev1.Node) *corev1.Node {
+	next := *node
+	next.Status.Conditions = slices.Clone(node.Status.Conditions)
+	for _, kind := range []corev1.NodeConditionType{corev1.NodeReady, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
+		unknown := corev1.NodeCondition{Type: kind, Status: corev1.ConditionUnknown, LastTransitionTime: metav1.NewTime(now)}
+		if i := slices.IndexFunc(next.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind }); i >= 0 {
+			unknown.LastHeartbeatTime = next.Status.Conditions[i].LastHeartbeatTime
+			unknown.Reason, unknown.Message = "NodeStatusUnknown", "Kubelet stopped posting node status."
+			next.Status.Conditions[i] = unknown
+		} else {
+			unknown.LastHeartbeatTime = node.CreationTimestamp
+			unknown.Reason, unknown.Message = "NodeStatusNeverUpdated", "Kubelet never posted node status."
+			next.Status.Conditions = append(next.Status.Conditions, unknown)
+		}
+	}
+	return &next
+}
+
+func taintsByCondition(now time.Time, node *corev1.Node) (taints []corev1.Taint, changed bool) {
+	taints = slices.Clone(node.Spec.Taints)
+	keep := func(key string, effect corev1.TaintEffect, wanted bool) {
+		switch i := slices.IndexFunc(taints, func(t corev1.Taint) bool { return t.Key == key && t.Effect == effect }); {
+		case wanted && i < 0:
+			taints, changed = append(taints, corev1.Taint{Key: key, Effect: effect, TimeAdded: new(metav1.NewTime(now))}), true
+		case !wanted && i >= 0:
+			taints, changed = slices.Delete(taints, i, i+1), true
+		}
+	}
+	is := func(kind corev1.NodeConditionType, status corev1.ConditionStatus) bool {
+		return condition(node, kind).Status == status
+	}
+	for _, effect := range []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute} {
+		keep(corev1.TaintNodeNotReady, effect, is(corev1.NodeReady, corev1.ConditionFalse))
+		keep(corev1.TaintNodeUnreachable, effect, is(corev1.NodeReady, corev1.ConditionUnknown))
+	}
+	keep(corev1.TaintNodeMemoryPressure, corev1.TaintEffectNoSchedule, is(corev1.NodeMemoryPressure, corev1.ConditionTrue))
+	keep(corev1.TaintNodeDiskPressure, corev1.TaintEffectNoSchedule, is(corev1.NodeDiskPressure, corev1.ConditionTrue))
+	keep(corev1.TaintNodePIDPressure, corev1.TaintEffectNoSchedule, is(corev1.NodePIDPressure, corev1.ConditionTrue))
+	keep(corev1.TaintNodeNetworkUnavailable, corev1.TaintEffectNoSchedule, is(corev1.NodeNetworkUnavailable, corev1.ConditionTrue))
+	keep(corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule, node.Spec.Unschedulable)
+	return taints, changed
+}

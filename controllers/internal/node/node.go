@@ -1,0 +1,45 @@
+// Package node looks after nodes and the pods that they leave behind: it notices
+// silence, keeps taints, evicts, collects pods and hands out address ranges.
+package node
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// caches is what the controllers of this package read.
+type caches struct {
+	nodes  reconcile.Cache[*corev1.Node]
+	pods   reconcile.Cache[*corev1.Pod]
+	podsOn func(node string) []*corev1.Pod
+}
+
+func newCaches(env reconcile.Env) caches {
+	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	return caches{
+		nodes: reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes()), pods: pods,
+		podsOn: pods.Index("node", func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} }),
+	}
+}
+
+func (c caches) queuePods(r *reconcile.Runner[reconcile.Key], node string) {
+	for _, pod := range c.podsOn(node) {
+		r.Add(reconcile.KeyOf(pod))
+	}
+}
+
+// condition returns the node's condition of that type, or the zero value.
+func condition(node *corev1.Node, kind corev1.NodeConditionType) (none corev1.NodeCondition) {
+	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind }); i >= 0 {
+		return node.Status.Conditions[i]
+	}
+	return none
+}
+
+// disruption is the condition that tells a pod's owner that the pod was not to blame.
+func disruption(pod *corev1.Pod, reason, message string) corev1.PodCondition {
+	return corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: pod.Generation, Reason: reason, Message: message}
+}

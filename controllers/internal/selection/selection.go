@@ -1,0 +1,143 @@
+// Package selection keeps track of which pods each Service or budget selects. A
+// pod's event looks only at the selectors that share a label with it, and reading
+// a selection does not walk the namespace.
+package selection
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// Index holds one selection for each key that has asked for its pods.
+type Index struct {
+	pods reconcile.Cache[*corev1.Pod]
+
+	mu       sync.Mutex
+	byKey    map[reconcile.Key]*selection
+	byAnchor map[anchor][]*selection
+}
+
+// anchor is a label that every pod of a selection has. With no key it stands for a whole namespace.
+type anchor struct{ namespace, key, value string }
+
+type selection struct {
+	key      reconcile.Key
+	selector labels.Selector
+	anchor   anchor
+	members  sets.Set[string]
+}
+
+// New calls changed with the keys that select a pod, when it comes, goes, is
+// relabelled or is updated in a way that matters.
+func New(pods reconcile.Cache[*corev1.Pod], matters func(old, current *corev1.Pod) bool, changed func(reconcile.Key)) *Index {
+	x := &Index{pods: pods, byKey: map[reconcile.Key]*selection{}, byAnchor: map[anchor][]*selection{}}
+	pods.OnChange(func(old, current *corev1.Pod) {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		if len(x.byKey) == 0 {
+			return
+		}
+		if old != nil && current != nil && maps.Equal(old.Labels, current.Labels) {
+			if matters(old, current) {
+				x.each(current, func(s *selection) { changed(s.key) })
+			}
+			return
+		}
+		x.each(old, func(s *selection) { s.members.Delete(old.Name); changed(s.key) })
+		x.each(current, func(s *selection) { s.members.Insert(current.Name); changed(s.key) })
+	})
+	return x
+}
+
+func (x *Index) each(pod *corev1.Pod, visit func(*selection)) {
+	if pod == nil {
+		return
+	}
+	try := func(a anchor) {
+		for _, s := range x.byAnchor[a] {
+			if s.selector.Matches(labels.Set(pod.Labels)) {
+				visit(s)
+			}
+		}
+	}
+	try(anchor{namespace: pod.Namespace})
+	for key, value := range pod.Labels {
+		try(anchor{pod.Namespace, key, value})
+	}
+}
+
+// Pods returns, by name, the pods of key's namespace that selector matches, and
+// follows them from now on. Calls for one key must not overlap.
+func (x *Index) Pods(key reconcile.Key, selector labels.Selector) []*corev1.Pod {
+	requirements, selects := selector.Requirements()
+	if !selects {
+		x.Forget(key)
+		return nil
+	}
+	var pods []*corev1.Pod
+	names, known := x.members(key, selector)
+	if !known {
+		// Followed before it is read, so that no change falls between.
+		x.follow(key, selector, requirements)
+		pods = x.pods.InNamespace(key.Namespace)
+	}
+	for _, name := range names {
+		pods = append(pods, x.pods.Get(key.Namespace, name))
+	}
+	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod == nil || !selector.Matches(labels.Set(pod.Labels)) })
+	if !known {
+		x.mu.Lock()
+		for _, pod := range pods {
+			x.byKey[key].members.Insert(pod.Name)
+		}
+		x.mu.Unlock()
+	}
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	return pods
+}
+
+func (x *Index) members(key reconcile.Key, selector labels.Selector) ([]string, bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if s := x.byKey[key]; s != nil && s.selector.String() == selector.String() {
+		return s.members.UnsortedList(), true
+	}
+	return nil, false
+}
+
+func (x *Index) follow(key reconcile.Key, selector labels.Selector, requirements labels.Requirements) {
+	x.Forget(key)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	s := &selection{key: key, selector: selector, anchor: anchor{namespace: key.Namespace}, members: sets.New[string]()}
+	for _, requirement := range requirements {
+		if value, exact := selector.RequiresExactMatch(requirement.Key()); exact {
+			if a := (anchor{key.Namespace, requirement.Key(), value}); s.anchor.key == "" || len(x.byAnchor[a]) < len(x.byAnchor[s.anchor]) {
+				s.anchor = a
+			}
+		}
+	}
+	x.byKey[key], x.byAnchor[s.anchor] = s, append(x.byAnchor[s.anchor], s)
+}
+
+// Forget stops following key's pods.
+func (x *Index) Forget(key reconcile.Key) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	s := x.byKey[key]
+	if s == nil {
+		return
+	}
+	delete(x.byKey, key)
+	if x.byAnchor[s.anchor] = slices.DeleteFunc(x.byAnchor[s.anchor], func(other *selection) bool { return other == s }); len(x.byAnchor[s.anchor]) == 0 {
+		delete(x.byAnchor, s.anchor)
+	}
+}
