@@ -11,6 +11,7 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
+	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
 // maxBinds bounds the binds in flight. It is enough for etcd to share each fsync among many.
@@ -18,14 +19,27 @@ const maxBinds = 64
 
 // assume counts the pod on its node at once, so that the next decision need not wait for the bind.
 func (s *Scheduler) assume(ctx context.Context, pod *queue.Pod, node *framework.NodeInfo) {
+	var reservation *volumes.Reservation
+	if s.profileOf(pod.Info.Pod).BindsVolumes {
+		var err error
+		if reservation, err = s.storage.Reserve(pod.Info.Pod, node.Node); err != nil {
+			// The storage objects have changed since the filters saw them.
+			s.queue.Activate(pod)
+			return
+		}
+	}
 	s.queue.Hold(pod)
 	s.place(pod.Info, node.Node.Name)
-	s.startBind(ctx, pod, node.Node.Name)
+	if reservation != nil {
+		s.awaitVolumes(ctx, pod, node.Node.Name, reservation)
+	} else {
+		s.startBind(ctx, pod, node.Node.Name)
+	}
 }
 
 func (s *Scheduler) startBind(ctx context.Context, waiting *queue.Pod, node string) {
 	pod := waiting.Info.Pod
-	profile := s.engineFor(pod).Profile
+	profile := s.profileOf(pod).Profile
 	s.binding++
 	s.async(func() error { return s.bind(ctx, profile, pod, node) }, func(err error) {
 		s.binding--
@@ -44,7 +58,7 @@ func (s *Scheduler) bind(ctx context.Context, profile *engine.Profile, pod *core
 	if err := s.writeBinding(ctx, profile, pod, node); err != nil {
 		return err
 	}
-	s.record(profile.Name, reconcile.Event{
+	s.record(pod, reconcile.Event{
 		About: pod, Type: corev1.EventTypeNormal, Reason: "Scheduled", Action: "Binding",
 		Message: "Successfully assigned " + pod.Namespace + "/" + pod.Name + " to " + node,
 	})

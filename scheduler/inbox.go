@@ -23,6 +23,7 @@ type message struct {
 type inbox struct {
 	activity *reconcile.Activity
 	bell     chan struct{}
+	done     chan struct{} // closed once no message will be taken
 
 	mu           sync.Mutex
 	messages     []message
@@ -30,7 +31,7 @@ type inbox struct {
 }
 
 func newInbox(activity *reconcile.Activity) *inbox {
-	return &inbox{activity: activity, bell: make(chan struct{}, 1)}
+	return &inbox{activity: activity, bell: make(chan struct{}, 1), done: make(chan struct{})}
 }
 
 func (b *inbox) post(run func()) { b.put(message{run: run}, true) }
@@ -93,6 +94,7 @@ func (b *inbox) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed, b.messages = true, nil
+	close(b.done)
 	b.rest()
 }
 

@@ -25,62 +25,132 @@ const (
 // reports are the PodScheduled conditions still to write. A pod has at most one
 // write in flight, and newer news replaces what has not been sent.
 type reports struct {
-	byPod    map[types.UID]*report
-	order    []*report
-	inFlight int
+	byPod map[types.UID]*report
+	// Those that evictions wait for are urgent. Either list may have spent entries.
+	urgent, plain []*report
+	inFlight      int
 }
 
 type report struct {
 	uid             types.UID
 	reason, message string
-	unsent          bool
+	evictions       []eviction
+	unsent, sending bool
+}
+
+func (all *reports) enqueue(r *report) {
+	if len(r.evictions) > 0 {
+		all.urgent = append(all.urgent, r)
+	} else {
+		all.plain = append(all.plain, r)
+	}
+}
+
+// next returns a report that may be sent now, or nil.
+func (all *reports) next() *report {
+	for {
+		list, limit := &all.urgent, maxBinds
+		if len(*list) == 0 {
+			list, limit = &all.plain, maxReports
+		}
+		if len(*list) == 0 || all.inFlight >= limit {
+			return nil
+		}
+		r := (*list)[0]
+		(*list)[0], *list = nil, (*list)[1:]
+		if r.unsent && !r.sending {
+			r.unsent = false
+			return r
+		}
+	}
 }
 
 // report tells a pod why it is not scheduled, with an event and in its status.
-func (s *Scheduler) report(waiting *queue.Pod, reason, message string) {
+func (s *Scheduler) report(waiting *queue.Pod, reason, message string) *report {
 	pod := waiting.Info.Pod
 	note := message
 	if len(note) > maxEventMessage {
 		note = strings.ToValidUTF8(note[:maxEventMessage-4], "") + " ..."
 	}
-	s.record(pod.Spec.SchedulerName, reconcile.Event{
+	s.record(pod, reconcile.Event{
 		About: pod, Type: corev1.EventTypeWarning, Reason: "FailedScheduling", Action: "Scheduling", Message: note,
 	})
 	r := s.reports.byPod[pod.UID]
 	if r == nil {
 		r = &report{uid: pod.UID}
 		s.reports.byPod[pod.UID] = r
-		s.reports.order = append(s.reports.order, r)
+		s.reports.enqueue(r)
 	}
 	r.reason, r.message, r.unsent = reason, message, true
+	return r
+}
+
+// unplaced returns a pod that still has no node, or nil.
+func (s *Scheduler) unplaced(uid types.UID) *queue.Pod {
+	if assumed, _ := s.cache.Pod(uid); assumed != nil {
+		return nil
+	}
+	return s.queue.Get(uid)
 }
 
 func (s *Scheduler) sendReports(ctx context.Context) {
-	for all := &s.reports; all.inFlight < maxReports && len(all.order) > 0; {
-		r := all.order[0]
-		all.order[0], all.order = nil, all.order[1:]
-		waiting := s.queue.Get(r.uid)
-		if assumed, _ := s.cache.Pod(r.uid); waiting == nil || assumed != nil {
-			delete(all.byPod, r.uid)
+	for r := s.reports.next(); r != nil; r = s.reports.next() {
+		waiting, nominated := s.unplaced(r.uid), s.cache.Nomination(r.uid)
+		var evictions []eviction
+		for _, e := range r.evictions {
+			if e.node == nominated {
+				evictions = append(evictions, e)
+				s.history.add(e.record)
+			} else {
+				s.spare(e)
+			}
+		}
+		if r.evictions = nil; waiting == nil {
+			delete(s.reports.byPod, r.uid)
 			continue
 		}
-		r.unsent = false
-		all.inFlight++
-		pod, nominated := waiting.Info.Pod, s.cache.Nomination(r.uid)
+		r.sending = true
+		s.reports.inFlight++
+		pod := waiting.Info.Pod
 		condition := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: r.reason, Message: r.message}
-		s.async(func() error { return s.writeUnscheduled(ctx, pod, condition, nominated) }, func(err error) {
-			all.inFlight--
-			if r.unsent {
-				all.order = append(all.order, r)
-				return
+		s.async(func() error {
+			if err := s.writeUnscheduled(ctx, pod, condition, nominated); err != nil {
+				return err
 			}
-			delete(all.byPod, r.uid)
-			if assumed, _ := s.cache.Pod(r.uid); err != nil && assumed == nil && s.queue.Get(r.uid) == waiting {
-				// Another attempt ends in another report.
-				s.env.Log.Error(err, "Cannot write why a pod is not scheduled", "pod", reconcile.KeyOf(pod))
-				s.queue.Retry(waiting, s.env.Clock.Now())
+			for _, e := range evictions {
+				for _, victim := range e.victims {
+					if err := s.evict(ctx, pod, victim, e.node); err != nil {
+						return err
+					}
+				}
 			}
-		})
+			return nil
+		}, func(err error) { s.reportSent(r, evictions, err) })
+	}
+}
+
+func (s *Scheduler) reportSent(r *report, evictions []eviction, err error) {
+	s.reports.inFlight--
+	if r.sending = false; r.unsent {
+		s.reports.enqueue(r)
+	} else {
+		delete(s.reports.byPod, r.uid)
+	}
+	if err == nil {
+		return
+	}
+	for _, e := range evictions {
+		s.spare(e)
+	}
+	switch waiting := s.unplaced(r.uid); {
+	case waiting == nil:
+	case len(evictions) > 0:
+		s.nominate(waiting.Info, "")
+		s.retry(waiting, err)
+	default:
+		// Another attempt ends in another report.
+		s.env.Log.Error(err, "Cannot write why a pod is not scheduled", "pod", reconcile.KeyOf(waiting.Info.Pod))
+		s.queue.Retry(waiting, s.env.Clock.Now())
 	}
 }
 

@@ -7,74 +7,68 @@ package scheduler
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	configv1 "k8s.io/kube-scheduler/config/v1"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
-	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
-	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
+	"github.com/minicp-dev/minicp/scheduler/internal/profile"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
+	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
-
-// Config sets the scheduler up. The zero value is Kubernetes' default scheduler.
-type Config struct {
-	// Seed fixes the choice among equally good nodes. 0 picks one at random.
-	Seed uint64
-}
 
 // Scheduler is a reconcile.Part.
 type Scheduler struct {
-	env   reconcile.Env
-	pods  reconcile.Cache[*corev1.Pod]
-	inbox *inbox
-	alarm *reconcile.Timer
+	env      reconcile.Env
+	pods     reconcile.Cache[*corev1.Pod]
+	settings *profile.Settings
+	inbox    *inbox
+	alarm    *reconcile.Timer
 
 	// All else belongs to the goroutine of Run.
 	cache   *cache.Cache
 	queue   *queue.Queue
-	engines map[string]*engine.Engine
+	storage *volumes.Storage
 	writers writers
 	binding int // binds in flight
 	reports reports
+	waits   volumeWaits
+	history history
 }
 
 // New returns a scheduler that has begun to take note of the cluster.
 func New(env reconcile.Env, config Config) (*Scheduler, error) {
-	if config.Seed == 0 {
-		config.Seed = rand.Uint64()
-	}
 	s := &Scheduler{
 		env: env, pods: reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
-		inbox: newInbox(env.Activity), cache: cache.New(), queue: queue.New(time.Second, 10*time.Second),
+		inbox: newInbox(env.Activity), cache: cache.New(),
 		writers: writers{jobs: make(chan func())},
 		reports: reports{byPod: map[types.UID]*report{}},
+		waits:   volumeWaits{byPod: map[types.UID]*volumeWait{}, byObject: map[reconcile.Key][]*volumeWait{}},
 	}
+	s.storage = volumes.NewStorage(env.Informers, s.cache, s.postObjectChange)
+	var err error
+	s.settings, err = profile.Build(cmp.Or(config.Configuration, &configv1.KubeSchedulerConfiguration{}), profile.World{
+		Cache: s.cache, Storage: s.storage, Informers: env.Informers,
+		Extra: config.Plugins, Seed: cmp.Or(config.Seed, rand.Uint64()), Log: env.Log,
+	})
+	if err != nil {
+		s.inbox.close()
+		return nil, fmt.Errorf("scheduler configuration: %w", err)
+	}
+	s.queue = queue.New(s.settings.InitialBackoff, s.settings.MaxBackoff)
 	s.alarm = env.Clock.NewTimer(reconcile.Exact, func() { s.inbox.post(func() {}) })
-	fit := plugins.NodeResourcesFit{}
-	profile := &engine.Profile{
-		Name:    corev1.DefaultSchedulerName,
-		Gates:   []framework.PreEnqueuePlugin{plugins.SchedulingGates{}},
-		Filters: []framework.FilterPlugin{plugins.NodeUnschedulable{}, plugins.NodeName{}, plugins.TaintToleration{}, plugins.NodeAffinity{}, fit},
-		Scorers: []engine.Scorer{
-			{Plugin: plugins.TaintToleration{}, Weight: 3}, {Plugin: plugins.NodeAffinity{}, Weight: 2},
-			{Plugin: fit, Weight: 1}, {Plugin: plugins.BalancedAllocation{}, Weight: 1},
-		},
-	}
-	s.engines = map[string]*engine.Engine{profile.Name: engine.New(profile, s.cache, config.Seed)}
 	s.watch()
 	return s, nil
 }
 
 // Run schedules until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) {
-	defer s.inbox.close()
-	defer s.alarm.Stop()
-	defer s.writers.stop()
+	defer s.stop()
 	// A pod must not be placed before the pods that are placed already are known.
 	if err := s.env.CatchUp(ctx); err != nil {
 		return
@@ -86,10 +80,21 @@ func (s *Scheduler) Run(ctx context.Context) {
 			s.receive(message)
 		}
 		s.sendReports(ctx)
-		if s.scheduleNext(ctx) {
-			continue
+		if !s.bindReady(ctx) && !s.scheduleNext(ctx) {
+			s.inbox.wait(ctx)
 		}
-		s.inbox.wait(ctx)
+	}
+}
+
+func (s *Scheduler) stop() {
+	s.inbox.close()
+	s.writers.stop()
+	s.alarm.Stop()
+	for _, wait := range s.waits.byPod {
+		wait.timeout.Stop()
+	}
+	for _, extender := range s.settings.Extenders {
+		extender.Close()
 	}
 }
 
@@ -107,25 +112,36 @@ func (s *Scheduler) scheduleNext(ctx context.Context) bool {
 		}
 		return false
 	}
-	attempt := s.engineFor(pod.Info.Pod).Begin(pod.Info)
+	attempt := s.profileOf(pod.Info.Pod).Begin(pod.Info)
 	switch decision, err := attempt.Decide(ctx); {
 	case err != nil:
 		s.retry(pod, err)
 	case decision.Node != nil:
 		s.assume(ctx, pod, decision.Node)
 	default:
-		s.queue.Park(pod, s.env.Clock.Now(), attempt.Cause(decision.Message))
-		s.report(pod, corev1.PodReasonUnschedulable, decision.Message)
+		s.park(pod, attempt, decision)
 	}
 	return true
 }
 
-// engineFor returns nil for another scheduler's pod.
-func (s *Scheduler) engineFor(pod *corev1.Pod) *engine.Engine {
-	if pod.Spec.SchedulerName == "" {
-		return s.engines[corev1.DefaultSchedulerName]
+// profileOf returns nil for another scheduler's pod.
+func (s *Scheduler) profileOf(pod *corev1.Pod) *profile.Profile {
+	return s.settings.Profiles[schedulerOf(pod)]
+}
+
+func schedulerOf(pod *corev1.Pod) string {
+	return cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
+}
+
+// park tells a pod why it fits nowhere, and sets any remedy going.
+func (s *Scheduler) park(pod *queue.Pod, attempt *engine.Attempt, decision engine.Decision) {
+	report := s.report(pod, corev1.PodReasonUnschedulable, decision.Message)
+	if remedy := decision.Remedy; remedy.Node != "" {
+		s.adopt(pod.Info, remedy, report)
+	} else if !remedy.KeepNomination {
+		s.nominate(pod.Info, "")
 	}
-	return s.engines[pod.Spec.SchedulerName]
+	s.queue.Park(pod, s.env.Clock.Now(), attempt.Cause(decision.Message))
 }
 
 func (s *Scheduler) retry(pod *queue.Pod, err error) {
@@ -133,9 +149,9 @@ func (s *Scheduler) retry(pod *queue.Pod, err error) {
 	s.report(pod, corev1.PodReasonSchedulerError, err.Error())
 }
 
-// record has the event come from the pod's profile.
-func (s *Scheduler) record(profile string, event reconcile.Event) {
+// record has the event come from the profile of a pod.
+func (s *Scheduler) record(by *corev1.Pod, event reconcile.Event) {
 	env := s.env
-	env.Component = cmp.Or(profile, corev1.DefaultSchedulerName)
+	env.Component = schedulerOf(by)
 	env.Record(event)
 }

@@ -19,6 +19,11 @@ func (s *Scheduler) watch() {
 		material := old == nil || node == nil || cache.NodeChanged(old, node)
 		s.inbox.put(message{run: func() { s.nodeChanged(old, node, material) }}, material)
 	})
+	reconcile.CacheOf[*corev1.Namespace](s.env.Informers.Core().V1().Namespaces()).OnChange(func(old, namespace *corev1.Namespace) {
+		if old != nil && namespace != nil && !maps.Equal(old.Labels, namespace.Labels) {
+			s.postObjectChange(cache.ChangeOf(old, namespace))
+		}
+	})
 	s.pods.OnChange(func(old, pod *corev1.Pod) {
 		routine := old != nil && pod != nil && old.Spec.NodeName != "" && !podstate.Finished(pod) && sameFootprint(old, pod)
 		s.inbox.put(message{old: old, pod: pod}, !routine)
@@ -31,25 +36,26 @@ func sameFootprint(old, pod *corev1.Pod) bool {
 	return pod.Generation == 1 && (old.DeletionTimestamp == nil) == (pod.DeletionTimestamp == nil) && maps.Equal(old.Labels, pod.Labels)
 }
 
-func changeOf[T reconcile.Pointer](old, current T) (change framework.Change) {
-	var none T
-	if old != none {
-		change.Old = old
-	}
-	if current != none {
-		change.New = current
-	}
-	return change
+func (s *Scheduler) postObjectChange(change framework.Change) {
+	s.inbox.post(func() {
+		s.checkWaits(change)
+		s.queue.Wake(queue.Event{Topic: queue.ObjectChanged, Change: change})
+	})
 }
 
 func (s *Scheduler) nodeChanged(old, node *corev1.Node, material bool) {
 	if node == nil {
 		s.cache.RemoveNode(old.Name)
+		for _, w := range s.waits.byPod {
+			if w.node == old.Name {
+				s.checkWait(w)
+			}
+		}
 	} else {
 		s.cache.SetNode(node)
 	}
 	if material {
-		s.queue.Wake(queue.Event{Topic: queue.NodeChanged, Change: changeOf(old, node), Node: reconcile.Latest(old, node).Name})
+		s.queue.Wake(queue.Event{Topic: queue.NodeChanged, Change: cache.ChangeOf(old, node), Node: reconcile.Latest(old, node).Name})
 	}
 }
 
@@ -64,7 +70,7 @@ func (s *Scheduler) receive(m message) {
 	case pod.Spec.NodeName != "":
 		s.dequeue(pod, pod.Spec.NodeName)
 		s.placed(pod)
-	case s.engineFor(pod) != nil:
+	case s.profileOf(pod) != nil:
 		s.pending(pod)
 	}
 }
@@ -81,6 +87,9 @@ func (s *Scheduler) dequeue(pod *corev1.Pod, node string) {
 		return
 	}
 	s.queue.Remove(waiting)
+	if w := s.waits.byPod[pod.UID]; w != nil && w.written {
+		s.endWait(w, errPodGone)
+	}
 	if s.cache.Nomination(pod.UID) != node {
 		s.nominate(waiting.Info, "")
 	}
@@ -133,7 +142,7 @@ func (s *Scheduler) placed(pod *corev1.Pod) {
 	}
 	s.cache.RemovePod(pod.UID)
 	s.cache.AddPod(info, node)
-	event := queue.Event{Topic: queue.PodPlaced, Change: changeOf(old, pod), Node: node}
+	event := queue.Event{Topic: queue.PodPlaced, Change: cache.ChangeOf(old, pod), Node: node}
 	if resized {
 		event.Topic = queue.RoomFreed
 	}
@@ -167,10 +176,12 @@ func (s *Scheduler) pending(pod *corev1.Pod) {
 		s.queue.Hold(waiting)
 		waiting.Info = framework.NewPodInfo(pod)
 	}
-	if s.engineFor(pod).Gate(pod).Status == nil {
-		s.cache.Nominate(waiting.Info, nomination)
-		s.queue.Activate(waiting)
+	if s.profileOf(pod).Gate(pod).Status != nil {
+		s.nominate(waiting.Info, "")
+		return
 	}
+	s.cache.Nominate(waiting.Info, nomination)
+	s.queue.Activate(waiting)
 }
 
 func sameRequest(old, pod *corev1.Pod) bool {

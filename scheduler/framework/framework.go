@@ -133,6 +133,8 @@ type Remedy struct {
 	KeepNomination bool
 	// Message is added to the pod's condition and event.
 	Message string
+	// Rationale says, for explanations, why Node was chosen over others.
+	Rationale string
 }
 
 // PreBindPlugin prepares a node for a pod. Calls for different pods overlap, and

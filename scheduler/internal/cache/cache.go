@@ -9,10 +9,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
@@ -27,6 +27,7 @@ type Cache struct {
 
 	pods      map[types.UID]placement
 	nominated map[types.UID]placement
+	repellers int
 	images    map[string]int
 
 	generation uint64
@@ -74,6 +75,9 @@ func (c *Cache) Nodes() []*framework.NodeInfo {
 	return c.order
 }
 
+// HasImages tells whether any node reports an image.
+func (c *Cache) HasImages() bool { return len(c.images) > 0 }
+
 // NodesWithImage counts the nodes that report an image.
 func (c *Cache) NodesWithImage(name string) int { return c.images[name] }
 
@@ -97,7 +101,7 @@ func (c *Cache) SetNode(node *corev1.Node) {
 	c.order = nil
 	c.countImages(node, 1)
 	c.touch(info)
-	if old == nil || !maps.Equal(old.Labels, node.Labels) || !equality.Semantic.DeepEqual(old.Spec.Taints, node.Spec.Taints) {
+	if old == nil || !maps.Equal(old.Labels, node.Labels) || !SameTaints(old, node) {
 		c.layout++
 	}
 }
@@ -106,10 +110,14 @@ func (c *Cache) SetNode(node *corev1.Node) {
 func NodeChanged(old, node *corev1.Node) bool {
 	return old.Spec.Unschedulable != node.Spec.Unschedulable ||
 		!maps.Equal(old.Labels, node.Labels) || !maps.Equal(old.Annotations, node.Annotations) ||
-		!maps.EqualFunc(old.Status.Allocatable, node.Status.Allocatable, resource.Quantity.Equal) ||
-		!slices.EqualFunc(old.Spec.Taints, node.Spec.Taints, func(a, b corev1.Taint) bool {
-			return a.Key == b.Key && a.Value == b.Value && a.Effect == b.Effect
-		})
+		!maps.EqualFunc(old.Status.Allocatable, node.Status.Allocatable, resource.Quantity.Equal) || !SameTaints(old, node)
+}
+
+// SameTaints ignores when the taints were added.
+func SameTaints(old, node *corev1.Node) bool {
+	return slices.EqualFunc(old.Spec.Taints, node.Spec.Taints, func(a, b corev1.Taint) bool {
+		return a.Key == b.Key && a.Value == b.Value && a.Effect == b.Effect
+	})
 }
 
 // RemoveNode forgets a node. Its pods count again if a node of that name returns.
@@ -191,6 +199,7 @@ func (c *Cache) AddPod(pod *framework.PodInfo, node string) {
 	info.AddPod(pod)
 	c.touch(info)
 	c.join(pod, info)
+	c.trim()
 }
 
 // RemovePod forgets a placed pod.
@@ -205,10 +214,18 @@ func (c *Cache) RemovePod(uid types.UID) {
 	info.RemovePod(placed.pod)
 	c.touch(info)
 	c.release(placed.node, info)
+	c.trim()
 }
 
 // Nomination returns the node on which room is held for a pod, if any.
 func (c *Cache) Nomination(uid types.UID) string { return c.nominated[uid].node }
+
+// NomineesRepel tells whether any nominated pod has anti-affinity to other pods.
+func (c *Cache) NomineesRepel() bool { return c.repellers > 0 }
+
+func repels(pod *framework.PodInfo) int {
+	return int(flag(pod.Pod.Spec.Affinity != nil && pod.Pod.Spec.Affinity.PodAntiAffinity != nil))
+}
 
 // Nominate holds room for a pod on a node, or on none if the name is empty.
 func (c *Cache) Nominate(pod *framework.PodInfo, node string) {
@@ -217,11 +234,25 @@ func (c *Cache) Nominate(pod *framework.PodInfo, node string) {
 		info := c.nodes[old.node]
 		info.Nominated = slices.DeleteFunc(info.Nominated, func(other *framework.PodInfo) bool { return other == old.pod })
 		delete(c.nominated, uid)
+		c.repellers -= repels(old.pod)
 		c.release(old.node, info)
 	}
 	if node != "" {
 		info := c.entry(node)
 		info.Nominated = append(info.Nominated, pod)
 		c.nominated[uid] = placement{pod, node}
+		c.repellers += repels(pod)
 	}
+}
+
+// ChangeOf turns an informer's pair, with its typed nils, into a Change.
+func ChangeOf[T reconcile.Pointer](old, current T) (change framework.Change) {
+	var none T
+	if old != none {
+		change.Old = old
+	}
+	if current != none {
+		change.New = current
+	}
+	return change
 }

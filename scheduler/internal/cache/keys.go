@@ -36,6 +36,9 @@ type Message interface {
 func AppendMessage(key []byte, message Message) []byte {
 	size := message.Size()
 	key = binary.AppendUvarint(key, uint64(size))
+	if size == 0 {
+		return key // which includes a nil pointer
+	}
 	key = append(key, make([]byte, size)...)
 	// Encoding into a buffer of the right size cannot fail.
 	_, _ = message.MarshalToSizedBuffer(key[len(key)-size:])

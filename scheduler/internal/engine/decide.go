@@ -28,7 +28,7 @@ func (a *Attempt) Decide(ctx context.Context) (Decision, error) {
 	}
 	switch len(feasible) {
 	case 0:
-		return a.Fail(ctx)
+		return a.FailWith(func(plugin framework.PostFilterPlugin) (framework.Remedy, error) { return plugin.PostFilter(ctx, a) })
 	case 1:
 		return Decision{Node: feasible[0]}, nil
 	}
@@ -119,13 +119,13 @@ func (a *Attempt) Summary() string {
 	return histogram.Message(len(nodes))
 }
 
-// Fail words the rejections and asks the PostFilter plugins for a remedy.
-func (a *Attempt) Fail(ctx context.Context) (Decision, error) {
+// FailWith words the rejections, and asks one PostFilter plugin after another for a remedy.
+func (a *Attempt) FailWith(ask func(framework.PostFilterPlugin) (framework.Remedy, error)) (Decision, error) {
 	decision := Decision{Message: a.Summary()}
 	var notes []string
 	keep := len(a.engine.PostFilters) == 0
 	for _, plugin := range a.engine.PostFilters {
-		remedy, err := plugin.PostFilter(ctx, a)
+		remedy, err := ask(plugin)
 		if err != nil {
 			return Decision{}, fmt.Errorf("running PostFilter plugin %q: %w", plugin.Name(), err)
 		}

@@ -33,9 +33,9 @@ type Topic uint
 
 // The topics.
 const (
-	// PodPlaced is a pod that takes up its room, or changes its labels there.
+	// PodPlaced is a pod that takes up its room, or changes its labels or starts to terminate there.
 	PodPlaced Topic = 1 << iota
-	// RoomFreed is a pod or nomination that leaves a node, shrinks or starts to terminate.
+	// RoomFreed is a pod or nomination that leaves a node, or a pod that is resized.
 	RoomFreed
 	NodeChanged
 	// ObjectChanged is a change to a namespace or a storage object.

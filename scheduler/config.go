@@ -1,0 +1,44 @@
+package scheduler
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/profile"
+)
+
+// Config sets the scheduler up. The zero value is Kubernetes' default scheduler.
+type Config struct {
+	// Configuration holds profiles, plugin switches, weights and extenders. New
+	// refuses what minicp cannot honour.
+	Configuration *configv1.KubeSchedulerConfiguration
+	// Plugins are added to every profile, after the built-in ones and with weight 1,
+	// unless the Configuration says otherwise.
+	Plugins []framework.Plugin
+	// Seed fixes the choice among equally good nodes. 0 picks one at random.
+	Seed uint64
+}
+
+// ReadConfiguration reads a KubeSchedulerConfiguration from a YAML or JSON file.
+func ReadConfiguration(path string) (*configv1.KubeSchedulerConfiguration, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("scheduler configuration: %w", err)
+	}
+	config := &configv1.KubeSchedulerConfiguration{}
+	if data, err = yaml.YAMLToJSONStrict(data); err == nil {
+		err = profile.DecodeStrict(data, config)
+		if want := configv1.SchemeGroupVersion.WithKind("KubeSchedulerConfiguration"); config.GroupVersionKind() != want {
+			err = fmt.Errorf("it must have apiVersion %s and kind %s", want.GroupVersion(), want.Kind)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("scheduler configuration %s: %s", path, strings.Join(strings.Fields(err.Error()), " "))
+	}
+	return config, nil
+}

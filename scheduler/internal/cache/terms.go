@@ -1,0 +1,138 @@
+package cache
+
+import (
+	"encoding/binary"
+	"iter"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/scheduler/framework"
+)
+
+// Rule is one term of a pod's affinity or anti-affinity to other pods.
+type Rule struct {
+	*corev1.PodAffinityTerm
+	Anti bool
+	// Weight is 0 in a required term.
+	Weight int32
+	// Home is the namespace of the pod that has the rule.
+	Home string
+}
+
+// Forbids tells whether the rule is a required anti-affinity.
+func (r Rule) Forbids() bool { return r.Anti && r.Weight == 0 }
+
+// Named returns the namespaces that the rule covers besides those that it selects.
+func (r Rule) Named() []string {
+	if len(r.Namespaces) == 0 && r.NamespaceSelector == nil {
+		return []string{r.Home}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(r.Namespaces)))
+}
+
+// Matches tells whether the rule is about a pod, given the labels of its namespace.
+// It parses the selectors anew, which a Term does not.
+func (r Rule) Matches(pod *corev1.Pod, namespace labels.Set) bool {
+	return parse(r).Matches(pod, namespace)
+}
+
+// RulesOf yields a pod's rules.
+func RulesOf(pod *corev1.Pod) iter.Seq[Rule] {
+	return func(yield func(Rule) bool) {
+		each := func(anti bool, required []corev1.PodAffinityTerm, preferred []corev1.WeightedPodAffinityTerm) bool {
+			for i := range required {
+				if !yield(Rule{&required[i], anti, 0, pod.Namespace}) {
+					return false
+				}
+			}
+			for i := range preferred {
+				if weight := preferred[i].Weight; weight != 0 && !yield(Rule{&preferred[i].PodAffinityTerm, anti, weight, pod.Namespace}) {
+					return false
+				}
+			}
+			return true
+		}
+		if pod.Spec.Affinity == nil {
+			return
+		}
+		if a := pod.Spec.Affinity.PodAffinity; a != nil &&
+			!each(false, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution) {
+			return
+		}
+		if a := pod.Spec.Affinity.PodAntiAffinity; a != nil {
+			each(true, a.RequiredDuringSchedulingIgnoredDuringExecution, a.PreferredDuringSchedulingIgnoredDuringExecution)
+		}
+	}
+}
+
+// Term is a rule, with the placed pods that have it.
+type Term struct {
+	PodSet
+	Rule
+	named                       []string
+	selector, namespaceSelector labels.Selector
+	key                         string
+	anchors                     []anchor
+}
+
+func parse(rule Rule) *Term {
+	return &Term{
+		Rule: rule, named: rule.Named(),
+		selector: reconcile.Selector(rule.LabelSelector), namespaceSelector: reconcile.Selector(rule.NamespaceSelector),
+	}
+}
+
+// Matches tells whether the term is about a pod, given the labels of its namespace.
+func (t *Term) Matches(pod *corev1.Pod, namespace labels.Set) bool {
+	return (slices.Contains(t.named, pod.Namespace) || t.namespaceSelector.Matches(namespace)) && t.selector.Matches(labels.Set(pod.Labels))
+}
+
+// HeldBy tells whether a placed pod has the term.
+func (t *Term) HeldBy(pod *framework.PodInfo) bool { return t.holds(pod) }
+
+// HasTerms tells whether any placed pod has a rule.
+func (c *Cache) HasTerms() bool { return len(c.terms) > 0 }
+
+// TermsAbout returns the placed pods' terms that match a pod, in no order.
+func (c *Cache) TermsAbout(pod *corev1.Pod, namespace labels.Set) (terms []*Term) {
+	for term := range c.termIndex.candidates(pod.Namespace, pod.Labels) {
+		if term.Matches(pod, namespace) {
+			terms = append(terms, term)
+		}
+	}
+	return terms
+}
+
+func (c *Cache) holdTerms(g *group, pod *corev1.Pod) {
+	for rule := range RulesOf(pod) {
+		base := binary.AppendVarint([]byte{flag(rule.Anti)}, int64(rule.Weight))
+		base = AppendMessage(AppendString(base, rule.Home), rule.PodAffinityTerm)
+		// A rule that a pod states twice weighs twice.
+		key := string(base)
+		for slices.Contains(g.terms, c.terms[key]) {
+			key += "'"
+		}
+		term := c.terms[key]
+		if term == nil {
+			term = parse(rule)
+			term.PodSet, term.key = PodSet{cache: c, groups: map[*group]struct{}{}}, key
+			term.anchors = c.anchorsFor(Scope{All: rule.NamespaceSelector != nil, Names: term.named}, term.selector)
+			c.terms[key] = term
+			c.termIndex.add(term.anchors, term)
+		}
+		term.include(g)
+		g.terms = append(g.terms, term)
+	}
+}
+
+func (c *Cache) dropTerms(g *group) {
+	for _, term := range g.terms {
+		if len(term.groups) == 0 {
+			delete(c.terms, term.key)
+			c.termIndex.remove(term.anchors, term)
+		}
+	}
+}

@@ -1,0 +1,231 @@
+package explainer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/scheduler/explain"
+	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/engine"
+	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
+)
+
+const (
+	maxSuggestions = 5
+	// maxTargets bounds the nodes, and maxChanges the changes for one, that are tried.
+	maxTargets = 24
+	maxChanges = 12
+	// maxPriorities bounds the priorities that are tried for preemption.
+	maxPriorities = 8
+	// highestUserPriority is the most that a user's PriorityClass may have.
+	highestUserPriority = 1_000_000_000
+)
+
+// A change is one thing that a user could do: to the pod, to the target node, or
+// by deleting another pod. Its cost is about 1, less if it is slight.
+type change struct {
+	text   string
+	cost   float64
+	pod    func(*framework.PodInfo)
+	node   func(*corev1.Node)
+	delete types.UID
+}
+
+type proposal struct {
+	explain.Suggestion
+	cost float64
+}
+
+// suggest proposes changes for a few promising nodes, and keeps the smallest that work.
+func (x explainer) suggest(ctx context.Context, attempt *engine.Attempt) (suggestions []explain.Suggestion) {
+	var base []change
+	if gates := x.pod.Pod.Spec.SchedulingGates; len(gates) > 0 {
+		base = []change{{text: "remove the pod's scheduling gates", cost: 1, pod: func(p *framework.PodInfo) { p.Pod.Spec.SchedulingGates = nil }}}
+	}
+	var proposals []proposal
+	for _, node := range targets(attempt) {
+		for _, leavePod := range []bool{false, true} {
+			if changes := x.mend(node, slices.Clone(base), leavePod); changes != nil {
+				proposals = append(proposals, x.verify(ctx, node, changes)...)
+			}
+		}
+	}
+	if x.account.Message != "" {
+		proposals = append(proposals, x.byPreemption(ctx, base)...)
+	}
+	slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Or(cmp.Compare(a.cost, b.cost), cmp.Compare(b.Fits, a.Fits)) })
+	for _, p := range proposals {
+		// One that adds to a smaller suggestion is no news.
+		known := slices.ContainsFunc(suggestions, func(smaller explain.Suggestion) bool {
+			return !slices.ContainsFunc(smaller.Changes, func(text string) bool { return !slices.Contains(p.Changes, text) })
+		})
+		if !known && len(suggestions) < maxSuggestions {
+			suggestions = append(suggestions, p.Suggestion)
+		}
+	}
+	return suggestions
+}
+
+// targets returns, for each way of being rejected, the node that misses by least.
+func targets(attempt *engine.Attempt) []string {
+	type target struct {
+		name string
+		miss float64
+	}
+	best := map[string]target{}
+	for _, node := range attempt.Nodes() {
+		var way strings.Builder
+		t := target{name: node.Node.Name}
+		for _, o := range attempt.Objections(node) {
+			way.WriteString(strings.Join(o.Status.Reasons, ",") + ";")
+			t.miss++
+			if fit, ok := o.Filter.(*plugins.FitFilter); ok {
+				for _, lack := range fit.Shortages(o.Node) {
+					t.miss += float64(lack.Wants-lack.Free) / float64(lack.Wants) / 8
+				}
+			}
+		}
+		if other, ok := best[way.String()]; !ok || t.miss < other.miss {
+			best[way.String()] = t
+		}
+	}
+	var names []string
+	for _, t := range slices.SortedFunc(maps.Values(best), func(a, b target) int { return cmp.Or(cmp.Compare(a.miss, b.miss), cmp.Compare(a.name, b.name)) }) {
+		names = append(names, t.name)
+	}
+	return names[:min(len(names), maxTargets)]
+}
+
+// with shows look the cluster as the changes would leave it, and then puts it back.
+func (x explainer) with(target string, changes []change, look func(*engine.Attempt, *framework.NodeInfo)) {
+	pod := *x.pod
+	pod.Pod, pod.Requests.Other = x.pod.Pod.DeepCopy(), slices.Clone(x.pod.Requests.Other)
+	node := x.cache.Node(target)
+	for _, c := range changes {
+		switch {
+		case c.pod != nil:
+			c.pod(&pod)
+		case c.node != nil:
+			changed := node.Node.DeepCopy()
+			c.node(changed)
+			defer x.cache.SetNode(node.Node)
+			x.cache.SetNode(changed)
+		default:
+			other, host := x.cache.Pod(c.delete)
+			x.cache.RemovePod(c.delete)
+			defer x.cache.AddPod(other, host)
+		}
+	}
+	look(x.engine.Begin(&pod), node)
+}
+
+func (x explainer) passes(target string, changes []change) (ok bool) {
+	x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
+		ok = x.engine.Gate(attempt.Pod().Pod).Status == nil && attempt.Filter(node) == nil
+	})
+	return ok
+}
+
+// mend answers one objection after another, then drops the changes that were not
+// needed after all. It returns nil if it finds no way.
+func (x explainer) mend(target string, changes []change, leavePod bool) []change {
+	for !x.passes(target, changes) {
+		var more []change
+		x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
+			if objections := attempt.Objections(node); len(objections) > 0 {
+				toPod, toCluster := podChanges(attempt.Pod(), objections[0]), clusterChanges(attempt.Pod().Pod, objections[0])
+				if more = toPod; len(toPod) == 0 || leavePod && len(toCluster) > 0 {
+					more = toCluster
+				}
+			}
+		})
+		if changes = append(changes, more...); len(more) == 0 || len(changes) > maxChanges {
+			return nil
+		}
+	}
+	for i := len(changes) - 1; i >= 0; i-- {
+		if fewer := slices.Delete(slices.Clone(changes), i, i+1); x.passes(target, fewer) {
+			changes = fewer
+		}
+	}
+	return changes
+}
+
+// verify runs filters and extenders on all nodes. It returns one proposal, or none.
+func (x explainer) verify(ctx context.Context, target string, changes []change) (verified []proposal) {
+	x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
+		feasible := slices.DeleteFunc(slices.Clone(attempt.Nodes()), func(other *framework.NodeInfo) bool { return attempt.Filter(other) != nil })
+		if feasible, err := attempt.Extend(ctx, feasible); err == nil && slices.Contains(feasible, node) && len(changes) > 0 {
+			verified = []proposal{propose(changes, target, len(feasible))}
+		}
+	})
+	return verified
+}
+
+func propose(changes []change, node string, fits int) proposal {
+	p := proposal{Suggestion: explain.Suggestion{Node: node, Fits: fits}}
+	for _, c := range changes {
+		p.Changes, p.cost = append(p.Changes, c.text), p.cost+c.cost
+	}
+	return p
+}
+
+// byPreemption finds the lowest priority with which the pod could make room for itself.
+func (x explainer) byPreemption(ctx context.Context, base []change) (found []proposal) {
+	if x.preemptor() == nil {
+		return nil
+	}
+	if ptr.Deref(x.pod.Pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
+		base = append(slices.Clone(base), change{
+			text: "let the pod preempt (preemptionPolicy PreemptLowerPriority)", cost: 1,
+			pod: func(p *framework.PodInfo) { p.Pod.Spec.PreemptionPolicy = nil },
+		})
+	}
+	above := map[int32]bool{x.pod.Priority: true}
+	for _, node := range x.cache.Nodes() {
+		for _, other := range node.Pods {
+			if other.Priority >= x.pod.Priority && other.Priority < highestUserPriority {
+				above[other.Priority+1] = true
+			}
+		}
+	}
+	priorities := slices.Sorted(maps.Keys(above))
+	for _, priority := range priorities[:min(len(priorities), maxPriorities)] {
+		changes := slices.Clone(base)
+		if priority > x.pod.Priority {
+			changes = append(changes, change{
+				text: fmt.Sprintf("raise the pod's priority from %d to %d or more", x.pod.Priority, priority), cost: 1.5,
+				pod: func(p *framework.PodInfo) { p.Priority = priority },
+			})
+		}
+		if len(changes) == 0 {
+			continue
+		}
+		x.with("", changes, func(attempt *engine.Attempt, _ *framework.NodeInfo) {
+			outcome, err := x.preemptor().Survey(ctx, attempt)
+			if err != nil || outcome.Winner == nil || x.engine.Gate(attempt.Pod().Pod).Status != nil {
+				return
+			}
+			p := propose(changes, outcome.Node, 0)
+			for _, trial := range outcome.Trials {
+				if trial.Blocker == nil {
+					p.Fits++
+				}
+			}
+			p.Victims = refs(outcome.Victims)
+			found = []proposal{p}
+		})
+		if found != nil {
+			break
+		}
+	}
+	return found
+}

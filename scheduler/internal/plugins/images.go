@@ -1,0 +1,63 @@
+package plugins
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/cache"
+)
+
+// ImageLocality prefers nodes that report the pod's images.
+type ImageLocality struct{ Cache *cache.Cache }
+
+// Name implements framework.Plugin.
+func (ImageLocality) Name() string { return "ImageLocality" }
+
+// Abstains implements engine.Abstainer.
+func (p ImageLocality) Abstains(*framework.PodInfo) bool { return !p.Cache.HasImages() }
+
+// Score grows with the bytes that need no pull. An image counts by the share of
+// nodes that have it, lest all its pods crowd onto the first.
+func (p ImageLocality) Score(pod *framework.PodInfo, cluster framework.Snapshot, nodes []*framework.NodeInfo, scores []int64) {
+	const trivial, plenty = 23 << 20, 1000 << 20
+	names := imagesOf(pod.Pod)
+	for _, name := range names {
+		share := float64(p.Cache.NodesWithImage(name)) / float64(len(cluster.Nodes()))
+		if share == 0 {
+			continue
+		}
+		for i, node := range nodes {
+			images := node.Node.Status.Images
+			if at := slices.IndexFunc(images, func(image corev1.ContainerImage) bool { return slices.Contains(image.Names, name) }); at >= 0 {
+				scores[i] += int64(float64(images[at].SizeBytes) * share)
+			}
+		}
+	}
+	ceiling := plenty * int64(max(len(names), 1))
+	for i, bytes := range scores {
+		scores[i] = framework.MaxScore * (min(max(bytes, trivial), ceiling) - trivial) / (ceiling - trivial)
+	}
+}
+
+func imagesOf(pod *corev1.Pod) (names []string) {
+	add := func(name string) {
+		if strings.LastIndex(name, ":") <= strings.LastIndex(name, "/") {
+			name += ":latest"
+		}
+		names = append(names, name)
+	}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			add(containers[i].Image)
+		}
+	}
+	for i := range pod.Spec.Volumes {
+		if image := pod.Spec.Volumes[i].Image; image != nil {
+			add(image.Reference)
+		}
+	}
+	return names
+}

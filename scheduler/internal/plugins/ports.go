@@ -1,0 +1,70 @@
+package plugins
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/engine"
+)
+
+// NodePorts keeps two pods from one host port.
+type NodePorts struct{ local }
+
+// Name implements framework.Plugin.
+func (NodePorts) Name() string { return "NodePorts" }
+
+// PreFilter implements framework.FilterPlugin.
+func (NodePorts) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framework.Filter, *framework.Status) {
+	wanted := slices.Collect(engine.HostPorts(pod.Pod))
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	inTheWay := func(other *framework.PodInfo) bool {
+		return slices.ContainsFunc(wanted, func(port *corev1.ContainerPort) bool { return HoldsPort(other.Pod, port) })
+	}
+	return described{
+		rejectIf(framework.Unschedulable("node(s) didn't have free ports for the requested pod ports"),
+			func(node *framework.NodeInfo) bool { return slices.ContainsFunc(node.Pods, inTheWay) }),
+		func(node *framework.NodeInfo) (string, []*framework.PodInfo) {
+			holders := keep(node.Pods, inTheWay)
+			var taken []string
+			for _, port := range wanted {
+				if slices.ContainsFunc(holders, func(other *framework.PodInfo) bool { return HoldsPort(other.Pod, port) }) {
+					taken = append(taken, fmt.Sprintf("host port %d/%s is taken", port.HostPort, protocolOf(port)))
+				}
+			}
+			return strings.Join(taken, "; "), holders
+		},
+	}, nil
+}
+
+// HoldsPort tells whether a pod has a host port that rules out another.
+func HoldsPort(pod *corev1.Pod, port *corev1.ContainerPort) bool {
+	const everywhere = "0.0.0.0"
+	for held := range engine.HostPorts(pod) {
+		if held.HostPort == port.HostPort && protocolOf(held) == protocolOf(port) {
+			if a, b := cmp.Or(held.HostIP, everywhere), cmp.Or(port.HostIP, everywhere); a == b || a == everywhere || b == everywhere {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func protocolOf(port *corev1.ContainerPort) corev1.Protocol {
+	return cmp.Or(port.Protocol, corev1.ProtocolTCP)
+}
+
+func keep(pods []*framework.PodInfo, wanted func(*framework.PodInfo) bool) (kept []*framework.PodInfo) {
+	for _, pod := range pods {
+		if wanted(pod) {
+			kept = append(kept, pod)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,47 @@
+package plugins
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/scheduler/framework"
+)
+
+// Unimplemented stands in for a plugin that minicp lacks. It keeps the pods that
+// need that plugin Pending, and tells them why.
+type Unimplemented struct {
+	name, reason string
+	needed       func(*corev1.Pod) bool
+}
+
+// DynamicResources refuses pods with resource claims.
+func DynamicResources() Unimplemented {
+	return Unimplemented{
+		"DynamicResources", "minicp does not implement resource claims (spec.resourceClaims)",
+		func(pod *corev1.Pod) bool { return len(pod.Spec.ResourceClaims) > 0 },
+	}
+}
+
+// GangScheduling refuses pods that are to be placed as a group.
+func GangScheduling() Unimplemented {
+	return Unimplemented{
+		"GangScheduling", "minicp does not implement pod groups (spec.schedulingGroup)",
+		func(pod *corev1.Pod) bool { return pod.Spec.SchedulingGroup != nil },
+	}
+}
+
+// Name implements framework.Plugin.
+func (u Unimplemented) Name() string { return u.name }
+
+// PreFilter implements framework.FilterPlugin.
+func (u Unimplemented) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framework.Filter, *framework.Status) {
+	if !u.needed(pod.Pod) {
+		return nil, nil
+	}
+	status := framework.Unresolvable(u.reason)
+	return forever{status}, status
+}
+
+type forever struct{ status *framework.Status }
+
+func (f forever) Filter(*framework.NodeInfo) *framework.Status { return f.status }
+func (forever) CouldHelp(framework.Change) bool                { return false }

@@ -1,0 +1,175 @@
+package profile
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	"k8s.io/utils/ptr"
+	strictjson "sigs.k8s.io/json"
+)
+
+// arguments is a profile's pluginConfig.
+type arguments struct {
+	fit           configv1.NodeResourcesFitArgs
+	balanced      configv1.NodeResourcesBalancedAllocationArgs
+	nodeAffinity  configv1.NodeAffinityArgs
+	spread        configv1.PodTopologySpreadArgs
+	podAffinity   configv1.InterPodAffinityArgs
+	preemption    configv1.DefaultPreemptionArgs
+	volumeBinding configv1.VolumeBindingArgs
+}
+
+func parseArguments(configs []configv1.PluginConfig) (*arguments, error) {
+	args := &arguments{}
+	for i, config := range configs {
+		var err error
+		switch config.Name {
+		case "NodeResourcesFit":
+			err = decode(config, &args.fit, checkFit)
+		case "NodeResourcesBalancedAllocation":
+			err = decode(config, &args.balanced, checkBalanced)
+		case "NodeAffinity":
+			err = decode(config, &args.nodeAffinity, checkNodeAffinity)
+		case "PodTopologySpread":
+			err = decode(config, &args.spread, checkSpread)
+		case "InterPodAffinity":
+			err = decode(config, &args.podAffinity, func(a *configv1.InterPodAffinityArgs) error {
+				return within("hardPodAffinityWeight", ptr.Deref(a.HardPodAffinityWeight, 1), 0, 100)
+			})
+		case "DefaultPreemption":
+			err = decode(config, &args.preemption, checkPreemption)
+		case "VolumeBinding":
+			err = decode(config, &args.volumeBinding, checkVolumeBinding)
+		default:
+			err = errors.New("minicp has no plugin of that name that takes arguments")
+		}
+		if slices.ContainsFunc(configs[:i], func(other configv1.PluginConfig) bool { return other.Name == config.Name }) {
+			err = errors.New("it is given twice")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("pluginConfig for %q: %w", config.Name, err)
+		}
+	}
+	return args, nil
+}
+
+func decode[T runtime.Object](config configv1.PluginConfig, into T, check func(T) error) error {
+	data, err := json.Marshal(config.Args)
+	if err != nil {
+		return err
+	}
+	if err := DecodeStrict(data, into); err != nil {
+		return err
+	}
+	if kind := into.GetObjectKind().GroupVersionKind().Kind; kind != "" && kind != config.Name+"Args" {
+		return fmt.Errorf("the kind is %q, not %sArgs", kind, config.Name)
+	}
+	return check(into)
+}
+
+// DecodeStrict decodes JSON, and names the first field that is unknown or repeated.
+func DecodeStrict(data []byte, into runtime.Object) error {
+	strict, err := strictjson.UnmarshalStrict(data, into)
+	if err == nil && len(strict) > 0 {
+		return strict[0]
+	}
+	return err
+}
+
+func within[T int32 | int64](name string, value, low, high T) error {
+	if value < low || value > high {
+		return fmt.Errorf("%s is %d: it must be from %d to %d", name, value, low, high)
+	}
+	return nil
+}
+
+// checkWeights also gives a resource without a weight the weight 1.
+func checkWeights(resources []configv1.ResourceSpec, limit int64) error {
+	for i := range resources {
+		resources[i].Weight = cmp.Or(resources[i].Weight, 1)
+		if err := within("the weight of "+resources[i].Name, resources[i].Weight, 1, limit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkBalanced(args *configv1.NodeResourcesBalancedAllocationArgs) error {
+	return checkWeights(args.Resources, 1)
+}
+
+func checkFit(args *configv1.NodeResourcesFitArgs) error {
+	strategy := args.ScoringStrategy
+	if strategy == nil {
+		return nil
+	}
+	switch strategy.Type {
+	case configv1.LeastAllocated, configv1.MostAllocated:
+	case configv1.RequestedToCapacityRatio:
+		if strategy.RequestedToCapacityRatio == nil || len(strategy.RequestedToCapacityRatio.Shape) == 0 {
+			return errors.New("RequestedToCapacityRatio needs requestedToCapacityRatio.shape")
+		}
+		floor := int32(0)
+		for _, point := range strategy.RequestedToCapacityRatio.Shape {
+			if err := cmp.Or(within("a shape's utilization, which must rise,", point.Utilization, floor, 100), within("a shape's score", point.Score, 0, 10)); err != nil {
+				return err
+			}
+			floor = point.Utilization + 1
+		}
+	default:
+		return fmt.Errorf("unknown scoringStrategy.type %q: choose LeastAllocated, MostAllocated or RequestedToCapacityRatio", strategy.Type)
+	}
+	return checkWeights(strategy.Resources, 100)
+}
+
+func checkNodeAffinity(args *configv1.NodeAffinityArgs) error {
+	added := ptr.Deref(args.AddedAffinity, corev1.NodeAffinity{})
+	if required := added.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
+		if _, err := nodeaffinity.NewNodeSelector(required); err != nil {
+			return err
+		}
+	}
+	_, err := nodeaffinity.NewPreferredSchedulingTerms(added.PreferredDuringSchedulingIgnoredDuringExecution)
+	return err
+}
+
+func checkSpread(args *configv1.PodTopologySpreadArgs) error {
+	switch args.DefaultingType {
+	case "", configv1.SystemDefaulting:
+		if len(args.DefaultConstraints) > 0 {
+			return errors.New("defaultConstraints need defaultingType: List")
+		}
+	case configv1.ListDefaulting:
+	default:
+		return fmt.Errorf("unknown defaultingType %q: choose System or List", args.DefaultingType)
+	}
+	for i, c := range args.DefaultConstraints {
+		known := c.WhenUnsatisfiable == corev1.DoNotSchedule || c.WhenUnsatisfiable == corev1.ScheduleAnyway
+		if c.MaxSkew <= 0 || c.TopologyKey == "" || !known || c.LabelSelector != nil {
+			return fmt.Errorf("defaultConstraints[%d] needs a maxSkew above 0, a topologyKey, whenUnsatisfiable DoNotSchedule or ScheduleAnyway, and no labelSelector", i)
+		}
+	}
+	return nil
+}
+
+func checkPreemption(args *configv1.DefaultPreemptionArgs) error {
+	percentage, absolute := ptr.Deref(args.MinCandidateNodesPercentage, 10), ptr.Deref(args.MinCandidateNodesAbsolute, 100)
+	if absolute < 0 || absolute == 0 && percentage == 0 {
+		return errors.New("minCandidateNodesAbsolute may not be negative, nor 0 together with minCandidateNodesPercentage")
+	}
+	return within("minCandidateNodesPercentage", percentage, 0, 100)
+}
+
+func checkVolumeBinding(args *configv1.VolumeBindingArgs) error {
+	if len(args.Shape) > 0 {
+		return errors.New("minicp does not implement shape, the scoring by storage capacity")
+	}
+	return within("bindTimeoutSeconds", ptr.Deref(args.BindTimeoutSeconds, 600), 0, maxSeconds)
+}

@@ -1,0 +1,169 @@
+// Package volumes holds the plugins that look at a pod's storage, and the writes
+// by which the scheduler has a claim bound or provisioned for the chosen node.
+package volumes
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/cache"
+)
+
+// Storage is the cluster's storage objects, with what the scheduler has promised of
+// them but not yet seen written. It belongs to the cache's goroutine.
+type Storage struct {
+	cache       *cache.Cache
+	claims      reconcile.Cache[*corev1.PersistentVolumeClaim]
+	volumes     reconcile.Cache[*corev1.PersistentVolume]
+	classes     reconcile.Cache[*storagev1.StorageClass]
+	drivers     reconcile.Cache[*storagev1.CSIDriver]
+	csiNodes    reconcile.Cache[*storagev1.CSINode]
+	capacities  reconcile.Cache[*storagev1.CSIStorageCapacity]
+	attachments reconcile.Cache[*storagev1.VolumeAttachment]
+
+	// volumesFor takes a claim's key, or a class's name for its unclaimed volumes.
+	volumesFor    func(string) []*corev1.PersistentVolume
+	attachmentsOn func(node string) []*storagev1.VolumeAttachment
+
+	promisedVolumes map[string]bool
+	promises        map[types.UID]*promise // by claim
+	pretended       map[reconcile.Key]*corev1.PersistentVolumeClaim
+}
+
+// A promise is a volume, or else provisioning on a node, for a claim.
+type promise struct {
+	volume, node string
+	holders      int
+}
+
+// NewStorage watches the storage objects. changed is called from their informers.
+func NewStorage(factory informers.SharedInformerFactory, cluster *cache.Cache, changed func(framework.Change)) *Storage {
+	core, storage := factory.Core().V1(), factory.Storage().V1()
+	s := &Storage{
+		cache:           cluster,
+		claims:          watch(reconcile.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()), changed),
+		volumes:         watch(reconcile.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes()), changed),
+		classes:         watch(reconcile.CacheOf[*storagev1.StorageClass](storage.StorageClasses()), changed),
+		drivers:         watch(reconcile.CacheOf[*storagev1.CSIDriver](storage.CSIDrivers()), changed),
+		csiNodes:        watch(reconcile.CacheOf[*storagev1.CSINode](storage.CSINodes()), changed),
+		capacities:      watch(reconcile.CacheOf[*storagev1.CSIStorageCapacity](storage.CSIStorageCapacities()), changed),
+		attachments:     watch(reconcile.CacheOf[*storagev1.VolumeAttachment](storage.VolumeAttachments()), changed),
+		promisedVolumes: map[string]bool{}, promises: map[types.UID]*promise{},
+	}
+	s.volumesFor = s.volumes.Index("claim-or-class", func(volume *corev1.PersistentVolume) []string {
+		if ref := volume.Spec.ClaimRef; ref != nil {
+			return []string{ref.Namespace + "/" + ref.Name}
+		}
+		return []string{volumehelper.GetPersistentVolumeClass(volume)}
+	})
+	s.attachmentsOn = s.attachments.Index("attached-to", func(attachment *storagev1.VolumeAttachment) []string {
+		return []string{attachment.Spec.NodeName}
+	})
+	return s
+}
+
+func watch[T reconcile.Pointer](objects reconcile.Cache[T], changed func(framework.Change)) reconcile.Cache[T] {
+	objects.OnChange(func(old, current T) { changed(cache.ChangeOf(old, current)) })
+	return objects
+}
+
+func (s *Storage) claim(namespace, name string) *corev1.PersistentVolumeClaim {
+	if claim := s.claims.Get(namespace, name); claim != nil {
+		return claim
+	}
+	return s.pretended[reconcile.Key{Namespace: namespace, Name: name}]
+}
+
+// claimsOf returns the claims that a pod may use, once each, and the first problem with any other.
+func (s *Storage) claimsOf(pod *corev1.Pod) (claims []*corev1.PersistentVolumeClaim, problem error) {
+	for i := range pod.Spec.Volumes {
+		claim, err := podstate.Claim(pod, &pod.Spec.Volumes[i], s.claim)
+		if problem == nil {
+			problem = err
+		}
+		if claim != nil && !slices.ContainsFunc(claims, func(other *corev1.PersistentVolumeClaim) bool { return other.Name == claim.Name }) {
+			claims = append(claims, claim)
+		}
+	}
+	return claims, problem
+}
+
+// Pretend makes believe, until undo, that the ephemeral claims of a pod that does not exist had been made.
+func (s *Storage) Pretend(pod *corev1.Pod) (undo func()) {
+	s.pretended = map[reconcile.Key]*corev1.PersistentVolumeClaim{}
+	for i := range pod.Spec.Volumes {
+		volume := &pod.Spec.Volumes[i]
+		if volume.Ephemeral == nil || volume.Ephemeral.VolumeClaimTemplate == nil {
+			continue
+		}
+		claim := &corev1.PersistentVolumeClaim{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: pod.Namespace, Name: podstate.ClaimName(pod, volume),
+				OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))},
+			},
+			Spec: volume.Ephemeral.VolumeClaimTemplate.Spec,
+		}
+		if claim.Spec.StorageClassName == nil {
+			claim.Spec.StorageClassName = s.defaultClass()
+		}
+		s.pretended[reconcile.KeyOf(claim)] = claim
+	}
+	return func() { s.pretended = nil }
+}
+
+func (s *Storage) defaultClass() *string {
+	defaults := slices.DeleteFunc(s.classes.List(), func(class *storagev1.StorageClass) bool {
+		return class.Annotations["storageclass.kubernetes.io/is-default-class"] != "true"
+	})
+	if len(defaults) == 0 {
+		return nil
+	}
+	return &slices.MinFunc(defaults, func(a, b *storagev1.StorageClass) int {
+		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	}).Name
+}
+
+func (s *Storage) classOf(claim *corev1.PersistentVolumeClaim) *storagev1.StorageClass {
+	return s.classes.Get("", volumehelper.GetPersistentVolumeClaimClass(claim))
+}
+
+func fullyBound(claim *corev1.PersistentVolumeClaim) bool {
+	return claim.Spec.VolumeName != "" && metav1.HasAnnotation(claim.ObjectMeta, volumehelper.AnnBindCompleted)
+}
+
+// touchesClaims tells whether a change is to one of a pod's claims, or to a volume that is meant for one.
+func touchesClaims(change framework.Change, pod *corev1.Pod) bool {
+	switch object := change.Latest().(type) {
+	case *corev1.PersistentVolumeClaim:
+		return object.Namespace == pod.Namespace && slices.Contains(podstate.ClaimNames(pod), object.Name)
+	case *corev1.PersistentVolume:
+		ref := object.Spec.ClaimRef
+		return ref != nil && ref.Namespace == pod.Namespace && slices.Contains(podstate.ClaimNames(pod), ref.Name)
+	}
+	return false
+}
+
+// offersNode tells whether a change is a new or relabelled node.
+func offersNode(change framework.Change) bool {
+	node, _ := change.New.(*corev1.Node)
+	return node != nil && (change.Old == nil || !maps.Equal(change.Old.GetLabels(), node.Labels))
+}
+
+// departed returns the placed pod that has gone, if that is the change.
+func departed(change framework.Change) *corev1.Pod {
+	if pod, ok := change.Old.(*corev1.Pod); ok && change.New == nil {
+		return pod
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
+	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
+)
+
+// volumeWaits are the pods that have a node but wait for their volumes. That is
+// no activity and takes no goroutine: it may last minutes.
+type volumeWaits struct {
+	byPod map[types.UID]*volumeWait
+	// byObject has the waits by claim, and by volume.
+	byObject map[reconcile.Key][]*volumeWait
+	// ready have their volumes, and wait for a turn to be bound.
+	ready []*volumeWait
+}
+
+type volumeWait struct {
+	*volumes.Reservation
+	pod     *queue.Pod
+	node    string
+	written bool
+	timeout *reconcile.Timer
+}
+
+func (w *volumeWait) objects() (keys []reconcile.Key) {
+	for i, claim := range w.Claims {
+		if keys = append(keys, reconcile.KeyOf(claim)); w.Volumes[i] != nil {
+			keys = append(keys, reconcile.KeyOf(w.Volumes[i]))
+		}
+	}
+	return keys
+}
+
+// awaitVolumes has the reserved volumes bound or provisioned, and then the pod bound.
+func (s *Scheduler) awaitVolumes(ctx context.Context, pod *queue.Pod, node string, reservation *volumes.Reservation) {
+	w := &volumeWait{Reservation: reservation, pod: pod, node: node}
+	w.timeout = s.env.Clock.NewTimer(reconcile.Exact, func() {
+		s.inbox.post(func() { s.endWait(w, errors.New("context deadline exceeded")) })
+	})
+	s.waits.byPod[pod.Info.Pod.UID] = w
+	for _, key := range w.objects() {
+		s.waits.byObject[key] = append(s.waits.byObject[key], w)
+	}
+	s.binding++
+	s.async(func() error { return errors.Join(w.Write(ctx, s.env.API), s.env.CatchUp(ctx)) }, func(err error) {
+		s.binding--
+		w.written = true
+		if err != nil || s.queue.Get(pod.Info.Pod.UID) != pod {
+			s.endWait(w, cmp.Or(err, errPodGone))
+			return
+		}
+		w.timeout.Set(s.env.Clock.Now().Add(s.profileOf(pod.Info.Pod).VolumeTimeout))
+		s.checkWait(w)
+	})
+}
+
+var errPodGone = errors.New("the pod waits no longer")
+
+func (s *Scheduler) checkWait(w *volumeWait) {
+	if !w.written {
+		return
+	}
+	if done, err := w.Check(); done || err != nil {
+		s.endWait(w, err)
+	}
+}
+
+// checkWaits looks at the waits that a change to a claim or a volume concerns.
+func (s *Scheduler) checkWaits(change framework.Change) {
+	waits := slices.Clone(s.waits.byObject[reconcile.KeyOf(change.Latest())])
+	if volume, ok := change.New.(*corev1.PersistentVolume); ok && volume.Spec.ClaimRef != nil {
+		waits = append(waits, s.waits.byObject[reconcile.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name}]...)
+	}
+	for _, w := range waits {
+		s.checkWait(w)
+	}
+}
+
+func (s *Scheduler) endWait(w *volumeWait, err error) {
+	uid := w.pod.Info.Pod.UID
+	if s.waits.byPod[uid] != w {
+		return
+	}
+	delete(s.waits.byPod, uid)
+	for _, key := range w.objects() {
+		if s.waits.byObject[key] = slices.DeleteFunc(s.waits.byObject[key], func(other *volumeWait) bool { return other == w }); len(s.waits.byObject[key]) == 0 {
+			delete(s.waits.byObject, key)
+		}
+	}
+	w.timeout.Stop()
+	w.Release()
+	if err == nil {
+		s.waits.ready = append(s.waits.ready, w)
+		return
+	}
+	s.bindFailed(w.pod, fmt.Errorf("running PreBind plugin %q: binding volumes: %w", "VolumeBinding", err))
+	// Other pods may have been refused what was promised to this one.
+	for i, claim := range w.Claims {
+		s.queue.Wake(queue.Event{Topic: queue.ObjectChanged, Change: framework.Change{New: claim}})
+		if volume := w.Volumes[i]; volume != nil {
+			s.queue.Wake(queue.Event{Topic: queue.ObjectChanged, Change: framework.Change{New: volume}})
+		}
+	}
+}
+
+// bindReady binds a pod whose volumes have come, and tells whether there was one.
+func (s *Scheduler) bindReady(ctx context.Context) bool {
+	if len(s.waits.ready) == 0 || s.binding >= maxBinds {
+		return false
+	}
+	w := s.waits.ready[0]
+	s.waits.ready[0], s.waits.ready = nil, s.waits.ready[1:]
+	if s.queue.Get(w.pod.Info.Pod.UID) == w.pod {
+		s.startBind(ctx, w.pod, w.node)
+	}
+	return true
+}
