@@ -68,6 +68,9 @@ func (c Config) validate() (map[string]bool, error) {
 	if err := admit.CheckNames(c.DisableAdmissionPlugins); err != nil {
 		return nil, err
 	}
+	if err := c.Scheduler.Validate(); err != nil {
+		return nil, err
+	}
 	names := []string{schedulerPart, kubeletPart}
 	for _, controller := range controllers.All(controllers.Config{}) {
 		names = append(names, controller.Name)

@@ -83,6 +83,7 @@ func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {
 	if err != nil {
 		return err
 	}
+	c.serveExplanations()
 	var (
 		stop    context.CancelFunc
 		stopped sync.WaitGroup

@@ -1,14 +1,18 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strings"
 
+	"k8s.io/client-go/informers"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/profile"
 )
 
@@ -22,6 +26,23 @@ type Config struct {
 	Plugins []framework.Plugin
 	// Seed fixes the choice among equally good nodes. 0 picks one at random.
 	Seed uint64
+}
+
+// Validate returns the error that New would, without needing a cluster.
+func (c Config) Validate() error {
+	// The informers are never started, so they need no client.
+	world := profile.World{Cache: cache.New(), Informers: informers.NewSharedInformerFactory(nil, 0)}
+	_, err := c.build(world)
+	return err
+}
+
+func (c Config) build(world profile.World) (*profile.Settings, error) {
+	world.Extra, world.Seed = c.Plugins, cmp.Or(c.Seed, rand.Uint64())
+	settings, err := profile.Build(cmp.Or(c.Configuration, &configv1.KubeSchedulerConfiguration{}), world)
+	if err != nil {
+		return nil, fmt.Errorf("scheduler configuration: %w", err)
+	}
+	return settings, nil
 }
 
 // ReadConfiguration reads a KubeSchedulerConfiguration from a YAML or JSON file.

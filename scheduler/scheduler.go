@@ -7,12 +7,9 @@ package scheduler
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"math/rand/v2"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	configv1 "k8s.io/kube-scheduler/config/v1"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
@@ -52,13 +49,9 @@ func New(env reconcile.Env, config Config) (*Scheduler, error) {
 	}
 	s.storage = volumes.NewStorage(env.Informers, s.cache, s.postObjectChange)
 	var err error
-	s.settings, err = profile.Build(cmp.Or(config.Configuration, &configv1.KubeSchedulerConfiguration{}), profile.World{
-		Cache: s.cache, Storage: s.storage, Informers: env.Informers,
-		Extra: config.Plugins, Seed: cmp.Or(config.Seed, rand.Uint64()), Log: env.Log,
-	})
-	if err != nil {
+	if s.settings, err = config.build(profile.World{Cache: s.cache, Storage: s.storage, Informers: env.Informers, Log: env.Log}); err != nil {
 		s.inbox.close()
-		return nil, fmt.Errorf("scheduler configuration: %w", err)
+		return nil, err
 	}
 	s.queue = queue.New(s.settings.InitialBackoff, s.settings.MaxBackoff)
 	s.alarm = env.Clock.NewTimer(reconcile.Exact, func() { s.inbox.post(func() {}) })

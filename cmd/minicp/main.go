@@ -53,6 +53,7 @@ controllers, a scheduler and simulated nodes. No containers run.`,
 	})
 	root.AddCommand(
 		newUpCommand(),
+		newExplainCommand(),
 	)
 	return root
 }

@@ -12,13 +12,15 @@ import (
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane"
+	"github.com/minicp-dev/minicp/scheduler"
 )
 
 type upOptions struct {
-	config     controlplane.Config
-	name       string
-	ephemeral  bool
-	kubeconfig string
+	config          controlplane.Config
+	name            string
+	ephemeral       bool
+	kubeconfig      string
+	schedulerConfig string
 }
 
 func newUpCommand() *cobra.Command {
@@ -41,6 +43,8 @@ func newUpCommand() *cobra.Command {
 	flags.StringSliceVar(&o.config.Controllers, "controllers", nil, "the built-in parts to run, such as '*,-deployment' (default: all)")
 	flags.StringSliceVar(&o.config.DisableAdmissionPlugins, "disable-admission-plugins", nil, "admission plugins to leave out")
 	flags.StringToStringVar(&o.config.Routes, "route", nil, "send calls for a Service to a local process: NAMESPACE/SERVICE=127.0.0.1:PORT")
+	flags.StringVar(&o.schedulerConfig, "scheduler-config", "", "a KubeSchedulerConfiguration file with profiles, plugins and extenders")
+	flags.Uint64Var(&o.config.Scheduler.Seed, "scheduler-seed", 0, "fix the scheduler's choice among equally good nodes (default: random)")
 	return command
 }
 
@@ -52,6 +56,13 @@ func (o *upOptions) complete(command *cobra.Command) error {
 		*nodes = 0
 	case *nodes == 0:
 		*nodes = controlplane.NoNodes
+	}
+	if o.schedulerConfig != "" {
+		configuration, err := scheduler.ReadConfiguration(o.schedulerConfig)
+		if err != nil {
+			return err
+		}
+		o.config.Scheduler.Configuration = configuration
 	}
 	if validation.IsDNS1123Label(o.name) != nil {
 		return fmt.Errorf("--name %q: use lower-case letters, digits and dashes", o.name)

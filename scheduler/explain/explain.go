@@ -96,9 +96,12 @@ type Failure struct {
 	Detail  string   `json:"detail,omitempty"`
 	// Unresolvable is set if no eviction from the node could help.
 	Unresolvable bool `json:"unresolvable,omitempty"`
-	// Pods are those responsible, or the first 16 of them.
+	// Pods are those responsible, or the first MaxResponsible of them.
 	Pods []PodRef `json:"pods,omitempty"`
 }
+
+// MaxResponsible bounds the pods that one Failure names: a zone may hold thousands.
+const MaxResponsible = 16
 
 // Verdict is what became of preemption on a node.
 type Verdict string

@@ -15,9 +15,6 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 )
 
-// maxResponsible bounds the pods that one failure names.
-const maxResponsible = 16
-
 type explainer struct {
 	engine  *engine.Engine
 	cache   *cache.Cache
@@ -153,7 +150,7 @@ func failuresOf(objections []engine.Objection) (failures []explain.Failure) {
 			for _, pod := range pods {
 				ref := Ref(pod)
 				ref.Nominated = slices.Contains(o.Node.Nominated, pod)
-				if len(failure.Pods) < maxResponsible && !slices.Contains(failure.Pods, ref) {
+				if len(failure.Pods) < explain.MaxResponsible && !slices.Contains(failure.Pods, ref) {
 					failure.Pods = append(failure.Pods, ref)
 				}
 			}

@@ -1,0 +1,108 @@
+package explaintext
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/minicp-dev/minicp/scheduler/explain"
+)
+
+// maxGroups keeps the rejected nodes of any cluster to about a screen.
+const maxGroups = 6
+
+// group keeps the order of the nodes.
+func group(nodes []*explain.Node, key func(*explain.Node) string) (groups [][]*explain.Node) {
+	places := map[string]int{}
+	for _, node := range nodes {
+		k := key(node)
+		at, known := places[k]
+		if !known {
+			at, places[k], groups = len(groups), len(groups), append(groups, nil)
+		}
+		groups[at] = append(groups[at], node)
+	}
+	return groups
+}
+
+// likeness is the same for nodes that fail the same filters and, if exact, by the same figures.
+func likeness(exact bool) func(*explain.Node) string {
+	return func(node *explain.Node) string {
+		var key strings.Builder
+		add := func(failures []explain.Failure) {
+			for _, failure := range failures {
+				if fmt.Fprint(&key, failure.Plugin, failure.Reasons); exact {
+					key.WriteString(failure.Detail)
+				}
+			}
+		}
+		add(node.Failures)
+		if p := node.Preemption; p != nil {
+			key.WriteString(string(p.Verdict))
+			if add(p.StillBlocked); exact {
+				fmt.Fprint(&key, p.TieBreak, len(p.Victims), p.Budgets)
+			}
+		}
+		return key.String()
+	}
+}
+
+func (p *page) rejections(nodes []*explain.Node) {
+	groups := group(nodes, likeness(true))
+	if len(groups) > maxGroups {
+		groups = group(nodes, likeness(false))
+	}
+	hidden := 0
+	for i, alike := range groups {
+		if i >= 2*maxGroups {
+			hidden += len(alike)
+			continue
+		}
+		first := alike[0]
+		if len(alike) == 1 {
+			p.heading("%s", first.Name)
+		} else {
+			p.heading("%s, and likewise %s", first.Name, list(alike[1:], func(node *explain.Node) string { return node.Name }, true))
+		}
+		p.failures(first.Failures, "")
+		p.preemption(first.Preemption)
+	}
+	if hidden > 0 {
+		p.heading("Another %s fail in other ways: -o json has them all.", count(hidden, "node"))
+	}
+}
+
+func (p *page) preemption(trial *explain.Preemption) {
+	if trial == nil {
+		return
+	}
+	const label = "preemption"
+	switch trial.Verdict {
+	case explain.NotHelpful:
+		p.labelled(label, "cannot help with that")
+		return
+	case explain.NoVictims:
+		p.labelled(label, "finds no pod of lower priority")
+		return
+	case explain.Blocked:
+		p.labelled(label, "could remove %s, but then:", pods(trial.Removable, true))
+		p.failures(trial.StillBlocked, "  ")
+		return
+	}
+	p.labelled(label, "would evict %s", pods(trial.Victims, true))
+	if spared := len(trial.Removable) - len(trial.Victims); spared > 0 {
+		p.labelled("", "and spare %s of lower priority", count(spared, "other pod"))
+	}
+	if len(trial.Budgets) > 0 {
+		p.labelled("", "breaks the disruption budget %s", strings.Join(trial.Budgets, ", "))
+	}
+	switch {
+	case trial.Rival == "":
+		p.labelled("", "wins as the only candidate")
+	case trial.TieBreak == "":
+		p.labelled("", "ties with %s by every rule: the choice is left to chance", trial.Rival)
+	case trial.Verdict == explain.Chosen:
+		p.labelled("", "wins over %s by %s (%s)", trial.Rival, trial.TieBreak, trial.Figures)
+	default:
+		p.labelled("", "loses to %s by %s (%s)", trial.Rival, trial.TieBreak, trial.Figures)
+	}
+}

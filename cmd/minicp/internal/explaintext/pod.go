@@ -1,0 +1,188 @@
+// Package explaintext lays explanations out for a terminal.
+package explaintext
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/scheduler/explain"
+)
+
+const (
+	// maxNames bounds each list of pods or nodes, and maxScoreRows the table of scores.
+	maxNames     = 4
+	maxScoreRows = 5
+	// labelWidth fits the name of any built-in filter.
+	labelWidth = 19
+)
+
+// page escapes every line as it is written, so that no field can be forgotten.
+type page struct{ strings.Builder }
+
+func (p *page) line(format string, args ...any) {
+	p.WriteString(term.Escape(fmt.Sprintf(format, args...)) + "\n")
+}
+
+func (p *page) heading(format string, args ...any) {
+	p.WriteString("\n")
+	p.line(format, args...)
+}
+
+func (p *page) labelled(label, format string, args ...any) {
+	p.line("  %-*s %s", labelWidth, label, fmt.Sprintf(format, args...))
+}
+
+// Pod returns a pod's explanation, in which alike nodes are grouped.
+func Pod(account *explain.Pod) string {
+	p := &page{}
+	dryRun := ""
+	if account.DryRun {
+		dryRun = " (dry run)"
+	}
+	p.line("Pod %s/%s%s %s.", account.Namespace, account.Name, dryRun, account.Summary)
+	if account.Message != "" {
+		p.line("%s", account.Message)
+	}
+	if len(account.Failures) > 0 {
+		p.heading("On any node")
+		p.failures(account.Failures, "")
+	}
+	var fitting, rejected []*explain.Node
+	for i := range account.Nodes {
+		if node := &account.Nodes[i]; node.Fits {
+			fitting = append(fitting, node)
+		} else if len(node.Failures) > 0 {
+			rejected = append(rejected, node)
+		}
+	}
+	if own := account.On(account.Node); own != nil && !own.Fits && account.State == explain.Scheduled {
+		p.line("If it came now, that node would not take it.")
+	}
+	p.scores(account, fitting)
+	p.rejections(rejected)
+	p.suggestions(account.Suggestions)
+	p.history(account.History)
+	return p.String()
+}
+
+func (p *page) scores(account *explain.Pod, nodes []*explain.Node) {
+	if len(nodes) == 0 {
+		return
+	}
+	placed := account.State == explain.Scheduled || account.State == explain.Binding
+	p.heading("Scores now, on the %s that would take it", count(len(nodes), "node"))
+	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
+	row := func(cells ...string) {
+		for i := range cells {
+			cells[i] = term.Escape(cells[i])
+		}
+		_, _ = fmt.Fprintln(table, "  "+strings.Join(cells, "\t")) // a page takes any write
+	}
+	header := []string{"NODE", "TOTAL"}
+	for _, score := range nodes[0].Scores {
+		header = append(header, fmt.Sprintf("%s x%d", score.Plugin, score.Weight))
+	}
+	row(header...)
+	own := func(node *explain.Node) bool { return placed && node.Name == account.Node }
+	hidden := 0
+	for i, alike := range group(nodes, func(node *explain.Node) string { return fmt.Sprint(node.Scores, own(node)) }) {
+		first := alike[0]
+		if i >= maxScoreRows && !own(first) {
+			hidden += len(alike)
+			continue
+		}
+		cells := []string{first.Name, fmt.Sprint(first.Score)}
+		if own(first) {
+			cells[0] += " (its node)"
+		} else if len(alike) > 1 {
+			cells[0] += fmt.Sprintf(" and %d alike", len(alike)-1)
+		}
+		for _, score := range first.Scores {
+			cells = append(cells, fmt.Sprint(score.Score))
+		}
+		row(cells...)
+	}
+	_ = table.Flush()
+	if hidden > 0 {
+		p.line("  and %d more", hidden)
+	}
+}
+
+func (p *page) failures(failures []explain.Failure, indent string) {
+	for _, failure := range failures {
+		label := indent + failure.Plugin
+		for fact := range strings.SplitSeq(cmp.Or(failure.Detail, strings.Join(failure.Reasons, ", ")), "; ") {
+			p.labelled(label, "%s", fact)
+			label = ""
+		}
+		if len(failure.Pods) > 0 {
+			p.labelled("", "because of %s", pods(failure.Pods, false))
+		}
+	}
+}
+
+func (p *page) suggestions(suggestions []explain.Suggestion) {
+	if len(suggestions) > 0 {
+		p.heading("Any one of these would let it schedule")
+	}
+	for i, s := range suggestions {
+		outcome := "fits on " + s.Node
+		if len(s.Victims) > 0 {
+			outcome = fmt.Sprintf("preempts %s on %s", pods(s.Victims, false), s.Node)
+		} else if s.Fits > 1 {
+			outcome += fmt.Sprintf(" and %d more", s.Fits-1)
+		}
+		p.line("  %d. %s: %s", i+1, strings.Join(s.Changes, ", and "), outcome)
+	}
+}
+
+func (p *page) history(records []explain.Record) {
+	if len(records) > 0 {
+		p.heading("Preemptions")
+	}
+	for _, r := range records[max(0, len(records)-maxNames):] {
+		p.line("  %s  %s preempted %s on %s", r.Time.UTC().Format(time.RFC3339), pods([]explain.PodRef{r.Preemptor}, true), pods(r.Victims, true), r.Node)
+		if r.Rationale != "" {
+			p.line("  %20s  %s was %s", "", r.Node, r.Rationale)
+		}
+	}
+}
+
+func pods(refs []explain.PodRef, priorities bool) string {
+	return list(refs, func(ref explain.PodRef) string {
+		name := ref.Namespace + "/" + ref.Name
+		if priorities {
+			name += fmt.Sprintf(" (priority %d)", ref.Priority)
+		} else if ref.Nominated {
+			name += " (nominated)"
+		}
+		return name
+	}, len(refs) < explain.MaxResponsible || priorities)
+}
+
+// list says how many it leaves out only if it has been given all there are.
+func list[T any](items []T, name func(T) string, complete bool) string {
+	var names []string
+	for _, item := range items[:min(len(items), maxNames)] {
+		names = append(names, name(item))
+	}
+	switch text := strings.Join(names, ", "); {
+	case len(items) <= maxNames:
+		return text
+	case complete:
+		return fmt.Sprintf("%s and %d more", text, len(items)-maxNames)
+	default:
+		return text + " and more"
+	}
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
