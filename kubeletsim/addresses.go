@@ -1,6 +1,7 @@
 package kubeletsim
 
 import (
+	"math/rand/v2"
 	"net/netip"
 	"sync"
 
@@ -8,37 +9,75 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// addresses hands out pod addresses that no other pod has.
+const (
+	nodeRange = "10.0.0.0/10"
+	// spareRange serves the pods of a node that has no pod CIDR, or has used it up.
+	spareRange = "10.64.0.0/11"
+)
+
+// addresses hands out addresses that no other pod or node has.
 type addresses struct {
 	mu    sync.Mutex
-	last  netip.Addr
-	taken map[string]types.UID
-	of    map[types.UID]string
+	taken map[netip.Addr]struct{}
+	of    map[types.UID]netip.Addr
+	// last is the latest address given from each range, so that a freed one is not reused at once.
+	last map[string]netip.Addr
 }
 
 func newAddresses() *addresses {
-	return &addresses{last: netip.AddrFrom4([4]byte{10, 128, 0, 1}), taken: map[string]types.UID{}, of: map[types.UID]string{}}
+	return &addresses{taken: map[netip.Addr]struct{}{}, of: map[types.UID]netip.Addr{}, last: map[string]netip.Addr{
+		// Fleets that start together on one cluster begin far apart.
+		spareRange: netip.AddrFrom4([4]byte{10, 64 + byte(rand.N(32)), byte(rand.N(256)), 0}),
+	}}
 }
 
 func (a *addresses) follow(old, pod *corev1.Pod) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	if pod == nil {
-		delete(a.taken, a.of[old.UID])
-		delete(a.of, old.UID)
-	} else if pod.Status.PodIP != "" {
-		a.taken[pod.Status.PodIP], a.of[pod.UID] = pod.UID, pod.Status.PodIP
+		a.set(old.UID, "")
+	} else if address := pod.Status.PodIP; address != "" && !pod.Spec.HostNetwork && (old == nil || old.Status.PodIP != address) {
+		a.set(pod.UID, address)
 	}
 }
 
-func (a *addresses) assign(pod types.UID) string {
+// set records an owner's address. One that does not parse frees the one that it had.
+func (a *addresses) set(owner types.UID, text string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for a.of[pod] == "" {
-		a.last = a.last.Next()
-		if address := a.last.String(); a.taken[address] == "" {
-			a.taken[address], a.of[pod] = pod, address
+	delete(a.taken, a.of[owner])
+	delete(a.of, owner)
+	if address, err := netip.ParseAddr(text); err == nil {
+		a.taken[address], a.of[owner] = struct{}{}, address
+	}
+}
+
+// assign returns the owner's address, which is from the range if that has one free.
+func (a *addresses) assign(owner types.UID, cidr string) string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	address, ok := a.of[owner]
+	if !ok {
+		if address, ok = a.next(cidr); !ok {
+			address, _ = a.next(spareRange)
+		}
+		a.taken[address], a.of[owner] = struct{}{}, address
+	}
+	return address.String()
+}
+
+func (a *addresses) next(cidr string) (netip.Addr, bool) {
+	prefix, err := netip.ParsePrefix(cidr)
+	if err != nil {
+		return netip.Addr{}, false
+	}
+	// The first two addresses are the network's and the gateway's, and the last is for broadcast.
+	gateway, address := prefix.Masked().Addr().Next(), a.last[cidr]
+	for wraps := 0; wraps < 3; {
+		if address = address.Next(); !prefix.Contains(address.Next()) || !gateway.Less(address) {
+			address, wraps = gateway, wraps+1
+		} else if _, taken := a.taken[address]; !taken {
+			a.last[cidr] = address
+			return address, true
 		}
 	}
-	return a.of[pod]
+	return netip.Addr{}, false
 }

@@ -5,102 +5,181 @@ package kubeletsim
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
+	"time"
 
+	"github.com/go-logr/logr"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 
+	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/checkpoint"
 )
-
-// ManagedAnnotation set to "false" keeps a Node from getting a hollow kubelet.
-const ManagedAnnotation = "minicp.dev/managed"
 
 // Config sets a fleet up.
 type Config struct {
 	// Version is what the nodes report as their kubelet's.
 	Version string
+	// Name, if set, limits the fleet to the nodes that a fleet of that name registered.
+	// Otherwise it plays every node that is neither such a one nor opted out.
+	Name string
+	// Checkpoint is the file that keeps probe state. Without one it is kept in memory only.
+	Checkpoint string
+	// Behaviors is the informer of PodBehaviors, if the server has them.
+	Behaviors cache.SharedIndexInformer
 }
 
-// Fleet plays the kubelet of every managed node, with no goroutine for any of them.
+// Fleet plays the kubelets of many nodes, with no goroutine for any node or pod.
 type Fleet struct {
 	env        reconcile.Env
 	config     Config
+	began      time.Time
 	nodes      reconcile.Cache[*corev1.Node]
 	leases     reconcile.Cache[*coordinationv1.Lease]
 	pods       reconcile.Cache[*corev1.Pod]
+	configMaps reconcile.Cache[*corev1.ConfigMap]
+	secrets    reconcile.Cache[*corev1.Secret]
+	claims     reconcile.Cache[*corev1.PersistentVolumeClaim]
 	podsOn     func(node string) []*corev1.Pod
 	nodeRunner *reconcile.Runner[string]
 	podRunner  *reconcile.Runner[reconcile.Key]
+	rules      behavior.Rules
+	memory     *checkpoint.Store
+	loss       error
 	addresses  *addresses
+	room       room
 
-	mu      sync.RWMutex
-	stopped sets.Set[string]
+	mu        sync.Mutex
+	restarted map[string]time.Time // the nodes whose kubelet is younger than the fleet
+	forgetful sets.Set[types.UID]  // the pods that are about to lose their probe results
+	blocked   map[string]sets.Set[string]
+	// replaced has, for a pod whose status has been sent, the version that it replaces.
+	replaced map[types.UID]string
 }
 
-// New returns a fleet that has begun to take note of the cluster.
+// New returns a fleet that has begun to take note of the cluster. Close it after Run.
 func New(env reconcile.Env, config Config) *Fleet {
 	core := env.Informers.Core().V1()
 	f := &Fleet{
-		env: env, config: config, stopped: sets.New[string](), addresses: newAddresses(),
+		env: env, config: config, began: env.Clock.Now(), addresses: newAddresses(),
 		nodes: reconcile.CacheOf[*corev1.Node](core.Nodes()), pods: reconcile.CacheOf[*corev1.Pod](core.Pods()),
-		leases: reconcile.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()),
+		configMaps: reconcile.CacheOf[*corev1.ConfigMap](core.ConfigMaps()), secrets: reconcile.CacheOf[*corev1.Secret](core.Secrets()),
+		claims:    reconcile.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()),
+		leases:    reconcile.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()),
+		restarted: map[string]time.Time{}, forgetful: sets.New[types.UID](), blocked: map[string]sets.Set[string]{}, replaced: map[types.UID]string{},
 	}
-	f.podsOn = f.pods.Index("node", func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} })
+	f.memory, f.loss = checkpoint.Open(config.Checkpoint, env.Log)
+	f.podsOn = f.pods.Index("kubelet-node", func(pod *corev1.Pod) []string {
+		if pod.Spec.NodeName == "" {
+			return nil
+		}
+		return []string{pod.Spec.NodeName}
+	})
 	f.nodeRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 16, Pace: reconcile.Heartbeat}, f.planNode)
-	f.podRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 32}, f.planPod)
-	f.pods.OnChange(func(old, pod *corev1.Pod) {
-		f.addresses.follow(old, pod)
-		if pod != nil && pod.Spec.NodeName != "" {
-			f.podRunner.Add(reconcile.KeyOf(pod))
-		}
-	})
-	f.nodes.OnChange(func(old, node *corev1.Node) {
-		if node == nil {
-			return
-		}
-		f.nodeRunner.Add(node.Name)
-		if old == nil || managed(old) != managed(node) || ready(old) != ready(node) {
-			f.wakePods(node.Name)
-		}
-	})
+	f.podRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 48, ToleratesStaleCaches: true}, f.planPod)
+
+	if config.Behaviors != nil {
+		reconcile.CacheFor[*behavior.PodBehavior](config.Behaviors).OnChange(f.ruleChanged)
+	}
+	f.nodes.OnChange(f.nodeChanged)
+	f.pods.OnChange(f.podChanged)
+	wakeBlockedOn(f, f.configMaps)
+	wakeBlockedOn(f, f.secrets)
+	wakeBlockedOn(f, f.claims)
 	return f
 }
 
-// Run works until ctx ends.
-func (f *Fleet) Run(ctx context.Context) { reconcile.Group{f.nodeRunner, f.podRunner}.Run(ctx) }
+// Warning says what probe state was lost, if any pod had some to lose. The caches must be synced.
+func (f *Fleet) Warning() error {
+	if f.loss == nil || errors.Is(f.loss, checkpoint.ErrMissing) && !f.anyProbed() {
+		return nil
+	}
+	return fmt.Errorf("probe state was recovered from the pods' statuses, without its counts: %w", f.loss)
+}
 
-// Stop silences a node's kubelet.
-func (f *Fleet) Stop(node string) {
+func (f *Fleet) anyProbed() bool {
+	for _, pod := range f.pods.List() {
+		for _, c := range pod.Spec.Containers {
+			if (c.ReadinessProbe != nil || c.LivenessProbe != nil || c.StartupProbe != nil) &&
+				pod.Status.Phase == corev1.PodRunning && f.running(pod.Spec.NodeName) != nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Run works until ctx ends. The caches must be synced.
+func (f *Fleet) Run(ctx context.Context) {
+	gone := f.memory.UIDs()
+	for _, pod := range f.pods.List() {
+		gone.Delete(pod.UID)
+	}
+	for uid := range gone {
+		f.forgetPod(uid)
+	}
+	reconcile.Group{f.nodeRunner, f.podRunner, f.memory}.Run(ctx)
+}
+
+// Close writes the checkpoint a last time.
+func (f *Fleet) Close() error { return f.memory.Close() }
+
+// ExportProbeState returns what the checkpoint holds, for a snapshot.
+func (f *Fleet) ExportProbeState() ([]byte, error) { return f.memory.Export() }
+
+// ImportProbeState adds exported state to the checkpoint file of a fleet that is not running.
+func ImportProbeState(path string, state []byte) error {
+	store, loss := checkpoint.Open(path, logr.Discard())
+	if errors.Is(loss, checkpoint.ErrMissing) {
+		loss = nil
+	}
+	return errors.Join(loss, store.Import(state), store.Close())
+}
+
+func (f *Fleet) ruleChanged(old, current *behavior.PodBehavior) {
+	f.rules.Follow(old, current)
+	for _, pod := range f.pods.List() {
+		if pod.Spec.NodeName != "" && !podstate.Finished(pod) && (old != nil && old.Covers(pod) || current != nil && current.Covers(pod)) {
+			f.podRunner.Add(reconcile.KeyOf(pod))
+		}
+	}
+}
+
+func wakeBlockedOn[T reconcile.Pointer](f *Fleet, objects reconcile.Cache[T]) {
+	objects.OnChange(func(old, current T) { f.wakeBlocked(reconcile.Latest(old, current).GetNamespace()) })
+}
+
+func (f *Fleet) wakeBlocked(namespace string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.stopped.Insert(node)
+	for name := range f.blocked[namespace] {
+		f.podRunner.Add(reconcile.Key{Namespace: namespace, Name: name})
+	}
 }
 
-// Start undoes Stop.
-func (f *Fleet) Start(node string) {
+// setBlocked tells whether the pod was not known to be blocked before.
+func (f *Fleet) setBlocked(key reconcile.Key, blocked bool) (news bool) {
 	f.mu.Lock()
-	f.stopped.Delete(node)
-	f.mu.Unlock()
-	f.nodeRunner.Add(node)
-	f.wakePods(node)
-}
-
-func (f *Fleet) wakePods(node string) {
-	for _, pod := range f.podsOn(node) {
-		f.podRunner.Add(reconcile.KeyOf(pod))
+	defer f.mu.Unlock()
+	names := f.blocked[key.Namespace]
+	switch {
+	case !blocked && names != nil:
+		if names.Delete(key.Name).Len() == 0 {
+			delete(f.blocked, key.Namespace)
+		}
+	case blocked && names == nil:
+		f.blocked[key.Namespace] = sets.New(key.Name)
+		return true
+	case blocked && !names.Has(key.Name):
+		names.Insert(key.Name)
+		return true
 	}
-}
-
-func managed(node *corev1.Node) bool { return node.Annotations[ManagedAnnotation] != "false" }
-
-// running returns the node, if its kubelet is at work.
-func (f *Fleet) running(name string) *corev1.Node {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	if node := f.nodes.Get("", name); node != nil && managed(node) && !f.stopped.Has(name) {
-		return node
-	}
-	return nil
+	return false
 }

@@ -1,18 +1,17 @@
 package kubeletsim
 
 import (
-	"context"
-	"fmt"
-	"hash/fnv"
-	"net/netip"
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
@@ -22,33 +21,18 @@ const (
 	renewEvery   = 10 * time.Second
 )
 
-// Register makes those of the nodes node-0 to node-(count-1) that are missing.
-func (f *Fleet) Register(ctx context.Context, count int) error {
-	var plan reconcile.Plan
-	for i := range count {
-		name := fmt.Sprintf("node-%d", i)
-		if f.nodes.Get("", name) != nil {
-			continue
+func internalAddress(node *corev1.Node) string {
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP {
+			return address.Address
 		}
-		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
-			corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
-			corev1.LabelTopologyZone: fmt.Sprintf("zone-%d", i%3),
-		}}}
-		node.Status = f.nodeStatus(f.env.Clock.Now(), node)
-		plan.Add(reconcile.Create(node))
 	}
-	return f.env.Execute(ctx, plan)
-}
-
-func ready(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+	return ""
 }
 
 func (f *Fleet) planNode(now time.Time, name string) (p reconcile.Plan) {
-	node := f.running(name)
-	if node == nil {
+	node := f.nodes.Get("", name)
+	if !f.plays(node) {
 		return p
 	}
 	lease := f.leases.Get(corev1.NamespaceNodeLease, name)
@@ -57,6 +41,10 @@ func (f *Fleet) planNode(now time.Time, name string) (p reconcile.Plan) {
 	} else {
 		p.Add(renewal(now, node, lease))
 		p.WakeAt(now.Add(renewEvery))
+	}
+	if labelled := withWellKnownLabels(node); labelled != nil {
+		p.Then(reconcile.Update(labelled))
+		return p
 	}
 	next := *node
 	if next.Status = f.nodeStatus(now, node); !equality.Semantic.DeepEqual(next.Status, node.Status) {
@@ -77,27 +65,18 @@ func renewal(now time.Time, node *corev1.Node, old *coordinationv1.Lease) reconc
 
 func (f *Fleet) nodeStatus(now time.Time, node *corev1.Node) corev1.NodeStatus {
 	status := *node.Status.DeepCopy()
-	if len(status.Capacity) == 0 {
-		status.Capacity = corev1.ResourceList{
-			corev1.ResourceCPU: resource.MustParse("32"), corev1.ResourceMemory: resource.MustParse("256Gi"),
-			corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"),
-		}
-	}
-	if len(status.Allocatable) == 0 {
-		status.Allocatable = status.Capacity
-	}
-	if len(status.Addresses) == 0 {
-		hash := fnv.New32a()
-		hash.Write([]byte(node.Name))
-		sum := hash.Sum(nil)
-		status.Addresses = []corev1.NodeAddress{
-			{Type: corev1.NodeInternalIP, Address: netip.AddrFrom4([4]byte{10, sum[0] & 63, sum[1], sum[2]}).String()},
-			{Type: corev1.NodeHostName, Address: node.Name},
-		}
+	// A node that a user made keeps what it says, and gets the rest.
+	status.Capacity = filled(filled(status.Capacity, status.Allocatable), defaultCapacity())
+	status.Allocatable = filled(status.Allocatable, status.Capacity)
+	if internalAddress(node) == "" {
+		status.Addresses = append(status.Addresses,
+			corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: f.addresses.assign(types.UID(node.Name), nodeRange)},
+			corev1.NodeAddress{Type: corev1.NodeHostName, Address: node.Name})
 	}
 	if status.NodeInfo.KubeletVersion == "" {
 		status.NodeInfo = corev1.NodeSystemInfo{
-			KubeletVersion: f.config.Version, OperatingSystem: "linux", Architecture: "amd64",
+			KubeletVersion: f.config.Version, KernelVersion: "none",
+			OperatingSystem: cmp.Or(node.Labels[corev1.LabelOSStable], "linux"), Architecture: cmp.Or(node.Labels[corev1.LabelArchStable], "amd64"),
 			OSImage: "minicp hollow node", ContainerRuntimeVersion: "minicp://hollow",
 		}
 	}
@@ -116,4 +95,24 @@ func (f *Fleet) nodeStatus(now time.Time, node *corev1.Node) corev1.NodeStatus {
 		}
 	}
 	return status
+}
+
+func filled(own, defaults corev1.ResourceList) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	maps.Copy(list, defaults)
+	maps.Copy(list, own)
+	return list
+}
+
+// withWellKnownLabels gives an adopted node the labels that every kubelet sets. It returns nil if it has them.
+func withWellKnownLabels(node *corev1.Node) *corev1.Node {
+	next := *node
+	next.Labels = map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
+	if validation.IsValidLabelValue(node.Name) == nil {
+		next.Labels[corev1.LabelHostname] = node.Name
+	}
+	if maps.Copy(next.Labels, node.Labels); len(next.Labels) == len(node.Labels) {
+		return nil
+	}
+	return &next
 }

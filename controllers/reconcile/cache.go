@@ -34,6 +34,9 @@ func CacheOf[T Pointer](source interface {
 	return Cache[T]{source.Informer()}
 }
 
+// CacheFor views an informer that client-go's factory has no method for.
+func CacheFor[T Pointer](informer cache.SharedIndexInformer) Cache[T] { return Cache[T]{informer} }
+
 // Get returns the object of that name, or nil.
 func (c Cache[T]) Get(namespace, name string) (obj T) {
 	if namespace != "" {

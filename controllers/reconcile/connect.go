@@ -1,0 +1,34 @@
+package reconcile
+
+import (
+	"context"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// Connect returns the surroundings of a part that runs outside a control plane,
+// against any API server. The caller starts the informers and runs the recorder.
+//
+// Nothing says there when the caches have caught up with a write, so this suits
+// only parts whose every write is safe to repeat, as the kubelets' are.
+func Connect(config *rest.Config, component string, log logr.Logger) (env Env, err error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.UserAgent = -1, component
+	env = Env{Component: component, Config: config, Log: log, Activity: &Activity{}, CatchUp: func(context.Context) error { return nil }}
+	if env.Client, err = kubernetes.NewForConfig(config); err != nil {
+		return env, err
+	}
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return env, err
+	}
+	env.API = NewRESTAPI(env.Client, client, nil)
+	env.Informers = informers.NewSharedInformerFactory(env.Client, 0)
+	env.Clock = NewClock(env.Activity, 0)
+	env.Events = NewRecorder(env.API, env.Clock, env.Activity)
+	return env, nil
+}

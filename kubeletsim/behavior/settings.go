@@ -1,0 +1,146 @@
+package behavior
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+const (
+	// MaxSteps bounds a timeline, and a list of exit codes.
+	MaxSteps = 100
+	// maxDuration keeps sums of durations far from overflow.
+	maxDuration = 100 * 24 * time.Hour * 10
+	// OOM is the exit code of a container that runs out of memory.
+	OOM = -1
+	// Forever is the RunFor of a container that runs until it is stopped.
+	Forever time.Duration = -1
+)
+
+// Script is all that one container does.
+type Script struct {
+	Readiness, Liveness, Startup  Timeline
+	StartDelay, RunFor, StopDelay time.Duration
+	// ExitCodes has one for each attempt, and its last one repeats. Empty is 0.
+	ExitCodes   []int32
+	PullFails   bool
+	PullTime    time.Duration
+	CPU, Memory *resource.Quantity
+	Log         string
+
+	timed bool // RunFor was set by a command, a rule or an annotation
+}
+
+// ExitCode is that of an attempt, counted from zero.
+func (s Script) ExitCode(attempt int32) int32 {
+	if len(s.ExitCodes) == 0 {
+		return 0
+	}
+	return s.ExitCodes[min(int(attempt), len(s.ExitCodes)-1)]
+}
+
+// setting is one thing that an annotation and a field of PodBehavior both set.
+type setting struct {
+	annotation, field, example string
+	of                         func(*PodBehaviorSpec) string
+	apply                      func(script *Script, text string) error
+}
+
+const timelineExample = `"pass", "fail" or "fail:5s,pass"`
+
+var settings = []setting{
+	{"readiness-probe", "readinessProbe", timelineExample, func(s *PodBehaviorSpec) string { return s.ReadinessProbe },
+		func(s *Script, text string) (err error) { s.Readiness, err = parseTimeline(text); return err }},
+	{"liveness-probe", "livenessProbe", timelineExample, func(s *PodBehaviorSpec) string { return s.LivenessProbe },
+		func(s *Script, text string) (err error) { s.Liveness, err = parseTimeline(text); return err }},
+	{"startup-probe", "startupProbe", timelineExample, func(s *PodBehaviorSpec) string { return s.StartupProbe },
+		func(s *Script, text string) (err error) { s.Startup, err = parseTimeline(text); return err }},
+	{"start-delay", "startDelay", `"5s"`, func(s *PodBehaviorSpec) string { return s.StartDelay },
+		func(s *Script, text string) (err error) { s.StartDelay, err = parseDuration(text); return err }},
+	{"run-for", "runFor", `"1m30s"`, func(s *PodBehaviorSpec) string { return s.RunFor },
+		func(s *Script, text string) (err error) {
+			s.timed = true
+			s.RunFor, err = parseDuration(text)
+			return err
+		}},
+	{"stop-delay", "stopDelay", `"30s"`, func(s *PodBehaviorSpec) string { return s.StopDelay },
+		func(s *Script, text string) (err error) { s.StopDelay, err = parseDuration(text); return err }},
+	{"exit-code", "exitCode", `"1", "oom" or "1,1,0"`, func(s *PodBehaviorSpec) string { return textOf(s.ExitCode) },
+		func(s *Script, text string) (err error) { s.ExitCodes, err = parseExitCodes(text); return err }},
+	{"image-pull", "imagePull", `"fail" or "10s"`, func(s *PodBehaviorSpec) string { return s.ImagePull }, parsePull},
+	{"cpu-usage", "cpuUsage", `"250m"`, func(s *PodBehaviorSpec) string { return textOf(s.CPUUsage) },
+		func(s *Script, text string) (err error) { s.CPU, err = parseUsage(text); return err }},
+	{"memory-usage", "memoryUsage", `"64Mi"`, func(s *PodBehaviorSpec) string { return textOf(s.MemoryUsage) },
+		func(s *Script, text string) (err error) { s.Memory, err = parseUsage(text); return err }},
+	{"log", "log", "", func(s *PodBehaviorSpec) string { return s.Log },
+		func(s *Script, text string) error { s.Log = text; return nil }},
+}
+
+func textOf(value *intstr.IntOrString) string {
+	if value == nil {
+		return ""
+	}
+	return value.String()
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.TrimSpace(text))
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("%q is no duration with a unit", text)
+	case d < 0 || d > maxDuration:
+		return 0, fmt.Errorf("%s is not between 0s and %s", d, maxDuration)
+	}
+	return d, nil
+}
+
+func parsePull(s *Script, text string) (err error) {
+	if s.PullFails, s.PullTime = strings.TrimSpace(text) == "fail", 0; !s.PullFails {
+		s.PullTime, err = parseDuration(text)
+	}
+	return err
+}
+
+func parseUsage(text string) (*resource.Quantity, error) {
+	// An exponent of many digits takes the parser minutes.
+	if _, exponent, _ := strings.Cut(strings.ToLower(text), "e"); len(text) > 32 || len(exponent) > 2 {
+		return nil, errors.New("that is out of range")
+	}
+	quantity, err := resource.ParseQuantity(strings.TrimSpace(text))
+	if err != nil || quantity.Sign() < 0 {
+		return nil, fmt.Errorf("%q is no quantity of zero or more", text)
+	}
+	return &quantity, nil
+}
+
+func splitSteps(text string) ([]string, error) {
+	if strings.Count(text, ",") >= MaxSteps {
+		return nil, fmt.Errorf("it has more than %d steps", MaxSteps)
+	}
+	steps := strings.Split(text, ",")
+	for i := range steps {
+		steps[i] = strings.TrimSpace(steps[i])
+	}
+	return steps, nil
+}
+
+func parseExitCodes(text string) (codes []int32, err error) {
+	steps, err := splitSteps(text)
+	for _, step := range steps {
+		code, err := strconv.ParseUint(step, 10, 8)
+		switch {
+		case step == "oom":
+			codes = append(codes, OOM)
+		case err != nil:
+			return nil, fmt.Errorf("%q is neither a number from 0 to 255 nor oom", step)
+		default:
+			codes = append(codes, int32(code))
+		}
+	}
+	return codes, err
+}

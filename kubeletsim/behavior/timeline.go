@@ -1,0 +1,63 @@
+package behavior
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Timeline is what a probe finds at each age of its container. The zero value always passes.
+type Timeline []Step
+
+// Step is an outcome that lasts until an age. The last one lasts for ever.
+type Step struct {
+	Pass  bool
+	Until time.Duration
+}
+
+// Passes tells the outcome at an age.
+func (t Timeline) Passes(age time.Duration) bool {
+	for i, step := range t {
+		if age < step.Until || i == len(t)-1 {
+			return step.Pass
+		}
+	}
+	return true
+}
+
+// Next returns the first age from the given one on at which the outcome is pass.
+func (t Timeline) Next(age time.Duration, pass bool) (time.Duration, bool) {
+	if t.Passes(age) == pass {
+		return age, true
+	}
+	for _, step := range t[:max(len(t)-1, 0)] {
+		if step.Until > age && t.Passes(step.Until) == pass {
+			return step.Until, true
+		}
+	}
+	return 0, false
+}
+
+func parseTimeline(text string) (timeline Timeline, err error) {
+	steps, err := splitSteps(text)
+	var until time.Duration
+	for i, step := range steps {
+		outcome, length, timed := strings.Cut(step, ":")
+		switch last := i == len(steps)-1; {
+		case outcome != "pass" && outcome != "fail":
+			return nil, fmt.Errorf("%q is neither pass nor fail", outcome)
+		case last && timed:
+			return nil, fmt.Errorf("the last step lasts for ever, so %q must be followed by another", step)
+		case !last && !timed:
+			return nil, fmt.Errorf("%q is followed by another step, so it needs a duration", step)
+		case timed:
+			d, err := parseDuration(length)
+			if err != nil {
+				return nil, err
+			}
+			until += d
+		}
+		timeline = append(timeline, Step{outcome == "pass", until})
+	}
+	return timeline, err
+}

@@ -1,0 +1,135 @@
+package kubeletsim
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// Kubelets take their orders from their Node's annotations. So an order needs
+// permission to patch the node, reaches a fleet in any process, and outlasts a restart.
+const (
+	// managedAnnotation is "false" on a node that gets no hollow kubelet.
+	managedAnnotation = "minicp.dev/managed"
+	// fleetAnnotation names the fleet that registered a node, if that is not the cluster's own.
+	fleetAnnotation = "minicp.dev/fleet"
+	// stoppedAnnotation is "true" while the kubelet is silent.
+	stoppedAnnotation = "minicp.dev/stopped"
+	// restartAnnotation restarts the kubelet whenever it changes.
+	restartAnnotation = "minicp.dev/restart"
+	forgetSuffix      = ",forget-probes"
+)
+
+// Order is something to do to a node's kubelet.
+type Order int
+
+// The orders.
+const (
+	Stop Order = iota
+	Start
+	Restart
+	RestartForgettingProbes
+)
+
+// Give passes an order to a node's kubelet, wherever that runs.
+func Give(ctx context.Context, nodes typedcorev1.NodeInterface, name string, order Order) error {
+	node, err := nodes.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if node.Annotations[managedAnnotation] == "false" {
+		return fmt.Errorf(`node %q has no hollow kubelet: it is annotated %s: "false"`, name, managedAnnotation)
+	}
+	var patch struct {
+		Metadata struct {
+			Annotations map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	annotations := map[string]*string{stoppedAnnotation: nil}
+	switch order {
+	case Stop:
+		annotations[stoppedAnnotation] = new("true")
+	case Restart:
+		annotations[restartAnnotation] = new(rand.String(8))
+	case RestartForgettingProbes:
+		annotations[restartAnnotation] = new(rand.String(8) + forgetSuffix)
+	case Start:
+	}
+	patch.Metadata.Annotations = annotations
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	_, err = nodes.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{})
+	return err
+}
+
+// Stopped tells whether a node's kubelet has been told to be silent.
+func Stopped(node *corev1.Node) bool { return node.Annotations[stoppedAnnotation] == "true" }
+
+// Simulated tells whether a node is meant to have a hollow kubelet.
+func Simulated(node *corev1.Node) bool { return node.Annotations[managedAnnotation] != "false" }
+
+func (f *Fleet) plays(node *corev1.Node) bool {
+	return node != nil && Simulated(node) && node.Annotations[fleetAnnotation] == f.config.Name && !Stopped(node)
+}
+
+// running returns the node, if its kubelet is this fleet's and at work.
+func (f *Fleet) running(name string) *corev1.Node {
+	if node := f.nodes.Get("", name); f.plays(node) && internalAddress(node) != "" {
+		return node
+	}
+	return nil
+}
+
+func (f *Fleet) nodeChanged(old, node *corev1.Node) {
+	if node == nil {
+		f.addresses.set(types.UID(old.Name), "")
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.restarted, old.Name)
+		return
+	}
+	if address := internalAddress(node); address != "" {
+		f.addresses.set(types.UID(node.Name), address)
+	}
+	if !f.plays(node) {
+		return
+	}
+	f.nodeRunner.Add(node.Name)
+	if old != nil && f.plays(old) && old.Annotations[restartAnnotation] == node.Annotations[restartAnnotation] &&
+		internalAddress(old) == internalAddress(node) {
+		return
+	}
+	pods := f.podsOn(node.Name)
+	if old != nil && internalAddress(old) != "" {
+		f.kubeletStarts(node, pods, old.Annotations[restartAnnotation] != node.Annotations[restartAnnotation])
+	}
+	for _, pod := range pods {
+		f.podRunner.Add(reconcile.KeyOf(pod))
+	}
+}
+
+// kubeletStarts has little to do, as each step of a pod starts from its status and the checkpoint anyway.
+func (f *Fleet) kubeletStarts(node *corev1.Node, pods []*corev1.Pod, ordered bool) {
+	event := reconcile.Normal(node, "Starting", "Starting kubelet.")
+	event.Host = node.Name
+	f.env.Record(event)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.restarted[node.Name] = f.env.Clock.Now()
+	if ordered && strings.HasSuffix(node.Annotations[restartAnnotation], forgetSuffix) {
+		for _, pod := range pods {
+			f.forgetful.Insert(pod.UID)
+		}
+	}
+}

@@ -1,0 +1,224 @@
+// Package checkpoint keeps the kubelets' memory of their pods, and a copy of it on disk.
+package checkpoint
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"reflect"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
+)
+
+const (
+	bucket = "pods"
+	// groupPause lets changes gather after a write, so that a busy fleet makes few.
+	groupPause = 20 * time.Millisecond
+)
+
+// Store is the memory of all pods of a fleet, by UID.
+type Store struct {
+	db      *bbolt.DB // nil if nothing is kept on disk
+	log     logr.Logger
+	pending chan struct{}
+
+	mu    sync.Mutex
+	pods  map[types.UID]life.Memory
+	dirty sets.Set[types.UID]
+}
+
+// ErrMissing says that there was no checkpoint, as at a first start.
+var ErrMissing = errors.New("there is no checkpoint")
+
+// Open reads the file at path; with an empty path nothing is kept on disk. The
+// store is always usable: loss says what could not be read.
+func Open(path string, log logr.Logger) (s *Store, loss error) {
+	s = &Store{log: log, pending: make(chan struct{}, 1), pods: map[types.UID]life.Memory{}, dirty: sets.New[types.UID]()}
+	if path == "" {
+		return s, nil
+	}
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		loss = ErrMissing
+	}
+	err := s.load(path)
+	if err == nil {
+		return s, loss
+	}
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return s, fmt.Errorf("%s is in use by another process, so nothing will be kept", path)
+	}
+	loss = fmt.Errorf("%s is damaged (%w)", path, err)
+	if s.db != nil {
+		_ = s.db.Close()
+		s.db = nil
+	}
+	// What could be read goes into the new file.
+	s.dirty = sets.KeySet(s.pods)
+	if err = os.Rename(path, path+".damaged"); err == nil {
+		err = s.load(path)
+	}
+	return s, errors.Join(loss, err)
+}
+
+func (s *Store) load(path string) (err error) {
+	// bbolt maps the file, and panics or faults where that is damaged.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	if s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Millisecond}); err != nil {
+		return err
+	}
+	return s.db.View(func(tx *bbolt.Tx) (err error) {
+		pods := tx.Bucket([]byte(bucket))
+		if pods == nil {
+			return nil
+		}
+		var damage error
+		err = pods.ForEach(func(uid, value []byte) error {
+			var memory life.Memory
+			if len(value) < 4 || binary.BigEndian.Uint32(value) != crc32.ChecksumIEEE(value[4:]) || json.Unmarshal(value[4:], &memory) != nil {
+				damage = errors.New("a record fails its checksum")
+			} else {
+				s.pods[types.UID(uid)] = memory
+			}
+			return nil
+		})
+		return errors.Join(err, damage)
+	})
+}
+
+// Get returns a pod's memory, which must not be changed.
+func (s *Store) Get(uid types.UID) life.Memory {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pods[uid]
+}
+
+// Set replaces a pod's memory. The zero value removes it.
+func (s *Store) Set(uid types.UID, memory life.Memory) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old, had := s.pods[uid]
+	switch {
+	case memory.IsZero() && !had, had && reflect.DeepEqual(old, memory):
+		return
+	case memory.IsZero():
+		delete(s.pods, uid)
+	default:
+		s.pods[uid] = memory
+	}
+	if s.db != nil {
+		s.dirty.Insert(uid)
+		select {
+		case s.pending <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// UIDs lists the pods that have a memory.
+func (s *Store) UIDs() sets.Set[types.UID] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return sets.KeySet(s.pods)
+}
+
+// Run writes changes as they come, until ctx ends.
+func (s *Store) Run(ctx context.Context) {
+	for {
+		select {
+		case <-s.pending:
+		case <-ctx.Done():
+			return
+		}
+		if err := s.flush(); err != nil {
+			s.log.Error(err, "Could not write the probe checkpoint")
+		}
+		select {
+		case <-time.After(groupPause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *Store) flush() error {
+	s.mu.Lock()
+	changes := make(map[types.UID]life.Memory, len(s.dirty))
+	for uid := range s.dirty {
+		changes[uid] = s.pods[uid]
+	}
+	clear(s.dirty)
+	s.mu.Unlock()
+	if len(changes) == 0 {
+		return nil
+	}
+	err := s.db.Update(func(tx *bbolt.Tx) error { return write(tx, changes) })
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.dirty = s.dirty.Union(sets.KeySet(changes))
+	}
+	return err
+}
+
+func write(tx *bbolt.Tx, changes map[types.UID]life.Memory) error {
+	pods, err := tx.CreateBucketIfNotExists([]byte(bucket))
+	for uid, memory := range changes {
+		if err != nil {
+			break
+		}
+		if memory.IsZero() {
+			err = pods.Delete([]byte(uid))
+			continue
+		}
+		var text []byte
+		if text, err = json.Marshal(memory); err == nil {
+			err = pods.Put([]byte(uid), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(text)), text...))
+		}
+	}
+	return err
+}
+
+// Close writes what is left. Call it after Run has returned.
+func (s *Store) Close() error {
+	if s.db == nil {
+		return nil
+	}
+	return errors.Join(s.flush(), s.db.Close())
+}
+
+// Export returns all memories, as Import takes them.
+func (s *Store) Export() ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return json.Marshal(s.pods)
+}
+
+// Import adds exported memories.
+func (s *Store) Import(data []byte) error {
+	var pods map[types.UID]life.Memory
+	if err := json.Unmarshal(data, &pods); err != nil {
+		return err
+	}
+	for uid, memory := range pods {
+		s.Set(uid, memory)
+	}
+	return nil
+}

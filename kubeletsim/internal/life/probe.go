@@ -1,0 +1,144 @@
+package life
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+)
+
+// Probe is where one probe stands. Its verdict is in the container's status.
+type Probe struct {
+	// Streak counts the results in a row that speak for a change.
+	Streak int32 `json:"streak,omitempty"`
+	// Due is the next run that can matter. Runs that would only confirm the
+	// verdict are never made, so a steady pod needs no timer.
+	Due time.Time `json:"due,omitzero"`
+}
+
+// prober is a probe that is being run.
+type prober struct {
+	*Probe
+	name     string
+	spec     *corev1.Probe
+	timeline behavior.Timeline
+	c        *container
+}
+
+const (
+	startup   = "Startup"
+	readiness = "Readiness"
+	liveness  = "Liveness"
+)
+
+// probes lists those that a running container is now under, and clears the others.
+func (c *container) probes() (active []prober) {
+	if c.spec.StartupProbe == nil && c.spec.ReadinessProbe == nil && c.spec.LivenessProbe == nil {
+		return nil
+	}
+	stopping := c.Stop.Cause != ""
+	for _, p := range []prober{
+		{&c.Startup, startup, c.spec.StartupProbe, c.script.Startup, c},
+		{&c.Readiness, readiness, c.spec.ReadinessProbe, c.script.Readiness, c},
+		{&c.Liveness, liveness, c.spec.LivenessProbe, c.script.Liveness, c},
+	} {
+		if p.spec != nil && c.started() != (p.name == startup) && (!stopping || p.name == readiness) {
+			active = append(active, p)
+		} else {
+			*p.Probe = Probe{}
+		}
+	}
+	return active
+}
+
+// tick is the first run after t.
+func (p prober) tick(t time.Time) time.Time {
+	first := p.c.Since.Add(secondsOf(int64(p.spec.InitialDelaySeconds)))
+	if p.name != startup {
+		first = later(first, p.c.StartedUp)
+	}
+	if first.After(t) {
+		return first
+	}
+	period := secondsOf(int64(max(p.spec.PeriodSeconds, 1)))
+	return first.Add((t.Sub(first)/period + 1) * period)
+}
+
+// against is the result that speaks for a change.
+func (p prober) against() (pass bool) { return p.name == readiness && !p.c.status.Ready }
+
+// plan finds the first run after t that can matter.
+func (p prober) plan(t time.Time) {
+	p.Due = p.tick(t)
+	if p.Streak > 0 || p.name == startup {
+		return
+	}
+	for p.timeline.Passes(p.Due.Sub(p.c.Since)) != p.against() {
+		age, ever := p.timeline.Next(p.Due.Sub(p.c.Since), p.against())
+		if !ever {
+			p.Due = time.Time{}
+			return
+		}
+		p.Due = p.tick(p.c.Since.Add(age - 1))
+	}
+}
+
+// probe makes the runs that are due, and plans the next ones.
+func (p *pod) probe(c *container) {
+	for _, probe := range c.probes() {
+		if !probe.Due.IsZero() && probe.Due.Before(p.Since) {
+			// No probe ran while the kubelet was down.
+			probe.plan(earlier(p.Since, p.at).Add(-1))
+		}
+		switch {
+		case !probe.Due.IsZero() && !probe.Due.After(p.at):
+			p.runProbe(probe)
+			probe.plan(p.at)
+		case probe.Due.IsZero() || probe.Due.Equal(probe.tick(probe.Due.Add(-1))):
+			// The timeline may have been changed. A run that was ordered out of turn stands.
+			probe.plan(p.at)
+		}
+	}
+	c.probes()
+}
+
+func (p *pod) runProbe(probe prober) {
+	c, pass := probe.c, probe.timeline.Passes(p.at.Sub(probe.c.Since))
+	if !pass {
+		p.tell(c, corev1.EventTypeWarning, "Unhealthy", probe.name+" probe failed: the probe is simulated to fail")
+	}
+	if probe.name == startup && pass {
+		c.status.Started, c.StartedUp = new(true), p.at
+		c.status.Ready = c.readyWithoutProbe()
+		for _, next := range c.probes() {
+			next.plan(p.at.Add(-1))
+		}
+		p.change()
+		return
+	}
+	if pass != probe.against() {
+		probe.Streak = 0
+		return
+	}
+	threshold := probe.spec.FailureThreshold
+	if pass {
+		threshold = probe.spec.SuccessThreshold
+	}
+	if probe.Streak++; probe.Streak < threshold {
+		return
+	}
+	probe.Streak = 0
+	if probe.name == readiness {
+		c.status.Ready = pass
+		p.change()
+		return
+	}
+	message := fmt.Sprintf("Container %s failed %s probe", c.spec.Name, strings.ToLower(probe.name))
+	if p.restarts(c, exitKilled) {
+		message += ", will be restarted"
+	}
+	p.stop(c, probeFailed, probe.spec.TerminationGracePeriodSeconds, message)
+}

@@ -1,0 +1,185 @@
+package life
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+)
+
+// ContainerMemory is what one attempt of a container has beyond its status.
+type ContainerMemory struct {
+	// Of says which status this goes with. With any other it is ignored, so a
+	// container that has been replaced inherits nothing.
+	Of Identity `json:"of"`
+	// Since is when the run began, which is where timelines start, or when the wait did.
+	Since time.Time `json:"since,omitzero"`
+	// Next is when the run or the wait ends.
+	Next time.Time `json:"next,omitzero"`
+	// Backoff is how long the next restart waits, and PullBackoff the next pull.
+	Backoff     time.Duration `json:"backoff,omitempty"`
+	PullBackoff time.Duration `json:"pullBackoff,omitempty"`
+	// Stop is set once the container has been told to stop.
+	Stop Stop `json:"stop,omitzero"`
+	// StartedUp is when the startup probe passed.
+	StartedUp time.Time `json:"startedUp,omitzero"`
+	Startup   Probe     `json:"startup,omitzero"`
+	Readiness Probe     `json:"readiness,omitzero"`
+	Liveness  Probe     `json:"liveness,omitzero"`
+}
+
+// Identity is the part of a container's status that its memory builds on.
+type Identity struct {
+	Attempt int32  `json:"attempt"`
+	State   string `json:"state"`
+	Started bool   `json:"started,omitempty"`
+	Ready   bool   `json:"ready,omitempty"`
+}
+
+type container struct {
+	ContainerMemory
+	spec   *corev1.Container
+	role   behavior.Role
+	script behavior.Script
+	status corev1.ContainerStatus
+}
+
+func (c *container) identity() Identity {
+	id := Identity{Attempt: c.status.RestartCount, State: "Terminated", Started: c.started(), Ready: c.status.Ready}
+	if c.running() {
+		id.State = "Running"
+	} else if waiting := c.status.State.Waiting; waiting != nil {
+		id.State = waiting.Reason
+	}
+	return id
+}
+
+func (c *container) running() bool { return c.status.State.Running != nil }
+
+func (c *container) started() bool { return ptr.Deref(c.status.Started, false) }
+
+func (c *container) hasRun() bool {
+	return c.status.State.Waiting == nil || c.status.LastTerminationState.Terminated != nil
+}
+
+func (c *container) isInit() bool { return c.role == behavior.Init || c.role == behavior.Sidecar }
+
+func (c *container) letsNextStart() bool {
+	if c.role == behavior.Sidecar {
+		return c.started()
+	}
+	return c.status.State.Terminated != nil && c.status.State.Terminated.ExitCode == 0
+}
+
+// worthRemembering is false for most containers, whose status says it all.
+func (c *container) worthRemembering() bool {
+	probed := c.spec.StartupProbe != nil || c.spec.ReadinessProbe != nil || c.spec.LivenessProbe != nil
+	return c.status.State.Terminated == nil && (probed && c.running() || !c.Next.IsZero() || c.status.RestartCount > 0)
+}
+
+// Each visits a pod's containers in the order in which they start, with their
+// statuses, which are nil until the kubelet has written them.
+func Each(pod *corev1.Pod, visit func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus)) {
+	with := func(spec *corev1.Container, role behavior.Role, statuses []corev1.ContainerStatus) {
+		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); i >= 0 {
+			visit(spec, role, &statuses[i])
+		} else {
+			visit(spec, role, nil)
+		}
+	}
+	for i := range pod.Spec.InitContainers {
+		spec, role := &pod.Spec.InitContainers[i], behavior.Init
+		if ptr.Deref(spec.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+			role = behavior.Sidecar
+		}
+		with(spec, role, pod.Status.InitContainerStatuses)
+	}
+	for i := range pod.Spec.Containers {
+		with(&pod.Spec.Containers[i], behavior.Main, pod.Status.ContainerStatuses)
+	}
+	for i := range pod.Spec.EphemeralContainers {
+		with((*corev1.Container)(&pod.Spec.EphemeralContainers[i].EphemeralContainerCommon), behavior.Ephemeral, pod.Status.EphemeralContainerStatuses)
+	}
+}
+
+func (p *pod) recoverContainers() {
+	p.sandbox = p.status.PodIP != ""
+	Each(p.Pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
+		c := &container{spec: spec, role: role, script: p.Rules.Script(p.Pod, spec, role)}
+		p.containers = append(p.containers, c)
+		if status == nil || status.State == (corev1.ContainerState{}) {
+			c.status = corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, Started: new(false), VolumeMounts: mountStatuses(spec)}
+			c.wait(p.creating(), "")
+			return
+		}
+		c.status = *status
+		if saved, ok := p.Memory.Containers[spec.Name]; ok && saved.Of == c.identity() {
+			c.ContainerMemory = saved
+		} else {
+			c.guessMemory()
+		}
+		if c.running() {
+			p.disturbProbes(c)
+		}
+	})
+}
+
+// guessMemory reads what it can from the status, in whole seconds and without counts.
+func (c *container) guessMemory() {
+	if c.status.RestartCount > 0 {
+		c.Backoff = min(firstBackoff<<min(c.status.RestartCount-1, 10), maxBackoff)
+	}
+	state, last := c.status.State, c.status.LastTerminationState.Terminated
+	if state.Running != nil {
+		c.Since = state.Running.StartedAt.Time
+	} else if state.Waiting != nil && state.Waiting.Reason == crashLoopBackOff && last != nil {
+		var shown string
+		if _, err := fmt.Sscanf(state.Waiting.Message, "back-off %s", &shown); err == nil {
+			c.Backoff, _ = time.ParseDuration(shown)
+		}
+		c.Next = last.FinishedAt.Add(c.Backoff)
+	}
+}
+
+// disturbProbes handles the two cases in which probe results do not hold.
+func (p *pod) disturbProbes(c *container) {
+	if probe := c.spec.ReadinessProbe; p.ForgetProbes {
+		soon := Probe{Due: p.Now.Add(time.Second)}
+		c.Liveness = Probe{}
+		if c.spec.StartupProbe != nil {
+			c.status.Started, c.status.Ready, c.Startup, c.Readiness = new(false), false, soon, Probe{}
+		} else if probe != nil {
+			if c.status.Ready = !c.status.Ready; c.status.Ready {
+				soon.Streak = probe.FailureThreshold - 1
+			}
+			c.Readiness = soon
+		}
+	} else if probe != nil && c.status.Ready && p.markedUnready() {
+		c.status.Ready, c.Readiness = false, Probe{Due: p.Now}
+	}
+}
+
+// markedUnready tells whether the node controller has given up on the pod while its kubelet was silent.
+func (p *pod) markedUnready() bool {
+	ready := podstate.Condition(&p.Pod.Status, corev1.PodReady)
+	return ready != nil && ready.Status != corev1.ConditionTrue && ready.Reason != gatesNotReady && podstate.Holds(p.Pod, corev1.ContainersReady)
+}
+
+func mountStatuses(spec *corev1.Container) (mounts []corev1.VolumeMountStatus) {
+	for _, mount := range spec.VolumeMounts {
+		status := corev1.VolumeMountStatus{Name: mount.Name, MountPath: mount.MountPath, ReadOnly: mount.ReadOnly}
+		if mount.ReadOnly {
+			status.RecursiveReadOnly = new(corev1.RecursiveReadOnlyDisabled)
+			if ptr.Deref(mount.RecursiveReadOnly, corev1.RecursiveReadOnlyDisabled) != corev1.RecursiveReadOnlyDisabled {
+				status.RecursiveReadOnly = new(corev1.RecursiveReadOnlyEnabled)
+			}
+		}
+		mounts = append(mounts, status)
+	}
+	return mounts
+}

@@ -1,0 +1,134 @@
+package life
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+)
+
+const gatesNotReady = "ReadinessGatesNotReady"
+
+// report turns the containers' states into the rest of the status.
+func (p *pod) report() {
+	status := &p.status
+	status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses = nil, nil, nil
+	for _, c := range p.containers {
+		list := &status.ContainerStatuses
+		if c.isInit() {
+			list = &status.InitContainerStatuses
+		} else if c.role == behavior.Ephemeral {
+			list = &status.EphemeralContainerStatuses
+		}
+		*list = append(*list, c.status)
+	}
+	slices.SortFunc(status.ContainerStatuses, func(a, b corev1.ContainerStatus) int { return strings.Compare(a.Name, b.Name) })
+	if address := p.Node.HostIP(); address != "" && status.HostIP == "" {
+		status.HostIP, status.HostIPs = address, []corev1.HostIP{{IP: address}}
+	}
+	status.NominatedNodeName = ""
+	status.Phase = p.phase()
+	p.setConditions()
+}
+
+func (p *pod) phase() corev1.PodPhase {
+	running, pending, failed := false, false, p.status.Reason == deadlineExceeded
+	for _, c := range p.containers {
+		running = running || c.running()
+		pending = pending || c.role == behavior.Main && (!c.hasRun() || c.status.ContainerID == "")
+		if ended := c.status.State.Terminated; c.role == behavior.Main || c.role == behavior.Init {
+			failed = failed || ended == nil || ended.ExitCode != 0
+		}
+	}
+	switch {
+	case !p.stopping.IsZero() && !running && failed:
+		return corev1.PodFailed
+	case !p.stopping.IsZero() && !running:
+		return corev1.PodSucceeded
+	case pending && p.Pod.Status.Phase != corev1.PodRunning:
+		return corev1.PodPending
+	}
+	return corev1.PodRunning
+}
+
+func (p *pod) names(pick func(*container) bool) (names []string) {
+	for _, c := range p.containers {
+		if pick(c) {
+			names = append(names, c.spec.Name)
+		}
+	}
+	return names
+}
+
+func (p *pod) setConditions() {
+	// finding is a condition without its type and times. No reason means True.
+	type finding struct{ reason, message string }
+	var initialized, containers finding
+	if !p.initialized() {
+		incomplete := p.names(func(c *container) bool { return c.isInit() && !c.letsNextStart() })
+		initialized = finding{"ContainersNotInitialized", fmt.Sprintf("containers with incomplete status: %s", incomplete)}
+	}
+	unready := p.names(func(c *container) bool {
+		return (c.role == behavior.Main || c.role == behavior.Sidecar) && !c.status.Ready
+	})
+	switch phase := p.status.Phase; {
+	case phase == corev1.PodSucceeded:
+		containers.reason = "PodCompleted"
+	case phase == corev1.PodFailed:
+		containers.reason = "PodFailed"
+	case len(unready) > 0:
+		containers = finding{"ContainersNotReady", fmt.Sprintf("containers with unready status: %s", unready)}
+	}
+	ready := containers
+	if closed := p.closedGates(); ready.reason == "" && closed != "" {
+		ready = finding{gatesNotReady, closed}
+	}
+
+	own := make([]corev1.PodCondition, 0, 6)
+	set := func(kind corev1.PodConditionType, holds bool, f finding) {
+		condition := corev1.PodCondition{
+			Type: kind, Status: corev1.ConditionFalse, Reason: f.reason, Message: f.message,
+			ObservedGeneration: p.Generation, LastTransitionTime: *stamp(p.changedAt),
+		}
+		if holds {
+			condition.Status = corev1.ConditionTrue
+		}
+		if old := podstate.Condition(&p.Pod.Status, kind); old != nil && old.Status == condition.Status {
+			condition.LastTransitionTime = old.LastTransitionTime
+		}
+		own = append(own, condition)
+	}
+	if waits := p.resizeWaits; waits != nil {
+		set(corev1.PodResizePending, true, finding{waits.Reason, waits.Message})
+	}
+	finished := p.status.Phase == corev1.PodSucceeded || p.status.Phase == corev1.PodFailed
+	set(corev1.PodReadyToStartContainers, p.sandbox && !finished, finding{})
+	if p.status.Phase == corev1.PodSucceeded {
+		set(corev1.PodInitialized, true, containers)
+	} else {
+		set(corev1.PodInitialized, initialized.reason == "", initialized)
+	}
+	set(corev1.PodReady, ready.reason == "", ready)
+	set(corev1.ContainersReady, containers.reason == "", containers)
+	set(corev1.PodScheduled, true, finding{})
+
+	p.status.Conditions = append(slices.DeleteFunc(slices.Clone(p.status.Conditions), func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodResizePending || slices.ContainsFunc(own, func(mine corev1.PodCondition) bool { return mine.Type == c.Type })
+	}), own...)
+}
+
+func (p *pod) closedGates() string {
+	var closed []string
+	for _, gate := range p.Spec.ReadinessGates {
+		if condition := podstate.Condition(&p.Pod.Status, gate.ConditionType); condition == nil {
+			closed = append(closed, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
+		} else if condition.Status != corev1.ConditionTrue {
+			closed = append(closed, fmt.Sprintf(`the status of pod readiness gate %q is not "True", but %s`, gate.ConditionType, condition.Status))
+		}
+	}
+	return strings.Join(closed, ", ")
+}

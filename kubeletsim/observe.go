@@ -1,0 +1,109 @@
+package kubeletsim
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
+)
+
+// LogLine is one line of a container's simulated log.
+type LogLine struct {
+	At   time.Time
+	Text string
+}
+
+// Log is the log of one run of a container.
+type Log struct {
+	Lines []LogLine
+	// Run tells runs apart, and Ended says that no line will follow.
+	Run   string
+	Ended bool
+}
+
+// ContainerLog returns the log of a container's latest run, or of the one before.
+// Its errors are those of a real kubelet.
+func ContainerLog(rules *behavior.Rules, pod *corev1.Pod, name string, previous bool) (log Log, err error) {
+	err = fmt.Errorf("container %s is not valid for pod %s", name, pod.Name)
+	life.Each(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
+		if spec.Name != name {
+			return
+		}
+		if status == nil {
+			err = fmt.Errorf("container %q in pod %q is not available", name, pod.Name)
+			return
+		}
+		state := status.State
+		if previous || state.Waiting != nil {
+			state = status.LastTerminationState
+		}
+		switch {
+		case state.Running != nil:
+			log, err = Log{Run: status.ContainerID, Lines: opening(state.Running.StartedAt.Time, status, rules.Script(pod, spec, role))}, nil
+		case state.Terminated != nil && !state.Terminated.StartedAt.IsZero():
+			ended := state.Terminated
+			log, err = Log{Run: ended.ContainerID, Ended: true, Lines: append(opening(ended.StartedAt.Time, status, rules.Script(pod, spec, role)),
+				LogLine{ended.FinishedAt.Time, fmt.Sprintf("[minicp] container exited with code %d (%s)", ended.ExitCode, ended.Reason)})}, nil
+		case previous:
+			err = fmt.Errorf("previous terminated container %q in pod %q not found", name, pod.Name)
+		case status.State.Waiting != nil:
+			err = fmt.Errorf("container %q in pod %q is waiting to start: %s", name, pod.Name, status.State.Waiting.Reason)
+		default:
+			err = fmt.Errorf("container %q in pod %q is terminated", name, pod.Name)
+		}
+	})
+	for i := range log.Lines {
+		log.Lines[i].Text = printable(log.Lines[i].Text)
+	}
+	return log, err
+}
+
+func opening(at time.Time, status *corev1.ContainerStatus, script behavior.Script) []LogLine {
+	lines := []LogLine{{at, fmt.Sprintf("[minicp] simulated container %s started from image %s", status.Name, status.Image)}}
+	for line := range strings.Lines(script.Log) {
+		lines = append(lines, LogLine{at, strings.TrimRight(line, "\r\n")})
+	}
+	return lines
+}
+
+// printable keeps a log from steering the terminal of whoever reads it.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r == '\t' || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// ContainerUsage is what a running container uses.
+type ContainerUsage struct {
+	Name  string
+	Usage corev1.ResourceList
+}
+
+// Usage lists a pod's running containers. One that is told nothing uses 1m of CPU and 1Mi of memory.
+func Usage(rules *behavior.Rules, pod *corev1.Pod) (usages []ContainerUsage) {
+	life.Each(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
+		if status == nil || status.State.Running == nil {
+			return
+		}
+		script := rules.Script(pod, spec, role)
+		usages = append(usages, ContainerUsage{spec.Name, corev1.ResourceList{
+			corev1.ResourceCPU:    *cmp.Or(script.CPU, resource.NewMilliQuantity(1, resource.DecimalSI)),
+			corev1.ResourceMemory: *cmp.Or(script.Memory, resource.NewQuantity(1<<20, resource.BinarySI)),
+		}})
+	})
+	return usages
+}

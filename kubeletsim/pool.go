@@ -1,0 +1,106 @@
+package kubeletsim
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// MaxPool is the most nodes that one pool may have.
+const MaxPool = 20_000
+
+// Pool is a number of alike nodes, named NAME-0, NAME-1 and so on.
+type Pool struct {
+	// Name is "node" if it is empty.
+	Name  string `json:"name,omitempty"`
+	Count int    `json:"count"`
+	// Capacity adds to or replaces 32 CPU, 256Gi of memory, 1Ti of ephemeral storage and 110 pods.
+	Capacity corev1.ResourceList `json:"capacity,omitempty"`
+	Labels   map[string]string   `json:"labels,omitempty"`
+	Taints   []corev1.Taint      `json:"taints,omitempty"`
+	// Zones are dealt to the nodes in turn. Empty is zone-0, zone-1 and zone-2.
+	Zones []string `json:"zones,omitempty"`
+}
+
+func defaultCapacity() corev1.ResourceList {
+	return corev1.ResourceList{
+		corev1.ResourceCPU: resource.MustParse("32"), corev1.ResourceMemory: resource.MustParse("256Gi"),
+		corev1.ResourcePods: resource.MustParse("110"), corev1.ResourceEphemeralStorage: resource.MustParse("1Ti"),
+	}
+}
+
+// Node returns the pool's i-th node, as it is before its kubelet has reported.
+func (p Pool) Node(i int) *corev1.Node {
+	name, zone := fmt.Sprintf("%s-%d", cmp.Or(p.Name, "node"), i), fmt.Sprintf("zone-%d", i%3)
+	if len(p.Zones) > 0 {
+		zone = p.Zones[i%len(p.Zones)]
+	}
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
+			corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", corev1.LabelTopologyZone: zone,
+		}},
+		Spec:   corev1.NodeSpec{Taints: slices.Clone(p.Taints)},
+		Status: corev1.NodeStatus{Capacity: defaultCapacity()},
+	}
+	maps.Copy(node.Labels, p.Labels)
+	maps.Copy(node.Status.Capacity, p.Capacity)
+	return node
+}
+
+// Register makes the pools' nodes that are missing, Ready from the start.
+func (f *Fleet) Register(ctx context.Context, pools ...Pool) error {
+	var plan reconcile.Plan
+	for _, pool := range pools {
+		for i := range pool.Count {
+			node := pool.Node(i)
+			if existing := f.nodes.Get("", node.Name); existing != nil {
+				if f.config.Name != "" && existing.Annotations[fleetAnnotation] != f.config.Name {
+					return fmt.Errorf("node %q exists and is not this fleet's: give the fleet another name", node.Name)
+				}
+				continue
+			}
+			if f.config.Name != "" {
+				node.Annotations = map[string]string{fleetAnnotation: f.config.Name}
+			}
+			node.Status = f.nodeStatus(f.env.Clock.Now(), node)
+			plan.Add(reconcile.Create(node))
+		}
+	}
+	return f.env.Execute(ctx, plan)
+}
+
+// Add creates Count more nodes of a pool, under the first names that are free,
+// for the cluster's own fleet to adopt. It returns the names of those that it made.
+func Add(ctx context.Context, nodes typedcorev1.NodeInterface, pool Pool) (names []string, err error) {
+	existing, err := nodes.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	taken := sets.New[string]()
+	for _, node := range existing.Items {
+		taken.Insert(node.Name)
+	}
+	for i := 0; len(names) < pool.Count; i++ {
+		node := pool.Node(i)
+		if taken.Has(node.Name) {
+			continue
+		}
+		if _, err := nodes.Create(ctx, node, metav1.CreateOptions{}); err == nil {
+			names = append(names, node.Name)
+		} else if !apierrors.IsAlreadyExists(err) {
+			return names, err
+		}
+	}
+	return names, nil
+}
