@@ -32,6 +32,7 @@ type Cluster struct {
 	env       reconcile.Env // the API server's own
 	scheduler *scheduler.Scheduler
 	fleet     *kubeletsim.Fleet
+	warnings  []string
 
 	running   context.Context
 	advancing sync.Mutex
@@ -93,6 +94,9 @@ func (c *Cluster) whileRunning(ctx context.Context) (context.Context, func()) {
 		cancel(nil)
 	}
 }
+
+// Warnings tells what the start had to make do without, such as a damaged probe checkpoint.
+func (c *Cluster) Warnings() []string { return slices.Clone(c.warnings) }
 
 // LogFile is a place in the cluster's data dir for the program to log to.
 func (c *Cluster) LogFile() string { return c.dir.Path(datadir.LogFile) }

@@ -5,12 +5,15 @@
 package controlplane
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/minicp-dev/minicp/controllers"
 	"github.com/minicp-dev/minicp/controlplane/internal/admit"
+	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/scheduler"
 )
 
@@ -19,7 +22,7 @@ const (
 	NoNodes = -1
 
 	defaultNodes = 3
-	maxNodes     = 20_000
+	maxNodes     = kubeletsim.MaxPool
 )
 
 // Config describes a cluster. The zero value is a whole one with three nodes,
@@ -28,6 +31,8 @@ type Config struct {
 	// Nodes is how many of node-0, node-1, ... to make where they are missing. Zero
 	// gives a new cluster three, and leaves one that is started again as it was.
 	Nodes int
+	// NodePools are further nodes to make where they are missing. With any, zero Nodes means none.
+	NodePools []NodePool
 	// DataDir keeps the cluster between runs. If it is empty, the data is
 	// temporary and never synced to disk.
 	DataDir string
@@ -62,6 +67,20 @@ func (c Config) validate() (map[string]bool, error) {
 	if c.Nodes < NoNodes || c.Nodes > maxNodes {
 		return nil, fmt.Errorf("cannot make %d nodes: ask for 0 to %d", c.Nodes, maxNodes)
 	}
+	names := sets.New[string]()
+	if c.Nodes > 0 {
+		names.Insert("node")
+	}
+	for _, pool := range c.NodePools {
+		name := cmp.Or(pool.Name, "node")
+		if pool.Count < 0 || pool.Count > maxNodes {
+			return nil, fmt.Errorf("node pool %q cannot have %d nodes: ask for 0 to %d", name, pool.Count, maxNodes)
+		}
+		if names.Has(name) {
+			return nil, fmt.Errorf("two node pools are named %q: give each a name of its own", name)
+		}
+		names.Insert(name)
+	}
 	if c.Port < 0 || c.Port > 65535 {
 		return nil, fmt.Errorf("there is no port %d: choose one from 1 to 65535, or 0 for any that is free", c.Port)
 	}
@@ -71,9 +90,9 @@ func (c Config) validate() (map[string]bool, error) {
 	if err := c.Scheduler.Validate(); err != nil {
 		return nil, err
 	}
-	names := []string{schedulerPart, kubeletPart}
+	parts := []string{schedulerPart, kubeletPart}
 	for _, controller := range controllers.All(controllers.Config{}) {
-		names = append(names, controller.Name)
+		parts = append(parts, controller.Name)
 	}
-	return controllers.Select(names, c.Controllers)
+	return controllers.Select(parts, c.Controllers)
 }

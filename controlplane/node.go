@@ -1,23 +1,71 @@
 package controlplane
 
-import "errors"
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/kubeletsim"
+)
+
+// NodePool is a number of alike nodes, named NAME-0, NAME-1 and so on.
+type NodePool struct {
+	// Name is "node" if it is empty.
+	Name  string `json:"name,omitempty"`
+	Count int    `json:"count"`
+	// Capacity adds to or replaces 32 CPU, 256Gi of memory, 1Ti of ephemeral storage and 110 pods.
+	Capacity corev1.ResourceList `json:"capacity,omitempty"`
+	Labels   map[string]string   `json:"labels,omitempty"`
+	Taints   []corev1.Taint      `json:"taints,omitempty"`
+	// Zones are dealt to the nodes in turn. Empty is zone-0, zone-1 and zone-2.
+	Zones []string `json:"zones,omitempty"`
+}
+
+// RestartOptions say how a kubelet restarts.
+type RestartOptions struct {
+	// ForgetProbes loses the probe results, as kubelets once did: Ready pods turn
+	// unready for a moment, and unready ones Ready.
+	ForgetProbes bool
+}
 
 var errNoKubelets = errors.New(`the cluster has no kubelets: switch "kubelet" on in Config.Controllers`)
 
-// StopNode silences a node's kubelet, as a crash or a lost network would.
-func (c *Cluster) StopNode(name string) error {
+// AddNodes adds Count nodes to a pool, under the first names that are free, and returns those.
+func (c *Cluster) AddNodes(ctx context.Context, pool NodePool) ([]string, error) {
 	if c.fleet == nil {
-		return errNoKubelets
+		return nil, errNoKubelets
 	}
-	c.fleet.Stop(name)
-	return nil
+	return kubeletsim.Add(ctx, c.env.Client.CoreV1().Nodes(), kubeletsim.Pool(pool))
+}
+
+// RemoveNode deletes a node. Its pods are then collected, as those of a machine that has gone.
+func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
+	return c.env.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})
+}
+
+// StopNode silences a node's kubelet, as a crash or a lost network would.
+func (c *Cluster) StopNode(ctx context.Context, name string) error {
+	return c.order(ctx, name, kubeletsim.Stop)
 }
 
 // StartNode undoes StopNode.
-func (c *Cluster) StartNode(name string) error {
+func (c *Cluster) StartNode(ctx context.Context, name string) error {
+	return c.order(ctx, name, kubeletsim.Start)
+}
+
+// RestartNode restarts a node's kubelet. Its containers go on running.
+func (c *Cluster) RestartNode(ctx context.Context, name string, options RestartOptions) error {
+	if options.ForgetProbes {
+		return c.order(ctx, name, kubeletsim.RestartForgettingProbes)
+	}
+	return c.order(ctx, name, kubeletsim.Restart)
+}
+
+func (c *Cluster) order(ctx context.Context, name string, order kubeletsim.Order) error {
 	if c.fleet == nil {
 		return errNoKubelets
 	}
-	c.fleet.Start(name)
-	return nil
+	return kubeletsim.Give(ctx, c.env.Client.CoreV1().Nodes(), name, order)
 }

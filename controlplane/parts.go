@@ -17,13 +17,15 @@ import (
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/controlplane/internal/simulated"
 	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/scheduler"
 )
 
 const (
 	// startedFile says that a data dir's first start went all the way.
-	startedFile = "started"
+	startedFile    = "started"
+	checkpointFile = "probes.db"
 	// A cluster that is started again in the middle of some work is usable long before it is idle.
 	restartSettle = time.Second
 )
@@ -72,7 +74,16 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 		return c.scheduler, err
 	})
 	add(kubeletPart, "kubelet", identity("kubelet", "system:node:minicp", user.NodesGroup), func(env reconcile.Env) (reconcile.Part, error) {
-		c.fleet = kubeletsim.New(env, kubeletsim.Config{Version: apiserver.KubernetesVersion})
+		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers)}
+		if !c.dir.Temporary() {
+			config.Checkpoint = c.dir.Path(checkpointFile)
+		}
+		c.fleet = kubeletsim.New(env, config)
+		c.releases = append(c.releases, c.fleet.Close)
+		if warning := c.fleet.Warning(); warning != nil {
+			env.Log.Error(warning, "Lost the probe checkpoint")
+			c.warnings = append(c.warnings, warning.Error())
+		}
 		return c.fleet, nil
 	})
 	return append(parts, c.env.Events), err
@@ -99,12 +110,15 @@ func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {
 
 	_, err = c.dir.ReadFile(startedFile)
 	first := errors.Is(err, fs.ErrNotExist)
-	nodes := c.config.Nodes
-	if nodes == 0 && first {
-		nodes = defaultNodes
+	pools := []kubeletsim.Pool{{Count: c.config.Nodes}}
+	if c.config.Nodes == 0 && len(c.config.NodePools) == 0 && first {
+		pools[0].Count = defaultNodes
+	}
+	for _, pool := range c.config.NodePools {
+		pools = append(pools, kubeletsim.Pool(pool))
 	}
 	if c.fleet != nil {
-		if err := c.fleet.Register(ctx, nodes); err != nil {
+		if err := c.fleet.Register(ctx, pools...); err != nil {
 			return fmt.Errorf("registering nodes: %w", err)
 		}
 	}

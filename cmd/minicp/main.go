@@ -54,6 +54,8 @@ controllers, a scheduler and simulated nodes. No containers run.`,
 	root.AddCommand(
 		newUpCommand(),
 		newExplainCommand(),
+		newNodeCommand(),
+		newKubeletCommand(),
 	)
 	return root
 }

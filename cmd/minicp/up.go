@@ -119,6 +119,9 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	if o.ephemeral {
 		defer func() { err = errors.Join(err, target.remove()) }()
 	}
+	for _, warning := range cluster.Warnings() {
+		command.PrintErrln("minicp: warning:", term.Line(warning))
+	}
 	command.SetOut(os.Stdout)
 	command.Printf("Ready in %s at %s. Try: %s\n", time.Since(began).Round(time.Millisecond), cluster.RESTConfig().Host, term.Escape(target.hint()))
 	<-ctx.Done()

@@ -2,6 +2,7 @@ package main
 
 // The packages whose types get a definition. generate.sh reads this list.
 import (
+	_ "github.com/minicp-dev/minicp/kubeletsim/behavior"
 	_ "k8s.io/api/admissionregistration/v1"
 	_ "k8s.io/api/apps/v1"
 	_ "k8s.io/api/authentication/v1"
@@ -21,6 +22,7 @@ import (
 	_ "k8s.io/api/rbac/v1"
 	_ "k8s.io/api/resource/v1"
 	_ "k8s.io/api/scheduling/v1"
+	_ "k8s.io/api/scheduling/v1alpha3"
 	_ "k8s.io/api/storage/v1"
 	_ "k8s.io/api/storagemigration/v1"
 	_ "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"

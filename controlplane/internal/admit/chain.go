@@ -111,7 +111,7 @@ type Chain struct {
 func (c *Chain) Build(cluster Cluster, disabled []string) error {
 	c.validators = []step{func(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 		return cluster.Escalation(ctx, a)
-	}}
+	}, checkBehaviors}
 	for _, e := range entries() {
 		if slices.Contains(disabled, e.name) {
 			continue

@@ -6,12 +6,13 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/core"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/pod"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/controlplane/internal/simulated"
 )
 
 // All lists the declarations. Groups, and the versions of a group, appear in
 // discovery in the order in which they first appear here.
 func All() []registry.Declaration {
-	return []registry.Declaration{
+	return append([]registry.Declaration{
 		core.Namespaces(),
 		pod.Pods(),
 		pod.Bindings(),
@@ -73,5 +74,5 @@ func All() []registry.Declaration {
 		flowschemas(),
 		prioritylevelconfigurations(),
 		storageversionmigrations(),
-	}
+	}, simulated.Declarations()...)
 }

@@ -30,6 +30,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
 // ExternalScheme returns a new scheme with the served versions alone.
@@ -57,6 +60,8 @@ func ExternalScheme() *runtime.Scheme {
 		storagemigrationv1.AddToScheme,
 		authenticationv1.AddToScheme,
 		authorizationv1.AddToScheme,
+		metricsv1beta1.AddToScheme,
+		behavior.AddToScheme,
 	} {
 		utilruntime.Must(add(scheme))
 	}
@@ -71,7 +76,7 @@ var Scheme = sync.OnceValue(func() *runtime.Scheme {
 		// A kind with two served versions has one internal type.
 		second := goType == reflect.TypeFor[autoscalingv1.HorizontalPodAutoscaler]() ||
 			goType == reflect.TypeFor[autoscalingv1.HorizontalPodAutoscalerList]()
-		if strings.HasPrefix(goType.PkgPath(), "k8s.io/api/") && !second {
+		if !strings.HasPrefix(goType.PkgPath(), "k8s.io/apimachinery/") && !second {
 			internal := schema.GroupVersionKind{Group: kind.Group, Version: runtime.APIVersionInternal, Kind: kind.Kind}
 			scheme.AddKnownTypeWithName(internal, reflect.New(goType).Interface().(runtime.Object))
 		}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/kubeletsim"
+)
+
+func newNodeCommand() *cobra.Command {
+	var cluster clusterFlags
+	command := &cobra.Command{
+		Use:   "node",
+		Short: "Add and remove nodes, and stop, start and restart their kubelets",
+		Example: `  minicp node add --count 2 --pool gpu --capacity nvidia.com/gpu=8 --taint gpu=true:NoSchedule
+  minicp node stop node-0
+  minicp node restart node-1 --forget-probes`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	cluster.addTo(command.PersistentFlags())
+
+	type action func(ctx context.Context, nodes typedcorev1.NodeInterface, name string) error
+	each := func(verb, done, short string, act action) *cobra.Command {
+		sub := &cobra.Command{Use: verb + " NODE...", Short: short, Args: cobra.MinimumNArgs(1), RunE: func(sub *cobra.Command, names []string) error {
+			client, _, err := cluster.connect()
+			if err != nil {
+				return err
+			}
+			for _, name := range names {
+				name = strings.TrimPrefix(name, "node/")
+				if err := act(sub.Context(), client.CoreV1().Nodes(), name); err != nil {
+					return err
+				}
+				printNode(sub, name, done)
+			}
+			return nil
+		}}
+		command.AddCommand(sub)
+		return sub
+	}
+	giving := func(order kubeletsim.Order) action {
+		return func(ctx context.Context, nodes typedcorev1.NodeInterface, name string) error {
+			return kubeletsim.Give(ctx, nodes, name, order)
+		}
+	}
+	each("remove", "removed", "Delete nodes, as if their machines had gone", func(ctx context.Context, nodes typedcorev1.NodeInterface, name string) error {
+		return nodes.Delete(ctx, name, metav1.DeleteOptions{})
+	})
+	each("stop", "stopped", "Silence kubelets, so that their nodes turn NotReady", giving(kubeletsim.Stop))
+	each("start", "started", "Start stopped kubelets", giving(kubeletsim.Start))
+	var forget bool
+	each("restart", "restarted", "Restart kubelets; their containers go on running", func(ctx context.Context, nodes typedcorev1.NodeInterface, name string) error {
+		if forget {
+			return kubeletsim.Give(ctx, nodes, name, kubeletsim.RestartForgettingProbes)
+		}
+		return kubeletsim.Give(ctx, nodes, name, kubeletsim.Restart)
+	}).Flags().BoolVar(&forget, "forget-probes", false, "lose the probe results as older kubelets did, so that pods' readiness flips for a moment")
+	command.AddCommand(newNodeAddCommand(&cluster))
+	return command
+}
+
+func printNode(command *cobra.Command, name, done string) {
+	_, _ = fmt.Fprintf(command.OutOrStdout(), "node/%s %s\n", term.Escape(name), done)
+}
+
+func newNodeAddCommand(cluster *clusterFlags) *cobra.Command {
+	var flags poolFlags
+	command := &cobra.Command{Use: "add [NODE...]", Short: "Add nodes, by name or under the first free names of a pool"}
+	command.RunE = func(_ *cobra.Command, names []string) error {
+		pool, err := flags.pool()
+		if err != nil {
+			return err
+		}
+		client, _, err := cluster.connect()
+		if err != nil {
+			return err
+		}
+		if len(names) == 0 {
+			names, err = kubeletsim.Add(command.Context(), client.CoreV1().Nodes(), pool)
+			for _, name := range names {
+				printNode(command, name, "added")
+			}
+			return err
+		}
+		for i, name := range names {
+			node := pool.Node(i)
+			node.Name, node.Labels[corev1.LabelHostname] = name, name
+			if _, err := client.CoreV1().Nodes().Create(command.Context(), node, metav1.CreateOptions{}); err != nil {
+				return err
+			}
+			printNode(command, name, "added")
+		}
+		return nil
+	}
+	command.Flags().StringVar(&flags.Name, "pool", "node", "the start of the nodes' names")
+	command.Flags().IntVar(&flags.Count, "count", 1, "how many nodes to add")
+	flags.addTo(command.Flags())
+	return command
+}
+
+// poolFlags describe alike nodes.
+type poolFlags struct {
+	kubeletsim.Pool
+	capacity map[string]string
+	taints   []string
+}
+
+func (f *poolFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringToStringVar(&f.capacity, "capacity", nil, "resources besides or instead of cpu=32,memory=256Gi,pods=110")
+	flags.StringToStringVar(&f.Labels, "label", nil, "labels, as KEY=VALUE")
+	flags.StringSliceVar(&f.taints, "taint", nil, "taints, as KEY[=VALUE]:EFFECT")
+	flags.StringSliceVar(&f.Zones, "zone", nil, "zones to deal the nodes to (default: zone-0, zone-1 and zone-2)")
+}
+
+func (f *poolFlags) pool() (kubeletsim.Pool, error) {
+	pool := f.Pool
+	if pool.Count < 1 || pool.Count > kubeletsim.MaxPool {
+		return pool, fmt.Errorf("cannot make %d nodes: ask for 1 to %d", pool.Count, kubeletsim.MaxPool)
+	}
+	pool.Capacity = corev1.ResourceList{}
+	for name, text := range f.capacity {
+		quantity, err := resource.ParseQuantity(text)
+		if err != nil {
+			return pool, fmt.Errorf("--capacity %s=%s: write a quantity such as 8, 500m or 16Gi", name, text)
+		}
+		pool.Capacity[corev1.ResourceName(name)] = quantity
+	}
+	for _, text := range f.taints {
+		pair, effect, ok := strings.Cut(text, ":")
+		if !ok {
+			return pool, fmt.Errorf("--taint %s: write KEY[=VALUE]:EFFECT, such as gpu=true:NoSchedule", text)
+		}
+		key, value, _ := strings.Cut(pair, "=")
+		pool.Taints = append(pool.Taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)})
+	}
+	return pool, nil
+}

@@ -1,0 +1,87 @@
+// Package simulated is what the API server says in the kubelets' stead: logs,
+// usage metrics, and why a hollow pod cannot be entered. It also declares PodBehavior.
+package simulated
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/tools/cache"
+	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+)
+
+// Declarations lists the resources and subresources.
+func Declarations() []registry.Declaration {
+	core := func(plural string, wire func(*registry.Host) map[string]rest.Storage) registry.Computed {
+		return registry.Computed{GroupVersion: corev1.SchemeGroupVersion, Plural: plural, Wire: wire}
+	}
+	pods := core("pods", func(host *registry.Host) map[string]rest.Storage {
+		find := finder[*corev1.Pod](host, "pods")
+		return map[string]rest.Storage{
+			"log":         newLogs(host),
+			"exec":        refusal{&corev1.PodExecOptions{}, streamMethods, find, "pod", "run a command in"},
+			"attach":      refusal{&corev1.PodAttachOptions{}, streamMethods, find, "pod", "attach to"},
+			"portforward": refusal{&corev1.PodPortForwardOptions{}, streamMethods, find, "pod", "forward a port to"},
+			"proxy":       refusal{&corev1.PodProxyOptions{}, proxyMethods, find, "pod", "proxy to"},
+		}
+	})
+	pods.Register = registerOptions
+	return []registry.Declaration{
+		pods,
+		core("nodes", func(host *registry.Host) map[string]rest.Storage {
+			return map[string]rest.Storage{"proxy": refusal{&corev1.NodeProxyOptions{}, proxyMethods, finder[*corev1.Node](host, "nodes"), "node", "proxy to"}}
+		}),
+		core("services", func(host *registry.Host) map[string]rest.Storage {
+			find := finder[*corev1.Service](host, "services")
+			return map[string]rest.Storage{"proxy": refusal{&corev1.ServiceProxyOptions{}, proxyMethods, find, "every pod of service", "proxy to"}}
+		}),
+		podBehaviors(),
+		metricsOf("pods", podMetrics),
+		metricsOf("nodes", nodeMetrics),
+	}
+}
+
+func metricsOf(plural string, storage func(*registry.Host) rest.Storage) registry.Declaration {
+	return registry.Computed{GroupVersion: metricsv1beta1.SchemeGroupVersion, Plural: plural, Wire: func(host *registry.Host) map[string]rest.Storage {
+		return map[string]rest.Storage{"": storage(host)}
+	}}
+}
+
+func rulesOf(host *registry.Host) *behavior.Rules {
+	rules := &behavior.Rules{}
+	reconcile.CacheFor[*behavior.PodBehavior](Behaviors(host.Informers)).OnChange(rules.Follow)
+	return rules
+}
+
+// Behaviors returns the informer of PodBehaviors from a control plane's factory, which has it already.
+func Behaviors(factory informers.SharedInformerFactory) cache.SharedIndexInformer {
+	return factory.InformerFor(&behavior.PodBehavior{}, nil)
+}
+
+func podBehaviors() registry.Declaration {
+	type T = *behavior.PodBehavior
+	spec := registry.At(func(b T) *behavior.PodBehaviorSpec { return &b.Spec })
+	orAll := func(values []string) string {
+		if len(values) == 0 {
+			return "<all>"
+		}
+		return strings.Join(values, ",")
+	}
+	return registry.Kind[T]{
+		GroupVersion: behavior.GroupVersion, Plural: "podbehaviors",
+		NewGeneration: spec.Changed, Validate: behavior.Validate,
+		Columns: []registry.Column[T]{
+			registry.Text("Namespaces", func(b T) string { return orAll(b.Spec.Namespaces) }),
+			registry.Text("Selector", func(b T) string { return metav1.FormatLabelSelector(b.Spec.Selector) }),
+			registry.Text("Images", func(b T) string { return orAll(b.Spec.Images) }),
+			registry.Age[T](),
+		},
+	}
+}
