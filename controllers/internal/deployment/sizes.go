@@ -87,6 +87,9 @@ func (r *rollout) scale() sizes {
 	switch {
 	case len(r.all) == 0:
 		return nil
+	case len(r.all) > 1 && slices.ContainsFunc(r.all, func(rs *appsv1.ReplicaSet) bool { return !observed(rs) }):
+		// One set must not grow into room that another has yet to leave.
+		return nil
 	case len(active) == 0:
 		return sizes{cmp.Or(r.current, r.all[len(r.all)-1]): r.replicas}
 	case len(active) == 1:

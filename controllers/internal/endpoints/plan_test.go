@@ -1,0 +1,62 @@
+package endpoints
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/minicp-dev/minicp/controllers/internal/plantest"
+)
+
+func web(more ...string) *corev1.Service {
+	return plantest.Object[corev1.Service](append([]string{"{metadata: {name: web}, spec: {selector: {app: web}, ports: [{targetPort: 80}]}}"}, more...)...)
+}
+
+func backends(descriptions ...string) (pods []*corev1.Pod) {
+	for i, description := range descriptions {
+		pod := plantest.Pod(fmt.Sprintf("p%03d %s", i, description))
+		pod.Status.PodIP = fmt.Sprintf("10.0.%d.%d", i/250, i%250)
+		pods = append(pods, pod)
+	}
+	return pods
+}
+
+func noZone(string) string { return "" }
+
+func TestConditions(t *testing.T) {
+	pods := backends("", "unready", "terminating", "succeeded")
+	for change, want := range map[string]string{
+		"":                                       "[true true false] [false false false] [false true true] 1+1",
+		"spec: {publishNotReadyAddresses: true}": "[true true false] [true false false] [true true true] 3+0",
+	} {
+		var got strings.Builder
+		for _, e := range plantest.Written[*discoveryv1.EndpointSlice](planSlices(web(change), pods, nil, noZone))[0].Endpoints {
+			fmt.Fprint(&got, []bool{*e.Conditions.Ready, *e.Conditions.Serving, *e.Conditions.Terminating}, " ")
+		}
+		all, _ := subsets(web(change), pods)
+		fmt.Fprint(&got, len(all[0].Addresses), "+", len(all[0].NotReadyAddresses))
+		plantest.Equal(t, got.String(), want)
+	}
+}
+
+func TestOnePodsChangeIsOneWrite(t *testing.T) {
+	pods := backends(make([]string, 250)...)
+	have := plantest.Written[*discoveryv1.EndpointSlice](planSlices(web(), pods, nil, noZone))
+	for i, slice := range have {
+		slice.Name = fmt.Sprint("s", i)
+	}
+	plantest.Equal(t, len(have), 3)
+	plantest.Expect(t, planSlices(web(), pods, have, noZone), "")
+	plantest.Expect(t, planSlices(web(), pods[1:], have, noZone), "update EndpointSlice s0")
+	plantest.Expect(t, planSlices(web(), backends(make([]string, 251)...), have, noZone), "update EndpointSlice s2")
+	plantest.Expect(t, planSlices(web(), nil, have, noZone), "update EndpointSlice s0; delete EndpointSlice s1; delete EndpointSlice s2")
+	plantest.Expect(t, planSlices(web("metadata: {uid: again}"), nil, have[:1], noZone), "create EndpointSlice web-*; delete EndpointSlice s0")
+}
+
+func TestEndpointsKeepReadyAddressesWhenTruncated(t *testing.T) {
+	all, truncated := subsets(web(), backends(append([]string{"unready"}, make([]string, maxAddresses)...)...))
+	plantest.Equal(t, fmt.Sprint(len(all[0].Addresses), len(all[0].NotReadyAddresses), truncated), "1000 0 true")
+}

@@ -1,0 +1,75 @@
+package node
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/minicp-dev/minicp/controllers/internal/plantest"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+func nodeThatIs(ready string, more ...string) *corev1.Node {
+	return plantest.Object[corev1.Node](append([]string{`{metadata: {name: "n"}, status: {conditions: [{type: Ready, status: "` + ready + `"}]}}`}, more...)...)
+}
+
+func TestLifecycle(t *testing.T) {
+	podsOn := func(string) []*corev1.Pod { return []*corev1.Pod{plantest.Pod("a"), plantest.Pod("b unready")} }
+	plantest.Expect(t, planLifecycle(plantest.Noon(), nodeThatIs("True"), false, podsOn), "")
+	p := planLifecycle(plantest.Noon(), nodeThatIs("True"), true, podsOn)
+	plantest.Expect(t, p, "update Node n status; event Normal NodeNotReady: Node n status is now: NodeNotReady")
+	p = planLifecycle(plantest.Noon(), plantest.Written[*corev1.Node](p)[0], true, podsOn)
+	plantest.Expect(t, p, "update Node n; update Pod a status")
+
+	back := nodeThatIs("True")
+	back.Spec.Taints = append(plantest.Written[*corev1.Node](p)[0].Spec.Taints, corev1.Taint{Key: "own"})
+	plantest.Equal(t, plantest.Written[*corev1.Node](planLifecycle(plantest.Noon(), back, false, podsOn))[0].Spec.Taints, []corev1.Taint{{Key: "own"}})
+}
+
+func TestSleepingThroughADeadlineLosesNoNode(t *testing.T) {
+	clock := reconcile.NewClock(&reconcile.Activity{}, 0)
+	clock.Stop()
+	beats := &heartbeats{clock: clock, nodes: map[string]*pulse{}}
+	beats.hear("n")
+	morning := clock.Now().Add(24 * time.Hour)
+	plantest.Equal(t, []bool{beats.lost(morning, "n"), beats.lost(morning.Add(9*time.Second), "n"), beats.lost(morning.Add(untilLost), "n")}, []bool{false, false, true})
+}
+
+func TestTolerance(t *testing.T) {
+	node := nodeThatIs("True", "spec: {taints: [{key: a, effect: NoExecute}, {key: b, effect: NoExecute}, {key: c, effect: NoSchedule}]}")
+	for tolerations, want := range map[string]string{
+		"{operator: Exists}": "for ever",
+		"{key: a}":           "0s",
+		"{key: a}, {key: b, tolerationSeconds: 60}":                       "1m0s",
+		"{key: a, tolerationSeconds: 5}, {key: b, tolerationSeconds: 60}": "5s",
+	} {
+		got := "for ever"
+		if limit, limited := tolerance(plantest.Object[corev1.Pod]("spec: {tolerations: ["+tolerations+"]}"), node); limited {
+			got = limit.String()
+		}
+		plantest.Equal(t, got, want)
+	}
+}
+
+func TestCollection(t *testing.T) {
+	plantest.Expect(t, planOrphan(plantest.Noon(), plantest.Pod("a"), plantest.Noon().Add(quarantine)), "wake 12:00:40")
+	plantest.Expect(t, planOrphan(plantest.Noon(), plantest.Pod("a"), plantest.Noon()), "update Pod a status; then; delete Pod a")
+	plantest.Expect(t, trimFinished(plantest.Pods(nil, schema.GroupVersionKind{}, "a, b failed, c succeeded"), 1), "delete Pod b")
+}
+
+func TestRangesNeverOverlap(t *testing.T) {
+	pool := newPool(netip.MustParsePrefix("10.0.0.0/22"))
+	pool.count([]string{"10.0.0.0/23", "192.168.0.0/24", "fd00::/64"}, 1)
+	var got []string
+	for free, ok := pool.next(); ok; free, ok = pool.next() {
+		got = append(got, free.String())
+		pool.count([]string{free.String()}, 1)
+	}
+	plantest.Equal(t, got, []string{"10.0.2.0/24", "10.0.3.0/24"})
+	pool.count(got[:1], -1)
+	free, _ := pool.next()
+	plantest.Equal(t, free.String(), got[0])
+}
