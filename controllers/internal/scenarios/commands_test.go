@@ -183,7 +183,7 @@ func (s *script) advance(args []string) error {
 // node stop|start NAME works on minicp only.
 func (s *script) node(args []string) error {
 	if args[0] == "stop" {
-		return s.own.StopNode(args[1])
+		return s.own.StopNode(s.ctx, args[1])
 	}
-	return s.own.StartNode(args[1])
+	return s.own.StartNode(s.ctx, args[1])
 }
