@@ -50,6 +50,9 @@ type Config struct {
 	// Routes sends the webhook, conversion and APIService calls for a Service, given
 	// as "NAMESPACE/NAME", to a "HOST:PORT". Calls to any other Service fail.
 	Routes map[string]string
+	// AuditLog is a file to append an audit log to, built-in parts' requests included.
+	// AuditPolicy is a file with an audit.k8s.io Policy; without one, all metadata is logged.
+	AuditLog, AuditPolicy string
 
 	// Log receives the built-in parts' and etcd's messages. Kubernetes' libraries
 	// log to klog, which is the whole process's.

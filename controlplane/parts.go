@@ -86,7 +86,7 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 		}
 		return c.fleet, nil
 	})
-	return append(parts, c.env.Events), err
+	return append(parts, c.env.Events, c.server.Aggregator), err
 }
 
 func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {

@@ -69,10 +69,15 @@ func (c *Cluster) start(ctx context.Context) error {
 	c.onClose(func() { _ = listener.Close() })
 	c.address = listener.Addr().(*net.TCPAddr).AddrPort()
 
+	audit, err := apiserver.OpenAudit(c.config.AuditLog, c.config.AuditPolicy)
+	if err != nil {
+		return err
+	}
+	c.releases = append(c.releases, audit.Close)
 	if err := c.openStorage(ctx); err != nil {
 		return err
 	}
-	if err := c.openServer(ctx, routes); err != nil {
+	if err := c.openServer(ctx, routes, audit); err != nil {
 		return err
 	}
 	if err := c.startParts(ctx, on); err != nil {
@@ -125,12 +130,19 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	return nil
 }
 
-func (c *Cluster) openServer(ctx context.Context, routes *route.Table) (err error) {
+func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *apiserver.Audit) (err error) {
 	clientCAs, serving := x509.NewCertPool(), c.keys.Serving.TLS()
 	clientCAs.AddCert(c.keys.Authority.Certificate)
 	c.server, err = apiserver.New(ctx, apiserver.Options{
-		Hub: c.hub, Clock: c.env.Clock, Log: c.config.Log,
+		Hub: c.hub, Env: c.env, Audit: audit,
 		Address: c.address.String(), ClientCAs: clientCAs, Certificate: func() *tls.Certificate { return &serving },
+		ProxyCertificate: sync.OnceValues(func() (*tls.Certificate, error) {
+			pair, err := c.keys.ProxyAuthority.Client(bootstrap.ProxyUser)
+			if err != nil {
+				return nil, err
+			}
+			return new(pair.TLS()), nil
+		}),
 		TokenIssuer: auth.DefaultIssuer, TokenKey: c.keys.Tokens.Key,
 		DisabledAdmission: c.config.DisableAdmissionPlugins, Routes: routes,
 	})

@@ -45,6 +45,8 @@ func newUpCommand() *cobra.Command {
 	flags.StringToStringVar(&o.config.Routes, "route", nil, "send calls for a Service to a local process: NAMESPACE/SERVICE=127.0.0.1:PORT")
 	flags.StringVar(&o.schedulerConfig, "scheduler-config", "", "a KubeSchedulerConfiguration file with profiles, plugins and extenders")
 	flags.Uint64Var(&o.config.Scheduler.Seed, "scheduler-seed", 0, "fix the scheduler's choice among equally good nodes (default: random)")
+	flags.StringVar(&o.config.AuditLog, "audit-log-path", "", "append an audit log to this file")
+	flags.StringVar(&o.config.AuditPolicy, "audit-policy-file", "", "what to audit, as an audit.k8s.io Policy (default: all metadata)")
 	return command
 }
 

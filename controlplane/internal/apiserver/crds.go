@@ -63,7 +63,7 @@ func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error
 			CRDRESTOptionsGetter: customOptions{s.options.Hub}, MasterCount: 1,
 			ServiceResolver: s.options.Routes, AuthResolverWrapper: s.options.Routes.WrapClients,
 		},
-	}).Complete().New(genericapiserver.NewEmptyDelegateWithCustomHandler(http.NotFoundHandler()))
+	}).Complete().New(genericapiserver.NewEmptyDelegateWithCustomHandler(http.HandlerFunc(s.serveUnknown)))
 	if err != nil {
 		return nil, err
 	}

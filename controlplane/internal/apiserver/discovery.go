@@ -16,6 +16,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
 	"k8s.io/apiserver/pkg/endpoints/handlers/negotiation"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/aggregate"
 )
 
 // topPriority is that of the first built-in group. Clients resolve a bare resource name by priority.
@@ -36,6 +38,8 @@ type listing struct {
 	versions   map[schema.GroupVersion]listed
 	priorities map[string]int
 	changed    broadcast
+	// onLocal hears of each change to an API that the server has itself.
+	onLocal func(schema.GroupVersion)
 }
 
 type listed struct {
@@ -45,7 +49,7 @@ type listed struct {
 
 func newDiscovery() *discovery {
 	return &discovery{aggregated.NewResourceManager("apis"), aggregated.BuiltinSource, &listing{
-		versions: map[schema.GroupVersion]listed{}, priorities: map[string]int{},
+		versions: map[schema.GroupVersion]listed{}, priorities: map[string]int{}, onLocal: func(schema.GroupVersion) {},
 	}}
 }
 
@@ -59,8 +63,9 @@ func (d *discovery) AddGroupVersion(group string, entry apidiscoveryv2.APIVersio
 	defer d.mu.Unlock()
 	defer d.changed.notify()
 	key := schema.GroupVersion{Group: group, Version: entry.Version}
-	if other, taken := d.versions[key]; !taken || other.source != aggregated.BuiltinSource {
+	if other, taken := d.versions[key]; !taken || other.source == aggregated.AggregatorSource || other.source == d.source {
 		d.versions[key] = listed{d.source, entry}
+		d.tell(key)
 	}
 	if d.source != aggregated.BuiltinSource {
 		return
@@ -89,7 +94,40 @@ func (d *discovery) remove(matches func(schema.GroupVersion) bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	defer d.changed.notify()
-	maps.DeleteFunc(d.versions, func(key schema.GroupVersion, entry listed) bool { return entry.source == d.source && matches(key) })
+	maps.DeleteFunc(d.versions, func(key schema.GroupVersion, entry listed) bool {
+		gone := entry.source == d.source && matches(key)
+		if gone {
+			d.tell(key)
+		}
+		return gone
+	})
+}
+
+func (d *discovery) tell(key schema.GroupVersion) {
+	if d.source != aggregated.AggregatorSource {
+		d.onLocal(key)
+	}
+}
+
+// follow reports the local APIs that there are, and then each change to one.
+func (l *listing) follow(onLocal func(schema.GroupVersion)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.onLocal = onLocal
+	for key := range l.versions {
+		onLocal(key)
+	}
+}
+
+func (l *listing) local(key schema.GroupVersion) (aggregate.Local, bool) {
+	if key.Group == "" {
+		return aggregate.Local{BuiltIn: true, Priority: topPriority}, key.Version == l.core.Version
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entry, served := l.versions[key]
+	return aggregate.Local{BuiltIn: entry.source == aggregated.BuiltinSource, Priority: l.priorities[key.Group]},
+		served && entry.source != aggregated.AggregatorSource
 }
 
 func (l *listing) resources(key schema.GroupVersion) []apidiscoveryv2.APIResourceDiscovery {

@@ -44,7 +44,7 @@ func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *h
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000},
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       90 * time.Second,
-		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(options.Log), slog.LevelInfo),
+		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(options.Env.Log), slog.LevelInfo),
 	}
 	// This returns when the server is closed, and retries the errors that can pass.
 	s.running.Go(func() { _ = s.server.ServeTLS(listener, "", "") })

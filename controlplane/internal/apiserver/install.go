@@ -20,9 +20,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/rest"
-	apiregistrationinstall "k8s.io/kube-aggregator/pkg/apis/apiregistration/install"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
-	apiservicestorage "k8s.io/kube-aggregator/pkg/registry/apiservice/etcd"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
@@ -81,21 +79,6 @@ func (s *Server) install(declarations []registry.Declaration, served registry.Se
 	return nil
 }
 
-func (s *Server) installAPIServices() error {
-	scheme, version := runtime.NewScheme(), apiregistrationv1.SchemeGroupVersion
-	apiregistrationinstall.Install(scheme)
-	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
-	scheme.AddUnversionedTypes(schema.GroupVersion{Version: "v1"}, &metav1.Status{}, &metav1.APIResourceList{})
-	codecs := serializer.NewCodecFactory(scheme)
-	services := apiservicestorage.NewREST(scheme, s.options.Hub.Options(storage.BuiltIn{
-		Resource: reconcile.Resource{GroupVersionResource: version.WithResource("apiservices"), Kind: "APIService"},
-		Codec:    codecs.LegacyCodec(version),
-	}))
-	return s.installVersion(version, map[string]rest.Storage{
-		"apiservices": services, "apiservices/status": apiservicestorage.NewStatusREST(scheme, services),
-	}, scheme, codecs)
-}
-
 func (s *Server) installVersion(version schema.GroupVersion, storages map[string]rest.Storage, scheme *runtime.Scheme, codecs serializer.CodecFactory) error {
 	group := &endpoints.APIGroupVersion{
 		Root: "/apis", GroupVersion: version, Storage: storages,
@@ -119,6 +102,7 @@ func (s *Server) installVersion(version schema.GroupVersion, storages map[string
 	if version.Group == "" {
 		s.generic.AggregatedLegacyDiscoveryGroupManager.AddGroupVersion("", entry)
 		s.discovery.core = entry
+		s.Aggregator.Add(version)
 	} else {
 		s.discovery.AddGroupVersion(version.Group, entry)
 	}

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,6 +29,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/admit"
+	"github.com/minicp-dev/minicp/controlplane/internal/aggregate"
 	"github.com/minicp-dev/minicp/controlplane/internal/auth"
 	"github.com/minicp-dev/minicp/controlplane/internal/direct"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
@@ -43,20 +43,24 @@ import (
 
 // Options configure a Server.
 type Options struct {
-	Hub   *storage.Hub
-	Clock *reconcile.Clock
-	Log   logr.Logger
+	Hub *storage.Hub
+	// Env has the clock, the activity and the log. The rest of it needs the server.
+	Env reconcile.Env
 
 	// Address is where clients reach the server, as host:port.
 	Address   string
 	ClientCAs *x509.CertPool
 	// Certificate is asked for each connection, so it may change.
 	Certificate func() *tls.Certificate
-	TokenIssuer string
-	TokenKey    crypto.Signer
+	// ProxyCertificate vouches for users to extension API servers.
+	ProxyCertificate func() (*tls.Certificate, error)
+	TokenIssuer      string
+	TokenKey         crypto.Signer
 
 	DisabledAdmission []string
 	Routes            *route.Table
+	// Audit is nil if nothing is audited.
+	Audit *Audit
 	// Extra declares resources and subresources beyond the kinds and the reviews.
 	Extra []registry.Declaration
 }
@@ -65,6 +69,8 @@ type Options struct {
 type Server struct {
 	Informers informers.SharedInformerFactory
 	Tokens    *auth.Tokens
+	// Aggregator has to be run, as one of the built-in parts.
+	Aggregator *aggregate.Aggregator
 
 	options   Options
 	generic   *genericapiserver.GenericAPIServer
@@ -100,11 +106,11 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.Tokens, err = auth.NewTokens(options.TokenIssuer, options.TokenKey, options.Hub, options.Clock.Now); err != nil {
+	if s.Tokens, err = auth.NewTokens(options.TokenIssuer, options.TokenKey, options.Hub, options.Env.Clock.Now); err != nil {
 		return nil, err
 	}
 	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
-	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Clock.Now}
+	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now}
 	wire, err := registry.Open(host, declarations)
 	if err != nil {
 		return nil, err
@@ -130,7 +136,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	err = s.admission.Build(admit.Cluster{
 		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
 		Client: loopback.Typed, Dynamic: loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
-		Authorizer: authorizer.AuthorizerFunc(s.rbac.Authorize), Escalation: s.rbac.CheckEscalation, Routes: options.Routes, Now: options.Clock.Now,
+		Authorizer: authorizer.AuthorizerFunc(s.rbac.Authorize), Escalation: s.rbac.CheckEscalation, Routes: options.Routes, Now: options.Env.Clock.Now,
 	}, options.DisabledAdmission)
 	if err != nil {
 		return nil, err
@@ -170,6 +176,9 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	config.Authorization.Authorizer = authorizer.AuthorizerFunc(s.rbac.Authorize)
 	config.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch", "proxy"),
 		sets.NewString("attach", "exec", "proxy", "log", "portforward"))
+	if audit := s.options.Audit; audit != nil {
+		config.AuditBackend, config.AuditPolicyRuleEvaluator = audit.backend, audit.rules
+	}
 	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 0, 0
 	config.MaxRequestBodyBytes, config.JSONPatchMaxCopyBytes = process.MaxRequestBytes, 0
 	config.SkipOpenAPIInstallation, config.EnableDiscovery = true, false
@@ -184,7 +193,9 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	return config
 }
 
-func (s *Server) detour(inmemory.Identity, string, schema.GroupResource) bool { return false }
+func (s *Server) detour(inmemory.Identity, string, schema.GroupResource) bool {
+	return s.options.Audit != nil
+}
 
 // Clients are the ways in which one built-in part reaches the server.
 type Clients struct {

@@ -1,0 +1,172 @@
+// Package aggregate gives APIServices their meaning: it keeps one for each API
+// that the server has itself, and checks and proxies those that others serve.
+package aggregate
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/kube-aggregator/pkg/apis/apiregistration"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/route"
+)
+
+const (
+	managedLabel = "kube-aggregator.kubernetes.io/automanaged"
+	// A routed server is asked again this often, and sooner while it does not answer.
+	recheckAvailable   = 30 * time.Second
+	recheckUnavailable = time.Second
+)
+
+// Local is an API that the server has itself.
+type Local struct {
+	// BuiltIn is false for one that CRDs define.
+	BuiltIn  bool
+	Priority int
+}
+
+// Options are the aggregator's share of the API server.
+type Options struct {
+	Informer cache.SharedIndexInformer
+	Storage  rest.StandardStorage
+	Status   rest.Updater
+	Routes   *route.Table
+	// Certificate vouches for users to the other servers.
+	Certificate func() (*tls.Certificate, error)
+	Discovery   aggregated.ResourceManager
+	Local       func(schema.GroupVersion) (Local, bool)
+	Group       func(name string) (metav1.APIGroup, bool)
+	Serializer  runtime.NegotiatedSerializer
+}
+
+// Aggregator is a reconcile.Part, and the handler of all paths that nobody else serves.
+type Aggregator struct {
+	Options
+	*reconcile.Runner[schema.GroupVersion]
+	now         func() time.Time
+	apiServices reconcile.Cache[*apiregistration.APIService]
+	services    reconcile.Cache[*corev1.Service]
+
+	mu      sync.Mutex
+	remotes map[schema.GroupVersion]*remote
+}
+
+// New returns an aggregator. Tell it of each local API with Add.
+func New(env reconcile.Env, options Options) *Aggregator {
+	a := &Aggregator{
+		Options: options, now: env.Clock.Now, remotes: map[schema.GroupVersion]*remote{},
+		apiServices: reconcile.CacheFor[*apiregistration.APIService](options.Informer),
+		services:    reconcile.CacheOf[*corev1.Service](env.Informers.Core().V1().Services()),
+	}
+	a.Runner = reconcile.NewLiveRunner(env, reconcile.Options{Pace: reconcile.Heartbeat}, a.sync)
+	reconcile.Watches(a.Runner, a.apiServices, func(s *apiregistration.APIService) []schema.GroupVersion { return []schema.GroupVersion{versionOf(s)} })
+	behind := a.apiServices.Index("service", func(s *apiregistration.APIService) []string {
+		if s.Spec.Service == nil {
+			return nil
+		}
+		return []string{s.Spec.Service.Namespace + "/" + s.Spec.Service.Name}
+	})
+	reconcile.Watches(a.Runner, a.services, func(service *corev1.Service) (versions []schema.GroupVersion) {
+		for _, s := range behind(reconcile.KeyOf(service).String()) {
+			versions = append(versions, versionOf(s))
+		}
+		return versions
+	})
+	return a
+}
+
+func versionOf(s *apiregistration.APIService) schema.GroupVersion {
+	return schema.GroupVersion{Group: s.Spec.Group, Version: s.Spec.Version}
+}
+
+func nameOf(version schema.GroupVersion) string { return version.Version + "." + version.Group }
+
+func (a *Aggregator) sync(ctx context.Context, version schema.GroupVersion) (p reconcile.Plan, err error) {
+	ctx = request.WithNamespace(ctx, metav1.NamespaceNone)
+	stored := a.apiServices.Get("", nameOf(version))
+	local, isLocal := a.Local(version)
+	if stored == nil || stored.Spec.Service == nil {
+		a.setRemote(version, nil)
+		a.Discovery.RemoveGroupVersion(metav1.GroupVersion(version))
+	}
+	switch {
+	// The chart of metrics-server brings that API's APIService along, and Helm refuses to take one over.
+	case stored == nil && isLocal && !strings.HasPrefix(version.Group, "metrics."):
+		_, err = a.Storage.Create(ctx, localService(version, local), nil, &metav1.CreateOptions{})
+	case stored == nil:
+	case stored.Spec.Service == nil && !isLocal && stored.Labels[managedLabel] != "":
+		_, _, err = a.Storage.Delete(ctx, stored.Name, rest.ValidateAllObjectFunc, metav1.NewPreconditionDeleteOptions(string(stored.UID)))
+	case stored.Spec.Service == nil, isLocal:
+		err = a.report(ctx, stored, apiregistration.NewLocalAvailableAPIServiceCondition())
+	default:
+		condition, entry, recheck := a.check(ctx, stored)
+		if recheck > 0 {
+			p.WakeAt(a.now().Add(recheck))
+		}
+		a.Discovery.AddGroupVersion(version.Group, entry)
+		a.Discovery.SetGroupVersionPriority(metav1.GroupVersion(version), int(stored.Spec.GroupPriorityMinimum), int(stored.Spec.VersionPriority))
+		err = a.report(ctx, stored, condition)
+	}
+	return p, err
+}
+
+func localService(version schema.GroupVersion, local Local) *apiregistration.APIService {
+	s := &apiregistration.APIService{
+		ObjectMeta: metav1.ObjectMeta{Name: nameOf(version), Labels: map[string]string{managedLabel: "true"}},
+		Spec:       apiregistration.APIServiceSpec{Group: version.Group, Version: version.Version, GroupPriorityMinimum: 1000, VersionPriority: 100},
+	}
+	if local.BuiltIn {
+		s.Labels[managedLabel], s.Spec.GroupPriorityMinimum, s.Spec.VersionPriority = "onstart", int32(local.Priority), 15
+	}
+	return s
+}
+
+// check asks a remote server what it serves.
+func (a *Aggregator) check(ctx context.Context, s *apiregistration.APIService) (
+	condition apiregistration.APIServiceCondition, entry apidiscoveryv2.APIVersionDiscovery, recheck time.Duration,
+) {
+	condition = apiregistration.APIServiceCondition{Type: apiregistration.Available, Status: apiregistration.ConditionFalse}
+	entry = apidiscoveryv2.APIVersionDiscovery{Version: s.Spec.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessStale}
+	service := s.Spec.Service
+	r, err := a.remoteFor(s)
+	if err == nil {
+		recheck = recheckUnavailable
+		entry.Resources, err = r.resources(ctx, versionOf(s))
+	}
+	switch {
+	case err == nil:
+		condition.Status, condition.Reason, condition.Message = apiregistration.ConditionTrue, "Passed", "all checks passed"
+		entry.Freshness, recheck = apidiscoveryv2.DiscoveryFreshnessCurrent, recheckAvailable
+	case recheck == 0 && a.services.Get(service.Namespace, service.Name) == nil:
+		condition.Reason, condition.Message = "ServiceNotFound", fmt.Sprintf("service/%s in %q is not present", service.Name, service.Namespace)
+	default:
+		condition.Reason, condition.Message = "FailedDiscoveryCheck", err.Error()
+	}
+	return condition, entry, recheck
+}
+
+func (a *Aggregator) report(ctx context.Context, s *apiregistration.APIService, condition apiregistration.APIServiceCondition) error {
+	old := apiregistration.GetAPIServiceConditionByType(s, condition.Type)
+	if old != nil && old.Status == condition.Status && old.Reason == condition.Reason {
+		return nil
+	}
+	next := s.DeepCopy()
+	condition.LastTransitionTime = metav1.NewTime(a.now())
+	apiregistration.SetAPIServiceCondition(next, condition)
+	_, _, err := a.Status.Update(ctx, s.Name, rest.DefaultUpdatedObjectInfo(next), nil, nil, false, &metav1.UpdateOptions{})
+	return err
+}

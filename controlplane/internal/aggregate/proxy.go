@@ -1,0 +1,135 @@
+package aggregate
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"reflect"
+	"strings"
+	"time"
+
+	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints"
+	"k8s.io/apiserver/pkg/endpoints/discovery"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/client-go/transport"
+	"k8s.io/kube-aggregator/pkg/apis/apiregistration"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
+)
+
+const checkTimeout = 5 * time.Second
+
+// remote is the connection to one extension API server.
+type remote struct {
+	spec      apiregistration.APIServiceSpec
+	url       *url.URL
+	transport *http.Transport
+}
+
+func (a *Aggregator) setRemote(version schema.GroupVersion, r *remote) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if old := a.remotes[version]; old != nil {
+		old.transport.CloseIdleConnections()
+		delete(a.remotes, version)
+	}
+	if r != nil {
+		a.remotes[version] = r
+	}
+}
+
+func (a *Aggregator) remoteFor(s *apiregistration.APIService) (*remote, error) {
+	a.mu.Lock()
+	known := a.remotes[versionOf(s)]
+	a.mu.Unlock()
+	if known != nil && reflect.DeepEqual(known.spec, s.Spec) {
+		return known, nil
+	}
+	service := s.Spec.Service
+	target, err := a.Routes.ResolveEndpoint(service.Namespace, service.Name, service.Port)
+	if err != nil {
+		return nil, err
+	}
+	config := &tls.Config{
+		ServerName: service.Name + "." + service.Namespace + ".svc", MinVersion: tls.VersionTLS12,
+		InsecureSkipVerify:   s.Spec.InsecureSkipTLSVerify,
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return a.Certificate() },
+	}
+	if len(s.Spec.CABundle) > 0 {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(s.Spec.CABundle) {
+			return nil, errors.New("spec.caBundle holds no certificate")
+		}
+	}
+	r := &remote{spec: s.Spec, url: target, transport: &http.Transport{DialContext: a.Routes.Dial, TLSClientConfig: config, TLSHandshakeTimeout: checkTimeout}}
+	a.setRemote(versionOf(s), r)
+	return r, nil
+}
+
+func (r *remote) resources(ctx context.Context, version schema.GroupVersion) ([]apidiscoveryv2.APIResourceDiscovery, error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	ask, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url.JoinPath("apis", version.Group, version.Version).String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	transport.SetAuthProxyHeaders(ask, "system:kube-aggregator", "", []string{user.SystemPrivilegedGroup}, nil)
+	response, err := r.transport.RoundTrip(ask)
+	if err != nil {
+		return nil, fmt.Errorf("failing or missing response from %s: %w", ask.URL, err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	var list metav1.APIResourceList
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("bad status from %s: %d", ask.URL, response.StatusCode)
+	} else if err := json.NewDecoder(io.LimitReader(response.Body, process.MaxRequestBytes)).Decode(&list); err != nil {
+		return nil, fmt.Errorf("bad answer from %s: %w", ask.URL, err)
+	}
+	return endpoints.ConvertGroupVersionIntoToDiscovery(list.APIResources)
+}
+
+// ServeHTTP proxies a request that has been authorized, under its user's name.
+func (a *Aggregator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
+	if len(parts) == 2 && parts[0] == "apis" {
+		if group, ok := a.Group(parts[1]); ok {
+			discovery.NewAPIGroupHandler(a.Serializer, group).ServeHTTP(w, r)
+			return
+		}
+	}
+	var s *apiregistration.APIService
+	if len(parts) > 2 && parts[0] == "apis" {
+		s = a.apiServices.Get("", nameOf(schema.GroupVersion{Group: parts[1], Version: parts[2]}))
+	}
+	who, known := request.UserFrom(r.Context())
+	if s == nil || s.Spec.Service == nil || !known {
+		http.NotFound(w, r)
+		return
+	}
+	fail := func(w http.ResponseWriter, r *http.Request, err error) {
+		responsewriters.ErrorNegotiated(apierrors.NewServiceUnavailable(fmt.Sprintf("APIService %s: %v", s.Name, err)), a.Serializer, schema.GroupVersion{}, w, r)
+	}
+	target, err := a.remoteFor(s)
+	if err != nil {
+		fail(w, r, err)
+		return
+	}
+	(&httputil.ReverseProxy{Transport: target.transport, FlushInterval: -1, ErrorHandler: fail, Rewrite: func(p *httputil.ProxyRequest) {
+		p.SetURL(target.url)
+		p.Out.Header.Del("Authorization")
+		transport.SetAuthProxyHeaders(p.Out, who.GetName(), who.GetUID(), who.GetGroups(), who.GetExtra())
+	}}).ServeHTTP(w, r)
+}

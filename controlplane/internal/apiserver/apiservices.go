@@ -1,0 +1,53 @@
+package apiserver
+
+import (
+	"net/http"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
+	"k8s.io/apiserver/pkg/registry/rest"
+	apiregistrationinstall "k8s.io/kube-aggregator/pkg/apis/apiregistration/install"
+	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
+	apiservicestorage "k8s.io/kube-aggregator/pkg/registry/apiservice/etcd"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/aggregate"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+)
+
+// installAPIServices serves the resource with k8s.io/kube-aggregator's storage, and
+// gives it meaning with an aggregator of our own: that library's polls, and builds all of OpenAPI at start.
+func (s *Server) installAPIServices() error {
+	scheme, version := runtime.NewScheme(), apiregistrationv1.SchemeGroupVersion
+	apiregistrationinstall.Install(scheme)
+	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	scheme.AddUnversionedTypes(schema.GroupVersion{Version: "v1"}, &metav1.Status{}, &metav1.APIResourceList{})
+	own, resource := serializer.NewCodecFactory(scheme), version.WithResource("apiservices")
+	services := apiservicestorage.NewREST(scheme, s.options.Hub.Options(storage.BuiltIn{
+		Resource: reconcile.Resource{GroupVersionResource: resource, Kind: "APIService"}, Codec: own.LegacyCodec(version),
+	}))
+	status := apiservicestorage.NewStatusREST(scheme, services)
+
+	env := s.options.Env
+	env.Informers, env.Log = s.Informers, env.Log.WithName("aggregator")
+	s.Aggregator = aggregate.New(env, aggregate.Options{
+		Informer: s.options.Hub.Informer(resource.GroupResource()), Storage: services, Status: status,
+		Routes: s.options.Routes, Certificate: s.options.ProxyCertificate, Serializer: codecs(),
+		Discovery: s.discovery.WithSource(aggregated.AggregatorSource), Local: s.discovery.local,
+		Group: func(name string) (metav1.APIGroup, bool) {
+			groups := s.discovery.groups()
+			if i := slices.IndexFunc(groups, func(group metav1.APIGroup) bool { return group.Name == name }); i >= 0 {
+				return groups[i], true
+			}
+			return metav1.APIGroup{}, false
+		},
+	})
+	s.discovery.follow(s.Aggregator.Add)
+	return s.installVersion(version, map[string]rest.Storage{"apiservices": services, "apiservices/status": status}, scheme, own)
+}
+
+func (s *Server) serveUnknown(w http.ResponseWriter, r *http.Request) { s.Aggregator.ServeHTTP(w, r) }
