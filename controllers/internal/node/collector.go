@@ -99,7 +99,8 @@ func bury(pod, marked *corev1.Pod) (p reconcile.Plan) {
 		failed.Status.Phase = corev1.PodFailed
 		p.Add(reconcile.UpdateStatus(&failed))
 	}
-	if grace := pod.DeletionGracePeriodSeconds; grace == nil || *grace > 0 {
+	// A deletion takes two writes, and a restart may have come between them.
+	if grace := pod.DeletionGracePeriodSeconds; grace == nil || *grace > 0 || len(pod.Finalizers) == 0 {
 		p.Then(reconcile.DeleteNow(pod))
 	}
 	return p

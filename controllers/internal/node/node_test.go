@@ -57,6 +57,9 @@ func TestTolerance(t *testing.T) {
 func TestCollection(t *testing.T) {
 	plantest.Expect(t, planOrphan(plantest.Noon(), plantest.Pod("a"), plantest.Noon().Add(quarantine)), "wake 12:00:40")
 	plantest.Expect(t, planOrphan(plantest.Noon(), plantest.Pod("a"), plantest.Noon()), "update Pod a status; then; delete Pod a")
+	halfDeleted := plantest.Pod("a failed terminating")
+	halfDeleted.DeletionGracePeriodSeconds = new(int64(0))
+	plantest.Expect(t, bury(halfDeleted, halfDeleted), "delete Pod a")
 	plantest.Expect(t, trimFinished(plantest.Pods(nil, schema.GroupVersionKind{}, "a, b failed, c succeeded"), 1), "delete Pod b")
 }
 

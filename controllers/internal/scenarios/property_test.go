@@ -194,6 +194,9 @@ func (s *storm) podsOf(w *subject) (pods []*corev1.Pod) {
 
 func (s *storm) verify(w *subject, err error) {
 	if err != nil {
+		for _, pod := range s.podsOf(w) {
+			s.t.Logf("%s on %q: %s, %s, deleted at %v", pod.Name, pod.Spec.NodeName, pod.Spec.Containers[0].Image, pod.Status.Phase, pod.DeletionTimestamp)
+		}
 		s.t.Fatalf("%s (surge %d, unavailable %d): %v, in the round:\n%s", w.name, w.surge, w.unavailable, err, strings.Join(s.log, "\n"))
 	}
 }
