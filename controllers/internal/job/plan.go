@@ -94,6 +94,10 @@ func (s *survey) conclude(p *reconcile.Plan, status *batchv1.JobStatus, verdict 
 	if len(s.active)+len(s.terminating)+len(s.tracked) > 0 {
 		return
 	}
+	if status.StartTime == nil {
+		// Its last pod ended as it was being suspended, and a finished Job must have one.
+		status.StartTime = new(metav1.NewTime(s.now))
+	}
 	if verdict.Type == batchv1.JobFailureTarget {
 		setCondition(status, s.condition(batchv1.JobFailed, corev1.ConditionTrue, verdict.Reason, verdict.Message))
 		p.Record(reconcile.Warning(s.Job, verdict.Reason, "%s", verdict.Message))

@@ -97,6 +97,12 @@ func TestPodIsCountedOnceThoughWritesAreLost(t *testing.T) {
 	plantest.Equal(t, Outcome(job).Type, batchv1.JobComplete)
 }
 
+func TestJobThatFinishesWhileSuspendedHasAStartTime(t *testing.T) {
+	job := written(planFor(newJob("{spec: {suspend: true}, status: {succeeded: 3}}"), ""))
+	plantest.Equal(t, job.Status.StartTime, job.Status.CompletionTime)
+	plantest.Equal(t, Outcome(job).Type, batchv1.JobComplete)
+}
+
 func TestStreakEndsWithASuccess(t *testing.T) {
 	s := &streak{failures: map[types.UID]time.Time{}}
 	for _, name := range []string{"a", "b", "b", "c"} {

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 	"time"
@@ -66,13 +67,12 @@ func TestCollection(t *testing.T) {
 func TestRangesNeverOverlap(t *testing.T) {
 	pool := newPool(netip.MustParsePrefix("10.0.0.0/22"))
 	pool.count([]string{"10.0.0.0/23", "192.168.0.0/24", "fd00::/64"}, 1)
-	var got []string
-	for free, ok := pool.next(); ok; free, ok = pool.next() {
-		got = append(got, free.String())
-		pool.count([]string{free.String()}, 1)
-	}
-	plantest.Equal(t, got, []string{"10.0.2.0/24", "10.0.3.0/24"})
-	pool.count(got[:1], -1)
-	free, _ := pool.next()
-	plantest.Equal(t, free.String(), got[0])
+	plantest.Equal(t, fmt.Sprint(pool.free(3)), "[10.0.2.0/24 10.0.3.0/24]")
+	pool.count([]string{"10.0.2.0/24"}, 1)
+	pool.count([]string{"10.0.0.0/23"}, -1)
+	plantest.Equal(t, fmt.Sprint(pool.free(2)), "[10.0.3.0/24 10.0.0.0/24]")
+
+	waiting := []*corev1.Node{nodeThatIs("True", "metadata: {name: b}"), nodeThatIs("True", "metadata: {name: a}")}
+	plantest.Expect(t, planRanges(newPool(netip.MustParsePrefix("10.0.0.0/24")), waiting),
+		"update Node a; event Normal CIDRNotAvailable: Node b status is now: CIDRNotAvailable")
 }

@@ -1,8 +1,10 @@
 package node
 
 import (
+	"cmp"
 	"encoding/binary"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,20 +20,15 @@ const rangeBits = 24
 func NewRanges(env reconcile.Env, cluster netip.Prefix) reconcile.Part {
 	nodes := reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
 	pool := newPool(cluster)
-	r := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(_ time.Time, name string) (p reconcile.Plan) {
-		node := nodes.Get("", name)
-		if node == nil || node.Spec.PodCIDR != "" {
-			return p
+	byRange := nodes.Index("without-range", func(node *corev1.Node) []string {
+		if node.Spec.PodCIDR != "" {
+			return nil
 		}
-		free, ok := pool.next()
-		if !ok {
-			p.Record(reconcile.Normal(node, "CIDRNotAvailable", "Node %s status is now: CIDRNotAvailable", name))
-			return p
-		}
-		next := *node
-		next.Spec.PodCIDR, next.Spec.PodCIDRs = free.String(), []string{free.String()}
-		p.Add(reconcile.Update(&next))
-		return p
+		return []string{""}
+	})
+	// One key serves all nodes, so that their writes can overlap and their ranges cannot.
+	r := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(time.Time, struct{}) reconcile.Plan {
+		return planRanges(pool, byRange(""))
 	})
 	nodes.OnChange(func(old, current *corev1.Node) {
 		if old != nil && current != nil && old.Spec.PodCIDR == current.Spec.PodCIDR {
@@ -41,16 +38,35 @@ func NewRanges(env reconcile.Env, cluster netip.Prefix) reconcile.Part {
 			pool.count(old.Spec.PodCIDRs, -1)
 		}
 		if current != nil {
-			if pool.count(current.Spec.PodCIDRs, 1); current.Spec.PodCIDR == "" {
-				r.Add(current.Name)
-			}
+			pool.count(current.Spec.PodCIDRs, 1)
 		}
+		r.Add(struct{}{})
 	})
 	return r
 }
 
+func planRanges(pool *pool, waiting []*corev1.Node) (p reconcile.Plan) {
+	// Shorter names first, so that node-10 follows node-9.
+	slices.SortFunc(waiting, func(a, b *corev1.Node) int {
+		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+	})
+	free := pool.free(len(waiting))
+	for i, node := range waiting {
+		if i >= len(free) {
+			p.Record(reconcile.Normal(node, "CIDRNotAvailable", "Node %s status is now: CIDRNotAvailable", node.Name))
+			continue
+		}
+		next := *node
+		next.Spec.PodCIDR, next.Spec.PodCIDRs = free[i].String(), []string{free[i].String()}
+		write := reconcile.Update(&next)
+		write.Isolated = true
+		p.Add(write)
+	}
+	return p
+}
+
 // pool counts the nodes that hold each range, by the range's leading bits. A range
-// is taken once a node shows it, which the one worker waits for.
+// is taken once a node shows it, which the next plan waits for.
 type pool struct {
 	first, size uint32
 
@@ -88,15 +104,20 @@ func (p *pool) count(cidrs []string, by int) {
 	}
 }
 
-// next finds a free range. It goes round, so that one just freed is the last to be used again.
-func (p *pool) next() (none netip.Prefix, _ bool) {
+// free finds up to n ranges that no node holds. It goes round, so that one just
+// given up is the last to be used again.
+func (p *pool) free(n int) (ranges []netip.Prefix) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for range p.size {
-		if n := p.first + p.cursor; p.holders[n] == 0 {
-			return netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(n >> 16), byte(n >> 8), byte(n), 0}), rangeBits), true
+	start := p.cursor
+	for i := uint32(0); i < p.size && len(ranges) < n; i++ {
+		offset := (start + i) % p.size
+		if bits := p.first + offset; p.holders[bits] == 0 {
+			if len(ranges) == 0 {
+				p.cursor = offset
+			}
+			ranges = append(ranges, netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(bits >> 16), byte(bits >> 8), byte(bits), 0}), rangeBits))
 		}
-		p.cursor = (p.cursor + 1) % p.size
 	}
-	return none, false
+	return ranges
 }

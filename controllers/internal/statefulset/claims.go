@@ -48,12 +48,17 @@ func (r *roster) obstacle(ordinal int) string {
 		if claim == nil {
 			continue
 		}
-		// A claim that belonged to a scaled-down pod alone is about to be collected.
-		if claim.DeletionTimestamp != nil || (len(claim.OwnerReferences) == 1 && isPod(claim.OwnerReferences[0], name)) {
+		if claim.DeletionTimestamp != nil || (len(claim.OwnerReferences) == 1 && r.isForerunner(claim.OwnerReferences[0], name)) {
 			return fmt.Sprintf("pvc %s is being deleted", claim.Name)
 		}
 	}
 	return ""
+}
+
+// isForerunner tells whether an owner is an earlier pod or set of the same name as
+// that of a vacant ordinal. What it alone owned is about to be collected.
+func (r *roster) isForerunner(ref metav1.OwnerReference, pod string) bool {
+	return isPod(ref, pod) || (ref.Kind == kind.Kind && ref.Name == r.set.Name && ref.UID != r.set.UID)
 }
 
 func isPod(ref metav1.OwnerReference, name string) bool {

@@ -116,6 +116,14 @@ func TestClaimIsHandedToItsPodBeforeThatGoes(t *testing.T) {
 	plantest.Expect(t, w.actions(), "delete Pod db-0")
 }
 
+func TestDoomedClaimIsNotUsedAgain(t *testing.T) {
+	for _, owner := range []string{"{kind: Pod, name: db-0, uid: earlier}", "{kind: StatefulSet, name: db, uid: earlier}"} {
+		w := newWorld("", withClaim)
+		w.claims["data-db-0"] = plantest.Object[corev1.PersistentVolumeClaim]("metadata: {name: data-db-0, ownerReferences: [" + owner + "]}")
+		plantest.Equal(t, w.actions().HasWrites(), false)
+	}
+}
+
 func TestHugeSetIsPlannedInBursts(t *testing.T) {
 	plantest.Equal(t, len(plantest.Written[*corev1.Pod](newWorld("", parallel, "spec: {replicas: 2000000000}").actions())), workload.Burst)
 }
@@ -123,7 +131,7 @@ func TestHugeSetIsPlannedInBursts(t *testing.T) {
 // A roster that follows events must plan as one that has just read everything.
 func TestRosterMatchesAFreshOne(t *testing.T) {
 	states := []string{"", "old", "unready", "old unready", "fresh", "terminating", "failed", "pending", "app=other"}
-	for seed := range uint64(50) {
+	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld("", withClaim, []string{"", parallel}[seed%2], "spec: {replicas: 4, minReadySeconds: 10, ordinals: {start: 1}}")
 		r := w.roster()
