@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
@@ -17,6 +18,15 @@ func (c *Cluster) Apply(ctx context.Context, paths ...string) error {
 		return err
 	}
 	return c.apply(ctx, objects)
+}
+
+// ReadManifests reads files and folders as Apply does, and applies nothing.
+func ReadManifests(paths ...string) (objects []*unstructured.Unstructured, err error) {
+	read, err := manifest.Read(paths...)
+	for _, obj := range read {
+		objects = append(objects, obj.Unstructured)
+	}
+	return objects, err
 }
 
 // ApplyYAML is Apply for manifests in memory.

@@ -101,9 +101,6 @@ func (c *Cluster) Warnings() []string { return slices.Clone(c.warnings) }
 // LogFile is a place in the cluster's data dir for the program to log to.
 func (c *Cluster) LogFile() string { return c.dir.Path(datadir.LogFile) }
 
-// DroppedEvents counts the Events that built-in parts could not write, as under heavy load.
-func (c *Cluster) DroppedEvents() int64 { return c.env.Events.Dropped() }
-
 // Close stops the cluster at once, open watches included, and releases all that
 // it took. It may be called more than once.
 func (c *Cluster) Close() error { return c.close() }

@@ -83,6 +83,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.startParts(ctx, on); err != nil {
 		return err
 	}
+	c.serveMetrics()
 	c.server.Serve(listener)
 	c.onClose(c.server.CloseConnections)
 	return nil

@@ -56,6 +56,7 @@ controllers, a scheduler and simulated nodes. No containers run.`,
 		newExplainCommand(),
 		newNodeCommand(),
 		newKubeletCommand(),
+		newBenchCommand(),
 	)
 	return root
 }

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"runtime/pprof"
+	"strings"
+
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/bench"
+	"github.com/minicp-dev/minicp/controlplane"
+)
+
+func (o *benchOptions) otherCluster() (target bench.Target, err error) {
+	if target.Config, _, err = o.cluster.config(); err != nil {
+		return target, err
+	}
+	target.Label, target.Throwaway = cmp.Or(o.label, strings.TrimPrefix(target.Config.Host, "https://")), o.throwaway
+	if o.pids != nil {
+		target.Usage, err = bench.UsageOf(o.pids...)
+	}
+	return target, err
+}
+
+func (o *benchOptions) ownTarget() bench.Target {
+	target := bench.Target{Label: cmp.Or(o.label, "minicp"), Throwaway: true, Fsync: "off"}
+	if o.fsync {
+		target.Fsync = "on"
+	}
+	return target
+}
+
+// ownCluster runs in this process, so its CPU and memory include the client's.
+func (o *benchOptions) ownCluster(ctx context.Context, nodes int) (target bench.Target, stop func() error, err error) {
+	o.Progress(fmt.Sprintf("starting %d nodes", nodes))
+	debug.FreeOSMemory()
+	config := controlplane.Config{Nodes: nodes}
+	if o.fsync {
+		if config.DataDir, err = os.MkdirTemp("", "minicp-bench-"); err != nil {
+			return target, nil, err
+		}
+	}
+	cluster, err := controlplane.Start(ctx, config)
+	if err != nil {
+		return target, nil, errors.Join(err, os.RemoveAll(config.DataDir))
+	}
+	var profileErr error
+	target = o.ownTarget()
+	target.Config, target.Usage = cluster.RESTConfig(), bench.OwnUsage()
+	target.Timed = func() func() { return o.profile(&profileErr) }
+	return target, func() error { return errors.Join(profileErr, cluster.Close(), os.RemoveAll(config.DataDir)) }, nil
+}
+
+func (o *benchOptions) profile(failure *error) (end func()) {
+	var cpu bytes.Buffer
+	if o.cpuProfile != "" {
+		*failure = pprof.StartCPUProfile(&cpu)
+	}
+	return func() {
+		if o.cpuProfile != "" {
+			pprof.StopCPUProfile()
+			*failure = errors.Join(*failure, os.WriteFile(o.cpuProfile, cpu.Bytes(), 0o644))
+		}
+		if o.memProfile != "" {
+			runtime.GC()
+			*failure = errors.Join(*failure, writeFile(o.memProfile, pprof.WriteHeapProfile))
+		}
+	}
+}
+
+func (o *benchOptions) runStartup(ctx context.Context) (bench.Result, error) {
+	options := o.Options
+	if o.cluster.kubeconfig == "" {
+		options.Size = cmp.Or(options.Size, 5)
+		return bench.RunStartup(ctx, o.launchSelf, options)
+	}
+	if o.launch == "" {
+		return bench.Result{}, errors.New("startup cannot time a cluster that is up already: name the program that starts it with --launch")
+	}
+	options.Size = 1
+	return bench.RunStartup(ctx, func(ctx context.Context) (bench.Target, func() error, error) {
+		if output, err := exec.CommandContext(ctx, o.launch).CombinedOutput(); err != nil {
+			return bench.Target{}, nil, fmt.Errorf("--launch %s: %w: %s", o.launch, err, output)
+		}
+		target, err := o.otherCluster()
+		return target, func() error { return nil }, err
+	}, options)
+}
+
+// launchSelf runs `minicp up` as a user would, so that the start of the process counts too.
+func (o *benchOptions) launchSelf(ctx context.Context) (target bench.Target, stop func() error, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return target, nil, err
+	}
+	folder, err := os.MkdirTemp("", "minicp-bench-")
+	if err != nil {
+		return target, nil, err
+	}
+	access, data := clusterFlags{kubeconfig: filepath.Join(folder, "kubeconfig")}, "--ephemeral"
+	if o.fsync {
+		data = "--data-dir=" + filepath.Join(folder, "data")
+	}
+	up := exec.CommandContext(ctx, self, "up", data, "--kubeconfig", access.kubeconfig)
+	up.Stderr = os.Stderr
+	up.Cancel = func() error {
+		if runtime.GOOS == "windows" {
+			return up.Process.Kill()
+		}
+		return up.Process.Signal(os.Interrupt)
+	}
+	var output io.Reader
+	if output, err = up.StdoutPipe(); err == nil {
+		err = up.Start()
+	}
+	if err != nil {
+		return target, nil, errors.Join(err, os.RemoveAll(folder))
+	}
+	stop = func() error {
+		// How it ends is no part of the measurement.
+		_, _ = up.Cancel(), up.Wait()
+		return os.RemoveAll(folder)
+	}
+	target = o.ownTarget()
+	if _, err = bufio.NewReader(output).ReadString('\n'); err == nil {
+		target.Config, _, err = access.config()
+	}
+	if err != nil {
+		return target, nil, errors.Join(fmt.Errorf("minicp up did not get ready: %w", err), stop())
+	}
+	return target, stop, nil
+}

@@ -1,0 +1,175 @@
+// Package bench times workloads on any cluster, as a client over HTTPS sees them.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// Options size a run. A zero Size or Nodes takes the workload's own.
+type Options struct {
+	Size, Nodes, Clients int
+	// Patience is how long a run may make no progress.
+	Patience time.Duration
+	// Progress is told what is going on, a few times a second.
+	Progress func(text string)
+}
+
+// Target is the cluster to run on.
+type Target struct {
+	Label  string
+	Config *rest.Config
+	// Throwaway spares the cleaning up.
+	Throwaway bool
+	// Fsync is "on", "off", or empty if that is not known.
+	Fsync string
+	// Usage reads the CPU time and the resident bytes of the cluster's processes. It may be nil.
+	Usage func() (time.Duration, int64)
+	// Timed, if set, is called when the timed part starts, and its result when that ends.
+	Timed func() (end func())
+}
+
+// Result is the outcome of one workload.
+type Result struct {
+	Workload string `json:"workload"`
+	Cluster  string `json:"cluster"`
+	Version  string `json:"serverVersion"`
+	Fsync    string `json:"fsync,omitempty"`
+	Nodes    int    `json:"nodes"`
+	// Size counts Unit, such as 10000 pods.
+	Size      int     `json:"size"`
+	Unit      string  `json:"unit"`
+	Seconds   float64 `json:"seconds"`
+	PerSecond float64 `json:"perSecond"`
+	// Stages follow an object from its creation on. The last is the one that was waited for.
+	Stages []Stage `json:"stages"`
+	// These are left out where they cannot be known.
+	CPUMillisPerUnit float64 `json:"cpuMillisPerUnit,omitempty"`
+	PeakMemoryBytes  int64   `json:"peakMemoryBytes,omitempty"`
+	DroppedEvents    *int64  `json:"droppedEvents,omitempty"`
+}
+
+// run is one workload at work on one cluster.
+type run struct {
+	Options
+	target    Target
+	client    kubernetes.Interface
+	namespace string
+	tracker   *tracker
+	result    Result
+	undo      []func(context.Context) error
+}
+
+// Sized fills in the workload's own sizes.
+func (w Workload) Sized(options Options) Options {
+	options.Size, options.Nodes = cmp.Or(options.Size, w.size), cmp.Or(options.Nodes, w.nodes)
+	return options
+}
+
+// Run times a workload, checks the state that it ends in, and removes what it made.
+func (w Workload) Run(ctx context.Context, target Target, options Options) (_ Result, err error) {
+	r := &run{Options: w.Sized(options), target: target, namespace: "minicp-bench-" + rand.String(5), tracker: newTracker()}
+	if r.client, err = newClient(target.Config); err != nil {
+		return Result{}, err
+	}
+	version, err := r.client.Discovery().ServerVersion()
+	if err != nil {
+		return Result{}, err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer func() {
+		stop()
+		r.tracker.watches.Wait()
+		err = errors.Join(err, r.cleanUp(context.WithoutCancel(ctx)))
+	}()
+	if err := r.prepare(ctx); err != nil {
+		return Result{}, err
+	}
+	r.result = Result{Workload: w.Name, Cluster: target.Label, Version: version.GitVersion, Fsync: target.Fsync, Nodes: r.Nodes, Unit: w.unit}
+	err = w.play(ctx, r)
+	return r.result, err
+}
+
+func newClient(config *rest.Config) (kubernetes.Interface, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.UserAgent, config.ContentType = -1, "minicp-bench", runtime.ContentTypeProtobuf
+	config.DisableCompression = true
+	return kubernetes.NewForConfig(config)
+}
+
+// measure times work, which deals with so many units.
+func (r *run) measure(ctx context.Context, size int, work func() error) error {
+	dropped, counted := r.droppedEvents(ctx)
+	stopMeter := startMeter(r.target.Usage)
+	end := func() {}
+	if r.target.Timed != nil {
+		end = r.target.Timed()
+	}
+	began := r.tracker.begin()
+	err := work()
+	took := time.Since(began)
+	cpu, peak := stopMeter()
+	end()
+	if err != nil {
+		return err
+	}
+	result := &r.result
+	result.Size, result.Seconds, result.PerSecond = size, took.Seconds(), float64(size)/took.Seconds()
+	result.CPUMillisPerUnit, result.PeakMemoryBytes, result.Stages = millis(cpu)/float64(size), peak, r.tracker.stages()
+	if now, ok := r.droppedEvents(ctx); ok && counted {
+		result.DroppedEvents = new(now - dropped)
+	}
+	return nil
+}
+
+func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// await returns once so many objects have reached a stage.
+func (r *run) await(ctx context.Context, s stage, count int) error {
+	ticker := time.NewTicker(250 * time.Millisecond)
+	defer ticker.Stop()
+	reached := r.tracker.await(s, count)
+	for last, since := -1, time.Now(); ; {
+		select {
+		case <-reached:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-ticker.C:
+		}
+		have, steps := r.tracker.progress(s)
+		if steps != last {
+			last, since = steps, time.Now()
+		} else if time.Since(since) > r.Patience {
+			return fmt.Errorf("only %d of %d are %s, and nothing has happened for %s: check that the cluster has room for them", have, count, s, r.Patience)
+		}
+		r.Progress(fmt.Sprintf("%s: %d of %d %s", r.result.Workload, have, count, s))
+	}
+}
+
+// inParallel calls do for 0 to count-1, from so many clients.
+func (r *run) inParallel(ctx context.Context, count int, do func(ctx context.Context, i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	var next atomic.Int64
+	for range r.Clients {
+		group.Go(func() error {
+			for i := int(next.Add(1) - 1); i < count; i = int(next.Add(1) - 1) {
+				if err := do(ctx, i); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}

@@ -1,0 +1,206 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+)
+
+type stage string
+
+const (
+	created   stage = "created"
+	scheduled stage = "scheduled"
+	ready     stage = "ready"
+	bound     stage = "bound"
+	stored    stage = "stored"
+	gone      stage = "gone"
+)
+
+// curvePoints is how many points each curve of a result has.
+const curvePoints = 101
+
+// Stage is how fast objects got to one point of their lives.
+type Stage struct {
+	Name string `json:"name"`
+	// These are milliseconds from each object's creation.
+	P50 float64 `json:"p50"`
+	P90 float64 `json:"p90"`
+	P99 float64 `json:"p99"`
+	// Latency has the same for every percentile from 0 to 100.
+	Latency []float64 `json:"latency"`
+	// Arrival has the seconds into the run by which each percent had got here.
+	Arrival []float64 `json:"arrival"`
+}
+
+// tracker notes when each object is first seen at each stage.
+type tracker struct {
+	watches sync.WaitGroup
+
+	mu      sync.Mutex
+	began   time.Time
+	times   map[stage]map[string]time.Time
+	earlier sets.Set[string] // made while setting up
+	waiting func()           // is told of each step
+}
+
+func newTracker() *tracker {
+	return &tracker{times: map[stage]map[string]time.Time{}, earlier: sets.New[string](), waiting: func() {}}
+}
+
+// begin starts the timed part.
+func (t *tracker) begin() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.earlier, t.times, t.began = sets.KeySet(t.times[created]), map[stage]map[string]time.Time{}, time.Now()
+	return t.began
+}
+
+func (t *tracker) mark(name string, stages ...stage) {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.earlier.Has(name) {
+		return
+	}
+	for _, s := range stages {
+		if t.times[s] == nil {
+			t.times[s] = map[string]time.Time{}
+		}
+		if _, seen := t.times[s][name]; !seen {
+			t.times[s][name] = now
+		}
+	}
+	t.waiting()
+}
+
+func (t *tracker) await(s stage, count int) <-chan struct{} {
+	reached := make(chan struct{})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waiting = func() {
+		if len(t.times[s]) >= count {
+			close(reached)
+			t.waiting = func() {}
+		}
+	}
+	t.waiting()
+	return reached
+}
+
+// progress counts the objects at a stage, and the steps of all.
+func (t *tracker) progress(s stage) (have, steps int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, times := range t.times {
+		steps += len(times)
+	}
+	return len(t.times[s]), steps
+}
+
+func (t *tracker) stages() (stages []Stage) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, s := range []stage{created, scheduled, ready, bound, stored, gone} {
+		var latencies, arrivals []float64
+		for name, at := range t.times[s] {
+			latencies, arrivals = append(latencies, millis(at.Sub(t.times[created][name]))), append(arrivals, at.Sub(t.began).Seconds())
+		}
+		if latencies != nil {
+			stages = append(stages, newStage(s, latencies, arrivals))
+		}
+	}
+	return stages
+}
+
+func newStage(s stage, latencies, arrivals []float64) Stage {
+	curve := percentiles(latencies)
+	return Stage{Name: string(s), P50: curve[50], P90: curve[90], P99: curve[99], Latency: curve, Arrival: percentiles(arrivals)}
+}
+
+// percentiles are by nearest rank.
+func percentiles(values []float64) []float64 {
+	slices.Sort(values)
+	curve := make([]float64, curvePoints)
+	for p := range curve {
+		curve[p] = values[max((p*len(values)+99)/100-1, 0)]
+	}
+	return curve
+}
+
+// watch follows a resource of the run's namespace, and returns once it does.
+func (r *run) watch(ctx context.Context, resource string, example runtime.Object) error {
+	sink := &sink{tracker: r.tracker, synced: make(chan struct{})}
+	source := cache.NewListWatchFromClient(r.client.CoreV1().RESTClient(), resource, r.namespace, fields.Everything())
+	r.tracker.watches.Go(func() { cache.NewReflector(source, example, sink, 0).RunWithContext(ctx) })
+	select {
+	case <-sink.synced:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(r.Patience):
+		return fmt.Errorf("could not watch %s within %s", resource, r.Patience)
+	}
+}
+
+// sink is a reflector's store that keeps no object, so that the client stays small.
+type sink struct {
+	*tracker
+	synced chan struct{}
+	once   sync.Once
+}
+
+func (s *sink) Add(obj any) error {
+	switch obj := obj.(type) {
+	case *corev1.Pod:
+		stages := []stage{created, scheduled, ready}
+		if obj.Spec.NodeName == "" {
+			stages = stages[:1]
+		} else if !podstate.Ready(obj) && obj.Status.Phase != corev1.PodSucceeded {
+			stages = stages[:2]
+		}
+		s.mark(obj.Name, stages...)
+	case *corev1.PersistentVolumeClaim:
+		if obj.Status.Phase == corev1.ClaimBound {
+			s.mark(obj.Name, bound)
+		}
+	}
+	return nil
+}
+
+func (s *sink) Update(obj any) error { return s.Add(obj) }
+
+func (s *sink) Delete(obj any) error {
+	s.mark(obj.(metav1.Object).GetName(), gone)
+	return nil
+}
+
+func (s *sink) Replace(objects []any, _ string) error {
+	s.mu.Lock()
+	missing := sets.KeySet(s.times[scheduled])
+	s.mu.Unlock()
+	for _, obj := range objects {
+		missing.Delete(obj.(metav1.Object).GetName())
+		if err := s.Add(obj); err != nil {
+			return err
+		}
+	}
+	for name := range missing {
+		s.mark(name, gone)
+	}
+	s.once.Do(func() { close(s.synced) })
+	return nil
+}
+
+func (*sink) Resync() error { return nil }

@@ -1,0 +1,54 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Workload is something to time.
+type Workload struct {
+	Name, About string
+	unit        string
+	size, nodes int
+	play        func(context.Context, *run) error
+}
+
+// Workloads lists the built-in ones.
+func Workloads() []Workload {
+	return []Workload{
+		{"deployment", "one Deployment, until its pods are Ready", "pods", 10_000, 1000, deployment(plain)},
+		{"spread", "the same, with a topology spread constraint on every pod", "pods", 10_000, 1000, deployment(spread)},
+		{"anti-affinity", "the same, with preferred anti-affinity on every pod", "pods", 10_000, 1000, deployment(antiAffinity)},
+		{"pods", "pods created by many clients, until Ready", "pods", 5000, 500, pods},
+		{"statefulset", "a Parallel StatefulSet, up until Ready and down again", "pods", 2000, 100, statefulSet},
+		{"preemption", "on each node, a pod that needs three victims, until Ready", "pods", 0, 500, preemption},
+		{"volumes", "pairs of a volume and a claim created by many clients, until Bound", "pairs", 500, 3, volumes},
+		{"latency", "one pod at a time, until Ready", "pods", 100, 100, latency},
+		{"configmaps", "ConfigMaps of 1 KiB created by many clients", "objects", 10_000, 3, configMaps},
+	}
+}
+
+// Find returns the built-in workload of that name.
+func Find(name string) (Workload, error) {
+	all := Workloads()
+	if i := slices.IndexFunc(all, func(w Workload) bool { return w.Name == name }); i >= 0 {
+		return all[i], nil
+	}
+	names := []string{Startup}
+	for _, w := range all {
+		names = append(names, w.Name)
+	}
+	return Workload{}, fmt.Errorf("unknown workload %q: choose from %s", name, strings.Join(names, ", "))
+}
+
+// Describe lists the workloads, for help.
+func Describe() string {
+	lines := []string{fmt.Sprintf("  %-14s launching a cluster of 3 nodes, until a first pod is Ready", Startup)}
+	for _, w := range Workloads() {
+		lines = append(lines, fmt.Sprintf("  %-14s %s (%d on %d nodes)", w.Name, w.About, cmp.Or(w.size, w.nodes), w.nodes))
+	}
+	return strings.Join(lines, "\n")
+}
