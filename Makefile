@@ -1,0 +1,38 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+# Modules beside the main one hold tools and examples whose dependencies users should not inherit.
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod hack/*/go.mod examples/*/go.mod))
+
+.PHONY: build up test race lint generate check-generated bench
+
+build:
+	go build -o bin/minicp ./cmd/minicp
+
+up: build
+	bin/minicp up $(ARGS)
+
+test:
+	go test ./...
+
+race:
+	go test -race -short ./controlplane/ ./controlplane/cptest/ ./controlplane/internal/storage/ ./controllers/reconcile/ ./kubeletsim/...
+
+lint: $(GOLANGCI_LINT)
+	@set -e; for module in $(MODULES); do \
+		echo "lint $$module"; \
+		(cd $$module && go build -o /dev/null ./... && go vet ./... && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...); \
+	done
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	mv bin/golangci-lint $@
+
+generate:
+	hack/openapi/generate.sh
+
+check-generated: generate
+	git diff --exit-code --stat -- controlplane/internal/openapi/definitions.jsonl
+	@set -e; for module in $(MODULES); do (cd $$module && go mod tidy -diff); done
+
+bench: build
+	bin/minicp bench $(or $(ARGS),all)
