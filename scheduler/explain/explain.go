@@ -140,10 +140,9 @@ type Preemption struct {
 // Suggestion is a set of changes with which the filters were seen to pass. None of them can be left out.
 type Suggestion struct {
 	Changes []string `json:"changes"`
-	// Node would then take the pod, as one of Fits nodes.
-	Node string `json:"node"`
-	Fits int    `json:"fits"`
-	// Victims are set if the pod would get there by preemption.
+	// Node would then take the pod: as one of Fits nodes, or else by the preemption of Victims.
+	Node    string   `json:"node"`
+	Fits    int      `json:"fits,omitempty"`
 	Victims []PodRef `json:"victims,omitempty"`
 }
 

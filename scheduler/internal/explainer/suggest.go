@@ -16,12 +16,13 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
+	"github.com/minicp-dev/minicp/scheduler/internal/preemption"
 )
 
 const (
 	maxSuggestions = 5
 	// maxTargets bounds the nodes, and maxChanges the changes for one, that are tried.
-	maxTargets = 24
+	maxTargets = 12
 	maxChanges = 12
 	// maxPriorities bounds the priorities that are tried for preemption.
 	maxPriorities = 8
@@ -51,9 +52,12 @@ func (x explainer) suggest(ctx context.Context, attempt *engine.Attempt) (sugges
 		base = []change{{text: "remove the pod's scheduling gates", cost: 1, pod: func(p *framework.PodInfo) { p.Pod.Spec.SchedulingGates = nil }}}
 	}
 	var proposals []proposal
+	tried := map[string]bool{}
 	for _, node := range targets(attempt) {
-		for _, leavePod := range []bool{false, true} {
-			if changes := x.mend(node, slices.Clone(base), leavePod); changes != nil {
+		for _, how := range x.approaches(node) {
+			changes := x.mend(node, slices.Clone(base), how)
+			if key := strings.Join(propose(changes, node, 0).Changes, "\n"); len(changes) > 0 && !tried[key] {
+				tried[key] = true
 				proposals = append(proposals, x.verify(ctx, node, changes)...)
 			}
 		}
@@ -127,22 +131,43 @@ func (x explainer) with(target string, changes []change, look func(*engine.Attem
 	look(x.engine.Begin(&pod), node)
 }
 
-func (x explainer) passes(target string, changes []change) (ok bool) {
+// An approach is one way to look for changes.
+type approach struct {
+	// leavePod prefers changes to the cluster. preempt counts on the pod's making room for itself.
+	leavePod, preempt bool
+}
+
+func (x explainer) approaches(target string) []approach {
+	all := []approach{{false, false}, {true, false}}
+	outranks := func(other *framework.PodInfo) bool { return other.Priority < x.pod.Priority }
+	if x.preemptor() != nil && slices.ContainsFunc(x.cache.Node(target).Pods, outranks) {
+		all = append(all, approach{false, true}, approach{true, true})
+	}
+	return all
+}
+
+func (x explainer) passes(target string, changes []change, how approach) (ok bool) {
 	x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
-		ok = x.engine.Gate(attempt.Pod().Pod).Status == nil && attempt.Filter(node) == nil
+		ok = x.engine.Gate(attempt.Pod().Pod).Status == nil &&
+			(attempt.Filter(node) == nil || how.preempt && x.preemptor().VictimsOn(attempt, node) != nil)
 	})
 	return ok
 }
 
 // mend answers one objection after another, then drops the changes that were not
 // needed after all. It returns nil if it finds no way.
-func (x explainer) mend(target string, changes []change, leavePod bool) []change {
-	for !x.passes(target, changes) {
+func (x explainer) mend(target string, changes []change, how approach) []change {
+	for !x.passes(target, changes, how) {
 		var more []change
 		x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
+			if how.preempt {
+				stripped := new(framework.NodeInfo)
+				preemption.Strip(stripped, node, attempt.Pod())
+				node = stripped
+			}
 			if objections := attempt.Objections(node); len(objections) > 0 {
 				toPod, toCluster := podChanges(attempt.Pod(), objections[0]), clusterChanges(attempt.Pod().Pod, objections[0])
-				if more = toPod; len(toPod) == 0 || leavePod && len(toCluster) > 0 {
+				if more = toPod; len(toPod) == 0 || how.leavePod && len(toCluster) > 0 {
 					more = toCluster
 				}
 			}
@@ -152,19 +177,31 @@ func (x explainer) mend(target string, changes []change, leavePod bool) []change
 		}
 	}
 	for i := len(changes) - 1; i >= 0; i-- {
-		if fewer := slices.Delete(slices.Clone(changes), i, i+1); x.passes(target, fewer) {
+		if fewer := slices.Delete(slices.Clone(changes), i, i+1); x.passes(target, fewer, how) {
 			changes = fewer
 		}
 	}
 	return changes
 }
 
-// verify runs filters and extenders on all nodes. It returns one proposal, or none.
+// verify decides as the scheduler would, with all nodes and the extenders. It returns one proposal, or none.
 func (x explainer) verify(ctx context.Context, target string, changes []change) (verified []proposal) {
 	x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
 		feasible := slices.DeleteFunc(slices.Clone(attempt.Nodes()), func(other *framework.NodeInfo) bool { return attempt.Filter(other) != nil })
-		if feasible, err := attempt.Extend(ctx, feasible); err == nil && slices.Contains(feasible, node) && len(changes) > 0 {
+		feasible, err := attempt.Extend(ctx, feasible)
+		switch {
+		case err != nil || x.engine.Gate(attempt.Pod().Pod).Status != nil:
+		case len(feasible) > 0:
+			if !slices.Contains(feasible, node) {
+				target = feasible[0].Node.Name
+			}
 			verified = []proposal{propose(changes, target, len(feasible))}
+		case x.preemptor() != nil:
+			if outcome, err := x.preemptor().Survey(ctx, attempt); err == nil && outcome.Winner != nil {
+				p := propose(changes, outcome.Node, 0)
+				p.Victims, p.cost = refs(outcome.Victims), p.cost+0.25
+				verified = []proposal{p}
+			}
 		}
 	})
 	return verified
@@ -179,7 +216,7 @@ func propose(changes []change, node string, fits int) proposal {
 }
 
 // byPreemption finds the lowest priority with which the pod could make room for itself.
-func (x explainer) byPreemption(ctx context.Context, base []change) (found []proposal) {
+func (x explainer) byPreemption(ctx context.Context, base []change) []proposal {
 	if x.preemptor() == nil {
 		return nil
 	}
@@ -202,30 +239,15 @@ func (x explainer) byPreemption(ctx context.Context, base []change) (found []pro
 		changes := slices.Clone(base)
 		if priority > x.pod.Priority {
 			changes = append(changes, change{
-				text: fmt.Sprintf("raise the pod's priority from %d to %d or more", x.pod.Priority, priority), cost: 1.5,
+				text: fmt.Sprintf("raise the pod's priority from %d to %d or more", x.pod.Priority, priority), cost: 1.4,
 				pod: func(p *framework.PodInfo) { p.Priority = priority },
 			})
 		}
-		if len(changes) == 0 {
-			continue
-		}
-		x.with("", changes, func(attempt *engine.Attempt, _ *framework.NodeInfo) {
-			outcome, err := x.preemptor().Survey(ctx, attempt)
-			if err != nil || outcome.Winner == nil || x.engine.Gate(attempt.Pod().Pod).Status != nil {
-				return
+		if len(changes) > 0 {
+			if found := x.verify(ctx, "", changes); found != nil {
+				return found
 			}
-			p := propose(changes, outcome.Node, 0)
-			for _, trial := range outcome.Trials {
-				if trial.Blocker == nil {
-					p.Fits++
-				}
-			}
-			p.Victims = refs(outcome.Victims)
-			found = []proposal{p}
-		})
-		if found != nil {
-			break
 		}
 	}
-	return found
+	return nil
 }

@@ -1,6 +1,7 @@
 package plugins
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,7 +38,7 @@ const maxCulprits = 16
 // in returns wanted pods that count in the node's domain, the node's own first.
 func (c *culprits) in(tally *cache.Tally, node *framework.NodeInfo, wanted func(*framework.PodInfo) bool) (pods []*framework.PodInfo) {
 	if tally.Counts(node) {
-		pods = keep(node.Pods, wanted)
+		pods = Keep(node.Pods, wanted)
 	}
 	if *c == nil {
 		*c = culprits{}
@@ -49,7 +50,7 @@ func (c *culprits) in(tally *cache.Tally, node *framework.NodeInfo, wanted func(
 	all, known := (*c)[tally][domain]
 	if !known {
 		for _, member := range tally.Members(domain) {
-			all = append(all, keep(member.Pods, wanted)...)
+			all = append(all, Keep(member.Pods, wanted)...)
 		}
 		(*c)[tally][domain] = all
 	}
@@ -63,4 +64,17 @@ func (c *culprits) in(tally *cache.Tally, node *framework.NodeInfo, wanted func(
 		}
 	}
 	return pods
+}
+
+// Keep returns the wanted pods in an order that does not depend on when they came.
+func Keep(pods []*framework.PodInfo, wanted func(*framework.PodInfo) bool) (kept []*framework.PodInfo) {
+	for _, pod := range pods {
+		if wanted(pod) {
+			kept = append(kept, pod)
+		}
+	}
+	slices.SortFunc(kept, func(a, b *framework.PodInfo) int {
+		return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name))
+	})
+	return kept
 }

@@ -263,7 +263,7 @@ func (f *affinityFilter) Describe(node *framework.NodeInfo) (string, []*framewor
 		}
 	}
 	slices.Sort(facts[own:])
-	if nominees := keep(node.Added, func(other *framework.PodInfo) bool { return f.repelledBy(other, node) }); len(nominees) > 0 {
+	if nominees := Keep(node.Added, func(other *framework.PodInfo) bool { return f.repelledBy(other, node) }); len(nominees) > 0 {
 		facts = append(facts, "a pod nominated to the node avoids this one")
 		pods = append(pods, nominees...)
 	}

@@ -31,7 +31,7 @@ func (NodePorts) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framew
 		rejectIf(framework.Unschedulable("node(s) didn't have free ports for the requested pod ports"),
 			func(node *framework.NodeInfo) bool { return slices.ContainsFunc(node.Pods, inTheWay) }),
 		func(node *framework.NodeInfo) (string, []*framework.PodInfo) {
-			holders := keep(node.Pods, inTheWay)
+			holders := Keep(node.Pods, inTheWay)
 			var taken []string
 			for _, port := range wanted {
 				if slices.ContainsFunc(holders, func(other *framework.PodInfo) bool { return HoldsPort(other.Pod, port) }) {
@@ -58,13 +58,4 @@ func HoldsPort(pod *corev1.Pod, port *corev1.ContainerPort) bool {
 
 func protocolOf(port *corev1.ContainerPort) corev1.Protocol {
 	return cmp.Or(port.Protocol, corev1.ProtocolTCP)
-}
-
-func keep(pods []*framework.PodInfo, wanted func(*framework.PodInfo) bool) (kept []*framework.PodInfo) {
-	for _, pod := range pods {
-		if wanted(pod) {
-			kept = append(kept, pod)
-		}
-	}
-	return kept
 }

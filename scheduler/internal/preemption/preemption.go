@@ -117,13 +117,24 @@ func (p *Plugin) ineligible(attempt framework.Attempt) string {
 	return ""
 }
 
-// search goes on until it has enough candidates, of which one breaks no budget.
-func (p *Plugin) search(attempt framework.Attempt, nodes []*framework.NodeInfo, start, enough int, failed func(Trial)) (candidates []*Trial) {
-	t := trials{
+func (p *Plugin) trials(attempt framework.Attempt) *trials {
+	return &trials{
 		attempt: attempt, budgets: budgets{p.Budgets, map[string][]budget{}},
 		noVictims: framework.Unresolvable("No preemption victims found for incoming pod"),
 	}
-	harmless := false
+}
+
+// VictimsOn returns the victims on one node that rejects the pod, or nil if preemption has no way there.
+func (p *Plugin) VictimsOn(attempt framework.Attempt, node *framework.NodeInfo) []*framework.PodInfo {
+	if status := attempt.Rejection(node); status == nil || status.Unresolvable || p.ineligible(attempt) != "" {
+		return nil
+	}
+	return p.trials(attempt).try(node).Victims
+}
+
+// search goes on until it has enough candidates, of which one breaks no budget.
+func (p *Plugin) search(attempt framework.Attempt, nodes []*framework.NodeInfo, start, enough int, failed func(Trial)) (candidates []*Trial) {
+	t, harmless := p.trials(attempt), false
 	for i := 0; i < len(nodes) && (len(candidates) < enough || !harmless); i++ {
 		if trial := t.try(nodes[(start+i)%len(nodes)]); trial.Blocker != nil {
 			failed(trial)

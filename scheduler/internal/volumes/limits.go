@@ -10,6 +10,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
 )
 
 // Limits is the NodeVolumeLimits plugin: it keeps a node's CSI volumes within what
@@ -127,8 +128,8 @@ func (f *limitsFilter) Describe(node *framework.NodeInfo) (string, []*framework.
 	if e.missing {
 		return "the node's CSINode does not list " + e.driver, nil
 	}
-	users := slices.DeleteFunc(slices.Clone(node.Pods), func(pod *framework.PodInfo) bool {
-		return !slices.ContainsFunc(f.attachablesOf(pod.Pod), func(a attachable) bool { return a.driver == e.driver })
+	users := plugins.Keep(node.Pods, func(pod *framework.PodInfo) bool {
+		return slices.ContainsFunc(f.attachablesOf(pod.Pod), func(a attachable) bool { return a.driver == e.driver })
 	})
 	return fmt.Sprintf("wants %d more of driver %s's volumes, the node has %d of at most %d", e.wants, e.driver, e.has, e.allows), users
 }

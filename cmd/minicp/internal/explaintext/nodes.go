@@ -84,11 +84,11 @@ func (p *page) preemption(trial *explain.Preemption) {
 		p.labelled(label, "finds no pod of lower priority")
 		return
 	case explain.Blocked:
-		p.labelled(label, "could remove %s, but then:", pods(trial.Removable, true))
+		p.labelled(label, "could remove %s, but then:", p.ranked(trial.Removable))
 		p.failures(trial.StillBlocked, "  ")
 		return
 	}
-	p.labelled(label, "would evict %s", pods(trial.Victims, true))
+	p.labelled(label, "would evict %s", p.ranked(trial.Victims))
 	if spared := len(trial.Removable) - len(trial.Victims); spared > 0 {
 		p.labelled("", "and spare %s of lower priority", count(spared, "other pod"))
 	}

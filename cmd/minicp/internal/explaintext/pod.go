@@ -13,15 +13,19 @@ import (
 )
 
 const (
-	// maxNames bounds each list of pods or nodes, and maxScoreRows the table of scores.
-	maxNames     = 4
+	// listWidth bounds each list of pods or nodes.
+	listWidth    = 64
 	maxScoreRows = 5
+	maxRecords   = 4
 	// labelWidth fits the name of any built-in filter.
 	labelWidth = 19
 )
 
 // page escapes every line as it is written, so that no field can be forgotten.
-type page struct{ strings.Builder }
+type page struct {
+	strings.Builder
+	namespace string
+}
 
 func (p *page) line(format string, args ...any) {
 	p.WriteString(term.Escape(fmt.Sprintf(format, args...)) + "\n")
@@ -38,7 +42,7 @@ func (p *page) labelled(label, format string, args ...any) {
 
 // Pod returns a pod's explanation, in which alike nodes are grouped.
 func Pod(account *explain.Pod) string {
-	p := &page{}
+	p := &page{namespace: account.Namespace}
 	dryRun := ""
 	if account.DryRun {
 		dryRun = " (dry run)"
@@ -120,7 +124,7 @@ func (p *page) failures(failures []explain.Failure, indent string) {
 			label = ""
 		}
 		if len(failure.Pods) > 0 {
-			p.labelled("", "because of %s", pods(failure.Pods, false))
+			p.labelled("", "because of %s", list(failure.Pods, p.name, len(failure.Pods) < explain.MaxResponsible))
 		}
 	}
 }
@@ -132,11 +136,18 @@ func (p *page) suggestions(suggestions []explain.Suggestion) {
 	for i, s := range suggestions {
 		outcome := "fits on " + s.Node
 		if len(s.Victims) > 0 {
-			outcome = fmt.Sprintf("preempts %s on %s", pods(s.Victims, false), s.Node)
+			outcome = fmt.Sprintf("preempts %s on %s", list(s.Victims, p.name, true), s.Node)
 		} else if s.Fits > 1 {
 			outcome += fmt.Sprintf(" and %d more", s.Fits-1)
 		}
-		p.line("  %d. %s: %s", i+1, strings.Join(s.Changes, ", and "), outcome)
+		for j, change := range s.Changes {
+			if j == 0 {
+				p.line("  %d. %s", i+1, change)
+			} else {
+				p.line("     and %s", change)
+			}
+		}
+		p.line("     -> %s", outcome)
 	}
 }
 
@@ -144,37 +155,58 @@ func (p *page) history(records []explain.Record) {
 	if len(records) > 0 {
 		p.heading("Preemptions")
 	}
-	for _, r := range records[max(0, len(records)-maxNames):] {
-		p.line("  %s  %s preempted %s on %s", r.Time.UTC().Format(time.RFC3339), pods([]explain.PodRef{r.Preemptor}, true), pods(r.Victims, true), r.Node)
+	for _, r := range records[max(0, len(records)-maxRecords):] {
+		p.line("  %s  %s preempted %s on %s", r.Time.UTC().Format(time.RFC3339), p.ranked([]explain.PodRef{r.Preemptor}), p.ranked(r.Victims), r.Node)
 		if r.Rationale != "" {
 			p.line("  %20s  %s was %s", "", r.Node, r.Rationale)
 		}
 	}
 }
 
-func pods(refs []explain.PodRef, priorities bool) string {
-	return list(refs, func(ref explain.PodRef) string {
-		name := ref.Namespace + "/" + ref.Name
-		if priorities {
-			name += fmt.Sprintf(" (priority %d)", ref.Priority)
-		} else if ref.Nominated {
-			name += " (nominated)"
-		}
-		return name
-	}, len(refs) < explain.MaxResponsible || priorities)
+// name leaves out the namespace of the pod that is being explained.
+func (p *page) name(ref explain.PodRef) string {
+	name := ref.Name
+	if ref.Namespace != p.namespace {
+		name = ref.Namespace + "/" + name
+	}
+	if ref.Nominated {
+		name += " (nominated)"
+	}
+	return name
+}
+
+// ranked lists pods with the range of their priorities.
+func (p *page) ranked(refs []explain.PodRef) string {
+	if len(refs) == 0 {
+		return "no pod"
+	}
+	low, high := refs[0].Priority, refs[0].Priority
+	for _, ref := range refs {
+		low, high = min(low, ref.Priority), max(high, ref.Priority)
+	}
+	if low == high {
+		return fmt.Sprintf("%s (priority %d)", list(refs, p.name, true), low)
+	}
+	return fmt.Sprintf("%s (priority %d to %d)", list(refs, p.name, true), low, high)
 }
 
 // list says how many it leaves out only if it has been given all there are.
 func list[T any](items []T, name func(T) string, complete bool) string {
-	var names []string
-	for _, item := range items[:min(len(items), maxNames)] {
-		names = append(names, name(item))
+	text, shown := "", 0
+	for _, item := range items {
+		next := name(item)
+		if shown > 0 {
+			if next = ", " + next; len(text)+len(next) > listWidth {
+				break
+			}
+		}
+		text, shown = text+next, shown+1
 	}
-	switch text := strings.Join(names, ", "); {
-	case len(items) <= maxNames:
+	switch {
+	case shown == len(items):
 		return text
 	case complete:
-		return fmt.Sprintf("%s and %d more", text, len(items)-maxNames)
+		return fmt.Sprintf("%s and %d more", text, len(items)-shown)
 	default:
 		return text + " and more"
 	}

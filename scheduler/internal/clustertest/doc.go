@@ -1,0 +1,2 @@
+// Package clustertest holds the scheduler's tests that need a cluster.
+package clustertest

@@ -1,0 +1,195 @@
+package clustertest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/controlplane"
+	"github.com/minicp-dev/minicp/controlplane/cptest"
+	"github.com/minicp-dev/minicp/scheduler"
+	"github.com/minicp-dev/minicp/scheduler/explain"
+	"github.com/minicp-dev/minicp/scheduler/framework"
+)
+
+func TestReplicasSpreadByDefault(t *testing.T) {
+	t.Parallel()
+	cp := cptest.Start(t, controlplane.Config{Nodes: 6})
+	cp.ApplyYAML(`
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 12
+  selector: {matchLabels: {app: web}}
+  template: {metadata: {labels: {app: web}}, spec: {containers: [{name: main, image: app}]}}`)
+	cp.Settle()
+	counts := map[string]int{}
+	for _, pod := range must(cp.Client().CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{})).Items {
+		counts[pod.Spec.NodeName]++
+	}
+	equal(t, "pods by node", fmt.Sprint(counts), "map[node-0:2 node-1:2 node-2:2 node-3:2 node-4:2 node-5:2]")
+}
+
+func TestPodsThatAreNotTried(t *testing.T) {
+	t.Parallel()
+	c := start(t, scheduler.Config{})
+	c.pod("early", "1")
+	c.wantPending("early", "no nodes available to schedule pods")
+	c.node("a", "z1")
+	c.wantOn("early", "a")
+	equal(t, "the event", c.events("default", "early", "Scheduled")[0].Message, "Successfully assigned default/early to a")
+
+	c.pod("foreign", "1", "schedulerName: other")
+	equal(t, "another scheduler's conditions", len(c.get("foreign").Status.Conditions), 0)
+	equal(t, "its state", c.Explain("default", "foreign").State, explain.Ignored)
+
+	c.pod("claimant", "1", "resourceClaims: [{name: gpu, resourceClaimName: gpu}]")
+	c.wantPending("claimant", "minicp does not implement resource claims")
+
+	c.pod("gated", "1", "schedulingGates: [{name: example.com/wait}]")
+	c.wantOn("gated", "")
+	account := c.Explain("default", "gated")
+	equal(t, "the gated pod's state", account.State, explain.Gated)
+	equal(t, "the suggestion", fmt.Sprint(account.Suggestions[0].Changes), "[remove the pod's scheduling gates]")
+	gated := c.get("gated")
+	gated.Spec.SchedulingGates = nil
+	must(c.core.Pods("default").Update(t.Context(), gated, metav1.UpdateOptions{}))
+	c.Settle()
+	c.wantOn("gated", "a")
+}
+
+// counter counts the attempts for all pods.
+type counter struct{ atomic.Int32 }
+
+func (*counter) Name() string { return "Counter" }
+
+func (c *counter) PreFilter(*framework.PodInfo, framework.Snapshot) (framework.Filter, *framework.Status) {
+	c.Add(1)
+	return nil, nil
+}
+
+func TestWaitingPodsAreTriedOnlyWhenItCouldHelp(t *testing.T) {
+	t.Parallel()
+	tries := &counter{}
+	c := start(t, scheduler.Config{Plugins: []framework.Plugin{tries}})
+	c.node("a", "z1")
+	c.pod("full", "3", "nodeName: a", "priorityClassName: p30")
+	for i := range 20 {
+		c.pod(fmt.Sprint("waiting-", i), "3", "priorityClassName: p10")
+		c.pod(fmt.Sprint("huge-", i), "64", "priorityClassName: p20")
+	}
+	equal(t, "tries at first", tries.Swap(0), 40)
+
+	c.Advance(time.Hour)
+	c.editNode("a", func(node *corev1.Node) { node.Labels["colour"] = "red" })
+	c.pod("small", "1", "nodeName: a")
+	c.remove("small")
+	equal(t, "tries after time and useless changes", tries.Swap(0), 0)
+
+	c.remove("full")
+	c.wantOn("waiting-0", "a")
+	equal(t, "tries for one freed slot", tries.Swap(0), 2)
+}
+
+func TestAPodWaitsForItsCompanion(t *testing.T) {
+	t.Parallel()
+	c := start(t, scheduler.Config{})
+	c.node("a", "z1")
+	c.node("b", "z2")
+	c.pod("web", "1", `affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution:
+  [{topologyKey: topology.kubernetes.io/zone, labelSelector: {matchLabels: {app: db}}, namespaceSelector: {matchLabels: {shared: "yes"}}}]}}`)
+	c.pod("db", "1", "nodeName: b")
+	c.wantPending("web", "2 node(s) didn't match pod affinity rules")
+	namespace := must(c.core.Namespaces().Get(t.Context(), "default", metav1.GetOptions{}))
+	metav1.SetMetaDataLabel(&namespace.ObjectMeta, "shared", "yes")
+	must(c.core.Namespaces().Update(t.Context(), namespace, metav1.UpdateOptions{}))
+	c.Settle()
+	c.wantOn("web", "b")
+}
+
+func TestProfilesAndSeeds(t *testing.T) {
+	t.Parallel()
+	c := start(t, configured(`
+profiles:
+- schedulerName: default-scheduler
+- schedulerName: packer
+  plugins: {filter: {disabled: [{name: NodeUnschedulable}]}, score: {disabled: [{name: "*"}], enabled: [{name: NodeResourcesFit, weight: 7}]}}
+  pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}]`))
+	c.node("a", "z1")
+	c.node("b", "z1")
+	c.pod("first", "2", "nodeName: a")
+	c.pod("spread", "500m")
+	c.wantOn("spread", "b")
+	c.editNode("a", func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	c.pod("packed", "1", "schedulerName: packer")
+	c.wantOn("packed", "a")
+	equal(t, "the scores", fmt.Sprint(c.Explain("default", "packed").On("a").Scores), "[{NodeResourcesFit 39 7}]")
+	equal(t, "the event's source", c.events("default", "packed", "Scheduled")[0].Source.Component, "packer")
+
+	placements := func(seed uint64) (nodes string) {
+		c := start(t, scheduler.Config{Seed: seed})
+		for i := range 8 {
+			c.node(fmt.Sprint("n", i), "z1")
+		}
+		for i := range 8 {
+			pod := c.pod(fmt.Sprint("p", i), "1")
+			c.Explain("default", pod.Name)
+			nodes += c.get(pod.Name).Spec.NodeName
+		}
+		return nodes
+	}
+	if first := placements(1); first != placements(1) || first == placements(2) {
+		t.Errorf("placements do not follow from the seed: %s", first)
+	}
+}
+
+// moody keeps pods off node a, likes node c, and fails the first bind.
+type moody struct{ binds atomic.Int32 }
+
+func (*moody) Name() string { return "Moody" }
+
+func (*moody) PreFilter(*framework.PodInfo, framework.Snapshot) (framework.Filter, *framework.Status) {
+	return framework.FilterFunc(func(node *framework.NodeInfo) *framework.Status {
+		if node.Node.Name == "a" {
+			return framework.Unresolvable("node(s) were out of favour")
+		}
+		return nil
+	}), nil
+}
+
+func (*moody) Score(_ *framework.PodInfo, _ framework.Snapshot, nodes []*framework.NodeInfo, scores []int64) {
+	if at := slices.IndexFunc(nodes, func(node *framework.NodeInfo) bool { return node.Node.Name == "c" }); at >= 0 {
+		scores[at] = framework.MaxScore
+	}
+}
+
+func (m *moody) PreBind(context.Context, *corev1.Pod, string) error {
+	if m.binds.Add(1) == 1 {
+		return errors.New("not now")
+	}
+	return nil
+}
+
+func TestAPluginOfOnesOwnAndAFailedBind(t *testing.T) {
+	t.Parallel()
+	config := configured(`{podInitialBackoffSeconds: 3600, podMaxBackoffSeconds: 3600}`)
+	config.Plugins = []framework.Plugin{&moody{}}
+	c := start(t, config)
+	c.node("a", "z1")
+	c.pod("web", "4")
+	c.wantPending("web", "1 node(s) were out of favour")
+	c.node("c", "z1")
+	c.wantPending("web", `running PreBind plugin "Moody": not now`)
+	equal(t, "with its room given back, a new pod's state", c.ExplainNew(newPod("other", "4")).State, explain.Schedulable)
+	c.node("b", "z1")
+	c.Advance(time.Hour)
+	c.wantOn("web", "c")
+}
