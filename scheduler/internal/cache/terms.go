@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"encoding/binary"
 	"iter"
 	"slices"
@@ -96,13 +97,14 @@ func (t *Term) HeldBy(pod *framework.PodInfo) bool { return t.holds(pod) }
 // HasTerms tells whether any placed pod has a rule.
 func (c *Cache) HasTerms() bool { return len(c.terms) > 0 }
 
-// TermsAbout returns the placed pods' terms that match a pod, in no order.
+// TermsAbout returns the placed pods' terms that match a pod.
 func (c *Cache) TermsAbout(pod *corev1.Pod, namespace labels.Set) (terms []*Term) {
 	for term := range c.termIndex.candidates(pod.Namespace, pod.Labels) {
 		if term.Matches(pod, namespace) {
 			terms = append(terms, term)
 		}
 	}
+	slices.SortFunc(terms, func(a, b *Term) int { return cmp.Compare(a.key, b.key) })
 	return terms
 }
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/minicp-dev/minicp/scheduler"
@@ -31,7 +31,7 @@ func TestExplainShowsEveryFailureAndTheWaysOut(t *testing.T) {
 	c.pod("filler", "3", "nodeName: a")
 	c.pod("db", "0", "nodeName: a", "priorityClassName: p30")
 	c.pod("web", "2", "priorityClassName: p20", avoids("db", corev1.LabelTopologyZone))
-	before := must(c.core.Pods("").List(t.Context(), metav1.ListOptions{})).Items
+	before := c.allPods()
 
 	account := must(explain.For(t.Context(), c.Client(), "default", "web"))
 	const averse = "InterPodAffinity: anti-affinity avoids pods matching app=db, which topology.kubernetes.io/zone=z1 has [db]"
@@ -51,7 +51,7 @@ raise the pod's priority from 20 to 31 or more -> a [db,filler]`)
 
 	// Trying those out has left no trace, in the cluster or in the scheduler.
 	c.Settle()
-	equal(t, "the pods", fmt.Sprint(must(c.core.Pods("").List(t.Context(), metav1.ListOptions{})).Items), fmt.Sprint(before))
+	equal(t, "the pods", cmp.Diff(before, c.allPods()), "")
 	equal(t, "the message, again", c.Explain("default", "web").Message, account.Message)
 }
 

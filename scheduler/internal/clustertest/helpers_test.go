@@ -2,13 +2,16 @@ package clustertest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"sigs.k8s.io/yaml"
 
@@ -19,6 +22,11 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/explain"
 	"github.com/minicp-dev/minicp/scheduler/internal/scenario"
 )
+
+func TestMain(m *testing.M) {
+	klog.SetLogger(logr.Discard())
+	m.Run()
+}
 
 // cluster runs the scheduler alone. The test plays every other part, so a pod with a
 // grace period stays Terminating until the test removes it.
@@ -148,8 +156,8 @@ func (c *cluster) wantPending(name, part string) {
 }
 
 func (c *cluster) events(namespace, name, reason string) []corev1.Event {
-	selector := "involvedObject.name=" + name + ",reason=" + reason
-	return must(c.core.Events(namespace).List(c.t.Context(), metav1.ListOptions{FieldSelector: selector})).Items
+	return slices.DeleteFunc(must(c.core.Events(namespace).List(c.t.Context(), metav1.ListOptions{})).Items,
+		func(event corev1.Event) bool { return event.InvolvedObject.Name != name || event.Reason != reason })
 }
 
 func avoids(app, key string) string {

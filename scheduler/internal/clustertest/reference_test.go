@@ -29,8 +29,9 @@ var (
 	referenceSeeds = flag.Int("reference-seeds", 20, "how many clusters to compare on")
 )
 
-// Kubernetes 1.36 changed this score, so it is left out on both sides.
-const comparedPlugins = "{score: {disabled: [{name: NodeResourcesBalancedAllocation}]}}"
+// The balance score, and a remark that DynamicResources adds to messages, differ
+// between releases of Kubernetes, so both plugins are left out on both sides.
+const comparedPlugins = "{multiPoint: {disabled: [{name: NodeResourcesBalancedAllocation}, {name: DynamicResources}]}}"
 
 // TestAgainstKubeScheduler runs kube-scheduler on a generated cluster and gives it one
 // pod after another, each of which minicp has first explained. An extender shows
@@ -104,7 +105,8 @@ clientConnection: {kubeconfig: %q, qps: 5000, burst: 5000}
 leaderElection: {leaderElect: false}
 profiles: [{schedulerName: reference, plugins: %s}]
 extenders: [{urlPrefix: %q, filterVerb: filter, preemptVerb: preempt, nodeCacheCapable: true}]`, kubeconfig, comparedPlugins, server.URL), 0o600))
-	command := exec.CommandContext(c.t.Context(), *kubeScheduler, "--config", config, "--secure-port=0", "--feature-gates=DynamicResourceAllocation=false")
+	// Evicting in line decides the same, and leaves no preemptor waiting for the periodic flush.
+	command := exec.CommandContext(c.t.Context(), *kubeScheduler, "--config", config, "--secure-port=0", "--feature-gates=SchedulerAsyncPreemption=false")
 	var log strings.Builder
 	command.Stderr = &log
 	check(command.Start())
@@ -127,7 +129,7 @@ func (c *cluster) decided(pod *corev1.Pod) *corev1.Pod {
 			return pod
 		}
 	}
-	c.t.Fatalf("kube-scheduler has not decided on %s", pod.Name)
+	c.t.Fatalf("kube-scheduler has not decided on %s: %+v", pod.Name, must(c.core.Pods(pod.Namespace).Get(c.t.Context(), pod.Name, metav1.GetOptions{})).Status)
 	return nil
 }
 

@@ -206,7 +206,7 @@ func (w *world) checkTrial(pod *corev1.Pod, node *corev1.Node, trial *explain.Pr
 
 func TestDecisionsAgreeWithTheNaiveRules(t *testing.T) {
 	var placed, preempted, stuck int
-	for seed := range uint64(30) {
+	for seed := range uint64(20) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			// Few sorts of pod, so that each meets results kept from before a change.

@@ -61,7 +61,11 @@ func (p *page) rejections(nodes []*explain.Node) {
 		if len(alike) == 1 {
 			p.heading("%s", first.Name)
 		} else {
-			p.heading("%s, and likewise %s", first.Name, list(alike[1:], func(node *explain.Node) string { return node.Name }, true))
+			likewise := "likewise"
+			if len(group(alike, likeness(true))) > 1 {
+				likewise += " (with other figures)"
+			}
+			p.heading("%s, and %s %s", first.Name, likewise, list(alike[1:], func(node *explain.Node) string { return node.Name }, true))
 		}
 		p.failures(first.Failures, "")
 		p.preemption(first.Preemption)

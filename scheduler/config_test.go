@@ -1,0 +1,91 @@
+package scheduler
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
+)
+
+const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+
+func validate(t *testing.T, text string) error {
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	configuration, err := ReadConfiguration(path)
+	if err != nil {
+		return err
+	}
+	return Config{Configuration: configuration}.Validate()
+}
+
+func TestAnOrdinaryConfigurationIsAccepted(t *testing.T) {
+	if err := validate(t, header+`
+leaderElection: {leaderElect: true}
+clientConnection: {kubeconfig: /etc/kubernetes/scheduler.conf}
+percentageOfNodesToScore: 100
+profiles:
+- schedulerName: default-scheduler
+  plugins:
+    multiPoint: {disabled: [{name: DynamicResources}, {name: SomethingOfAnotherVersion}], enabled: [{name: TaintToleration, weight: 9}]}
+  pluginConfig:
+  - name: NodeResourcesFit
+    args:
+      apiVersion: kubescheduler.config.k8s.io/v1
+      kind: NodeResourcesFitArgs
+      scoringStrategy:
+        type: RequestedToCapacityRatio
+        resources: [{name: cpu}, {name: example.com/gpu, weight: 5}]
+        requestedToCapacityRatio: {shape: [{utilization: 0, score: 0}, {utilization: 100, score: 10}]}
+  - name: PodTopologySpread
+    args: {defaultingType: List, defaultConstraints: [{maxSkew: 1, topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]}
+- schedulerName: no-scoring
+  plugins: {preScore: {disabled: [{name: "*"}]}, score: {disabled: [{name: "*"}]}}
+`); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
+	for text, want := range map[string]string{
+		"kind: Pod":            "must have apiVersion kubescheduler.config.k8s.io/v1",
+		"{":                    "yaml: line 1",
+		header + "profile: []": `unknown field "profile"`,
+		header + "profiles: [{plugins: {multiPoint: {enabled: [{name: Coscheduling}]}}}]":                           `no plugin "Coscheduling"`,
+		header + "profiles: [{plugins: {filter: {enabled: [{name: DynamicResources}]}}}]":                           "does not implement DynamicResources",
+		header + "profiles: [{plugins: {score: {enabled: [{name: NodePorts}]}}}]":                                   "plugins.score: minicp does not implement NodePorts at",
+		header + "profiles: [{plugins: {multiPoint: {disabled: [{name: '*'}]}}}]":                                   "PrioritySort cannot be disabled",
+		header + "profiles: [{plugins: {preFilter: {disabled: [{name: NodePorts}]}}}]":                              "NodePorts cannot be disabled there alone",
+		header + "profiles: [{schedulerName: a}, {schedulerName: a}]":                                               "profiles[1] needs a schedulerName",
+		header + "profiles: [{pluginConfig: [{name: Other}]}]":                                                      `pluginConfig for "Other"`,
+		header + "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {strategy: x}}]}]":                      `unknown field "strategy"`,
+		header + "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: Any}}}]}]":     `unknown scoringStrategy.type "Any"`,
+		header + "profiles: [{pluginConfig: [{name: VolumeBinding, args: {shape: [{utilization: 0, score: 0}]}}]}]": "does not implement shape",
+		header + "percentageOfNodesToScore: 101":                                                                    "percentageOfNodesToScore is 101",
+		header + "podInitialBackoffSeconds: 20":                                                                     "podMaxBackoffSeconds",
+		header + "extenders: [{urlPrefix: nowhere}]":                                                                `extenders[0]: urlPrefix "nowhere"`,
+	} {
+		if err := validate(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%s\ngave %v, want one line with %s", text, err, want)
+		}
+	}
+}
+
+type idle string
+
+func (name idle) Name() string { return string(name) }
+
+func TestUnusablePluginsAreRefused(t *testing.T) {
+	for want, plugin := range map[string]framework.Plugin{
+		"named NodePorts already": plugins.NodePorts{}, "Idle implements none": idle("Idle"), "is nil": nil,
+	} {
+		if err := (Config{Plugins: []framework.Plugin{plugin}}).Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
