@@ -3,7 +3,7 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 # Modules beside the main one hold tools and examples whose dependencies users should not inherit.
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod hack/*/go.mod examples/*/go.mod))
 
-.PHONY: build up test race lint generate check-generated bench
+.PHONY: build up test race lint generate check-generated bench compare-scheduler
 
 build:
 	go build -o bin/minicp ./cmd/minicp
@@ -15,7 +15,7 @@ test:
 	go test ./...
 
 race:
-	go test -race -short ./controlplane/ ./controlplane/cptest/ ./controlplane/internal/storage/ ./controllers/reconcile/ ./kubeletsim/...
+	go test -race -short ./controlplane/ ./controlplane/cptest/ ./controlplane/internal/storage/ ./controllers/reconcile/ ./kubeletsim/... ./scheduler/internal/clustertest/
 
 lint: $(GOLANGCI_LINT)
 	@set -e; for module in $(MODULES); do \
@@ -36,3 +36,8 @@ check-generated: generate
 
 bench: build
 	bin/minicp bench $(or $(ARGS),all)
+
+KUBE_SCHEDULER ?= $(shell command -v kube-scheduler)
+compare-scheduler:
+	@test -x "$(KUBE_SCHEDULER)" || { echo "put kube-scheduler on the PATH, or set KUBE_SCHEDULER to the program" >&2; exit 1; }
+	go test ./scheduler/internal/clustertest -count 1 -v -run TestAgainstKubeScheduler -kube-scheduler "$(abspath $(KUBE_SCHEDULER))" $(ARGS)

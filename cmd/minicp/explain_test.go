@@ -1,0 +1,34 @@
+package main
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestExplainRefusesBadInputBeforeItAsksACluster(t *testing.T) {
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: web}}\n"
+	// A kubeconfig that does not exist shows how far a command got.
+	absent := filepath.Join(t.TempDir(), "absent")
+	for _, test := range []struct{ args, input, want string }{
+		{"", "", "give either KIND/NAME"},
+		{"pod/web -f -", "", "give either KIND/NAME"},
+		{"web", "", `"web" is not KIND/NAME: try pod/web`},
+		{"lease/web", "", `cannot explain kind "lease"`},
+		{"pod/web -o yaml", "", "choose text or json"},
+		{"-f -", "# nothing\n", "no object"},
+		{"-f -", "{", "not a manifest"},
+		{"-f -", pod + "---\n" + pod, "more than one object"},
+		{"-f -", "{apiVersion: apps/v1, kind: Deployment}", "give a v1 Pod"},
+		{"-f -", "{apiVersion: v1, kind: Pod, spec: {container: []}}", `unknown field "container"`},
+		{"-f -", "---\n" + pod + "---\n", absent},
+		{"po web", "", absent},
+	} {
+		command := newRootCommand()
+		command.SetArgs(append([]string{"explain", "--kubeconfig", absent}, strings.Fields(test.args)...))
+		command.SetIn(strings.NewReader(test.input))
+		if err := command.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("explain %s with %q gave %v, want %s", test.args, test.input, err, test.want)
+		}
+	}
+}
