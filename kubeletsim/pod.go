@@ -62,7 +62,8 @@ func (f *Fleet) planPod(now time.Time, key reconcile.Key) (p reconcile.Plan) {
 	case node == nil:
 		return p
 	case podstate.Finished(pod):
-		if grace := pod.DeletionGracePeriodSeconds; grace != nil && *grace > 0 {
+		// A deletion takes two writes, and a restart may have come between them.
+		if grace := pod.DeletionGracePeriodSeconds; grace != nil && (*grace > 0 || len(pod.Finalizers) == 0) {
 			p.Add(reconcile.DeleteNow(pod))
 		}
 		return p
