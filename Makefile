@@ -3,7 +3,7 @@ GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 # Modules beside the main one hold tools and examples whose dependencies users should not inherit.
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod hack/*/go.mod examples/*/go.mod))
 
-.PHONY: build up test race lint generate check-generated bench compare-scheduler
+.PHONY: build up test race lint generate check-generated bench compare-scheduler scenarios
 
 build:
 	go build -o bin/minicp ./cmd/minicp
@@ -41,3 +41,7 @@ KUBE_SCHEDULER ?= $(shell command -v kube-scheduler)
 compare-scheduler:
 	@test -x "$(KUBE_SCHEDULER)" || { echo "put kube-scheduler on the PATH, or set KUBE_SCHEDULER to the program" >&2; exit 1; }
 	go test ./scheduler/internal/clustertest -count 1 -v -run TestAgainstKubeScheduler -kube-scheduler "$(abspath $(KUBE_SCHEDULER))" $(ARGS)
+
+# With CLUSTER, the path of a kubeconfig, the controllers' scripts run on that cluster.
+scenarios:
+	go test ./controllers/internal/scenarios -count 1 -run TestScripts -parallel 8 $(if $(CLUSTER),-cluster "$(abspath $(CLUSTER))") $(ARGS)

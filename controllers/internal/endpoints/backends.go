@@ -1,7 +1,5 @@
 // Package endpoints publishes the pods behind each Service, as Endpoints and as
 // EndpointSlices, and mirrors the Endpoints that users write into slices.
-//
-//nolint:staticcheck // Endpoints are deprecated, and every cluster still keeps them.
 package endpoints
 
 import (

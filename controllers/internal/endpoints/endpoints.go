@@ -1,4 +1,3 @@
-//nolint:staticcheck // Endpoints are deprecated, and every cluster still keeps them.
 package endpoints
 
 import (
