@@ -3,11 +3,8 @@
 package process
 
 import (
-	"context"
-	"runtime"
 	"sync"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apiserver/pkg/storage"
@@ -25,21 +22,6 @@ var Prepare = sync.OnceFunc(func() {
 	// Every API server would otherwise write this while others read it.
 	jsonpatch.AccumulatedCopySizeLimit = MaxRequestBytes
 
-	// The watch cache serves consistent lists and streaming lists only once an etcd
-	// endpoint has been seen to report progress. Embedded etcd has no endpoint,
-	// and the storage hub reports progress itself.
-	checker := feature.DefaultFeatureSupportChecker
-	checker.CheckClient(context.Background(), reportsProgress{}, storage.RequestWatchProgress)
-	for !checker.Supports(storage.RequestWatchProgress) {
-		runtime.Gosched()
-	}
-	checker.MarkUnsupported(storage.RangeStream)
+	// etcd's in-process client has no streaming range, and each list would find that out anew.
+	feature.DefaultFeatureSupportChecker.MarkUnsupported(storage.RangeStream)
 })
-
-type reportsProgress struct{}
-
-func (reportsProgress) Endpoints() []string { return []string{"minicp"} }
-
-func (reportsProgress) Status(context.Context, string) (*clientv3.StatusResponse, error) {
-	return &clientv3.StatusResponse{Version: "3.7.0"}, nil
-}

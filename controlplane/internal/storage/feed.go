@@ -9,7 +9,6 @@ import (
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
@@ -18,7 +17,7 @@ import (
 // loadPage is how many objects are read from etcd at a time.
 const loadPage = 5000
 
-// feed is the cache of one resource. All but its indexer is guarded by the hub's dispatch lock.
+// feed is the cache of one resource. All but its indexer and its journal is guarded by the hub's dispatch lock.
 type feed struct {
 	hub      *Hub
 	resource reconcile.Resource
@@ -28,10 +27,10 @@ type feed struct {
 	custom bool
 	decode func(data []byte) (reconcile.Object, error)
 
-	indexer     cache.Indexer
-	changedAt   int64 // the objects have been as they are since this revision
-	handlers    []*registration
-	subscribers sets.Set[*subscription]
+	indexer  cache.Indexer
+	versions map[string]version // by namespace and name
+	journal  journal
+	handlers []*registration
 }
 
 func resourcePrefix(resource schema.GroupResource) string {
@@ -45,7 +44,7 @@ func resourcePrefix(resource schema.GroupResource) string {
 func (h *Hub) addFeed(f *feed, revision int64) error {
 	f.hub, f.prefix = h, Root+resourcePrefix(f.resource.GroupResource())+"/"
 	f.indexer = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	f.subscribers = sets.New[*subscription]()
+	f.versions = map[string]version{}
 	h.mu.Lock()
 	h.feeds[f.prefix] = f
 	h.mu.Unlock()
@@ -81,11 +80,8 @@ func (f *feed) scan(revision int64, visit func(*mvccpb.KeyValue) error) error {
 // load makes the cache what etcd held at the revision, and reports the differences.
 func (f *feed) load(revision int64) error {
 	// The differences come in no order that a watch could be resumed in.
-	for subscriber := range f.subscribers {
-		subscriber.cancel()
-	}
-	clear(f.subscribers)
-	gone := sets.New(f.indexer.ListKeys()...)
+	f.journal.restart(revision)
+	gone := sets.KeySet(f.versions)
 	err := f.scan(revision, func(stored *mvccpb.KeyValue) error {
 		obj, err := f.object(stored)
 		if err != nil {
@@ -93,6 +89,7 @@ func (f *feed) load(revision int64) error {
 		}
 		name := string(stored.Key[len(f.prefix):])
 		gone.Delete(name)
+		f.versions[name] = version{stored, obj}
 		if old := f.get(name); old == nil || old.GetResourceVersion() != obj.GetResourceVersion() {
 			f.publish(old, obj, revision)
 		}
@@ -102,9 +99,9 @@ func (f *feed) load(revision int64) error {
 		return err
 	}
 	for name := range gone {
+		delete(f.versions, name)
 		f.publish(f.get(name), nil, revision)
 	}
-	f.changedAt = revision
 	return nil
 }
 
@@ -124,31 +121,21 @@ func (f *feed) get(name string) reconcile.Object {
 }
 
 func (f *feed) apply(event *mvccpb.Event) {
-	stored := event.Kv
-	old := f.get(string(stored.Key[len(f.prefix):]))
-	c := change{stored: stored}
-	var current reconcile.Object
-	switch {
-	case event.Type == mvccpb.DELETE && old == nil:
-		return
-	case event.Type == mvccpb.DELETE:
-		c.kind, c.object = watch.Deleted, old
-	default:
-		var err error
-		if current, err = f.object(stored); err != nil {
-			f.hub.log.Error(err, "Cannot decode a stored object", "key", string(stored.Key))
+	name := string(event.Kv.Key[len(f.prefix):])
+	c := change{revision: event.Kv.ModRevision, old: f.versions[name]}
+	if event.Type == mvccpb.PUT {
+		obj, err := f.object(event.Kv)
+		if err != nil {
+			f.hub.log.Error(err, "Cannot decode a stored object", "key", string(event.Kv.Key))
 			return
 		}
-		c.kind, c.object = watch.Modified, current
-		if old == nil {
-			c.kind = watch.Added
-		}
+		c.current = version{event.Kv, obj}
+		f.versions[name] = c.current
+	} else if delete(f.versions, name); c.old.stored == nil {
+		return
 	}
-	f.changedAt = stored.ModRevision
-	for subscriber := range f.subscribers {
-		subscriber.push(c)
-	}
-	f.publish(old, current, stored.ModRevision)
+	f.journal.append(c)
+	f.publish(c.old.object, c.current.object, c.revision)
 }
 
 // publish changes the cache and then tells the handlers. old or current is nil for a creation or a deletion.

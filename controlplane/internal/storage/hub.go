@@ -1,8 +1,8 @@
 // Package storage is the one decorator that every resource's store goes through.
 //
 // A hub follows all of etcd with one watch. It decodes each change once, and in
-// revision order hands it to the shared informers, their handlers and the watch
-// caches. A write returns only after that, so whatever a write configures is in
+// revision order hands it to the shared informers, their handlers and the
+// journals that watches read. A write returns only after that, so whatever a write configures is in
 // force for the next request.
 package storage
 
@@ -55,7 +55,6 @@ type Hub struct {
 	seen    int64 // written under both locks
 	waiters []waiter
 	feeds   map[string]*feed // by key prefix; written under both locks
-	stores  map[*store]struct{}
 }
 
 type waiter struct {
@@ -67,7 +66,7 @@ type waiter struct {
 func Open(ctx context.Context, backend etcd.Backend, clock *reconcile.Clock, activity *reconcile.Activity, log logr.Logger) (*Hub, error) {
 	h := &Hub{
 		backend: backend, clock: clock, activity: activity, log: log,
-		writes: make(chan struct{}, maxWrites), feeds: map[string]*feed{}, stores: map[*store]struct{}{},
+		writes: make(chan struct{}, maxWrites), feeds: map[string]*feed{},
 	}
 	h.client = &kubernetes.Client{Client: backend.Client().Client, Kubernetes: trackedKV{backend.Client().Kubernetes, h}}
 	h.history.due = make(chan int64, 1)
@@ -90,13 +89,6 @@ func Open(ctx context.Context, backend etcd.Backend, clock *reconcile.Clock, act
 // Close stops every store. The backend stays open.
 func (h *Hub) Close() {
 	h.stop(errClosed)
-	h.mu.Lock()
-	stores := h.stores
-	h.stores = nil
-	h.mu.Unlock()
-	for store := range stores {
-		store.destroy()
-	}
 	h.workers.Wait()
 }
 
@@ -182,6 +174,12 @@ func (h *Hub) advance(revision int64) {
 		close(w.reached)
 		return true
 	})
+}
+
+func (h *Hub) revision() int64 {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.seen
 }
 
 // reach returns once every change up to the revision has been handed out.

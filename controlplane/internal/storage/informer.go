@@ -14,7 +14,7 @@ import (
 )
 
 // Informers returns a factory whose informers for the stored kinds are the hub's
-// feeds: synced from the start, and sharing their objects with the watch caches.
+// feeds: synced from the start, and sharing their objects with lists and watches.
 // For any other kind it makes an ordinary informer on client.
 func (h *Hub) Informers(client kubernetes.Interface, scheme runtime.ObjectCreater) informers.SharedInformerFactory {
 	factory := informers.NewSharedInformerFactory(client, 0)

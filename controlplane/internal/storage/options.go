@@ -2,14 +2,12 @@ package storage
 
 import (
 	"context"
-	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/storage"
-	"k8s.io/apiserver/pkg/storage/cacher"
 	"k8s.io/apiserver/pkg/storage/etcd3"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
@@ -68,8 +66,8 @@ func (h *Hub) CustomOptions(resource schema.GroupResource, codec runtime.Codec) 
 func (h *Hub) options(resource schema.GroupResource, codec runtime.Codec, afterWrite func(context.Context, runtime.Object),
 	openFeed func(newFunc func() runtime.Object) (*feed, error),
 ) generic.RESTOptions {
-	decorate := func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
-		newFunc, newListFunc func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
+	decorate := func(config *storagebackend.ConfigForResource, prefix string, _ func(runtime.Object) (string, error),
+		newFunc, newListFunc func() runtime.Object, _ storage.AttrFunc, indexed storage.IndexerFuncs, _ *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
 		feed, err := openFeed(newFunc)
 		if err != nil {
@@ -81,20 +79,11 @@ func (h *Hub) options(resource schema.GroupResource, codec runtime.Codec, afterW
 		if err != nil {
 			return nil, nil, err
 		}
-		s := &store{Interface: raw, hub: h, feed: feed, afterWrite: afterWrite, closeRaw: raw.Close, config: cacher.Config{
-			Storage:   &source{Interface: raw, hub: h, feed: feed, codec: config.Codec, newFunc: newFunc},
-			Versioner: versioner, GroupResource: resource, ResourcePrefix: prefix, Codec: config.Codec,
-			EventsHistoryWindow: cacher.DefaultEventFreshDuration,
-			KeyFunc:             key, GetAttrsFunc: attributes, IndexerFuncs: triggers, Indexers: indexers,
-			NewFunc: newFunc, NewListFunc: newListFunc,
-		}}
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.stores == nil {
-			return nil, nil, fmt.Errorf("opening %s: %w", resource, errClosed)
-		}
-		h.stores[s] = struct{}{}
-		return s, s.destroy, nil
+		ctx, destroy := context.WithCancel(h.ctx)
+		return &store{
+			Interface: raw, hub: h, feed: feed, prefix: prefix, codec: config.Codec, newObject: newFunc,
+			indexed: indexed, afterWrite: afterWrite, ctx: ctx,
+		}, factory.DestroyFunc(destroy), nil
 	}
 	return generic.RESTOptions{
 		StorageConfig:           &storagebackend.ConfigForResource{GroupResource: resource, Config: storagebackend.Config{Codec: codec}},

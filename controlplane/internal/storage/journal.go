@@ -1,0 +1,117 @@
+package storage
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+const (
+	// A journal keeps this many changes, or this many stored bytes, whichever is less.
+	// A watch that falls further behind has expired.
+	journalChanges = 50_000
+	journalBytes   = 64 << 20
+	// Only the newest changes keep their decoded objects, which are five times the size.
+	journalDecoded = 2048
+	// readBatch bounds what a stalled watch holds on to.
+	readBatch = 256
+)
+
+// version is one state of an object. The zero value is its absence.
+type version struct {
+	stored *mvccpb.KeyValue
+	// object is the feed's decoded one. It may be nil even so.
+	object reconcile.Object
+}
+
+type change struct {
+	revision     int64
+	old, current version
+}
+
+func (c change) key() []byte { return cmp.Or(c.current.stored, c.old.stored).Key }
+
+func (c change) size() int { return len(c.current.stored.GetValue()) + len(c.old.stored.GetValue()) }
+
+// journal is a resource's recent changes. Each watch reads it at its own pace, so
+// a slow one costs the writers nothing and is not cut off by a burst.
+type journal struct {
+	mu      sync.Mutex
+	changes []change
+	bytes   int
+	first   int64 // the position of changes[0]
+	floor   int64 // the journal has every change after this revision
+	grown   chan struct{}
+}
+
+func (j *journal) append(c change) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.changes, j.bytes = append(j.changes, c), j.bytes+c.size()
+	if i := len(j.changes) - 1 - journalDecoded; i >= 0 {
+		j.changes[i].old.object, j.changes[i].current.object = nil, nil
+	}
+	// An update counts both of its versions, though it shares one with the change before.
+	for len(j.changes) > journalChanges || j.bytes > 2*journalBytes {
+		j.floor, j.bytes = j.changes[0].revision, j.bytes-j.changes[0].size()
+		j.changes[0] = change{}
+		j.changes, j.first = j.changes[1:], j.first+1
+	}
+	j.wake()
+}
+
+// restart expires every watch, as changes up to the revision were missed.
+func (j *journal) restart(revision int64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.first += int64(len(j.changes)) + 1
+	j.changes, j.bytes, j.floor = nil, 0, revision
+	j.wake()
+}
+
+func (j *journal) wake() {
+	if j.grown != nil {
+		close(j.grown)
+		j.grown = nil
+	}
+}
+
+// seek returns the position of the first change after a revision, and the oldest revision that has one.
+func (j *journal) seek(revision int64) (position, floor int64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	i, _ := slices.BinarySearchFunc(j.changes, revision+1, func(c change, target int64) int { return cmp.Compare(c.revision, target) })
+	return j.first + int64(i), j.floor
+}
+
+// decoded returns the object that the change at a revision stored, if it is still at hand.
+func (j *journal) decoded(revision int64) reconcile.Object {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	recent := j.changes[max(len(j.changes)-journalDecoded, 0):]
+	if i, found := slices.BinarySearchFunc(recent, revision, func(c change, target int64) int { return cmp.Compare(c.revision, target) }); found {
+		return recent[i].current.object
+	}
+	return nil
+}
+
+// read copies the changes from a position on into buffer. If there are none, grown
+// is closed by the next. If they are no longer kept, expired is the oldest revision that is.
+func (j *journal) read(position int64, buffer []change) (changes []change, grown <-chan struct{}, expired int64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if position < j.first {
+		return nil, nil, j.floor
+	}
+	if unread := j.changes[position-j.first:]; len(unread) > 0 {
+		return append(buffer[:0], unread[:min(len(unread), readBatch)]...), nil, 0
+	}
+	if j.grown == nil {
+		j.grown = make(chan struct{})
+	}
+	return nil, j.grown, 0
+}

@@ -1,0 +1,209 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/storage"
+)
+
+const (
+	bookmarkEvery = time.Minute
+	// lastBookmarkLead is how long before its timeout a watch gets a bookmark to resume from.
+	lastBookmarkLead = 2 * time.Second
+)
+
+// watcher follows a journal for one client.
+type watcher struct {
+	selection
+	events chan watch.Event
+	ctx    context.Context
+	cancel context.CancelFunc
+	// position is that of the next change, and revision what the client has been told up to.
+	position, revision int64
+	// after is the revision that the watch started from.
+	after int64
+}
+
+func (w *watcher) ResultChan() <-chan watch.Event { return w.events }
+
+func (w *watcher) Stop() { w.cancel() }
+
+func (s *store) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
+	from, err := s.Versioner().ParseResourceVersion(options.ResourceVersion)
+	if err != nil {
+		return nil, err
+	}
+	w := &watcher{events: make(chan watch.Event, 64), revision: int64(from)}
+	if w.selection, err = s.selection(key, options); err != nil {
+		return nil, err
+	}
+	initial, marked := from == 0, false
+	if asked := options.SendInitialEvents; asked != nil {
+		initial, marked = *asked, *asked && options.Predicate.AllowWatchBookmarks
+	}
+
+	// A watch that cannot start says so in an event, which is where clients look.
+	var (
+		existing []version
+		refusal  error
+	)
+	if initial || from == 0 {
+		if existing, w.revision, w.position, err = w.snapshot(ctx); err != nil {
+			return nil, err
+		}
+		if int64(from) > w.revision {
+			refusal = storage.NewTooLargeResourceVersionError(from, uint64(w.revision), 1)
+		}
+		if !initial {
+			existing = nil
+		}
+	} else if position, floor := s.feed.journal.seek(w.revision); w.revision < floor {
+		refusal = w.expired(floor)
+	} else {
+		w.position = position
+	}
+
+	w.after = w.revision
+	w.ctx, w.cancel = context.WithCancel(ctx)
+	unlink := context.AfterFunc(s.ctx, w.cancel)
+	go func() {
+		defer close(w.events)
+		defer unlink()
+		defer w.cancel()
+		err := refusal
+		if err == nil {
+			err = w.sendInitial(existing, marked)
+		}
+		if err == nil {
+			err = w.follow()
+		}
+		if w.ctx.Err() == nil {
+			status, ok := errors.AsType[*apierrors.StatusError](err)
+			if !ok {
+				status = apierrors.NewInternalError(err)
+			}
+			_ = w.send(watch.Error, &status.ErrStatus)
+		}
+	}()
+	return w, nil
+}
+
+func (w *watcher) expired(floor int64) error {
+	return apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", w.revision, floor))
+}
+
+func (w *watcher) send(kind watch.EventType, obj runtime.Object) error {
+	select {
+	case w.events <- watch.Event{Type: kind, Object: obj}:
+		return nil
+	case <-w.ctx.Done():
+		return w.ctx.Err()
+	}
+}
+
+func (w *watcher) sendInitial(existing []version, marked bool) error {
+	for i, v := range existing {
+		existing[i] = version{}
+		obj, err := w.pick(v)
+		if obj != nil {
+			err = w.send(watch.Added, obj)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !marked {
+		return nil
+	}
+	end := w.store.newObject()
+	if err := storage.AnnotateInitialEventsEndBookmark(end); err != nil {
+		return err
+	}
+	return w.sendAt(watch.Bookmark, end)
+}
+
+func (w *watcher) sendAt(kind watch.EventType, obj runtime.Object) error {
+	if err := w.store.Versioner().UpdateObject(obj, uint64(w.revision)); err != nil {
+		return err
+	}
+	return w.send(kind, obj)
+}
+
+func (w *watcher) nextBookmark() <-chan time.Time {
+	wait := bookmarkEvery
+	if deadline, ok := w.ctx.Deadline(); ok && time.Until(deadline) > lastBookmarkLead {
+		wait = min(wait, time.Until(deadline)-lastBookmarkLead)
+	}
+	if !w.predicate.AllowWatchBookmarks {
+		return nil
+	}
+	return time.After(wait)
+}
+
+func (w *watcher) follow() error {
+	var buffer []change
+	bookmark := w.nextBookmark()
+	for {
+		// Read first: once the journal turns out to have nothing more, the client is up to here.
+		seen := w.store.hub.revision()
+		changes, grown, floor := w.store.feed.journal.read(w.position, buffer)
+		if floor != 0 {
+			return w.expired(floor)
+		}
+		for _, c := range changes {
+			if err := w.sendChange(c); err != nil {
+				return err
+			}
+		}
+		if w.position += int64(len(changes)); len(changes) > 0 {
+			clear(changes)
+			buffer = changes
+			continue
+		}
+		if bookmark == nil && w.predicate.AllowWatchBookmarks {
+			w.revision, bookmark = max(w.revision, seen), w.nextBookmark()
+			if err := w.sendAt(watch.Bookmark, w.store.newObject()); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-grown:
+		case <-bookmark:
+			bookmark = nil
+		case <-w.ctx.Done():
+			return w.ctx.Err()
+		}
+	}
+}
+
+func (w *watcher) sendChange(c change) error {
+	// A watch may start at a version that is still to come.
+	if c.revision <= w.after || !w.covers(c.key()) {
+		return nil
+	}
+	w.revision = c.revision
+	current, err := w.pick(c.current)
+	if err != nil {
+		return err
+	}
+	if current != nil && c.old.stored != nil && w.predicate.Empty() {
+		return w.send(watch.Modified, current)
+	}
+	switch old, err := w.pick(c.old); {
+	case err != nil:
+		return err
+	case current != nil && old != nil:
+		return w.send(watch.Modified, current)
+	case current != nil:
+		return w.send(watch.Added, current)
+	case old != nil:
+		return w.sendAt(watch.Deleted, old)
+	}
+	return nil
+}
