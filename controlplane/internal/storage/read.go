@@ -127,11 +127,6 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 	if least, _ := s.Versioner().ParseResourceVersion(options.ResourceVersion); least > uint64(revision) {
 		return storage.NewTooLargeResourceVersionError(least, uint64(revision), 1)
 	}
-	limit := options.Predicate.Limit
-	if options.ResourceVersion == "0" {
-		// As in Kubernetes, whose watch cache does not page these.
-		limit = 0
-	}
 	var items []runtime.Object
 	for _, v := range versions {
 		obj, err := selected.pick(v)
@@ -140,7 +135,7 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 		} else if obj == nil {
 			continue
 		}
-		if items = append(items, obj); limit > 0 && int64(len(items)) > limit {
+		if items = append(items, obj); int64(len(items)) == options.Predicate.Limit {
 			return s.Interface.GetList(ctx, key, options, out)
 		}
 	}

@@ -1,0 +1,100 @@
+package behavior
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+func TestCommands(t *testing.T) {
+	for _, c := range []struct {
+		command []string
+		runFor  time.Duration
+		code    int32
+	}{
+		{[]string{"nginx"}, Forever, 0},
+		{[]string{"/bin/true"}, 0, 0},
+		{[]string{"false"}, 0, 1},
+		{[]string{"exit", "259"}, 0, 3},
+		{[]string{"sleep", "1.5"}, 1500 * time.Millisecond, 0},
+		{[]string{"sleep", "2m"}, 2 * time.Minute, 0},
+		{[]string{"sleep", "infinity"}, Forever, 0},
+		{[]string{"sleep", "NaN"}, Forever, 0},
+		{[]string{"/bin/sh", "-c", "sleep 5; sleep 5 && exit 2; sleep 9"}, 10 * time.Second, 2},
+		{[]string{"sh", "-c", "false && sleep 5"}, 0, 1},
+		{[]string{"sh", "-c", "sleep 5; rm -rf /"}, Forever, 0},
+	} {
+		script := new(Rules).Script(&corev1.Pod{}, &corev1.Container{Args: c.command}, Main)
+		if script.RunFor != c.runFor || script.ExitCode(0) != c.code {
+			t.Errorf("%q runs for %s and exits %d, want %s and %d", c.command, script.RunFor, script.ExitCode(0), c.runFor, c.code)
+		}
+	}
+}
+
+func TestWhatWins(t *testing.T) {
+	var rules Rules
+	for name, spec := range map[string]PodBehaviorSpec{
+		"a": {StartDelay: "1s", StopDelay: "1s", ImagePull: "1s", RunFor: "1s"},
+		"b": {StopDelay: "2s", ImagePull: "2s", Images: []string{"example.com/*/db"}},
+		"c": {StopDelay: "9s", Namespaces: []string{"other"}},
+		"d": {StopDelay: "9s", Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "other"}}},
+		"e": {StopDelay: "9s", Images: []string{"db"}},
+	} {
+		rules.Follow(nil, &PodBehavior{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
+	}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{
+		Prefix + "image-pull": "3s", Prefix + "run-for": "3s", Prefix + "run-for.db": "4s",
+	}}}
+	s := rules.Script(pod, &corev1.Container{Name: "db", Image: "example.com/team/db:1", Command: []string{"sleep", "99"}}, Main)
+	if got := []time.Duration{s.StartDelay, s.StopDelay, s.PullTime, s.RunFor}; !slices.Equal(got, []time.Duration{1e9, 2e9, 3e9, 4e9}) {
+		t.Errorf("got %v, want 1s from a rule, 2s from a later one, 3s from an annotation and 4s from the container's", got)
+	}
+	if s := rules.Script(pod, &corev1.Container{Name: "init"}, Init); s.RunFor != 0 || s.PullTime != 3*time.Second {
+		t.Errorf("an init container runs for %s and pulls for %s, want 0s and 3s", s.RunFor, s.PullTime)
+	}
+}
+
+func TestMalformedAnnotationsNameTheFieldAndAnExample(t *testing.T) {
+	for key, value := range map[string]string{
+		"readiness-probe": "fail:5s", "liveness-probe": "fail,pass", "startup-probe": strings.Repeat("fail:1s,", MaxSteps) + "pass",
+		"run-for.app": "5", "stop-delay": "-1s", "exit-code": "256", "image-pull": "slow", "cpu-usage": "1e999999999", "memory-usage": "-1",
+	} {
+		errs, _ := CheckAnnotations(map[string]string{Prefix + key: value}, &corev1.PodSpec{}, field.NewPath("annotations"))
+		if len(errs) != 1 || errs[0].Field != "annotations["+Prefix+key+"]" || !strings.Contains(errs[0].Detail, "for example") {
+			t.Errorf("%s: %s gives %v", key, value, errs)
+		}
+	}
+	errs, warnings := CheckAnnotations(map[string]string{Prefix + "runfor": "1s", Prefix + "readiness-probe": "fail"},
+		&corev1.PodSpec{Containers: []corev1.Container{{Name: "app"}}}, nil)
+	if len(errs) != 1 || len(warnings) != 1 || !strings.Contains(warnings[0], "readinessProbe") {
+		t.Errorf("a misspelt key and an idle one give %v and %q", errs, warnings)
+	}
+}
+
+func FuzzSettings(f *testing.F) {
+	for _, seed := range []string{"fail:5s,pass", "1,oom,0", "sleep 1; exit 3", "64Mi", "fail:0s,pass:0s,fail"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, s := range settings {
+			var script Script
+			if s.apply(&script, text) != nil {
+				continue
+			}
+			if age, ever := script.Readiness.Next(time.Second, false); ever && (age < time.Second || script.Readiness.Passes(age)) {
+				t.Errorf("%q fails next at %s, but passes then", text, age)
+			}
+			if script.RunFor < 0 || script.StartDelay < 0 || script.StopDelay < 0 || script.PullTime < 0 {
+				t.Errorf("%s: %q gives a negative duration", s.annotation, text)
+			}
+		}
+		if result, ok := interpret([]string{"sh", "-c", text}); ok && (result.takes < 0 && result.takes != Forever || result.code>>8 != 0) {
+			t.Errorf("sh -c %q gives %+v", text, result)
+		}
+	})
+}
