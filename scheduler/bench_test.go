@@ -29,6 +29,7 @@ type rig struct {
 	bound  atomic.Int64
 	// finish has each pod go away once it is bound.
 	finish atomic.Bool
+	halt   func()
 }
 
 func newRig(b *testing.B, nodes int) *rig {
@@ -57,13 +58,13 @@ func newRig(b *testing.B, nodes int) *rig {
 			}},
 		})
 	}
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	running.Go(func() { r.Run(ctx) })
-	b.Cleanup(func() {
+	r.halt = func() {
 		stop()
 		running.Wait()
-	})
+	}
 	return r
 }
 
@@ -89,6 +90,12 @@ func (r *rig) Delete(_ context.Context, obj reconcile.Object, _ metav1.DeleteOpt
 
 func webSelector() *metav1.LabelSelector {
 	return &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}
+}
+
+func avoiding(app string) *corev1.Affinity {
+	return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+		{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}},
+	}}}
 }
 
 // replicas returns the replicas of a ReplicaSet, which the default constraints spread.
@@ -137,6 +144,8 @@ func measure(b *testing.B, nodes, count int, prepare func(*rig) []*corev1.Pod) {
 		runtime.GC()
 		b.StartTimer()
 		r.schedule(pods, count)
+		b.StopTimer()
+		r.halt()
 	}
 	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*count), "µs/pod")
 }
@@ -155,11 +164,7 @@ func BenchmarkSchedule(b *testing.B) {
 				{TopologyKey: corev1.LabelTopologyZone, MaxSkew: 1, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: webSelector()},
 			}
 		}},
-		{"anti-affinity", func(pod *corev1.Pod) {
-			pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: webSelector()}},
-			}}
-		}},
+		{"anti-affinity", func(pod *corev1.Pod) { pod.Spec.Affinity = avoiding("web") }},
 	}
 	for _, nodes := range []int{1000, 5000} {
 		for _, sort := range sorts {
@@ -187,11 +192,24 @@ func BenchmarkScheduleBesideHopeless(b *testing.B) {
 	for _, c := range []struct {
 		name, cpu string
 		count     int
-	}{{"none", "1", 0}, {"too-large", "64", 5000}, {"outranked", "24", 5000}} {
+		edit      func(*corev1.Pod)
+	}{
+		{"none", "1", 0, func(*corev1.Pod) {}},
+		{"too-large", "64", 5000, func(*corev1.Pod) {}},
+		{"outranked", "24", 5000, func(*corev1.Pod) {}},
+		{"all-different", "24", 5000, func(pod *corev1.Pod) { pod.Spec.Tolerations = []corev1.Toleration{{Key: pod.Name}} }},
+		{"anti-affinity", "1", 5000, func(pod *corev1.Pod) { pod.Spec.Affinity = avoiding("db") }},
+		{"no-claim", "1", 5000, func(pod *corev1.Pod) {
+			pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: pod.Name}}}}
+		}},
+	} {
 		b.Run(c.name, func(b *testing.B) {
 			measure(b, 1000, 5000, func(r *rig) []*corev1.Pod {
-				r.schedule(r.replicas(1000, "17", func(pod *corev1.Pod) { pod.Spec.Priority = new(int32(200)) }), 1000)
-				r.schedule(r.replicas(c.count, c.cpu, func(pod *corev1.Pod) { pod.Spec.Priority, pod.Labels["name"] = new(int32(100)), pod.Name }), 0)
+				r.schedule(r.replicas(1000, "17", func(pod *corev1.Pod) { pod.Spec.Priority, pod.Labels["app"] = new(int32(200)), "db" }), 1000)
+				r.schedule(r.replicas(c.count, c.cpu, func(pod *corev1.Pod) {
+					pod.Spec.Priority, pod.Labels["name"] = new(int32(100)), pod.Name
+					c.edit(pod)
+				}), 0)
 				r.finish.Store(true)
 				return r.replicas(5000, "100m", nil)
 			})

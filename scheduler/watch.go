@@ -142,11 +142,9 @@ func (s *Scheduler) placed(pod *corev1.Pod) {
 	}
 	s.cache.RemovePod(pod.UID)
 	s.cache.AddPod(info, node)
-	event := queue.Event{Topic: queue.PodPlaced, Change: cache.ChangeOf(old, pod), Node: node}
-	if resized {
-		event.Topic = queue.RoomFreed
+	for _, topic := range []queue.Topic{queue.RoomFreed, queue.PodPlaced} {
+		s.queue.Wake(queue.Event{Topic: topic, Change: cache.ChangeOf(old, pod), Node: node})
 	}
-	s.queue.Wake(event)
 }
 
 func sameRequests(a, b *framework.PodInfo) bool {

@@ -105,6 +105,9 @@ func (s *Selection) matches(namespace string, podLabels labels.Set, terminating 
 	return (!terminating || !s.SkipTerminating) && s.Has(namespace) && s.Parsed.Matches(podLabels)
 }
 
+// Key is the same for selections of the same query.
+func (s *Selection) Key() string { return s.key }
+
 // Matches tells whether the query selects a pod. It stays right when the cache changes.
 func (s *Selection) Matches(pod *corev1.Pod) bool {
 	return s.matches(pod.Namespace, pod.Labels, pod.DeletionTimestamp != nil)

@@ -14,6 +14,8 @@ const NoDomain = -1
 // View divides the nodes into domains by one label, and says which nodes count.
 type View struct {
 	Key string
+	// Name stands for the choice of nodes that count.
+	Name string
 	// Values has the label's value for each domain.
 	Values []string
 	// Open is the number of domains with a node that counts.
@@ -36,7 +38,7 @@ func (c *Cache) View(key, name string, counts func(*corev1.Node) bool) *View {
 	if v := c.views[string(c.key)]; v != nil {
 		return v
 	}
-	v := &View{Key: key, layout: c.layout, domains: slices.Repeat([]int32{NoDomain}, c.slots), counted: make([]bool, c.slots)}
+	v := &View{Key: key, Name: name, layout: c.layout, domains: slices.Repeat([]int32{NoDomain}, c.slots), counted: make([]bool, c.slots)}
 	c.views[string(c.key)] = v
 	ids := map[string]int32{}
 	for _, node := range c.Nodes() {

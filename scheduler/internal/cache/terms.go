@@ -91,6 +91,9 @@ func (t *Term) Matches(pod *corev1.Pod, namespace labels.Set) bool {
 	return (slices.Contains(t.named, pod.Namespace) || t.namespaceSelector.Matches(namespace)) && t.selector.Matches(labels.Set(pod.Labels))
 }
 
+// Key is the same for terms of the same rule.
+func (t *Term) Key() string { return t.key }
+
 // HeldBy tells whether a placed pod has the term.
 func (t *Term) HeldBy(pod *framework.PodInfo) bool { return t.holds(pod) }
 

@@ -83,6 +83,10 @@ func (c *cluster) churn(g *scenario.Generator, nodes map[string]*corev1.Node) st
 		pod.UID, pod.Spec.TerminationGracePeriodSeconds = "", new(scenario.Pick[int64](g, 0, 0, 30))
 		pod.GenerateName, pod.Name = pod.Name+"-", ""
 		for range scenario.Pick(g, 1, 1, 3) {
+			// Alike but for their labels, they may or may not be fit to wait together.
+			if g.OneIn(2) {
+				pod.Labels["app"] = scenario.Pick(g, "web", "db", "job")
+			}
 			must(c.core.Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}))
 		}
 		return "create " + pod.GenerateName

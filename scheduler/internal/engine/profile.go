@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
 // Profile is the plugins behind one scheduler name, in their order.
@@ -19,6 +20,8 @@ type Profile struct {
 	Scorers     []Scorer
 	PreBinders  []framework.PreBindPlugin
 	Extenders   []Extender
+	// Preempts is set if DefaultPreemption is the one PostFilter, and no extender overrules it.
+	Preempts bool
 	// PercentageOfNodes is how many feasible nodes end the search. 0 adapts to the cluster's size.
 	PercentageOfNodes int
 }
@@ -53,10 +56,15 @@ type Narrower interface {
 	OnlyNodes() (names []string, narrowed bool)
 }
 
-// Shared marks a Waker that sees no more of a pod than its shape, namespace,
-// labels, owner, affinity and spread. Pods that agree in those wait together.
+// Shared is a Waker whose pods may wait together.
 type Shared interface {
-	Shared()
+	// AppendLikeness adds to a key all that the filter sees of a pod besides its shape.
+	AppendLikeness(key []byte) []byte
+}
+
+// Selective is a Waker that need not hear of every sort of change.
+type Selective interface {
+	Topics() queue.Topic
 }
 
 // Extender is a scheduler extender.

@@ -2,10 +2,11 @@ package engine
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/scheduler/framework"
@@ -35,20 +36,31 @@ func (a *Attempt) Cause(message string) queue.Cause {
 		cache: a.Cache, pod: a.pod, scratch: &a.engine.withNominated, anything: a.byExtender != nil,
 		preempts: len(a.engine.PostFilters) > 0 && ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever,
 	}
-	personal := w.anything || a.Nomination(pod.UID) != ""
+	nominated := a.Nomination(pod.UID) != ""
+	cause := queue.Cause{Message: message, Topics: queue.NodeChanged, Floor: math.MinInt32, CouldHelp: w.couldHelp}
+	if len(a.Nodes()) == 0 {
+		cause.CouldHelp = func(queue.Event) bool { return true }
+	}
+	// The key is the same for pods that the filters which objected cannot tell apart.
+	key := append(cache.AppendString([]byte{0}, a.engine.Name), a.shape.key...)
+	key = strconv.AppendBool(binary.AppendVarint(key, int64(a.pod.Priority)), w.preempts)
+	personal := w.anything || nominated
 	for i, check := range a.Checks {
 		if check.Local {
 			w.local = append(w.local, check)
-		} else if waker, ok := check.Filter.(framework.Waker); a.objected[i] {
-			_, shared := waker.(Shared)
-			personal = personal || !shared
-			if w.anything = w.anything || !ok; ok {
-				w.wakers = append(w.wakers, waker)
+		} else if a.objected[i] {
+			cause.Topics |= w.listen(check.Filter)
+			if shared, ok := check.Filter.(Shared); ok {
+				key = shared.AppendLikeness(cache.AppendString(key, check.Plugin))
+			} else {
+				personal = true
 			}
 		}
 	}
-	cause := queue.Cause{Message: message, Topics: queue.NodeChanged, CouldHelp: w.couldHelp}
-	if w.anything || len(w.wakers) > 0 {
+	if cause.Key = string(key); personal {
+		cause.Key = string(pod.UID)
+	}
+	if w.anything {
 		cause.Topics = queue.AnyTopic
 	} else if slices.ContainsFunc(a.Nodes(), func(node *framework.NodeInfo) bool {
 		status := a.Rejection(node)
@@ -56,40 +68,25 @@ func (a *Attempt) Cause(message string) queue.Cause {
 	}) {
 		cause.Topics |= queue.RoomFreed
 	}
-	if personal {
-		cause.Key = string(pod.UID)
-	} else {
-		cause.Key = a.likeness(w)
-	}
-	if len(a.Nodes()) == 0 {
-		cause.CouldHelp = func(queue.Event) bool { return true }
+	if w.preempts && a.engine.Preempts && !personal && len(w.wakers) == 0 {
+		// Preemption has found every node wanting even without its pods of lower priority.
+		cause.Floor = a.pod.Priority
 	}
 	return cause
 }
 
-// likeness is the same for pods that the filters which objected cannot tell apart.
-func (a *Attempt) likeness(w *wait) string {
-	pod := a.pod.Pod
-	key := cache.AppendString([]byte{0}, a.engine.Name)
-	key = binary.AppendVarint(append(key, a.shape.key...), int64(a.pod.Priority))
-	if w.preempts {
-		key = append(key, 'p')
+// listen takes in a filter that objected, and returns the topics that it must hear of.
+func (w *wait) listen(filter framework.Filter) queue.Topic {
+	waker, ok := filter.(framework.Waker)
+	if !ok {
+		w.anything = true
+		return queue.AnyTopic
 	}
-	if len(w.wakers) == 0 {
-		return string(key)
+	w.wakers = append(w.wakers, waker)
+	if selective, ok := waker.(Selective); ok {
+		return selective.Topics()
 	}
-	for i, check := range a.Checks {
-		if a.objected[i] {
-			key = cache.AppendString(append(key, 'o'), check.Plugin)
-		}
-	}
-	key = cache.AppendLabels(cache.AppendString(append(key, 'n'), pod.Namespace), pod.Labels)
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		key = cache.AppendString(append(key, 'c'), string(owner.UID))
-	}
-	return string(cache.AppendMessage(append(key, 's'), &corev1.PodSpec{
-		Affinity: pod.Spec.Affinity, TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints,
-	}))
+	return queue.AnyTopic
 }
 
 func (w *wait) couldHelp(event queue.Event) bool {
@@ -122,10 +119,6 @@ func (w *wait) couldHelp(event queue.Event) bool {
 		// Until its victims have gone, the pod may not preempt again.
 		held := w.cache.Node(nominated)
 		return held == nil || !AwaitsVictims(w.pod, held)
-	}
-	// The loss of a pod that could have been a victim gives preemption nothing new.
-	if old, ok := event.Old.(*corev1.Pod); ok && ptr.Deref(old.Spec.Priority, 0) < w.pod.Priority && len(w.wakers) == 0 {
-		return false
 	}
 	return w.preempts && w.judge(node, true) == nil
 }

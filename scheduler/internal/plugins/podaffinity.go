@@ -14,6 +14,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
 // InterPodAffinity honours pods' wishes to be with, or away from, other pods.
@@ -270,7 +271,25 @@ func (f *affinityFilter) Describe(node *framework.NodeInfo) (string, []*framewor
 	return strings.Join(slices.Compact(facts), "; "), pods
 }
 
-func (*affinityFilter) Shared() {}
+// AppendLikeness leaves the pod's labels out where it can, as a StatefulSet's pods each have their own.
+func (f *affinityFilter) AppendLikeness(key []byte) []byte {
+	key = fmt.Appendf(key, "%q %t", f.pod.Namespace, f.founder)
+	key = cache.AppendMessage(key, f.pod.Spec.Affinity)
+	for _, r := range f.repelling {
+		key = cache.AppendString(append(key, 'r'), r.term.Key())
+	}
+	if f.repellentNominees != nil {
+		key = cache.AppendLabels(append(key, 'l'), f.pod.Labels)
+	}
+	return key
+}
+
+func (f *affinityFilter) Topics() queue.Topic {
+	if f.wanted == nil {
+		return queue.AnyTopic &^ queue.PodPlaced
+	}
+	return queue.AnyTopic
+}
 
 func (f *affinityFilter) CouldHelp(change framework.Change) bool {
 	switch change.Latest().(type) {

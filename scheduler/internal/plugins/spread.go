@@ -217,7 +217,12 @@ func (f *spreadFilter) Describe(node *framework.NodeInfo) (string, []*framework.
 	return strings.Join(facts, "; "), pods
 }
 
-func (*spreadFilter) Shared() {}
+func (f *spreadFilter) AppendLikeness(key []byte) []byte {
+	for _, s := range f.spreads {
+		key = fmt.Appendf(key, "%q %q %q %d %d %d;", s.selection.Key(), s.Key, s.Name, s.maxSkew, s.minDomains, s.self)
+	}
+	return key
+}
 
 func (f *spreadFilter) CouldHelp(change framework.Change) bool {
 	if _, isNode := change.Latest().(*corev1.Node); isNode {

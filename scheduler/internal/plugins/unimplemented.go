@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
 // Unimplemented stands in for a plugin that minicp lacks. It keeps the pods that
@@ -45,3 +46,5 @@ type forever struct{ status *framework.Status }
 
 func (f forever) Filter(*framework.NodeInfo) *framework.Status { return f.status }
 func (forever) CouldHelp(framework.Change) bool                { return false }
+
+func (forever) Topics() queue.Topic { return 0 }

@@ -18,6 +18,7 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/extender"
+	"github.com/minicp-dev/minicp/scheduler/internal/preemption"
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
@@ -145,6 +146,7 @@ func (b *builder) build(name string, wanted configv1.KubeSchedulerProfile) (*Pro
 		PreBinders:  pluginsAt[framework.PreBindPlugin](switches, switches.PreBind),
 		Scorers:     switches.at(switches.Score, scores),
 	}
+	p.Preempts = len(p.PostFilters) == 1 && is[*preemption.Plugin](p.PostFilters[0]) && len(b.extenders) == 0
 	for _, e := range b.extenders {
 		p.Extenders = append(p.Extenders, e)
 	}

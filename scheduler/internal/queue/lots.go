@@ -1,9 +1,13 @@
 package queue
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	corev1helper "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
@@ -16,6 +20,8 @@ type Cause struct {
 	Message string
 	// Topics has a bit for each sort of change that could help at all.
 	Topics Topic
+	// Floor is the lowest priority of a pod whose room could help.
+	Floor int32
 	// CouldHelp has the last word on a change of those topics.
 	CouldHelp func(Event) bool
 }
@@ -33,9 +39,9 @@ type Topic uint
 
 // The topics.
 const (
-	// PodPlaced is a pod that takes up its room, or changes its labels or starts to terminate there.
+	// PodPlaced is a pod that takes up its room, or changes there.
 	PodPlaced Topic = 1 << iota
-	// RoomFreed is a pod or nomination that leaves a node, or a pod that is resized.
+	// RoomFreed is a pod or nomination that leaves a node, or a pod that changes there.
 	RoomFreed
 	NodeChanged
 	// ObjectChanged is a change to a namespace or a storage object.
@@ -90,8 +96,12 @@ func (l *lots) closeIfEmpty(lot *lot) {
 // Park keeps a popped pod until a change could help it.
 func (q *Queue) Park(pod *Pod, now time.Time, cause Cause) {
 	q.backOff(pod, now)
-	if home := pod.lot; home != nil && home.Key == cause.Key && home.Message == cause.Message {
+	if home := pod.lot; home != nil && home.Key == cause.Key {
 		home.scout, pod.lot = nil, nil
+		// If the scout's message is out of date, so are the others'.
+		for pod.message != cause.Message && home.pods.Len() > 0 {
+			q.wakeFirst(home).lot = nil
+		}
 	}
 	q.relieve(pod)
 	home := q.lots.byKey[cause.Key]
@@ -102,25 +112,30 @@ func (q *Queue) Park(pod *Pod, now time.Time, cause Cause) {
 	q.lots.unlist(home)
 	home.Cause = cause
 	q.lots.list(home)
-	pod.state, pod.lot = waiting, home
+	pod.state, pod.lot, pod.message = waiting, home, cause.Message
 	home.pods.add(pod)
 }
 
 // Wake tells the parked pods of a change.
 func (q *Queue) Wake(event Event) {
+	priority := int32(math.MaxInt32)
+	if pod, ok := event.Old.(*corev1.Pod); ok && event.Topic == RoomFreed {
+		priority = corev1helper.PodPriority(pod)
+	}
 	for _, lot := range q.lots.byTopic[bits.TrailingZeros(uint(event.Topic))] {
-		if lot.scout == nil && lot.CouldHelp(event) {
-			q.sendScout(lot)
+		if priority >= lot.Floor && lot.scout == nil && lot.CouldHelp(event) {
+			lot.scout = q.wakeFirst(lot)
 		}
 	}
 }
 
-func (q *Queue) sendScout(lot *lot) {
+func (q *Queue) wakeFirst(lot *lot) *Pod {
 	pod := lot.pods.first()
 	lot.pods.remove(pod)
-	lot.scout, pod.state = pod, cooling
+	pod.state = cooling
 	q.cooling.add(pod)
 	q.cooled.add(pod)
+	return pod
 }
 
 // relieve ends a pod's time as a scout, and sends the next one.
@@ -131,7 +146,7 @@ func (q *Queue) relieve(pod *Pod) {
 	}
 	home.scout, pod.lot = nil, nil
 	if home.pods.Len() > 0 {
-		q.sendScout(home)
+		home.scout = q.wakeFirst(home)
 	}
 	q.lots.closeIfEmpty(home)
 }

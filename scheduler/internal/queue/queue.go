@@ -29,6 +29,7 @@ type Pod struct {
 	failures  int
 	notBefore time.Time
 	place     [2]int
+	message   string // the last that it was parked with
 	// lot is where the pod is parked or, once woken, the lot that it scouts for.
 	lot *lot
 }

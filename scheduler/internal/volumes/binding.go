@@ -15,6 +15,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
 const (
@@ -237,3 +238,5 @@ func (f *bindingFilter) CouldHelp(change framework.Change) bool {
 	}
 	return touchesClaims(change, f.pod)
 }
+
+func (*bindingFilter) Topics() queue.Topic { return queue.NodeChanged | queue.ObjectChanged }

@@ -11,6 +11,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
 // Limits is the NodeVolumeLimits plugin: it keeps a node's CSI volumes within what
@@ -148,3 +149,5 @@ func (f *limitsFilter) CouldHelp(change framework.Change) bool {
 	}
 	return touchesClaims(change, f.pod)
 }
+
+func (*limitsFilter) Topics() queue.Topic { return queue.AnyTopic &^ queue.PodPlaced }

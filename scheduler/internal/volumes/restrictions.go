@@ -8,6 +8,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
 // Restrictions is the VolumeRestrictions plugin: it keeps pods from sharing a
@@ -133,3 +134,5 @@ func (f *restrictionsFilter) CouldHelp(change framework.Change) bool {
 	}
 	return f.disks != nil && offersNode(change) || touchesClaims(change, f.pod)
 }
+
+func (*restrictionsFilter) Topics() queue.Topic { return queue.AnyTopic &^ queue.PodPlaced }

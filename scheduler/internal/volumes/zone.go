@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
 // Zone is the VolumeZone plugin: it honours the zone and region labels of bound volumes.
@@ -94,3 +95,5 @@ func (f *zoneFilter) CouldHelp(change framework.Change) bool {
 	}
 	return offersNode(change) || touchesClaims(change, f.pod)
 }
+
+func (*zoneFilter) Topics() queue.Topic { return queue.NodeChanged | queue.ObjectChanged }
