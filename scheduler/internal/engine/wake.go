@@ -24,8 +24,11 @@ type wait struct {
 	wakers []framework.Waker
 	// anything is set if somebody objected who cannot say what would help.
 	anything bool
-	preempts bool
-	scratch  *framework.NodeInfo
+	// preempts is set if a PostFilter might make room, and plainly if that is DefaultPreemption alone.
+	preempts, plainly bool
+	// roomy has, by index, the nodes that only the wakers' filters object to. More room there changes nothing.
+	roomy   []bool
+	scratch *framework.NodeInfo
 }
 
 // Cause says what a pod that fits nowhere waits for. Call it after the remedy has
@@ -33,7 +36,7 @@ type wait struct {
 func (a *Attempt) Cause(message string) queue.Cause {
 	pod := a.pod.Pod
 	w := &wait{
-		cache: a.Cache, pod: a.pod, scratch: &a.engine.withNominated, anything: a.byExtender != nil,
+		cache: a.Cache, pod: a.pod, scratch: &a.engine.withNominated, anything: a.byExtender != nil, plainly: a.engine.Preempts,
 		preempts: len(a.engine.PostFilters) > 0 && ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever,
 	}
 	nominated := a.Nomination(pod.UID) != ""
@@ -67,12 +70,23 @@ func (a *Attempt) Cause(message string) queue.Cause {
 		return status == nil || !status.Unresolvable
 	}) {
 		cause.Topics |= queue.RoomFreed
+		w.findRoomy()
 	}
-	if w.preempts && a.engine.Preempts && !personal && len(w.wakers) == 0 {
+	if w.preempts && w.plainly && !personal && len(w.wakers) == 0 {
 		// Preemption has found every node wanting even without its pods of lower priority.
 		cause.Floor = a.pod.Priority
 	}
 	return cause
+}
+
+func (w *wait) findRoomy() {
+	if len(w.wakers) == 0 {
+		return
+	}
+	w.roomy = make([]bool, w.cache.Slots())
+	for _, node := range w.cache.Nodes() {
+		w.roomy[node.Index] = len(node.Nominated) == 0 && w.first(node) == nil
+	}
 }
 
 // listen takes in a filter that objected, and returns the topics that it must hear of.
@@ -106,21 +120,28 @@ func (w *wait) couldHelp(event queue.Event) bool {
 		return false
 	case event.Topic == queue.NodeChanged:
 		return w.nodeHelps(event.Change, node)
-	case event.Topic != queue.RoomFreed:
-		return false
 	}
-	if old, ok := event.Old.(*corev1.Pod); ok && old.UID == w.pod.Pod.UID {
+	return event.Topic == queue.RoomFreed && w.roomHelps(event.Old.(*corev1.Pod), node, nominated)
+}
+
+// roomHelps weighs the room that another pod has left on a node.
+func (w *wait) roomHelps(other *corev1.Pod, node *framework.NodeInfo, nominated string) bool {
+	roomy := node.Index < len(w.roomy) && w.roomy[node.Index]
+	switch {
+	case other.UID == w.pod.Pod.UID:
 		return false
-	}
-	if w.judge(node, false) == nil {
+	case !roomy && w.judge(node, false) == nil:
 		return true
-	}
-	if nominated != "" {
+	case nominated != "":
 		// Until its victims have gone, the pod may not preempt again.
 		held := w.cache.Node(nominated)
 		return held == nil || !AwaitsVictims(w.pod, held)
+	case roomy || !w.preempts:
+		return false
+	case w.plainly && ptr.Deref(other.Spec.Priority, 0) < w.pod.Priority:
+		return false // preemption has tried without that pod already
 	}
-	return w.preempts && w.judge(node, true) == nil
+	return !w.plainly || w.judge(node, true) == nil
 }
 
 // nodeHelps is true of a new node that could ever hold the pod, and of a change
