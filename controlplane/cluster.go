@@ -88,7 +88,11 @@ func (c *Cluster) Advance(ctx context.Context, d time.Duration) error {
 // whileRunning ends a caller's context when the cluster is closed.
 func (c *Cluster) whileRunning(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	unlink := context.AfterFunc(c.running, func() { cancel(errors.New("the cluster has been closed")) })
+	closed := func() { cancel(errors.New("the cluster has been closed")) }
+	unlink := context.AfterFunc(c.running, closed)
+	if c.running.Err() != nil {
+		closed()
+	}
 	return ctx, func() {
 		unlink()
 		cancel(nil)

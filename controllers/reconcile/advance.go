@@ -12,7 +12,7 @@ const watchdogSpan = 2 * time.Minute
 // has seen the last one, every queue is empty, no timer is due and the events
 // are written.
 func (e Env) Settle(ctx context.Context) error {
-	for {
+	for ctx.Err() == nil {
 		if err := e.Activity.Wait(ctx); err != nil {
 			return err
 		}
@@ -27,10 +27,8 @@ func (e Env) Settle(ctx context.Context) error {
 		if after, _ := e.Activity.State(); idle && after == before && e.Events.flushed() {
 			return nil
 		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
 	}
+	return context.Cause(ctx)
 }
 
 // Advance moves the clock forward by d, from timer to timer, and settles at each

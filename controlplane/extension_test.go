@@ -1,0 +1,120 @@
+package controlplane
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+func TestNewCRDIsEverywhereAtOnce(t *testing.T) {
+	t.Parallel()
+	c := start(t, Config{})
+	must(t, c.ApplyYAML(c.ctx, widgets))
+	for path, want := range map[string]string{
+		"/apis": `"example.com/v1"`, "/apis/example.com/v1": `"widgets"`, "/openapi/v3": "apis/example.com/v1",
+		"/openapi/v3/apis/example.com/v1": "com.example.v1.Widget", "/openapi/v2": "com.example.v1.Widget",
+	} {
+		if text, err := c.raw(path); !strings.Contains(string(text), want) {
+			t.Errorf("%s lacks %s (%v)", path, want, err)
+		}
+	}
+	must(t, c.Advance(c.ctx, 24*time.Hour))
+	c.given(`{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, finalizers: [example.com/hold]}}`)
+	client := c.dynamic.Resource(widgetResource).Namespace("default")
+	must(t, client.Delete(c.ctx, "w", metav1.DeleteOptions{}))
+	w := got(client.Get(c.ctx, "w", metav1.GetOptions{}))
+	if w.Object["size"] != int64(1) || c.Now().Sub(w.GetCreationTimestamp().Time) > time.Hour || c.Now().Sub(w.GetDeletionTimestamp().Time) > time.Hour {
+		t.Errorf("at %s the widget is %v", c.Now(), w)
+	}
+	got(c.raw("/apis/apiregistration.k8s.io/v1/apiservices/v1.example.com"))
+}
+
+func TestEveryBuiltInAPIHasItsOpenAPIDocument(t *testing.T) {
+	t.Parallel()
+	c := start(t, Config{})
+	paths := got(c.Discovery().OpenAPIV3().Paths())
+	for _, group := range got(c.Discovery().ServerGroups()).Groups {
+		for _, version := range group.Versions {
+			path := "apis/" + version.GroupVersion
+			if group.Name == "" {
+				path = "api/v1"
+			}
+			if paths[path] == nil {
+				t.Errorf("%s is not listed", path)
+			} else if text, err := paths[path].Schema("application/json"); err != nil || strings.Contains(string(text), "__internal") {
+				t.Errorf("%s: %v, or it names an internal version", path, err)
+			}
+		}
+	}
+	got(c.Discovery().OpenAPISchema())
+}
+
+func TestConversionWebhookThroughARoute(t *testing.T) {
+	t.Parallel()
+	routes, ca := serveService(t, func(w http.ResponseWriter, r *http.Request) {
+		var review apiextensionsv1.ConversionReview
+		must(t, json.NewDecoder(r.Body).Decode(&review))
+		review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
+		for _, raw := range review.Request.Objects {
+			var obj unstructured.Unstructured
+			must(t, obj.UnmarshalJSON(raw.Raw))
+			obj.SetAPIVersion(review.Request.DesiredAPIVersion)
+			obj.Object["size"] = int64(100)
+			raw.Raw = got(obj.MarshalJSON())
+			review.Response.ConvertedObjects = append(review.Response.ConvertedObjects, raw)
+		}
+		must(t, json.NewEncoder(w).Encode(review))
+	})
+	c := start(t, Config{Routes: routes})
+	c.given(widgets + `  - {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, properties: {size: {type: integer}}}}}
+  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {namespace: default, name: hook}, caBundle: ` + ca + `}}}
+---
+{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}`)
+	v2 := widgetResource
+	v2.Version = "v2"
+	list := got(c.dynamic.Resource(v2).List(c.ctx, metav1.ListOptions{}))
+	changes := got(c.dynamic.Resource(v2).Watch(c.ctx, metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}))
+	defer changes.Stop()
+	must(t, c.dynamic.Resource(widgetResource).Namespace("default").Delete(c.ctx, "w", metav1.DeleteOptions{}))
+	event := <-changes.ResultChan()
+	if list.Items[0].Object["size"] != int64(100) || event.Type != watch.Deleted || event.Object.(*unstructured.Unstructured).Object["size"] != int64(100) {
+		t.Errorf("listed %v and watched %v", list.Items, event)
+	}
+}
+
+func TestAPIServiceIsProxiedUnderTheCallersName(t *testing.T) {
+	t.Parallel()
+	routes, ca := serveService(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/apis/routed.example.com/v1" {
+			fmt.Fprint(w, `{"groupVersion":"routed.example.com/v1","resources":[{"name":"things","kind":"Thing","verbs":["list"]}]}`)
+		} else {
+			fmt.Fprint(w, r.TLS.PeerCertificates[0].Subject.CommonName, " for ", r.Header.Values("X-Remote-User"))
+		}
+	})
+	c := start(t, Config{Routes: routes})
+	for group, service := range map[string]string{"routed": "hook", "unrouted": "other"} {
+		c.given(fmt.Sprintf(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.%[1]s.example.com}, spec: {group: %[1]s.example.com,
+  version: v1, groupPriorityMinimum: 1, versionPriority: 1, caBundle: %s, service: {namespace: default, name: %s}}}`, group, ca, service))
+	}
+	answer := got(c.CoreV1().RESTClient().Get().AbsPath("/apis/routed.example.com/v1/things").SetHeader("X-Remote-User", "mallory").DoRaw(c.ctx))
+	if string(answer) != "front-proxy-client for [admin]" {
+		t.Errorf("the server was called by %s", answer)
+	}
+	text, _ := c.raw("/apis/unrouted.example.com/v1/things")
+	if !strings.Contains(string(text), "--route default/other=") {
+		t.Errorf("without a route the answer is %s", text)
+	}
+	_, lists, err := c.Discovery().ServerGroupsAndResources()
+	wantError(t, err, "unrouted.example.com/v1")
+	if !strings.Contains(fmt.Sprint(lists), "things") {
+		t.Error("discovery lacks the routed server's resource")
+	}
+}
