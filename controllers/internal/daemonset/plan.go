@@ -93,7 +93,7 @@ func assign(place placement, nodes []*corev1.Node, pods []*corev1.Pod) (posts []
 		here := post{node: node.Name, pods: byNode[node.Name]}
 		here.start, here.stay = place.suits(node)
 		slices.SortFunc(here.pods, func(a, b *corev1.Pod) int {
-			return cmp.Or(cmp.Compare(b.Spec.NodeName, a.Spec.NodeName), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+			return cmp.Or(workload.ByProgress(b, a), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 		})
 		posts = append(posts, here)
 		delete(byNode, node.Name)
@@ -139,8 +139,12 @@ func (r *round) decide(posts []post, desired int32) {
 }
 
 func (r *round) attend(here post) {
+	removed := len(r.remove)
 	old, current := r.prune(here)
 	switch {
+	case r.maxSurge > 0 && old != nil && len(r.remove) > removed:
+		// The pod of an abandoned surge holds its place until it has been deleted.
+		r.surging++
 	case old == nil && current == nil:
 		if here.start {
 			r.unavailable++

@@ -48,6 +48,7 @@ func TestUpdates(t *testing.T) {
 		{"replaces unready old pods at once", "maxUnavailable: 1", "a @n0, b @n1 unready, c @n2 unready", "-b -c"},
 		{"surges", "maxSurge: 1", "a @n0, b @n1, c @n2", "+n0"},
 		{"holds the surge", "maxSurge: 1", "a @n0, a2 @n0 new unready, b @n1, c @n2", ""},
+		{"abandons a surge before the next", "maxSurge: 1", "a @n0, b @n1 pending, b2 @n1, c @n2", "-b"},
 		{"ends a surge before the next", "maxSurge: 1", "a @n0, a2 @n0 new, b @n1, c @n2", "-a"},
 	} {
 		t.Run(c.name, func(t *testing.T) { plantest.Equal(t, moves(planFor(c.limits, c.pods, strikes{}, "", "", "")), c.want) })
