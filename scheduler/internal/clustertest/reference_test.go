@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"net/http"
@@ -118,26 +119,29 @@ extenders: [{urlPrefix: %q, filterVerb: filter, preemptVerb: preempt, nodeCacheC
 	return w
 }
 
-// decided waits until kube-scheduler has bound the pod, or has given up.
-func (c *cluster) decided(pod *corev1.Pod) *corev1.Pod {
+// decided waits until kube-scheduler has bound the pod, or has given up. Its first
+// choice is the node that it nominated, if any: evictions there may open another.
+func (c *cluster) decided(pod *corev1.Pod) (_ *corev1.Pod, firstChoice string) {
 	changes := must(c.core.Pods(pod.Namespace).Watch(c.t.Context(), metav1.ListOptions{
 		FieldSelector: "metadata.name=" + pod.Name, ResourceVersion: pod.ResourceVersion, TimeoutSeconds: new(int64(60)),
 	}))
 	defer changes.Stop()
 	for change := range changes.ResultChan() {
-		if pod := change.Object.(*corev1.Pod); pod.Spec.NodeName != "" || message(pod) != "" && pod.Status.NominatedNodeName == "" {
-			return pod
+		pod := change.Object.(*corev1.Pod)
+		firstChoice = cmp.Or(firstChoice, pod.Status.NominatedNodeName, pod.Spec.NodeName)
+		if pod.Spec.NodeName != "" || message(pod) != "" && pod.Status.NominatedNodeName == "" {
+			return pod, firstChoice
 		}
 	}
 	c.t.Fatalf("kube-scheduler has not decided on %s: %+v", pod.Name, must(c.core.Pods(pod.Namespace).Get(c.t.Context(), pod.Name, metav1.GetOptions{})).Status)
-	return nil
+	return nil, ""
 }
 
 func (c *cluster) compare(w *witness, pod *corev1.Pod) (outcome string) {
 	pod.UID = ""
 	ours := c.ExplainNew(pod)
 	pod.Spec.SchedulerName = "reference"
-	theirs := c.decided(must(c.core.Pods(pod.Namespace).Create(c.t.Context(), pod, metav1.CreateOptions{})))
+	theirs, choice := c.decided(must(c.core.Pods(pod.Namespace).Create(c.t.Context(), pod, metav1.CreateOptions{})))
 	check(c.core.Pods(pod.Namespace).Delete(c.t.Context(), pod.Name, metav1.DeleteOptions{}))
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -163,7 +167,7 @@ func (c *cluster) compare(w *witness, pod *corev1.Pod) (outcome string) {
 	slices.Sort(feasible)
 	equal(c.t, pod.Name+"'s feasible nodes", fmt.Sprint(feasible), fmt.Sprint(w.feasible[theirs.UID]))
 	equal(c.t, pod.Name+"'s victims", fmt.Sprint(ourVictims), fmt.Sprint(theirVictims))
-	switch node := ours.On(theirs.Spec.NodeName); {
+	switch node := ours.On(choice); {
 	case node == nil && len(feasible) > 0:
 		return "feasible only"
 	case node == nil:
