@@ -135,7 +135,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 	clientCAs, serving := x509.NewCertPool(), c.keys.Serving.TLS()
 	clientCAs.AddCert(c.keys.Authority.Certificate)
 	c.server, err = apiserver.New(ctx, apiserver.Options{
-		Hub: c.hub, Env: c.env, Audit: audit,
+		Hub: c.hub, Env: c.env, Audit: audit, ServiceRange: netip.MustParsePrefix(serviceRange),
 		Address: c.address.String(), ClientCAs: clientCAs, Certificate: func() *tls.Certificate { return &serving },
 		ProxyCertificate: sync.OnceValues(func() (*tls.Certificate, error) {
 			pair, err := c.keys.ProxyAuthority.Client(bootstrap.ProxyUser)

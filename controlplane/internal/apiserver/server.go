@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -46,6 +47,8 @@ type Options struct {
 	Hub *storage.Hub
 	// Env has the clock, the activity and the log. The rest of it needs the server.
 	Env reconcile.Env
+	// ServiceRange is where cluster IPs come from.
+	ServiceRange netip.Prefix
 
 	// Address is where clients reach the server, as host:port.
 	Address   string
@@ -110,7 +113,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		return nil, err
 	}
 	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
-	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now}
+	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now, ServiceRange: options.ServiceRange}
 	wire, err := registry.Open(host, declarations)
 	if err != nil {
 		return nil, err

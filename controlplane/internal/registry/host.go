@@ -2,6 +2,7 @@ package registry
 
 import (
 	"fmt"
+	"net/netip"
 	"path"
 	"time"
 
@@ -34,6 +35,8 @@ type Host struct {
 	Storage func(reconcile.Resource) generic.RESTOptions
 	// Now is the cluster's clock.
 	Now func() time.Time
+	// ServiceRange is where cluster IPs come from, besides further ServiceCIDRs.
+	ServiceRange netip.Prefix
 
 	// These are set once the stores are open, before any Wire runs.
 	Informers  informers.SharedInformerFactory

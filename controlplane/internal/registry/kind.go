@@ -12,8 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
 )
 
 // Object is a pointer to an API type with metadata.
@@ -35,15 +36,21 @@ type Kind[T Object] struct {
 	// Default fills unset fields. It runs on every decode of a request and after
 	// each mutating webhook, so running it twice must change nothing.
 	Default func(T)
+	// Prune drops the fields that are behind gates that are off. It runs on every
+	// write, before the two below.
+	Prune func(T)
 	// PrepareCreate and PrepareUpdate set what the server owns, after mutating
 	// admission and after status has been reset.
 	PrepareCreate func(request Request, obj T)
 	PrepareUpdate func(request Request, obj, old T)
 	// Validate checks creations and updates. The other two add to it.
-	Validate       func(T) field.ErrorList
-	ValidateCreate func(T) field.ErrorList
-	ValidateUpdate func(obj, old T) field.ErrorList
-	Warnings       func(T) []string
+	Validate       func(root *check.Field, obj T)
+	ValidateCreate func(root *check.Field, obj T)
+	ValidateUpdate func(root *check.Field, obj, old T)
+	// Warnings go to the client. An update that keeps the generation, if there is one, gets none.
+	Warnings func(T) []string
+	// AnyFinalizer allows finalizers without a domain.
+	AnyFinalizer bool
 
 	// Spec is what an update of status leaves alone.
 	Spec Section[T]
@@ -56,7 +63,7 @@ type Kind[T Object] struct {
 	Fields map[string]func(T) string
 	// IndexedField names one of Fields that lists and watches find without a scan.
 	IndexedField string
-	// Columns follow Name. With none, a table shows Name and Created At.
+	// Columns follow Name, unless they hold it. With none, a table shows Name and Created At.
 	Columns []Column[T]
 
 	// CreateOnUpdate lets a PUT create the object.
@@ -72,8 +79,6 @@ type Kind[T Object] struct {
 	GracePeriod func(obj T, requested *int64) int64
 	// TTL, if set, is how long an object lasts after its latest write.
 	TTL time.Duration
-	// ConfiguresServer holds the reply to a write until the informers' handlers have seen it.
-	ConfiguresServer bool
 
 	// Wire runs once all stores are open. It may set the store's hooks, and
 	// returns further subresources by name; "" replaces the resource itself.
@@ -110,8 +115,12 @@ type Status[T Object] struct {
 	At Section[T]
 	// KeptOnCreate lets a new object bring its status along, as a Node does.
 	KeptOnCreate bool
-	Prepare      func(request Request, obj, old T)
-	Validate     func(obj, old T) field.ErrorList
+	// Alone keeps an update of status from changing labels, annotations, finalizers and owners.
+	Alone    bool
+	Prepare  func(request Request, obj, old T)
+	Validate func(root *check.Field, obj, old T)
+	// Reset lists the dotted paths, besides spec, that Prepare puts back.
+	Reset []string
 }
 
 func (k Kind[T]) newObject() T {

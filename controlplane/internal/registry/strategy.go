@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -12,13 +13,15 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage/names"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
 )
 
 // UpdateRules say how one path of a kind takes updates.
 type UpdateRules[T Object] struct {
 	// Prepare puts back from old what this path may not change.
 	Prepare  func(request Request, obj, old T)
-	Validate func(obj, old T) field.ErrorList
+	Validate func(root *check.Field, obj, old T)
 	// Reset lists the dotted paths that Prepare puts back, so that no manager comes to own them.
 	Reset []string
 
@@ -54,26 +57,41 @@ func (k Kind[T]) prepareUpdate(request Request, obj, old T) {
 	}
 }
 
-func (k Kind[T]) validateUpdate(obj, old T) (errs field.ErrorList) {
-	if k.Validate != nil {
-		errs = k.Validate(obj)
-	}
+func (k Kind[T]) validateUpdate(root *check.Field, obj, old T) {
+	k.validate(root, obj)
 	if k.ValidateUpdate != nil {
-		errs = append(errs, k.ValidateUpdate(obj, old)...)
+		k.ValidateUpdate(root, obj, old)
 	}
-	return errs
+}
+
+func (k Kind[T]) validate(root *check.Field, obj T) {
+	if !k.AnyFinalizer {
+		for f, name := range check.Each(root.At("metadata.finalizers"), obj.GetFinalizers()) {
+			f.Is(*name, check.QualifiedFinalizer)
+		}
+	}
+	if k.Validate != nil {
+		k.Validate(root, obj)
+	}
 }
 
 func (k Kind[T]) statusRules() UpdateRules[T] {
+	reset := append([]string{"spec"}, k.Status.Reset...)
+	if k.Status.Alone {
+		reset = append(reset, "metadata")
+	}
 	return UpdateRules[T]{
 		Prepare: func(request Request, obj, old T) {
 			k.Spec.copy(obj, old)
+			if k.Status.Alone {
+				metav1.ResetObjectMetaForStatus(obj, old)
+			}
 			if k.Status.Prepare != nil {
 				k.Status.Prepare(request, obj, old)
 			}
 		},
 		Validate: k.Status.Validate,
-		Reset:    []string{"spec"},
+		Reset:    reset,
 	}
 }
 
@@ -109,6 +127,9 @@ func (s *strategy[T]) PrepareForCreate(ctx context.Context, object runtime.Objec
 	if s.kind.NewGeneration != nil {
 		obj.SetGeneration(1)
 	}
+	if s.kind.Prune != nil {
+		s.kind.Prune(obj)
+	}
 	if s.kind.PrepareCreate != nil {
 		s.kind.PrepareCreate(Request{ctx, s.host}, obj)
 	}
@@ -117,20 +138,39 @@ func (s *strategy[T]) PrepareForCreate(ctx context.Context, object runtime.Objec
 func (s *strategy[T]) Validate(_ context.Context, object runtime.Object) field.ErrorList {
 	obj, name := object.(T), s.kind.Name
 	if name == nil {
-		name = validation.NameIsDNSSubdomain
+		name = subdomainName
 	}
-	errs := validation.ValidateObjectMetaAccessor(obj, s.kind.Namespaced, name, field.NewPath("metadata"))
-	for _, validate := range []func(T) field.ErrorList{s.kind.Validate, s.kind.ValidateCreate} {
-		if validate != nil {
-			errs = append(errs, validate(obj)...)
-		}
+	root := check.Root()
+	s.kind.validate(root, obj)
+	if s.kind.ValidateCreate != nil {
+		s.kind.ValidateCreate(root, obj)
 	}
-	return errs
+	// If nothing is wrong here, the library goes on to check all of the metadata but the format of names.
+	prefix := obj.GetGenerateName()
+	if len(root.Errors()) == 0 && len(name(obj.GetName(), false)) == 0 && (prefix == "" || len(name(prefix, true)) == 0) {
+		return nil
+	}
+	return append(validation.ValidateObjectMetaAccessor(obj, s.kind.Namespaced, name, field.NewPath("metadata")), root.Errors()...)
+}
+
+// subdomainName is validation.NameIsDNSSubdomain, with a short cut for valid names.
+func subdomainName(name string, prefix bool) []string {
+	whole := name
+	if prefix {
+		whole = strings.TrimSuffix(name, "-")
+	}
+	if check.DNSSubdomain(whole) == nil && len(name) < content.DNS1123SubdomainMaxLength {
+		return nil
+	}
+	return validation.NameIsDNSSubdomain(name, prefix)
 }
 
 func (s *strategy[T]) PrepareForUpdate(ctx context.Context, obj, old runtime.Object) {
 	forgetType(obj)
 	forgetType(old)
+	if s.kind.Prune != nil {
+		s.kind.Prune(obj.(T))
+	}
 	s.update.Prepare(Request{ctx, s.host}, obj.(T), old.(T))
 }
 
@@ -138,15 +178,20 @@ func (s *strategy[T]) ValidateUpdate(_ context.Context, obj, old runtime.Object)
 	if s.update.Validate == nil {
 		return nil
 	}
-	return s.update.Validate(obj.(T), old.(T))
+	root := check.Root()
+	s.update.Validate(root, obj.(T), old.(T))
+	return root.Errors()
 }
 
-func (s *strategy[T]) WarningsOnCreate(ctx context.Context, obj runtime.Object) []string {
-	return s.WarningsOnUpdate(ctx, obj, nil)
+func (s *strategy[T]) WarningsOnCreate(_ context.Context, obj runtime.Object) []string {
+	if s.kind.Warnings == nil {
+		return nil
+	}
+	return s.kind.Warnings(obj.(T))
 }
 
-func (s *strategy[T]) WarningsOnUpdate(_ context.Context, obj, _ runtime.Object) []string {
-	if s.update.warnings == nil {
+func (s *strategy[T]) WarningsOnUpdate(_ context.Context, obj, old runtime.Object) []string {
+	if s.update.warnings == nil || s.kind.NewGeneration != nil && obj.(T).GetGeneration() == old.(T).GetGeneration() {
 		return nil
 	}
 	return s.update.warnings(obj.(T))

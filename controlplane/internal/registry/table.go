@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -33,6 +34,18 @@ func Number[T Object, N int | int32 | int64](name string, cell func(T) N) Column
 	return Column[T]{metav1.TableColumnDefinition{Name: name, Type: "integer"}, func(_ time.Time, obj T) any { return int64(cell(obj)) }}
 }
 
+// Flag is a column of booleans.
+func Flag[T Object](name string, cell func(T) bool) Column[T] {
+	return Column[T]{metav1.TableColumnDefinition{Name: name, Type: "boolean"}, func(_ time.Time, obj T) any { return cell(obj) }}
+}
+
+// Name is the column of that name, for a table that does not start with it.
+func Name[T Object]() Column[T] {
+	column := Text("Name", func(obj T) string { return obj.GetName() })
+	column.Definition.Format = "name"
+	return column
+}
+
 // Age is the column of that name.
 func Age[T Object]() Column[T] {
 	return Timed("Age", func(now time.Time, obj T) string { return Since(now, obj.GetCreationTimestamp().Time) })
@@ -52,6 +65,12 @@ func (c Column[T]) Wide() Column[T] {
 	return c
 }
 
+// Typed declares the column's type, where Kubernetes names another than that of the cells.
+func (c Column[T]) Typed(name string) Column[T] {
+	c.Definition.Type = name
+	return c
+}
+
 type table[T Object] struct {
 	columns []Column[T]
 	plain   rest.TableConvertor
@@ -62,10 +81,13 @@ func (t table[T]) ConvertToTable(ctx context.Context, obj, options runtime.Objec
 	if len(t.columns) == 0 {
 		return t.plain.ConvertToTable(ctx, obj, options)
 	}
+	columns := t.columns
+	if !slices.ContainsFunc(columns, func(c Column[T]) bool { return c.Definition.Name == "Name" }) {
+		columns = append([]Column[T]{Name[T]()}, columns...)
+	}
 	result := &metav1.Table{}
 	if given, _ := options.(*metav1.TableOptions); given == nil || !given.NoHeaders {
-		result.ColumnDefinitions = []metav1.TableColumnDefinition{{Name: "Name", Type: "string", Format: "name"}}
-		for _, column := range t.columns {
+		for _, column := range columns {
 			result.ColumnDefinitions = append(result.ColumnDefinitions, column.Definition)
 		}
 	}
@@ -77,12 +99,17 @@ func (t table[T]) ConvertToTable(ctx context.Context, obj, options runtime.Objec
 	}
 	now := t.now()
 	var err error
-	result.Rows, err = metatable.MetaToTableRow(obj, func(item runtime.Object, _ metav1.Object, name, _ string) ([]any, error) {
-		cells := []any{name}
-		for _, column := range t.columns {
+	result.Rows, err = metatable.MetaToTableRow(obj, func(item runtime.Object, _ metav1.Object, _, _ string) ([]any, error) {
+		cells := make([]any, 0, len(columns))
+		for _, column := range columns {
 			cells = append(cells, column.Cell(now, item.(T)))
 		}
 		return cells, nil
 	})
 	return result, err
+}
+
+// Table makes the table of a resource that is no Kind.
+func Table[T Object](host *Host, columns ...Column[T]) rest.TableConvertor {
+	return table[T]{columns: columns, now: host.Now}
 }

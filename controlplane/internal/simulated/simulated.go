@@ -13,6 +13,7 @@ import (
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
@@ -76,7 +77,7 @@ func podBehaviors() registry.Declaration {
 	}
 	return registry.Kind[T]{
 		GroupVersion: behavior.GroupVersion, Plural: "podbehaviors",
-		NewGeneration: spec.Changed, Validate: behavior.Validate,
+		NewGeneration: spec.Changed, Validate: func(root *check.Field, b *behavior.PodBehavior) { root.Add(behavior.Validate(b)...) },
 		Columns: []registry.Column[T]{
 			registry.Text("Namespaces", func(b T) string { return orAll(b.Spec.Namespaces) }),
 			registry.Text("Selector", func(b T) string { return metav1.FormatLabelSelector(b.Spec.Selector) }),

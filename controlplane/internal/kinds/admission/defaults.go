@@ -8,7 +8,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 )
 
-func DefaultValidatingWebhooks(config *v1.ValidatingWebhookConfiguration) {
+func defaultValidatingWebhooks(config *v1.ValidatingWebhookConfiguration) {
 	for i := range config.Webhooks {
 		hook := &config.Webhooks[i]
 		fill.Nil(&hook.FailurePolicy, v1.Fail)
@@ -20,7 +20,7 @@ func DefaultValidatingWebhooks(config *v1.ValidatingWebhookConfiguration) {
 	}
 }
 
-func DefaultMutatingWebhooks(config *v1.MutatingWebhookConfiguration) {
+func defaultMutatingWebhooks(config *v1.MutatingWebhookConfiguration) {
 	for i := range config.Webhooks {
 		hook := &config.Webhooks[i]
 		fill.Nil(&hook.FailurePolicy, v1.Fail)
@@ -42,21 +42,21 @@ func defaultTarget(service *v1.ServiceReference, rules []v1.RuleWithOperations) 
 	}
 }
 
-func DefaultValidatingPolicy(policy *v1.ValidatingAdmissionPolicy) {
+func defaultValidatingPolicy(policy *v1.ValidatingAdmissionPolicy) {
 	fill.Nil(&policy.Spec.FailurePolicy, v1.Fail)
 	defaultMatch(policy.Spec.MatchConstraints)
 }
 
-func DefaultMutatingPolicy(policy *v1.MutatingAdmissionPolicy) {
+func defaultMutatingPolicy(policy *v1.MutatingAdmissionPolicy) {
 	fill.Nil(&policy.Spec.FailurePolicy, v1.Fail)
 	defaultMatch(policy.Spec.MatchConstraints)
 }
 
-func DefaultValidatingBinding(binding *v1.ValidatingAdmissionPolicyBinding) {
+func defaultValidatingBinding(binding *v1.ValidatingAdmissionPolicyBinding) {
 	defaultMatch(binding.Spec.MatchResources)
 }
 
-func DefaultMutatingBinding(binding *v1.MutatingAdmissionPolicyBinding) {
+func defaultMutatingBinding(binding *v1.MutatingAdmissionPolicyBinding) {
 	defaultMatch(binding.Spec.MatchResources)
 }
 

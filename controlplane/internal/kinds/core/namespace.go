@@ -16,6 +16,7 @@ import (
 	storageerrors "k8s.io/apiserver/pkg/storage/errors"
 	"k8s.io/apiserver/pkg/util/dryrun"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
@@ -38,14 +39,18 @@ func Namespaces() registry.Declaration {
 			}
 		},
 		PrepareUpdate: func(_ registry.Request, ns, old T) { ns.Spec.Finalizers = old.Spec.Finalizers },
+		Validate:      validateFinalizers,
 		Spec:          registry.At(func(ns T) *corev1.NamespaceSpec { return &ns.Spec }),
-		Status:        &registry.Status[T]{At: registry.At(func(ns T) *corev1.NamespaceStatus { return &ns.Status })},
-		Fields:        map[string]func(T) string{"status.phase": func(ns T) string { return string(ns.Status.Phase) }},
+		Status: &registry.Status[T]{
+			At:       registry.At(func(ns T) *corev1.NamespaceStatus { return &ns.Status }),
+			Validate: validatePhase,
+		},
+		Fields: map[string]func(T) string{"status.phase": func(ns T) string { return string(ns.Status.Phase) }},
 		Columns: []registry.Column[T]{
 			registry.Text("Status", func(ns T) string { return string(ns.Status.Phase) }),
 			registry.Age[T](),
 		},
-		ReturnDeleted: true, ConfiguresServer: true,
+		ReturnDeleted: true,
 		Wire: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
 			store.ShouldDeleteDuringUpdate = func(_ context.Context, _ string, obj, _ runtime.Object) bool {
 				return len(obj.(T).Spec.Finalizers) == 0
@@ -53,12 +58,27 @@ func Namespaces() registry.Declaration {
 			return map[string]rest.Storage{
 				"": &namespaces{store, host, store},
 				"finalize": finalizer{store.Subresource(registry.UpdateRules[T]{
-					Prepare: func(_ registry.Request, ns, old T) { ns.Status = old.Status },
-					Reset:   []string{"status"},
+					Prepare:  func(_ registry.Request, ns, old T) { ns.Status = old.Status },
+					Validate: func(root *check.Field, ns, _ T) { validateFinalizers(root, ns) },
+					Reset:    []string{"status"},
 				})},
 			}
 		},
 	}
+}
+
+func validateFinalizers(root *check.Field, ns *corev1.Namespace) {
+	for _, name := range ns.Spec.Finalizers {
+		if f := root.At("spec.finalizers"); f.Is(string(name), check.LabelKey) {
+			f.Is(string(name), check.QualifiedFinalizer)
+		}
+	}
+}
+
+func validatePhase(root *check.Field, ns, _ *corev1.Namespace) {
+	f, phase := root.At("status.Phase"), ns.Status.Phase
+	f.InvalidIf(ns.DeletionTimestamp == nil && phase != corev1.NamespaceActive, phase, "may only be 'Active' if `deletionTimestamp` is empty")
+	f.InvalidIf(ns.DeletionTimestamp != nil && phase != corev1.NamespaceTerminating, phase, "may only be 'Terminating' if `deletionTimestamp` is not empty")
 }
 
 func labelWithName(ns *corev1.Namespace) {

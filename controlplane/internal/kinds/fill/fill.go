@@ -1,6 +1,11 @@
 // Package fill sets fields that a request left out.
 package fill
 
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
 // Zero sets a field that holds its type's zero value.
 func Zero[V comparable](field *V, value V) {
 	var zero V
@@ -22,4 +27,24 @@ func Key[M ~map[K]V, K comparable, V any](field *M, key K, value V) {
 		*field = M{}
 	}
 	(*field)[key] = value
+}
+
+// RoundUp rounds quantities up to thousandths, the finest that the API keeps.
+func RoundUp(lists ...corev1.ResourceList) {
+	for _, list := range lists {
+		for name, quantity := range list {
+			if !quantity.RoundUp(resource.Milli) {
+				list[name] = quantity
+			}
+		}
+	}
+}
+
+// Missing copies to a list the quantities that only another has.
+func Missing(list *corev1.ResourceList, from corev1.ResourceList) {
+	for name, quantity := range from {
+		if _, present := (*list)[name]; !present {
+			Key(list, name, quantity.DeepCopy())
+		}
+	}
 }

@@ -1,8 +1,15 @@
 package pod
 
 import (
-	corev1 "k8s.io/api/core/v1"
+	"maps"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 )
@@ -13,7 +20,7 @@ func setDefaults(pod *corev1.Pod) {
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 		for i := range containers {
 			c := &containers[i]
-			requestLimits(&c.Resources)
+			fill.Missing(&c.Resources.Requests, c.Resources.Limits)
 			if spec.HostNetwork {
 				for j := range c.Ports {
 					fill.Zero(&c.Ports[j].HostPort, c.Ports[j].ContainerPort)
@@ -21,6 +28,7 @@ func setDefaults(pod *corev1.Pod) {
 			}
 		}
 	}
+	defaultPodResources(pod)
 	fill.Nil(&spec.EnableServiceLinks, corev1.DefaultEnableServiceLinks)
 	if grace := spec.TerminationGracePeriodSeconds; grace != nil && *grace < 0 {
 		spec.TerminationGracePeriodSeconds = new(int64(1))
@@ -29,11 +37,29 @@ func setDefaults(pod *corev1.Pod) {
 	alignPodIPs(&pod.Status)
 }
 
-// requestLimits requests the limit of each resource that has a limit alone.
-func requestLimits(resources *corev1.ResourceRequirements) {
-	for name, limit := range resources.Limits {
-		if _, requested := resources.Requests[name]; !requested {
-			fill.Key(&resources.Requests, name, limit.DeepCopy())
+// defaultPodResources derives the requests of a pod that has limits of its own:
+// its containers' total, or else the limit.
+func defaultPodResources(pod *corev1.Pod) {
+	own := pod.Spec.Resources
+	if own == nil || len(own.Limits)+len(own.Requests) == 0 {
+		return
+	}
+	for name, total := range resourcehelper.AggregateContainerLimits(pod, resourcehelper.PodResourcesOptions{}) {
+		_, limited := own.Limits[name]
+		if _, requested := own.Requests[name]; check.HugePages(name) && !limited && !requested {
+			fill.Key(&own.Limits, name, total)
+		}
+	}
+	if len(own.Limits) == 0 {
+		return
+	}
+	totals := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
+	maps.DeleteFunc(totals, func(name corev1.ResourceName, _ resource.Quantity) bool { return check.HugePages(name) })
+	for _, list := range []corev1.ResourceList{totals, own.Limits} {
+		for name, quantity := range list {
+			if _, requested := own.Requests[name]; !requested && resourcehelper.IsSupportedPodLevelResource(name) {
+				fill.Key(&own.Requests, name, quantity.DeepCopy())
+			}
 		}
 	}
 }
@@ -74,4 +100,35 @@ func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 		return corev1.PodQOSGuaranteed
 	}
 	return corev1.PodQOSBurstable
+}
+
+// mergeLabelKeys writes the pod's own values for matchLabelKeys and mismatchLabelKeys into the selectors beside them.
+func mergeLabelKeys(pod *corev1.Pod) {
+	merge := func(selector *metav1.LabelSelector, keys []string, operator metav1.LabelSelectorOperator) {
+		for _, key := range keys {
+			if value, labelled := pod.Labels[key]; labelled && selector != nil {
+				selector.MatchExpressions = append(selector.MatchExpressions,
+					metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: []string{value}})
+			}
+		}
+	}
+	for _, constraint := range pod.Spec.TopologySpreadConstraints {
+		merge(constraint.LabelSelector, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn)
+	}
+	if pod.Spec.Affinity == nil {
+		return
+	}
+	for _, affinity := range []*corev1.PodAffinity{pod.Spec.Affinity.PodAffinity, (*corev1.PodAffinity)(pod.Spec.Affinity.PodAntiAffinity)} {
+		if affinity == nil {
+			continue
+		}
+		terms := slices.Clone(affinity.RequiredDuringSchedulingIgnoredDuringExecution)
+		for _, weighted := range affinity.PreferredDuringSchedulingIgnoredDuringExecution {
+			terms = append(terms, weighted.PodAffinityTerm)
+		}
+		for _, term := range terms {
+			merge(term.LabelSelector, term.MatchLabelKeys, metav1.LabelSelectorOpIn)
+			merge(term.LabelSelector, term.MismatchLabelKeys, metav1.LabelSelectorOpNotIn)
+		}
+	}
 }

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
 
@@ -20,11 +22,20 @@ func Pods() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "pods", ShortNames: []string{"po"},
 		Categories: []string{"all"}, Namespaced: true,
-		Default: setDefaults, PrepareCreate: prepareCreate,
-		Spec: spec, NewGeneration: spec.Changed,
+		Default: setDefaults, Prune: prune, PrepareCreate: prepareCreate,
+		Validate: podspec.ValidatePod, ValidateCreate: validateCreate, ValidateUpdate: validateUpdate,
+		Warnings: func(pod T) []string {
+			if pod.Generation > 1 {
+				return nil // an update cannot mend what they are about
+			}
+			return podspec.Warnings("", pod.Annotations, &pod.Spec)
+		},
+		Columns: columns(),
+		Spec:    spec, NewGeneration: spec.Changed,
 		Status: &registry.Status[T]{
 			At:      registry.At(func(pod T) *corev1.PodStatus { return &pod.Status }),
-			Prepare: prepareStatus,
+			Prepare: prepareStatus, Validate: validateStatus,
+			Reset: []string{"metadata.deletionTimestamp", "metadata.ownerReferences"},
 		},
 		Fields: map[string]func(T) string{
 			"spec.nodeName":            func(pod T) string { return pod.Spec.NodeName },
@@ -39,12 +50,35 @@ func Pods() registry.Declaration {
 		IndexedField:  "spec.nodeName",
 		ReturnDeleted: true, GracePeriod: gracePeriod,
 		Wire: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
-			return map[string]rest.Storage{"binding": &binder{host, store}}
+			return map[string]rest.Storage{
+				"binding":             &binder{host, store},
+				"eviction":            newEvictor(host, store),
+				"ephemeralcontainers": store.Subresource(ephemeralRules()),
+				"resize":              store.Subresource(resizeRules()),
+			}
 		},
 	}
 }
 
+// prune drops the fields whose feature gates are off by default.
+func prune(pod *corev1.Pod) {
+	podspec.Prune(&pod.Spec)
+	status := &pod.Status
+	status.VolumeHealth = nil                         // CSIVolumeHealth
+	status.NodeAllocatableResourceClaimStatuses = nil // DRANodeAllocatableResources
+	for _, list := range [...][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
+		for i := range list {
+			list[i].StopSignal = nil // ContainerStopSignals
+			for j := range list[i].VolumeMounts {
+				list[i].VolumeMounts[j].VolumeStatus = nil // ImageVolumeWithDigest
+			}
+		}
+	}
+}
+
 func prepareCreate(request registry.Request, pod *corev1.Pod) {
+	mergeLabelKeys(pod)
+	podspec.CopyAppArmorAnnotations(pod)
 	pod.Status.Phase, pod.Status.QOSClass = corev1.PodPending, qosClass(&pod.Spec)
 	if len(pod.Spec.SchedulingGates) > 0 {
 		setCondition(pod, corev1.PodCondition{
@@ -56,8 +90,13 @@ func prepareCreate(request registry.Request, pod *corev1.Pod) {
 
 func prepareStatus(_ registry.Request, pod, old *corev1.Pod) {
 	pod.OwnerReferences, pod.DeletionTimestamp = old.OwnerReferences, old.DeletionTimestamp
-	if pod.Status.QOSClass == "" {
-		pod.Status.QOSClass = old.Status.QOSClass
+	fill.Zero(&pod.Status.QOSClass, old.Status.QOSClass)
+	// A client too old to know observedGeneration must not wipe it.
+	fill.Zero(&pod.Status.ObservedGeneration, old.Status.ObservedGeneration)
+	for _, before := range old.Status.Conditions {
+		if condition := findCondition(pod, before.Type); condition != nil {
+			fill.Zero(&condition.ObservedGeneration, before.ObservedGeneration)
+		}
 	}
 }
 

@@ -3,12 +3,13 @@
 package podspec
 
 import (
+	"iter"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
 )
 
 // Default fills in what pods and templates have in common.
@@ -26,14 +27,14 @@ func Default(spec *corev1.PodSpec) {
 	for i := range spec.Volumes {
 		defaultVolume(&spec.Volumes[i].VolumeSource)
 	}
-	RoundUp(spec.Overhead)
+	fill.RoundUp(spec.Overhead)
 	if spec.Resources != nil {
-		RoundUp(spec.Resources.Limits, spec.Resources.Requests)
+		fill.RoundUp(spec.Resources.Limits, spec.Resources.Requests)
 	}
 }
 
 // Containers yields the init, the regular and the ephemeral containers.
-func Containers(spec *corev1.PodSpec) func(yield func(*corev1.Container) bool) {
+func Containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
 	return func(yield func(*corev1.Container) bool) {
 		for i := range spec.InitContainers {
 			if !yield(&spec.InitContainers[i]) {
@@ -48,17 +49,6 @@ func Containers(spec *corev1.PodSpec) func(yield func(*corev1.Container) bool) {
 		for i := range spec.EphemeralContainers {
 			if !yield((*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon)) {
 				return
-			}
-		}
-	}
-}
-
-// RoundUp rounds quantities up to thousandths, the finest that the API keeps.
-func RoundUp(lists ...corev1.ResourceList) {
-	for _, list := range lists {
-		for name, quantity := range list {
-			if !quantity.RoundUp(resource.Milli) {
-				list[name] = quantity
 			}
 		}
 	}
@@ -81,7 +71,7 @@ func defaultContainer(c *corev1.Container) {
 			}
 		}
 	}
-	RoundUp(c.Resources.Limits, c.Resources.Requests)
+	fill.RoundUp(c.Resources.Limits, c.Resources.Requests)
 	defaultProbe(c.LivenessProbe)
 	defaultProbe(c.ReadinessProbe)
 	defaultProbe(c.StartupProbe)
@@ -176,7 +166,7 @@ func defaultVolume(v *corev1.VolumeSource) {
 		}
 	}
 	if v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil {
-		DefaultClaim(&v.Ephemeral.VolumeClaimTemplate.Spec)
+		volume.DefaultClaim(&v.Ephemeral.VolumeClaimTemplate.Spec)
 	}
 	if v.Image != nil {
 		fill.Zero(&v.Image.PullPolicy, pullPolicy(v.Image.Reference))
@@ -196,27 +186,11 @@ func defaultVolume(v *corev1.VolumeSource) {
 		fill.Zero(&v.ScaleIO.StorageMode, "ThinProvisioned")
 		fill.Zero(&v.ScaleIO.FSType, "xfs")
 	}
-	DefaultAzureDisk(v.AzureDisk)
-}
-
-// DefaultAzureDisk fills in a source, if there is one, that pods and persistent volumes share.
-func DefaultAzureDisk(disk *corev1.AzureDiskVolumeSource) {
-	if disk != nil {
-		fill.Nil(&disk.CachingMode, corev1.AzureDataDiskCachingReadWrite)
-		fill.Nil(&disk.Kind, corev1.AzureSharedBlobDisk)
-		fill.Nil(&disk.FSType, "ext4")
-		fill.Nil(&disk.ReadOnly, false)
-	}
+	volume.DefaultAzureDisk(v.AzureDisk)
 }
 
 func defaultDownwardFiles(files []corev1.DownwardAPIVolumeFile) {
 	for _, file := range files {
 		defaultFieldRef(file.FieldRef)
 	}
-}
-
-// DefaultClaim fills in the spec of a claim or of a claim template.
-func DefaultClaim(spec *corev1.PersistentVolumeClaimSpec) {
-	fill.Nil(&spec.VolumeMode, corev1.PersistentVolumeFilesystem)
-	RoundUp(spec.Resources.Limits, spec.Resources.Requests)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 )
 
-func SetDefaults(svc *corev1.Service) {
+func setDefaults(svc *corev1.Service) {
 	spec := &svc.Spec
 	fill.Zero(&spec.Type, corev1.ServiceTypeClusterIP)
 	fill.Zero(&spec.SessionAffinity, corev1.ServiceAffinityNone)

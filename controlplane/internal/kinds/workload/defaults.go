@@ -13,15 +13,16 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
 
-func DefaultReplicaSet(rs *appsv1.ReplicaSet) {
+func defaultReplicaSet(rs *appsv1.ReplicaSet) {
 	fill.Nil(&rs.Spec.Replicas, 1)
 	podspec.Default(&rs.Spec.Template.Spec)
 }
 
-func DefaultReplicationController(rc *corev1.ReplicationController) {
+func defaultReplicationController(rc *corev1.ReplicationController) {
 	fill.Nil(&rc.Spec.Replicas, 1)
 	if template := rc.Spec.Template; template != nil {
 		if len(rc.Spec.Selector) == 0 {
@@ -34,7 +35,7 @@ func DefaultReplicationController(rc *corev1.ReplicationController) {
 	}
 }
 
-func DefaultDeployment(d *appsv1.Deployment) {
+func defaultDeployment(d *appsv1.Deployment) {
 	spec := &d.Spec
 	fill.Nil(&spec.Replicas, 1)
 	fill.Nil(&spec.RevisionHistoryLimit, 10)
@@ -48,7 +49,7 @@ func DefaultDeployment(d *appsv1.Deployment) {
 	podspec.Default(&spec.Template.Spec)
 }
 
-func DefaultDaemonSet(ds *appsv1.DaemonSet) {
+func defaultDaemonSet(ds *appsv1.DaemonSet) {
 	spec := &ds.Spec
 	fill.Nil(&spec.RevisionHistoryLimit, 10)
 	fill.Zero(&spec.UpdateStrategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
@@ -60,7 +61,7 @@ func DefaultDaemonSet(ds *appsv1.DaemonSet) {
 	podspec.Default(&spec.Template.Spec)
 }
 
-func DefaultStatefulSet(set *appsv1.StatefulSet) {
+func defaultStatefulSet(set *appsv1.StatefulSet) {
 	spec := &set.Spec
 	fill.Nil(&spec.Replicas, 1)
 	fill.Nil(&spec.RevisionHistoryLimit, 10)
@@ -72,6 +73,7 @@ func DefaultStatefulSet(set *appsv1.StatefulSet) {
 	}
 	if strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate != nil {
 		fill.Nil(&strategy.RollingUpdate.Partition, 0)
+		fill.Nil(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
 	}
 	fill.Nil(&spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
 	fill.Zero(&spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)
@@ -80,12 +82,13 @@ func DefaultStatefulSet(set *appsv1.StatefulSet) {
 		claim := &spec.VolumeClaimTemplates[i]
 		claim.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}
 		fill.Zero(&claim.Status.Phase, corev1.ClaimPending)
-		podspec.DefaultClaim(&claim.Spec)
+		volume.DefaultClaim(&claim.Spec)
+		fill.RoundUp(claim.Status.Capacity, claim.Status.AllocatedResources)
 	}
 	podspec.Default(&spec.Template.Spec)
 }
 
-func DefaultJob(job *batchv1.Job) {
+func defaultJob(job *batchv1.Job) {
 	spec := &job.Spec
 	if spec.Parallelism == nil {
 		fill.Nil(&spec.Completions, 1)
@@ -121,8 +124,8 @@ func defaultJobTemplate(spec *batchv1.JobSpec) {
 	podspec.Default(&spec.Template.Spec)
 }
 
-// GenerateSelector ties a Job to its pods by its UID, unless the user chose a selector.
-func GenerateSelector(_ registry.Request, job *batchv1.Job) {
+// generateSelector ties a Job to its pods by its UID, unless the user chose a selector.
+func generateSelector(_ registry.Request, job *batchv1.Job) {
 	if manual := job.Spec.ManualSelector; manual != nil && *manual {
 		return
 	}
@@ -130,9 +133,6 @@ func GenerateSelector(_ registry.Request, job *batchv1.Job) {
 		if _, given := job.Spec.Template.Labels[key]; !given {
 			fill.Key(&job.Spec.Template.Labels, key, value)
 		}
-	}
-	if len(job.Labels) == 0 {
-		job.Labels = maps.Clone(job.Spec.Template.Labels)
 	}
 	fill.Nil(&job.Spec.Selector, metav1.LabelSelector{})
 	if _, given := job.Spec.Selector.MatchLabels[batchv1.ControllerUidLabel]; !given {
@@ -147,7 +147,7 @@ func generatedLabels(job *batchv1.Job) map[string]string {
 	}
 }
 
-func DefaultCronJob(cron *batchv1.CronJob) {
+func defaultCronJob(cron *batchv1.CronJob) {
 	fill.Zero(&cron.Spec.ConcurrencyPolicy, batchv1.AllowConcurrent)
 	fill.Nil(&cron.Spec.Suspend, false)
 	fill.Nil(&cron.Spec.SuccessfulJobsHistoryLimit, 3)

@@ -1,0 +1,137 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
+	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+)
+
+// Nodes declares Node.
+func Nodes() registry.Declaration {
+	type T = *corev1.Node
+	address := func(kind corev1.NodeAddressType) func(T) string {
+		return func(node T) string {
+			if i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == kind }); i >= 0 {
+				return node.Status.Addresses[i].Address
+			}
+			return cell.None
+		}
+	}
+	return registry.Kind[T]{
+		GroupVersion: corev1.SchemeGroupVersion, Plural: "nodes", ShortNames: []string{"no"},
+		Default: defaultNode,
+		Prune: func(node T) {
+			node.Spec.ConfigSource = nil
+			node.Spec.PodPreemptionPolicy = nil // InPlacePodVerticalScalingSchedulerPreemption
+		},
+		PrepareCreate: func(_ registry.Request, node T) { node.Status.Config = nil },
+		Validate:      validateNode, ValidateUpdate: validateNodeUpdate,
+		Spec: registry.At(func(node T) *corev1.NodeSpec { return &node.Spec }),
+		Status: &registry.Status[T]{
+			At: registry.At(func(node T) *corev1.NodeStatus { return &node.Status }), KeptOnCreate: true,
+			Validate: func(root *check.Field, node, old T) {
+				validateNode(root, node)
+				validateNodeUpdate(root, node, old)
+			},
+		},
+		Fields: map[string]func(T) string{"spec.unschedulable": func(node T) string { return strconv.FormatBool(node.Spec.Unschedulable) }},
+		Columns: []registry.Column[T]{
+			registry.Text("Status", nodeState),
+			registry.Text("Roles", nodeRoles),
+			registry.Age[T](),
+			registry.Text("Version", func(node T) string { return node.Status.NodeInfo.KubeletVersion }),
+			registry.Text("Internal-IP", address(corev1.NodeInternalIP)).Wide(),
+			registry.Text("External-IP", address(corev1.NodeExternalIP)).Wide(),
+			registry.Text("OS-Image", func(node T) string { return cmp.Or(node.Status.NodeInfo.OSImage, cell.Unknown) }).Wide(),
+			registry.Text("Kernel-Version", func(node T) string { return cmp.Or(node.Status.NodeInfo.KernelVersion, cell.Unknown) }).Wide(),
+			registry.Text("Container-Runtime", func(node T) string { return cmp.Or(node.Status.NodeInfo.ContainerRuntimeVersion, cell.Unknown) }).Wide(),
+		},
+	}
+}
+
+func defaultNode(node *corev1.Node) {
+	if node.Status.Allocatable == nil {
+		node.Status.Allocatable = node.Status.Capacity.DeepCopy()
+	}
+	fill.RoundUp(node.Status.Capacity, node.Status.Allocatable)
+	switch spec := &node.Spec; { // the older field wins
+	case spec.PodCIDR != "" && (len(spec.PodCIDRs) == 0 || spec.PodCIDRs[0] != spec.PodCIDR):
+		spec.PodCIDRs = []string{spec.PodCIDR}
+	case len(spec.PodCIDRs) > 0:
+		spec.PodCIDR = spec.PodCIDRs[0]
+	}
+}
+
+func validateNode(root *check.Field, node *corev1.Node) {
+	var taints check.Seen[corev1.Taint]
+	for f, taint := range check.Each(root.At("metadata.taints"), node.Spec.Taints) {
+		f.At("key").Is(taint.Key, check.LabelKey)
+		f.At("value").Is(taint.Value, check.LabelValue)
+		f.At("effect").TaintEffect(taint.Effect)
+		if taints.Again(corev1.Taint{Key: taint.Key, Effect: taint.Effect}) {
+			twice := field.Duplicate(f.Path(), taint)
+			twice.Detail = "taints must be unique by key and effect pair"
+			f.Add(twice)
+		}
+	}
+	for name, quantity := range node.Status.Capacity {
+		root.At("status.capacity").At(string(name)).Amount(name, quantity)
+	}
+	for name, quantity := range node.Status.Allocatable {
+		root.At("status.allocatable").At(string(name)).Amount(name, quantity)
+	}
+	if swap := node.Status.NodeInfo.Swap; swap != nil {
+		check.NilOrPositive(root.At("status.nodeInfo.swap.capacity"), swap.Capacity)
+	}
+	for f, text := range check.Each(root.At("spec.podCIDRs"), node.Spec.PodCIDRs) {
+		f.CIDR(*text)
+	}
+	root.At("spec.podCIDRs").OnePerFamily(node.Spec.PodCIDRs)
+}
+
+func validateNodeUpdate(root *check.Field, node, old *corev1.Node) {
+	var addresses check.Seen[corev1.NodeAddress]
+	for f, address := range check.Each(root.At("status.addresses"), node.Status.Addresses) {
+		addresses.Once(f, *address)
+	}
+	root.At("spec.podCIDRs").ForbidIf(len(old.Spec.PodCIDRs) > 0 && !slices.Equal(node.Spec.PodCIDRs, old.Spec.PodCIDRs),
+		`node updates may not change podCIDR except from "" to valid`)
+	root.At("spec.providerID").ForbidIf(old.Spec.ProviderID != "" && node.Spec.ProviderID != old.Spec.ProviderID,
+		`node updates may not change providerID except from "" to valid`)
+	root.At("spec.externalID").ForbidIf(node.Spec.DoNotUseExternalID != old.Spec.DoNotUseExternalID, "may not be updated")
+}
+
+func nodeState(node *corev1.Node) string {
+	state := "Unknown"
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			if state = "NotReady"; condition.Status == corev1.ConditionTrue {
+				state = "Ready"
+			}
+		}
+	}
+	if node.Spec.Unschedulable {
+		state += ",SchedulingDisabled"
+	}
+	return state
+}
+
+func nodeRoles(node *corev1.Node) string {
+	roles := sets.New(node.Labels["kubernetes.io/role"])
+	for key := range node.Labels {
+		if role, is := strings.CutPrefix(key, "node-role.kubernetes.io/"); is {
+			roles.Insert(role)
+		}
+	}
+	return cell.List(sets.List(roles.Delete("")))
+}

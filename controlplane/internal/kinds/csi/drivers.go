@@ -1,0 +1,145 @@
+package csi
+
+import (
+	"math"
+
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
+	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+)
+
+// Drivers declares CSIDriver.
+func Drivers() registry.Declaration {
+	type T = *storagev1.CSIDriver
+	on := func(flag *bool) bool { return ptr.Deref(flag, false) }
+	return registry.Kind[T]{
+		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csidrivers", ReturnDeleted: true, VersionRequired: true,
+		Default: func(driver T) {
+			spec := &driver.Spec
+			fill.Nil(&spec.AttachRequired, true)
+			fill.Nil(&spec.FSGroupPolicy, storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)
+			for _, flag := range []**bool{&spec.PodInfoOnMount, &spec.StorageCapacity, &spec.RequiresRepublish, &spec.SELinuxMount, &spec.PreventPodSchedulingIfMissing} {
+				fill.Nil(flag, false)
+			}
+			if len(spec.VolumeLifecycleModes) == 0 {
+				spec.VolumeLifecycleModes = []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecyclePersistent}
+			}
+		},
+		PrepareUpdate: func(_ registry.Request, driver, old T) { // it is created with no generation
+			driver.Generation += int64(check.Count(check.Differ(driver.Spec, old.Spec)))
+		},
+		Validate: validateDriver,
+		ValidateUpdate: func(root *check.Field, driver, old T) {
+			root.At("spec.attachedRequired").Immutable(driver.Spec.AttachRequired, old.Spec.AttachRequired)
+			root.At("spec.volumeLifecycleModes").Immutable(driver.Spec.VolumeLifecycleModes, old.Spec.VolumeLifecycleModes)
+		},
+		Columns: []registry.Column[T]{
+			registry.Flag("AttachRequired", func(driver T) bool { return on(driver.Spec.AttachRequired) }),
+			registry.Flag("PodInfoOnMount", func(driver T) bool { return on(driver.Spec.PodInfoOnMount) }),
+			registry.Flag("StorageCapacity", func(driver T) bool { return on(driver.Spec.StorageCapacity) }),
+			registry.Text("TokenRequests", func(driver T) string {
+				if driver.Spec.TokenRequests == nil {
+					return cell.Unset
+				}
+				return cell.Join(cell.Map(driver.Spec.TokenRequests, func(r storagev1.TokenRequest) string { return r.Audience }))
+			}),
+			registry.Flag("RequiresRepublish", func(driver T) bool { return on(driver.Spec.RequiresRepublish) }),
+			registry.Text("Modes", func(driver T) string { return cell.List(driver.Spec.VolumeLifecycleModes) }),
+			registry.Age[T](),
+		},
+	}
+}
+
+func validateDriver(root *check.Field, driver *storagev1.CSIDriver) {
+	f, spec := root.At("spec"), &driver.Spec
+	check.NilOrOneOf(f.At("fsGroupPolicy"), spec.FSGroupPolicy, storagev1.FileFSGroupPolicy, storagev1.NoneFSGroupPolicy, storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)
+	check.NilOrBetween(f.At("nodeAllocatableUpdatePeriodSeconds"), spec.NodeAllocatableUpdatePeriodSeconds, 10, math.MaxInt)
+	f.At("serviceAccountTokenInSecrets").InvalidIf(spec.ServiceAccountTokenInSecrets != nil && len(spec.TokenRequests) == 0,
+		spec.ServiceAccountTokenInSecrets, "needs tokenRequests")
+	for _, mode := range spec.VolumeLifecycleModes {
+		check.OneOf(f.At("volumeLifecycleModes"), mode, storagev1.VolumeLifecyclePersistent, storagev1.VolumeLifecycleEphemeral)
+	}
+	var audiences check.Seen[string]
+	for f, request := range check.Each(f.At("tokenRequests"), spec.TokenRequests) {
+		audiences.Once(f.At("audience"), request.Audience)
+		check.NilOrBetween(f.At("expirationSeconds"), request.ExpirationSeconds, 600, 1<<32)
+	}
+}
+
+// Nodes declares CSINode.
+func Nodes() registry.Declaration {
+	type T = *storagev1.CSINode
+	return registry.Kind[T]{
+		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csinodes", ReturnDeleted: true, VersionRequired: true,
+		Prune: func(node T) { node.Status = storagev1.CSINodeStatus{} }, // CSIVolumeHealth
+		Validate: func(root *check.Field, node T) {
+			var names check.Seen[string]
+			for f, driver := range check.Each(root.At("spec.drivers"), node.Spec.Drivers) {
+				f.At("name").DriverName(driver.Name)
+				names.Once(f.At("name"), driver.Name)
+				f.At("nodeID").Need(driver.NodeID)
+				f.At("nodeID").InvalidIf(len(driver.NodeID) > 256, driver.NodeID, "must be 256 characters or less")
+				if driver.Allocatable != nil {
+					check.NilOrNonNegative(f.At("allocatable.count"), driver.Allocatable.Count)
+				}
+				var keys check.Seen[string]
+				for _, key := range driver.TopologyKeys {
+					f.Need(key)
+					f.Is(key, check.LabelKey)
+					keys.Once(f, key)
+				}
+			}
+		},
+		ValidateUpdate: func(root *check.Field, node, old T) {
+			for _, before := range old.Spec.Drivers {
+				for _, driver := range node.Spec.Drivers {
+					if driver.Allocatable = before.Allocatable; driver.Name == before.Name {
+						root.At("CSINodeDriver").Immutable(driver, before)
+					}
+				}
+			}
+		},
+		Columns: []registry.Column[T]{registry.Number("Drivers", func(node T) int { return len(node.Spec.Drivers) }), registry.Age[T]()},
+	}
+}
+
+// Attachments declares VolumeAttachment.
+func Attachments() registry.Declaration {
+	type T = *storagev1.VolumeAttachment
+	return registry.Kind[T]{
+		GroupVersion: storagev1.SchemeGroupVersion, Plural: "volumeattachments", ReturnDeleted: true, VersionRequired: true,
+		Default: func(a T) {
+			if inline := a.Spec.Source.InlineVolumeSpec; inline != nil {
+				volume.DefaultSpec(inline)
+			}
+		},
+		Validate: func(root *check.Field, a T) {
+			f, source := root.At("spec"), a.Spec.Source
+			f.At("attacher").DriverName(a.Spec.Attacher)
+			f.At("nodeName").Is(a.Spec.NodeName, check.DNSSubdomain)
+			switch name, inline := source.PersistentVolumeName, source.InlineVolumeSpec; {
+			case name != nil && inline != nil:
+				f.At("source").Forbidden("must specify exactly one of inlineVolumeSpec and persistentVolumeName")
+			case inline != nil:
+				volume.ValidateInline(f.At("source.inlineVolumeSpec"), inline)
+			case f.At("source").RequireIf(name == nil, "must specify exactly one of inlineVolumeSpec and persistentVolumeName"):
+				f.At("source.persistentVolumeName").NeedIs(*name, check.DNSSubdomain)
+			}
+		},
+		ValidateUpdate: func(root *check.Field, a, old T) { root.At("spec").Immutable(a.Spec, old.Spec) },
+		Spec:           registry.At(func(a T) *storagev1.VolumeAttachmentSpec { return &a.Spec }),
+		Status:         &registry.Status[T]{At: registry.At(func(a T) *storagev1.VolumeAttachmentStatus { return &a.Status }), Alone: true},
+		Columns: []registry.Column[T]{
+			registry.Text("Attacher", func(a T) string { return a.Spec.Attacher }),
+			registry.Text("PV", func(a T) string { return ptr.Deref(a.Spec.Source.PersistentVolumeName, "") }),
+			registry.Text("Node", func(a T) string { return a.Spec.NodeName }),
+			registry.Flag("Attached", func(a T) bool { return a.Status.Attached }),
+			registry.Age[T](),
+		},
+	}
+}

@@ -1,0 +1,97 @@
+package pod
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
+)
+
+func validateStatus(root *check.Field, pod, old *corev1.Pod) {
+	if !maps.Equal(pod.Annotations, old.Annotations) {
+		podspec.ValidateAnnotationUpdate(root.At("metadata.annotations"), pod.Annotations, old.Annotations)
+		podspec.ValidateAnnotations(root.At("metadata.annotations"), pod.Annotations, &pod.Spec)
+	}
+	f, status := root.At("status"), &pod.Status
+	check.NonNegative(f.At("observedGeneration"), status.ObservedGeneration)
+	for i := range status.Conditions {
+		if c := &status.Conditions[i]; c.ObservedGeneration < 0 || check.LabelKey(string(c.Type)) != nil {
+			f.At("conditions").Index(i).At("type").Is(string(c.Type), check.LabelKey)
+			check.NonNegative(f.At("conditions").Index(i).At("observedGeneration"), c.ObservedGeneration)
+		}
+	}
+	if status.NominatedNodeName != old.Status.NominatedNodeName && status.NominatedNodeName != "" {
+		f.At("nominatedNodeName").Is(status.NominatedNodeName, check.DNSSubdomain)
+		f.At("nominatedNodeName").ForbidIf(pod.Spec.NodeName != "", "may not be set on a pod that is bound")
+	}
+	if status.QOSClass != old.Status.QOSClass {
+		f.At("qosClass").Immutable(status.QOSClass, old.Status.QOSClass)
+	}
+	validateAddresses(f, status)
+	validateTransitions(f.At("containerStatuses"), status.ContainerStatuses, old.Status.ContainerStatuses, pod)
+	validateTransitions(f.At("initContainerStatuses"), status.InitContainerStatuses, old.Status.InitContainerStatuses, pod)
+	validateTransitions(f.At("ephemeralContainerStatuses"), status.EphemeralContainerStatuses, old.Status.EphemeralContainerStatuses, pod)
+	var claims check.Seen[string]
+	for f, claim := range check.Each(f.At("resourceClaimStatuses"), status.ResourceClaimStatuses) {
+		f.At("name").InvalidIf(!slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claim.Name }),
+			claim.Name, "must match the name of an entry in `spec.resourceClaims`")
+		claims.Once(f.At("name"), claim.Name)
+		f.At("name").NilOr(claim.ResourceClaimName, check.DNSSubdomain)
+	}
+}
+
+func validateAddresses(f *check.Field, status *corev1.PodStatus) {
+	for f, address := range check.Each(f.At("podIPs"), status.PodIPs) {
+		f.IP(address.IP)
+	}
+	for f, address := range check.Each(f.At("hostIPs"), status.HostIPs) {
+		f.IP(address.IP)
+	}
+	if len(status.HostIPs) > 0 && status.HostIPs[0].IP != status.HostIP {
+		f.At("hostIPs").Index(0).At("ip").Invalid(status.HostIPs[0].IP, "must be equal to `hostIP`")
+	}
+	if len(status.PodIPs) > 1 {
+		f.At("podIPs").OnePerFamily(cell.Map(status.PodIPs, func(address corev1.PodIP) string { return address.IP }))
+	}
+	if len(status.HostIPs) > 1 {
+		f.At("hostIPs").OnePerFamily(cell.Map(status.HostIPs, func(address corev1.HostIP) string { return address.IP }))
+	}
+}
+
+// validateTransitions holds that a container which may not be restarted stays terminated.
+func validateTransitions(f *check.Field, statuses, old []corev1.ContainerStatus, pod *corev1.Pod) {
+	for i := range old {
+		ended := old[i].State.Terminated
+		if ended == nil {
+			continue
+		}
+		for j := range statuses {
+			if statuses[j].Name == old[i].Name && statuses[j].State.Terminated == nil && !restartable(pod, old[i].Name, ended.ExitCode) {
+				f.Index(i).At("state").Forbidden("may not be transitioned to non-terminated state")
+			}
+		}
+	}
+}
+
+func restartable(pod *corev1.Pod, name string, exitCode int32) bool {
+	if slices.ContainsFunc(pod.Spec.EphemeralContainers, func(c corev1.EphemeralContainer) bool { return c.Name == name }) {
+		return false
+	}
+	policy := pod.Spec.RestartPolicy
+	for c := range podspec.Containers(&pod.Spec) {
+		for _, rule := range c.RestartPolicyRules {
+			if rule.Action == corev1.ContainerRestartRuleActionRestartAllContainers || c.Name == name && rule.ExitCodes != nil &&
+				slices.Contains(rule.ExitCodes.Values, exitCode) == (rule.ExitCodes.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
+				return true
+			}
+		}
+		if c.Name == name && c.RestartPolicy != nil {
+			policy = corev1.RestartPolicy(*c.RestartPolicy)
+		}
+	}
+	return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && exitCode != 0
+}

@@ -1,0 +1,123 @@
+package pod
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
+	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+)
+
+// only makes the Prepare of a subresource that takes no more from a request than take does.
+func only(take func(to, from *corev1.PodSpec)) func(registry.Request, *corev1.Pod, *corev1.Pod) {
+	return func(_ registry.Request, pod, old *corev1.Pod) {
+		spec := old.Spec.DeepCopy()
+		take(spec, &pod.Spec)
+		pod.Spec, pod.Status = *spec, old.Status
+		metav1.ResetObjectMetaForStatus(pod, old)
+		if check.Differ(spec, &old.Spec) {
+			pod.Generation++
+		}
+	}
+}
+
+func mirrored(root *check.Field, pod *corev1.Pod, detail string) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	root.At("").ForbidIf(mirror, detail)
+	return mirror
+}
+
+func ephemeralRules() registry.UpdateRules[*corev1.Pod] {
+	return registry.UpdateRules[*corev1.Pod]{
+		Prepare: only(func(to, from *corev1.PodSpec) { to.EphemeralContainers = from.EphemeralContainers }),
+		Validate: func(root *check.Field, pod, old *corev1.Pod) {
+			if mirrored(root, pod, "static pods do not support ephemeral containers") {
+				return
+			}
+			podspec.ValidatePod(root, pod)
+			f, containers := root.At("spec.ephemeralContainers"), pod.Spec.EphemeralContainers
+			for _, before := range old.Spec.EphemeralContainers {
+				i := slices.IndexFunc(containers, func(c corev1.EphemeralContainer) bool { return c.Name == before.Name })
+				f.ForbidIf(i < 0, fmt.Sprintf("existing ephemeral containers %q may not be removed", before.Name))
+				f.ForbidIf(i >= 0 && check.Differ(containers[i], before), fmt.Sprintf("existing ephemeral containers %q may not be changed", before.Name))
+			}
+		},
+		Reset: []string{"status"},
+	}
+}
+
+func resizeRules() registry.UpdateRules[*corev1.Pod] {
+	takeSizes := func(to *[]corev1.Container, from []corev1.Container) {
+		if !sameNames(*to, from) {
+			*to = from // for validation to refuse
+			return
+		}
+		for i := range from {
+			(*to)[i].Resources, (*to)[i].ResizePolicy = from[i].Resources, from[i].ResizePolicy
+		}
+	}
+	return registry.UpdateRules[*corev1.Pod]{
+		Prepare: only(func(to, from *corev1.PodSpec) {
+			takeSizes(&to.Containers, from.Containers)
+			takeSizes(&to.InitContainers, from.InitContainers)
+			to.Resources = from.Resources
+		}),
+		Validate: validateResize,
+		Reset:    []string{"status"},
+	}
+}
+
+func sameNames(a, b []corev1.Container) bool {
+	return slices.EqualFunc(a, b, func(a, b corev1.Container) bool { return a.Name == b.Name })
+}
+
+func validateResize(root *check.Field, pod, old *corev1.Pod) {
+	if mirrored(root, pod, "static pods cannot be resized") {
+		return
+	}
+	podspec.ValidatePod(root, pod)
+	f := root.At("spec")
+	root.At("").ForbidIf(old.Spec.OS != nil && old.Spec.OS.Name == corev1.Windows, "windows pods cannot be resized")
+	f.InvalidIf(qosClass(&pod.Spec) != old.Status.QOSClass, old.Status.QOSClass, "Pod QOS Class may not change as a result of resizing")
+	resized := func(at *check.Field, resources, before corev1.ResourceRequirements) {
+		at.At("resources.requests").ForbidIf(lacksAny(resources.Requests, before.Requests), "resource requests cannot be removed")
+		at.At("resources.limits").ForbidIf(lacksAny(resources.Limits, before.Limits), "resource limits cannot be removed")
+		f.ForbidIf(check.Differ(fixedPart(resources), fixedPart(before)), "only cpu and memory resources are mutable")
+	}
+	containers := func(list *check.Field, now, before []corev1.Container) {
+		if !sameNames(now, before) {
+			list.Forbidden("containers may not be added, removed, renamed or reordered on resize")
+			return
+		}
+		for i := range now {
+			resized(list.Index(i), now[i].Resources, before[i].Resources)
+		}
+	}
+	containers(f.At("containers"), pod.Spec.Containers, old.Spec.Containers)
+	containers(f.At("initContainers"), pod.Spec.InitContainers, old.Spec.InitContainers)
+	resized(f, ptr.Deref(pod.Spec.Resources, corev1.ResourceRequirements{}), ptr.Deref(old.Spec.Resources, corev1.ResourceRequirements{}))
+}
+
+func lacksAny(list, of corev1.ResourceList) bool {
+	for name := range of {
+		if _, present := list[name]; !present {
+			return true
+		}
+	}
+	return false
+}
+
+// fixedPart is what a resize must leave alone.
+func fixedPart(resources corev1.ResourceRequirements) *corev1.ResourceRequirements {
+	fixed := resources.DeepCopy()
+	for _, list := range []corev1.ResourceList{fixed.Limits, fixed.Requests} {
+		delete(list, corev1.ResourceCPU)
+		delete(list, corev1.ResourceMemory)
+	}
+	return fixed
+}

@@ -1,0 +1,216 @@
+package podspec
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
+)
+
+const matchesNoPod = "a null labelSelector results in matching no pod"
+
+// warner collects the warnings of one pod or template.
+type warner struct {
+	prefix   string
+	warnings []string
+}
+
+func (w *warner) add(format string, args ...any) {
+	w.warnings = append(w.warnings, w.prefix+fmt.Sprintf(format, args...))
+}
+
+// Warnings lists what is accepted but deprecated or probably unintended. The
+// prefix is the template's path with a dot, or empty for a pod.
+func Warnings(prefix string, annotations map[string]string, spec *corev1.PodSpec) []string {
+	w := warner{prefix: prefix}
+	w.scheduling(spec)
+	w.volumes(spec.Volumes)
+	w.repeats(spec)
+	w.annotations(annotations, spec)
+	for f, c := range eachContainer(check.Root().At("spec"), spec) {
+		w.container(f, c)
+	}
+	w.ports(spec)
+	if grace := spec.TerminationGracePeriodSeconds; grace != nil && *grace < 0 {
+		w.add("spec.terminationGracePeriodSeconds: must be >= 0; negative values are invalid and will be treated as 1")
+	}
+	return w.warnings
+}
+
+func (w *warner) scheduling(spec *corev1.PodSpec) {
+	for key := range spec.NodeSelector {
+		if advice := volume.NodeLabelWarning(key); advice != "" {
+			w.add("spec.nodeSelector[%s]: %s", key, advice)
+		}
+	}
+	for i, constraint := range spec.TopologySpreadConstraints {
+		if advice := volume.NodeLabelWarning(constraint.TopologyKey); advice != "" {
+			w.add("spec.topologySpreadConstraints[%d].topologyKey: %s is %s", i, constraint.TopologyKey, advice)
+		}
+		if constraint.LabelSelector == nil {
+			w.add("spec.topologySpreadConstraints[%d].labelSelector: %s", i, matchesNoPod)
+		}
+	}
+	if spec.Affinity == nil {
+		return
+	}
+	if node := spec.Affinity.NodeAffinity; node != nil {
+		at := w.prefix + "spec.affinity.nodeAffinity."
+		for i, term := range ptr.Deref(node.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms {
+			w.warnings = append(w.warnings, volume.TermWarnings(fmt.Sprintf("%s%s.nodeSelectorTerms[%d]", at, requiredTerms, i), &term)...)
+		}
+		for i, term := range node.PreferredDuringSchedulingIgnoredDuringExecution {
+			w.warnings = append(w.warnings, volume.TermWarnings(fmt.Sprintf("%s%s[%d].preference", at, preferredTerms, i), &term.Preference)...)
+		}
+	}
+	w.podAffinity("podAffinity", spec.Affinity.PodAffinity)
+	w.podAffinity("podAntiAffinity", (*corev1.PodAffinity)(spec.Affinity.PodAntiAffinity))
+}
+
+func (w *warner) podAffinity(name string, affinity *corev1.PodAffinity) {
+	if affinity == nil {
+		return
+	}
+	for i, term := range affinity.RequiredDuringSchedulingIgnoredDuringExecution {
+		if term.LabelSelector == nil {
+			w.add("spec.affinity.%s.%s[%d].labelSelector: %s", name, requiredTerms, i, matchesNoPod)
+		}
+	}
+	for i, term := range affinity.PreferredDuringSchedulingIgnoredDuringExecution {
+		if term.PodAffinityTerm.LabelSelector == nil {
+			w.add("spec.affinity.%s.%s[%d].podAffinityTerm.labelSelector: %s", name, preferredTerms, i, matchesNoPod)
+		}
+	}
+}
+
+func (w *warner) volumes(volumes []corev1.Volume) {
+	for i := range volumes {
+		v := &volumes[i]
+		retired := func(name string, used bool) {
+			if used {
+				w.add("spec.volumes[%d].%s: %s", i, name, volume.RetiredDriver(name))
+			}
+		}
+		retired("photonPersistentDisk", v.PhotonPersistentDisk != nil)
+		retired("scaleIO", v.ScaleIO != nil)
+		retired("flocker", v.Flocker != nil)
+		retired("storageOS", v.StorageOS != nil)
+		retired("quobyte", v.Quobyte != nil)
+		retired("glusterfs", v.Glusterfs != nil)
+		retired("cephfs", v.CephFS != nil)
+		retired("rbd", v.RBD != nil)
+		if v.GitRepo != nil {
+			w.add("spec.volumes[%d].gitRepo: deprecated in v1.11, and disabled by default in v1.33+", i)
+		}
+		if v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil {
+			at := fmt.Sprintf("%sspec.volumes[%d].ephemeral.volumeClaimTemplate.spec", w.prefix, i)
+			w.warnings = append(w.warnings, volume.ClaimWarnings(at, &v.Ephemeral.VolumeClaimTemplate.Spec)...)
+		}
+	}
+}
+
+// repeats warns of list entries that a patch cannot tell apart.
+func (w *warner) repeats(spec *corev1.PodSpec) {
+	var addresses, secrets check.Seen[string]
+	for i, alias := range spec.HostAliases {
+		if addresses.Again(alias.IP) {
+			w.add("spec.hostAliases[%d].ip: duplicate ip %q", i, alias.IP)
+		}
+	}
+	for i, secret := range spec.ImagePullSecrets {
+		if secret.Name == "" {
+			w.add("spec.imagePullSecrets[%d].name: invalid empty name \"\"", i)
+		}
+		if secrets.Again(secret.Name) {
+			w.add("spec.imagePullSecrets[%d].name: duplicate name %q", i, secret.Name)
+		}
+	}
+}
+
+func (w *warner) annotations(annotations map[string]string, spec *corev1.PodSpec) {
+	if len(annotations) == 0 {
+		return
+	}
+	deprecated := func(key string, replaced bool, advice string) {
+		if _, annotated := annotations[key]; annotated && !replaced {
+			w.add("metadata.annotations[%s]: %s", key, advice)
+		}
+	}
+	const useSeccomp = `non-functional in v1.27+; use the "seccompProfile" field instead`
+	pod := cmp.Or(spec.SecurityContext, &corev1.PodSecurityContext{})
+	deprecated("scheduler.alpha.kubernetes.io/critical-pod", false, `non-functional in v1.16+; use the "priorityClassName" field instead`)
+	deprecated(seccompPod, pod.SeccompProfile != nil, useSeccomp)
+	for c := range Containers(spec) {
+		own := cmp.Or(c.SecurityContext, &corev1.SecurityContext{})
+		deprecated(seccompContainer+c.Name, own.SeccompProfile != nil, useSeccomp)
+		key := appArmorContainer + c.Name
+		replaced := own.AppArmorProfile != nil && w.prefix != "" ||
+			pod.AppArmorProfile != nil && !check.Differ(pod.AppArmorProfile, appArmorOf(annotations[key]))
+		deprecated(key, replaced, `deprecated since v1.30; use the "appArmorProfile" field instead`)
+	}
+}
+
+func (w *warner) container(f *check.Field, c *corev1.Container) {
+	for _, name := range [...]corev1.ResourceName{corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+		if size := c.Resources.Limits[name]; volume.FractionalBytes(size) {
+			w.add("%s", volume.FractionWarning(fmt.Sprintf("%s.resources.limits[%s]", f.Path(), name), size))
+		}
+		if size := c.Resources.Requests[name]; volume.FractionalBytes(size) {
+			w.add("%s", volume.FractionWarning(fmt.Sprintf("%s.resources.requests[%s]", f.Path(), name), size))
+		}
+	}
+	var names check.Seen[string]
+	for i, env := range c.Env {
+		if names.Again(env.Name) && !extendsEarlier(c.Env, i) {
+			w.add("%s.env[%d]: hides previous definition of %q, which may be dropped when using apply", f.Path(), i, env.Name)
+		}
+	}
+}
+
+// extendsEarlier tells whether the earlier definition of a repeated variable is put to use before it is hidden.
+func extendsEarlier(env []corev1.EnvVar, i int) bool {
+	for name := env[i].Name; i > 0; i-- {
+		if strings.Contains(env[i].Value, "$("+name+")") {
+			return true
+		}
+		if env[i-1].Name == name {
+			break
+		}
+	}
+	return false
+}
+
+// ports warns of ports that shadow each other within the pod.
+func (w *warner) ports(spec *corev1.PodSpec) {
+	type place struct {
+		container, index int
+		port             *corev1.ContainerPort
+	}
+	var earlier []place
+	for i := range spec.Containers {
+		for j := range spec.Containers[i].Ports {
+			port := &spec.Containers[i].Ports[j]
+			for _, other := range earlier {
+				same := other.port.ContainerPort == port.ContainerPort && other.port.Protocol == port.Protocol
+				if same && other.port.HostIP == port.HostIP && other.port.HostPort == port.HostPort {
+					w.add("spec.containers[%d].ports[%d]: duplicate port definition with %sspec.containers[%d].ports[%d]",
+						i, j, w.prefix, other.container, other.index)
+				}
+				if port.Name != "" && other.port.Name == port.Name {
+					w.add("spec.containers[%d].ports[%d]: duplicate port name %q with %sspec.containers[%d].ports[%d], "+
+						"services and probes that select ports by name will use %[4]sspec.containers[%d].ports[%d]",
+						i, j, port.Name, w.prefix, other.container, other.index)
+				}
+			}
+			if port.HostIP != "" && port.HostPort == 0 {
+				w.add("spec.containers[%d].ports[%d]: hostIP set without hostPort: %+v", i, j, *port)
+			}
+			earlier = append(earlier, place{i, j, port})
+		}
+	}
+}
