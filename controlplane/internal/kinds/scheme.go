@@ -74,8 +74,8 @@ var Scheme = sync.OnceValue(func() *runtime.Scheme {
 	scheme := ExternalScheme()
 	for kind, goType := range ExternalScheme().AllKnownTypes() {
 		// A kind with two served versions has one internal type.
-		second := goType == reflect.TypeFor[autoscalingv1.HorizontalPodAutoscaler]() ||
-			goType == reflect.TypeFor[autoscalingv1.HorizontalPodAutoscalerList]()
+		second := kind.Group == eventsv1.GroupName ||
+			kind.GroupVersion() == autoscalingv1.SchemeGroupVersion && strings.HasPrefix(kind.Kind, "HorizontalPodAutoscaler")
 		if !strings.HasPrefix(goType.PkgPath(), "k8s.io/apimachinery/") && !second {
 			internal := schema.GroupVersionKind{Group: kind.Group, Version: runtime.APIVersionInternal, Kind: kind.Kind}
 			scheme.AddKnownTypeWithName(internal, reflect.New(goType).Interface().(runtime.Object))

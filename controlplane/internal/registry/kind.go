@@ -49,6 +49,8 @@ type Kind[T Object] struct {
 	ValidateUpdate func(root *check.Field, obj, old T)
 	// Warnings go to the client. An update that keeps the generation, if there is one, gets none.
 	Warnings func(T) []string
+	// Reset lists the dotted paths, besides status, that no manager may come to own.
+	Reset []string
 	// AnyFinalizer allows finalizers without a domain.
 	AnyFinalizer bool
 

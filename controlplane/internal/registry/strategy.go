@@ -40,7 +40,7 @@ type strategy[T Object] struct {
 func (k Kind[T]) newStrategy(host *Host) *strategy[T] {
 	rules := UpdateRules[T]{Prepare: k.prepareUpdate, Validate: k.validateUpdate, warnings: k.Warnings, createOnUpdate: k.CreateOnUpdate}
 	if k.Status != nil {
-		rules.Reset = []string{"status"}
+		rules.Reset = append([]string{"status"}, k.Reset...)
 	}
 	return &strategy[T]{ObjectTyper: host.Scheme, kind: k, host: host, update: rules}
 }

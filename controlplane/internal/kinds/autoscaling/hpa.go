@@ -49,8 +49,8 @@ func declare(groupVersion schema.GroupVersion) registry.Kind[*autoscaler] {
 			registry.Text("Reference", func(hpa T) string { return hpa.Spec.ScaleTargetRef.Kind + "/" + hpa.Spec.ScaleTargetRef.Name }),
 			registry.Text("Targets", targets),
 			registry.Text("MinPods", func(hpa T) string { return cell.Optional(hpa.Spec.MinReplicas, cell.Unset) }),
-			registry.Number("MaxPods", func(hpa T) int32 { return hpa.Spec.MaxReplicas }),
-			registry.Number("Replicas", func(hpa T) int32 { return hpa.Status.CurrentReplicas }),
+			registry.Number("MaxPods", func(hpa T) int32 { return hpa.Spec.MaxReplicas }).Typed("string"),
+			registry.Number("Replicas", func(hpa T) int32 { return hpa.Status.CurrentReplicas }).Typed("string"),
 			registry.Age[T](),
 		},
 	}

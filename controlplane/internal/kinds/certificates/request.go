@@ -32,8 +32,8 @@ func SigningRequests() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "certificatesigningrequests", ShortNames: []string{"csr"}, Name: check.PathSegmentName,
 		PrepareCreate: recordRequester, PrepareUpdate: func(_ registry.Request, csr, old T) { csr.Spec = old.Spec },
-		ValidateCreate: validateRequest,
-		Spec:           registry.At(func(csr T) *v1.CertificateSigningRequestSpec { return &csr.Spec }),
+		ValidateCreate: validateRequest, Reset: []string{"spec"},
+		Spec: registry.At(func(csr T) *v1.CertificateSigningRequestSpec { return &csr.Spec }),
 		Status: &registry.Status[T]{
 			At: registry.At(func(csr T) *v1.CertificateSigningRequestStatus { return &csr.Status }),
 			Prepare: func(request registry.Request, csr, old T) {
@@ -43,7 +43,7 @@ func SigningRequests() registry.Declaration {
 				}
 				stampConditions(request, csr, old)
 			},
-			Validate: validateRequestStatus,
+			Validate: validateRequestStatus, Reset: []string{"status.conditions"},
 		},
 		Fields: map[string]func(T) string{"spec.signerName": signer},
 		Columns: []registry.Column[T]{

@@ -123,14 +123,5 @@ func Capacities() registry.Declaration {
 			root.At("nodeTopology").Immutable(c.NodeTopology, old.NodeTopology)
 			root.At("storageClassName").Immutable(c.StorageClassName, old.StorageClassName)
 		},
-		Columns: []registry.Column[T]{
-			registry.Text("StorageClassName", func(c T) string { return c.StorageClassName }),
-			registry.Text("Capacity", func(c T) string {
-				if c.Capacity == nil {
-					return cell.Unset
-				}
-				return c.Capacity.String()
-			}),
-		},
 	}
 }

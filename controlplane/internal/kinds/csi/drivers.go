@@ -111,6 +111,8 @@ func Nodes() registry.Declaration {
 // Attachments declares VolumeAttachment.
 func Attachments() registry.Declaration {
 	type T = *storagev1.VolumeAttachment
+	attacher := registry.Text("Attacher", func(a T) string { return a.Spec.Attacher })
+	attacher.Definition.Format = "name"
 	return registry.Kind[T]{
 		GroupVersion: storagev1.SchemeGroupVersion, Plural: "volumeattachments", ReturnDeleted: true, VersionRequired: true,
 		Default: func(a T) {
@@ -135,7 +137,7 @@ func Attachments() registry.Declaration {
 		Spec:           registry.At(func(a T) *storagev1.VolumeAttachmentSpec { return &a.Spec }),
 		Status:         &registry.Status[T]{At: registry.At(func(a T) *storagev1.VolumeAttachmentStatus { return &a.Status }), Alone: true},
 		Columns: []registry.Column[T]{
-			registry.Text("Attacher", func(a T) string { return a.Spec.Attacher }),
+			attacher,
 			registry.Text("PV", func(a T) string { return ptr.Deref(a.Spec.Source.PersistentVolumeName, "") }),
 			registry.Text("Node", func(a T) string { return a.Spec.NodeName }),
 			registry.Flag("Attached", func(a T) bool { return a.Status.Attached }),

@@ -121,13 +121,14 @@ func validateSlice(root *check.Field, slice *discoveryv1.EndpointSlice) {
 	for f, endpoint := range check.Each(root.At("endpoints"), slice.Endpoints) {
 		f.At("addresses").RequireIf(len(endpoint.Addresses) == 0, "must contain at least 1 address")
 		f.At("addresses").MaxItems(len(endpoint.Addresses), 100)
-		for f, text := range check.Each(f.At("addresses"), endpoint.Addresses) {
+		list := f.At("addresses")
+		for f, text := range check.Each(list, endpoint.Addresses) {
 			switch slice.AddressType {
 			case discoveryv1.AddressTypeFQDN:
 				f.Add(validation.IsFullyQualifiedDomainName(f.Path(), *text)...)
 			case discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6:
 				if address := f.EndpointIP(*text); address.IsValid() && address.Is4() != (slice.AddressType == discoveryv1.AddressTypeIPv4) {
-					root.At("addresses").Invalid(*text, "must be an "+string(slice.AddressType)+" address")
+					list.Invalid(*text, "must be an "+string(slice.AddressType)+" address")
 				}
 			}
 		}

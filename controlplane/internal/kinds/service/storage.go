@@ -214,7 +214,7 @@ func (s *services) show(address netip.Addr, holder *types.NamespacedName) {
 	switch {
 	case !address.IsValid():
 	case holder == nil:
-		_, _, err = s.addresses.Delete(within(""), address.String(), nil, &metav1.DeleteOptions{})
+		_, _, err = s.addresses.Delete(within(""), address.String(), rest.ValidateAllObjectFunc, &metav1.DeleteOptions{})
 	default:
 		obj := &networkingv1.IPAddress{
 			ObjectMeta: metav1.ObjectMeta{Name: address.String(), Labels: map[string]string{

@@ -51,6 +51,7 @@ func defaultDeployment(d *appsv1.Deployment) {
 
 func defaultDaemonSet(ds *appsv1.DaemonSet) {
 	spec := &ds.Spec
+	setTemplateGeneration(ds, templateGeneration(ds))
 	fill.Nil(&spec.RevisionHistoryLimit, 10)
 	fill.Zero(&spec.UpdateStrategy.Type, appsv1.RollingUpdateDaemonSetStrategyType)
 	if spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
@@ -133,6 +134,9 @@ func generateSelector(_ registry.Request, job *batchv1.Job) {
 		if _, given := job.Spec.Template.Labels[key]; !given {
 			fill.Key(&job.Spec.Template.Labels, key, value)
 		}
+	}
+	if len(job.Labels) == 0 {
+		job.Labels = maps.Clone(job.Spec.Template.Labels)
 	}
 	fill.Nil(&job.Spec.Selector, metav1.LabelSelector{})
 	if _, given := job.Spec.Selector.MatchLabels[batchv1.ControllerUidLabel]; !given {

@@ -1,0 +1,158 @@
+# The valid objects that TestMutations changes one field at a time.
+#   base     one of cases/bases.yaml
+#   set      paths to set on it, as in a case
+#   under    change only the fields whose path starts so
+#   update   create the object and send the changes as updates: to a subresource, or "." for the resource
+pod:
+  base: pod
+  set:
+    spec.hostAliases: [{ip: 192.0.2.1, hostnames: [db]}]
+    spec.dnsConfig: {nameservers: [192.0.2.53], searches: [example.com], options: [{name: ndots}]}
+    spec.tolerations: [{key: a, value: b, effect: NoExecute, tolerationSeconds: 5}]
+    spec.resourceClaims: [{name: gpu, resourceClaimName: gpu}]
+    spec.schedulingGates: [{name: wait}]
+    spec.readinessGates: [{conditionType: example.com/up}]
+    spec.resources: {limits: {cpu: "2"}, requests: {cpu: "1"}}
+    spec.os: {name: linux}
+    spec.securityContext: {sysctls: [{name: net.core.somaxconn, value: "1"}], seccompProfile: {type: Localhost, localhostProfile: p}, appArmorProfile: {type: RuntimeDefault}}
+    C.ports: [{name: web, containerPort: 80, hostPort: 8080}]
+    C.resources: {limits: {cpu: "1", hugepages-2Mi: 4Mi}, requests: {cpu: 500m}, claims: [{name: gpu}]}
+    C.resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}]
+    C.securityContext: {allowPrivilegeEscalation: false}
+pod-env:
+  base: pod
+  under: spec.containers.0.env
+  set:
+    spec.volumes: [{name: v}]
+    C.env:
+      - {name: A, valueFrom: {fieldRef: {fieldPath: "metadata.labels['a']"}}}
+      - {name: B, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}
+      - {name: C, valueFrom: {secretKeyRef: {name: s, key: k}}}
+      - {name: D, valueFrom: {fileKeyRef: {volumeName: v, path: p, key: k}}}
+    C.envFrom: [{configMapRef: {name: c}}]
+pod-sidecar:
+  base: pod
+  under: spec.initContainers
+  set:
+    spec.volumes: [{name: v}, {name: d, persistentVolumeClaim: {claimName: d}}]
+    spec.initContainers:
+      - name: side
+        image: side
+        restartPolicy: Always
+        volumeMounts: [{name: v, mountPath: /v, readOnly: true, recursiveReadOnly: Enabled}]
+        volumeDevices: [{name: d, devicePath: /d}]
+        livenessProbe: {httpGet: {port: 80, httpHeaders: [{name: a, value: b}]}}
+        readinessProbe: {grpc: {port: 80}}
+        lifecycle: {preStop: {sleep: {seconds: 1}}}
+      - {name: init, image: init, restartPolicy: Never, restartPolicyRules: [{action: Restart, exitCodes: {operator: In, values: [1]}}]}
+pod-windows: {base: pod, set: {spec.os: {name: windows}, spec.securityContext.windowsOptions: {runAsUserName: a}, C.securityContext: {}}}
+pod-affinity:
+  base: pod
+  under: spec.affinity
+  set:
+    metadata.labels: {a: b}
+    spec.affinity:
+      nodeAffinity:
+        requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [&in {key: k, operator: In, values: [v]}], matchFields: [{key: metadata.name, operator: In, values: [v]}]}]}
+        preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, preference: {matchExpressions: [*in]}}]
+      podAntiAffinity:
+        preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: {topologyKey: z, matchLabelKeys: [a], labelSelector: {matchExpressions: [*in]}}}]
+pod-spread: {base: pod, under: spec.topology, set: {metadata.labels: {a: b}, spec.topologySpreadConstraints: [{maxSkew: 1, topologyKey: z, whenUnsatisfiable: DoNotSchedule, matchLabelKeys: [a], labelSelector: {matchLabels: {c: d}}}]}}
+pod-projected:
+  base: pod
+  under: spec.volumes.0
+  set:
+    spec.volumes:
+      - name: v
+        projected:
+          sources:
+            - configMap: {name: c, items: [{key: k, path: a}]}
+            - downwardAPI: {items: [{path: b, resourceFieldRef: {containerName: app, resource: limits.cpu}}]}
+            - serviceAccountToken: {path: t}
+            - clusterTrustBundle: {signerName: example.com/s, path: c}
+pod-ephemeral: {base: pod, under: spec.volumes.0.ephemeral, set: {spec.volumes: [{name: v, ephemeral: {volumeClaimTemplate: {metadata: {}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}}}]}}
+pod-iscsi: {base: pod, under: spec.volumes.0.iscsi, set: {spec.volumes: [{name: v, iscsi: &iscsi {targetPortal: p, iqn: "iqn.2001-04.com.example:a", lun: 1}}]}}
+pod-csi: {base: pod, under: spec.volumes.0.csi, set: {spec.volumes: [{name: v, csi: {driver: d, nodePublishSecretRef: {name: s}}}]}}
+pod-update: {base: idle, update: ., set: {spec.automountServiceAccountToken: false, spec.activeDeadlineSeconds: 9, spec.schedulingGates: [{name: wait}], spec.nodeSelector: {a: b}}}
+pod-resize: {base: idle, update: resize, under: spec.containers.0.res, set: {C.resources: {requests: {cpu: "1", ephemeral-storage: 1Gi}, limits: {cpu: "2"}}}}
+pod-debug: {base: idle, update: ephemeralcontainers, under: spec.ephemeral}
+pod-status:
+  base: idle
+  update: status
+  under: status
+  set:
+    spec.restartPolicy: Never
+    spec.initContainers: [{name: init, image: init}]
+    status:
+      phase: Running
+      podIP: 192.0.2.1
+      conditions: [{type: Ready, status: "True"}]
+      initContainerStatuses: [{name: init, state: {terminated: {exitCode: 0}}}]
+      containerStatuses: [{name: app, ready: true, state: {running: {}}}]
+deployment: {base: deploy, set: {spec.strategy.rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}}
+deployment-update: {base: deploy, update: ., under: spec.s}
+deployment-status: {base: deploy, update: status, under: status, set: {status: {replicas: 1, collisionCount: 1}}}
+replicaset: {base: rs, under: spec.se}
+replicaset-status: {base: rs, update: status, under: status, set: {status: {replicas: 1}}}
+controller: {base: rc, under: spec.se}
+daemonset: {base: ds, set: {spec.updateStrategy.rollingUpdate: {}}}
+daemonset-status: {base: ds, update: status, under: status}
+statefulset: {base: sts, set: &claims {spec.updateStrategy.rollingUpdate: {}, spec.ordinals: {}, spec.persistentVolumeClaimRetentionPolicy: {}, spec.volumeClaimTemplates: [{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}
+statefulset-update: {base: sts, update: ., set: *claims}
+statefulset-status: {base: sts, update: status, under: status, set: {status: {replicas: 1}}}
+job:
+  base: job
+  set: &indexed
+    spec.completionMode: Indexed
+    spec.completions: 3
+    spec.backoffLimitPerIndex: 1
+    spec.successPolicy.rules: [{succeededIndexes: 0-1, succeededCount: 1}]
+    spec.podFailurePolicy.rules: [{action: FailIndex, onExitCodes: {operator: In, values: [1, 3]}}, {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]
+job-update: {base: job, update: ., set: {spec.suspend: true}}
+job-status: {base: job, update: status, under: status, set: {status: {startTime: "2021-01-01T00:00:00Z", succeeded: 1, conditions: [{type: FailureTarget, status: "True"}]}}}
+cronjob: {base: cronjob}
+service: {base: svc, set: {spec.sessionAffinity: ClientIP, spec.ipFamilies: [IPv4], spec.externalIPs: [192.0.2.1]}}
+service-balancer: {base: svc, set: &balancer {spec.type: LoadBalancer, spec.externalTrafficPolicy: Local, spec.loadBalancerSourceRanges: [192.0.2.0/24]}}
+service-headless: {base: svc, set: {spec: {clusterIP: None}}}
+service-external: {base: svc, set: {spec: {type: ExternalName, externalName: example.com}}}
+service-update: {base: svc, update: ., set: *balancer}
+service-status: {base: svc, update: status, under: status, set: {spec.type: LoadBalancer, status.loadBalancer.ingress: [{ip: 192.0.2.1}]}}
+claim: {base: pvc, set: {spec.dataSourceRef: {kind: PersistentVolumeClaim, name: a}}}
+claim-update: {base: pvc, update: .}
+claim-status: {base: pvc, update: status, under: status, set: {status: {phase: Bound, capacity: {storage: 1Gi}}}}
+volume: {base: pv}
+volume-csi: {base: pv, under: spec.csi, set: &csi {spec.hostPath: null, spec.csi: {driver: d, volumeHandle: h, nodePublishSecretRef: {name: a, namespace: b}}}}
+volume-iscsi: {base: pv, under: spec.iscsi, set: {spec.hostPath: null, spec.iscsi: *iscsi}}
+volume-update: {base: pv, update: ., set: *csi}
+endpoints: {base: endpoints}
+slice: {base: slice}
+ingress: {base: ingress, set: {spec.tls: [{hosts: [example.com]}]}}
+ingressclass: {base: ingressclass, set: {spec.parameters: {kind: K, name: a}}}
+netpol: {base: netpol, set: {spec.ingress: [{ports: [{port: 80}], from: [{ipBlock: {cidr: 192.0.2.0/24, except: [192.0.2.0/25]}}]}]}}
+configmap: {base: cm, update: .}
+secret: {base: secret}
+account: {base: sa}
+namespace: {base: ns, set: {spec: {}}}
+node: {base: node, set: {spec.taints: [{key: a, effect: NoSchedule}]}}
+limits: {base: limits}
+quota: {base: quota, set: {spec.scopeSelector.matchExpressions: [{scopeName: PriorityClass, operator: In, values: [a]}]}}
+event: {base: event}
+event-v1: {base: event1}
+hpa: {base: hpa, set: {spec.behavior.scaleUp: {policies: [{type: Pods, value: 1, periodSeconds: 1}]}, spec.metrics: [{type: External, external: {metric: {name: m}, target: {type: Value, value: 1}}}]}}
+hpa-v1: {base: hpa1}
+budget: {base: pdb}
+role: {base: role}
+binding: {base: rolebinding}
+csr: {base: csr}
+class: {base: sc}
+csidriver: {base: csidriver}
+csinode: {base: csinode}
+attachment: {base: attachment}
+capacity: {base: capacity}
+lease: {base: lease}
+priority: {base: priority}
+runtime: {base: runtime}
+webhook: {base: mutating, set: {webhooks.0.rules: [{operations: [CREATE], apiGroups: [a], apiVersions: [v1], resources: [b]}], webhooks.0.matchConditions: [{name: a, expression: "true"}]}}
+policy: {base: policy}
+policybinding: {base: policybinding}
+prioritylevel: {base: prioritylevel}

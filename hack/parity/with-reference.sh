@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Runs a command beside a throwaway upstream API server, whose kubeconfig it finds in $REFERENCE.
+# etcd and kube-apiserver (1.34) must be on the PATH. No controllers run, so answers do not race.
+set -euo pipefail
+
+# The gates that are off in 1.34 and on by default in 1.37.
+gates=(
+  ClusterTrustBundle ClusterTrustBundleProjection ContainerRestartRules DRAConsumableCapacity DRADeviceBindingConditions
+  DRADeviceTaints DRAExtendedResource DRAPartitionableDevices DeploymentReplicaSetTerminatingReplicas EnvFiles
+  HPAConfigurableTolerance HPAScaleToZero HostnameOverride ImageVolume MaxUnavailableStatefulSet
+  MutableCSINodeAllocatableCount RelaxedServiceNameValidation ResourceHealthStatus StrictIPCIDRValidation
+)
+port=${REFERENCE_PORT:-26443}
+
+for program in etcd kube-apiserver openssl curl; do
+  command -v "$program" >/dev/null || { echo "$0: $program is not on the PATH" >&2; exit 1; }
+done
+dir=$(mktemp -d)
+trap 'kill -KILL $(jobs -p) 2>/dev/null || true; wait 2>/dev/null; rm -rf "$dir"' EXIT
+
+token=$(openssl rand -hex 16)
+echo "$token,admin,admin,system:masters" >"$dir/tokens.csv"
+openssl ecparam -name prime256v1 -genkey -noout -out "$dir/key.pem"
+openssl req -x509 -key "$dir/key.pem" -out "$dir/cert.pem" -subj /CN=reference -addext subjectAltName=IP:127.0.0.1
+cat >"$dir/kubeconfig" <<EOF
+current-context: reference
+clusters: [{name: reference, cluster: {server: "https://127.0.0.1:$port", certificate-authority: cert.pem}}]
+users: [{name: admin, user: {token: "$token"}}]
+contexts: [{name: reference, context: {cluster: reference, user: admin}}]
+EOF
+
+etcd=http://127.0.0.1:$((port + 1))
+etcd --data-dir "$dir/etcd" --unsafe-no-fsync --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
+  --listen-peer-urls "http://127.0.0.1:$((port + 2))" &>"$dir/etcd.log" &
+kube-apiserver --etcd-servers "$etcd" --bind-address 127.0.0.1 --secure-port "$port" \
+  --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
+  --tls-cert-file "$dir/cert.pem" --tls-private-key-file "$dir/key.pem" \
+  --token-auth-file "$dir/tokens.csv" --authorization-mode RBAC --allow-privileged \
+  --service-account-issuer https://kubernetes.default.svc --service-account-key-file "$dir/cert.pem" \
+  --service-account-signing-key-file "$dir/key.pem" --enable-priority-and-fairness=false \
+  --feature-gates "$(printf '%s=true,' "${gates[@]}")" &>"$dir/apiserver.log" &
+curl -fs --retry 60 --retry-delay 1 --retry-all-errors --cacert "$dir/cert.pem" -H "Authorization: Bearer $token" \
+  "https://127.0.0.1:$port/readyz" >/dev/null || { tail "$dir"/*.log >&2; exit 1; }
+
+REFERENCE=$dir/kubeconfig "$@"
