@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/datadir"
+	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/kubeletsim"
@@ -25,6 +27,10 @@ import (
 type Cluster struct {
 	config    Config
 	address   netip.AddrPort
+	listener  net.Listener
+	faults    *faults.Injector
+	inherited *inheritance // nil unless this is a restart
+	keepsDir  bool         // for the next life
 	dir       *datadir.Dir
 	keys      *pki.Cluster
 	hub       *storage.Hub
@@ -50,6 +56,14 @@ func (c *Cluster) RESTConfig() *rest.Config {
 }
 
 func (c *Cluster) url() string { return "https://" + c.address.String() }
+
+// serverCA is the PEM that clients check the server with.
+func (c *Cluster) serverCA() []byte {
+	if given := c.config.foreign.servingPEM; given != nil {
+		return given
+	}
+	return c.keys.Authority.CertificatePEM
+}
 
 // Kubeconfig returns the same as RESTConfig, as a kubeconfig whose cluster, user
 // and current context have the given name.

@@ -7,6 +7,7 @@ package controlplane
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -36,8 +37,18 @@ type Config struct {
 	// DataDir keeps the cluster between runs. If it is empty, the data is
 	// temporary and never synced to disk.
 	DataDir string
-	// Port is the API server's, on 127.0.0.1. Zero takes a free one.
+	// Etcd stores the cluster's objects in an existing etcd instead of the embedded one.
+	Etcd Etcd
+	// Port is the API server's. Zero takes a free one.
 	Port int
+	// BindAddress is the IP address to listen on; 127.0.0.1 if empty.
+	BindAddress string
+	// CertificateNames are further host names and addresses by which clients reach the server.
+	CertificateNames []string
+
+	// APIOnly runs what envtest runs: no controllers, scheduler, kubelets or nodes,
+	// and pods need no service account. Controllers may switch single parts back on.
+	APIOnly bool
 
 	// Controllers switches built-in parts on and off by name: {"*", "-deployment"} is
 	// all but one, {"garbagecollector"} is that one alone, and {"-*"} is none. The
@@ -53,10 +64,22 @@ type Config struct {
 	// AuditLog is a file to append an audit log to, built-in parts' requests included.
 	// AuditPolicy is a file with an audit.k8s.io Policy; without one, all metadata is logged.
 	AuditLog, AuditPolicy string
+	// Faults are in force once the cluster has started.
+	Faults []Fault
 
 	// Log receives the built-in parts' and etcd's messages. Kubernetes' libraries
 	// log to klog, which is the whole process's.
 	Log logr.Logger
+
+	foreign foreign
+}
+
+// Etcd is an etcd cluster that one minicp has to itself: minicp follows and compacts all its keys.
+type Etcd struct {
+	// Servers are the members' client URLs.
+	Servers []string
+	// CAFile verifies the members. CertFile and KeyFile are minicp's own certificate for them.
+	CAFile, CertFile, KeyFile string
 }
 
 // The parts that Config.Controllers switches besides the controllers.
@@ -87,6 +110,14 @@ func (c Config) validate() (map[string]bool, error) {
 	if c.Port < 0 || c.Port > 65535 {
 		return nil, fmt.Errorf("there is no port %d: choose one from 1 to 65535, or 0 for any that is free", c.Port)
 	}
+	if _, err := netip.ParseAddr(c.BindAddress); err != nil && c.BindAddress != "" {
+		return nil, fmt.Errorf("cannot listen on %q: give an IP address, such as 127.0.0.1 or 0.0.0.0", c.BindAddress)
+	}
+	for _, fault := range c.Faults {
+		if err := fault.validate(); err != nil {
+			return nil, err
+		}
+	}
 	if err := admit.CheckNames(c.DisableAdmissionPlugins); err != nil {
 		return nil, err
 	}
@@ -96,6 +127,9 @@ func (c Config) validate() (map[string]bool, error) {
 	parts := []string{schedulerPart, kubeletPart}
 	for _, controller := range controllers.All(controllers.Config{}) {
 		parts = append(parts, controller.Name)
+	}
+	if c.APIOnly {
+		c.Controllers = append([]string{"-*"}, c.Controllers...)
 	}
 	return controllers.Select(parts, c.Controllers)
 }

@@ -62,7 +62,7 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 		parts = append(parts, part)
 	}
 	for _, controller := range controllers.All(controllers.Config{
-		RootCA: c.keys.Authority.CertificatePEM, SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
+		RootCA: c.serverCA(), SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
 		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange),
 	}) {
 		who := identity("kube-controller-manager", serviceaccount.MakeUsername(metav1.NamespaceSystem, controller.Component),
@@ -77,6 +77,9 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers)}
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)
+		}
+		if c.inherited != nil {
+			config.ProbeState = c.inherited.probeState
 		}
 		c.fleet = kubeletsim.New(env, config)
 		c.releases = append(c.releases, c.fleet.Close)

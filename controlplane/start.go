@@ -1,7 +1,9 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
+	"crypto"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -10,6 +12,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,6 +24,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/bootstrap"
 	"github.com/minicp-dev/minicp/controlplane/internal/datadir"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
+	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
@@ -37,8 +41,15 @@ const (
 // namespace has its service account, and the nodes are Ready. ctx bounds the start
 // alone; the cluster runs until Close. A start that fails releases all that it took.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	c := &Cluster{config: config}
+	return (&Cluster{config: config, faults: &faults.Injector{}}).open(ctx)
+}
+
+func (c *Cluster) open(ctx context.Context) (*Cluster, error) {
 	c.close = sync.OnceValue(c.release)
+	if left := c.inherited; left != nil {
+		c.takeListener(left.listener)
+		c.takeDir(left.dir)
+	}
 	if err := c.start(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -61,14 +72,11 @@ func (c *Cluster) start(ctx context.Context) error {
 	process.Prepare()
 
 	// The port comes before the data dir, so that a taken one leaves no folder behind.
-	listener, err := listen(ctx, c.config.Port)
-	if err != nil {
-		return err
+	if c.listener == nil {
+		if err := c.listen(ctx); err != nil {
+			return err
+		}
 	}
-	// Once it serves, the server closes it first.
-	c.onClose(func() { _ = listener.Close() })
-	c.address = listener.Addr().(*net.TCPAddr).AddrPort()
-
 	audit, err := apiserver.OpenAudit(c.config.AuditLog, c.config.AuditPolicy)
 	if err != nil {
 		return err
@@ -84,30 +92,80 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.serveMetrics()
-	c.server.Serve(listener)
+	for _, fault := range c.config.Faults {
+		c.faults.Add(fault.rule())
+	}
+	c.server.Serve(c.listener)
 	c.onClose(c.server.CloseConnections)
 	return nil
 }
 
-func listen(ctx context.Context, port int) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+func (c *Cluster) listen(ctx context.Context) error {
+	address := net.JoinHostPort(cmp.Or(c.config.BindAddress, "127.0.0.1"), strconv.Itoa(c.config.Port))
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
-		return nil, fmt.Errorf("cannot listen on port %d (%w): choose another port, or 0 for any that is free", port, cause.Err)
+		return fmt.Errorf("cannot listen on %s (%w): choose another port or address, or port 0 for any that is free", address, cause.Err)
+	} else if err != nil {
+		return err
 	}
-	return listener, err
+	c.takeListener(listener)
+	return nil
+}
+
+func (c *Cluster) takeListener(listener net.Listener) {
+	// Once it serves, the server closes it first.
+	c.onClose(func() { _ = listener.Close() })
+	bound := listener.Addr().(*net.TCPAddr).AddrPort()
+	host := bound.Addr().Unmap()
+	if host.IsUnspecified() {
+		host = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	c.listener, c.address = listener, netip.AddrPortFrom(host, bound.Port())
+}
+
+func (c *Cluster) takeDir(dir *datadir.Dir) {
+	c.dir = dir
+	c.releases = append(c.releases, func() error {
+		if c.keepsDir {
+			return nil
+		}
+		return dir.Close()
+	})
+}
+
+func (c *Cluster) openDir() (err error) {
+	var dir *datadir.Dir
+	switch {
+	case c.dir != nil:
+		return nil
+	case c.config.DataDir == "":
+		dir, err = datadir.Temporary()
+	default:
+		dir, err = datadir.Open(c.config.DataDir)
+	}
+	if err == nil {
+		c.takeDir(dir)
+	}
+	return err
+}
+
+func (c *Cluster) openEtcd(ctx context.Context) (etcd.Backend, error) {
+	if e := c.config.Etcd; len(e.Servers) > 0 {
+		return etcd.Connect(ctx, etcd.Servers{URLs: e.Servers, CAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile}, c.config.Log)
+	}
+	backend, err := etcd.Start(ctx, etcd.Options{Dir: c.dir.Path("etcd"), NoSync: c.dir.Temporary(), Log: c.config.Log})
+	if err != nil {
+		return nil, fmt.Errorf("starting etcd in %s: %w", c.dir.Path(), err)
+	}
+	return backend, nil
 }
 
 func (c *Cluster) openStorage(ctx context.Context) (err error) {
-	if c.config.DataDir == "" {
-		c.dir, err = datadir.Temporary()
-	} else {
-		c.dir, err = datadir.Open(c.config.DataDir)
-	}
-	if err != nil {
+	if err := c.openDir(); err != nil {
 		return err
 	}
-	c.releases = append(c.releases, c.dir.Close)
-	if c.keys, err = pki.Load(c.dir, []string{"127.0.0.1", "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"}); err != nil {
+	names := []string{"127.0.0.1", c.address.Addr().String(), "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"}
+	if c.keys, err = pki.Load(c.dir, append(slices.Compact(names), c.config.CertificateNames...)); err != nil {
 		return err
 	}
 	offset, err := c.loadOffset()
@@ -118,9 +176,9 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	c.env.Clock = reconcile.NewClock(c.env.Activity, offset)
 	c.onClose(c.env.Clock.Stop)
 
-	backend, err := etcd.Start(ctx, etcd.Options{Dir: c.dir.Path("etcd"), NoSync: c.dir.Temporary(), Log: c.config.Log})
+	backend, err := c.openEtcd(ctx)
 	if err != nil {
-		return fmt.Errorf("starting etcd in %s: %w", c.dir.Path(), err)
+		return err
 	}
 	c.onClose(backend.Close)
 	if c.hub, err = storage.Open(ctx, backend, c.env.Clock, c.env.Activity, c.config.Log); err != nil {
@@ -132,11 +190,16 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 }
 
 func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *apiserver.Audit) (err error) {
-	clientCAs, serving := x509.NewCertPool(), c.keys.Serving.TLS()
-	clientCAs.AddCert(c.keys.Authority.Certificate)
+	given, disabled := c.config.foreign, c.config.DisableAdmissionPlugins
+	if c.config.APIOnly {
+		disabled = append([]string{"ServiceAccount"}, disabled...)
+	}
+	clientPEM, clientCAs := slices.Concat(c.keys.Authority.CertificatePEM, given.clientCAs), x509.NewCertPool()
+	clientCAs.AppendCertsFromPEM(clientPEM)
+	serving, services := cmp.Or(given.serving, new(c.keys.Serving.TLS())), cmp.Or(given.serviceRange, netip.MustParsePrefix(serviceRange))
 	c.server, err = apiserver.New(ctx, apiserver.Options{
-		Hub: c.hub, Env: c.env, Audit: audit, ServiceRange: netip.MustParsePrefix(serviceRange),
-		Address: c.address.String(), ClientCAs: clientCAs, Certificate: func() *tls.Certificate { return &serving },
+		Hub: c.hub, Env: c.env, Audit: audit, ServiceRange: services, Faults: c.faults, AllowAll: given.allowAll,
+		Address: c.address.String(), ClientCAs: clientCAs, Certificate: func() *tls.Certificate { return serving },
 		ProxyCertificate: sync.OnceValues(func() (*tls.Certificate, error) {
 			pair, err := c.keys.ProxyAuthority.Client(bootstrap.ProxyUser)
 			if err != nil {
@@ -144,8 +207,8 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 			}
 			return new(pair.TLS()), nil
 		}),
-		TokenIssuer: auth.DefaultIssuer, TokenKey: c.keys.Tokens.Key,
-		DisabledAdmission: c.config.DisableAdmissionPlugins, Routes: routes,
+		TokenIssuer: cmp.Or(given.issuer, auth.DefaultIssuer), TokenKey: cmp.Or[crypto.Signer](given.tokenKey, c.keys.Tokens.Key),
+		DisabledAdmission: disabled, Routes: routes,
 	})
 	if err != nil {
 		return err
@@ -157,13 +220,16 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 	}
 	c.env.Events = reconcile.NewRecorder(c.env.API, c.env.Clock, c.env.Activity)
 	return bootstrap.Ensure(ctx, c.env, bootstrap.Cluster{
-		Server: c.address, ServiceRange: netip.MustParsePrefix(serviceRange),
-		ClientCA: c.keys.Authority.CertificatePEM, ProxyCA: c.keys.ProxyAuthority.CertificatePEM,
+		Server: c.address, ServiceRange: services,
+		ClientCA: clientPEM, ProxyCA: c.keys.ProxyAuthority.CertificatePEM,
 	})
 }
 
 // loadOffset keeps the clock from going back on a cluster that is started again.
 func (c *Cluster) loadOffset() (time.Duration, error) {
+	if c.inherited != nil {
+		return c.inherited.offset, nil
+	}
 	text, err := c.dir.ReadFile(offsetFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return 0, nil

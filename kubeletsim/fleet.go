@@ -32,6 +32,8 @@ type Config struct {
 	Name string
 	// Checkpoint is the file that keeps probe state. Without one it is kept in memory only.
 	Checkpoint string
+	// ProbeState is what ExportProbeState gave in an earlier life, for a fleet without a Checkpoint.
+	ProbeState []byte
 	// Behaviors is the informer of PodBehaviors, if the server has them.
 	Behaviors cache.SharedIndexInformer
 }
@@ -76,6 +78,9 @@ func New(env reconcile.Env, config Config) *Fleet {
 		restarted: map[string]time.Time{}, forgetful: sets.New[types.UID](), blocked: map[string]sets.Set[string]{}, replaced: map[types.UID]string{},
 	}
 	f.memory, f.loss = checkpoint.Open(config.Checkpoint, env.Log)
+	if config.Checkpoint == "" && config.ProbeState != nil {
+		f.loss = f.memory.Import(config.ProbeState)
+	}
 	f.podsOn = f.pods.Index("kubelet-node", func(pod *corev1.Pod) []string {
 		if pod.Spec.NodeName == "" {
 			return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -22,7 +23,12 @@ func run() int {
 	defer stop()
 	// A second signal ends the process in the usual way.
 	context.AfterFunc(ctx, stop)
-	err := newRootCommand().ExecuteContext(ctx)
+	var err error
+	if slices.Contains(envtestPrograms(), calledAs()) {
+		err = runForEnvtest(ctx)
+	} else {
+		err = newRootCommand().ExecuteContext(ctx)
+	}
 	if err == nil {
 		return 0
 	}
@@ -57,6 +63,7 @@ controllers, a scheduler and simulated nodes. No containers run.`,
 		newNodeCommand(),
 		newKubeletCommand(),
 		newBenchCommand(),
+		newEnvtestAssetsCommand(),
 	)
 	return root
 }

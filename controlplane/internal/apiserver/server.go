@@ -33,6 +33,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/aggregate"
 	"github.com/minicp-dev/minicp/controlplane/internal/auth"
 	"github.com/minicp-dev/minicp/controlplane/internal/direct"
+	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
 	"github.com/minicp-dev/minicp/controlplane/internal/openapi"
@@ -63,7 +64,10 @@ type Options struct {
 	DisabledAdmission []string
 	Routes            *route.Table
 	// Audit is nil if nothing is audited.
-	Audit *Audit
+	Audit  *Audit
+	Faults *faults.Injector
+	// AllowAll switches RBAC off, for envtest suites that ask for that.
+	AllowAll bool
 	// Extra declares resources and subresources beyond the kinds and the reviews.
 	Extra []registry.Declaration
 }
@@ -119,7 +123,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		return nil, err
 	}
 	s.Informers = options.Hub.Informers(loopback.Typed, kinds.Scheme())
-	s.rbac = auth.NewRBAC(s.Informers)
+	s.rbac = auth.NewRBAC(s.Informers, options.AllowAll)
 	host.Informers, host.Authorizer = s.Informers, s.rbac
 	served := wire()
 
@@ -182,6 +186,9 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	if audit := s.options.Audit; audit != nil {
 		config.AuditBackend, config.AuditPolicyRuleEvaluator = audit.backend, audit.rules
 	}
+	config.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
+		return genericapiserver.DefaultBuildHandlerChain(s.options.Faults.Filter(handler, codecs()), config)
+	}
 	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 0, 0
 	config.MaxRequestBodyBytes, config.JSONPatchMaxCopyBytes = process.MaxRequestBytes, 0
 	config.SkipOpenAPIInstallation, config.EnableDiscovery = true, false
@@ -196,8 +203,8 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	return config
 }
 
-func (s *Server) detour(inmemory.Identity, string, schema.GroupResource) bool {
-	return s.options.Audit != nil
+func (s *Server) detour(who inmemory.Identity, verb string, resource schema.GroupResource) bool {
+	return s.options.Audit != nil || s.options.Faults.Concerns(who.User.GetName(), verb, resource)
 }
 
 // Clients are the ways in which one built-in part reaches the server.

@@ -23,7 +23,7 @@ import (
 // its author does not hold, unless they may escalate that role or bind it.
 func (r *RBAC) CheckEscalation(ctx context.Context, write admission.Attributes) error {
 	who, namespace := write.GetUserInfo(), write.GetNamespace()
-	if write.GetResource().Group != rbacv1.GroupName || write.GetObject() == nil || unlimited(ctx, who) ||
+	if write.GetResource().Group != rbacv1.GroupName || write.GetObject() == nil || r.unlimited(ctx, who) ||
 		onlyOwnershipChanged(write.GetObject(), write.GetOldObject()) {
 		return nil
 	}

@@ -26,14 +26,16 @@ type RBAC struct {
 	clusterRoles    reconcile.Cache[*rbacv1.ClusterRole]
 	bindings        reconcile.Cache[*rbacv1.RoleBinding]
 	clusterBindings reconcile.Cache[*rbacv1.ClusterRoleBinding]
+	allowAll        bool
 }
 
-// NewRBAC reads from the shared informers.
-func NewRBAC(factory informers.SharedInformerFactory) *RBAC {
+// NewRBAC reads from the shared informers. With allowAll, everybody who has credentials may do everything.
+func NewRBAC(factory informers.SharedInformerFactory, allowAll bool) *RBAC {
 	v1 := factory.Rbac().V1()
 	return &RBAC{
 		reconcile.CacheOf[*rbacv1.Role](v1.Roles()), reconcile.CacheOf[*rbacv1.ClusterRole](v1.ClusterRoles()),
 		reconcile.CacheOf[*rbacv1.RoleBinding](v1.RoleBindings()), reconcile.CacheOf[*rbacv1.ClusterRoleBinding](v1.ClusterRoleBindings()),
+		allowAll,
 	}
 }
 
@@ -111,11 +113,11 @@ func (r *RBAC) rulesOf(ref rbacv1.RoleRef, namespace string) ([]rbacv1.PolicyRul
 
 // unlimited tells whether RBAC has no say over a user: a member of
 // system:masters, or the built-in part that makes this very request.
-func unlimited(ctx context.Context, who user.Info) bool {
+func (r *RBAC) unlimited(ctx context.Context, who user.Info) bool {
 	if builtIn, ok := inmemory.UserFrom(ctx); ok && builtIn.GetName() == who.GetName() {
 		return true
 	}
-	return slices.Contains(who.GetGroups(), user.SystemPrivilegedGroup)
+	return slices.Contains(who.GetGroups(), user.SystemPrivilegedGroup) || r.allowAll && who.GetName() != user.Anonymous
 }
 
 // Authorize implements authorizer.UnconditionalAuthorizer.
@@ -124,7 +126,7 @@ func (r *RBAC) Authorize(ctx context.Context, request authorizer.Attributes) (au
 	if who == nil {
 		return authorizer.DecisionNoOpinion, "", nil
 	}
-	if unlimited(ctx, who) {
+	if r.unlimited(ctx, who) {
 		return authorizer.DecisionAllow, "", nil
 	}
 	grants, missing := r.grants(who, request.GetNamespace())

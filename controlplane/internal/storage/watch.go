@@ -83,7 +83,7 @@ func (s *store) Watch(ctx context.Context, key string, options storage.ListOptio
 		if err == nil {
 			err = w.follow()
 		}
-		if w.ctx.Err() == nil {
+		if err != nil && w.ctx.Err() == nil {
 			status, ok := errors.AsType[*apierrors.StatusError](err)
 			if !ok {
 				status = apierrors.NewInternalError(err)
@@ -148,13 +148,18 @@ func (w *watcher) nextBookmark() <-chan time.Time {
 
 func (w *watcher) follow() error {
 	var buffer []change
-	bookmark := w.nextBookmark()
+	bookmark, disturbance := w.nextBookmark(), disturbanceOf(w.ctx)
 	for {
 		// Read first: once the journal turns out to have nothing more, the client is up to here.
 		seen := w.store.hub.revision()
 		changes, grown, floor := w.store.feed.journal.read(w.position, buffer)
 		if floor != 0 {
 			return w.expired(floor)
+		}
+		if len(changes) > 0 {
+			if ended, err := w.suffer(disturbance); ended {
+				return err
+			}
 		}
 		for _, c := range changes {
 			if err := w.sendChange(c); err != nil {
@@ -174,11 +179,29 @@ func (w *watcher) follow() error {
 		}
 		select {
 		case <-grown:
+		case err := <-disturbance.End():
+			return err
 		case <-bookmark:
 			bookmark = nil
 		case <-w.ctx.Done():
 			return w.ctx.Err()
 		}
+	}
+}
+
+// suffer holds events back or ends the watch, if a fault says so.
+func (w *watcher) suffer(d Disturbance) (ended bool, err error) {
+	if delay := d.Delay(); delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-w.ctx.Done():
+		}
+	}
+	select {
+	case err := <-d.End():
+		return true, err
+	default:
+		return false, nil
 	}
 }
 

@@ -1,0 +1,134 @@
+// Package faults makes the API server fail chosen requests, on purpose.
+package faults
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// WatchEnd is a way in which a watch is broken off.
+type WatchEnd string
+
+// The ways.
+const (
+	Close  WatchEnd = "close"
+	Expire WatchEnd = "expire"
+)
+
+// Rule picks requests, and says what becomes of them. An empty selector matches all.
+type Rule struct {
+	User, Verb, Resource, Namespace, Name string
+	Times                                 int
+	Probability                           float64
+	Seed                                  uint64
+
+	Status     int
+	Latency    time.Duration
+	LoseReply  bool
+	WatchDelay time.Duration
+	WatchEnd   WatchEnd
+}
+
+// Request is what a rule is matched against.
+type Request struct {
+	User, Verb                   string
+	Resource                     schema.GroupResource
+	Subresource, Namespace, Name string
+}
+
+// Injection is a rule in force.
+type Injection struct {
+	rule     Rule
+	injector *Injector
+
+	mu    sync.Mutex
+	dice  *rand.Rand
+	fired int
+}
+
+// Fired counts the requests that the rule has struck.
+func (i *Injection) Fired() int {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.fired
+}
+
+// Remove takes the rule out of force.
+func (i *Injection) Remove() {
+	i.injector.change(func(all []*Injection) []*Injection {
+		return slices.DeleteFunc(all, func(other *Injection) bool { return other == i })
+	})
+}
+
+func (r Rule) aboutWatches() bool { return r.WatchDelay > 0 || r.WatchEnd != "" }
+
+// covers looks at all but the namespace, the name and the subresource.
+func (r Rule) covers(user, verb string, resource schema.GroupResource) bool {
+	wanted, _, _ := strings.Cut(r.Resource, "/")
+	return (r.User == "" || r.User == user) && (r.Verb == "" || r.Verb == verb) && (verb == "watch" || !r.aboutWatches()) &&
+		(wanted == "" || wanted == resource.Resource || wanted == resource.String())
+}
+
+func (r Rule) matches(request Request) bool {
+	_, subresource, _ := strings.Cut(r.Resource, "/")
+	return r.covers(request.User, request.Verb, request.Resource) && (r.Resource == "" || subresource == request.Subresource) &&
+		(r.Namespace == "" || r.Namespace == request.Namespace) && (r.Name == "" || r.Name == request.Name)
+}
+
+// strikes decides about one request, and counts it if so.
+func (i *Injection) strikes(request Request) bool {
+	if !i.rule.matches(request) {
+		return false
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.rule.Times > 0 && i.fired >= i.rule.Times || i.rule.Probability > 0 && i.dice.Float64() >= i.rule.Probability {
+		return false
+	}
+	i.fired++
+	return true
+}
+
+// Injector holds a cluster's rules. The zero value has none.
+type Injector struct {
+	injections atomic.Pointer[[]*Injection]
+
+	mu      sync.Mutex
+	watches []*openWatch
+}
+
+func (in *Injector) all() []*Injection {
+	if all := in.injections.Load(); all != nil {
+		return *all
+	}
+	return nil
+}
+
+func (in *Injector) change(edit func([]*Injection) []*Injection) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.injections.Store(new(edit(slices.Clone(in.all()))))
+}
+
+// Add puts a rule in force. One about watches also strikes those that are open.
+func (in *Injector) Add(rule Rule) *Injection {
+	injection := &Injection{rule: rule, injector: in, dice: rand.New(rand.NewPCG(rule.Seed, 0))}
+	in.change(func(all []*Injection) []*Injection {
+		for _, w := range in.watches {
+			w.meet(injection)
+		}
+		return append(all, injection)
+	})
+	return injection
+}
+
+// Concerns tells whether any rule might strike such a request.
+func (in *Injector) Concerns(user, verb string, resource schema.GroupResource) bool {
+	return slices.ContainsFunc(in.all(), func(i *Injection) bool { return i.rule.covers(user, verb, resource) })
+}

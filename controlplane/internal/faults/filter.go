@@ -1,0 +1,167 @@
+package faults
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"sigs.k8s.io/yaml"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+)
+
+// Filter applies the rules to requests that have been authorized. The server's
+// own requests are spared, as no client could tell what their failure meant.
+func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerializer) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		info, _ := request.RequestInfoFrom(r.Context())
+		who, _ := request.UserFrom(r.Context())
+		if !info.IsResourceRequest || who.GetName() == user.APIServerUser || info.Verb != "watch" && len(in.all()) == 0 {
+			next.ServeHTTP(w, r)
+			return
+		}
+		asked := Request{
+			User: who.GetName(), Verb: info.Verb, Resource: schema.GroupResource{Group: info.APIGroup, Resource: info.Resource},
+			Subresource: info.Subresource, Namespace: info.Namespace, Name: info.Name,
+		}
+		if asked.Verb == "create" && asked.Name == "" {
+			asked.Name = nameInBody(r, codecs)
+		}
+		switch rule := in.strike(r, asked); {
+		case rule.Status != 0:
+			responsewriters.ErrorNegotiated(failure(rule.Status, asked), codecs, schema.GroupVersion{Version: "v1"}, w, r)
+		case rule.LoseReply:
+			if asked.Verb != "watch" {
+				next.ServeHTTP(unheard{http.Header{}}, r)
+			}
+			panic(http.ErrAbortHandler)
+		case asked.Verb == "watch":
+			open := in.open(asked)
+			defer in.closed(open)
+			next.ServeHTTP(w, r.WithContext(storage.WithDisturbance(r.Context(), open)))
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// strike waits out the rules' latencies, and returns the first rule that fails the request.
+func (in *Injector) strike(r *http.Request, asked Request) Rule {
+	for _, injection := range in.all() {
+		rule := injection.rule
+		if rule.aboutWatches() || !injection.strikes(asked) {
+			continue
+		}
+		if rule.Latency > 0 {
+			select {
+			case <-time.After(rule.Latency):
+			case <-r.Context().Done():
+			}
+		}
+		if rule.Status != 0 || rule.LoseReply {
+			return rule
+		}
+	}
+	return Rule{}
+}
+
+// nameInBody is empty if the body cannot be read, which the handler will then say.
+func nameInBody(r *http.Request, codecs runtime.NegotiatedSerializer) string {
+	body, _ := io.ReadAll(io.LimitReader(r.Body, process.MaxRequestBytes+1))
+	r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), r.Body))
+	if info, ok := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), r.Header.Get("Content-Type")); ok && !info.EncodesAsText {
+		obj, _ := runtime.Decode(info.Serializer, body)
+		name, _ := meta.NewAccessor().Name(obj)
+		return name
+	}
+	var obj metav1.PartialObjectMetadata
+	_ = yaml.Unmarshal(body, &obj)
+	return obj.Name
+}
+
+// failure has no Retry-After, with which client-go would retry unseen by the code under test.
+func failure(status int, asked Request) error {
+	const message = "injected fault"
+	switch status {
+	case http.StatusConflict:
+		return apierrors.NewConflict(asked.Resource, asked.Name, errors.New(message))
+	case http.StatusInternalServerError:
+		return apierrors.NewInternalError(errors.New(message))
+	}
+	err := apierrors.NewGenericServerResponse(status, asked.Verb, asked.Resource, asked.Name, message, 0, false)
+	err.ErrStatus.Message = message + ": " + err.ErrStatus.Message
+	return err
+}
+
+// unheard takes a reply that the client is not to get.
+type unheard struct{ header http.Header }
+
+func (u unheard) Header() http.Header { return u.header }
+
+func (unheard) Write(data []byte) (int, error) { return len(data), nil }
+
+func (unheard) WriteHeader(int) {}
+
+// openWatch implements storage.Disturbance. The injector's lock guards delays.
+type openWatch struct {
+	injector *Injector
+	request  Request
+	end      chan error
+	delays   []*Injection
+}
+
+func (in *Injector) open(asked Request) *openWatch {
+	w := &openWatch{injector: in, request: asked, end: make(chan error, 1)}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.watches = append(in.watches, w)
+	for _, injection := range in.all() {
+		w.meet(injection)
+	}
+	return w
+}
+
+func (in *Injector) closed(w *openWatch) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.watches = slices.DeleteFunc(in.watches, func(other *openWatch) bool { return other == w })
+}
+
+func (w *openWatch) meet(injection *Injection) {
+	if !injection.rule.aboutWatches() || len(w.end) > 0 || !injection.strikes(w.request) {
+		return
+	}
+	switch injection.rule.WatchEnd {
+	case Close:
+		w.end <- nil
+	case Expire:
+		w.end <- apierrors.NewResourceExpired("injected fault: too old resource version")
+	default:
+		w.delays = append(w.delays, injection)
+	}
+}
+
+func (w *openWatch) End() <-chan error { return w.end }
+
+func (w *openWatch) Delay() (delay time.Duration) {
+	w.injector.mu.Lock()
+	defer w.injector.mu.Unlock()
+	for _, injection := range w.delays {
+		if slices.Contains(w.injector.all(), injection) {
+			delay += injection.rule.WatchDelay
+		}
+	}
+	return delay
+}
