@@ -42,6 +42,12 @@ func StatefulSets() registry.Declaration {
 			}
 			return warnings
 		},
+		PrepareUpdate: func(_ registry.Request, set, old T) {
+			// Defaulting gives claim templates a type that storage does not keep, and that is no change.
+			for i := range min(len(set.Spec.VolumeClaimTemplates), len(old.Spec.VolumeClaimTemplates)) {
+				set.Spec.VolumeClaimTemplates[i].TypeMeta = old.Spec.VolumeClaimTemplates[i].TypeMeta
+			}
+		},
 		Spec: spec, NewGeneration: spec.Changed,
 		Status: &registry.Status[T]{
 			At: registry.At(func(set T) *appsv1.StatefulSetStatus { return &set.Status }),
