@@ -13,17 +13,21 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/controllers/internal/aggregation"
+	"github.com/minicp-dev/minicp/controllers/internal/binder"
 	"github.com/minicp-dev/minicp/controllers/internal/cronjob"
 	"github.com/minicp-dev/minicp/controllers/internal/csr"
 	"github.com/minicp-dev/minicp/controllers/internal/daemonset"
 	"github.com/minicp-dev/minicp/controllers/internal/deployment"
 	"github.com/minicp-dev/minicp/controllers/internal/disruption"
 	"github.com/minicp-dev/minicp/controllers/internal/endpoints"
+	"github.com/minicp-dev/minicp/controllers/internal/ephemeral"
 	"github.com/minicp-dev/minicp/controllers/internal/garbage"
 	"github.com/minicp-dev/minicp/controllers/internal/job"
 	"github.com/minicp-dev/minicp/controllers/internal/loadbalancer"
 	"github.com/minicp-dev/minicp/controllers/internal/namespace"
 	"github.com/minicp-dev/minicp/controllers/internal/node"
+	"github.com/minicp-dev/minicp/controllers/internal/protection"
+	"github.com/minicp-dev/minicp/controllers/internal/provisioner"
 	"github.com/minicp-dev/minicp/controllers/internal/quota"
 	"github.com/minicp-dev/minicp/controllers/internal/replicaset"
 	"github.com/minicp-dev/minicp/controllers/internal/rootca"
@@ -44,6 +48,8 @@ type Config struct {
 	LegacyToken func(account *corev1.ServiceAccount, secret *corev1.Secret) (string, error)
 	// ClusterCIDR is the IPv4 range that nodes' pod CIDRs are cut from.
 	ClusterCIDR netip.Prefix
+	// Provisioners are further names that the simulated provisioner answers to.
+	Provisioners []string
 }
 
 // Controller is one switchable controller.
@@ -68,12 +74,17 @@ func All(config Config) []Controller {
 		{"endpoints", "endpoint-controller", endpoints.New},
 		{"endpointslice", "endpointslice-controller", endpoints.NewSlices},
 		{"endpointslice-mirroring", "endpointslicemirroring-controller", endpoints.NewMirror},
+		{"ephemeral-volume", "ephemeral-volume-controller", ephemeral.New},
 		{"garbagecollector", "generic-garbage-collector", garbage.New},
 		{"job", "job-controller", job.New},
 		{"namespace", "namespace-controller", namespace.New},
 		{"node-ipam", "node-ipam-controller", with(node.NewRanges, config.ClusterCIDR)},
 		{"node-lifecycle", "node-controller", node.NewLifecycle},
+		{"persistentvolume-binder", "persistentvolume-controller", binder.New},
 		{"pod-garbage-collector", "pod-garbage-collector", node.NewPodCollector},
+		{"provisioner", "volume-provisioner", with(provisioner.New, config.Provisioners)},
+		{"pv-protection", "pv-protection-controller", protection.NewForVolumes},
+		{"pvc-protection", "pvc-protection-controller", protection.NewForClaims},
 		{"replicaset", "replicaset-controller", replicaset.New},
 		{"replicationcontroller", "replication-controller", replicaset.NewForReplicationControllers},
 		{"resourcequota", "resourcequota-controller", quota.New},
@@ -84,6 +95,7 @@ func All(config Config) []Controller {
 		{"statefulset", "statefulset-controller", statefulset.New},
 		{"taint-eviction", "taint-eviction-controller", node.NewEvictor},
 		{"ttl-after-finished", "ttl-after-finished-controller", job.NewExpirer},
+		{"vac-protection", "volumeattributesclass-protection-controller", protection.NewForAttributes},
 	}
 }
 

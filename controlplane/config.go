@@ -8,9 +8,11 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/minicp-dev/minicp/controllers"
 	"github.com/minicp-dev/minicp/controlplane/internal/admit"
@@ -54,6 +56,9 @@ type Config struct {
 	// all but one, {"garbagecollector"} is that one alone, and {"-*"} is none. The
 	// scheduler is "scheduler", and the hollow kubelets are "kubelet". Empty is all.
 	Controllers []string
+	// Provisioners are further names that the simulated volume provisioner answers to,
+	// such as "ebs.csi.aws.com". "*" is every name.
+	Provisioners []string
 	// Scheduler configures the scheduler.
 	Scheduler scheduler.Config
 	// DisableAdmissionPlugins names admission plugins to leave out, such as "ServiceAccount".
@@ -116,6 +121,11 @@ func (c Config) validate() (map[string]bool, error) {
 	for _, fault := range c.Faults {
 		if err := fault.validate(); err != nil {
 			return nil, err
+		}
+	}
+	for _, name := range c.Provisioners {
+		if name != "*" && validation.IsQualifiedName(strings.ToLower(name)) != nil {
+			return nil, fmt.Errorf("no StorageClass can have the provisioner %q: give a name such as ebs.csi.aws.com, or *", name)
 		}
 	}
 	if err := admit.CheckNames(c.DisableAdmissionPlugins); err != nil {

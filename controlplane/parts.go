@@ -9,11 +9,13 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/minicp-dev/minicp/controllers"
+	"github.com/minicp-dev/minicp/controllers/claimstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
@@ -63,7 +65,7 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 	}
 	for _, controller := range controllers.All(controllers.Config{
 		RootCA: c.serverCA(), SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
-		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange),
+		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange), Provisioners: c.config.Provisioners,
 	}) {
 		who := identity("kube-controller-manager", serviceaccount.MakeUsername(metav1.NamespaceSystem, controller.Component),
 			serviceaccount.MakeGroupNames(metav1.NamespaceSystem)...)
@@ -113,6 +115,11 @@ func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {
 
 	_, err = c.dir.ReadFile(startedFile)
 	first := errors.Is(err, fs.ErrNotExist)
+	if first && on["provisioner"] {
+		if _, err := c.env.API.Create(ctx, claimstate.Standard()); err != nil && !apierrors.IsAlreadyExists(err) {
+			return fmt.Errorf("making the default storage class: %w", err)
+		}
+	}
 	pools := []kubeletsim.Pool{{Count: c.config.Nodes}}
 	if c.config.Nodes == 0 && len(c.config.NodePools) == 0 && first {
 		pools[0].Count = defaultNodes

@@ -12,6 +12,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/controllers/claimstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
@@ -32,8 +33,7 @@ func defaultStorageClass(c Cluster) plugin {
 	classes := reconcile.CacheOf[*storagev1.StorageClass](c.Informers.Storage().V1().StorageClasses())
 	return plugin{mutate: onCreate(func(w write[corev1.PersistentVolumeClaim]) error {
 		if !volume.PersistentVolumeClaimHasClass(w.obj) {
-			w.obj.Spec.StorageClassName = defaultClass(classes.List(),
-				"storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+			w.obj.Spec.StorageClassName = claimstate.DefaultClass(classes.List())
 		}
 		return nil
 	})}
@@ -60,9 +60,9 @@ func protect[T any](finalizer string) step {
 
 func storageProtection(Cluster) plugin {
 	return plugin{mutate: all(
-		protect[corev1.PersistentVolumeClaim]("kubernetes.io/pvc-protection"),
-		protect[corev1.PersistentVolume]("kubernetes.io/pv-protection"),
-		protect[storagev1.VolumeAttributesClass]("kubernetes.io/vac-protection"),
+		protect[corev1.PersistentVolumeClaim](claimstate.ClaimFinalizer),
+		protect[corev1.PersistentVolume](claimstate.VolumeFinalizer),
+		protect[storagev1.VolumeAttributesClass](claimstate.AttributesFinalizer),
 	)}
 }
 

@@ -1,0 +1,111 @@
+// Package protection keeps claims, volumes and attributes classes from going while they are in use.
+package protection
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/claimstate"
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// guard keeps a finalizer on each object of a cache, until it is deleted and no longer in use.
+func guard[T reconcile.Pointer](env reconcile.Env, c reconcile.Cache[T], finalizer string, inUse func(T) bool) (r *reconcile.Runner[reconcile.Key], review func(namespace, name string)) {
+	var none T
+	due := func(obj T) bool {
+		return obj != none && slices.Contains(obj.GetFinalizers(), finalizer) == (obj.GetDeletionTimestamp() != nil)
+	}
+	r = reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+		obj := c.Get(key.Namespace, key.Name)
+		if !due(obj) || (obj.GetDeletionTimestamp() != nil && inUse(obj)) {
+			return p
+		}
+		next := obj.DeepCopyObject().(T)
+		if obj.GetDeletionTimestamp() == nil {
+			next.SetFinalizers(append(next.GetFinalizers(), finalizer))
+		} else {
+			next.SetFinalizers(slices.DeleteFunc(next.GetFinalizers(), func(name string) bool { return name == finalizer }))
+		}
+		p.Add(reconcile.Update(next))
+		return p
+	})
+	r.RetryWhenAdmissionChanges()
+	c.OnChange(func(_, current T) {
+		if due(current) {
+			r.Add(reconcile.KeyOf(current))
+		}
+	})
+	return r, func(namespace, name string) {
+		if due(c.Get(namespace, name)) {
+			r.Add(reconcile.Key{Namespace: namespace, Name: name})
+		}
+	}
+}
+
+// NewForClaims keeps a claim while a pod holds it.
+func NewForClaims(env reconcile.Env) reconcile.Part {
+	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	podsOf := pods.Index("claimstate.Keys", claimstate.Keys)
+	claims := reconcile.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
+	r, review := guard(env, claims, claimstate.ClaimFinalizer, func(claim *corev1.PersistentVolumeClaim) bool {
+		return slices.ContainsFunc(podsOf(reconcile.KeyOf(claim).String()), func(pod *corev1.Pod) bool { return claimstate.Holds(pod, claim) })
+	})
+	pods.OnChange(func(old, current *corev1.Pod) {
+		pod := reconcile.Latest(old, current)
+		for _, name := range podstate.ClaimNames(pod) {
+			review(pod.Namespace, name)
+		}
+	})
+	return r
+}
+
+// NewForVolumes keeps a volume while it is bound.
+func NewForVolumes(env reconcile.Env) reconcile.Part {
+	volumes := reconcile.CacheOf[*corev1.PersistentVolume](env.Informers.Core().V1().PersistentVolumes())
+	r, _ := guard(env, volumes, claimstate.VolumeFinalizer, func(volume *corev1.PersistentVolume) bool { return volume.Status.Phase == corev1.VolumeBound })
+	return r
+}
+
+// NewForAttributes keeps a VolumeAttributesClass while a claim or a volume refers to it.
+func NewForAttributes(env reconcile.Env) reconcile.Part {
+	claims := reconcile.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
+	volumes := reconcile.CacheOf[*corev1.PersistentVolume](env.Informers.Core().V1().PersistentVolumes())
+	claimsOf, volumesOf := claims.Index("protection.attributes", ofClaim), volumes.Index("protection.attributes", ofVolume)
+	classes := reconcile.CacheOf[*storagev1.VolumeAttributesClass](env.Informers.Storage().V1().VolumeAttributesClasses())
+	r, review := guard(env, classes, claimstate.AttributesFinalizer, func(class *storagev1.VolumeAttributesClass) bool {
+		return len(claimsOf(class.Name))+len(volumesOf(class.Name)) > 0
+	})
+	whenLetGo(claims, ofClaim, review)
+	whenLetGo(volumes, ofVolume, review)
+	return r
+}
+
+func whenLetGo[T reconcile.Pointer](c reconcile.Cache[T], classes func(T) []string, review func(namespace, name string)) {
+	var none T
+	c.OnChange(func(old, _ T) {
+		if old != none {
+			for _, name := range classes(old) {
+				review("", name)
+			}
+		}
+	})
+}
+
+func ofClaim(claim *corev1.PersistentVolumeClaim) []string {
+	return slices.DeleteFunc([]string{
+		ptr.Deref(claim.Spec.VolumeAttributesClassName, ""), ptr.Deref(claim.Status.CurrentVolumeAttributesClassName, ""),
+		ptr.Deref(claim.Status.ModifyVolumeStatus, corev1.ModifyVolumeStatus{}).TargetVolumeAttributesClassName,
+	}, func(name string) bool { return name == "" })
+}
+
+func ofVolume(volume *corev1.PersistentVolume) []string {
+	if name := volume.Spec.VolumeAttributesClassName; name != nil {
+		return []string{*name}
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package provisioner makes, grows and deletes simulated volumes, by the protocol
+// that external provisioners and resizers follow.
+package provisioner
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/minicp-dev/minicp/controllers/claimstate"
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// New returns a provisioner that answers to its own name and to the others. "*" is every name.
+func New(env reconcile.Env, others []string) reconcile.Part {
+	core, storage := env.Informers.Core().V1(), env.Informers.Storage().V1()
+	claims := reconcile.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims())
+	volumes := reconcile.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes())
+	nodes := reconcile.CacheOf[*corev1.Node](core.Nodes())
+	classes := reconcile.CacheOf[*storagev1.StorageClass](storage.StorageClasses())
+	attributes := reconcile.CacheOf[*storagev1.VolumeAttributesClass](storage.VolumeAttributesClasses())
+	names := sets.New(others...).Insert(claimstate.Provisioner)
+	serves := func(name string) bool { return name != "" && (names.Has(name) || names.Has("*")) }
+	ordered := func(claim *corev1.PersistentVolumeClaim) bool {
+		return claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && serves(claim.Annotations[volumehelper.AnnStorageProvisioner])
+	}
+	unfinished := claims.Index("provisioner.unfinished", func(claim *corev1.PersistentVolumeClaim) []string {
+		if ordered(claim) || outgrown(claim) || reclassed(claim) {
+			return []string{""}
+		}
+		return nil
+	})
+
+	maker := reconcile.NewRunner(env, reconcile.Options{Workers: 16}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+		claim := claims.Get(key.Namespace, key.Name)
+		if claim == nil {
+			return p
+		}
+		hasAttributes := attributesOf(claim) == "" || attributes.Get("", attributesOf(claim)) != nil
+		if volume := volumes.Get("", claim.Spec.VolumeName); volume != nil {
+			return planChange(claim, volume, serves(provisionerOf(volume)), hasAttributes)
+		}
+		class := classes.Get("", volumehelper.GetPersistentVolumeClaimClass(claim))
+		if !ordered(claim) || class == nil || !serves(class.Provisioner) || volumes.Get("", volumeName(claim)) != nil {
+			return p
+		}
+		o := order{claim: claim, class: class, hasAttributes: hasAttributes, nodes: nodes.List, node: nodes.Get("", claim.Annotations[volumehelper.AnnSelectedNode])}
+		if source := claim.Spec.DataSource; source != nil {
+			o.source = claims.Get(claim.Namespace, source.Name)
+		}
+		return o.plan()
+	})
+	retry := func() {
+		for _, claim := range unfinished("") {
+			maker.Add(reconcile.KeyOf(claim))
+		}
+	}
+	clonesOf := claims.Index("provisioner.source", func(claim *corev1.PersistentVolumeClaim) []string {
+		if claim.Spec.DataSource == nil || claim.Spec.VolumeName != "" {
+			return nil
+		}
+		return []string{claim.Namespace + "/" + claim.Spec.DataSource.Name}
+	})
+	claims.OnChange(func(_, claim *corev1.PersistentVolumeClaim) {
+		if claim == nil {
+			return
+		}
+		if ordered(claim) || outgrown(claim) || reclassed(claim) {
+			maker.Add(reconcile.KeyOf(claim))
+		}
+		for _, clone := range clonesOf(reconcile.KeyOf(claim).String()) {
+			maker.Add(reconcile.KeyOf(clone))
+		}
+	})
+	classes.OnChange(func(_, _ *storagev1.StorageClass) { retry() })
+	attributes.OnChange(func(_, _ *storagev1.VolumeAttributesClass) { retry() })
+	maker.RetryWhenAdmissionChanges()
+
+	spent := func(volume *corev1.PersistentVolume) bool {
+		return volume != nil && volume.DeletionTimestamp == nil && volume.Status.Phase == corev1.VolumeReleased && volume.Spec.ClaimRef != nil &&
+			volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && serves(provisionerOf(volume))
+	}
+	deleter := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, name string) (p reconcile.Plan) {
+		if volume := volumes.Get("", name); spent(volume) {
+			write := reconcile.Delete(volume)
+			// Somebody may be rescuing it by changing its policy.
+			write.Options.Preconditions.ResourceVersion = new(volume.ResourceVersion)
+			p.Add(write)
+		}
+		return p
+	})
+	volumes.OnChange(func(old, volume *corev1.PersistentVolume) {
+		if spent(volume) {
+			deleter.Add(volume.Name)
+		} else if volume == nil && old.Spec.ClaimRef != nil {
+			maker.Add(reconcile.Key{Namespace: old.Spec.ClaimRef.Namespace, Name: old.Spec.ClaimRef.Name})
+		}
+	})
+	return reconcile.Group{maker, deleter}
+}
+
+func provisionerOf(volume *corev1.PersistentVolume) string {
+	if name := volume.Annotations[volumehelper.AnnDynamicallyProvisioned]; name != "" || volume.Spec.CSI == nil {
+		return name
+	}
+	return volume.Spec.CSI.Driver
+}
