@@ -32,6 +32,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -83,6 +84,9 @@ var Scheme = sync.OnceValue(func() *runtime.Scheme {
 	}
 	scheme.AddUnversionedTypes(corev1.SchemeGroupVersion,
 		&metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
+	scheme.AddTypeDefaultingFunc(&authenticationv1.TokenRequest{}, func(obj any) {
+		fill.Nil(&obj.(*authenticationv1.TokenRequest).Spec.ExpirationSeconds, 3600)
+	})
 	for _, declaration := range All() {
 		utilruntime.Must(declaration.AddToScheme(scheme))
 	}

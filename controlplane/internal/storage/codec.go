@@ -20,6 +20,10 @@ func NewCodec(scheme *runtime.Scheme, resource reconcile.Resource) runtime.Codec
 	if _, ok := example.(interface{ Marshal() ([]byte, error) }); !ok || strings.HasSuffix(resource.Group, "minicp.dev") {
 		serializer = json.NewSerializerWithOptions(json.DefaultMetaFactory, scheme, scheme, json.SerializerOptions{})
 	}
-	return versioning.NewCodec(serializer, serializer, runtime.UnsafeObjectConvertor(scheme), scheme, scheme, nil,
+	var defaulter runtime.ObjectDefaulter
+	if resource.Kind == "StatefulSet" {
+		defaulter = scheme // protobuf loses the apiVersion and kind of its claim templates
+	}
+	return versioning.NewCodec(serializer, serializer, runtime.UnsafeObjectConvertor(scheme), scheme, scheme, defaulter,
 		resource.GroupVersion(), runtime.InternalGroupVersioner, scheme.Name())
 }

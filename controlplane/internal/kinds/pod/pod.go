@@ -2,10 +2,12 @@
 package pod
 
 import (
+	"context"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
@@ -51,6 +53,7 @@ func Pods() registry.Declaration {
 		ReturnDeleted: true, GracePeriod: gracePeriod,
 		Wire: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
 			return map[string]rest.Storage{
+				"":                    pods{store},
 				"binding":             &binder{host, store},
 				"eviction":            newEvictor(host, store),
 				"ephemeralcontainers": store.Subresource(ephemeralRules()),
@@ -58,6 +61,20 @@ func Pods() registry.Declaration {
 			}
 		},
 	}
+}
+
+// pods serves the resource itself.
+type pods struct{ *registry.Store[*corev1.Pod] }
+
+// Delete gives the deleted pod a version even if another client removed it in between its two writes.
+func (p pods) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+	obj, gone, err := p.Store.Delete(ctx, name, admit, options)
+	if pod, is := obj.(*corev1.Pod); is && err == nil && pod.ResourceVersion == "" {
+		if current, err := p.Storage.Storage.GetCurrentResourceVersion(ctx); err == nil {
+			pod.ResourceVersion = strconv.FormatUint(current, 10)
+		}
+	}
+	return obj, gone, err
 }
 
 // prune drops the fields whose feature gates are off by default.
