@@ -45,3 +45,10 @@ compare-scheduler:
 # With CLUSTER, the path of a kubeconfig, the controllers' scripts run on that cluster.
 scenarios:
 	go test ./controllers/internal/scenarios -count 1 -run TestScripts -parallel 8 $(if $(CLUSTER),-cluster "$(abspath $(CLUSTER))") $(ARGS)
+
+.PHONY: parity record
+parity: ## replay every recorded mutation, not a sample
+	go test ./controlplane/internal/parity -mutations 0
+
+record: ## record the parity tests' answers again; needs etcd and kube-apiserver on the PATH
+	hack/parity/with-reference.sh sh -c 'go test ./controlplane/internal/parity -count 1 -run "Cases|Discovery|Mutations" -record "$$REFERENCE"'

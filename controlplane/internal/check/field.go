@@ -200,8 +200,9 @@ func (s *Seen[T]) Once(f *Field, value T) {
 type Union struct {
 	Field *Field
 	// Noun names a member in errors, as in "volume type".
-	Noun   string
-	chosen bool
+	Noun string
+	// Chosen tells whether a member has been met.
+	Chosen bool
 }
 
 // Member returns the member's field if it is the first that is set. It reports any later one.
@@ -209,17 +210,17 @@ func (u *Union) Member(name string, set bool) *Field {
 	if !set {
 		return nil
 	}
-	if u.chosen {
+	if u.Chosen {
 		u.Field.At(name).Forbidden("may not specify more than 1 " + u.Noun)
 		return nil
 	}
-	u.chosen = true
+	u.Chosen = true
 	return u.Field.At(name)
 }
 
 // Done reports a union with no member.
 func (u *Union) Done() {
-	if !u.chosen {
+	if !u.Chosen {
 		u.Field.Required("must specify a " + u.Noun)
 	}
 }

@@ -131,10 +131,9 @@ func Descending(s string) []string {
 
 // DriverName checks the name of a CSI or DRA driver.
 func (f *Field) DriverName(name string) {
-	if f.Need(name) {
-		f.MaxLength(len(name), 63)
-		f.Is(strings.ToLower(name), DNSSubdomain)
-	}
+	f.Need(name)
+	f.MaxLength(len(name), 63)
+	f.Is(strings.ToLower(name), DNSSubdomain)
 }
 
 // SignerName checks a name such as example.com/signer.

@@ -111,16 +111,18 @@ func TestMutations(t *testing.T) {
 				base["metadata"] = object{"name": name}
 			}
 			valid := p.body("create", base, p.expand(seed.Set)).(object)
-			r := request{method: http.MethodPost, path: s.collection(valid, p.ns), body: valid, accept: "application/json"}
+			r := request{method: http.MethodPost, path: s.collection(valid, p.ns), body: valid}
 			if seed.Update != "" {
 				created := s.call(t, r)
 				if !created.ok() {
 					t.Fatal(created.body["message"])
 				}
-				r.method, r.path = http.MethodPut, path.Join(r.path, lookup(valid, "metadata.name").(string), seed.Update)
+				stored := path.Join(r.path, lookup(valid, "metadata.name").(string))
+				defer s.remove(t, stored)
+				r.method, r.path = http.MethodPut, path.Join(stored, seed.Update)
 				if status := valid["status"]; status != nil {
 					created.body["status"] = status
-					created = s.call(t, request{method: http.MethodPut, path: path.Join(strings.TrimSuffix(r.path, "/"+seed.Update), "status"), body: created.body})
+					created = s.call(t, request{method: http.MethodPut, path: stored + "/status", body: created.body})
 				}
 				valid = assign(created.body, []string{"metadata", "managedFields"}, nil, false).(object)
 			}

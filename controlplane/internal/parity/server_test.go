@@ -22,7 +22,7 @@ import (
 
 var (
 	record     = flag.String("record", "", "kubeconfig of an upstream API server to record answers from")
-	sampleSize = flag.Int("mutations", 60, "how many mutations of each seed to replay; 0 is all")
+	sampleSize = flag.Int("mutations", 100, "how many mutations of each seed to replay; 0 is all")
 	sampleSeed = flag.Uint64("seed", 1, "seed that picks those mutations")
 )
 

@@ -28,6 +28,7 @@ func LimitRanges() registry.Declaration {
 				fill.RoundUp(item.Max, item.Min, item.Default, item.DefaultRequest, item.MaxLimitRequestRatio)
 			}
 		},
+		PrepareCreate: func(_ registry.Request, limits T) { fill.Zero(&limits.Name, string(limits.UID)) },
 		Validate: func(root *check.Field, limits T) {
 			var seen check.Seen[corev1.LimitType]
 			for f, item := range check.Each(root.At("spec.limits"), limits.Spec.Limits) {

@@ -36,6 +36,12 @@ func Nodes() registry.Declaration {
 		},
 		PrepareCreate: func(_ registry.Request, node T) { node.Status.Config = nil },
 		Validate:      validateNode, ValidateUpdate: validateNodeUpdate,
+		Warnings: func(node T) []string {
+			if node.Spec.DoNotUseExternalID == "" {
+				return nil
+			}
+			return []string{"spec.externalID: this field is deprecated, and is unused by Kubernetes"}
+		},
 		Spec: registry.At(func(node T) *corev1.NodeSpec { return &node.Spec }),
 		Status: &registry.Status[T]{
 			At: registry.At(func(node T) *corev1.NodeStatus { return &node.Status }), KeptOnCreate: true,

@@ -73,6 +73,7 @@ func validateParameters(f *check.Field, parameters map[string]string) {
 
 func validateTopologies(f *check.Field, terms []corev1.TopologySelectorTerm) {
 	var seen check.Seen[string]
+	seen.Again("map[]") // Kubernetes reports an empty term as a duplicate
 	for f, term := range check.Each(f, terms) {
 		required := map[string][]string{}
 		for f, requirement := range check.Each(f.At("matchLabelExpressions"), term.MatchLabelExpressions) {

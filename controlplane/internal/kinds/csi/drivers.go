@@ -130,7 +130,8 @@ func Attachments() registry.Declaration {
 			case inline != nil:
 				volume.ValidateInline(f.At("source.inlineVolumeSpec"), inline)
 			case f.At("source").RequireIf(name == nil, "must specify exactly one of inlineVolumeSpec and persistentVolumeName"):
-				f.At("source.persistentVolumeName").NeedIs(*name, check.DNSSubdomain)
+				f.At("source.persistentVolumeName").Need(*name)
+				f.At("source.persistentVolumeName").Is(*name, check.DNSSubdomain)
 			}
 		},
 		ValidateUpdate: func(root *check.Field, a, old T) { root.At("spec").Immutable(a.Spec, old.Spec) },

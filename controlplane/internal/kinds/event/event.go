@@ -19,15 +19,15 @@ import (
 // Events declares the core group's Event, the type that is stored.
 func Events() registry.Declaration {
 	kind := common()
-	kind.GroupVersion, kind.Validate = corev1.SchemeGroupVersion, validateLoosely
+	kind.GroupVersion, kind.Validate = corev1.SchemeGroupVersion, loosely("reportingComponent")
 	return kind
 }
 
 // EventsV1 declares the Event of events.k8s.io, which has stricter rules.
 func EventsV1() registry.Declaration {
 	kind := common()
-	kind.GroupVersion, kind.Name = eventsv1.SchemeGroupVersion, nil
-	kind.Validate, kind.ValidateCreate, kind.ValidateUpdate = validateLoosely, validateCreate, validateUpdate
+	kind.GroupVersion, kind.Name, kind.AnyFinalizer = eventsv1.SchemeGroupVersion, nil, false
+	kind.Validate, kind.ValidateCreate, kind.ValidateUpdate = loosely("reportingController"), validateCreate, validateUpdate
 	return registry.View[*corev1.Event]{Of: corev1.Resource("events"), Kind: kind, Register: register}
 }
 
@@ -80,7 +80,12 @@ func common() registry.Kind[*corev1.Event] {
 	}
 }
 
-func validateLoosely(root *check.Field, e *corev1.Event) {
+// loosely makes the checks that both groups share, which differ in the name of one field.
+func loosely(controllerField string) func(*check.Field, *corev1.Event) {
+	return func(root *check.Field, e *corev1.Event) { validateLoosely(root, e, controllerField) }
+}
+
+func validateLoosely(root *check.Field, e *corev1.Event, controllerField string) {
 	about, modern := e.InvolvedObject.Namespace, !e.EventTime.IsZero()
 	elsewhere := cmp.Or(about, metav1.NamespaceDefault) != e.Namespace
 	if modern {
@@ -97,8 +102,8 @@ func validateLoosely(root *check.Field, e *corev1.Event) {
 			f.Invalid("", fmt.Sprintf("can have at most %d characters", limit))
 		}
 	}
-	root.At("reportingComponent").Need(e.ReportingController)
-	root.At("reportingComponent").Is(e.ReportingController, check.LabelKey)
+	root.At(controllerField).Need(e.ReportingController)
+	root.At(controllerField).Is(e.ReportingController, check.LabelKey)
 	for _, short := range [...][2]string{{"reportingInstance", e.ReportingInstance}, {"action", e.Action}, {"reason", e.Reason}} {
 		root.At(short[0]).Need(short[1])
 		bounded(root.At(short[0]), short[1], 128)

@@ -3,6 +3,7 @@ package pod
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
@@ -30,7 +32,12 @@ func Pods() registry.Declaration {
 			if pod.Generation > 1 {
 				return nil // an update cannot mend what they are about
 			}
-			return podspec.Warnings("", pod.Annotations, &pod.Spec)
+			warnings := podspec.Warnings("", pod.Annotations, &pod.Spec)
+			if problems := check.DNSLabel(pod.Name); len(problems) > 0 {
+				warnings = append(warnings, fmt.Sprintf("metadata.name: this is used in the Pod's hostname, which can result in surprising behavior; "+
+					"a DNS label is recommended: %v", problems))
+			}
+			return warnings
 		},
 		Columns: columns(),
 		Spec:    spec, NewGeneration: spec.Changed,
@@ -85,7 +92,6 @@ func prune(pod *corev1.Pod) {
 	status.NodeAllocatableResourceClaimStatuses = nil // DRANodeAllocatableResources
 	for _, list := range [...][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
 		for i := range list {
-			list[i].StopSignal = nil // ContainerStopSignals
 			for j := range list[i].VolumeMounts {
 				list[i].VolumeMounts[j].VolumeStatus = nil // ImageVolumeWithDigest
 			}

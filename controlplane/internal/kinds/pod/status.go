@@ -2,6 +2,7 @@ package pod
 
 import (
 	"maps"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +21,7 @@ func validateStatus(root *check.Field, pod, old *corev1.Pod) {
 	check.NonNegative(f.At("observedGeneration"), status.ObservedGeneration)
 	for i := range status.Conditions {
 		if c := &status.Conditions[i]; c.ObservedGeneration < 0 || check.LabelKey(string(c.Type)) != nil {
-			f.At("conditions").Index(i).At("type").Is(string(c.Type), check.LabelKey)
+			f.At("conditions").Index(i).At("Type").Is(string(c.Type), check.LabelKey)
 			check.NonNegative(f.At("conditions").Index(i).At("observedGeneration"), c.ObservedGeneration)
 		}
 	}
@@ -35,12 +36,33 @@ func validateStatus(root *check.Field, pod, old *corev1.Pod) {
 	validateTransitions(f.At("containerStatuses"), status.ContainerStatuses, old.Status.ContainerStatuses, pod)
 	validateTransitions(f.At("initContainerStatuses"), status.InitContainerStatuses, old.Status.InitContainerStatuses, pod)
 	validateTransitions(f.At("ephemeralContainerStatuses"), status.EphemeralContainerStatuses, old.Status.EphemeralContainerStatuses, pod)
+	validateDeviceHealth(f.At("containerStatuses"), status.ContainerStatuses, pod.Spec.Containers)
+	validateDeviceHealth(f.At("initContainerStatuses"), status.InitContainerStatuses, pod.Spec.InitContainers)
+	if claim := status.ExtendedResourceClaimStatus; claim != nil {
+		f.At("extendedResourceClaimStatus.requestMappings").RequireIf(len(claim.RequestMappings) == 0, "")
+		f.At("extendedResourceClaimStatus.resourceClaimName").NeedIs(claim.ResourceClaimName, check.DNSSubdomain)
+	}
 	var claims check.Seen[string]
 	for f, claim := range check.Each(f.At("resourceClaimStatuses"), status.ResourceClaimStatuses) {
 		f.At("name").InvalidIf(!slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claim.Name }),
 			claim.Name, "must match the name of an entry in `spec.resourceClaims`")
 		claims.Once(f.At("name"), claim.Name)
 		f.At("name").NilOr(claim.ResourceClaimName, check.DNSSubdomain)
+	}
+}
+
+// validateDeviceHealth holds that health is reported only for what a container asks for.
+func validateDeviceHealth(f *check.Field, statuses []corev1.ContainerStatus, containers []corev1.Container) {
+	for i := range statuses {
+		for j, reported := range statuses[i].AllocatedResourcesStatus {
+			asked := slices.ContainsFunc(containers, func(c corev1.Container) bool {
+				_, requested := c.Resources.Requests[reported.Name]
+				return c.Name == statuses[i].Name && (requested || slices.ContainsFunc(c.Resources.Claims, func(claim corev1.ResourceClaim) bool {
+					return string(reported.Name) == path.Join("claim:"+claim.Name, claim.Request)
+				}))
+			})
+			f.Index(i).At("allocatedResourcesStatus").Index(j).At("name").InvalidIf(!asked, reported.Name, "must name a request or claim of the container")
+		}
 	}
 }
 

@@ -96,6 +96,7 @@ func validateResize(root *check.Field, pod, old *corev1.Pod) {
 		}
 		for i := range now {
 			resized(list.Index(i), now[i].Resources, before[i].Resources)
+			f.ForbidIf(!slices.Equal(now[i].ResizePolicy, before[i].ResizePolicy), "only cpu and memory resources are mutable")
 		}
 	}
 	containers(f.At("containers"), pod.Spec.Containers, old.Spec.Containers)

@@ -72,8 +72,10 @@ func takeImages(f *check.Field, to, from []corev1.Container) bool {
 func takeNodeAffinity(to, from *corev1.PodSpec) {
 	affinity := ptr.Deref(to.Affinity, corev1.Affinity{})
 	affinity.NodeAffinity = ptr.Deref(from.Affinity, corev1.Affinity{}).NodeAffinity
-	if to.Affinity = &affinity; affinity == (corev1.Affinity{}) && from.Affinity == nil {
+	if affinity == (corev1.Affinity{}) && (from.Affinity == nil || to.Affinity == nil) {
 		to.Affinity = nil
+	} else {
+		to.Affinity = &affinity
 	}
 }
 

@@ -44,9 +44,13 @@ func (c *checker) validateContainers(f *check.Field) {
 		c.validateContainer(f, container)
 		c.validateProbesAndHooks(f, container)
 		validateHostPorts(f, container, &hostPorts)
+		validateRestartRules(f, container)
 	}
 	for at, container := range check.Each(f.At("initContainers"), spec.InitContainers) {
 		c.validateContainer(at, container)
+		if container.RestartPolicy != nil {
+			validateRestartRules(at, container)
+		}
 		// Init containers run one at a time, so each has the host's ports to itself.
 		validateHostPorts(f.At("initContainers").Index(0), container, &check.Seen[string]{})
 		if Sidecar(container) {
@@ -79,7 +83,6 @@ func (c *checker) validateContainer(f *check.Field, container *corev1.Container)
 	c.validateMounts(f, container)
 	c.validateResources(f.At("resources"), &container.Resources)
 	c.validateResizePolicy(f.At("resizePolicy"), container.ResizePolicy)
-	validateRestartRules(f, container)
 	if container.SecurityContext != nil {
 		validateContainerSecurity(f.At("securityContext"), container.SecurityContext, c.spec)
 	}

@@ -16,6 +16,10 @@ import (
 
 func (c *checker) validateResources(f *check.Field, resources *corev1.ResourceRequirements) {
 	validateAmounts(f, resources, (*check.Field).ContainerResourceName)
+	c.validateClaimUse(f, resources)
+}
+
+func (c *checker) validateClaimUse(f *check.Field, resources *corev1.ResourceRequirements) {
 	var used check.Seen[string]
 	for f, claim := range check.Each(f.At("claims"), resources.Claims) {
 		if !f.Need(claim.Name) {
@@ -110,6 +114,7 @@ func (c *checker) validatePodResources(spec *check.Field) {
 		return
 	}
 	f.At("claims").ForbidIf(len(own.Claims) > 0, "claims may not be set for Resources at pod-level")
+	c.validateClaimUse(f, own)
 	validateAmounts(f, own, func(f *check.Field, name corev1.ResourceName) {
 		if f.ResourceName(name) && !check.HugePages(name) {
 			check.OneOf(f, name, corev1.ResourceCPU, corev1.ResourceHugePagesPrefix, corev1.ResourceMemory)

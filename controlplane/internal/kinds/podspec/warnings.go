@@ -3,6 +3,7 @@ package podspec
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,6 +67,13 @@ func (w *warner) scheduling(spec *corev1.PodSpec) {
 		}
 		for i, term := range node.PreferredDuringSchedulingIgnoredDuringExecution {
 			w.warnings = append(w.warnings, volume.TermWarnings(fmt.Sprintf("%s%s[%d].preference", at, preferredTerms, i), &term.Preference)...)
+			for j, requirement := range term.Preference.MatchExpressions {
+				for k, value := range requirement.Values {
+					for _, problem := range check.LabelValue(value) {
+						w.add("spec.affinity.nodeAffinity.%s[%d].preference.matchExpressions[%d].values[%d]: %s is invalid, %s", preferredTerms, i, j, k, value, problem)
+					}
+				}
+			}
 		}
 	}
 	w.podAffinity("podAffinity", spec.Affinity.PodAffinity)
@@ -104,6 +112,9 @@ func (w *warner) volumes(volumes []corev1.Volume) {
 		retired("glusterfs", v.Glusterfs != nil)
 		retired("cephfs", v.CephFS != nil)
 		retired("rbd", v.RBD != nil)
+		if v.Projected != nil && slices.Contains(v.Projected.Sources, corev1.VolumeProjection{}) {
+			w.warnings = append(w.warnings, fmt.Sprintf("volume %q (Projected) has no sources provided", v.Name))
+		}
 		if v.GitRepo != nil {
 			w.add("spec.volumes[%d].gitRepo: deprecated in v1.11, and disabled by default in v1.33+", i)
 		}

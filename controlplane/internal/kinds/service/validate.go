@@ -79,7 +79,7 @@ func familyOf(address netip.Addr) corev1.IPFamily {
 func validateClusterIPs(f *check.Field, svc *corev1.Service) {
 	spec, list := &svc.Spec, f.At("clusterIPs")
 	if len(spec.ClusterIPs) > 0 {
-		list.InvalidIf(spec.ClusterIPs[0] != spec.ClusterIP, spec.ClusterIPs, "first value must match `clusterIP`")
+		list.InvalidIf(spec.ClusterIP == "" || spec.ClusterIPs[0] != spec.ClusterIP, spec.ClusterIPs, "first value must match `clusterIP`")
 		list.InvalidIf(len(spec.ClusterIPs) > 1 && spec.ClusterIPs[0] == corev1.ClusterIPNone, spec.ClusterIPs, "'None' must be the first and only value")
 	}
 	var families check.Seen[corev1.IPFamily]
@@ -140,6 +140,9 @@ func validateTraffic(root *check.Field, svc *corev1.Service) {
 	}
 	f.At("healthCheckNodePort").InvalidIf(spec.HealthCheckNodePort != 0 && !hasHealthPort(svc), spec.HealthCheckNodePort,
 		"may only be set when `type` is 'LoadBalancer' and `externalTrafficPolicy` is 'Local'")
+	if hasHealthPort(svc) {
+		f.At("healthCheckNodePort").Port(spec.HealthCheckNodePort)
+	}
 	check.NilOrOneOf(f.At("internalTrafficPolicy"), spec.InternalTrafficPolicy,
 		corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal)
 	check.NilOrOneOf(f.At("trafficDistribution"), spec.TrafficDistribution, "PreferClose",

@@ -168,7 +168,7 @@ func validateClaimStatus(root *check.Field, claim, _ *corev1.PersistentVolumeCla
 		}
 	}
 	for name, state := range claim.Status.AllocatedResourceStatuses {
-		f := status.At("allocatedResourceStatus")
+		f := status.At("allocatedResourceStatuses")
 		resizable(f, name)
 		check.OneOf(f, state, corev1.PersistentVolumeClaimControllerResizeInProgress, corev1.PersistentVolumeClaimControllerResizeInfeasible,
 			corev1.PersistentVolumeClaimNodeResizePending, corev1.PersistentVolumeClaimNodeResizeInProgress,

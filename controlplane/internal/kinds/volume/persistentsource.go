@@ -74,8 +74,9 @@ func validateSource(spec *check.Field, s *corev1.PersistentVolumeSource, name st
 	if f := one.Member("fc", s.FC != nil); f != nil {
 		FC(f, s.FC)
 	}
-	if f := one.Member("flexVolume", s.FlexVolume != nil); f != nil {
-		Flex(f, s.FlexVolume.Driver, s.FlexVolume.Options)
+	if s.FlexVolume != nil { // Kubernetes lets it stand beside a source above
+		one.Chosen = true
+		Flex(spec.At("flexVolume"), s.FlexVolume.Driver, s.FlexVolume.Options)
 	}
 	if f := one.Member("azureFile", s.AzureFile != nil); f != nil {
 		AzureFile(f, s.AzureFile.SecretName, s.AzureFile.ShareName)

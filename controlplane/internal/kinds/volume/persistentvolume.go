@@ -105,8 +105,8 @@ func validateVolume(f *check.Field, spec *corev1.PersistentVolumeSpec, name stri
 		f.At("nodeAffinity.required").NodeSelector(affinity.Required)
 	}
 	validateSource(f, &spec.PersistentVolumeSource, name)
-	onlyLocal := spec.Local != nil && spec.PersistentVolumeSource == corev1.PersistentVolumeSource{Local: spec.Local}
-	f.At("nodeAffinity").RequireIf(onlyLocal && spec.NodeAffinity == nil, "Local volume requires node affinity")
+	local := spec.Local != nil && spec.PersistentVolumeSource == corev1.PersistentVolumeSource{Local: spec.Local, StorageOS: spec.StorageOS, CSI: spec.CSI}
+	f.At("nodeAffinity").RequireIf(local && spec.NodeAffinity == nil, "Local volume requires node affinity")
 	f.At("storageClassName").EmptyOr(spec.StorageClassName, check.DNSSubdomain)
 	validateVolumeMode(f.At("volumeMode"), spec.VolumeMode)
 	if class := spec.VolumeAttributesClassName; class != nil {

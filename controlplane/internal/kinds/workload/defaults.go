@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
@@ -135,7 +136,7 @@ func generateSelector(_ registry.Request, job *batchv1.Job) {
 			fill.Key(&job.Spec.Template.Labels, key, value)
 		}
 	}
-	if len(job.Labels) == 0 {
+	if len(job.Labels) == 0 && check.LabelValue(job.Name) == nil { // a bad name is reported once
 		job.Labels = maps.Clone(job.Spec.Template.Labels)
 	}
 	fill.Nil(&job.Spec.Selector, metav1.LabelSelector{})

@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/warning"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
@@ -48,7 +51,21 @@ func Jobs() registry.Declaration {
 			}),
 		}, lastColumns(template, func(job T) string { return metav1.FormatLabelSelector(job.Spec.Selector) })...),
 		Garbage: rest.OrphanDependents,
+		Wire: func(_ *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+			return map[string]rest.Storage{"": jobs{store}}
+		},
 	}, "spec.template", template)
+}
+
+// jobs warns of a deletion that leaves pods behind without having asked for it.
+type jobs struct{ *registry.Store[*batchv1.Job] }
+
+func (j jobs) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+	if options != nil && options.PropagationPolicy == nil && options.OrphanDependents == nil { //nolint:staticcheck // old clients still send it
+		warning.AddWarning(ctx, "", "child pods are preserved by default when jobs are deleted; "+
+			"set propagationPolicy=Background to remove them or set propagationPolicy=Orphan to suppress this warning")
+	}
+	return j.Store.Delete(ctx, name, admit, options)
 }
 
 func jobIs(job *batchv1.Job, kind batchv1.JobConditionType) bool {
@@ -79,6 +96,7 @@ func validateJob(root *check.Field, job *batchv1.Job) {
 	f.At("selector").RequireIf(job.Spec.Selector == nil, "")
 	f.At("selector").Selector(job.Spec.Selector)
 	validateMatch(f, job.Spec.Selector, &job.Spec.Template)
+	validateGenerated(root, job)
 }
 
 func validateJobCreate(root *check.Field, job *batchv1.Job) {
@@ -86,13 +104,18 @@ func validateJobCreate(root *check.Field, job *batchv1.Job) {
 		last := fmt.Sprintf("%s-%d", job.Name, completions-1)
 		root.At("metadata.name").InvalidIf(check.DNSLabel(last) != nil, job.Name, "will not able to create pod with invalid DNS label: "+last)
 	}
+}
+
+func validateGenerated(root *check.Field, job *batchv1.Job) {
 	if ptr.Deref(job.Spec.ManualSelector, false) || job.Spec.Selector == nil {
 		return
 	}
 	generated := generatedLabels(job)
 	for _, key := range slices.Sorted(maps.Keys(generated)) {
-		root.At("spec.template.metadata.labels").Key(key).InvalidIf(job.Spec.Template.Labels[key] != generated[key],
-			job.Spec.Template.Labels, "must be '"+generated[key]+"'")
+		value, present := job.Spec.Template.Labels[key]
+		if f, detail := root.At("spec.template.metadata.labels").Key(key), "must be '"+generated[key]+"'"; f.RequireIf(!present, detail) {
+			f.InvalidIf(value != generated[key], job.Spec.Template.Labels, detail)
+		}
 	}
 	selector, err := metav1.LabelSelectorAsSelector(job.Spec.Selector)
 	root.At("spec.selector").InvalidIf(err == nil && !selector.Matches(labels.Set(generated)), job.Spec.Selector, "`selector` not auto-generated")

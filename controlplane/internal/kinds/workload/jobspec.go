@@ -57,8 +57,9 @@ func validateIndexing(f *check.Field, spec *batchv1.JobSpec) {
 	f.At("backoffLimitPerIndex").RequireIf(maxFailed != nil && perIndex == nil, "when maxFailedIndexes is specified")
 	if !indexed(spec) {
 		const detail = "requires indexed completion mode"
-		f.At("backoffLimitPerIndex").InvalidIf(perIndex != nil, perIndex, detail)
-		f.At("maxFailedIndexes").InvalidIf(maxFailed != nil, maxFailed, detail)
+		plain := ptr.Deref(spec.CompletionMode, batchv1.NonIndexedCompletion) == batchv1.NonIndexedCompletion
+		f.At("backoffLimitPerIndex").InvalidIf(plain && perIndex != nil, perIndex, detail)
+		f.At("maxFailedIndexes").InvalidIf(plain && maxFailed != nil, maxFailed, detail)
 		f.At("successPolicy").InvalidIf(spec.SuccessPolicy != nil, spec.SuccessPolicy, detail)
 		return
 	}

@@ -115,7 +115,7 @@ service: {base: svc, set: {spec.sessionAffinity: ClientIP, spec.ipFamilies: [IPv
 service-balancer: {base: svc, set: &balancer {spec.type: LoadBalancer, spec.externalTrafficPolicy: Local, spec.loadBalancerSourceRanges: [192.0.2.0/24]}}
 service-headless: {base: svc, set: {spec: {clusterIP: None}}}
 service-external: {base: svc, set: {spec: {type: ExternalName, externalName: example.com}}}
-service-update: {base: svc, update: ., set: *balancer}
+service-update: {base: svc, update: ., set: {<<: *balancer, P.nodePort: 30001}}
 service-status: {base: svc, update: status, under: status, set: {spec.type: LoadBalancer, status.loadBalancer.ingress: [{ip: 192.0.2.1}]}}
 claim: {base: pvc, set: {spec.dataSourceRef: {kind: PersistentVolumeClaim, name: a}}}
 claim-update: {base: pvc, update: .}
