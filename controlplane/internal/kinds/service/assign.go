@@ -195,9 +195,6 @@ func (a assignment) ports(f *check.Field, old *corev1.Service) error {
 		if err := a.port(f.At("ports").Index(i).At("nodePort"), &port.NodePort); err != nil || len(f.Errors()) > 0 {
 			return err
 		}
-		if old != nil && slices.ContainsFunc(spec.Ports[:i], func(p corev1.ServicePort) bool { return p.NodePort == port.NodePort && p.Protocol == port.Protocol }) {
-			return fmt.Errorf("duplicate nodePort: %d/%s", port.NodePort, port.Protocol)
-		}
 	}
 	if !hasHealthPort(a.svc) || old != nil && hasHealthPort(old) {
 		return nil

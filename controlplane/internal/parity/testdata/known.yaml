@@ -49,3 +49,6 @@
 - reason: The two servers know the test's user by different credentials.
   tests: Mutations/csr
   facts: ^object\.spec\.(uid|extra)
+- reason: An update that names a node port twice is refused with 422, not 500.
+  tests: service-update spec.ports = \[\{"nodePort
+  facts: .
