@@ -47,14 +47,19 @@ type slowLink struct {
 	requests, depth int
 }
 
+// pass holds a request for 50 ms, and on while others keep arriving, so that a
+// batch that a busy machine spreads out still counts as one round trip.
 func (l *slowLink) pass(*admissionv1.AdmissionRequest) *metav1.Status {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.requests++
 	depth := l.depth + 1
-	l.mu.Unlock()
-	<-time.After(50 * time.Millisecond)
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	for seen := 0; seen != l.requests; {
+		seen = l.requests
+		l.mu.Unlock()
+		<-time.After(50 * time.Millisecond)
+		l.mu.Lock()
+	}
 	l.depth = max(l.depth, depth)
 	return nil
 }

@@ -31,6 +31,7 @@ func intercept(t *testing.T, client kubernetes.Interface, resources []string, ju
 	}))
 	// A cluster that closes cuts handshakes short.
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.EnableHTTP2 = true
 	server.StartTLS()
 	t.Cleanup(server.Close)
 
