@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/json"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/runtime/serializer/versioning"
@@ -24,6 +25,18 @@ func NewCodec(scheme *runtime.Scheme, resource reconcile.Resource) runtime.Codec
 	if resource.Kind == "StatefulSet" {
 		defaulter = scheme // protobuf loses the apiVersion and kind of its claim templates
 	}
-	return versioning.NewCodec(serializer, serializer, runtime.UnsafeObjectConvertor(scheme), scheme, scheme, defaulter,
-		resource.GroupVersion(), runtime.InternalGroupVersioner, scheme.Name())
+	return untyped{versioning.NewCodec(serializer, serializer, runtime.UnsafeObjectConvertor(scheme), scheme, scheme, defaulter,
+		resource.GroupVersion(), runtime.InternalGroupVersioner, scheme.Name())}
+}
+
+// untyped clears the type that decoding into a given object leaves set. It would
+// show in the items of a paged list.
+type untyped struct{ runtime.Codec }
+
+func (c untyped) Decode(data []byte, kind *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+	obj, actual, err := c.Codec.Decode(data, kind, into)
+	if err == nil {
+		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	}
+	return obj, actual, err
 }
