@@ -1,0 +1,112 @@
+package readiness
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/minicp-dev/minicp/controllers/claimstate"
+)
+
+// claim diagnoses a claim for the pod that needs it, or for its own sake if that is nil.
+func (v *view) claim(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) Diagnosis {
+	ref := refOf(claim)
+	switch {
+	case claim.Status.Phase == corev1.ClaimBound:
+		return ready(ref, "is Bound to %s", claim.Spec.VolumeName)
+	case claim.Status.Phase == corev1.ClaimLost:
+		return blocked(ref, LostClaim, "is Lost: its volume %s has gone, or is another claim's", claim.Spec.VolumeName)
+	case claim.Spec.VolumeName != "":
+		return underway(ref, "is Pending").because(v.namedVolume(claim))
+	}
+	all, name := list[*corev1.PersistentVolume](v, query{resource: volumes}), volumehelper.GetPersistentVolumeClaimClass(claim)
+	if i := slices.IndexFunc(all, func(volume *corev1.PersistentVolume) bool {
+		return volumehelper.IsVolumeBoundToClaim(volume, claim) && claimstate.Mismatch(volume, claim) == ""
+	}); i >= 0 {
+		return underway(ref, "is being bound to %s", all[i].Name)
+	}
+	class := among[*storagev1.StorageClass](v, query{resource: classes}, name)
+	supply := underway(ref, "is yet to be bound")
+	if !slices.ContainsFunc(all, func(volume *corev1.PersistentVolume) bool { return suits(volume, claim) }) {
+		supply = v.provisioning(claim, class, all)
+	}
+	if supply.State == Blocked || !claimstate.Delays(class) || volumehelper.IsDelayBindingProvisioning(claim) {
+		return supply
+	}
+	return v.delayed(claim, consumer)
+}
+
+// delayed is for a claim that is bound only once a scheduler has placed its pod.
+func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) Diagnosis {
+	ref, consumers := refOf(claim), claimstate.Consumers(list[*corev1.Pod](v, query{resource: pods, namespace: claim.Namespace}), claim)
+	i := slices.IndexFunc(consumers, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || claimstate.Stranded(pod) })
+	switch {
+	case i < 0 && len(consumers) > 0:
+		return blocked(ref, NoConsumer, "is bound when a scheduler places its pod, but %s names its node itself", consumers[0].Name)
+	case consumer != nil:
+		return underway(ref, "is bound when its pod is placed")
+	case i < 0:
+		return blocked(ref, NoConsumer, "is bound when a pod uses it, and none does")
+	}
+	return underway(ref, "is bound when its pod is placed").because(v.pod(consumers[i]))
+}
+
+func suits(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
+	if volume.Spec.ClaimRef != nil || claimstate.NamedMismatch(volume, claim) != "" {
+		return false
+	}
+	selector, err := metav1.LabelSelectorAsSelector(claim.Spec.Selector)
+	return claim.Spec.Selector == nil || (err == nil && selector.Matches(labels.Set(volume.Labels)))
+}
+
+func (v *view) namedVolume(claim *corev1.PersistentVolumeClaim) Diagnosis {
+	ref := Ref{Kind: "PersistentVolume", Name: claim.Spec.VolumeName}
+	switch volume := among[*corev1.PersistentVolume](v, query{resource: volumes}, ref.Name); {
+	case volume == nil:
+		return blocked(ref, NoVolume, "does not exist")
+	case volume.Spec.ClaimRef == nil && claimstate.NamedMismatch(volume, claim) != "":
+		return blocked(ref, NoVolume, "does not suit the claim: %s", claimstate.NamedMismatch(volume, claim))
+	case volume.Spec.ClaimRef != nil && !volumehelper.IsVolumeBoundToClaim(volume, claim):
+		return blocked(ref, NoVolume, "is %s, and its claimRef is for another claim, %s/%s", volume.Status.Phase, volume.Spec.ClaimRef.Namespace, volume.Spec.ClaimRef.Name)
+	}
+	return underway(ref, "is being bound")
+}
+
+// provisioning is for a claim that no volume suits. class is nil if there is none.
+func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, all []*corev1.PersistentVolume) Diagnosis {
+	ref, name := refOf(claim), volumehelper.GetPersistentVolumeClaimClass(claim)
+	classRef, d := Ref{Kind: "StorageClass", Name: name}, underway(ref, "has no volume that suits it")
+	switch {
+	case !volumehelper.PersistentVolumeClaimHasClass(claim) && claimstate.DefaultClass(list[*storagev1.StorageClass](v, query{resource: classes})) != nil:
+		return underway(ref, "is yet to be given the default class")
+	case name == "":
+		return blocked(ref, NoVolume, "has no volume that suits it, and no class to make one")
+	case class == nil:
+		return d.because(blocked(classRef, MissingStorageClass, "does not exist"))
+	case class.Provisioner == volumehelper.NotSupportedProvisioner:
+		return d.because(blocked(classRef, NoProvisioner, "makes no volumes"))
+	}
+	// Nothing registers a provisioner, so it is known by its traces.
+	last := v.lastEvent(query{resource: events, namespace: claim.Namespace, fields: "involvedObject.kind=PersistentVolumeClaim"}, func(event *corev1.Event) bool {
+		return event.InvolvedObject.UID == claim.UID && event.Source.Component != "persistentvolume-controller" &&
+			slices.Contains([]string{"Provisioning", "ProvisioningFailed", "ProvisioningSucceeded"}, event.Reason)
+	})
+	switch {
+	case last != nil && last.Type == corev1.EventTypeWarning:
+		return found(Progressing, ref, ProvisioningFailed, "%s", last.Message)
+	case last != nil || class.Provisioner == claimstate.Provisioner:
+	case slices.ContainsFunc(all, func(volume *corev1.PersistentVolume) bool {
+		return volume.Annotations[volumehelper.AnnDynamicallyProvisioned] == class.Provisioner
+	}):
+	case among[*storagev1.CSIDriver](v, query{resource: drivers}, class.Provisioner) != nil:
+	case claimstate.Delays(class) && !volumehelper.IsDelayBindingProvisioning(claim):
+		// The provisioner has not been asked yet.
+	default:
+		return d.because(blocked(classRef, NoProvisioner, "nothing answers to its provisioner %s", class.Provisioner))
+	}
+	return underway(ref, "waits for the provisioner %s", class.Provisioner)
+}

@@ -1,0 +1,102 @@
+package readiness
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/restmapper"
+)
+
+// Client diagnoses and waits. It is safe for concurrent use.
+type Client struct {
+	connections *http.Client
+	dynamic     dynamic.Interface
+	discovery   discovery.CachedDiscoveryInterface
+	mapper      *restmapper.DeferredDiscoveryRESTMapper
+}
+
+// New returns a client for a cluster. It makes no request.
+func New(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	// A timeout would cut watches short, and client-go's default rate would outlast the grace.
+	config.QPS, config.Timeout, config.WarningHandler = cmp.Or(config.QPS, -1), 0, rest.NoWarnings{}
+	connections, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{connections: connections}
+	if c.dynamic, err = dynamic.NewForConfigAndClient(config, connections); err != nil {
+		return nil, err
+	}
+	live, err := discovery.NewDiscoveryClientForConfigAndClient(config, connections)
+	if err != nil {
+		return nil, err
+	}
+	c.discovery = memory.NewMemCacheClient(live)
+	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(c.discovery)
+	return c, nil
+}
+
+// Close drops the client's idle connections.
+func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.connections.Transport) }
+
+// Diagnose says how an object stands now. One that does not exist is Blocked, with the cause NotFound.
+func (c *Client) Diagnose(ctx context.Context, ref Ref) (Diagnosis, error) {
+	s, err := c.resolve(ref)
+	if err != nil {
+		return Diagnosis{}, err
+	}
+	return c.once(ctx, s.judge)
+}
+
+// subject is a Ref that discovery has resolved.
+type subject struct {
+	Ref
+	resource schema.GroupVersionResource
+}
+
+func (c *Client) resolve(ref Ref) (subject, error) {
+	if ref.Kind == "" || ref.Name == "" {
+		return subject{}, fmt.Errorf("%q lacks a kind or a name", ref)
+	}
+	mapping, err := c.mapping(ref.Kind)
+	if meta.IsNoMatchError(err) {
+		// Its definition may be newer than what was discovered.
+		c.mapper.Reset()
+		mapping, err = c.mapping(ref.Kind)
+	}
+	if meta.IsNoMatchError(err) {
+		return subject{}, fmt.Errorf("the cluster has no kind %q: see kubectl api-resources", ref.Kind)
+	} else if err != nil {
+		return subject{}, err
+	}
+	ref.Kind, ref.Namespace = mapping.GroupVersionKind.Kind, cmp.Or(ref.Namespace, metav1.NamespaceDefault)
+	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
+		ref.Namespace = ""
+	}
+	return subject{ref, mapping.Resource}, nil
+}
+
+func (c *Client) mapping(spelling string) (*meta.RESTMapping, error) {
+	mapper := restmapper.NewShortcutExpander(c.mapper, c.discovery, nil)
+	versioned, plain := schema.ParseResourceArg(strings.ToLower(spelling))
+	kind, err := mapper.KindFor(plain.WithVersion(""))
+	if meta.IsNoMatchError(err) && versioned != nil {
+		kind, err = mapper.KindFor(*versioned)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return mapper.RESTMapping(kind.GroupKind(), kind.Version)
+}

@@ -1,0 +1,129 @@
+package readiness
+
+import (
+	"cmp"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// subject diagnoses the object that was asked about.
+func (v *view) subject(obj object) Diagnosis {
+	if obj.GetDeletionTimestamp() != nil {
+		d := v.leaving(obj)
+		// Only a StatefulSet brings another of the same name.
+		if pod, ok := obj.(*corev1.Pod); !ok || v.setOf(pod) == nil {
+			d.State = Blocked
+		}
+		return d
+	}
+	switch obj := obj.(type) {
+	case *corev1.Pod:
+		return v.pod(obj)
+	case *corev1.PersistentVolumeClaim:
+		return v.claim(obj, nil)
+	case *corev1.PersistentVolume:
+		return volume(obj)
+	case *corev1.Node:
+		return node(obj)
+	case *corev1.ReplicationController:
+		return v.replicationController(obj)
+	case *appsv1.Deployment:
+		return v.deployment(obj)
+	case *appsv1.ReplicaSet:
+		return v.replicaSet(obj)
+	case *appsv1.StatefulSet:
+		return v.statefulSet(obj)
+	case *appsv1.DaemonSet:
+		return v.daemonSet(obj)
+	case *batchv1.Job:
+		return v.job(obj)
+	case *unstructured.Unstructured:
+		return custom(obj)
+	}
+	return ready(refOf(obj), "exists")
+}
+
+func node(node *corev1.Node) Diagnosis {
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
+			return ready(refOf(node), "is Ready")
+		} else if c.Type == corev1.NodeReady {
+			return found(Progressing, refOf(node), NodeNotReady, "is not Ready%s", detail(c.Reason, c.Message))
+		}
+	}
+	return found(Progressing, refOf(node), NodeNotReady, "its kubelet has not reported")
+}
+
+func volume(volume *corev1.PersistentVolume) Diagnosis {
+	switch phase := volume.Status.Phase; phase {
+	case corev1.VolumeAvailable, corev1.VolumeBound:
+		return ready(refOf(volume), "is %s", phase)
+	case corev1.VolumeReleased, corev1.VolumeFailed:
+		if volume.Spec.ClaimRef != nil && volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRecycle {
+			return blocked(refOf(volume), Stalled, "is %s, and stays so until its claimRef is removed%s", phase, detail("", volume.Status.Message))
+		}
+	}
+	return underway(refOf(volume), "is %s", volume.Status.Phase)
+}
+
+// custom goes by the conventions for conditions.
+func custom(obj *unstructured.Unstructured) Diagnosis {
+	ref, wanted := refOf(obj), "Ready"
+	switch obj.GroupVersionKind().GroupKind().String() {
+	case "CustomResourceDefinition.apiextensions.k8s.io":
+		if c := conditionOf(obj, "NamesAccepted"); c.Status == metav1.ConditionFalse {
+			return blocked(ref, Stalled, "its names are refused%s", detail(c.Reason, c.Message))
+		}
+		wanted = "Established"
+	case "APIService.apiregistration.k8s.io":
+		wanted = "Available"
+	}
+	c, stalled := conditionOf(obj, wanted), conditionOf(obj, "Stalled")
+	observed, _, _ := unstructured.NestedInt64(obj.Object, "status", "observedGeneration")
+	switch seen := cmp.Or(c.ObservedGeneration, stalled.ObservedGeneration, observed); {
+	case seen != 0 && seen < obj.GetGeneration():
+		return unobserved(obj)
+	case c.Status == metav1.ConditionTrue:
+		return ready(ref, "is %s", wanted)
+	case stalled.Status == metav1.ConditionTrue:
+		return blocked(ref, Stalled, "has stalled%s", detail(stalled.Reason, stalled.Message))
+	case c.Status == "":
+		return underway(ref, "has no %s condition yet", wanted)
+	}
+	return underway(ref, "is not %s%s", wanted, detail(c.Reason, c.Message))
+}
+
+func conditionOf(obj *unstructured.Unstructured, kind string) metav1.Condition {
+	all, _, _ := unstructured.NestedSlice(obj.Object, "status", "conditions")
+	for _, item := range all {
+		fields, ok := item.(map[string]any)
+		// Not every operator writes a time that parses, and none is needed.
+		delete(fields, "lastTransitionTime")
+		var c metav1.Condition
+		if ok && runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &c) == nil && c.Type == kind {
+			return c
+		}
+	}
+	return metav1.Condition{}
+}
+
+func unobserved(obj object) Diagnosis {
+	return underway(refOf(obj), "its controller has yet to see generation %d", obj.GetGeneration())
+}
+
+// detail words a reason and a message, of which either may be empty, to end a sentence.
+func detail(reason, message string) string {
+	switch {
+	case reason != "" && message != "":
+		return fmt.Sprintf(": %s: %s", reason, message)
+	case reason != "" || message != "":
+		return ": " + reason + message
+	}
+	return ""
+}

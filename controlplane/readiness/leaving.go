@@ -1,0 +1,122 @@
+package readiness
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/claimstate"
+	"github.com/minicp-dev/minicp/controllers/podstate"
+)
+
+const (
+	maxDepth            = 8
+	definitionFinalizer = "customresourcecleanup.apiextensions.k8s.io"
+)
+
+// leaving follows a deleted object to what holds it. It is never Blocked: whether a finalizer's owner is at work cannot be told.
+func (v *view) leaving(obj object) Diagnosis {
+	ref, d := refOf(obj), found(Progressing, refOf(obj), Terminating, "is being deleted")
+	if obj.GetDeletionTimestamp() == nil {
+		return underway(ref, "is yet to be deleted")
+	}
+	if v.depth == maxDepth {
+		return d
+	}
+	v.depth++
+	defer func() { v.depth-- }()
+	holder := Diagnosis{State: Ready}
+	v.optionally(func() { holder = v.holder(obj) })
+	if holder.State != Ready {
+		return d.because(holder)
+	}
+	if pod, ok := obj.(*corev1.Pod); ok && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 && !podstate.Finished(pod) {
+		return found(Progressing, ref, Terminating, "is being deleted, and waits for the kubelet of %s to stop it", pod.Spec.NodeName).because(v.nodeOf(pod))
+	}
+	if finalizers := obj.GetFinalizers(); len(finalizers) > 0 {
+		return found(Progressing, ref, Finalizer, "is being deleted, and is held by the finalizer %s", strings.Join(finalizers, ", "))
+	}
+	if namespace, ok := obj.(*corev1.Namespace); ok {
+		for _, c := range namespace.Status.Conditions {
+			if c.Status == corev1.ConditionTrue {
+				return found(Progressing, ref, Terminating, "is being deleted%s", detail(c.Reason, c.Message))
+			}
+		}
+		return found(Progressing, ref, Finalizer, "is being deleted, and is held by spec.finalizers %v", namespace.Spec.Finalizers)
+	}
+	return d
+}
+
+// holder diagnoses the other object that a deleted one waits for. It is Ready if there is none.
+func (v *view) holder(obj object) Diagnosis {
+	has := func(finalizer string) bool { return slices.Contains(obj.GetFinalizers(), finalizer) }
+	var holders []object
+	switch obj := obj.(type) {
+	case *corev1.PersistentVolumeClaim:
+		for _, pod := range list[*corev1.Pod](v, query{resource: pods, namespace: obj.Namespace}) {
+			if has(claimstate.ClaimFinalizer) && claimstate.Holds(pod, obj) {
+				return v.user(pod, "uses the claim, and holds it until the pod is deleted, even once it has finished")
+			}
+		}
+	case *corev1.PersistentVolume:
+		if ref := obj.Spec.ClaimRef; ref != nil && has(claimstate.VolumeFinalizer) {
+			if claim := v.claimNamed(ref.Namespace, ref.Name); claim != nil && claim.UID == ref.UID {
+				return v.user(claim, "is bound to the volume")
+			}
+		}
+	case *corev1.Namespace:
+		holders = v.everything(obj.Name)
+	}
+	if has(definitionFinalizer) {
+		if mapping, err := v.client.mapping(obj.GetName()); err == nil {
+			holders = list[object](v, query{resource: mapping.Resource})
+		}
+	} else if has(metav1.FinalizerDeleteDependents) {
+		holders = slices.DeleteFunc(v.everything(obj.GetNamespace()), func(dependent object) bool {
+			return !slices.ContainsFunc(dependent.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+				return ref.UID == obj.GetUID() && ptr.Deref(ref.BlockOwnerDeletion, false)
+			})
+		})
+	}
+	d := Diagnosis{State: Ready}
+	for _, holder := range holders {
+		next := v.leaving(holder)
+		if cause := next.Root().Cause; cause != "" && cause != Terminating {
+			return next
+		}
+		d = worse(d, next)
+	}
+	return d
+}
+
+func (v *view) user(user object, how string) Diagnosis {
+	if user.GetDeletionTimestamp() != nil {
+		return v.leaving(user)
+	}
+	return found(Progressing, refOf(user), InUse, "%s", how)
+}
+
+// everything lists a namespace's objects of every kind but events, or the whole cluster's for none.
+func (v *view) everything(namespace string) (objects []object) {
+	if !v.discovered {
+		v.discovered = true
+		v.client.mapper.Reset()
+	}
+	// What could be discovered is worth a look even if some group could not.
+	groups, _ := v.client.discovery.ServerPreferredResources()
+	for _, group := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, groups) {
+		version, _ := schema.ParseGroupVersion(group.GroupVersion)
+		for _, r := range group.APIResources {
+			if r.Name != events.Resource && (r.Namespaced || namespace == "") {
+				objects = append(objects, list[object](v, query{resource: version.WithResource(r.Name), namespace: namespace})...)
+			}
+		}
+	}
+	slices.SortFunc(objects, func(a, b object) int { return strings.Compare(refOf(a).String(), refOf(b).String()) })
+	return objects
+}

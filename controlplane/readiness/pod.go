@@ -1,0 +1,157 @@
+package readiness
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+)
+
+func (v *view) pod(pod *corev1.Pod) Diagnosis {
+	ref := refOf(pod)
+	switch {
+	case pod.DeletionTimestamp != nil:
+		return v.leaving(pod)
+	case podstate.Ready(pod):
+		return ready(ref, "is Ready")
+	case pod.Status.Phase == corev1.PodSucceeded:
+		return ready(ref, "has completed")
+	case pod.Status.Phase == corev1.PodFailed:
+		return blocked(ref, PodFailed, "has failed%s", failureOf(pod))
+	}
+	needs := ready(ref, "")
+	if pod.Status.Phase == corev1.PodPending && !podstate.Holds(pod, corev1.PodReadyToStartContainers) {
+		for i := range pod.Spec.Volumes {
+			needs = worse(needs, worse(v.claimOf(pod, &pod.Spec.Volumes[i]), v.mounted(pod, &pod.Spec.Volumes[i])))
+		}
+	}
+	if needs = worse(needs, v.environment(pod)); needs.State == Ready {
+		return v.progress(pod)
+	}
+	return worse(underway(ref, "cannot start").because(needs), v.progress(pod))
+}
+
+func statuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
+
+func failureOf(pod *corev1.Pod) string {
+	for _, status := range statuses(pod) {
+		if end := status.State.Terminated; end != nil && end.ExitCode != 0 && pod.Status.Reason == "" {
+			return detail(end.Reason, "container "+status.Name+" exited with code "+strconv.Itoa(int(end.ExitCode)))
+		}
+	}
+	return detail(pod.Status.Reason, pod.Status.Message)
+}
+
+// progress says how far the scheduler and the kubelet have come.
+func (v *view) progress(pod *corev1.Pod) Diagnosis {
+	ref := refOf(pod)
+	if pod.Spec.NodeName == "" {
+		if c := podstate.Condition(&pod.Status, corev1.PodScheduled); c != nil && c.Status == corev1.ConditionFalse {
+			return found(Progressing, ref, Unschedulable, "has no node%s", detail("", c.Message))
+		}
+		return underway(ref, "waits for the scheduler %s", pod.Spec.SchedulerName)
+	}
+	for _, status := range statuses(pod) {
+		switch wait := ptr.Deref(status.State.Waiting, corev1.ContainerStateWaiting{}); wait.Reason {
+		case "", "ContainerCreating", "PodInitializing":
+		case "InvalidImageName", "ErrImageNeverPull":
+			return blocked(ref, ContainerFailing, "container %s cannot start%s", status.Name, detail(wait.Reason, wait.Message))
+		default:
+			return found(Progressing, ref, ContainerFailing, "container %s waits%s", status.Name, detail(wait.Reason, wait.Message))
+		}
+	}
+	c := podstate.Condition(&pod.Status, corev1.PodReady)
+	if c == nil {
+		return underway(ref, "waits for the kubelet of %s", pod.Spec.NodeName)
+	}
+	if podstate.Holds(pod, corev1.ContainersReady) && len(pod.Spec.ReadinessGates) == 0 {
+		return underway(ref, "is not Ready").because(v.nodeOf(pod))
+	}
+	return underway(ref, "is not Ready%s", detail("", c.Message))
+}
+
+// nodeOf is Ready also where the node cannot be read.
+func (v *view) nodeOf(pod *corev1.Pod) (d Diagnosis) {
+	d.State = Ready
+	v.optionally(func() {
+		if host := among[*corev1.Node](v, query{resource: nodes}, pod.Spec.NodeName); host != nil {
+			d = node(host)
+		}
+	})
+	return d
+}
+
+// setOf returns the StatefulSet that wants a pod of this name, or nil.
+func (v *view) setOf(pod *corev1.Pod) *appsv1.StatefulSet {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || owner.Kind != "StatefulSet" {
+		return nil
+	}
+	set := get[*appsv1.StatefulSet](v, statefulSets, pod.Namespace, owner.Name)
+	if set == nil || set.UID != owner.UID || set.DeletionTimestamp != nil {
+		return nil
+	}
+	first, end := ordinals(set)
+	if ordinal, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-")); err != nil || ordinal < first || ordinal >= end {
+		return nil
+	}
+	return set
+}
+
+func (v *view) claimNamed(namespace, name string) *corev1.PersistentVolumeClaim {
+	return among[*corev1.PersistentVolumeClaim](v, query{resource: claims, namespace: namespace}, name)
+}
+
+func (v *view) claimOf(pod *corev1.Pod, volume *corev1.Volume) Diagnosis {
+	ref := Ref{Kind: "PersistentVolumeClaim", Namespace: pod.Namespace, Name: podstate.ClaimName(pod, volume)}
+	claim, err := podstate.Claim(pod, volume, v.claimNamed)
+	lack, lacking := errors.AsType[*podstate.ClaimError](err)
+	switch {
+	case claim != nil && claim.DeletionTimestamp == nil:
+		return v.claim(claim, pod)
+	case claim == nil && !lacking:
+		return ready(ref, "")
+	case lacking && lack.Foreign != nil:
+		return v.foreign(pod, v.claimNamed(pod.Namespace, lack.Name))
+	}
+	// maker is whose events tell of a failure to make the claim.
+	var maker object
+	if volume.Ephemeral != nil {
+		maker = pod
+	} else if set := v.setOf(pod); set != nil && slices.ContainsFunc(set.Spec.VolumeClaimTemplates,
+		func(template corev1.PersistentVolumeClaim) bool { return template.Name+"-"+pod.Name == ref.Name }) {
+		maker = set
+	}
+	switch {
+	case claim != nil && maker == nil:
+		return blocked(ref, MissingClaim, "is being deleted, and nothing will make another")
+	case claim != nil:
+		return v.leaving(claim)
+	case maker == nil:
+		return blocked(ref, MissingClaim, "does not exist")
+	}
+	return underway(ref, "is yet to be made for %s", refOf(maker)).because(v.refusal(maker, v.lastRefusal(maker, `"`+ref.Name+`"`)))
+}
+
+func (v *view) foreign(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) Diagnosis {
+	if claim == nil {
+		return underway(refOf(pod), "waits for a claim of its own")
+	}
+	owner := metav1.GetControllerOfNoCopy(claim)
+	switch {
+	case claim.DeletionTimestamp != nil:
+		return v.leaving(claim)
+	case owner != nil && owner.Kind == "Pod" && owner.Name == pod.Name:
+		return underway(refOf(claim), "was an earlier pod's, and is yet to be collected")
+	}
+	return blocked(refOf(claim), ForeignClaim, "has the name of an ephemeral volume of pod %s, which does not own it", pod.Name)
+}

@@ -1,0 +1,87 @@
+package readiness
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+)
+
+var (
+	overQuota  = regexp.MustCompile(`exceeded quota: ([^,]+), requested: (\S+), used:`)
+	refusedFor = regexp.MustCompile(`is forbidden|is invalid|denied (the )?request`)
+	// Admission says these while a controller catches up.
+	passingRefusal = regexp.MustCompile(`status unknown for quota|serviceaccount "[^"]*" not found`)
+)
+
+func (v *view) lastEvent(q query, match func(*corev1.Event) bool) (last *corev1.Event) {
+	v.optionally(func() {
+		for _, event := range list[*corev1.Event](v, q) {
+			if match(event) && (last == nil || cmp.Or(event.LastTimestamp.Compare(last.LastTimestamp.Time),
+				cmp.Compare(len(event.ResourceVersion), len(last.ResourceVersion)), cmp.Compare(event.ResourceVersion, last.ResourceVersion)) > 0) {
+				last = event
+			}
+		}
+	})
+	return last
+}
+
+// lastRefusal returns the message of a controller's latest failure to create
+// something, among those that mention a text. Any pod made since wipes the slate.
+func (v *view) lastRefusal(owner object, mention string) string {
+	q := query{resource: events, namespace: owner.GetNamespace(), fields: "involvedObject.kind=" + refOf(owner).Kind}
+	last := v.lastEvent(q, func(event *corev1.Event) bool {
+		return event.InvolvedObject.UID == owner.GetUID() && (event.Reason == "FailedCreate" || event.Reason == "FailedBinding") &&
+			strings.Contains(event.Message, mention)
+	})
+	if last == nil || v.lastEvent(q, func(event *corev1.Event) bool {
+		return event.InvolvedObject.UID == owner.GetUID() && event.Reason == "SuccessfulCreate" && event.LastTimestamp.After(last.LastTimestamp.Time)
+	}) != nil {
+		return ""
+	}
+	return last.Message
+}
+
+// refusal judges what the API server told a controller. The message may be old, so a quota is asked anew.
+func (v *view) refusal(owner object, message string) Diagnosis {
+	ref := refOf(owner)
+	if match := overQuota.FindStringSubmatch(message); match != nil {
+		return v.quota(ref.Namespace, match[1], match[2])
+	}
+	switch {
+	case message == "" || passingRefusal.MatchString(message):
+		return ready(ref, "")
+	case strings.Contains(message, "failed quota:"):
+		return blocked(ref, QuotaExceeded, "%s", message)
+	case refusedFor.MatchString(message):
+		return blocked(ref, CreateRefused, "%s", message)
+	}
+	return underway(ref, "%s", message)
+}
+
+func (v *view) quota(namespace, name, requested string) Diagnosis {
+	quota := get[*corev1.ResourceQuota](v, quotas, namespace, name)
+	if quota == nil {
+		return Diagnosis{State: Ready}
+	}
+	for item := range strings.SplitSeq(requested, ",") {
+		key, text, _ := strings.Cut(item, "=")
+		hard, limited := quota.Spec.Hard[corev1.ResourceName(key)]
+		total, err := resource.ParseQuantity(text)
+		used := quota.Status.Used[corev1.ResourceName(key)]
+		if total.Add(used); err != nil || !limited || total.Cmp(hard) <= 0 {
+			continue
+		}
+		d := blocked(refOf(quota), QuotaExceeded, "allows %s=%s, of which %s is used, and %s more is needed", key, &hard, &used, text)
+		if slices.ContainsFunc(list[*corev1.Pod](v, query{resource: pods, namespace: namespace}), podstate.Terminating) {
+			d.State = Progressing
+		}
+		return d
+	}
+	return Diagnosis{State: Ready}
+}

@@ -1,0 +1,176 @@
+package readiness
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// deletionTimeout bounds the deletions of one pod and its claims, which a cancellation does not cut in half.
+const deletionTimeout = 30 * time.Second
+
+// RollOptions tune a roll.
+type RollOptions struct {
+	// Grace is as in Options.
+	Grace time.Duration
+	// RecreateClaims deletes each pod's claims with it, and so their data. Only those from the set's templates go.
+	RecreateClaims bool
+	// Progress, if set, is told of each thing that the roll has done.
+	Progress func(Finding)
+}
+
+// Roll restarts a StatefulSet's pods, highest ordinal first, each only once the whole
+// set is Ready. It makes a claim that a pod lacks. Any other blocker stops it, with
+// the errors of Wait, and the remaining pods are left as they are.
+func (c *Client) Roll(ctx context.Context, ref Ref, options RollOptions) error {
+	s, err := c.resolve(ref)
+	if err != nil {
+		return err
+	}
+	if s.resource.GroupResource() != statefulSets.GroupResource() {
+		return fmt.Errorf("cannot roll %s: only StatefulSets can be rolled; try kubectl rollout restart", s.Ref)
+	}
+	r := &roll{Client: c, subject: s, options: options, made: map[string]bool{}}
+	if err := r.await(ctx, "", ""); err != nil {
+		return err
+	}
+	first, end := ordinals(r.set)
+	for ordinal := end - 1; ordinal >= first; ordinal-- {
+		name := fmt.Sprintf("%s-%d", s.Name, ordinal)
+		old, err := r.restart(ctx, name)
+		if err != nil {
+			return err
+		}
+		if err := r.await(ctx, name, old); err != nil {
+			return err
+		}
+		r.report("Pod", name, fmt.Sprintf("is Ready (%d of %d)", end-ordinal, end-first))
+	}
+	return nil
+}
+
+type roll struct {
+	*Client
+	subject subject
+	options RollOptions
+	set     *appsv1.StatefulSet
+	// made has the claims that were made and that the watch has yet to show.
+	made map[string]bool
+}
+
+func (r *roll) report(kind, name, message string) {
+	if r.options.Progress != nil {
+		r.options.Progress(Finding{Object: Ref{Kind: kind, Namespace: r.subject.Namespace, Name: name}, Message: message})
+	}
+}
+
+// await waits until the set is Ready, with a Ready successor to the named pod if there is one.
+func (r *roll) await(ctx context.Context, name string, old types.UID) error {
+	return r.until(ctx, Options{Grace: r.options.Grace}, func(v *view) (Diagnosis, error) {
+		d, err := r.subject.judge(v)
+		set := get[*appsv1.StatefulSet](v, statefulSets, r.subject.Namespace, r.subject.Name)
+		if err != nil || set == nil || set.DeletionTimestamp != nil {
+			return d, err
+		}
+		r.set = set
+		replaced := name == "" || v.setOf(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			Namespace: set.Namespace, Name: name, OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, set.GroupVersionKind())},
+		}}) == nil
+		for _, pod := range owned[*corev1.Pod](v, query{resource: pods}, set, set.Spec.Selector) {
+			replaced = replaced || (pod.Name == name && pod.UID != old && v.pod(pod).State == Ready)
+			if pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil && v.setOf(pod) != nil {
+				if refused, err := r.supply(v, pod); err != nil || refused.State == Blocked {
+					return underway(refOf(pod), "cannot start").because(refused), err
+				}
+			}
+		}
+		if d.State == Ready && !replaced {
+			return underway(r.subject.Ref, "has yet to replace pod %s", name), nil
+		}
+		return d, nil
+	})
+}
+
+// supply makes a Pending pod's missing claims, without waiting for the set's controller to get round to it.
+func (r *roll) supply(v *view, pod *corev1.Pod) (Diagnosis, error) {
+	for _, template := range r.set.Spec.VolumeClaimTemplates {
+		name := template.Name + "-" + pod.Name
+		if v.claimNamed(pod.Namespace, name) != nil {
+			delete(r.made, name)
+			continue
+		} else if r.made[name] || v.failure != nil {
+			continue
+		}
+		claim := &corev1.PersistentVolumeClaim{
+			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PersistentVolumeClaim"}, Spec: template.Spec,
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: pod.Namespace, Name: name, Labels: labels.Merge(template.Labels, r.set.Spec.Selector.MatchLabels), Annotations: template.Annotations,
+			},
+		}
+		body, err := runtime.DefaultUnstructuredConverter.ToUnstructured(claim)
+		if err == nil {
+			_, err = r.dynamic.Resource(claims).Namespace(pod.Namespace).Create(v.ctx, &unstructured.Unstructured{Object: body}, metav1.CreateOptions{})
+		}
+		switch {
+		case err == nil:
+			r.made[name] = true
+			r.report(claim.Kind, name, "was missing, and has been made")
+		case apierrors.IsAlreadyExists(err):
+		case overQuota.MatchString(err.Error()):
+			return v.refusal(claim, err.Error()), nil
+		default:
+			return Diagnosis{State: Ready}, fmt.Errorf("making claim %s: %w", name, err)
+		}
+	}
+	return Diagnosis{State: Ready}, nil
+}
+
+// restart deletes a pod and returns its UID. Its claims go first, while the pod
+// still holds them: the other way round, its successor could take the old ones.
+func (r *roll) restart(ctx context.Context, name string) (types.UID, error) {
+	pod, err := r.dynamic.Resource(pods).Namespace(r.subject.Namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	if !metav1.IsControlledBy(pod, r.set) {
+		return "", fmt.Errorf("pod %s is not %s's", name, r.subject.Ref)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), deletionTimeout)
+	defer cancel()
+	remove := func(resource schema.GroupVersionResource, kind, name string, options metav1.DeleteOptions) error {
+		err := r.dynamic.Resource(resource).Namespace(r.subject.Namespace).Delete(ctx, name, options)
+		if err == nil && options.DryRun == nil {
+			r.report(kind, name, "deleted")
+		} else if err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("deleting %s: %w", Ref{Kind: kind, Name: name}, err)
+		}
+		return nil
+	}
+	// A dry run comes first, so that no claim is lost for a pod that may not be deleted.
+	for _, dryRun := range [][]string{{metav1.DryRunAll}, nil} {
+		for _, template := range r.set.Spec.VolumeClaimTemplates {
+			if !r.options.RecreateClaims {
+				break
+			}
+			if err := remove(claims, "PersistentVolumeClaim", template.Name+"-"+name, metav1.DeleteOptions{DryRun: dryRun}); err != nil {
+				return "", err
+			}
+		}
+		if err := remove(pods, "Pod", name, metav1.DeleteOptions{DryRun: dryRun, Preconditions: &metav1.Preconditions{UID: new(pod.GetUID())}}); err != nil {
+			return "", err
+		}
+	}
+	return pod.GetUID(), nil
+}

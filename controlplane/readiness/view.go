@@ -1,0 +1,218 @@
+package readiness
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+var (
+	pods         = corev1.SchemeGroupVersion.WithResource("pods")
+	claims       = corev1.SchemeGroupVersion.WithResource("persistentvolumeclaims")
+	volumes      = corev1.SchemeGroupVersion.WithResource("persistentvolumes")
+	nodes        = corev1.SchemeGroupVersion.WithResource("nodes")
+	events       = corev1.SchemeGroupVersion.WithResource("events")
+	configMaps   = corev1.SchemeGroupVersion.WithResource("configmaps")
+	secrets      = corev1.SchemeGroupVersion.WithResource("secrets")
+	accounts     = corev1.SchemeGroupVersion.WithResource("serviceaccounts")
+	quotas       = corev1.SchemeGroupVersion.WithResource("resourcequotas")
+	replicaSets  = appsv1.SchemeGroupVersion.WithResource("replicasets")
+	statefulSets = appsv1.SchemeGroupVersion.WithResource("statefulsets")
+	classes      = storagev1.SchemeGroupVersion.WithResource("storageclasses")
+	drivers      = storagev1.SchemeGroupVersion.WithResource("csidrivers")
+)
+
+// object has its Go type if client-go knows one, and is unstructured otherwise.
+type object interface {
+	metav1.Object
+	runtime.Object
+}
+
+func refOf(obj object) Ref {
+	return Ref{Kind: obj.GetObjectKind().GroupVersionKind().Kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+type query struct {
+	resource                  schema.GroupVersionResource
+	namespace, labels, fields string
+}
+
+func named(resource schema.GroupVersionResource, namespace, name string) query {
+	return query{resource: resource, namespace: namespace, fields: fields.OneTermEqualSelector("metadata.name", name).String()}
+}
+
+// A view lists what a diagnosis asks for when it first does, and can keep just that current.
+type view struct {
+	ctx     context.Context
+	client  *Client
+	sources map[query]*source
+	// changed is nil in a view that does not watch.
+	changed chan struct{}
+	watches sync.WaitGroup
+	// discovered is set once the list of all kinds has been read anew.
+	discovered bool
+
+	// failure is the first read that failed in this round, and depth bounds a chain among objects that hold each other.
+	failure error
+	depth   int
+}
+
+type source struct {
+	used bool
+	err  error
+	stop context.CancelFunc
+
+	mu      sync.Mutex
+	objects map[Ref]object
+	sorted  []object
+	ended   bool
+}
+
+func (v *view) source(q query) *source {
+	s := v.sources[q]
+	if s == nil {
+		s = v.open(q)
+		v.sources[q] = s
+	}
+	if s.used = true; s.err != nil && v.failure == nil {
+		v.failure = s.err
+	}
+	return s
+}
+
+func (v *view) open(q query) *source {
+	s := &source{objects: map[Ref]object{}, stop: func() {}}
+	resource, options := v.client.dynamic.Resource(q.resource).Namespace(q.namespace), metav1.ListOptions{LabelSelector: q.labels, FieldSelector: q.fields}
+	list, err := resource.List(v.ctx, options)
+	if err != nil {
+		s.err, s.ended = fmt.Errorf("reading %s: %w", q.resource.GroupResource(), err), true
+		return s
+	}
+	for i := range list.Items {
+		s.apply(watch.Added, &list.Items[i])
+	}
+	if v.changed == nil {
+		return s
+	}
+	ctx, stop := context.WithCancel(v.ctx)
+	s.stop, options.ResourceVersion = stop, list.GetResourceVersion()
+	v.watches.Go(func() {
+		if changes, err := resource.Watch(ctx, options); err == nil {
+			for change := range changes.ResultChan() {
+				obj, ok := change.Object.(*unstructured.Unstructured)
+				if !ok || change.Type == watch.Error {
+					break
+				}
+				s.apply(change.Type, obj)
+				v.signal()
+			}
+			changes.Stop()
+		}
+		// The pause keeps a watch that is refused at once from making a busy loop of lists.
+		if pause(ctx, retryPause) {
+			s.mu.Lock()
+			s.ended = true
+			s.mu.Unlock()
+			v.signal()
+		}
+	})
+	return s
+}
+
+func (v *view) signal() {
+	select {
+	case v.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (s *source) apply(change watch.EventType, raw *unstructured.Unstructured) {
+	var obj object = raw
+	if blank, err := scheme.Scheme.New(raw.GroupVersionKind()); err == nil {
+		if typed, ok := blank.(object); ok && runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, typed) == nil {
+			obj = typed
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := Ref{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+	if s.sorted = nil; change == watch.Deleted {
+		delete(s.objects, key)
+	} else {
+		s.objects[key] = obj
+	}
+}
+
+// prune begins a round. It drops the sources that the last one did not use, and
+// if asked those that are no longer current, so that they are listed again.
+func (v *view) prune(failedToo bool) {
+	maps.DeleteFunc(v.sources, func(_ query, s *source) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		drop := !s.used || (s.ended && (s.err == nil || failedToo))
+		if s.used = false; drop {
+			s.stop()
+		}
+		return drop
+	})
+	v.failure = nil
+}
+
+func (v *view) close() {
+	for _, s := range v.sources {
+		s.stop()
+	}
+	v.watches.Wait()
+}
+
+// list returns objects in order of name.
+func list[T object](v *view, q query) (objects []T) {
+	s := v.source(q)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sorted == nil {
+		s.sorted = slices.SortedFunc(maps.Values(s.objects), func(a, b object) int {
+			return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetNamespace(), b.GetNamespace()))
+		})
+	}
+	for _, obj := range s.sorted {
+		if typed, ok := obj.(T); ok {
+			objects = append(objects, typed)
+		}
+	}
+	return objects
+}
+
+// among returns one of a query's objects, or nil. One query thus serves the claims of a thousand pods.
+func among[T object](v *view, q query, name string) T {
+	s := v.source(q)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	obj, _ := s.objects[Ref{Namespace: q.namespace, Name: name}].(T)
+	return obj
+}
+
+func get[T object](v *view, resource schema.GroupVersionResource, namespace, name string) T {
+	return among[T](v, named(resource, namespace, name), name)
+}
+
+// optionally runs reads whose failure takes nothing from the verdict.
+func (v *view) optionally(read func()) {
+	before := v.failure
+	read()
+	v.failure = before
+}

@@ -1,0 +1,174 @@
+package readiness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// DefaultGrace is the grace of the zero Options.
+const DefaultGrace = time.Second
+
+// retryPause is the wait before a read that failed is made again.
+const retryPause = 250 * time.Millisecond
+
+// Options tune a wait. Its context sets its deadline.
+type Options struct {
+	// Grace is how long one cause must block before the wait gives up, in wall time. Raise
+	// it if a controller of yours is about to act. Zero is DefaultGrace, and negative is none.
+	Grace time.Duration
+	// Progress, if set, is called with each diagnosis that differs from the one before.
+	Progress func(Diagnosis)
+}
+
+// BlockedError says that nothing in the cluster is going to make the object ready.
+type BlockedError struct{ Diagnosis Diagnosis }
+
+// Cause is that of the diagnosis's root.
+func (e *BlockedError) Cause() Cause { return e.Diagnosis.Root().Cause }
+
+func (e *BlockedError) Error() string { return "blocked: " + e.Diagnosis.summary() }
+
+// TimeoutError says that the context ended first, and wraps its error.
+type TimeoutError struct {
+	// Diagnosis is the last one made. It has no findings if there was none.
+	Diagnosis Diagnosis
+	Err       error
+}
+
+func (e *TimeoutError) Error() string {
+	if len(e.Diagnosis.Findings) == 0 {
+		return fmt.Sprintf("stopped waiting (%v)", e.Err)
+	}
+	return fmt.Sprintf("stopped waiting (%v): %s", e.Err, e.Diagnosis.summary())
+}
+
+func (e *TimeoutError) Unwrap() error { return e.Err }
+
+func (d Diagnosis) summary() string {
+	root := d.Root()
+	if len(d.Findings) == 0 || d.Findings[0].Object == root.Object {
+		return root.String()
+	}
+	return fmt.Sprintf("%s waits for %s", d.Findings[0].Object, root)
+}
+
+// Wait returns nil once the object is Ready, a *BlockedError once one cause has
+// blocked it for the grace, and a *TimeoutError when ctx ends.
+func (c *Client) Wait(ctx context.Context, ref Ref, options Options) error {
+	s, err := c.resolve(ref)
+	if err != nil {
+		return err
+	}
+	return c.until(ctx, options, s.judge)
+}
+
+// A judge makes a diagnosis. Its error is a failure to read the subject itself.
+type judge func(*view) (Diagnosis, error)
+
+func (s subject) judge(v *view) (Diagnosis, error) {
+	obj := get[object](v, s.resource, s.Namespace, s.Name)
+	switch {
+	case v.failure != nil:
+		return Diagnosis{}, v.failure
+	case obj == nil:
+		return blocked(s.Ref, NotFound, "does not exist"), nil
+	}
+	return v.subject(obj), nil
+}
+
+// ask never calls a thing blocked for want of something that it could not read.
+func (v *view) ask(j judge) (Diagnosis, error) {
+	d, err := j(v)
+	if err == nil && v.failure != nil && d.State != Ready {
+		first := d.Findings[0]
+		d = found(Progressing, first.Object, Unreadable, "is not ready, and the cause is hidden: %v", v.failure)
+	}
+	return d, err
+}
+
+func (c *Client) once(ctx context.Context, j judge) (Diagnosis, error) {
+	return (&view{ctx: ctx, client: c, sources: map[query]*source{}}).ask(j)
+}
+
+func (c *Client) until(ctx context.Context, options Options, j judge) error {
+	v := &view{ctx: ctx, client: c, sources: map[query]*source{}, changed: make(chan struct{}, 1)}
+	defer v.close()
+	var (
+		last         Diagnosis
+		graceEnds    time.Time
+		retry, grace <-chan time.Time
+	)
+	for failedToo := false; ; {
+		v.prune(failedToo)
+		d, err := v.ask(j)
+		if err == nil && d.State == Blocked && sameRoot(d, last) && !time.Now().Before(graceEnds) {
+			// Watches of different resources lag apart, so fresh reads have the last word.
+			if d, err = c.once(ctx, j); err == nil && d.State == Blocked && sameRoot(d, last) {
+				return &BlockedError{d}
+			}
+		}
+		switch {
+		case err == nil && d.State == Ready:
+			options.report(last, d)
+			return nil
+		case ctx.Err() != nil:
+			return &TimeoutError{last, context.Cause(ctx)}
+		case err != nil && !passing(err, len(last.Findings) > 0):
+			return err
+		case err == nil:
+			if d.State == Blocked && !sameRoot(d, last) {
+				wait := cmp.Or(options.Grace, DefaultGrace)
+				graceEnds, grace = time.Now().Add(wait), time.After(wait)
+			}
+			options.report(last, d)
+			last = d
+		}
+		if retry == nil && (err != nil || v.failure != nil) {
+			retry = time.After(retryPause)
+		}
+		failedToo = false
+		select {
+		case <-ctx.Done():
+			return &TimeoutError{last, context.Cause(ctx)}
+		case <-v.changed:
+		case <-grace:
+		case <-retry:
+			retry, failedToo = nil, true
+		}
+	}
+}
+
+func sameRoot(d, last Diagnosis) bool {
+	return d.State == last.State && d.Root().Object == last.Root().Object && d.Root().Cause == last.Root().Cause
+}
+
+func (o Options) report(last, d Diagnosis) {
+	if o.Progress != nil && (d.State != last.State || !slices.Equal(d.Findings, last.Findings)) {
+		o.Progress(d)
+	}
+}
+
+// passing tells whether a failed request is worth making again. A server that has
+// answered before is taken to be restarting when it cannot be reached.
+func passing(err error, reached bool) bool {
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered {
+		return reached
+	}
+	return status.ErrStatus.Code >= 500 || apierrors.IsTooManyRequests(err)
+}
+
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
