@@ -15,10 +15,11 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
-	"github.com/minicp-dev/minicp/controlplane/internal/datadir"
+	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/scheduler"
 )
@@ -33,6 +34,7 @@ type Cluster struct {
 	keepsDir  bool         // for the next life
 	dir       *datadir.Dir
 	keys      *pki.Cluster
+	backend   etcd.Backend
 	hub       *storage.Hub
 	server    *apiserver.Server
 	env       reconcile.Env // the API server's own
@@ -49,9 +51,10 @@ type Cluster struct {
 // RESTConfig returns a new client configuration for the cluster's administrator,
 // without a rate limit.
 func (c *Cluster) RESTConfig() *rest.Config {
+	admin := c.keys.Admin.Current()
 	return &rest.Config{Host: c.url(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{
 		CAData:   slices.Clone(c.keys.Authority.CertificatePEM),
-		CertData: slices.Clone(c.keys.Admin.CertificatePEM), KeyData: slices.Clone(c.keys.Admin.KeyPEM),
+		CertData: slices.Clone(admin.CertificatePEM), KeyData: slices.Clone(admin.KeyPEM),
 	}}
 }
 

@@ -16,11 +16,16 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers"
 	"github.com/minicp-dev/minicp/controlplane/internal/admit"
+	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/kubeletsim"
+	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/scheduler"
 )
 
 const (
+	// KubernetesVersion is the release whose API is served.
+	KubernetesVersion = apiserver.KubernetesVersion
+
 	// NoNodes is the Config.Nodes of a cluster without any.
 	NoNodes = -1
 
@@ -69,6 +74,10 @@ type Config struct {
 	// AuditLog is a file to append an audit log to, built-in parts' requests included.
 	// AuditPolicy is a file with an audit.k8s.io Policy; without one, all metadata is logged.
 	AuditLog, AuditPolicy string
+	// Manifests are files and folders to apply, as Cluster.Apply does. They are read before anything starts.
+	Manifests []string
+	// Behaviors are applied before the manifests. Each needs a name.
+	Behaviors []behavior.PodBehavior
 	// Faults are in force once the cluster has started.
 	Faults []Fault
 
@@ -117,6 +126,11 @@ func (c Config) validate() (map[string]bool, error) {
 	}
 	if _, err := netip.ParseAddr(c.BindAddress); err != nil && c.BindAddress != "" {
 		return nil, fmt.Errorf("cannot listen on %q: give an IP address, such as 127.0.0.1 or 0.0.0.0", c.BindAddress)
+	}
+	for _, name := range c.CertificateNames {
+		if _, err := netip.ParseAddr(name); err != nil && validation.IsDNS1123Subdomain(strings.ToLower(name)) != nil {
+			return nil, fmt.Errorf("%q cannot be in the server's certificate: give a host name or an IP address, without a port", name)
+		}
 	}
 	for _, fault := range c.Faults {
 		if err := fault.validate(); err != nil {

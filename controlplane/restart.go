@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/minicp-dev/minicp/controlplane/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/datadir"
 )
 
 // inheritance is what a cluster hands to its next life.
@@ -44,6 +44,7 @@ func (c *Cluster) Restart(ctx context.Context) (*Cluster, error) {
 		return nil, errors.Join(err, left.listener.Close(), left.dir.Close())
 	}
 	config := c.config
+	config.Manifests, config.Behaviors = nil, nil
 	config.Nodes, config.NodePools, config.Faults = 0, nil, nil
 	return (&Cluster{config: config, faults: c.faults, inherited: left}).open(ctx)
 }

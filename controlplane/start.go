@@ -22,13 +22,12 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/auth"
 	"github.com/minicp-dev/minicp/controlplane/internal/bootstrap"
-	"github.com/minicp-dev/minicp/controlplane/internal/datadir"
-	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/datadir"
 )
 
 const (
@@ -58,6 +57,10 @@ func (c *Cluster) open(ctx context.Context) (*Cluster, error) {
 
 func (c *Cluster) start(ctx context.Context) error {
 	on, err := c.config.validate()
+	if err != nil {
+		return err
+	}
+	initial, err := c.config.initialObjects()
 	if err != nil {
 		return err
 	}
@@ -92,11 +95,17 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.serveMetrics()
+	c.serveSnapshots()
+	c.server.Serve(c.listener)
+	c.onClose(c.server.CloseConnections)
+	if len(initial) > 0 {
+		if err := c.apply(ctx, initial); err != nil {
+			return err
+		}
+	}
 	for _, fault := range c.config.Faults {
 		c.faults.Add(fault.rule())
 	}
-	c.server.Serve(c.listener)
-	c.onClose(c.server.CloseConnections)
 	return nil
 }
 
@@ -149,17 +158,6 @@ func (c *Cluster) openDir() (err error) {
 	return err
 }
 
-func (c *Cluster) openEtcd(ctx context.Context) (etcd.Backend, error) {
-	if e := c.config.Etcd; len(e.Servers) > 0 {
-		return etcd.Connect(ctx, etcd.Servers{URLs: e.Servers, CAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile}, c.config.Log)
-	}
-	backend, err := etcd.Start(ctx, etcd.Options{Dir: c.dir.Path("etcd"), NoSync: c.dir.Temporary(), Log: c.config.Log})
-	if err != nil {
-		return nil, fmt.Errorf("starting etcd in %s: %w", c.dir.Path(), err)
-	}
-	return backend, nil
-}
-
 func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	if err := c.openDir(); err != nil {
 		return err
@@ -180,6 +178,7 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	c.backend = backend
 	c.onClose(backend.Close)
 	if c.hub, err = storage.Open(ctx, backend, c.env.Clock, c.env.Activity, c.config.Log); err != nil {
 		return err
@@ -196,17 +195,18 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 	}
 	clientPEM, clientCAs := slices.Concat(c.keys.Authority.CertificatePEM, given.clientCAs), x509.NewCertPool()
 	clientCAs.AppendCertsFromPEM(clientPEM)
-	serving, services := cmp.Or(given.serving, new(c.keys.Serving.TLS())), cmp.Or(given.serviceRange, netip.MustParsePrefix(serviceRange))
+	serving := func() *tls.Certificate { return cmp.Or(given.serving, new(c.keys.Serving.Current().TLS())) }
+	services := cmp.Or(given.serviceRange, netip.MustParsePrefix(serviceRange))
 	c.server, err = apiserver.New(ctx, apiserver.Options{
 		Hub: c.hub, Env: c.env, Audit: audit, ServiceRange: services, Faults: c.faults, AllowAll: given.allowAll,
-		Address: c.address.String(), ClientCAs: clientCAs, Certificate: func() *tls.Certificate { return serving },
-		ProxyCertificate: sync.OnceValues(func() (*tls.Certificate, error) {
+		Address: c.address.String(), ClientCAs: clientCAs, Certificate: serving,
+		ProxyCertificate: func() (*tls.Certificate, error) {
 			pair, err := c.keys.ProxyAuthority.Client(bootstrap.ProxyUser)
 			if err != nil {
 				return nil, err
 			}
 			return new(pair.TLS()), nil
-		}),
+		},
 		TokenIssuer: cmp.Or(given.issuer, auth.DefaultIssuer), TokenKey: cmp.Or[crypto.Signer](given.tokenKey, c.keys.Tokens.Key),
 		DisabledAdmission: disabled, Routes: routes,
 	})

@@ -139,6 +139,16 @@ func (f *Fleet) Close() error { return f.memory.Close() }
 // ExportProbeState returns what the checkpoint holds, for a snapshot.
 func (f *Fleet) ExportProbeState() ([]byte, error) { return f.memory.Export() }
 
+// ReadProbeState is ExportProbeState for the checkpoint file of a fleet that is not running.
+func ReadProbeState(path string) ([]byte, error) {
+	store, loss := checkpoint.Open(path, logr.Discard())
+	if errors.Is(loss, checkpoint.ErrMissing) {
+		loss = nil
+	}
+	state, err := store.Export()
+	return state, errors.Join(loss, err, store.Close())
+}
+
 // ImportProbeState adds exported state to the checkpoint file of a fleet that is not running.
 func ImportProbeState(path string, state []byte) error {
 	store, loss := checkpoint.Open(path, logr.Discard())

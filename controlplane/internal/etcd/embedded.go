@@ -61,7 +61,8 @@ func Start(ctx context.Context, options Options) (_ *Embedded, err error) {
 		return nil, err
 	}
 	client := &kubernetes.Client{Client: v3client.New(etcd.Server)}
-	client.Kubernetes = localKV{Interface: client, server: v3rpc.NewQuotaKVServer(etcd.Server)}
+	room := &space{server: etcd.Server, dir: options.Dir, quota: quotaBytes, free: freeBytes, log: options.Log}
+	client.Kubernetes = localKV{Interface: client, server: v3rpc.NewQuotaKVServer(etcd.Server), space: room}
 	return &Embedded{etcd: etcd, client: client}, nil
 }
 

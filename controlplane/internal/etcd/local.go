@@ -13,6 +13,7 @@ import (
 type localKV struct {
 	kubernetes.Interface
 	server pb.KVServer
+	space  *space
 }
 
 // Get skips the round through raft: a lone member has applied every write that it acknowledged.
@@ -25,6 +26,9 @@ func (l localKV) Get(ctx context.Context, key string, options kubernetes.GetOpti
 }
 
 func (l localKV) OptimisticPut(ctx context.Context, key string, value []byte, revision int64, options kubernetes.PutOptions) (kubernetes.PutResponse, error) {
+	if err := l.space.admit(len(value), revision == 0); err != nil {
+		return kubernetes.PutResponse{}, err
+	}
 	name := []byte(key)
 	return l.ifUnchanged(ctx, name, revision, options.GetOnFailure, &pb.RequestOp{Request: &pb.RequestOp_RequestPut{
 		RequestPut: &pb.PutRequest{Key: name, Value: value, Lease: int64(options.LeaseID)},

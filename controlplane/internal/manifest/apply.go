@@ -22,7 +22,7 @@ func rank(obj Object) int {
 	switch obj.GetKind() {
 	case "CustomResourceDefinition", "Namespace":
 		return 0
-	case "ServiceAccount", "Role", "ClusterRole", "PriorityClass", "RuntimeClass", "StorageClass", "LimitRange":
+	case "ServiceAccount", "Role", "ClusterRole", "PriorityClass", "RuntimeClass", "StorageClass", "LimitRange", "PodBehavior":
 		return 1
 	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService":
 		return 3

@@ -5,11 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"time"
 )
-
-// renewBefore is how much of a certificate's life must be left for a start to keep it.
-const renewBefore = 90 * 24 * time.Hour
 
 // Files is where a cluster keeps its keys.
 type Files interface {
@@ -21,8 +17,8 @@ type Files interface {
 type Cluster struct {
 	// Authority signs the server's certificate and those of all clients.
 	Authority *Pair
-	Serving   *Pair
-	Admin     *Pair
+	Serving   *Renewing
+	Admin     *Renewing
 	// Tokens signs service account tokens.
 	Tokens *Pair
 	// ProxyAuthority signs the certificate that vouches for users to extension API servers.
@@ -38,7 +34,7 @@ func Load(files Files, serverNames []string) (*Cluster, error) {
 	)
 	keep := func(*Pair) bool { return true }
 	current := func(p *Pair) bool {
-		return time.Until(p.Certificate.NotAfter) > renewBefore && p.Certificate.CheckSignatureFrom(c.Authority.Certificate) == nil
+		return p.fresh() && p.Certificate.CheckSignatureFrom(c.Authority.Certificate) == nil
 	}
 	if c.Authority, err = load(files, "ca.pem", keep, func() (*Pair, error) { return NewAuthority("minicp-ca") }); err != nil {
 		return nil, err
@@ -49,10 +45,10 @@ func Load(files Files, serverNames []string) (*Cluster, error) {
 	if c.ProxyAuthority, err = load(files, "front-proxy-ca.pem", keep, func() (*Pair, error) { return NewAuthority("minicp-front-proxy-ca") }); err != nil {
 		return nil, err
 	}
-	if c.Admin, err = load(files, "admin.pem", current, func() (*Pair, error) { return c.Authority.Client("admin", "system:masters") }); err != nil {
+	if c.Admin, err = loadRenewing(files, "admin.pem", current, func() (*Pair, error) { return c.Authority.Client("admin", "system:masters") }); err != nil {
 		return nil, err
 	}
-	c.Serving, err = load(files, "server.pem", func(p *Pair) bool {
+	c.Serving, err = loadRenewing(files, "server.pem", func(p *Pair) bool {
 		return current(p) && !slices.ContainsFunc(serverNames, func(name string) bool { return p.Certificate.VerifyHostname(name) != nil })
 	}, func() (*Pair, error) { return c.Authority.Serving(serverNames...) })
 	return &c, err
@@ -71,6 +67,10 @@ func load(files Files, name string, usable func(*Pair) bool, issue func() (*Pair
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	return save(files, name, issue)
+}
+
+func save(files Files, name string, issue func() (*Pair, error)) (*Pair, error) {
 	pair, err := issue()
 	if err != nil {
 		return nil, err

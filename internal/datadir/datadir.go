@@ -3,6 +3,7 @@
 package datadir
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 )
@@ -109,14 +111,15 @@ func unusable(path string, err error) error {
 
 func (d *Dir) take() error {
 	d.lock = flock.New(d.Path(lockFile))
-	locked, err := d.lock.TryLock()
-	if err != nil {
+	// Holder has the lock for a moment when it looks, and a killed process may not have let go yet.
+	brief, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
+	defer cancel()
+	locked, err := d.lock.TryLockContext(brief, 5*time.Millisecond)
+	if err != nil && brief.Err() == nil {
 		return unusable(d.path, err)
 	}
 	if !locked {
-		text, _ := d.ReadFile(pidFile)
-		pid, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-		return &InUseError{Path: d.path, PID: pid}
+		return &InUseError{Path: d.path, PID: readPID(d.path)}
 	}
 	if err := d.write(pidFile, fmt.Appendln(nil, os.Getpid()), false); err != nil {
 		return errors.Join(unusable(d.path, err), d.lock.Close())
@@ -153,7 +156,10 @@ func (d *Dir) write(name string, data []byte, sync bool) error {
 	if err = errors.Join(err, file.Close()); err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
-	return os.Rename(file.Name(), d.Path(name))
+	if err = os.Rename(file.Name(), d.Path(name)); err == nil && sync {
+		d.Sync()
+	}
+	return err
 }
 
 // Close lets go of the folder, and removes it if it is temporary.
