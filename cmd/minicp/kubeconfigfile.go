@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -8,10 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/minicp-dev/minicp/internal/datadir"
 )
 
 // kubeconfigTarget is where a cluster's context goes: a file that the user named, or their own kubeconfig.
@@ -20,34 +25,78 @@ type kubeconfigTarget struct {
 	context string
 }
 
+// merge is what it takes to undo the adding of a context.
+type merge struct {
+	File    string `json:"file"`
+	Context string `json:"context"`
+	// Authority tells this cluster from another that has taken the context's name since.
+	Authority string `json:"authority"`
+	// Previous was the current context.
+	Previous string `json:"previous,omitempty"`
+	// Created says that the file was not there.
+	Created bool `json:"created,omitempty"`
+}
+
+// file is, of a KUBECONFIG list, the first that exists: kubectl lets its entries win.
 func (t kubeconfigTarget) file() string {
 	path := t.path
 	if path == "" {
-		path = clientcmd.NewDefaultPathOptions().GetDefaultFilename()
+		list := slices.DeleteFunc(filepath.SplitList(os.Getenv(clientcmd.RecommendedConfigPathEnvVar)), func(p string) bool { return p == "" })
+		if len(list) == 0 {
+			list = []string{clientcmd.RecommendedHomeFile}
+		}
+		path = list[max(0, slices.IndexFunc(list, func(p string) bool {
+			info, err := os.Stat(p)
+			return err == nil && info.Mode().IsRegular()
+		}))]
 	}
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
+	return followLinks(path)
+}
+
+// followLinks also follows a link to a file that is yet to be made.
+func followLinks(path string) string {
+	for range 40 {
+		if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+			path = filepath.Join(folder, filepath.Base(path))
+		}
+		next, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(next) {
+			next = filepath.Join(filepath.Dir(path), next)
+		}
+		path = next
+	}
+	if absolute, err := filepath.Abs(path); err == nil {
+		return absolute
 	}
 	return path
 }
 
-func (t kubeconfigTarget) load() (*clientcmdapi.Config, error) {
-	config, err := clientcmd.LoadFromFile(t.file())
-	if errors.Is(err, fs.ErrNotExist) {
-		return clientcmdapi.NewConfig(), nil
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot add a context to %s (%w): name another file with --kubeconfig", t.file(), err)
+func loadKubeconfig(path string) (config *clientcmdapi.Config, exists bool, err error) {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return clientcmdapi.NewConfig(), false, nil
+	case err == nil && !info.Mode().IsRegular():
+		err = errors.New("it is no plain file")
+	case err == nil:
+		config, err = clientcmd.LoadFromFile(path)
 	}
-	return config, nil
+	if err != nil {
+		return nil, true, fmt.Errorf("cannot change the kubeconfig %s (%w)", path, err)
+	}
+	return config, true, nil
 }
 
 // check fails now if write would fail later.
 func (t kubeconfigTarget) check() error {
-	if _, err := t.load(); err != nil {
-		return err
+	if _, _, err := loadKubeconfig(t.file()); err != nil {
+		return fmt.Errorf("%w: name another file with --kubeconfig", err)
 	}
 	folder := filepath.Dir(t.file())
-	for _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist); _, err = os.Stat(folder) {
+	for _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) && folder != filepath.Dir(folder); _, err = os.Stat(folder) {
 		folder = filepath.Dir(folder)
 	}
 	probe, err := os.CreateTemp(folder, ".minicp-")
@@ -57,59 +106,102 @@ func (t kubeconfigTarget) check() error {
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-// write adds the cluster's entries, keeps all others, and makes its context the current one.
-func (t kubeconfigTarget) write(own *clientcmdapi.Config) error {
-	config, err := t.load()
-	if err != nil {
-		return err
-	}
-	maps.Copy(config.Clusters, own.Clusters)
-	maps.Copy(config.AuthInfos, own.AuthInfos)
-	maps.Copy(config.Contexts, own.Contexts)
-	config.CurrentContext = t.context
-	return t.save(config)
-}
-
-// remove undoes write.
-func (t kubeconfigTarget) remove() error {
-	config, err := t.load()
-	if err != nil || config.Contexts[t.context] == nil {
-		return err
-	}
-	delete(config.Clusters, t.context)
-	delete(config.AuthInfos, t.context)
-	delete(config.Contexts, t.context)
-	if config.CurrentContext == t.context {
-		config.CurrentContext = ""
-	}
-	if clientcmdapi.IsConfigEmpty(config) {
-		return os.Remove(t.file())
-	}
-	return t.save(config)
-}
-
-// save replaces the file whole, so that whoever waits for it never reads half.
-func (t kubeconfigTarget) save(config *clientcmdapi.Config) error {
-	text, err := clientcmd.Write(*config)
-	if err != nil {
-		return err
-	}
+// write adds the cluster's entries and keeps all others. It calls note before it changes the file.
+func (t kubeconfigTarget) write(own *clientcmdapi.Config, makeCurrent bool, note func(merge) error) error {
 	path := t.file()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	partial, err := os.CreateTemp(filepath.Dir(path), ".minicp-")
+	defer lockKubeconfig(path)()
+	config, existed, err := loadKubeconfig(path)
 	if err != nil {
 		return err
 	}
-	_, err = partial.Write(text)
-	if err = errors.Join(err, partial.Close()); err == nil {
-		err = os.Rename(partial.Name(), path)
+	made := merge{File: path, Context: t.context, Authority: authorityOf(own.Clusters[t.context]), Created: !existed}
+	maps.Copy(config.Clusters, own.Clusters)
+	maps.Copy(config.AuthInfos, own.AuthInfos)
+	// One that is there may have a namespace that the user chose.
+	if there := config.Contexts[t.context]; there == nil || there.Cluster != t.context {
+		maps.Copy(config.Contexts, own.Contexts)
 	}
+	if makeCurrent && config.CurrentContext != t.context {
+		made.Previous, config.CurrentContext = config.CurrentContext, t.context
+	}
+	if err := note(made); err != nil {
+		return err
+	}
+	return saveKubeconfig(path, config)
+}
+
+func authorityOf(cluster *clientcmdapi.Cluster) string {
+	if cluster == nil {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(cluster.CertificateAuthorityData))
+}
+
+func undoMerges(merges []merge) (err error) {
+	for _, m := range slices.Backward(merges) {
+		err = errors.Join(err, m.undo())
+	}
+	return err
+}
+
+func (m merge) undo() error {
+	defer lockKubeconfig(m.File)()
+	config, _, err := loadKubeconfig(m.File)
+	if err != nil || authorityOf(config.Clusters[m.Context]) != m.Authority {
+		return err
+	}
+	delete(config.Clusters, m.Context)
+	delete(config.AuthInfos, m.Context)
+	delete(config.Contexts, m.Context)
+	if config.CurrentContext == m.Context {
+		config.CurrentContext = ""
+		if config.Contexts[m.Previous] != nil || contextExists(m.Previous) {
+			config.CurrentContext = m.Previous
+		}
+	}
+	if m.Created && clientcmdapi.IsConfigEmpty(config) {
+		return os.Remove(m.File)
+	}
+	return saveKubeconfig(m.File, config)
+}
+
+// contextExists looks in all files of a KUBECONFIG list.
+func contextExists(name string) bool {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.MigrationRules = nil
+	all, err := rules.Load()
+	return err == nil && all.Contexts[name] != nil
+}
+
+// lockKubeconfig takes turns with kubectl and other clusters, by the lock file
+// that kubectl uses. One that outstays its welcome was left by a killed process.
+func lockKubeconfig(path string) (unlock func()) {
+	path += ".lock"
+	for deadline := time.Now().Add(3 * time.Second); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+		if err == nil {
+			_ = file.Close()
+		}
+		if !errors.Is(err, fs.ErrExist) {
+			break
+		}
+	}
+	return func() { _ = os.Remove(path) }
+}
+
+// saveKubeconfig replaces the file whole, so that whoever waits for it never reads half.
+func saveKubeconfig(path string, config *clientcmdapi.Config) error {
+	text, err := clientcmd.Write(*config)
 	if err != nil {
-		return errors.Join(err, os.Remove(partial.Name()))
+		return err
 	}
-	return nil
+	return datadir.Replace(path, func(file *os.File) error {
+		_, err := file.Write(text)
+		return err
+	})
 }
 
 // hint is a first command to type.

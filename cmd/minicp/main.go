@@ -51,6 +51,11 @@ func newRootCommand() *cobra.Command {
 		Short: "A Kubernetes control plane in one process",
 		Long: `minicp runs a Kubernetes control plane in one process: etcd, an API server,
 controllers, a scheduler and simulated nodes. No containers run.`,
+		Example: `  minicp up --detach
+  kubectl create deployment web --image nginx --replicas 6
+  minicp status
+  minicp down`,
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -59,6 +64,12 @@ controllers, a scheduler and simulated nodes. No containers run.`,
 	})
 	root.AddCommand(
 		newUpCommand(),
+		newDownCommand(),
+		newDeleteCommand(),
+		newStatusCommand(),
+		newKubeconfigCommand(),
+		newSnapshotCommand(),
+		newVersionCommand(),
 		newExplainCommand(),
 		newNodeCommand(),
 		newKubeletCommand(),

@@ -1,44 +1,70 @@
 package main
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/validation"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane"
-	"github.com/minicp-dev/minicp/scheduler"
+	"github.com/minicp-dev/minicp/internal/datadir"
 )
 
+// readyPrefix starts the line that says that the cluster is usable.
+const readyPrefix = "Ready in "
+
 type upOptions struct {
-	config          controlplane.Config
-	name            string
-	ephemeral       bool
-	kubeconfig      string
-	schedulerConfig string
+	config            controlplane.Config
+	cluster           localCluster
+	ephemeral, detach bool
+	kubeconfig        string
+	configFile        string
+	schedulerConfig   string
+
+	portChosen bool
+	// dir is where other commands find the cluster. An ephemeral one in the foreground has none.
+	dir    string
+	record record
 }
 
 func newUpCommand() *cobra.Command {
 	var o upOptions
 	command := &cobra.Command{
 		Use:   "up",
-		Short: "Run a cluster until interrupted",
+		Short: "Run a cluster, new or as it was left",
+		Long: `Runs a cluster until it is interrupted or, with --detach, until minicp down.
+It keeps its objects, port and certificates from one run to the next.`,
 		Example: `  minicp up
+  minicp up --detach --name big --config cluster.yaml -f manifests/
   minicp up --ephemeral --nodes 100 --kubeconfig ./kubeconfig`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return o.run(command) },
 	}
+	o.cluster.addTo(command)
 	flags := command.Flags()
-	flags.StringVar(&o.name, "name", "dev", "the cluster's name; its data is kept in your state directory")
-	flags.StringVar(&o.config.DataDir, "data-dir", "", "keep the cluster's data in this folder instead")
+	flags.BoolVarP(&o.detach, "detach", "d", false, "return once the cluster is ready, and leave it running")
 	flags.BoolVar(&o.ephemeral, "ephemeral", false, "keep nothing, and never sync to disk")
+	flags.StringVar(&o.configFile, "config", "", "a file with node pools, controllers, behaviors, routes and faults; flags win over it")
+	flags.StringArrayVarP(&o.config.Manifests, "filename", "f", nil, "a manifest, or a folder of them, to apply before the cluster is ready")
 	flags.IntVar(&o.config.Nodes, "nodes", 3, "how many nodes a new cluster gets, or an existing one is brought up to")
-	flags.IntVar(&o.config.Port, "port", 0, "the API server's port on 127.0.0.1 (default: any that is free)")
+	flags.IntVar(&o.config.Port, "port", 0, "the API server's port; 0 is any that is free (default: the one that the cluster last had)")
+	flags.StringVar(&o.config.BindAddress, "bind-address", "127.0.0.1", "the IP address to listen on")
+	flags.StringSliceVar(&o.config.CertificateNames, "tls-san", nil, "further host names and addresses for the server's certificate")
+	flags.StringSliceVar(&o.config.Etcd.Servers, "etcd-servers", nil, "store objects in the etcd at these URLs, which must hold nothing else")
+	flags.StringVar(&o.config.Etcd.CAFile, "etcd-cafile", "", "the authority that verifies the etcd servers")
+	flags.StringVar(&o.config.Etcd.CertFile, "etcd-certfile", "", "the client certificate for the etcd servers")
+	flags.StringVar(&o.config.Etcd.KeyFile, "etcd-keyfile", "", "that certificate's key")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "write a kubeconfig to this file (default: add a context to your own)")
 	flags.StringSliceVar(&o.config.Controllers, "controllers", nil, "the built-in parts to run, such as '*,-deployment' (default: all)")
 	flags.StringSliceVar(&o.config.Provisioners, "provisioners", nil, "further provisioner names to simulate, such as ebs.csi.aws.com, or '*' for all")
@@ -51,56 +77,28 @@ func newUpCommand() *cobra.Command {
 	return command
 }
 
-func (o *upOptions) complete(command *cobra.Command) error {
-	switch nodes := &o.config.Nodes; {
-	case *nodes < 0:
-		return fmt.Errorf("--nodes %d: give a count of 0 or more", *nodes)
-	case !command.Flags().Changed("nodes"):
-		*nodes = 0
-	case *nodes == 0:
-		*nodes = controlplane.NoNodes
-	}
-	if o.schedulerConfig != "" {
-		configuration, err := scheduler.ReadConfiguration(o.schedulerConfig)
-		if err != nil {
-			return err
-		}
-		o.config.Scheduler.Configuration = configuration
-	}
-	if validation.IsDNS1123Label(o.name) != nil {
-		return fmt.Errorf("--name %q: use lower-case letters, digits and dashes", o.name)
-	}
-	if o.ephemeral && o.config.DataDir != "" {
-		return errors.New("--ephemeral keeps nothing, and --data-dir keeps everything: give only one")
-	}
-	if o.ephemeral || o.config.DataDir != "" {
-		return nil
-	}
-	state, err := stateDir()
-	o.config.DataDir = filepath.Join(state, o.name)
-	return err
-}
-
-// stateDir holds the named clusters.
-func stateDir() (string, error) {
-	if state := os.Getenv("XDG_STATE_HOME"); state != "" {
-		return filepath.Join(state, "minicp"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("%w: give --data-dir or --ephemeral", err)
-	}
-	return filepath.Join(home, ".local", "state", "minicp"), nil
-}
-
 func (o *upOptions) run(command *cobra.Command) (err error) {
 	began, ctx := time.Now(), command.Context()
-	if err := o.complete(command); err != nil {
+	if o.detach && !isDetached() {
+		return detach(command)
+	}
+	if err := o.complete(command.Flags()); err != nil {
 		return err
 	}
-	target := kubeconfigTarget{path: o.kubeconfig, context: "minicp-" + o.name}
-	if err := target.check(); err != nil {
+	target := kubeconfigTarget{path: o.kubeconfig, context: "minicp-" + o.cluster.name}
+	if err := errors.Join(target.check(), o.recall()); err != nil {
 		return err
+	}
+	if o.ephemeral && o.dir != "" {
+		var name *datadir.Dir
+		if name, err = datadir.Open(o.dir); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, name.Remove()) }()
+		o.record.Ephemeral = true
+		if err := o.record.write(o.dir); err != nil {
+			return err
+		}
 	}
 	log := captureLog()
 	o.config.Log = log.logger
@@ -116,17 +114,109 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	if err := log.writeTo(cluster.LogFile()); err != nil {
 		return err
 	}
-	if err := target.write(cluster.Kubeconfig(target.context)); err != nil {
-		return err
+	if o.detach {
+		outliveParent(cluster.LogFile())
 	}
+	access := cluster.Kubeconfig(target.context)
 	if o.ephemeral {
-		defer func() { err = errors.Join(err, target.remove()) }()
+		defer func() { err = errors.Join(err, undoMerges(o.record.Merges)) }()
+	}
+	if err := o.publish(target, access, true); err != nil {
+		return err
 	}
 	for _, warning := range cluster.Warnings() {
 		command.PrintErrln("minicp: warning:", term.Line(warning))
 	}
-	command.SetOut(os.Stdout)
-	command.Printf("Ready in %s at %s. Try: %s\n", time.Since(began).Round(time.Millisecond), cluster.RESTConfig().Host, term.Escape(target.hint()))
-	<-ctx.Done()
+	say(command, readyPrefix+"%s at %s. Try: %s", time.Since(began).Round(time.Millisecond), o.record.Server, target.hint())
+	o.keepCurrent(ctx, cluster, target, access)
 	return nil
+}
+
+// recall reads what the cluster's last run left.
+func (o *upOptions) recall() (err error) {
+	if o.dir == "" {
+		return nil
+	}
+	exists, err := datadir.Exists(o.dir)
+	if err != nil || !exists {
+		return err
+	}
+	if pid, held, _ := datadir.Holder(o.dir); held {
+		return fmt.Errorf("%s is running already, as process %d: stop it with minicp down%s, or choose another --name or --data-dir", o.cluster, pid, o.cluster.flags())
+	}
+	if o.record, err = readRecord(o.dir); err != nil {
+		return err
+	}
+	if o.ephemeral && !o.record.Ephemeral {
+		return fmt.Errorf("%s exists and keeps its data: give the ephemeral one another --name", o.cluster)
+	}
+	if o.record.Ephemeral || o.portChosen || o.record.Port == 0 {
+		return nil
+	}
+	o.config.Port = o.record.Port
+	// Any other reason not to listen is the start's to report.
+	if anyPort, err := net.Listen("tcp", net.JoinHostPort(o.config.BindAddress, "0")); err == nil {
+		defer func() { _ = anyPort.Close() }()
+		own, err := net.Listen("tcp", net.JoinHostPort(o.config.BindAddress, strconv.Itoa(o.record.Port)))
+		if err != nil {
+			return fmt.Errorf("port %d, which %s had last time, is taken: free it, or move the cluster with --port (0 is any that is free)", o.record.Port, o.cluster)
+		}
+		return own.Close()
+	}
+	return nil
+}
+
+// publish tells kubectl and the other commands how to reach the cluster.
+func (o *upOptions) publish(target kubeconfigTarget, access *clientcmdapi.Config, makeCurrent bool) error {
+	r := &o.record
+	r.PID, r.Context, r.Server, r.Ephemeral = os.Getpid(), target.context, access.Clusters[target.context].Server, o.ephemeral
+	server, err := url.Parse(r.Server)
+	if err != nil {
+		return err
+	}
+	if r.Port, err = strconv.Atoi(server.Port()); err != nil {
+		return err
+	}
+	if o.dir != "" {
+		if err := saveKubeconfig(filepath.Join(o.dir, kubeconfigFile), access); err != nil {
+			return err
+		}
+	}
+	// The record comes first: whoever waits for the kubeconfig may use the other commands at once.
+	return target.write(access, makeCurrent, func(made merge) error {
+		if i := slices.IndexFunc(r.Merges, func(m merge) bool { return m.File == made.File && m.Context == made.Context }); i < 0 {
+			r.Merges = append(r.Merges, made)
+		} else if r.Merges[i].Authority = made.Authority; made.Previous != "" {
+			r.Merges[i].Previous = made.Previous
+		}
+		if o.dir == "" {
+			return nil
+		}
+		return r.write(o.dir)
+	})
+}
+
+// keepCurrent publishes the administrator's certificate whenever it has been renewed, until ctx ends.
+func (o *upOptions) keepCurrent(ctx context.Context, cluster *controlplane.Cluster, target kubeconfigTarget, published *clientcmdapi.Config) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Hour):
+		}
+		access := cluster.Kubeconfig(target.context)
+		if bytes.Equal(access.AuthInfos[target.context].ClientCertificateData, published.AuthInfos[target.context].ClientCertificateData) {
+			continue
+		}
+		if err := o.publish(target, access, false); err != nil {
+			o.config.Log.Error(err, "Could not put the renewed certificate in the kubeconfig")
+		} else {
+			published = access
+		}
+	}
+}
+
+// say prints one line, whatever the values hold.
+func say(command *cobra.Command, format string, values ...any) {
+	_, _ = fmt.Fprintln(command.OutOrStdout(), term.Escape(fmt.Sprintf(format, values...)))
 }

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// detachedVariable tells `up --detach` that it is the process that stays.
+const detachedVariable = "MINICP_DETACHED"
+
+func isDetached() bool { return os.Getenv(detachedVariable) != "" }
+
+// detach runs the same command again in the background, and speaks for it until it is ready or has failed.
+func detach(command *cobra.Command) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	child := exec.CommandContext(command.Context(), self, os.Args[1:]...)
+	child.Cancel = func() error { return terminate(child.Process) }
+	child.Env, child.SysProcAttr, child.Stdin = append(os.Environ(), detachedVariable+"=1"), ownSession(), os.Stdin
+	output, err := child.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	child.Stderr = child.Stdout
+	if err := child.Start(); err != nil {
+		return err
+	}
+	var said []string
+	for lines := bufio.NewReader(output); ; {
+		line, err := lines.ReadString('\n')
+		if err != nil {
+			break
+		}
+		if !strings.HasPrefix(line, readyPrefix) {
+			said = append(said, line)
+			continue
+		}
+		command.PrintErr(strings.Join(said, ""))
+		_, err = fmt.Fprint(command.OutOrStdout(), line)
+		return err
+	}
+	if err = child.Wait(); len(said) > 0 {
+		return errors.New(strings.TrimPrefix(strings.Join(said, ""), "minicp: "))
+	}
+	return errors.Join(errors.New("the cluster stopped before it was ready"), err)
+}
+
+// outliveParent prepares for the time when nobody reads this process's output.
+func outliveParent(logFile string) {
+	signal.Ignore(syscall.SIGPIPE)
+	if file, err := os.OpenFile(logFile, os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		_ = debug.SetCrashOutput(file, debug.CrashOptions{})
+		_ = file.Close()
+	}
+}

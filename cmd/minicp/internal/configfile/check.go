@@ -1,0 +1,125 @@
+package configfile
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// check compares a node with the type that it is to become, and gives the line of the first difference.
+func check(node *yaml.Node, want reflect.Type, name string) error {
+	if node.Kind == yaml.AliasNode {
+		return check(node.Alias, want, name)
+	}
+	wrong := func(needs string) error { return fmt.Errorf("line %d: %s needs %s", node.Line, name, needs) }
+	fits := func(needs string) error {
+		if convert(node, reflect.New(want).Interface()) != nil {
+			return wrong(needs)
+		}
+		return nil
+	}
+	if node.Tag == "!!null" {
+		return nil
+	}
+	if own, ok := reflect.TypeAssert[json.Unmarshaler](reflect.New(want)); ok {
+		if err := convert(node, own); err != nil {
+			return fmt.Errorf("line %d: %s: %w", node.Line, name, err)
+		}
+		return nil
+	}
+	switch want.Kind() {
+	case reflect.Pointer:
+		return check(node, want.Elem(), name)
+	case reflect.Slice:
+		if node.Kind != yaml.SequenceNode {
+			return wrong("a list")
+		}
+		return checkEach(node.Content, want.Elem(), "each of "+name)
+	case reflect.Map, reflect.Struct:
+		if node.Kind != yaml.MappingNode {
+			return wrong("keys and values")
+		}
+		return checkKeys(node, want, name)
+	case reflect.String:
+		if node.Tag == "!!timestamp" {
+			return wrong("text: put the value in quotes")
+		}
+		return fits("text: put the value in quotes")
+	case reflect.Bool:
+		return fits("true or false")
+	case reflect.Float64:
+		return fits("a number")
+	default:
+		return fits("a whole number")
+	}
+}
+
+func checkEach(nodes []*yaml.Node, want reflect.Type, name string) error {
+	for _, node := range nodes {
+		if err := check(node, want, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkKeys(node *yaml.Node, want reflect.Type, name string) (err error) {
+	for pair := range slices.Chunk(node.Content, 2) {
+		switch key, value := pair[0], pair[1]; {
+		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			err = checkEach(value.Content, want, name)
+		case key.Tag == "!!merge":
+			err = check(value, want, name)
+		case key.Tag != "!!str":
+			err = fmt.Errorf("line %d: a key needs to be text: put it in quotes", key.Line)
+		case want.Kind() == reflect.Map:
+			err = check(value, want.Elem(), key.Value)
+		default:
+			fields := fieldsOf(want)
+			if fields[key.Value] == nil {
+				return fmt.Errorf("line %d: unknown key %q: the nearest is %q", key.Line, key.Value, nearest(key.Value, slices.Sorted(maps.Keys(fields))))
+			}
+			err = check(value, fields[key.Value], key.Value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func fieldsOf(t reflect.Type) map[string]reflect.Type {
+	fields := map[string]reflect.Type{}
+	for _, field := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
+			fields[name] = field.Type
+		}
+	}
+	return fields
+}
+
+func nearest(word string, names []string) string {
+	return slices.MinFunc(names, func(a, b string) int { return cmp.Compare(distance(word, a), distance(word, b)) })
+}
+
+// distance counts the letters to add and to remove, so that "pools" is nearer to "nodePools" than to "port".
+func distance(a, b string) int {
+	a, b = strings.ToLower(a), strings.ToLower(b)
+	common := make([]int, len(b)+1)
+	for i := range len(a) {
+		diagonal := 0
+		for j := range len(b) {
+			if a[i] == b[j] {
+				diagonal++
+			}
+			diagonal, common[j+1] = common[j+1], max(diagonal, common[j], common[j+1])
+		}
+	}
+	return len(a) + len(b) - 2*common[len(b)]
+}

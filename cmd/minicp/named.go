@@ -1,0 +1,146 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/minicp-dev/minicp/internal/datadir"
+)
+
+const defaultName = "dev"
+
+// localCluster is the flags that pick one of this machine's clusters.
+type localCluster struct{ name, dataDir string }
+
+func (l *localCluster) addTo(command *cobra.Command) {
+	command.Flags().StringVar(&l.name, "name", defaultName, "the cluster's name; its data is kept in your state directory")
+	command.Flags().StringVar(&l.dataDir, "data-dir", "", "the folder that keeps the cluster's data instead")
+	// These fail only for a flag that does not exist.
+	_ = command.MarkFlagDirname("data-dir")
+	_ = command.RegisterFlagCompletionFunc("name", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		names, _ := clusterNames()
+		return names, cobra.ShellCompDirectiveNoFileComp
+	})
+}
+
+func (l localCluster) checkName() error {
+	if validation.IsDNS1123Label(l.name) != nil {
+		return fmt.Errorf("--name %q: use lower-case letters, digits and dashes", l.name)
+	}
+	return nil
+}
+
+func (l localCluster) dir() (string, error) {
+	if err := l.checkName(); err != nil {
+		return "", err
+	}
+	if l.dataDir != "" {
+		return filepath.Abs(l.dataDir)
+	}
+	state, err := stateDir()
+	return filepath.Join(state, l.name), err
+}
+
+// existing is dir for a cluster that must be there.
+func (l localCluster) existing() (string, error) {
+	dir, err := l.dir()
+	if err != nil {
+		return "", err
+	}
+	if exists, err := datadir.Exists(dir); err != nil || exists {
+		return dir, err
+	}
+	return "", fmt.Errorf("there is no %s: see minicp status, or make it with minicp up%s", l, l.flags())
+}
+
+func (l localCluster) String() string {
+	if l.dataDir != "" {
+		return "cluster in " + l.dataDir
+	}
+	return "cluster " + l.name
+}
+
+// flags is what to add to a command for it to pick this cluster.
+func (l localCluster) flags() string {
+	switch {
+	case l.dataDir != "":
+		return " --data-dir " + shellWord(l.dataDir)
+	case l.name != defaultName:
+		return " --name " + l.name
+	}
+	return ""
+}
+
+// stateDir holds the named clusters.
+func stateDir() (string, error) {
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return filepath.Join(state, "minicp"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w: give --data-dir or --ephemeral", err)
+	}
+	return filepath.Join(home, ".local", "state", "minicp"), nil
+}
+
+func clusterNames() (names []string, err error) {
+	state, err := stateDir()
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(state)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if entry.Type().IsRegular() || (localCluster{name: entry.Name()}).checkName() != nil {
+			continue
+		}
+		// One that cannot be used is listed, so that status can say why.
+		if exists, err := datadir.Exists(filepath.Join(state, entry.Name())); exists || err != nil {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+const (
+	recordFile     = "up.json"
+	kubeconfigFile = "kubeconfig"
+)
+
+// record is what `up` leaves in a data dir for the next one, and for the other commands.
+type record struct {
+	// PID is the process that last became ready.
+	PID       int    `json:"pid"`
+	Port      int    `json:"port"`
+	Server    string `json:"server"`
+	Context   string `json:"context"`
+	Ephemeral bool   `json:"ephemeral,omitempty"`
+	// Merges are all the contexts that have been added to kubeconfigs.
+	Merges []merge `json:"merges"`
+}
+
+func readRecord(dir string) (r record, err error) {
+	path := filepath.Join(dir, recordFile)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		// What is wrong with the folder, if anything, is for datadir to say.
+		return r, nil
+	}
+	if err := json.Unmarshal(text, &r); err != nil {
+		return record{}, fmt.Errorf("%s is damaged (%w): remove it, and the cluster starts on a new port", path, err)
+	}
+	return r, nil
+}
+
+func (r record) write(dir string) error {
+	return datadir.Replace(filepath.Join(dir, recordFile), func(file *os.File) error { return json.NewEncoder(file).Encode(r) })
+}

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/internal/datadir"
+)
+
+const (
+	stateRunning  = "running"
+	stateStarting = "starting"
+	stateStopped  = "stopped"
+	stateUnusable = "unusable"
+
+	// exitNotRunning is what init scripts use for the same.
+	exitNotRunning = 3
+)
+
+type clusterStatus struct {
+	Name    string `json:"name,omitempty"`
+	State   string `json:"state"`
+	PID     int    `json:"pid,omitempty"`
+	Server  string `json:"server,omitempty"`
+	Context string `json:"context,omitempty"`
+	DataDir string `json:"dataDir"`
+	Problem string `json:"problem,omitempty"`
+}
+
+func statusOf(dir string) clusterStatus {
+	_, unusable := datadir.Exists(dir)
+	pid, held, unknown := datadir.Holder(dir)
+	last, damaged := readRecord(dir)
+	status := clusterStatus{State: stateStopped, PID: pid, Server: last.Server, Context: last.Context, DataDir: dir}
+	switch err := cmp.Or(unusable, unknown, damaged); {
+	case err != nil:
+		status.State, status.Problem = stateUnusable, err.Error()
+	case held && pid != 0 && pid == last.PID:
+		status.State = stateRunning
+	case held:
+		status.State = stateStarting
+	}
+	return status
+}
+
+func newStatusCommand() *cobra.Command {
+	var (
+		picked localCluster
+		output string
+	)
+	command := &cobra.Command{
+		Use:   "status",
+		Short: "List your clusters, and whether they run",
+		Long: `Lists all named clusters. With --name or --data-dir it shows that one,
+and exits with 3 if it is not running.`,
+		Example: "  minicp status\n  minicp status --name dev -o json",
+		Args:    noNames,
+	}
+	picked.addTo(command)
+	command.Flags().StringVarP(&output, "output", "o", "text", "text or json")
+	command.RunE = func(*cobra.Command, []string) error {
+		if output != "text" && output != "json" {
+			return fmt.Errorf("--output %q: choose text or json", output)
+		}
+		one, clusters := command.Flags().Changed("name") || picked.dataDir != "", []localCluster{picked}
+		if one {
+			if _, err := picked.existing(); err != nil {
+				return err
+			}
+		} else {
+			names, err := clusterNames()
+			if err != nil {
+				return err
+			}
+			clusters = nil
+			for _, name := range names {
+				clusters = append(clusters, localCluster{name: name})
+			}
+		}
+		all := []clusterStatus{}
+		for _, cluster := range clusters {
+			dir, err := cluster.dir()
+			if err != nil {
+				return err
+			}
+			status := statusOf(dir)
+			if cluster.dataDir == "" {
+				status.Name = cluster.name
+			}
+			all = append(all, status)
+		}
+		if err := printStatus(command.OutOrStdout(), all, output); err != nil || !one || all[0].State == stateRunning {
+			return err
+		}
+		return exitError{fmt.Errorf("%s is %s", picked, all[0].State), exitNotRunning}
+	}
+	return command
+}
+
+func printStatus(out io.Writer, all []clusterStatus, output string) error {
+	if output == "json" {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(all)
+	}
+	if len(all) == 0 {
+		_, err := fmt.Fprintln(out, "No clusters. Start one with: minicp up")
+		return err
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	// Flush reports the errors of these writes.
+	_, _ = fmt.Fprintln(table, "NAME\tSTATE\tPID\tSERVER\tCONTEXT\tDATA")
+	cell := func(text string) string { return term.Escape(cmp.Or(text, "-")) }
+	for _, s := range all {
+		pid := ""
+		if s.PID != 0 {
+			pid = strconv.Itoa(s.PID)
+		}
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", cell(s.Name), s.State, cell(pid), cell(s.Server), cell(s.Context), cell(cmp.Or(s.Problem, s.DataDir)))
+	}
+	return table.Flush()
+}
+
+func newKubeconfigCommand() *cobra.Command {
+	return newLocalCommand(&cobra.Command{
+		Use:     "kubeconfig",
+		Short:   "Print a cluster's kubeconfig, with its administrator's key",
+		Example: "  minicp kubeconfig --name big > big.kubeconfig",
+	}, func(command *cobra.Command, cluster localCluster, dir string) error {
+		text, err := os.ReadFile(filepath.Join(dir, kubeconfigFile))
+		if os.IsNotExist(err) {
+			return fmt.Errorf("%s has no address yet: run minicp up%s", cluster, cluster.flags())
+		} else if err != nil {
+			return err
+		}
+		_, err = command.OutOrStdout().Write(text)
+		return err
+	})
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/configfile"
+	"github.com/minicp-dev/minicp/controlplane"
+	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+	"github.com/minicp-dev/minicp/scheduler"
+)
+
+// complete makes one configuration of the flags and the files that they name.
+func (o *upOptions) complete(flags *pflag.FlagSet) (err error) {
+	file := &configfile.File{}
+	if o.configFile != "" {
+		if file, err = configfile.Read(o.configFile); err != nil {
+			return err
+		}
+	}
+	o.merge(file, flags)
+	if flags.Changed("nodes") {
+		file.Nodes = new(o.config.Nodes)
+	}
+	switch nodes := file.Nodes; {
+	case nodes == nil:
+		o.config.Nodes = 0
+	case *nodes < 0:
+		return fmt.Errorf("cannot make %d nodes: give a count of 0 or more", *nodes)
+	case *nodes == 0:
+		o.config.Nodes = controlplane.NoNodes
+	default:
+		o.config.Nodes = *nodes
+	}
+	if o.schedulerConfig != "" {
+		if o.config.Scheduler.Configuration, err = scheduler.ReadConfiguration(o.schedulerConfig); err != nil {
+			return err
+		}
+	}
+	if e := o.config.Etcd; len(e.Servers) == 0 && e.CAFile+e.CertFile+e.KeyFile != "" {
+		return errors.New("etcd's TLS files are of no use without --etcd-servers")
+	}
+	if o.ephemeral && o.cluster.dataDir != "" {
+		return errors.New("--ephemeral keeps nothing, and --data-dir keeps everything: give only one")
+	}
+	if o.ephemeral && !o.detach {
+		if !flags.Changed("name") {
+			// The context of the cluster that is kept under the default name stays as it is.
+			o.cluster.name = "ephemeral"
+		}
+		return o.cluster.checkName()
+	}
+	if o.dir, err = o.cluster.dir(); !o.ephemeral {
+		o.config.DataDir = o.dir
+	}
+	return err
+}
+
+// merge takes from the file what no flag has set.
+func (o *upOptions) merge(file *configfile.File, flags *pflag.FlagSet) {
+	c := &o.config
+	if o.portChosen = flags.Changed("port"); !o.portChosen && file.Port != nil {
+		c.Port, o.portChosen = *file.Port, true
+	}
+	if !flags.Changed("controllers") {
+		c.Controllers = file.Controllers
+	}
+	if !flags.Changed("disable-admission-plugins") {
+		c.DisableAdmissionPlugins = file.DisableAdmissionPlugins
+	}
+	if file.Routes != nil {
+		maps.Copy(file.Routes, c.Routes)
+		c.Routes = file.Routes
+	}
+	for _, pool := range file.NodePools {
+		c.NodePools = append(c.NodePools, controlplane.NodePool(pool))
+	}
+	for _, rule := range file.Behaviors {
+		c.Behaviors = append(c.Behaviors, behavior.PodBehavior{ObjectMeta: metav1.ObjectMeta{Name: rule.Name}, Spec: rule.PodBehaviorSpec})
+	}
+	for _, f := range file.Faults {
+		c.Faults = append(c.Faults, controlplane.Fault{
+			User: f.User, Verb: f.Verb, Resource: f.Resource, Namespace: f.Namespace, Name: f.Name,
+			Times: f.Times, Probability: f.Probability, Seed: f.Seed,
+			Status: f.Status, Latency: time.Duration(f.Latency), LoseReply: f.LoseReply,
+			WatchDelay: time.Duration(f.WatchDelay), CloseWatch: f.CloseWatch, ExpireWatch: f.ExpireWatch,
+		})
+	}
+}
