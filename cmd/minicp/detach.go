@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -25,8 +26,7 @@ func detach(command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	child := exec.CommandContext(command.Context(), self, os.Args[1:]...)
-	child.Cancel = func() error { return terminate(child.Process) }
+	child := exec.Command(self, os.Args[1:]...)
 	child.Env, child.SysProcAttr, child.Stdin = append(os.Environ(), detachedVariable+"=1"), ownSession(), os.Stdin
 	output, err := child.StdoutPipe()
 	if err != nil {
@@ -36,6 +36,8 @@ func detach(command *cobra.Command) error {
 	if err := child.Start(); err != nil {
 		return err
 	}
+	// An interrupt reaches the cluster only until it is ready.
+	defer context.AfterFunc(command.Context(), func() { _ = terminate(child.Process) })()
 	var said []string
 	for lines := bufio.NewReader(output); ; {
 		line, err := lines.ReadString('\n')

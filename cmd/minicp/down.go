@@ -35,7 +35,7 @@ func newLocalCommand(command *cobra.Command, run func(command *cobra.Command, cl
 
 func noNames(command *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return fmt.Errorf("%s takes no arguments: to pick a cluster, write --name %s", command.CommandPath(), shellWord(args[0]))
+		return fmt.Errorf("%s takes no arguments: to pick a cluster, write --name %s", command.Name(), shellWord(args[0]))
 	}
 	return nil
 }
