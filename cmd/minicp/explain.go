@@ -14,10 +14,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/explaintext"
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )
 
@@ -30,11 +31,14 @@ func newExplainCommand() *cobra.Command {
 	var o explainOptions
 	command := &cobra.Command{
 		Use:   "explain (KIND/NAME | -f FILE)",
-		Short: "Say why a pod is where it is, or why it has no node",
-		Long: `Explain runs the scheduler's plugins for one pod on the cluster as it is now. It shows
+		Short: "Say why an object is not ready, or why a pod is where it is",
+		Long: `Explain follows an object that is not ready, or is stuck Terminating, to the root cause.
+
+For a pod it also runs the scheduler's plugins on the cluster as it is now. It shows
 every filter that rejects each node, what preemption would do, the scores, and the
 smallest changes that would let the pod schedule. It changes nothing.`,
-		Example: `  minicp explain pod/web-0
+		Example: `  minicp explain deployment/web
+  minicp explain pod/web-0
   minicp explain pod/web-0 -n shop -o json
   minicp explain -f pod.yaml`,
 		Args: cobra.MaximumNArgs(2),
@@ -56,18 +60,70 @@ func (o *explainOptions) run(command *cobra.Command, args []string) error {
 	if o.file != "" {
 		return o.explainFile(command)
 	}
-	kind, name, _ := strings.Cut(strings.Join(args, "/"), "/")
-	if name == "" {
-		return fmt.Errorf("%q is not KIND/NAME: try pod/%s", kind, kind)
+	client, ref, err := o.cluster.subject(args)
+	if err != nil {
+		return err
 	}
-	switch strings.ToLower(kind) {
-	case "pod", "pods", "po":
-		return o.explainPod(command, func(client kubernetes.Interface, namespace string) (*explain.Pod, error) {
-			return explain.For(command.Context(), client, namespace, name)
-		})
-	default:
-		return fmt.Errorf("cannot explain kind %q: only pods can be explained", kind)
+	defer client.Close()
+	d, err := client.Diagnose(command.Context(), ref)
+	if err != nil {
+		return err
 	}
+	first := d.Findings[0]
+	switch {
+	case first.Cause == readiness.NotFound && first.Object.Namespace != "":
+		return fmt.Errorf("%s not found in namespace %s", first.Object, first.Object.Namespace)
+	case first.Cause == readiness.NotFound:
+		return fmt.Errorf("%s not found", first.Object)
+	case first.Object.Kind != "Pod":
+		return o.print(command, d, nil)
+	}
+	typed, _, err := o.cluster.connect()
+	if err != nil {
+		return err
+	}
+	account, err := explain.For(command.Context(), typed, ref.Namespace, ref.Name)
+	if err != nil {
+		command.PrintErrln("minicp: warning: no account of its scheduling:", term.Line(err.Error()))
+	}
+	return o.print(command, d, account)
+}
+
+// print writes a diagnosis, the scheduler's account of a pod, or both.
+func (o *explainOptions) print(command *cobra.Command, d readiness.Diagnosis, account *explain.Pod) error {
+	out := command.OutOrStdout()
+	if o.output == "json" {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		if account == nil {
+			return encoder.Encode(d)
+		}
+		return encoder.Encode(struct {
+			*explain.Pod
+			Readiness readiness.Diagnosis `json:"readiness,omitzero"`
+		}{account, d})
+	}
+	var text strings.Builder
+	if account != nil {
+		text.WriteString(explaintext.Pod(account))
+		// The account has said all there is of a pod that is well, or that only lacks a node.
+		if len(d.Findings) == 0 || d.State == readiness.Ready || d.Root().Cause == readiness.Unschedulable {
+			_, err := io.WriteString(out, text.String())
+			return err
+		}
+		text.WriteString("\n")
+	}
+	if _, err := fmt.Fprintf(out, "%s%s\n", &text, d.State); err != nil {
+		return err
+	}
+	if err := printFindings(out, d); err != nil {
+		return err
+	}
+	if root := d.Root(); account == nil && root.Cause == readiness.Unschedulable {
+		_, err := fmt.Fprintf(out, "\nFor each node's reasons: minicp explain %s -n %s\n", term.Line(root.Object.String()), term.Line(root.Object.Namespace))
+		return err
+	}
+	return nil
 }
 
 func (o *explainOptions) explainFile(command *cobra.Command) error {
@@ -85,32 +141,20 @@ func (o *explainOptions) explainFile(command *cobra.Command) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.file, err)
 	}
-	return o.explainPod(command, func(client kubernetes.Interface, namespace string) (*explain.Pod, error) {
-		if pod.Namespace == "" {
-			pod.Namespace = namespace
-		} else if command.Flags().Changed("namespace") && pod.Namespace != namespace {
-			return nil, fmt.Errorf("%s: the pod is in namespace %q, but --namespace says %q", o.file, pod.Namespace, namespace)
-		}
-		return explain.ForNew(command.Context(), client, pod)
-	})
-}
-
-func (o *explainOptions) explainPod(command *cobra.Command, ask func(client kubernetes.Interface, namespace string) (*explain.Pod, error)) error {
 	client, namespace, err := o.cluster.connect()
 	if err != nil {
 		return err
 	}
-	account, err := ask(client, namespace)
+	if pod.Namespace == "" {
+		pod.Namespace = namespace
+	} else if command.Flags().Changed("namespace") && pod.Namespace != namespace {
+		return fmt.Errorf("%s: the pod is in namespace %q, but --namespace says %q", o.file, pod.Namespace, namespace)
+	}
+	account, err := explain.ForNew(command.Context(), client, pod)
 	if err != nil {
 		return err
 	}
-	if o.output == "json" {
-		encoder := json.NewEncoder(command.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(account)
-	}
-	_, err = io.WriteString(command.OutOrStdout(), explaintext.Pod(account))
-	return err
+	return o.print(command, readiness.Diagnosis{}, account)
 }
 
 // decodePod takes YAML or JSON that holds one pod and nothing else.

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/controlplane/readiness"
+)
+
+const (
+	exitBlocked  = 2
+	exitTimedOut = 3
+)
+
+// waitFlags are what wait and roll share.
+type waitFlags struct {
+	cluster        clusterFlags
+	timeout, grace time.Duration
+}
+
+func (f *waitFlags) addTo(command *cobra.Command, timeout time.Duration) {
+	f.cluster.addTo(command.Flags())
+	command.Flags().DurationVar(&f.timeout, "timeout", timeout, "how long to wait in all, or 0 for no limit")
+	command.Flags().DurationVar(&f.grace, "grace", readiness.DefaultGrace, "how long one cause must block before giving up")
+}
+
+// run calls do for the object that args name, and turns its error into an exit code.
+func (f *waitFlags) run(command *cobra.Command, args []string, do func(ctx context.Context, client *readiness.Client, ref readiness.Ref, grace time.Duration) error) error {
+	if f.timeout < 0 || f.grace < 0 {
+		return errors.New("--timeout and --grace cannot be negative")
+	}
+	client, ref, err := f.cluster.subject(args)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx := command.Context()
+	if f.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, f.timeout)
+		defer cancel()
+	}
+	err = do(ctx, client, ref, cmp.Or(f.grace, -1))
+	if blocked, ok := errors.AsType[*readiness.BlockedError](err); ok {
+		return exitError{errors.Join(printFindings(command.ErrOrStderr(), blocked.Diagnosis), fmt.Errorf("%s is blocked: %s", ref, blocked.Cause())), exitBlocked}
+	}
+	if late, ok := errors.AsType[*readiness.TimeoutError](err); ok && errors.Is(err, context.DeadlineExceeded) {
+		return exitError{errors.Join(printFindings(command.ErrOrStderr(), late.Diagnosis), fmt.Errorf("%s is not ready after %s", ref, f.timeout)), exitTimedOut}
+	}
+	return err
+}
+
+// subject connects to the cluster, and reads KIND/NAME or KIND NAME.
+func (f *clusterFlags) subject(args []string) (*readiness.Client, readiness.Ref, error) {
+	ref, err := readiness.ParseRef("", strings.Join(args, "/"))
+	if err != nil {
+		return nil, ref, err
+	}
+	config, namespace, err := f.config()
+	if err != nil {
+		return nil, ref, err
+	}
+	ref.Namespace = namespace
+	client, err := readiness.New(config)
+	return client, ref, err
+}
+
+func printFindings(w io.Writer, d readiness.Diagnosis) error {
+	var text strings.Builder
+	for i, finding := range d.Findings {
+		fmt.Fprintf(&text, "%s%s\n", strings.Repeat("  ", i), term.Line(finding.String()))
+	}
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func newWaitCommand() *cobra.Command {
+	var flags waitFlags
+	command := &cobra.Command{
+		Use:   "wait KIND/NAME",
+		Short: "Wait until an object is ready, or until it is clear that it will not be",
+		Long: `Wait returns when an object is ready. It gives up early, with the cause, when nothing in
+the cluster is going to make it so. It works against any cluster.
+
+The exit code is 0 for ready, 2 for blocked, 3 for timed out and 1 for any other error.`,
+		Example: `  minicp wait deployment/web
+  minicp wait job/migrate -n shop --timeout 10m --grace 30s`,
+		Args: cobra.MaximumNArgs(2),
+		RunE: func(command *cobra.Command, args []string) error {
+			return flags.run(command, args, func(ctx context.Context, client *readiness.Client, ref readiness.Ref, grace time.Duration) error {
+				var last readiness.Diagnosis
+				if err := client.Wait(ctx, ref, readiness.Options{Grace: grace, Progress: func(d readiness.Diagnosis) { last = d }}); err != nil {
+					return err
+				}
+				return printFindings(command.OutOrStdout(), last)
+			})
+		},
+	}
+	flags.addTo(command, 5*time.Minute)
+	return command
+}
