@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/controllers/internal/aggregation"
+	"github.com/minicp-dev/minicp/controllers/internal/autoscaler"
 	"github.com/minicp-dev/minicp/controllers/internal/binder"
 	"github.com/minicp-dev/minicp/controllers/internal/cronjob"
 	"github.com/minicp-dev/minicp/controllers/internal/csr"
@@ -76,6 +77,7 @@ func All(config Config) []Controller {
 		{"endpointslice-mirroring", "endpointslicemirroring-controller", endpoints.NewMirror},
 		{"ephemeral-volume", "ephemeral-volume-controller", ephemeral.New},
 		{"garbagecollector", "generic-garbage-collector", garbage.New},
+		{"horizontalpodautoscaling", "horizontal-pod-autoscaler", autoscaler.New},
 		{"job", "job-controller", job.New},
 		{"namespace", "namespace-controller", namespace.New},
 		{"node-ipam", "node-ipam-controller", with(node.NewRanges, config.ClusterCIDR)},

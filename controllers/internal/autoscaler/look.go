@@ -1,0 +1,148 @@
+package autoscaler
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// failure is why no recommendation can be made, with the reason for its condition.
+type failure struct {
+	reason string
+	err    error
+}
+
+// A look is one decision about an autoscaler, and the status that tells of it.
+type look struct {
+	now    time.Time
+	hpa    *autoscaler
+	past   *history
+	status autoscalingv2.HorizontalPodAutoscalerStatus
+	events []reconcile.Event
+	why    string
+	// unsettled is set if time alone may change the next decision.
+	unsettled bool
+}
+
+func newLook(now time.Time, hpa *autoscaler, past *history) *look {
+	return &look{now: now, hpa: hpa, past: past, status: *hpa.Status.DeepCopy()}
+}
+
+func (l *look) set(kind autoscalingv2.HorizontalPodAutoscalerConditionType, holds bool, reason, message string) {
+	c := autoscalingv2.HorizontalPodAutoscalerCondition{Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(l.now)}
+	if holds {
+		c.Status = corev1.ConditionTrue
+	}
+	ofKind := func(c autoscalingv2.HorizontalPodAutoscalerCondition) bool { return c.Type == kind }
+	if i := slices.IndexFunc(l.hpa.Status.Conditions, ofKind); i >= 0 && l.hpa.Status.Conditions[i].Status == c.Status {
+		c.LastTransitionTime = l.hpa.Status.Conditions[i].LastTransitionTime
+	}
+	if i := slices.IndexFunc(l.status.Conditions, ofKind); i >= 0 {
+		l.status.Conditions[i] = c
+	} else {
+		l.status.Conditions = append(l.status.Conditions, c)
+	}
+}
+
+func (l *look) fail(kind autoscalingv2.HorizontalPodAutoscalerConditionType, reason, doing string, err error) {
+	l.set(kind, false, reason, fmt.Sprintf("%s: %v", doing, err))
+	l.events = append(l.events, reconcile.Warning(l.hpa, reason, "%v", err))
+}
+
+// decide returns how many replicas the target is to have.
+func (l *look) decide(current int32, measure func() (sample, *failure)) int32 {
+	least, most := ptr.Deref(l.hpa.Spec.MinReplicas, 1), l.hpa.Spec.MaxReplicas
+	l.set(autoscalingv2.AbleToScale, true, "SucceededGetScale", "the HPA controller was able to get the target's current scale")
+	l.status.CurrentReplicas, l.status.CurrentMetrics = current, nil
+	if len(l.past.wishes) == 0 {
+		// Nothing is known of the time before, so the size that was found counts as wished for.
+		l.past.wish(l.now, current)
+	}
+	switch {
+	case current == 0 && least != 0:
+		l.set(autoscalingv2.ScalingActive, false, "ScalingDisabled", "scaling is disabled since the replica count of the target is zero")
+		l.status.DesiredReplicas = 0
+		return 0
+	case current > most:
+		l.why = "Current number of replicas above Spec.MaxReplicas"
+		return most
+	case current < least:
+		l.why = "Current number of replicas below Spec.MinReplicas"
+		return least
+	}
+	wish, basis, failed := l.recommend(current, measure)
+	if failed != nil {
+		l.past.gap = true
+		l.fail(autoscalingv2.ScalingActive, failed.reason, "the HPA was unable to compute the replica count", failed.err)
+		return current
+	}
+	l.set(autoscalingv2.ScalingActive, true, "ValidMetricFound", "the HPA was able to successfully calculate a replica count from "+basis)
+	desired := l.limit(current, l.stabilize(current, wish))
+	if l.why = basis + " above target"; desired < current {
+		l.why = "All metrics below target"
+	}
+	if desired == current {
+		l.status.DesiredReplicas = desired
+	}
+	return desired
+}
+
+// recommend takes the largest wish of all metrics. It does not shrink on part of them.
+func (l *look) recommend(current int32, measure func() (sample, *failure)) (wish int32, basis string, failed *failure) {
+	s, failed := measure()
+	if failed != nil {
+		return 0, "", failed
+	}
+	l.status.CurrentMetrics = make([]autoscalingv2.MetricStatus, len(l.hpa.Spec.Metrics))
+	for i, metric := range l.hpa.Spec.Metrics {
+		replicas, name, err := l.metric(metric, &l.status.CurrentMetrics[i], current, s)
+		switch {
+		case err != nil && failed == nil:
+			failed = &failure{fmt.Sprintf("FailedGet%sMetric", metric.Type), err}
+		case err == nil && (basis == "" || replicas > wish):
+			wish, basis = replicas, name
+		}
+	}
+	if failed != nil && basis != "" && wish >= current {
+		l.events = append(l.events, reconcile.Warning(l.hpa, failed.reason, "%v", failed.err))
+		failed = nil
+	}
+	return wish, basis, failed
+}
+
+// scaled records the outcome of a change of size.
+func (l *look) scaled(replicas int32, err error) {
+	if l.unsettled = true; err != nil {
+		l.set(autoscalingv2.AbleToScale, false, "FailedUpdateScale", fmt.Sprintf("the HPA controller was unable to update the target scale: %v", err))
+		l.events = append(l.events, reconcile.Warning(l.hpa, "FailedRescale", "New size: %d; reason: %s; error: %v", replicas, l.why, err))
+		return
+	}
+	l.past.changes = append(l.past.changes, mark{l.now, replicas - l.status.CurrentReplicas})
+	l.status.DesiredReplicas, l.status.LastScaleTime = replicas, new(metav1.NewTime(l.now))
+	l.set(autoscalingv2.AbleToScale, true, "SucceededRescale", fmt.Sprintf("the HPA controller was able to update the target scale to %d", replicas))
+	l.events = append(l.events, reconcile.Normal(l.hpa, "SuccessfulRescale", "New size: %d; reason: %s", replicas, l.why))
+}
+
+func (l *look) plan() (p reconcile.Plan) {
+	// The events come first: what they tell of has happened, whatever becomes of the status.
+	for _, event := range l.events {
+		p.Record(event)
+	}
+	if l.hpa.Generation != 0 {
+		l.status.ObservedGeneration = new(l.hpa.Generation)
+	}
+	if !equality.Semantic.DeepEqual(l.status, l.hpa.Status) {
+		next := *l.hpa
+		next.Status = l.status
+		p.Then(reconcile.UpdateStatus(&next))
+	}
+	return p
+}

@@ -1,0 +1,101 @@
+package autoscaler
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	"github.com/minicp-dev/minicp/controllers/internal/plantest"
+)
+
+func newAutoscaler(more string) *autoscaler {
+	return plantest.Object[autoscaler](`{metadata: {name: web}, spec: {minReplicas: 1, maxReplicas: 10,
+  metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}]}}`, more)
+}
+
+// pods has a pod that requests 100m for each word: its usage, "silent" or "pending".
+func pods(words string) (int32, func() (sample, *failure)) {
+	s := sample{usage: map[string]*metricsv1beta1.PodMetrics{}}
+	for i, word := range strings.Fields(words) {
+		pod := plantest.Pod(fmt.Sprint("p", i))
+		pod.Status.StartTime = &pod.CreationTimestamp
+		pod.Spec.Containers = []corev1.Container{{Name: "app", Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("100m")}}}}
+		if s.pods = append(s.pods, pod); word == "pending" {
+			pod.Status.Phase = corev1.PodPending
+		} else if word != "silent" {
+			s.usage[pod.Name] = &metricsv1beta1.PodMetrics{Containers: []metricsv1beta1.ContainerMetrics{{Name: "app", Usage: corev1.ResourceList{"cpu": resource.MustParse(word)}}}}
+		}
+	}
+	return int32(len(s.pods)), func() (sample, *failure) { return s, nil }
+}
+
+func decide(hpa *autoscaler, past *history, after time.Duration, words string) string {
+	l := newLook(plantest.Noon().Add(after), hpa, past)
+	current, measure := pods(words)
+	replicas := l.decide(current, measure)
+	outcome := fmt.Sprint(replicas)
+	for _, c := range l.status.Conditions {
+		if !strings.Contains("ReadyForNewScale SucceededGetScale ValidMetricFound DesiredWithinRange", c.Reason) {
+			outcome += " " + c.Reason
+		}
+	}
+	if replicas != current {
+		l.scaled(replicas, nil)
+	}
+	return outcome
+}
+
+func TestOneLook(t *testing.T) {
+	const prompt = `spec: {behavior: {scaleDown: {stabilizationWindowSeconds: 0}}}`
+	const external = `{type: External, external: {metric: {name: queue}, target: {type: Value, value: 1}}}`
+	const average = `{type: ContainerResource, containerResource: {name: cpu, container: app, target: {type: AverageValue, averageValue: 20m}}}`
+	for _, c := range []struct{ hpa, pods, want string }{
+		{``, "100m 100m", "4"},
+		{``, "54m 54m", "2"},
+		{`spec: {behavior: {scaleUp: {tolerance: 10m}}}`, "54m 54m", "3"},
+		{``, "900m", "4 ScaleUpLimit"},
+		{`spec: {maxReplicas: 3}`, "900m", "3 TooManyReplicas"},
+		{``, "1m 1m", "2 ScaleDownStabilized"},
+		{prompt, "1m 1m", "1"},
+		{prompt, "0 0", "1 TooFewReplicas"},
+		{prompt, "10m 10m 10m silent", "3"},
+		{``, "100m pending pending", "3"},
+		{``, "silent", "1 FailedGetResourceMetric"},
+		{``, "", "0 ScalingDisabled"},
+		{`spec: {minReplicas: 3}`, "1m", "3"},
+		{`spec: {metrics: [` + external + `]}`, "1m", "1 FailedGetExternalMetric"},
+		{`spec: {metrics: [` + external + `, ` + average + `]}`, "60m", "3"},
+		{`spec: {metrics: [` + external + `, ` + average + `]}`, "1m 1m", "2 FailedGetExternalMetric"},
+		{`spec: {behavior: {scaleUp: {selectPolicy: Disabled, policies: [{type: Pods, value: 1, periodSeconds: 60}]}}}`, "100m", "1 ScaleUpLimit"},
+	} {
+		hpa := newAutoscaler(``)
+		if strings.Contains(c.hpa, "metrics") {
+			hpa = plantest.Object[autoscaler](`spec: {maxReplicas: 10}`, c.hpa)
+		} else if c.hpa != "" {
+			hpa = newAutoscaler(c.hpa)
+		}
+		if got := decide(hpa, &history{}, 0, c.pods); got != c.want {
+			t.Errorf("%s with pods %q gives %q, want %q", c.hpa, c.pods, got, c.want)
+		}
+	}
+}
+
+func TestWindowCountsTheLooksThatWereLeaptOver(t *testing.T) {
+	hpa, past := newAutoscaler(``), &history{}
+	plantest.Equal(t, decide(hpa, past, 0, "50m 50m"), "2")
+	plantest.Equal(t, decide(hpa, past, 24*time.Hour, "1m 1m"), "2 ScaleDownStabilized")
+	plantest.Equal(t, decide(hpa, past, 24*time.Hour+4*time.Minute, "1m 1m"), "2 ScaleDownStabilized")
+	plantest.Equal(t, decide(hpa, past, 24*time.Hour+5*time.Minute, "1m 1m"), "1")
+}
+
+func TestPoliciesBoundTheRate(t *testing.T) {
+	hpa, past := newAutoscaler(`spec: {behavior: {scaleUp: {policies: [{type: Pods, value: 1, periodSeconds: 60}, {type: Percent, value: 50, periodSeconds: 60}]}}}`), &history{}
+	plantest.Equal(t, decide(hpa, past, 0, "1 1"), "3 ScaleUpLimit")
+	plantest.Equal(t, decide(hpa, past, 45*time.Second, "1 1 1"), "3 ScaleUpLimit")
+	plantest.Equal(t, decide(hpa, past, time.Minute, "1 1 1"), "5 ScaleUpLimit")
+}
