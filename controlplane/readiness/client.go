@@ -22,7 +22,7 @@ import (
 type Client struct {
 	connections *http.Client
 	dynamic     dynamic.Interface
-	discovery   discovery.CachedDiscoveryInterface
+	discovery   discovery.CachedDiscoveryInterfaceWithContext
 	mapper      *restmapper.DeferredDiscoveryRESTMapper
 }
 
@@ -43,8 +43,8 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.discovery = memory.NewMemCacheClient(live)
-	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(c.discovery)
+	c.discovery = memory.NewMemCacheClientWithContext(live)
+	c.mapper = restmapper.NewDeferredDiscoveryRESTMapperWithContext(c.discovery)
 	return c, nil
 }
 
@@ -53,7 +53,7 @@ func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.connections.Transpo
 
 // Diagnose says how an object stands now. One that does not exist is Blocked, with the cause NotFound.
 func (c *Client) Diagnose(ctx context.Context, ref Ref) (Diagnosis, error) {
-	s, err := c.resolve(ref)
+	s, err := c.resolve(ctx, ref)
 	if err != nil {
 		return Diagnosis{}, err
 	}
@@ -66,19 +66,22 @@ type subject struct {
 	resource schema.GroupVersionResource
 }
 
-func (c *Client) resolve(ref Ref) (subject, error) {
+func (c *Client) resolve(ctx context.Context, ref Ref) (subject, error) {
 	if ref.Kind == "" || ref.Name == "" {
 		return subject{}, fmt.Errorf("%q lacks a kind or a name", ref)
 	}
-	mapping, err := c.mapping(ref.Kind)
+	mapping, err := c.mapping(ctx, ref.Kind)
 	if meta.IsNoMatchError(err) {
 		// Its definition may be newer than what was discovered.
-		c.mapper.Reset()
-		mapping, err = c.mapping(ref.Kind)
+		c.mapper.ResetWithContext(ctx)
+		mapping, err = c.mapping(ctx, ref.Kind)
 	}
-	if meta.IsNoMatchError(err) {
+	switch {
+	case ctx.Err() != nil:
+		return subject{}, &TimeoutError{Err: context.Cause(ctx)}
+	case meta.IsNoMatchError(err):
 		return subject{}, fmt.Errorf("the cluster has no kind %q: see kubectl api-resources", ref.Kind)
-	} else if err != nil {
+	case err != nil:
 		return subject{}, err
 	}
 	ref.Kind, ref.Namespace = mapping.GroupVersionKind.Kind, cmp.Or(ref.Namespace, metav1.NamespaceDefault)
@@ -88,15 +91,15 @@ func (c *Client) resolve(ref Ref) (subject, error) {
 	return subject{ref, mapping.Resource}, nil
 }
 
-func (c *Client) mapping(spelling string) (*meta.RESTMapping, error) {
-	mapper := restmapper.NewShortcutExpander(c.mapper, c.discovery, nil)
+func (c *Client) mapping(ctx context.Context, spelling string) (*meta.RESTMapping, error) {
+	mapper := restmapper.NewShortcutExpanderWithContext(c.mapper, c.discovery, nil)
 	versioned, plain := schema.ParseResourceArg(strings.ToLower(spelling))
-	kind, err := mapper.KindFor(plain.WithVersion(""))
+	kind, err := mapper.KindForWithContext(ctx, plain.WithVersion(""))
 	if meta.IsNoMatchError(err) && versioned != nil {
-		kind, err = mapper.KindFor(*versioned)
+		kind, err = mapper.KindForWithContext(ctx, *versioned)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	return mapper.RESTMappingWithContext(ctx, kind.GroupKind(), kind.Version)
 }

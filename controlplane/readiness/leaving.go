@@ -73,7 +73,7 @@ func (v *view) holder(obj object) Diagnosis {
 		holders = v.everything(obj.Name)
 	}
 	if has(definitionFinalizer) {
-		if mapping, err := v.client.mapping(obj.GetName()); err == nil {
+		if mapping, err := v.client.mapping(v.ctx, obj.GetName()); err == nil {
 			holders = list[object](v, query{resource: mapping.Resource})
 		}
 	} else if has(metav1.FinalizerDeleteDependents) {
@@ -105,10 +105,10 @@ func (v *view) user(user object, how string) Diagnosis {
 func (v *view) everything(namespace string) (objects []object) {
 	if !v.discovered {
 		v.discovered = true
-		v.client.mapper.Reset()
+		v.client.mapper.ResetWithContext(v.ctx)
 	}
 	// What could be discovered is worth a look even if some group could not.
-	groups, _ := v.client.discovery.ServerPreferredResources()
+	groups, _ := v.client.discovery.ServerPreferredResourcesWithContext(v.ctx)
 	for _, group := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, groups) {
 		version, _ := schema.ParseGroupVersion(group.GroupVersion)
 		for _, r := range group.APIResources {

@@ -78,10 +78,15 @@ func (v *view) quota(namespace, name, requested string) Diagnosis {
 			continue
 		}
 		d := blocked(refOf(quota), QuotaExceeded, "allows %s=%s, of which %s is used, and %s more is needed", key, &hard, &used, text)
-		if slices.ContainsFunc(list[*corev1.Pod](v, query{resource: pods, namespace: namespace}), podstate.Terminating) {
+		if slices.ContainsFunc(list[*corev1.Pod](v, query{resource: pods, namespace: namespace}), ending) {
 			d.State = Progressing
 		}
 		return d
 	}
 	return Diagnosis{State: Ready}
+}
+
+// ending tells whether a pod is going to give back its share of a quota.
+func ending(pod *corev1.Pod) bool {
+	return podstate.Terminating(pod) || (pod.Status.Phase == corev1.PodRunning && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways)
 }

@@ -33,7 +33,7 @@ type RollOptions struct {
 // set is Ready. It makes a claim that a pod lacks. Any other blocker stops it, with
 // the errors of Wait, and the remaining pods are left as they are.
 func (c *Client) Roll(ctx context.Context, ref Ref, options RollOptions) error {
-	s, err := c.resolve(ref)
+	s, err := c.resolve(ctx, ref)
 	if err != nil {
 		return err
 	}

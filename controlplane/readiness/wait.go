@@ -61,7 +61,7 @@ func (d Diagnosis) summary() string {
 // Wait returns nil once the object is Ready, a *BlockedError once one cause has
 // blocked it for the grace, and a *TimeoutError when ctx ends.
 func (c *Client) Wait(ctx context.Context, ref Ref, options Options) error {
-	s, err := c.resolve(ref)
+	s, err := c.resolve(ctx, ref)
 	if err != nil {
 		return err
 	}

@@ -179,6 +179,10 @@ func (v *view) deployment(deployment *appsv1.Deployment) Diagnosis {
 	if newest != nil {
 		why = v.replicaSet(newest)
 	}
+	if why.Root().Cause == QuotaExceeded && newest.Status.AvailableReplicas < newest.Status.Replicas && status.UpdatedReplicas < status.Replicas {
+		// Old pods go, and so make room, as the new ones become available.
+		why.State = Progressing
+	}
 	unfinished := outdated(status.UpdatedReplicas, wanted) + surplus(status.Replicas, wanted)
 	d := underway(ref, "%d of %d pods are available%s", status.AvailableReplicas, wanted, unfinished)
 	switch {
