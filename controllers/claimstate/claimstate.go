@@ -111,12 +111,11 @@ func Holds(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
 	return !shutDown || !slices.ContainsFunc(claim.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == pod.UID })
 }
 
-// Stranded tells whether a pod waits on the node that a scheduler gave it. If one of
+// Stranded tells whether a pod is on the node that a scheduler gave it. If one of
 // its claims has been made anew since, no scheduler will come back to place that.
 func Stranded(pod *corev1.Pod) bool {
 	namesNode := func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:nodeName"`)
 	}
-	return pod.Spec.NodeName != "" && pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodPending &&
-		!slices.ContainsFunc(pod.ManagedFields, namesNode)
+	return pod.Spec.NodeName != "" && podstate.Active(pod) && !slices.ContainsFunc(pod.ManagedFields, namesNode)
 }

@@ -77,7 +77,8 @@ func (p *pod) lacks(s source, keys ...string) (missing, key string) {
 
 func (p *pod) volumeProblem(volume *corev1.Volume) string {
 	if claim, err := podstate.Claim(p.Pod, volume, p.Node.Claim); claim != nil || err != nil {
-		if err == nil && claim.DeletionTimestamp != nil && !slices.Contains(claim.Finalizers, "kubernetes.io/pvc-protection") {
+		// Protection may be letting go of the claim this moment, if it last saw the pod without a node.
+		if err == nil && claim.DeletionTimestamp != nil && (p.Status.Phase == corev1.PodPending || !slices.Contains(claim.Finalizers, "kubernetes.io/pvc-protection")) {
 			err = errors.New("PVC is being deleted")
 		} else if err == nil && (claim.Status.Phase != corev1.ClaimBound || claim.Spec.VolumeName == "") {
 			err = errors.New("PVC is not bound")
