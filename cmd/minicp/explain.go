@@ -69,24 +69,27 @@ func (o *explainOptions) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	first := d.Findings[0]
+	subject, exists := d.Findings[0].Object, d.Findings[0].Cause != readiness.NotFound
+	var account *explain.Pod
+	if subject.Kind == "Pod" {
+		typed, _, err := o.cluster.connect()
+		if err != nil {
+			return err
+		}
+		if account, err = explain.For(command.Context(), typed, ref.Namespace, ref.Name); err != nil && exists {
+			command.PrintErrln("minicp: warning: no account of its scheduling:", term.Line(err.Error()))
+		}
+	}
 	switch {
-	case first.Cause == readiness.NotFound && first.Object.Namespace != "":
-		return fmt.Errorf("%s not found in namespace %s", first.Object, first.Object.Namespace)
-	case first.Cause == readiness.NotFound:
-		return fmt.Errorf("%s not found", first.Object)
-	case first.Object.Kind != "Pod":
-		return o.print(command, d, nil)
+	case exists:
+		return o.print(command, d, account)
+	case account != nil:
+		// The scheduler remembers the pods that it preempted.
+		return o.print(command, readiness.Diagnosis{}, account)
+	case subject.Namespace != "":
+		return fmt.Errorf("%s not found in namespace %s", subject, subject.Namespace)
 	}
-	typed, _, err := o.cluster.connect()
-	if err != nil {
-		return err
-	}
-	account, err := explain.For(command.Context(), typed, ref.Namespace, ref.Name)
-	if err != nil {
-		command.PrintErrln("minicp: warning: no account of its scheduling:", term.Line(err.Error()))
-	}
-	return o.print(command, d, account)
+	return fmt.Errorf("%s not found", subject)
 }
 
 // print writes a diagnosis, the scheduler's account of a pod, or both.

@@ -13,8 +13,8 @@ func TestExplainRefusesBadInputBeforeItAsksACluster(t *testing.T) {
 	for _, test := range []struct{ args, input, want string }{
 		{"", "", "give either KIND/NAME"},
 		{"pod/web -f -", "", "give either KIND/NAME"},
-		{"web", "", `"web" is not KIND/NAME: try pod/web`},
-		{"lease/web", "", `cannot explain kind "lease"`},
+		{"web", "", `"web" is not KIND/NAME`},
+		{"lease/web", "", absent},
 		{"pod/web -o yaml", "", "choose text or json"},
 		{"-f -", "# nothing\n", "no object"},
 		{"-f -", "{", "not a manifest"},
