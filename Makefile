@@ -52,3 +52,16 @@ parity: ## replay every recorded mutation, not a sample
 
 record: ## record the parity tests' answers again; needs etcd and kube-apiserver on the PATH
 	hack/parity/with-reference.sh sh -c 'go test ./controlplane/internal/parity -count 1 -run "Cases|Discovery|Mutations" -record "$$REFERENCE"'
+
+.PHONY: e2e soak dist
+
+# This needs kubectl and helm on the PATH.
+e2e:
+	go test ./cmd/minicp -count 1 -run TestRealTools -e2e
+
+soak:
+	go test ./cmd/minicp -count 1 -timeout 0 -run TestSoak -rounds $(or $(ROUNDS),100) -seed $(or $(SEED),1)
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+dist:
+	hack/dist.sh $(PLATFORMS)

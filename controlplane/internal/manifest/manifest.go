@@ -32,7 +32,9 @@ func Read(paths ...string) (objects []Object, err error) {
 	for _, root := range paths {
 		before := len(objects)
 		// The separator makes a link to a folder count as the folder.
-		if info, err := os.Stat(root); err == nil && info.IsDir() {
+		if info, err := os.Stat(root); err != nil {
+			return nil, fmt.Errorf("cannot read manifests from %s: %w", root, errors.Unwrap(err))
+		} else if info.IsDir() {
 			root += string(filepath.Separator)
 		}
 		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
