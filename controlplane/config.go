@@ -116,6 +116,9 @@ func (c Config) validate() (map[string]bool, error) {
 		if pool.Count < 0 || pool.Count > maxNodes {
 			return nil, fmt.Errorf("node pool %q cannot have %d nodes: ask for 0 to %d", name, pool.Count, maxNodes)
 		}
+		if validation.IsDNS1123Subdomain(name+"-0") != nil {
+			return nil, fmt.Errorf("a node pool cannot be named %q: use lower-case letters, digits and dashes", name)
+		}
 		if names.Has(name) {
 			return nil, fmt.Errorf("two node pools are named %q: give each a name of its own", name)
 		}

@@ -82,7 +82,9 @@ func loadKubeconfig(path string) (config *clientcmdapi.Config, exists bool, err 
 	case err == nil && !info.Mode().IsRegular():
 		err = errors.New("it is no plain file")
 	case err == nil:
-		config, err = clientcmd.LoadFromFile(path)
+		if config, err = clientcmd.LoadFromFile(path); err != nil && strings.Contains(err.Error(), "couldn't get version/kind") {
+			err = errors.New("it holds something else")
+		}
 	}
 	if err != nil {
 		return nil, true, fmt.Errorf("cannot change the kubeconfig %s (%w)", path, err)

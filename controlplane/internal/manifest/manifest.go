@@ -65,10 +65,12 @@ func isManifest(name string) bool {
 		!strings.HasPrefix(name, ".") && !strings.HasPrefix(name, "kustomization.")
 }
 
-// Text returns a file as UTF-8 without a byte order mark, from UTF-16 too.
+// Text returns a file as UTF-8 without a byte order mark, from UTF-16 too, with line feeds.
 func Text(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return text, err
+	// A carriage return alone ends a line in YAML, but would hide the separators of documents.
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), err
 }
 
 // Parse reads the YAML or JSON documents of one file, and the items of any List among them.
