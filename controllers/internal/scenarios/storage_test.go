@@ -27,7 +27,7 @@ const binderUser = "system:serviceaccount:kube-system:persistentvolume-controlle
 
 // makePair makes a volume and a claim of one name. Bit 0 of how has the claim name the
 // volume, bit 1 has the volume name the claim, and bit 2 makes the claim first.
-func makePair(t *testing.T, client kubernetes.Interface, name string, how int) error {
+func makePair(t testing.TB, client kubernetes.Interface, name string, how int) error {
 	size, modes := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeSpec{
 		Capacity: size, AccessModes: modes, PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
@@ -148,6 +148,28 @@ func TestConflictIsRetriedWithoutTheClock(t *testing.T) {
 	cp.Settle()
 	if checkBinds(t, cp.Client(), map[string]types.UID{}) != 1 {
 		t.Error("the claim is not Bound once the cluster is idle")
+	}
+}
+
+// BenchmarkLateVolume times a claim, then its volume, and their bind.
+func BenchmarkLateVolume(b *testing.B) {
+	for _, conflicts := range []int{0, 1} {
+		b.Run(fmt.Sprint("conflicts=", conflicts), func(b *testing.B) {
+			cluster, err := controlplane.Start(b.Context(), binderAlone())
+			if err != nil {
+				b.Fatal(err)
+			}
+			defer func() { _ = cluster.Close() }()
+			client := kubernetes.NewForConfigOrDie(cluster.RESTConfig())
+			for i := 0; b.Loop(); i++ {
+				if conflicts > 0 {
+					_, err = cluster.Inject(controlplane.Fault{User: binderUser, Verb: "update", Resource: "persistentvolumes", Status: http.StatusConflict, Times: conflicts})
+				}
+				if err := errors.Join(err, makePair(b, client, fmt.Sprint("pair-", i), 4), cluster.Settle(b.Context())); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
 
