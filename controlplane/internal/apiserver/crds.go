@@ -107,8 +107,13 @@ func (c *crdServer) webServices() []*restful.WebService {
 // the process if the cluster stopped meanwhile.
 func (c *crdServer) start(ctx, running context.Context) error {
 	c.Informers.Start(running.Done())
-	if !cache.WaitFor(ctx, "", c.Informers.Apiextensions().V1().CustomResourceDefinitions().Informer().HasSyncedChecker()) {
-		return context.Cause(ctx)
+	if synced := c.Informers.Apiextensions().V1().CustomResourceDefinitions().Informer().HasSyncedChecker(); !cache.WaitFor(ctx, "", synced) {
+		// Only the hooks' controllers end the goroutines of their queues, so a start that is given up still runs them.
+		grace, cancel := context.WithTimeout(running, crdPatience)
+		defer cancel()
+		if !cache.WaitFor(grace, "", synced) {
+			return context.Cause(ctx)
+		}
 	}
 	c.server.generic.RunPostStartHooks(running)
 	for _, done := range c.server.generic.MuxAndDiscoveryCompleteSignals() {
