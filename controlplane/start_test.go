@@ -66,8 +66,11 @@ func TestTwentyClustersAtOnce(t *testing.T) {
 			if list, err := client.Resource(widgetResource).List(ctx, metav1.ListOptions{}); err != nil || len(list.Items) != 1 {
 				return fmt.Errorf("listed %v: %w", list, err)
 			}
-			if _, err := client.Resource(widgetResource).Watch(ctx, metav1.ListOptions{}); err != nil {
+			if open, err := client.Resource(widgetResource).Watch(ctx, metav1.ListOptions{}); err != nil {
 				return err
+			} else {
+				// It stays open while the cluster closes.
+				t.Cleanup(open.Stop)
 			}
 			return client.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")).
 				Delete(ctx, "widgets.example.com", metav1.DeleteOptions{})
