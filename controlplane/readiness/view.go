@@ -172,6 +172,16 @@ func (v *view) prune(failedToo bool) {
 	v.failure = nil
 }
 
+// incomplete tells whether a read, even an optional one, failed for a reason that may pass.
+func (v *view) incomplete() bool {
+	for _, s := range v.sources {
+		if s.used && s.err != nil && passing(s.err, true) {
+			return true
+		}
+	}
+	return false
+}
+
 func (v *view) close() {
 	for _, s := range v.sources {
 		s.stop()

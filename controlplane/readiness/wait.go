@@ -129,7 +129,7 @@ func (c *Client) until(ctx context.Context, options Options, j judge) error {
 			options.report(last, d)
 			last = d
 		}
-		if retry == nil && (err != nil || v.failure != nil) {
+		if retry == nil && (err != nil || v.failure != nil || v.incomplete()) {
 			retry = time.After(retryPause)
 		}
 		failedToo = false

@@ -233,3 +233,15 @@ func TestSilentServerDoesNotOutlastTheContext(t *testing.T) {
 		t.Errorf("the wait gives %v", err)
 	}
 }
+
+func TestFailedReadsAreMadeAgain(t *testing.T) {
+	t.Parallel()
+	cp, client := start(t, controlplane.Config{Faults: []controlplane.Fault{
+		{User: "admin", Verb: "list", Resource: "deployments", Status: 500, Times: 1}, {User: "admin", Verb: "list", Resource: "pods", Status: 500, Times: 1},
+	}})
+	apply(cp, workload("Deployment", "web", uses("none"), ""))
+	err := client.Wait(t.Context(), ref("deploy/web"), readiness.Options{Grace: -1})
+	if blocked, ok := errors.AsType[*readiness.BlockedError](err); !ok || blocked.Cause() != readiness.MissingClaim {
+		t.Errorf("the wait gives %v", err)
+	}
+}
