@@ -107,6 +107,9 @@ func newDeleteCommand() *cobra.Command {
 			}
 		}
 		say(command, "Deleted %s", cluster)
+		if left, _ := os.ReadDir(path); len(left) > 0 {
+			say(command, "%s stays, since it holds files of yours, such as %q", path, left[0].Name())
+		}
 		return nil
 	})
 }

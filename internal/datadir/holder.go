@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -33,12 +34,25 @@ func readPID(path string) int {
 	return max(pid, 0)
 }
 
-// Remove deletes the folder and lets go of it. The format file goes last, so
-// that a removal that was cut short can be done again.
+// owned tells the entries that minicp makes, the lock and the format file aside, from a user's.
+func owned(name string) bool {
+	return slices.ContainsFunc([]string{
+		pidFile, "started", "clock-offset", "up.json", "kubeconfig", "probes.db", "probes.db.damaged",
+		"etcd", "etcd.creating", "etcd.external", "etcd.before-restore", "restoring",
+		"ca.pem", "front-proxy-ca.pem", "service-account.pem", "admin.pem", "server.pem",
+		LogFile, "minicp-*.log", ".minicp-*", formatFile + partial,
+	}, func(pattern string) bool {
+		matched, _ := filepath.Match(pattern, name)
+		return matched || name == pattern+partial
+	})
+}
+
+// Remove deletes the folder and lets go of it. A user's files stay, and with them the
+// folder. The format file goes last, so that a removal that was cut short can be done again.
 func (d *Dir) Remove() error {
 	entries, err := os.ReadDir(d.path)
 	for _, entry := range entries {
-		if name := entry.Name(); name != formatFile && name != lockFile && name != "lost+found" {
+		if name := entry.Name(); owned(name) {
 			err = errors.Join(err, os.RemoveAll(d.Path(name)))
 		}
 	}
@@ -48,7 +62,6 @@ func (d *Dir) Remove() error {
 	if err != nil {
 		return fmt.Errorf("removing %s: %w", d.path, err)
 	}
-	// A mount point stays, empty.
 	_ = os.Remove(d.path)
 	return nil
 }
