@@ -1,45 +1,103 @@
 // Package cptest gives a test a Kubernetes cluster of its own, in the test's
-// process. Its methods fail the test instead of returning errors.
+// process. Its methods fail the test instead of returning errors, so call them
+// from the test's goroutine.
+//
+// Objects are named as kubectl names them, such as "deployment/web", and are
+// looked for in the default namespace unless In says otherwise.
 package cptest
 
 import (
 	"context"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 
 	"github.com/minicp-dev/minicp/controlplane"
 )
 
-// patience bounds each wait, so that a stuck test says where before go test's own timeout.
-const patience = 2 * time.Minute
+const (
+	// patience bounds what only a broken cluster would not finish, so that a stuck
+	// test says where before go test's own timeout.
+	patience       = 2 * time.Minute
+	defaultTimeout = 30 * time.Second
+	// logLines of the built-in parts are shown when a test fails.
+	logLines = 30
+)
 
 // Cluster is a cluster that lasts as long as its test.
 type Cluster struct {
-	t       testing.TB
+	*running
+	t         testing.TB
+	namespace string
+	timeout   time.Duration
+	grace     time.Duration
+}
+
+// running is what all views of a Cluster share.
+type running struct {
 	cluster *controlplane.Cluster
 	client  kubernetes.Interface
+	dynamic dynamic.Interface
+	// observer is the user that waits read as, so that faults meant for "admin" spare them.
+	observer *rest.Config
+
+	mu        sync.Mutex
+	log       []string
+	behaviors int // how many Behave has made
 }
 
 // Start starts a cluster, and closes it when the test ends. It is safe under t.Parallel.
 func Start(t testing.TB, config controlplane.Config) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t}
+	c := &Cluster{running: &running{}, t: t, namespace: metav1.NamespaceDefault, timeout: defaultTimeout}
+	if config.Log.IsZero() {
+		config.Log = funcr.New(c.keepLine, funcr.Options{})
+	}
 	c.must("starting the cluster", func(ctx context.Context) (err error) {
 		if c.cluster, err = controlplane.Start(ctx, config); err != nil {
 			return err
 		}
-		t.Cleanup(func() {
-			if err := c.cluster.Close(); err != nil {
-				t.Errorf("closing the cluster: %v", err)
-			}
-		})
+		t.Cleanup(c.close)
+		if c.observer, err = c.cluster.UserConfig("cptest", "system:masters"); err != nil {
+			return err
+		}
+		if c.dynamic, err = dynamic.NewForConfig(c.RESTConfig()); err != nil {
+			return err
+		}
 		c.client, err = kubernetes.NewForConfig(c.RESTConfig())
 		return err
 	})
 	return c
+}
+
+// Quiet discards what Kubernetes' libraries log. They log to klog, which belongs
+// to the whole process: call Quiet from TestMain, before any test runs.
+func Quiet() { klog.SetLoggerWithOptions(logr.Discard(), klog.ContextualLogger(true)) }
+
+func (r *running) keepLine(part, line string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.log = append(r.log[max(len(r.log)-logLines+1, 0):], part+" "+line)
+}
+
+func (c *Cluster) close() {
+	if err := c.cluster.Close(); err != nil {
+		c.t.Errorf("closing the cluster: %v", err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.t.Failed() && len(c.log) > 0 {
+		c.t.Logf("the cluster's last log lines:\n%s", strings.Join(c.log, "\n"))
+	}
 }
 
 func (c *Cluster) must(doing string, do func(context.Context) error) {
@@ -52,6 +110,35 @@ func (c *Cluster) must(doing string, do func(context.Context) error) {
 	}
 }
 
+// In returns the same cluster, looking for objects in another namespace.
+func (c *Cluster) In(namespace string) *Cluster {
+	view := *c
+	view.namespace = namespace
+	return &view
+}
+
+// Within returns the same cluster, with waits that give up after d instead of 30 seconds.
+func (c *Cluster) Within(d time.Duration) *Cluster {
+	view := *c
+	view.timeout = d
+	return &view
+}
+
+// WithGrace returns the same cluster, with a WaitReady that bears with a blocker for
+// d instead of about a second: the test's own controller may be about to remove it.
+func (c *Cluster) WithGrace(d time.Duration) *Cluster {
+	view := *c
+	view.grace = d
+	return &view
+}
+
+// For returns the same cluster, with failures that go to a subtest.
+func (c *Cluster) For(t testing.TB) *Cluster {
+	view := *c
+	view.t = t
+	return &view
+}
+
 // RESTConfig returns a new client configuration for the cluster's administrator.
 func (c *Cluster) RESTConfig() *rest.Config { return c.cluster.RESTConfig() }
 
@@ -59,6 +146,7 @@ func (c *Cluster) RESTConfig() *rest.Config { return c.cluster.RESTConfig() }
 func (c *Cluster) Client() kubernetes.Interface { return c.client }
 
 // Apply applies the manifests in files and folders, CRDs and namespaces first.
+// When it returns, the CRDs are served.
 func (c *Cluster) Apply(paths ...string) {
 	c.t.Helper()
 	c.must("applying", func(ctx context.Context) error { return c.cluster.Apply(ctx, paths...) })
@@ -70,13 +158,6 @@ func (c *Cluster) ApplyYAML(manifests string) {
 	c.must("applying", func(ctx context.Context) error { return c.cluster.ApplyYAML(ctx, manifests) })
 }
 
-// Settle returns once the built-in parts have nothing left to do, so that a test
-// can assert that something did not happen.
-func (c *Cluster) Settle() {
-	c.t.Helper()
-	c.must("waiting for the cluster to settle", c.cluster.Settle)
-}
-
 // Advance moves the cluster's clock forward, and settles.
 func (c *Cluster) Advance(d time.Duration) {
 	c.t.Helper()
@@ -85,3 +166,28 @@ func (c *Cluster) Advance(d time.Duration) {
 
 // Now is the cluster's time.
 func (c *Cluster) Now() time.Time { return c.cluster.Now() }
+
+// Restart stops the whole cluster and starts it again on the same data and
+// address. Clients keep working, but their watches end.
+func (c *Cluster) Restart() {
+	c.t.Helper()
+	c.must("restarting the cluster", func(ctx context.Context) error {
+		next, err := c.cluster.Restart(ctx)
+		if err != nil {
+			return err
+		}
+		c.cluster = next
+		// The client may not have noticed yet that its connection is gone. It retries a read, but no write.
+		return c.client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	})
+}
+
+// Inject makes the API server fail some requests, until the fault is removed or used up.
+func (c *Cluster) Inject(fault controlplane.Fault) (injection controlplane.Injection) {
+	c.t.Helper()
+	c.must("injecting", func(context.Context) (err error) {
+		injection, err = c.cluster.Inject(fault)
+		return err
+	})
+	return injection
+}

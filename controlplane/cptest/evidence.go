@@ -1,0 +1,165 @@
+package cptest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/yaml"
+
+	"github.com/minicp-dev/minicp/controlplane/readiness"
+)
+
+const (
+	evidenceTime = 10 * time.Second
+	shownEvents  = 20
+)
+
+// located is an object's place in the API.
+type located struct {
+	dynamic.ResourceInterface
+	name string
+}
+
+func (c *Cluster) find(object string) (located, error) {
+	ref, err := readiness.ParseRef(c.namespace, object)
+	if err != nil {
+		return located{}, err
+	}
+	discovery := memory.NewMemCacheClient(c.client.Discovery())
+	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(discovery), discovery, nil)
+	kind, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(ref.Kind)).WithVersion(""))
+	if err != nil {
+		return located{}, fmt.Errorf("%s: the cluster serves no such kind: %w", object, err)
+	}
+	mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	if err != nil {
+		return located{}, err
+	}
+	client, err := dynamic.NewForConfig(c.observer)
+	if err != nil {
+		return located{}, err
+	}
+	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
+		ref.Namespace = ""
+	}
+	return located{client.Resource(mapping.Resource).Namespace(ref.Namespace), ref.Name}, nil
+}
+
+func (l located) listWatch() cache.ListerWatcher {
+	only := fields.OneTermEqualSelector("metadata.name", l.name).String()
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.FieldSelector = only
+			return l.List(ctx, options)
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = only
+			return l.Watch(ctx, options)
+		},
+	}
+}
+
+// evidence is what a failed wait shows. What cannot be had is left out, as it
+// must not hide the failure itself.
+func (c *Cluster) evidence(object string, diagnose bool) (text string) {
+	ctx, cancel := context.WithTimeout(context.Background(), evidenceTime)
+	defer cancel()
+	_ = c.cluster.Settle(ctx)
+	ctx, cancel = context.WithTimeout(context.Background(), evidenceTime)
+	defer cancel()
+	found, err := c.find(object)
+	if err != nil {
+		return ""
+	}
+	obj, err := found.Get(ctx, found.name, metav1.GetOptions{})
+	if err != nil {
+		text = section(object, err.Error())
+		if others, err := found.List(ctx, metav1.ListOptions{Limit: shownEvents}); err == nil && len(others.Items) > 0 {
+			var names []string
+			for _, other := range others.Items {
+				names = append(names, other.GetName())
+			}
+			text += section("others of its kind", strings.Join(names, ", "))
+		}
+		return text + c.events(c.namespace, func(event corev1.Event) bool { return event.Type == corev1.EventTypeWarning })
+	}
+	if diagnose {
+		_ = c.withReadiness(object, func(client *readiness.Client, ref readiness.Ref) error {
+			diagnosis, err := client.Diagnose(ctx, ref)
+			if err == nil {
+				text = section("diagnosis", diagnosis.String())
+			}
+			return err
+		})
+	}
+	// What it owns is named after it, and a warning may be about what it needs.
+	text += c.events(obj.GetNamespace(), func(event corev1.Event) bool {
+		return event.Type == corev1.EventTypeWarning || event.InvolvedObject.UID == obj.GetUID() || strings.HasPrefix(event.InvolvedObject.Name, obj.GetName()+"-")
+	})
+	obj.SetManagedFields(nil)
+	shown, _ := yaml.Marshal(obj.Object)
+	return text + section(object, string(shown))
+}
+
+// events shows the latest of a namespace's events that are wanted, or of all.
+func (c *Cluster) events(namespace string, wanted func(corev1.Event) bool) string {
+	ctx, cancel := context.WithTimeout(context.Background(), evidenceTime)
+	defer cancel()
+	client, err := kubernetes.NewForConfig(c.observer)
+	if err != nil {
+		return ""
+	}
+	list, err := client.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return ""
+	}
+	events := slices.DeleteFunc(list.Items, func(event corev1.Event) bool { return wanted != nil && !wanted(event) })
+	slices.SortFunc(events, func(a, b corev1.Event) int {
+		return cmp.Or(cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), cmp.Compare(a.ResourceVersion, b.ResourceVersion))
+	})
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, event := range events[max(len(events)-shownEvents, 0):] {
+		at, about, repeats := event.LastTimestamp.Time, event.InvolvedObject, ""
+		if at.IsZero() {
+			at = event.CreationTimestamp.Time
+		}
+		if event.Count > 1 {
+			repeats = fmt.Sprintf(" (x%d)", event.Count)
+		}
+		_, _ = fmt.Fprintf(table, "%s ago\t%s\t%s/%s\t%s: %s%s\n", duration.HumanDuration(c.Now().Sub(at)), event.Type,
+			strings.ToLower(about.Kind), about.Name, event.Reason, strings.Join(strings.Fields(event.Message), " "), repeats)
+	}
+	_ = table.Flush()
+	return section("events", cmp.Or(out.String(), "none"))
+}
+
+// section indents a body under its title. Control characters, which objects may hold, become visible.
+func section(title, body string) string {
+	body = strings.Map(func(r rune) rune {
+		if r == '\n' || unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, strings.TrimRight(body, "\n"))
+	return "\n\n" + title + ":\n  " + strings.ReplaceAll(body, "\n", "\n  ")
+}

@@ -1,0 +1,54 @@
+package cptest_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/controlplane"
+	"github.com/minicp-dev/minicp/controlplane/cptest"
+)
+
+func Example() {
+	inTest(func(t testing.TB) {
+		cp := cptest.Start(t, controlplane.Config{Nodes: 3})
+		cp.Apply("testdata/web.yaml")
+		cp.WaitReady("deployment/web")
+
+		cp.Node("node-0").Stop()
+		cp.Advance(10 * time.Minute)
+		cp.WaitReady("deployment/web")
+
+		web := cptest.Await(cp, "deployment/web", func(d *appsv1.Deployment) bool { return d.Status.UnavailableReplicas == 0 })
+		fmt.Println(web.Status.ReadyReplicas, "ready")
+	})
+	// Output: 3 ready
+}
+
+func ExampleCluster_Behave() {
+	inTest(func(t testing.TB) {
+		cp := cptest.Start(t, controlplane.Config{})
+		cp.Behave(cptest.Behavior{Image: "db", ExitCode: "oom"})
+		cp.ApplyYAML(`{apiVersion: v1, kind: Pod, metadata: {name: db}, spec: {containers: [{name: db, image: "db:1"}]}}`)
+		cp.Advance(4 * time.Minute)
+
+		pod := cptest.Await(cp, "pod/db", func(*corev1.Pod) bool { return true })
+		status := pod.Status.ContainerStatuses[0]
+		fmt.Println(status.State.Waiting.Reason, "after", status.LastTerminationState.Terminated.Reason)
+	})
+	// Output: CrashLoopBackOff after OOMKilled
+}
+
+func ExampleCluster_Inject() {
+	inTest(func(t testing.TB) {
+		cp := cptest.Start(t, controlplane.Config{})
+		fault := cp.Inject(controlplane.Fault{Verb: "create", Resource: "pods/binding", Times: 2, Status: 500})
+		cp.Apply("testdata/web.yaml")
+		cp.WaitReady("deployment/web")
+		fmt.Println("the scheduler got over", fault.Fired(), "failures")
+	})
+	// Output: the scheduler got over 2 failures
+}
