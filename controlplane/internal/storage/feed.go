@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"strconv"
+	"sync"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/v3/kubernetes"
@@ -17,7 +18,7 @@ import (
 // loadPage is how many objects are read from etcd at a time.
 const loadPage = 5000
 
-// feed is the cache of one resource. All but its indexer and its journal is guarded by the hub's dispatch lock.
+// feed is the cache of one resource. Its versions and handlers are guarded by the hub's dispatch lock.
 type feed struct {
 	hub      *Hub
 	resource reconcile.Resource
@@ -29,6 +30,7 @@ type feed struct {
 
 	indexer  cache.Indexer
 	versions map[string]version // by namespace and name
+	results  sync.Map           // the objects that writes under way will answer with
 	journal  journal
 	handlers []*registration
 }

@@ -75,7 +75,7 @@ func (h *Hub) options(resource schema.GroupResource, codec runtime.Codec, afterW
 		}
 		versioner := storage.APIObjectVersioner{}
 		raw, err := etcd3.New(h.client, &h.history, config.Codec, newFunc, newListFunc, Root, prefix, resource,
-			identity.NewEncryptCheckTransformer(), etcd3.NewDefaultLeaseManagerConfig(), etcd3.NewDefaultDecoder(config.Codec, versioner), versioner)
+			identity.NewEncryptCheckTransformer(), etcd3.NewDefaultLeaseManagerConfig(), sharingDecoder{etcd3.NewDefaultDecoder(config.Codec, versioner), feed}, versioner)
 		if err != nil {
 			return nil, nil, err
 		}

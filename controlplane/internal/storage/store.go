@@ -2,9 +2,11 @@ package storage
 
 import (
 	"context"
+	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/etcd3"
 )
 
 // store is what a registry gets: the library's etcd store for writes and for the
@@ -24,25 +26,48 @@ type store struct {
 
 func (s *store) Create(ctx context.Context, key string, obj, out runtime.Object, ttl uint64) error {
 	restampCreation(s.hub.clock, obj)
-	return s.written(ctx, out, s.Interface.Create(ctx, key, obj, out, ttl))
+	return s.write(ctx, out, func() error { return s.Interface.Create(ctx, key, obj, out, ttl) })
 }
 
 func (s *store) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
 	preconditions *storage.Preconditions, update storage.UpdateFunc, suggestion runtime.Object,
 ) error {
-	err := s.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, restamped(s.hub.clock, update), suggestion)
-	return s.written(ctx, out, err)
+	return s.write(ctx, out, func() error {
+		return s.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, restamped(s.hub.clock, update), suggestion)
+	})
 }
 
 func (s *store) Delete(ctx context.Context, key string, out runtime.Object, preconditions *storage.Preconditions,
 	validate storage.ValidateObjectFunc, suggestion runtime.Object, options storage.DeleteOptions,
 ) error {
-	return s.written(ctx, out, s.Interface.Delete(ctx, key, out, preconditions, validate, suggestion, options))
+	return s.write(ctx, out, func() error { return s.Interface.Delete(ctx, key, out, preconditions, validate, suggestion, options) })
 }
 
-func (s *store) written(ctx context.Context, result runtime.Object, err error) error {
+func (s *store) write(ctx context.Context, result runtime.Object, do func() error) error {
+	if !s.feed.custom && result != nil {
+		s.feed.results.Store(result, nil)
+		defer s.feed.results.Delete(result)
+	}
+	err := do()
 	if err == nil && s.afterWrite != nil {
 		s.afterWrite(ctx, result)
 	}
 	return err
+}
+
+// sharingDecoder spares a write the decoding of its result, which the hub has just
+// done. As with a list's items, only the top level of the result is the caller's own.
+type sharingDecoder struct {
+	etcd3.Decoder
+	feed *feed
+}
+
+func (d sharingDecoder) Decode(data []byte, into runtime.Object, revision int64) error {
+	if _, isResult := d.feed.results.Load(into); isResult {
+		if obj := d.feed.journal.decoded(revision); obj != nil {
+			reflect.ValueOf(into).Elem().Set(reflect.ValueOf(obj).Elem())
+			return nil
+		}
+	}
+	return d.Decoder.Decode(data, into, revision)
 }
