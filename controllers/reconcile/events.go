@@ -18,6 +18,7 @@ import (
 const (
 	// eventBacklog bounds the normal events that wait, and the warnings apart.
 	eventBacklog = 8192
+	shortBacklog = 256
 	// While the cluster is busy, eventsPerTurn are written every eventTurn.
 	eventTurn     = 20 * time.Millisecond
 	eventsPerTurn = 4
@@ -82,7 +83,8 @@ func NewRecorder(api API, clock *Clock, cluster *Activity) *Recorder {
 // Record queues an event, or drops it if the queue is full. It never blocks.
 func (r *Recorder) Record(component string, event Event) {
 	queue := r.normal
-	if event.Type == corev1.EventTypeWarning {
+	// Behind a short queue a warning keeps its place, so that a pod's events read in order.
+	if event.Type == corev1.EventTypeWarning && len(r.normal) > shortBacklog {
 		queue = r.warnings
 	}
 	r.pending.Begin()
