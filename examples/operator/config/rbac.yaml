@@ -1,0 +1,22 @@
+apiVersion: v1
+kind: Namespace
+metadata: {name: operator}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {namespace: operator, name: operator}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: database-operator}
+rules:
+  - {apiGroups: [example.com], resources: [databases], verbs: [get, list, watch]}
+  - {apiGroups: [example.com], resources: [databases/status], verbs: [update]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, update]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: database-operator}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: database-operator}
+subjects: [{kind: ServiceAccount, namespace: operator, name: operator}]
