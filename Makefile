@@ -65,3 +65,15 @@ soak:
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 dist:
 	hack/dist.sh $(PLATFORMS)
+
+.PHONY: compare examples envtest
+compare: build
+	hack/compare/compare.sh bin/minicp bin/compare $(ARGS)
+
+examples:
+	cd examples/operator && go test ./...
+
+# controller-runtime's own suites, unchanged, with minicp as their etcd and kube-apiserver.
+envtest: build
+	cd hack/envtest && KUBEBUILDER_ASSETS=$$(../../bin/minicp envtest-assets --dir ../../bin/envtest) \
+		go test -count 1 sigs.k8s.io/controller-runtime/pkg/client sigs.k8s.io/controller-runtime/pkg/envtest
