@@ -3,6 +3,7 @@ package controlplane
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,6 +33,10 @@ func playOperations(c *testCluster, api reconcile.API) (answers []string) {
 			// What a built-in part creates starts without managed fields.
 			shown.ManagedFields = nil
 		}
+		// Their order follows the second in which each was written.
+		slices.SortFunc(shown.ManagedFields, func(a, b metav1.ManagedFieldsEntry) int {
+			return strings.Compare(a.Manager+"/"+a.Subresource, b.Manager+"/"+b.Subresource)
+		})
 		answers = append(answers, generated.ReplaceAllString(string(got(json.MarshalIndent(shown, "", " "))), "_"))
 	}
 	pod := func(namespace, name, image string) *corev1.Pod {
