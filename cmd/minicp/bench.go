@@ -190,7 +190,8 @@ func showProgress(out *os.File) func(string) {
 }
 
 func (o *benchOptions) runWorkload(ctx context.Context, workload bench.Workload) (result bench.Result, err error) {
-	target, stop := bench.Target{}, func() error { return nil }
+	var target bench.Target
+	stop := func() error { return nil }
 	if o.cluster.kubeconfig == "" {
 		target, stop, err = o.ownCluster(ctx, workload.Sized(o.Options).Nodes)
 	} else {

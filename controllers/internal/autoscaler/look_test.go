@@ -40,7 +40,9 @@ func decide(hpa *autoscaler, past *history, after time.Duration, words string) s
 	replicas := l.decide(current, measure)
 	outcome := fmt.Sprint(replicas)
 	for _, c := range l.status.Conditions {
-		if !strings.Contains("ReadyForNewScale SucceededGetScale ValidMetricFound DesiredWithinRange", c.Reason) {
+		switch c.Reason {
+		case "ReadyForNewScale", "SucceededGetScale", "ValidMetricFound", "DesiredWithinRange":
+		default:
 			outcome += " " + c.Reason
 		}
 	}

@@ -84,7 +84,7 @@ func (s *Server) installVersion(version schema.GroupVersion, storages map[string
 		Root: "/apis", GroupVersion: version, Storage: storages,
 		OptionsExternalVersion: &schema.GroupVersion{Version: "v1"},
 		Serializer:             codecs, ParameterCodec: runtime.NewParameterCodec(scheme),
-		Typer: scheme, Creater: scheme, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme,
+		Typer: scheme, Creater: scheme, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme, //nolint:misspell // the library's name
 		UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme), Namer: meta.NewAccessor(), TypeConverter: models,
 		EquivalentResourceRegistry: s.generic.EquivalentResourceRegistry,
 		Authorizer:                 s.rbac, Admit: &s.admission,

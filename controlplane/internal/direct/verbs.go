@@ -54,7 +54,7 @@ func (c *client) Create(ctx context.Context, obj reconcile.Object) (_ reconcile.
 	if err != nil {
 		return nil, err
 	}
-	return result(call.storage.(rest.Creater).Create(call.ctx, own, validate, options))
+	return result(call.storage.(rest.Creater).Create(call.ctx, own, validate, options)) //nolint:misspell // the library's name
 }
 
 func (c *client) Bind(ctx context.Context, binding *corev1.Binding) (err error) {

@@ -94,7 +94,7 @@ func (s *server) call(t *testing.T, r request) reply {
 	if r.as != "" {
 		sent.Header.Set("Impersonate-User", r.as)
 	}
-	response := must(s.client.Do(sent))(t)
+	response := must(s.client.Do(sent))(t) //nolint:bodyclose // it is, below
 	text := must(io.ReadAll(response.Body))(t)
 	got := reply{status: response.StatusCode, warnings: response.Header.Values("Warning")}
 	if errors.Join(json.Unmarshal(text, &got.body), response.Body.Close()) != nil {

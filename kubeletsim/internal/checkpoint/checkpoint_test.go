@@ -29,7 +29,7 @@ func written(t *testing.T) string {
 
 func TestKeepsWhatIsSetAndWritesOnlyChanges(t *testing.T) {
 	s, loss := Open(written(t), logr.Discard())
-	defer s.Close()
+	t.Cleanup(func() { _ = s.Close() })
 	if loss != nil || s.Get("kept").Unmounted != "needle" || s.UIDs().Len() != 1 {
 		t.Errorf("got %v, with %v", s.pods, loss)
 	}
@@ -59,7 +59,7 @@ func TestDamageIsReportedAndTheFileKept(t *testing.T) {
 				t.Fatal(err)
 			}
 			s, loss = Open(path, logr.Discard())
-			defer s.Close()
+			t.Cleanup(func() { _ = s.Close() })
 			if loss != nil || s.Get("new").IsZero() {
 				t.Errorf("the next start has %v, with %v", s.pods, loss)
 			}

@@ -99,7 +99,7 @@ type updater interface {
 // singleObjects is all of a store but its deletions.
 type singleObjects interface {
 	updater
-	rest.Creater
+	rest.Creater //nolint:misspell // the library's name
 	rest.Getter
 	rest.Lister
 	rest.Watcher
@@ -173,7 +173,7 @@ func (n *namespaces) terminate(ctx context.Context, name string, admit rest.Vali
 // withPropagation sets the garbage collector's finalizers as a deletion asks.
 func withPropagation(finalizers []string, options *metav1.DeleteOptions) []string {
 	policy := options.PropagationPolicy
-	if orphan := options.OrphanDependents; orphan != nil { //nolint:staticcheck // old clients still send it
+	if orphan := options.OrphanDependents; orphan != nil { // Old clients still send it.
 		policy = new(metav1.DeletePropagationBackground)
 		if *orphan {
 			policy = new(metav1.DeletePropagationOrphan)

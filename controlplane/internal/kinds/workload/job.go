@@ -61,7 +61,7 @@ func Jobs() registry.Declaration {
 type jobs struct{ *registry.Store[*batchv1.Job] }
 
 func (j jobs) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
-	if options != nil && options.PropagationPolicy == nil && options.OrphanDependents == nil { //nolint:staticcheck // old clients still send it
+	if options != nil && options.PropagationPolicy == nil && options.OrphanDependents == nil { // Old clients still send it.
 		warning.AddWarning(ctx, "", "child pods are preserved by default when jobs are deleted; "+
 			"set propagationPolicy=Background to remove them or set propagationPolicy=Orphan to suppress this warning")
 	}
