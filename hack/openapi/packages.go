@@ -2,7 +2,6 @@ package main
 
 // The packages whose types get a definition. generate.sh reads this list.
 import (
-	_ "github.com/minicp-dev/minicp/kubeletsim/behavior"
 	_ "k8s.io/api/admissionregistration/v1"
 	_ "k8s.io/api/apps/v1"
 	_ "k8s.io/api/authentication/v1"
@@ -33,4 +32,6 @@ import (
 	_ "k8s.io/apimachinery/pkg/version"
 	_ "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	_ "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+
+	_ "github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
