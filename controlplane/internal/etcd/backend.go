@@ -13,6 +13,8 @@ type Backend interface {
 	Client() *kubernetes.Client
 	// Watch starts to follow every key from the revision after the given one.
 	Watch(ctx context.Context, after int64) (Changes, error)
+	// Private tells whether nobody but Client can write.
+	Private() bool
 	Close()
 }
 

@@ -91,6 +91,9 @@ func elect(ctx context.Context, etcd *embed.Etcd) error {
 // Client implements Backend.
 func (e *Embedded) Client() *kubernetes.Client { return e.client }
 
+// Private implements Backend.
+func (e *Embedded) Private() bool { return true }
+
 // Watch implements Backend. It reads the store directly: the in-process gRPC
 // stream costs four goroutine hops for each event.
 func (e *Embedded) Watch(ctx context.Context, after int64) (Changes, error) {

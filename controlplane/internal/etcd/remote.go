@@ -56,6 +56,9 @@ func Connect(ctx context.Context, servers Servers, log logr.Logger) (*Remote, er
 // Client implements Backend.
 func (r *Remote) Client() *kubernetes.Client { return r.client }
 
+// Private implements Backend.
+func (r *Remote) Private() bool { return false }
+
 // Watch implements Backend. The client resumes it by itself when a member is lost.
 func (r *Remote) Watch(ctx context.Context, after int64) (Changes, error) {
 	responses := r.client.Watch(ctx, "", clientv3.WithPrefix(), clientv3.WithRev(after+1))

@@ -18,7 +18,7 @@ import (
 // loadPage is how many objects are read from etcd at a time.
 const loadPage = 5000
 
-// feed is the cache of one resource. Its versions and handlers are guarded by the hub's dispatch lock.
+// feed is the cache of one resource. Its handlers are guarded by the hub's dispatch lock.
 type feed struct {
 	hub      *Hub
 	resource reconcile.Resource
@@ -29,8 +29,8 @@ type feed struct {
 	decode func(data []byte) (reconcile.Object, error)
 
 	indexer  cache.Indexer
-	versions map[string]version // by namespace and name
-	results  sync.Map           // the objects that writes under way will answer with
+	present  *present
+	results  sync.Map // the objects that writes under way will answer with
 	journal  journal
 	handlers []*registration
 }
@@ -46,7 +46,7 @@ func resourcePrefix(resource schema.GroupResource) string {
 func (h *Hub) addFeed(f *feed, revision int64) error {
 	f.hub, f.prefix = h, Root+resourcePrefix(f.resource.GroupResource())+"/"
 	f.indexer = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	f.versions = map[string]version{}
+	f.present = newPresent()
 	h.mu.Lock()
 	h.feeds[f.prefix] = f
 	h.mu.Unlock()
@@ -83,7 +83,7 @@ func (f *feed) scan(revision int64, visit func(*mvccpb.KeyValue) error) error {
 func (f *feed) load(revision int64) error {
 	// The differences come in no order that a watch could be resumed in.
 	f.journal.restart(revision)
-	gone := sets.KeySet(f.versions)
+	gone := sets.KeySet(f.present.byName)
 	err := f.scan(revision, func(stored *mvccpb.KeyValue) error {
 		obj, err := f.object(stored)
 		if err != nil {
@@ -91,7 +91,7 @@ func (f *feed) load(revision int64) error {
 		}
 		name := string(stored.Key[len(f.prefix):])
 		gone.Delete(name)
-		f.versions[name] = version{stored, obj}
+		f.present.set(name, version{stored, obj})
 		if old := f.get(name); old == nil || old.GetResourceVersion() != obj.GetResourceVersion() {
 			f.publish(old, obj, revision)
 		}
@@ -101,7 +101,7 @@ func (f *feed) load(revision int64) error {
 		return err
 	}
 	for name := range gone {
-		delete(f.versions, name)
+		f.present.set(name, version{})
 		f.publish(f.get(name), nil, revision)
 	}
 	return nil
@@ -124,7 +124,7 @@ func (f *feed) get(name string) reconcile.Object {
 
 func (f *feed) apply(event *mvccpb.Event) {
 	name := string(event.Kv.Key[len(f.prefix):])
-	c := change{revision: event.Kv.ModRevision, old: f.versions[name]}
+	c := change{revision: event.Kv.ModRevision, old: f.present.byName[name]}
 	if event.Type == mvccpb.PUT {
 		obj, err := f.object(event.Kv)
 		if err != nil {
@@ -132,10 +132,10 @@ func (f *feed) apply(event *mvccpb.Event) {
 			return
 		}
 		c.current = version{event.Kv, obj}
-		f.versions[name] = c.current
-	} else if delete(f.versions, name); c.old.stored == nil {
+	} else if c.old.stored == nil {
 		return
 	}
+	f.present.set(name, c.current)
 	f.journal.append(c)
 	f.publish(c.old.object, c.current.object, c.revision)
 }

@@ -45,6 +45,7 @@ type Hub struct {
 	workers  sync.WaitGroup
 	writes   chan struct{}
 	written  atomic.Int64 // the highest revision that etcd has told a request of
+	begun    atomic.Int64 // the highest revision that any feed may show
 	history  history
 
 	// dispatch is held while a change is handed out, and to join in between two changes.
@@ -81,6 +82,7 @@ func Open(ctx context.Context, backend etcd.Backend, clock *reconcile.Clock, act
 		return nil, err
 	}
 	h.history.mark = h.seen
+	h.begun.Store(h.seen)
 	h.workers.Go(func() { h.follow(changes) })
 	h.workers.Go(h.compact)
 	return h, nil
@@ -122,6 +124,7 @@ func (h *Hub) deliver(events []*mvccpb.Event) {
 	h.dispatch.Lock()
 	defer h.dispatch.Unlock()
 	for _, event := range events {
+		h.begun.Store(event.Kv.ModRevision)
 		h.history.note(event.Kv)
 		if feed := h.feeds[prefixOf(string(event.Kv.Key))]; feed != nil {
 			feed.apply(event)
@@ -138,6 +141,7 @@ func (h *Hub) reload() (etcd.Changes, error) {
 	}
 	h.dispatch.Lock()
 	defer h.dispatch.Unlock()
+	h.begun.Store(revision)
 	for _, feed := range h.sortedFeeds() {
 		if err := feed.load(revision); err != nil {
 			return nil, err

@@ -88,13 +88,13 @@ func (j *journal) seek(revision int64) (position, floor int64) {
 	return j.first + int64(i), j.floor
 }
 
-// decoded returns the object that the change at a revision stored, if it is still at hand.
+// decoded returns the object that the change at a revision stored or deleted, if it is still at hand.
 func (j *journal) decoded(revision int64) reconcile.Object {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	recent := j.changes[max(len(j.changes)-journalDecoded, 0):]
 	if i, found := slices.BinarySearchFunc(recent, revision, func(c change, target int64) int { return cmp.Compare(c.revision, target) }); found {
-		return recent[i].current.object
+		return cmp.Or(recent[i].current.object, recent[i].old.object)
 	}
 	return nil
 }

@@ -94,12 +94,12 @@ func (s selection) snapshot(ctx context.Context) (versions []version, revision, 
 	}
 	hub.dispatch.Lock()
 	if s.recursive {
-		for _, v := range feed.versions {
+		for _, v := range feed.present.byName {
 			if s.covers(v.stored.Key) {
 				versions = append(versions, v)
 			}
 		}
-	} else if v, found := feed.versions[strings.TrimPrefix(string(s.key), feed.prefix)]; found {
+	} else if v, found := feed.present.byName[strings.TrimPrefix(string(s.key), feed.prefix)]; found {
 		versions = []version{v}
 	}
 	revision = hub.seen
@@ -114,7 +114,7 @@ func (s selection) snapshot(ctx context.Context) (versions []version, revision, 
 func (s *store) GetList(ctx context.Context, key string, options storage.ListOptions, out runtime.Object) error {
 	past, _, err := storage.ValidateListOptions(Root+s.prefix, s.Versioner(), options)
 	if err != nil || past != 0 || options.Predicate.Continue != "" {
-		return s.Interface.GetList(ctx, key, options, out)
+		return s.listFromEtcd(ctx, key, options, out)
 	}
 	selected, err := s.selection(key, options)
 	if err != nil {
@@ -136,13 +136,21 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 			continue
 		}
 		if items = append(items, obj); int64(len(items)) == options.Predicate.Limit {
-			return s.Interface.GetList(ctx, key, options, out)
+			return s.listFromEtcd(ctx, key, options, out)
 		}
 	}
 	if err := meta.SetList(out, items); err != nil {
 		return err
 	}
 	return s.Versioner().UpdateList(out, uint64(revision), "", nil)
+}
+
+// listFromEtcd lets the feed catch up before it answers, so that no later read from there is older.
+func (s *store) listFromEtcd(ctx context.Context, key string, options storage.ListOptions, out runtime.Object) error {
+	if err := s.Interface.GetList(ctx, key, options, out); err != nil {
+		return err
+	}
+	return s.RequestWatchProgress(ctx)
 }
 
 // RequestWatchProgress returns once the hub has all that etcd has.

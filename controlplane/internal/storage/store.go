@@ -55,8 +55,8 @@ func (s *store) write(ctx context.Context, result runtime.Object, do func() erro
 	return err
 }
 
-// sharingDecoder spares a write the decoding of its result, which the hub has just
-// done. As with a list's items, only the top level of the result is the caller's own.
+// sharingDecoder spares a request the decoding that the hub has done. As with a list's
+// items, only the top level of a write's result is the caller's own. All else is a copy.
 type sharingDecoder struct {
 	etcd3.Decoder
 	feed *feed
@@ -65,9 +65,19 @@ type sharingDecoder struct {
 func (d sharingDecoder) Decode(data []byte, into runtime.Object, revision int64) error {
 	if _, isResult := d.feed.results.Load(into); isResult {
 		if obj := d.feed.journal.decoded(revision); obj != nil {
-			reflect.ValueOf(into).Elem().Set(reflect.ValueOf(obj).Elem())
+			assign(into, obj)
+			return storage.APIObjectVersioner{}.UpdateObject(into, uint64(revision))
+		}
+	}
+	if !d.feed.custom {
+		if obj := d.feed.present.storedAs(data, revision).object; reflect.TypeOf(obj) == reflect.TypeOf(into) {
+			assign(into, obj.DeepCopyObject())
 			return nil
 		}
 	}
 	return d.Decoder.Decode(data, into, revision)
+}
+
+func assign(into, from runtime.Object) {
+	reflect.ValueOf(into).Elem().Set(reflect.ValueOf(from).Elem())
 }

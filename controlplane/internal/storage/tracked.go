@@ -13,9 +13,31 @@ type trackedKV struct {
 }
 
 func (t trackedKV) Get(ctx context.Context, key string, options kubernetes.GetOptions) (kubernetes.GetResponse, error) {
+	if options.Revision == 0 && ctx.Err() == nil {
+		if response, ok := t.hub.fromFeed(key); ok {
+			t.hub.told(response.Revision)
+			return response, nil
+		}
+	}
 	response, err := t.Interface.Get(ctx, key, options)
 	t.hub.told(response.Revision)
 	return response, err
+}
+
+// fromFeed reads a built-in object without asking etcd. That is as fresh while all
+// writes pass through this hub, as none is answered before its feed has it.
+func (h *Hub) fromFeed(key string) (kubernetes.GetResponse, bool) {
+	if !h.backend.Private() || h.ctx.Err() != nil {
+		return kubernetes.GetResponse{}, false
+	}
+	h.mu.RLock()
+	feed := h.feeds[prefixOf(key)]
+	h.mu.RUnlock()
+	if feed == nil || feed.custom || key == feed.prefix {
+		return kubernetes.GetResponse{}, false
+	}
+	stored := feed.present.named(key[len(feed.prefix):]).stored
+	return kubernetes.GetResponse{KV: stored, Revision: h.begun.Load()}, true
 }
 
 func (t trackedKV) OptimisticPut(ctx context.Context, key string, value []byte, revision int64, options kubernetes.PutOptions) (response kubernetes.PutResponse, err error) {
