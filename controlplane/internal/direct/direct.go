@@ -52,6 +52,8 @@ type Paths struct {
 	objects *admission.RuntimeObjectInterfaces
 	byType  map[reflect.Type]*resource
 	byKind  map[schema.GroupVersionKind]*resource
+
+	podOwners podOwners
 }
 
 type resource struct {

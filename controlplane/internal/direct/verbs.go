@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/registry/rest"
 
@@ -115,25 +114,16 @@ func (c *client) Update(ctx context.Context, obj reconcile.Object, subresource s
 			if err != nil {
 				return nil, err
 			}
-			obj = track(fields, old, obj, subresource, c.who.Manager)
+			if pod, ok := obj.(*corev1.Pod); ok && subresource == "status" {
+				pod.ManagedFields = c.podOwners.after(fields, old.(*corev1.Pod), pod, c.who.Manager)
+			} else {
+				obj = fields.UpdateNoErrors(old, obj, c.who.Manager)
+			}
 		}
 		return obj, c.Admission.Admit(call.ctx, call.attributes(obj, old, admission.Update, options), c.objects)
 	})
 	updated, _, err := call.storage.(rest.Updater).Update(call.ctx, obj.GetName(), info, validateCreate, validateUpdate, false, options)
 	return result(updated, err)
-}
-
-// track records who changed what. The spec is left out of a pod's status update,
-// which cannot change it: typing both specs took a quarter of all CPU under load.
-func track(fields *managedfields.FieldManager, old, obj runtime.Object, subresource, manager string) runtime.Object {
-	pod, ok := obj.(*corev1.Pod)
-	if !ok || subresource != "status" {
-		return fields.UpdateNoErrors(old, obj, manager)
-	}
-	before := old.(*corev1.Pod)
-	pod.ManagedFields = fields.UpdateNoErrors(&corev1.Pod{ObjectMeta: before.ObjectMeta, Status: before.Status},
-		&corev1.Pod{ObjectMeta: pod.ObjectMeta, Status: pod.Status}, manager).(*corev1.Pod).ManagedFields
-	return pod
 }
 
 func (c *client) Delete(ctx context.Context, obj reconcile.Object, options metav1.DeleteOptions) (err error) {
