@@ -28,6 +28,16 @@ func TestCommands(t *testing.T) {
 		{[]string{"/bin/sh", "-c", "sleep 5; sleep 5 && exit 2; sleep 9"}, 10 * time.Second, 2},
 		{[]string{"sh", "-c", "false && sleep 5"}, 0, 1},
 		{[]string{"sh", "-c", "sleep 5; rm -rf /"}, Forever, 0},
+		{[]string{"sh", "-c", `echo "it's; over" >&2; exit 1`}, 0, 1},
+		{[]string{"sh", "-c", "# wait; exit 3\necho start &&\n sleep 5 && \\\n echo done"}, 5 * time.Second, 0},
+		{[]string{"sh", "-c", "false; echo done"}, 0, 0},
+		{[]string{"sh", "-ec", "false; echo done"}, 0, 1},
+		{[]string{"bash", "-c", "set -euo pipefail; false && true; sleep 1; false; sleep 1"}, time.Second, 1},
+		{[]string{"sh", "-e", "-c", "--", "exec sleep 1; exit 1"}, time.Second, 0},
+		{[]string{"sh", "-c", "echo hello"}, Forever, 0},
+		{[]string{"sh", "-c", "false || sleep 1"}, Forever, 0},
+		{[]string{"sh", "-c", "while true; do sleep 1; done"}, Forever, 0},
+		{[]string{"sh", "false"}, Forever, 0},
 	} {
 		script := new(Rules).Script(&corev1.Pod{}, &corev1.Container{Args: c.command}, Main)
 		if script.RunFor != c.runFor || script.ExitCode(0) != c.code {
@@ -56,6 +66,16 @@ func TestWhatWins(t *testing.T) {
 	}
 	if s := rules.Script(pod, &corev1.Container{Name: "init"}, Init); s.RunFor != 0 || s.PullTime != 3*time.Second {
 		t.Errorf("an init container runs for %s and pulls for %s, want 0s and 3s", s.RunFor, s.PullTime)
+	}
+}
+
+func TestAShortImageNameMatchesItsLongForm(t *testing.T) {
+	var rules Rules
+	rules.Follow(nil, &PodBehavior{Spec: PodBehaviorSpec{Images: []string{"redis"}, StartDelay: "1s"}})
+	for image, want := range map[string]time.Duration{"redis": 1e9, "docker.io/library/redis:7": 1e9, "docker.io/redis": 1e9, "example.com/redis": 0} {
+		if got := rules.Script(&corev1.Pod{}, &corev1.Container{Image: image}, Main).StartDelay; got != want {
+			t.Errorf("%s starts after %s, want %s", image, got, want)
+		}
 	}
 }
 

@@ -15,31 +15,39 @@ type outcome struct {
 }
 
 // interpret understands true, false, exit N and sleep N: bare, or under sh -c and
-// joined by ; or &&. It runs nothing, and gives up on anything else.
+// joined by ; or &&, with echo and set between them. It runs nothing, and gives up on anything else.
 func interpret(words []string) (result outcome, understood bool) {
-	if len(words) < 3 || !slices.Contains([]string{"sh", "bash", "ash", "dash"}, path.Base(words[0])) || words[1] != "-c" {
+	text, strict, scripted := shellScript(words)
+	if !scripted {
 		result, _, understood = interpretSimple(words)
 		return result, understood
 	}
-	for line := range strings.FieldsFuncSeq(words[2], func(r rune) bool { return r == ';' || r == '\n' }) {
-		if strings.TrimSpace(line) == "" {
+	commands, ok := split(text)
+	if !ok {
+		return outcome{}, false
+	}
+	for i := 0; i < len(commands); i++ {
+		words, replaces := commands[i].words, false
+		switch words[0] {
+		case "set":
+			strict = strict || slices.ContainsFunc(words[1:], func(w string) bool { return w == "errexit" || w[0] == '-' && strings.Contains(w, "e") })
+			fallthrough
+		case "echo", "printf", "date", ":":
+			result.code = 0
 			continue
+		case "exec":
+			words, replaces = words[1:], true
 		}
-		for command := range strings.SplitSeq(line, "&&") {
-			step, last, ok := interpretSimple(strings.Fields(command))
-			if !ok {
-				return outcome{}, false
-			}
-			if step.takes == Forever {
-				return step, true
-			}
-			result, understood = outcome{min(result.takes+step.takes, maxDuration), step.code}, true
-			if last {
-				return result, true
-			}
-			if step.code != 0 {
-				break
-			}
+		step, last, ok := interpretSimple(words)
+		if !ok || step.takes == Forever {
+			return step, ok
+		}
+		result, understood = outcome{min(result.takes+step.takes, maxDuration), step.code}, true
+		if last || replaces || strict && step.code != 0 && !commands[i].joined {
+			break
+		}
+		for step.code != 0 && i < len(commands) && commands[i].joined {
+			i++
 		}
 	}
 	return result, understood

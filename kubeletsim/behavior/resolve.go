@@ -60,7 +60,7 @@ func compile(b *PodBehavior) rule {
 		patterns = append(patterns, strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(image, "")), `\*`, ".*"))
 	}
 	if patterns != nil {
-		r.images = regexp.MustCompile("^(" + strings.Join(patterns, "|") + ")([:@][^/]*)?$")
+		r.images = regexp.MustCompile(`^(docker\.io/(library/)?)?(` + strings.Join(patterns, "|") + ")([:@][^/]*)?$")
 	}
 	return r
 }

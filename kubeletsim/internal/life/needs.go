@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
@@ -23,7 +25,7 @@ func (p *pod) mount() {
 		if problem == "" {
 			continue
 		}
-		if p.blocked = true; problem != p.unmounted {
+		if p.blocked = true; problem != p.unmounted && !p.almostBound(&p.Spec.Volumes[i]) {
 			p.unmounted = problem
 			p.events = append(p.events, reconcile.Warning(p.Pod, "FailedMount", "%s", problem))
 		}
@@ -35,6 +37,14 @@ func (p *pod) mount() {
 	}
 	p.status.PodIPs = []corev1.PodIP{{IP: p.status.PodIP}}
 	p.change()
+}
+
+// almostBound tells that a claim has its volume and only its phase is yet to say so. The scheduler
+// does not wait for that, and a real kubelet is too slow to see it.
+func (p *pod) almostBound(volume *corev1.Volume) bool {
+	claim, _ := podstate.Claim(p.Pod, volume, p.Node.Claim)
+	return claim != nil && claim.DeletionTimestamp == nil && claim.Status.Phase == corev1.ClaimPending &&
+		metav1.HasAnnotation(claim.ObjectMeta, volumehelper.AnnBindCompleted)
 }
 
 // source is a reference to a ConfigMap or a Secret, and to keys of it.
