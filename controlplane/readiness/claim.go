@@ -1,7 +1,9 @@
 package readiness
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -33,6 +35,9 @@ func (v *view) claim(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) 
 	supply := underway(ref, "is yet to be bound")
 	if !slices.ContainsFunc(all, func(volume *corev1.PersistentVolume) bool { return suits(volume, claim) }) {
 		supply = v.provisioning(claim, class, all)
+		if supply.State == Blocked && (class == nil || class.Provisioner == volumehelper.NotSupportedProvisioner) {
+			supply = nearMiss(claim, all, supply)
+		}
 	}
 	if supply.State == Blocked || !claimstate.Delays(class) || volumehelper.IsDelayBindingProvisioning(claim) {
 		return supply
@@ -61,6 +66,17 @@ func suits(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim)
 	}
 	selector, err := metav1.LabelSelectorAsSelector(claim.Spec.Selector)
 	return claim.Spec.Selector == nil || (err == nil && selector.Matches(labels.Set(volume.Labels)))
+}
+
+// nearMiss blames a free volume of the claim's class, as that was probably meant for it.
+func nearMiss(claim *corev1.PersistentVolumeClaim, all []*corev1.PersistentVolume, otherwise Diagnosis) Diagnosis {
+	for _, volume := range all {
+		if volume.Spec.ClaimRef == nil && volumehelper.GetPersistentVolumeClass(volume) == volumehelper.GetPersistentVolumeClaimClass(claim) {
+			return underway(refOf(claim), "has no volume that suits it, and none will be made").because(blocked(refOf(volume), NoVolume,
+				"is free and of the claim's class, but does not suit it: %s", cmp.Or(claimstate.Mismatch(volume, claim), "the selector does not match its labels")))
+		}
+	}
+	return otherwise
 }
 
 func (v *view) namedVolume(claim *corev1.PersistentVolumeClaim) Diagnosis {
@@ -96,6 +112,9 @@ func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev
 			slices.Contains([]string{"Provisioning", "ProvisioningFailed", "ProvisioningSucceeded"}, event.Reason)
 	})
 	switch {
+	case last != nil && strings.Contains(last.Message, "Selector is not supported"):
+		// A claim's selector cannot be changed.
+		return blocked(ref, ProvisioningFailed, "%s", last.Message)
 	case last != nil && last.Type == corev1.EventTypeWarning:
 		return found(Progressing, ref, ProvisioningFailed, "%s", last.Message)
 	case last != nil || class.Provisioner == claimstate.Provisioner:

@@ -71,7 +71,7 @@ func (v *view) progress(pod *corev1.Pod) Diagnosis {
 	}
 	c := podstate.Condition(&pod.Status, corev1.PodReady)
 	if c == nil {
-		return underway(ref, "waits for the kubelet of %s", pod.Spec.NodeName)
+		return underway(ref, "waits for the kubelet of %s", pod.Spec.NodeName).because(v.nodeOf(pod))
 	}
 	if podstate.Holds(pod, corev1.ContainersReady) && len(pod.Spec.ReadinessGates) == 0 {
 		return underway(ref, "is not Ready").because(v.nodeOf(pod))

@@ -2,7 +2,10 @@ package readiness
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -41,7 +44,7 @@ func (c *Client) Roll(ctx context.Context, ref Ref, options RollOptions) error {
 		return fmt.Errorf("cannot roll %s: only StatefulSets can be rolled; try kubectl rollout restart", s.Ref)
 	}
 	r := &roll{Client: c, subject: s, options: options, made: map[string]bool{}}
-	if err := r.await(ctx, "", ""); err != nil {
+	if err := r.settle(ctx, "", ""); err != nil {
 		return err
 	}
 	first, end := ordinals(r.set)
@@ -51,7 +54,7 @@ func (c *Client) Roll(ctx context.Context, ref Ref, options RollOptions) error {
 		if err != nil {
 			return err
 		}
-		if err := r.await(ctx, name, old); err != nil {
+		if err := r.settle(ctx, name, old); err != nil {
 			return err
 		}
 		r.report("Pod", name, fmt.Sprintf("is Ready (%d of %d)", end-ordinal, end-first))
@@ -74,6 +77,53 @@ func (r *roll) report(kind, name, message string) {
 	}
 }
 
+// settle is await, except that a roll that recreates claims replaces a Lost one, once, rather than stop at it.
+func (r *roll) settle(ctx context.Context, name string, old types.UID) error {
+	for mended := map[string]bool{}; ; {
+		err := r.await(ctx, name, old)
+		stop, ok := errors.AsType[*BlockedError](err)
+		if !ok || stop.Cause() != LostClaim {
+			return err
+		}
+		holder := r.recreatesWith(stop.Diagnosis.Root().Object.Name)
+		if holder == "" || mended[holder] {
+			return err
+		}
+		mended[holder] = true
+		if _, err := r.restart(ctx, holder); err != nil {
+			return err
+		}
+	}
+}
+
+// recreatesWith names the pod with which the roll deletes a claim, if it does.
+func (r *roll) recreatesWith(claim string) string {
+	if !r.options.RecreateClaims || r.set == nil {
+		return ""
+	}
+	for _, template := range r.set.Spec.VolumeClaimTemplates {
+		ordinal, ok := strings.CutPrefix(claim, template.Name+"-"+r.set.Name+"-")
+		if _, err := strconv.ParseUint(ordinal, 10, 31); ok && err == nil {
+			return r.set.Name + "-" + ordinal
+		}
+	}
+	return ""
+}
+
+// doomed tells of a Lost claim on which a running pod's successor would not start.
+func (r *roll) doomed(v *view, pod *corev1.Pod) Diagnosis {
+	for i := range pod.Spec.Volumes {
+		volume := &pod.Spec.Volumes[i]
+		if volume.PersistentVolumeClaim == nil || r.recreatesWith(volume.PersistentVolumeClaim.ClaimName) != "" {
+			continue
+		}
+		if d := v.claimOf(pod, volume); d.Root().Cause == LostClaim {
+			return underway(refOf(pod), "would not start again").because(d)
+		}
+	}
+	return Diagnosis{State: Ready}
+}
+
 // await waits until the set is Ready, with a Ready successor to the named pod if there is one.
 func (r *roll) await(ctx context.Context, name string, old types.UID) error {
 	return r.until(ctx, Options{Grace: r.options.Grace}, func(v *view) (Diagnosis, error) {
@@ -88,6 +138,9 @@ func (r *roll) await(ctx context.Context, name string, old types.UID) error {
 		}}) == nil
 		for _, pod := range owned[*corev1.Pod](v, query{resource: pods}, set, set.Spec.Selector) {
 			replaced = replaced || (pod.Name == name && pod.UID != old && v.pod(pod).State == Ready)
+			if d.State == Ready {
+				d = worse(d, r.doomed(v, pod))
+			}
 			if pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil && v.setOf(pod) != nil {
 				if refused, err := r.supply(v, pod); err != nil || refused.State == Blocked {
 					return underway(refOf(pod), "cannot start").because(refused), err

@@ -112,3 +112,44 @@ func TestRollKeepsTheClaimOfAPodThatMayNotGo(t *testing.T) {
 		t.Errorf("the roll touched %s", got)
 	}
 }
+
+func TestRollAndALostClaim(t *testing.T) {
+	t.Parallel()
+	cp, client := start(t, controlplane.Config{})
+	database(cp)
+	core := cp.Client().CoreV1()
+	lose := func() {
+		claim, err := core.PersistentVolumeClaims("default").Get(t.Context(), "data-db-1", metav1.GetOptions{})
+		must(t, err)
+		must(t, core.PersistentVolumes().Delete(t.Context(), claim.Spec.VolumeName, metav1.DeleteOptions{}))
+		_, err = core.PersistentVolumes().Patch(t.Context(), claim.Spec.VolumeName, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+		must(t, err)
+		cp.Settle()
+	}
+	lose()
+	replaced := replacements(t, cp)
+	err := client.Roll(t.Context(), ref("sts/db"), readiness.RollOptions{Grace: -1})
+	if blocked, ok := errors.AsType[*readiness.BlockedError](err); !ok || blocked.Cause() != readiness.LostClaim {
+		t.Errorf("a plain roll gives %v", err)
+	}
+	if got := replaced(); got != "" {
+		t.Errorf("a roll that could not end replaced %s", got)
+	}
+	must(t, core.Pods("default").Delete(t.Context(), "db-1", metav1.DeleteOptions{}))
+	cp.Settle()
+	must(t, client.Roll(t.Context(), ref("sts/db"), readiness.RollOptions{RecreateClaims: true}))
+	if got := replaced(); got != "db-0 db-1 db-2 data-db-0 data-db-1 data-db-2" {
+		t.Errorf("a roll with claims replaced %s", got)
+	}
+}
+
+func TestPodsOnNewClaimsStartWithoutAWarning(t *testing.T) {
+	t.Parallel()
+	cp, _ := start(t, controlplane.Config{})
+	database(cp)
+	events, err := cp.Client().CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=FailedMount"})
+	must(t, err)
+	for _, event := range events.Items {
+		t.Errorf("%s: %s", event.InvolvedObject.Name, event.Message)
+	}
+}

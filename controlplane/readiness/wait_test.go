@@ -130,6 +130,11 @@ func TestCauses(t *testing.T) {
 		{"pvc/f", "Progressing PersistentVolumeClaim", []string{object("storage.k8s.io/v1", "CSIDriver", "disk.example.com", "spec: {}")}},
 		{"pvc/g", "Blocked PersistentVolumeClaim NoVolume", []string{claim("g", `storageClassName: ""`)}},
 		{"pvc/h", "Blocked PersistentVolumeClaim LostClaim", []string{claim(`h, annotations: {pv.kubernetes.io/bind-completed: "yes"}`, "volumeName: none")}},
+		{"pvc/large", "Blocked PersistentVolumeClaim PersistentVolume NoVolume", []string{
+			object("v1", "PersistentVolume", "small", `spec: {storageClassName: manual, capacity: {storage: 1Mi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}`),
+			claim("large", "storageClassName: manual"),
+		}},
+		{"pvc/choosy", "Blocked PersistentVolumeClaim ProvisioningFailed", []string{claim("choosy", "selector: {matchLabels: {a: b}}"), pod("choosy", uses("choosy"))}},
 		{"pod/i", "Progressing Pod Unschedulable", []string{pod("i", "nodeSelector: {disk: none}")}},
 		{"job/j", "Blocked Job Pod JobFailed", []string{object("batch/v1", "Job", "j",
 			`spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: app, image: app, command: ["false"]}]}}}`)}},
