@@ -104,7 +104,8 @@ func (w waiting) plan() (p reconcile.Plan) {
 		annotate(labels.Set{volumehelper.AnnStorageProvisioner: w.class.Provisioner, volumehelper.AnnBetaStorageProvisioner: w.class.Provisioner})
 	default:
 		p.Record(reconcile.Normal(claim, "ExternalProvisioning",
-			"Waiting for a volume to be created either by the external provisioner '%s' or manually by the system administrator.", w.class.Provisioner))
+			"Waiting for a volume to be created either by the external provisioner '%s' or manually by the system administrator. "+
+				"If volume creation is delayed, please verify that the provisioner is running and correctly registered.", w.class.Provisioner))
 	}
 	return p
 }

@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -104,7 +105,9 @@ func expect(status *policyv1.PodDisruptionBudgetStatus, pdb *budget, pods []*cor
 			continue
 		}
 		uid, replicas, ok := scaleOf(pod.Namespace, *ref)
-		if !ok {
+		if !ok && ref.Kind == "DaemonSet" {
+			return unmanaged, errors.New("daemonsets.apps does not implement the scale subresource")
+		} else if !ok {
 			return unmanaged, fmt.Errorf("found no controllers for pod %q: %s %q is gone or does not implement the scale subresource", pod.Name, ref.Kind, ref.Name)
 		}
 		if !workloads[uid] {

@@ -4,7 +4,9 @@ package registry
 
 import (
 	"context"
+	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -136,15 +138,23 @@ func (k Kind[T]) groupVersionKind() schema.GroupVersionKind {
 // Resource implements Declaration.
 func (k Kind[T]) Resource() schema.GroupVersionResource { return k.GroupVersion.WithResource(k.Plural) }
 
+// Nicknames returns what kubectl takes in place of the plural.
+func (k Kind[T]) Nicknames() []string {
+	return append([]string{strings.ToLower(k.groupVersionKind().Kind)}, k.ShortNames...)
+}
+
 // AddToScheme implements Declaration.
 func (k Kind[T]) AddToScheme(scheme *runtime.Scheme) error {
 	if k.Default != nil {
 		scheme.AddTypeDefaultingFunc(k.newObject(), func(obj any) { k.Default(obj.(T)) })
 	}
 	return scheme.AddFieldLabelConversionFunc(k.groupVersionKind(), func(label, value string) (string, string, error) {
-		if k.Fields[label] != nil {
+		switch {
+		case k.Fields == nil:
+			return runtime.DefaultMetaV1FieldSelectorConversion(label, value)
+		case k.Fields[label] != nil, label == "metadata.name", label == "metadata.namespace" && k.Namespaced:
 			return label, value, nil
 		}
-		return runtime.DefaultMetaV1FieldSelectorConversion(label, value)
+		return "", "", fmt.Errorf("field label not supported: %s", label)
 	})
 }

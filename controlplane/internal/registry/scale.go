@@ -71,6 +71,7 @@ func (s *scaleStorage[T]) ConvertToTable(ctx context.Context, obj, options runti
 	return table[scale]{now: s.store.host.Now, columns: []Column[scale]{
 		Number("Desired", func(s scale) int32 { return s.Spec.Replicas }),
 		Number("Available", func(s scale) int32 { return s.Status.Replicas }),
+		Age[scale](),
 	}}.ConvertToTable(ctx, obj, options)
 }
 

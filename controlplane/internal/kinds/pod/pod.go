@@ -48,6 +48,8 @@ func Pods() registry.Declaration {
 		},
 		Fields: map[string]func(T) string{
 			"spec.nodeName":            func(pod T) string { return pod.Spec.NodeName },
+			"spec.host":                func(pod T) string { return pod.Spec.NodeName },
+			"status.podIPs":            func(T) string { return "" }, // Kubernetes accepts it, and no pod has it
 			"spec.restartPolicy":       func(pod T) string { return string(pod.Spec.RestartPolicy) },
 			"spec.schedulerName":       func(pod T) string { return pod.Spec.SchedulerName },
 			"spec.serviceAccountName":  func(pod T) string { return pod.Spec.ServiceAccountName },

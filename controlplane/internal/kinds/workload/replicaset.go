@@ -39,8 +39,7 @@ func ReplicaSets() registry.Declaration {
 				check.NilOrNonNegative(root.At("status.terminatingReplicas"), s.TerminatingReplicas)
 			},
 		},
-		Scale:  scale(func(rs T) **int32 { return &rs.Spec.Replicas }, current, selector),
-		Fields: map[string]func(T) string{"status.replicas": func(rs T) string { return strconv.Itoa(int(current(rs))) }},
+		Scale: scale(func(rs T) **int32 { return &rs.Spec.Replicas }, current, selector),
 		Columns: append([]registry.Column[T]{
 			registry.Number("Desired", func(rs T) int32 { return ptr.Deref(rs.Spec.Replicas, 0) }),
 			registry.Number("Current", current),
