@@ -31,8 +31,6 @@ type merge struct {
 	Context string `json:"context"`
 	// Authority tells this cluster from another that has taken the context's name since.
 	Authority string `json:"authority"`
-	// Previous was the current context.
-	Previous string `json:"previous,omitempty"`
 	// Created says that the file was not there.
 	Created bool `json:"created,omitempty"`
 }
@@ -127,7 +125,9 @@ func (t kubeconfigTarget) write(own *clientcmdapi.Config, makeCurrent bool, note
 		maps.Copy(config.Contexts, own.Contexts)
 	}
 	if makeCurrent && config.CurrentContext != t.context {
-		made.Previous, config.CurrentContext = config.CurrentContext, t.context
+		passOver(config, t.context)
+		setPrevious(config.Contexts[t.context], config.CurrentContext)
+		config.CurrentContext = t.context
 	}
 	if err := note(made); err != nil {
 		return err
@@ -155,13 +155,15 @@ func (m merge) undo() error {
 	if err != nil || authorityOf(config.Clusters[m.Context]) != m.Authority {
 		return err
 	}
+	previous := previousOf(config.Contexts[m.Context])
+	passOver(config, m.Context)
 	delete(config.Clusters, m.Context)
 	delete(config.AuthInfos, m.Context)
 	delete(config.Contexts, m.Context)
 	if config.CurrentContext == m.Context {
 		config.CurrentContext = ""
-		if config.Contexts[m.Previous] != nil || contextExists(m.Previous) {
-			config.CurrentContext = m.Previous
+		if config.Contexts[previous] != nil || contextExists(previous) {
+			config.CurrentContext = previous
 		}
 	}
 	if m.Created && clientcmdapi.IsConfigEmpty(config) {

@@ -186,8 +186,8 @@ func (o *upOptions) publish(target kubeconfigTarget, access *clientcmdapi.Config
 	return target.write(access, makeCurrent, func(made merge) error {
 		if i := slices.IndexFunc(r.Merges, func(m merge) bool { return m.File == made.File && m.Context == made.Context }); i < 0 {
 			r.Merges = append(r.Merges, made)
-		} else if r.Merges[i].Authority = made.Authority; made.Previous != "" {
-			r.Merges[i].Previous = made.Previous
+		} else {
+			r.Merges[i].Authority = made.Authority
 		}
 		if o.dir == "" {
 			return nil
