@@ -39,7 +39,7 @@ func scripts(t *testing.T, dir string) testscript.Params {
 			})
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"api": callAPI, "occupy": occupy, "unzip": unzip},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"api": callAPI, "occupy": occupy, "unzip": unzip, "stdout-has-ca": stdoutHasCA},
 	}
 }
 
@@ -85,5 +85,13 @@ func must[T any](value T, err error) func(*testing.T) T {
 			t.Fatal(err)
 		}
 		return value
+	}
+}
+
+// stdoutHasCA looks in JSON output for the first certificate of a PEM file.
+func stdoutHasCA(ts *testscript.TestScript, _ bool, args []string) {
+	_, body, _ := strings.Cut(ts.ReadFile(args[0]), "-----BEGIN CERTIFICATE-----\n")
+	if line, _, _ := strings.Cut(body, "\n"); line == "" || !strings.Contains(ts.ReadFile("stdout"), line) {
+		ts.Fatalf("the output lacks the certificate in %s", args[0])
 	}
 }

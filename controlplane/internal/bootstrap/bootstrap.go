@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
@@ -33,7 +34,7 @@ type Cluster struct {
 const ProxyUser = "front-proxy-client"
 
 // Ensure makes the objects that are missing. Of those that exist it changes only
-// where the API server is.
+// where the API server is and which CAs it has, as a restored snapshot has another cluster's.
 func Ensure(ctx context.Context, env reconcile.Env, cluster Cluster) error {
 	var namespaces []reconcile.Object
 	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
@@ -59,10 +60,10 @@ func ensure(ctx context.Context, env reconcile.Env, want reconcile.Object) error
 	if apierrors.IsNotFound(err) {
 		_, err = env.API.Create(ctx, want)
 	} else if err == nil {
-		if moved := withAddressOf(stored, want); !equality.Semantic.DeepEqual(moved, stored) {
+		if moved := withServerOf(stored, want); !equality.Semantic.DeepEqual(moved, stored) {
 			// A user's webhook may refuse this, which is no reason not to start.
 			if _, err := env.API.Update(ctx, moved, ""); err != nil {
-				env.Log.Error(err, "Could not record the API server's new address")
+				env.Log.Error(err, "Could not record the API server's new address or CAs")
 			}
 		}
 	}
@@ -72,13 +73,15 @@ func ensure(ctx context.Context, env reconcile.Env, want reconcile.Object) error
 	return nil
 }
 
-func withAddressOf(stored, want reconcile.Object) reconcile.Object {
+func withServerOf(stored, want reconcile.Object) reconcile.Object {
 	moved := stored.DeepCopyObject().(reconcile.Object)
 	switch want := want.(type) {
 	case *corev1.Service:
 		moved.(*corev1.Service).Spec.Ports = want.Spec.Ports
 	case *discoveryv1.EndpointSlice:
 		moved.(*discoveryv1.EndpointSlice).Ports = want.Ports
+	case *corev1.ConfigMap:
+		moved.(*corev1.ConfigMap).Data = labels.Merge(moved.(*corev1.ConfigMap).Data, want.Data)
 	}
 	return moved
 }
