@@ -40,6 +40,9 @@ func newBenchCommand() *cobra.Command {
 end in. Each gets a new cluster, unless --kubeconfig names one: there it works in a
 namespace of its own, adds Nodes if there are too few, and removes what it made.
 
+A pod's latencies count from the request that creates it or, if a controller
+makes it, from when the watch first shows it.
+
 Workloads (default: deployment; "all" is every one):
 ` + bench.Describe(),
 		Example: `  minicp bench

@@ -6,14 +6,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/controlplane/readiness"
 )
 
 // Options size a run. A zero Size or Nodes takes the workload's own.
@@ -72,6 +78,9 @@ type run struct {
 
 // Sized fills in the workload's own sizes.
 func (w Workload) Sized(options Options) Options {
+	if w.size == 0 { // one for each node
+		options.Nodes = cmp.Or(options.Nodes, options.Size)
+	}
 	options.Size, options.Nodes = cmp.Or(options.Size, w.size), cmp.Or(options.Nodes, w.nodes)
 	return options
 }
@@ -151,10 +160,32 @@ func (r *run) await(ctx context.Context, s stage, count int) error {
 		if steps != last {
 			last, since = steps, time.Now()
 		} else if time.Since(since) > r.Patience {
-			return fmt.Errorf("only %d of %d are %s, and nothing has happened for %s: check that the cluster has room for them", have, count, s, r.Patience)
+			return fmt.Errorf("only %d of %d are %s, and nothing has happened for %s%s", have, count, s, r.Patience, r.whyStuck(ctx))
 		}
 		r.Progress(fmt.Sprintf("%s: %d of %d %s", r.result.Workload, have, count, s))
 	}
+}
+
+// whyStuck diagnoses one pod that is not ready, as the run's namespace is about to go.
+func (r *run) whyStuck(ctx context.Context) string {
+	pods, err := r.client.CoreV1().Pods(r.namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return ""
+	}
+	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return !podstate.Ready(&pod) && !podstate.Finished(&pod) })
+	if i < 0 {
+		return ""
+	}
+	client, err := readiness.New(r.target.Config)
+	if err != nil {
+		return ""
+	}
+	defer client.Close()
+	d, err := client.Diagnose(ctx, readiness.Ref{Kind: "Pod", Namespace: r.namespace, Name: pods.Items[i].Name})
+	if err != nil {
+		return ""
+	}
+	return ": " + d.Root().String()
 }
 
 // inParallel calls do for 0 to count-1, from so many clients.

@@ -167,6 +167,9 @@ func statefulSet(ctx context.Context, r *run) error {
 // preemption fills nodes of 32 CPU with four pods each, and then displaces three of
 // them. All priorities are below zero, so that nobody else's pod can be a victim.
 func preemption(ctx context.Context, r *run) error {
+	if r.Size > r.Nodes {
+		return fmt.Errorf("%d preemptors need as many nodes, not %d", r.Size, r.Nodes)
+	}
 	classes := r.client.SchedulingV1().PriorityClasses()
 	r.removeLater(classes.DeleteCollection)
 	filler, preemptor := template("8"), template("24")
@@ -192,7 +195,7 @@ func preemption(ctx context.Context, r *run) error {
 	if err == nil {
 		err = r.untilReady(ctx, 4*r.Nodes, r.createPods(ctx, "filler-", 4*r.Nodes, filler))
 	}
-	count := min(cmp.Or(r.Size, r.Nodes), r.Nodes)
+	count := cmp.Or(r.Size, r.Nodes)
 	if err == nil {
 		err = r.measure(ctx, count, func() error { return r.untilReady(ctx, count, r.createPods(ctx, "preemptor-", count, preemptor)) })
 	}
