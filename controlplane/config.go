@@ -135,9 +135,9 @@ func (c Config) validate() (map[string]bool, error) {
 			return nil, fmt.Errorf("%q cannot be in the server's certificate: give a host name or an IP address, without a port", name)
 		}
 	}
-	for _, fault := range c.Faults {
+	for i, fault := range c.Faults {
 		if err := fault.validate(); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w (it is number %d of %d)", err, i+1, len(c.Faults))
 		}
 	}
 	for _, name := range c.Provisioners {

@@ -39,6 +39,13 @@ type EnvtestProgram struct {
 func (p EnvtestProgram) Run(ctx context.Context) error {
 	flags := flag.NewFlagSet(p.Name, flag.ContinueOnError)
 	flags.SetOutput(p.Output)
+	flags.Usage = func() {
+		flags.VisitAll(func(f *flag.Flag) { _, _ = fmt.Fprintf(p.Output, "  --%s\n    \t%s\n", f.Name, f.Usage) })
+	}
+	if slices.Contains(p.Args, "--version") {
+		_, err := fmt.Fprintf(p.Output, "minicp as %s: see minicp version\n", p.Name)
+		return err
+	}
 	var serve func() error
 	if p.Name == "etcd" {
 		standalone := etcd.NewStandalone(flags)

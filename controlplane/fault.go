@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
 )
 
 // Fault makes the API server fail some requests, the built-in parts' too. Its
@@ -69,6 +70,8 @@ func (f Fault) validate() error {
 		return fmt.Errorf("fault: there is no verb %q: choose from %s", f.Verb, strings.Join(verbs, ", "))
 	case f.Resource != strings.ToLower(f.Resource):
 		return fmt.Errorf("fault: resource %q looks like a kind: write its plural in lower case, such as pods or deployments/status", f.Resource)
+	case f.plural() != "":
+		return fmt.Errorf("fault: resource %q would match no request: write the plural, %s", f.Resource, f.plural())
 	case f.Times < 0 || f.Latency < 0 || f.WatchDelay < 0:
 		return errors.New("fault: counts and durations cannot be negative")
 	case !(f.Probability >= 0 && f.Probability <= 1):
@@ -83,6 +86,19 @@ func (f Fault) validate() error {
 		return fmt.Errorf("fault: it is about watches, so its verb cannot be %s", f.Verb)
 	}
 	return nil
+}
+
+// plural names the built-in resource whose singular or short name the fault has, if it does.
+func (f Fault) plural() string {
+	resource, _, _ := strings.Cut(f.Resource, "/")
+	name, group, _ := strings.Cut(resource, ".")
+	for _, kind := range kinds.All() {
+		named, ok := kind.(interface{ Nicknames() []string })
+		if r := kind.Resource(); ok && name != r.Resource && (group == "" || group == r.Group) && slices.Contains(named.Nicknames(), name) {
+			return r.Resource
+		}
+	}
+	return ""
 }
 
 func (f Fault) rule() faults.Rule {

@@ -102,7 +102,9 @@ func TestWatchFaults(t *testing.T) {
 
 func TestSenselessFaultsAreRefused(t *testing.T) {
 	for want, fault := range map[string]Fault{
-		"does nothing": {Verb: "get"}, "no verb": {Verb: "POST", Status: 500}, "looks like a kind": {Resource: "Pod", Status: 500},
+		"the plural, deployments": {Resource: "deploy/status", Status: 500},
+		"the plural, configmaps":  {Resource: "configmap", Status: 500},
+		"does nothing":            {Verb: "get"}, "no verb": {Verb: "POST", Status: 500}, "looks like a kind": {Resource: "Pod", Status: 500},
 		"no failure": {Status: 200}, "between 0 and 1": {Probability: 50, Status: 500}, "several things": {Status: 500, CloseWatch: true},
 	} {
 		wantError(t, fault.validate(), want)

@@ -14,11 +14,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/explaintext"
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/internal/textfile"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )
 
@@ -162,6 +164,9 @@ func (o *explainOptions) explainFile(command *cobra.Command) error {
 
 // decodePod takes YAML or JSON that holds one pod and nothing else.
 func decodePod(data []byte) (pod *corev1.Pod, err error) {
+	if data, err = textfile.Normalize(data); err != nil {
+		return nil, err
+	}
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
 	for {
 		document, err := documents.Read()
@@ -181,8 +186,14 @@ func decodePod(data []byte) (pod *corev1.Pod, err error) {
 		case kind.APIVersion != "v1" || kind.Kind != "Pod":
 			return nil, fmt.Errorf("apiVersion %q and kind %q: give a v1 Pod", kind.APIVersion, kind.Kind)
 		}
-		if err := yaml.UnmarshalStrict(document, &pod); err != nil {
+		if document, err = yaml.YAMLToJSONStrict(document); err != nil {
 			return nil, err
+		}
+		// Unlike the standard decoder, this one minds the case of names, as the API server does.
+		if unknown, err := strictjson.UnmarshalStrict(document, &pod); err != nil {
+			return nil, err
+		} else if len(unknown) > 0 {
+			return nil, unknown[0]
 		}
 	}
 	if pod == nil {

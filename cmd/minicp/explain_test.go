@@ -20,7 +20,9 @@ func TestExplainRefusesBadInputBeforeItAsksACluster(t *testing.T) {
 		{"-f -", "{", "not a manifest"},
 		{"-f -", pod + "---\n" + pod, "more than one object"},
 		{"-f -", "{apiVersion: apps/v1, kind: Deployment}", "give a v1 Pod"},
-		{"-f -", "{apiVersion: v1, kind: Pod, spec: {container: []}}", `unknown field "container"`},
+		{"-f -", "{apiVersion: v1, kind: Pod, spec: {container: []}}", `unknown field "spec.container"`},
+		{"-f -", "{apiVersion: v1, kind: Pod, spec: {nodeselector: {}}}", `unknown field "spec.nodeselector"`},
+		{"-f -", "\xff\xfe" + strings.Join(strings.Split(pod, ""), "\x00") + "\x00", absent},
 		{"-f -", "---\n" + pod + "---\n", absent},
 		{"po web", "", absent},
 	} {

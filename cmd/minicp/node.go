@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -77,6 +78,9 @@ func newNodeAddCommand(cluster *clusterFlags) *cobra.Command {
 	var flags poolFlags
 	command := &cobra.Command{Use: "add [NODE...]", Short: "Add nodes, by name or under the first free names of a pool"}
 	command.RunE = func(_ *cobra.Command, names []string) error {
+		if len(names) > 0 && (command.Flags().Changed("count") || command.Flags().Changed("pool")) {
+			return errors.New("give either the nodes' names, or --count and --pool")
+		}
 		pool, err := flags.pool()
 		if err != nil {
 			return err

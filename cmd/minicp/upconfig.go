@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/configfile"
 	"github.com/minicp-dev/minicp/controlplane"
@@ -78,7 +79,9 @@ func (o *upOptions) merge(file *configfile.File, flags *pflag.FlagSet) {
 		c.Routes = file.Routes
 	}
 	for _, pool := range file.NodePools {
-		c.NodePools = append(c.NodePools, controlplane.NodePool(pool))
+		c.NodePools = append(c.NodePools, controlplane.NodePool{
+			Name: pool.Name, Count: ptr.Deref(pool.Count, 1), Capacity: pool.Capacity, Labels: pool.Labels, Taints: pool.Taints, Zones: pool.Zones,
+		})
 	}
 	for _, rule := range file.Behaviors {
 		c.Behaviors = append(c.Behaviors, behavior.PodBehavior{ObjectMeta: metav1.ObjectMeta{Name: rule.Name}, Spec: rule.PodBehaviorSpec})

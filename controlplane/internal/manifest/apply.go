@@ -77,5 +77,31 @@ func apply(ctx context.Context, client dynamic.Interface, resource metav1.APIRes
 	}
 	_, err = target.Patch(ctx, own.GetName(), types.ApplyPatchType, body,
 		metav1.PatchOptions{FieldManager: Manager, Force: new(true), FieldValidation: metav1.FieldValidationStrict})
+	// On a second start, the webhooks of these very manifests are in force before their server is up.
+	if apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook") {
+		if live, failure := target.Get(ctx, own.GetName(), metav1.GetOptions{}); failure == nil && holds(live.Object, own.Object) {
+			return nil
+		}
+	}
 	return err
+}
+
+// holds tells whether a JSON value has all that is wanted, with defaults beside it.
+func holds(have, want any) bool {
+	switch want := want.(type) {
+	case nil:
+		return true
+	case map[string]any:
+		fields, _ := have.(map[string]any)
+		for name, value := range want {
+			if !holds(fields[name], value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := have.([]any)
+		return slices.EqualFunc(items, want, holds)
+	}
+	return have == want
 }

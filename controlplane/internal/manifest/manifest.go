@@ -13,11 +13,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/minicp-dev/minicp/internal/textfile"
 )
 
 // Object is one object of a manifest.
@@ -32,7 +32,9 @@ func Read(paths ...string) (objects []Object, err error) {
 	for _, root := range paths {
 		before := len(objects)
 		// The separator makes a link to a folder count as the folder.
-		if info, err := os.Stat(root); err != nil {
+		if info, err := os.Stat(root); err != nil && root == "-" {
+			return nil, errors.New("manifests are not read from standard input: give a file or a folder")
+		} else if err != nil {
 			return nil, fmt.Errorf("cannot read manifests from %s: %w", root, errors.Unwrap(err))
 		} else if info.IsDir() {
 			root += string(filepath.Separator)
@@ -65,17 +67,9 @@ func isManifest(name string) bool {
 		!strings.HasPrefix(name, ".") && !strings.HasPrefix(name, "kustomization.")
 }
 
-// Text returns a file as UTF-8 without a byte order mark, from UTF-16 too, with line feeds.
-func Text(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	// A carriage return alone ends a line in YAML, but would hide the separators of documents.
-	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), err
-}
-
 // Parse reads the YAML or JSON documents of one file, and the items of any List among them.
 func Parse(name string, data []byte) (objects []Object, err error) {
-	if data, err = Text(data); err != nil {
+	if data, err = textfile.Normalize(data); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	decoder := yaml.NewYAMLOrJSONDecoder(bufio.NewReader(bytes.NewReader(data)), 4096)

@@ -48,7 +48,7 @@ func parseArguments(configs []configv1.PluginConfig) (*arguments, error) {
 		case "VolumeBinding":
 			err = decode(config, &args.volumeBinding, checkVolumeBinding)
 		default:
-			err = errors.New("minicp has no plugin of that name that takes arguments")
+			err = errors.New("minicp has no plugin of that name that takes arguments: take the entry out")
 		}
 		if slices.ContainsFunc(configs[:i], func(other configv1.PluginConfig) bool { return other.Name == config.Name }) {
 			err = errors.New("it is given twice")

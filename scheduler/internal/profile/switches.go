@@ -113,7 +113,7 @@ func (s switchboard) checkSet(set configv1.PluginSet, serves func(framework.Plug
 		case at < 0:
 			return fmt.Errorf("minicp has no plugin %q", wanted.Name)
 		case is[plugins.Unimplemented](s.known[at].Plugin):
-			return fmt.Errorf("minicp does not implement %s", wanted.Name)
+			return fmt.Errorf("minicp does not implement %s: take it out", wanted.Name)
 		case !serves(s.known[at].Plugin):
 			return fmt.Errorf("minicp does not implement %s at this extension point", wanted.Name)
 		case ptr.Deref(wanted.Weight, 0) < 0:

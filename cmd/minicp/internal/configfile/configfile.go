@@ -37,10 +37,10 @@ type File struct {
 	Faults                  []Fault           `json:"faults"`
 }
 
-// NodePool has the fields of controlplane.NodePool.
+// NodePool has the fields of controlplane.NodePool. Without a count it has one node.
 type NodePool struct {
 	Name     string              `json:"name"`
-	Count    int                 `json:"count"`
+	Count    *int                `json:"count"`
 	Capacity corev1.ResourceList `json:"capacity"`
 	Labels   map[string]string   `json:"labels"`
 	Taints   []corev1.Taint      `json:"taints"`
