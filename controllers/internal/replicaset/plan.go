@@ -48,14 +48,16 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 		doomed  int
 		failure string
 	)
+	// A plan looks at every pod, so the plans of a huge set must do more to cost the same for each.
+	burst := max(workload.Burst, len(active)/4)
 	switch missing := int(s.replicas) - len(active); {
 	case s.owner.GetDeletionTimestamp() != nil:
 	case missing > 0:
 		failure = "FailedCreate"
 		create := workload.CreatePod(s.owner, podstate.FromTemplate(s.template, s.owner, s.kind))
-		p.Add(slices.Repeat([]reconcile.Write{create}, min(missing, workload.Burst))...)
+		p.Add(slices.Repeat([]reconcile.Write{create}, min(missing, burst))...)
 	case missing < 0:
-		failure, doomed = "FailedDelete", min(-missing, workload.Burst)
+		failure, doomed = "FailedDelete", min(-missing, burst)
 		if doomed < len(active) {
 			s.sortForDeletion(now, active)
 		}
