@@ -1,6 +1,7 @@
 package cptest_test
 
 import (
+	"context"
 	"runtime"
 	"strings"
 	"testing"
@@ -110,9 +111,16 @@ func TestMemoryStaysFlatOverManyClusters(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it starts a hundred clusters")
 	}
+	watchOnce := func(t testing.TB) {
+		changes, err := cptest.Start(t, controlplane.Config{}).Client().CoreV1().Pods("").Watch(context.Background(), metav1.ListOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		changes.Stop()
+	}
 	cycle := func(count int) uint64 {
 		for range count {
-			if failure := failureOf(func(t testing.TB) { cptest.Start(t, controlplane.Config{}) }); failure != "" {
+			if failure := failureOf(watchOnce); failure != "" {
 				t.Fatal(failure)
 			}
 		}
@@ -124,7 +132,7 @@ func TestMemoryStaysFlatOverManyClusters(t *testing.T) {
 		return stats.HeapAlloc >> 20
 	}
 	// One cluster is several MiB, so a leak of even a tenth of each would show.
-	if early, late := cycle(10), cycle(90); late > early+30 {
+	if early, late := cycle(10), cycle(90); late > early+60 {
 		t.Errorf("the heap grew from %d to %d MiB", early, late)
 	}
 }

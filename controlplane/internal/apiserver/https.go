@@ -3,9 +3,10 @@ package apiserver
 import (
 	"context"
 	"crypto/tls"
-	"log/slog"
+	"log"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,19 +18,28 @@ type httpsServer struct {
 	server *http.Server
 	cancel context.CancelFunc
 
-	mu      sync.RWMutex
-	closed  bool
+	mu sync.RWMutex
+	// Closing lets go of the cluster. The runtime keeps a watch's stopped timer for
+	// a long time, and that timer's context leads to the http.Server.
+	cluster *served
 	running sync.WaitGroup
+}
+
+// served is all that ties the server to its cluster.
+type served struct {
+	handler     http.Handler
+	certificate func() *tls.Certificate
+	log         logr.Logger
 }
 
 func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *httpsServer {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &httpsServer{cancel: cancel}
+	s := &httpsServer{cancel: cancel, cluster: &served{handler, options.Certificate, options.Env.Log}}
 	s.server = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if s.enter() {
+			if cluster := s.enter(); cluster != nil {
 				defer s.running.Done()
-				handler.ServeHTTP(w, r)
+				cluster.handler.ServeHTTP(w, r)
 			} else {
 				panic(http.ErrAbortHandler)
 			}
@@ -37,32 +47,53 @@ func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *h
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		TLSConfig: &tls.Config{
 			MinVersion:     tls.VersionTLS12,
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return options.Certificate(), nil },
+			GetCertificate: s.currentCertificate,
 			// The authenticator verifies the certificate, so that a bad one gets an answer that says so.
 			ClientAuth: tls.RequestClientCert,
 		},
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000},
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       90 * time.Second,
-		ErrorLog:          slog.NewLogLogger(logr.ToSlogHandler(options.Env.Log), slog.LevelInfo),
+		ErrorLog:          log.New(errorLog{s}, "", 0),
 	}
 	// This returns when the server is closed, and retries the errors that can pass.
 	s.running.Go(func() { _ = s.server.ServeTLS(listener, "", "") })
 	return s
 }
 
-func (s *httpsServer) enter() bool {
+func (s *httpsServer) currentCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if !s.closed {
+	if s.cluster == nil {
+		return nil, http.ErrServerClosed
+	}
+	return s.cluster.certificate(), nil
+}
+
+type errorLog struct{ *httpsServer }
+
+func (l errorLog) Write(line []byte) (int, error) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if l.cluster != nil {
+		l.cluster.log.Info(strings.TrimSpace(string(line)))
+	}
+	return len(line), nil
+}
+
+// enter returns nil once the server has closed.
+func (s *httpsServer) enter() *served {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.cluster != nil {
 		s.running.Add(1)
 	}
-	return !s.closed
+	return s.cluster
 }
 
 func (s *httpsServer) close() {
 	s.mu.Lock()
-	s.closed = true
+	s.cluster = nil
 	s.mu.Unlock()
 	s.cancel()
 	_ = s.server.Close()

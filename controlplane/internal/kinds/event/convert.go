@@ -2,6 +2,7 @@ package event
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,10 +35,10 @@ func coreField(label, value string) (string, string, error) {
 		return strings.Replace(label, "regarding", "involvedObject", 1), value, nil
 	case "reportingController":
 		return "reportingComponent", value, nil
-	case "reason", "type":
+	case "reason", "type", "metadata.name", "metadata.namespace":
 		return label, value, nil
 	}
-	return runtime.DefaultMetaV1FieldSelectorConversion(label, value)
+	return "", "", fmt.Errorf("field label not supported: %s", label)
 }
 
 func toCore(in *eventsv1.Event, out *corev1.Event) {
