@@ -85,7 +85,7 @@ func (f *feed) load(revision int64) error {
 	f.journal.restart(revision)
 	gone := sets.KeySet(f.present.byName)
 	err := f.scan(revision, func(stored *mvccpb.KeyValue) error {
-		obj, err := f.object(stored)
+		obj, err := f.object(stored, version{})
 		if err != nil {
 			return err
 		}
@@ -107,9 +107,10 @@ func (f *feed) load(revision int64) error {
 	return nil
 }
 
-func (f *feed) object(stored *mvccpb.KeyValue) (reconcile.Object, error) {
-	obj, err := f.decode(stored.Value)
-	if err != nil {
+func (f *feed) object(stored *mvccpb.KeyValue, old version) (obj reconcile.Object, err error) {
+	if pod := successor(old, stored.Value); pod != nil {
+		obj = pod
+	} else if obj, err = f.decode(stored.Value); err != nil {
 		return nil, err
 	}
 	obj.SetResourceVersion(strconv.FormatInt(stored.ModRevision, 10))
@@ -126,7 +127,7 @@ func (f *feed) apply(event *mvccpb.Event) {
 	name := string(event.Kv.Key[len(f.prefix):])
 	c := change{revision: event.Kv.ModRevision, old: f.present.byName[name]}
 	if event.Type == mvccpb.PUT {
-		obj, err := f.object(event.Kv)
+		obj, err := f.object(event.Kv, c.old)
 		if err != nil {
 			f.hub.log.Error(err, "Cannot decode a stored object", "key", string(event.Kv.Key))
 			return
