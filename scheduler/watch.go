@@ -143,7 +143,7 @@ func (s *Scheduler) placed(pod *corev1.Pod) {
 	s.cache.RemovePod(pod.UID)
 	s.cache.AddPod(info, node)
 	for _, topic := range []queue.Topic{queue.RoomFreed, queue.PodPlaced} {
-		s.queue.Wake(queue.Event{Topic: topic, Change: cache.ChangeOf(old, pod), Node: node})
+		s.queue.Wake(queue.Event{Topic: topic, Change: cache.ChangeOf(old, pod), Node: node, SameRoom: !resized})
 	}
 }
 

@@ -121,16 +121,17 @@ func (w *wait) couldHelp(event queue.Event) bool {
 	case event.Topic == queue.NodeChanged:
 		return w.nodeHelps(event.Change, node)
 	}
-	return event.Topic == queue.RoomFreed && w.roomHelps(event.Old.(*corev1.Pod), node, nominated)
+	return event.Topic == queue.RoomFreed && w.roomHelps(event, node, nominated)
 }
 
 // roomHelps weighs the room that another pod has left on a node.
-func (w *wait) roomHelps(other *corev1.Pod, node *framework.NodeInfo, nominated string) bool {
+func (w *wait) roomHelps(event queue.Event, node *framework.NodeInfo, nominated string) bool {
+	other := event.Old.(*corev1.Pod)
 	roomy := node.Index < len(w.roomy) && w.roomy[node.Index]
 	switch {
 	case other.UID == w.pod.Pod.UID:
 		return false
-	case !roomy && w.judge(node, false) == nil:
+	case !roomy && !event.SameRoom && w.judge(node, false) == nil:
 		return true
 	case nominated != "":
 		// Until its victims have gone, the pod may not preempt again.

@@ -32,6 +32,8 @@ type Event struct {
 	framework.Change
 	// Node names the node that it happened to, if any.
 	Node string
+	// SameRoom says that a pod has changed and takes up just what it did.
+	SameRoom bool
 }
 
 // Topic is a sort of change.
