@@ -33,5 +33,5 @@ func gcPercent(live uint64) int {
 	if live < idleHeap {
 		return 200
 	}
-	return int(min(max(100*spareHeap/live, 150), 400))
+	return int(min(max(100*spareHeap/live, 135), 400))
 }

@@ -49,7 +49,7 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 		failure string
 	)
 	// A plan looks at every pod, so the plans of a huge set must do more to cost the same for each.
-	burst := max(workload.Burst, len(active)/4)
+	burst := max(workload.Burst, len(active)/8)
 	switch missing := int(s.replicas) - len(active); {
 	case s.owner.GetDeletionTimestamp() != nil:
 	case missing > 0:
