@@ -62,6 +62,12 @@ func (c *Clock) Stop() {
 	if c.alarm != nil {
 		c.alarm.Stop()
 	}
+	// The runtime may keep the stopped alarm, and through these timers it would keep their owners.
+	for pace := range c.timers {
+		for c.timers[pace].Len() > 0 {
+			heap.Pop(&c.timers[pace])
+		}
+	}
 }
 
 // Timer calls a function at a time of the cluster's clock.

@@ -35,10 +35,7 @@ type Behavior struct {
 // A later call wins over an earlier one. It returns a function that undoes it.
 func (c *Cluster) Behave(b Behavior) (undo func()) {
 	c.t.Helper()
-	c.mu.Lock()
-	c.behaviors++
-	name := fmt.Sprintf("cptest-%06d", c.behaviors)
-	c.mu.Unlock()
+	name := fmt.Sprintf("cptest-%06d", c.behaviors.Add(1))
 	rules := c.dynamic.Resource(behavior.GroupVersion.WithResource("podbehaviors"))
 	c.must("setting a behaviour", func(ctx context.Context) error {
 		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&behavior.PodBehavior{

@@ -8,8 +8,7 @@ package cptest
 
 import (
 	"context"
-	"strings"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,8 +28,6 @@ const (
 	// test says where before go test's own timeout.
 	patience       = 2 * time.Minute
 	defaultTimeout = 30 * time.Second
-	// logLines of the built-in parts are shown when a test fails.
-	logLines = 30
 )
 
 // Cluster is a cluster that lasts as long as its test.
@@ -50,17 +47,16 @@ type running struct {
 	// observer is the user that waits read as, so that faults meant for "admin" spare them.
 	observer *rest.Config
 
-	mu        sync.Mutex
-	log       []string
-	behaviors int // how many Behave has made
+	log       *logTail
+	behaviors atomic.Int64 // how many Behave has made
 }
 
 // Start starts a cluster, and closes it when the test ends. It is safe under t.Parallel.
 func Start(t testing.TB, config controlplane.Config) *Cluster {
 	t.Helper()
-	c := &Cluster{running: &running{}, t: t, namespace: metav1.NamespaceDefault, timeout: defaultTimeout}
+	c := &Cluster{running: &running{log: &logTail{}}, t: t, namespace: metav1.NamespaceDefault, timeout: defaultTimeout}
 	if config.Log.IsZero() {
-		config.Log = funcr.New(c.keepLine, funcr.Options{})
+		config.Log = funcr.New(c.log.keep, funcr.Options{})
 	}
 	c.must("starting the cluster", func(ctx context.Context) (err error) {
 		if c.cluster, err = controlplane.Start(ctx, config); err != nil {
@@ -83,20 +79,12 @@ func Start(t testing.TB, config controlplane.Config) *Cluster {
 // to the whole process: call Quiet from TestMain, before any test runs.
 func Quiet() { klog.SetLoggerWithOptions(logr.Discard(), klog.ContextualLogger(true)) }
 
-func (r *running) keepLine(part, line string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.log = append(r.log[max(len(r.log)-logLines+1, 0):], part+" "+line)
-}
-
 func (c *Cluster) close() {
 	if err := c.cluster.Close(); err != nil {
 		c.t.Errorf("closing the cluster: %v", err)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.t.Failed() && len(c.log) > 0 {
-		c.t.Logf("the cluster's last log lines:\n%s", strings.Join(c.log, "\n"))
+	if lines := c.log.String(); c.t.Failed() && lines != "" {
+		c.t.Logf("the cluster's last log lines:\n%s", lines)
 	}
 }
 

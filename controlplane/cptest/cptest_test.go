@@ -132,7 +132,7 @@ func TestMemoryStaysFlatOverManyClusters(t *testing.T) {
 		return stats.HeapAlloc >> 20
 	}
 	// One cluster is several MiB, so a leak of even a tenth of each would show.
-	if early, late := cycle(10), cycle(90); late > early+60 {
+	if early, late := cycle(10), cycle(90); late > early+30 {
 		t.Errorf("the heap grew from %d to %d MiB", early, late)
 	}
 }
