@@ -65,13 +65,13 @@ func (f Fault) validate() error {
 	verbs := []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
 	onRequests := f.Status != 0 || f.Latency != 0 || f.LoseReply
 	onWatches := slices.DeleteFunc([]bool{f.WatchDelay != 0, f.CloseWatch, f.ExpireWatch}, func(set bool) bool { return !set })
-	switch {
+	switch plural := f.plural(); {
 	case f.Verb != "" && !slices.Contains(verbs, f.Verb):
 		return fmt.Errorf("fault: there is no verb %q: choose from %s", f.Verb, strings.Join(verbs, ", "))
 	case f.Resource != strings.ToLower(f.Resource):
 		return fmt.Errorf("fault: resource %q looks like a kind: write its plural in lower case, such as pods or deployments/status", f.Resource)
-	case f.plural() != "":
-		return fmt.Errorf("fault: resource %q would match no request: write the plural, %s", f.Resource, f.plural())
+	case plural != "":
+		return fmt.Errorf("fault: resource %q would match no request: write the plural, %s", f.Resource, plural)
 	case f.Times < 0 || f.Latency < 0 || f.WatchDelay < 0:
 		return errors.New("fault: counts and durations cannot be negative")
 	case !(f.Probability >= 0 && f.Probability <= 1):

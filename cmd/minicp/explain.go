@@ -14,12 +14,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	strictjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/explaintext"
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/internal/strictjson"
 	"github.com/minicp-dev/minicp/internal/textfile"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )
@@ -189,11 +189,9 @@ func decodePod(data []byte) (pod *corev1.Pod, err error) {
 		if document, err = yaml.YAMLToJSONStrict(document); err != nil {
 			return nil, err
 		}
-		// Unlike the standard decoder, this one minds the case of names, as the API server does.
-		if unknown, err := strictjson.UnmarshalStrict(document, &pod); err != nil {
+		pod = &corev1.Pod{}
+		if err := strictjson.Decode(document, pod); err != nil {
 			return nil, err
-		} else if len(unknown) > 0 {
-			return nil, unknown[0]
 		}
 	}
 	if pod == nil {

@@ -145,9 +145,9 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 	return s.Versioner().UpdateList(out, uint64(revision), "", nil)
 }
 
-// listFromEtcd lets the feed catch up before it answers, so that no later read from there is older.
+// listFromEtcd lets the feed catch up before it answers, so that no later fromFeed is older.
 func (s *store) listFromEtcd(ctx context.Context, key string, options storage.ListOptions, out runtime.Object) error {
-	if err := s.Interface.GetList(ctx, key, options, out); err != nil {
+	if err := s.Interface.GetList(ctx, key, options, out); err != nil || !s.hub.backend.Private() {
 		return err
 	}
 	return s.RequestWatchProgress(ctx)

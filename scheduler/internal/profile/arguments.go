@@ -12,7 +12,8 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
-	strictjson "sigs.k8s.io/json"
+
+	"github.com/minicp-dev/minicp/internal/strictjson"
 )
 
 // arguments is a profile's pluginConfig.
@@ -65,22 +66,13 @@ func decode[T runtime.Object](config configv1.PluginConfig, into T, check func(T
 	if err != nil {
 		return err
 	}
-	if err := DecodeStrict(data, into); err != nil {
+	if err := strictjson.Decode(data, into); err != nil {
 		return err
 	}
 	if kind := into.GetObjectKind().GroupVersionKind().Kind; kind != "" && kind != config.Name+"Args" {
 		return fmt.Errorf("the kind is %q, not %sArgs", kind, config.Name)
 	}
 	return check(into)
-}
-
-// DecodeStrict decodes JSON, and names the first field that is unknown or repeated.
-func DecodeStrict(data []byte, into runtime.Object) error {
-	strict, err := strictjson.UnmarshalStrict(data, into)
-	if err == nil && len(strict) > 0 {
-		return strict[0]
-	}
-	return err
 }
 
 func within[T int32 | int64](name string, value, low, high T) error {
