@@ -1,0 +1,104 @@
+package quantity
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// Suspect tells whether encoded data has any number that would be out of range as a
+// quantity. It is a quick first look: the number may as well be part of a UID or a label.
+func Suspect(data []byte) bool {
+	_, found := nextOutOfRange(data, 0)
+	return found
+}
+
+// CheckJSON rejects a document that would put an out-of-range quantity into a value of
+// type into. The document may be partial, as a merge patch is. Whether it is otherwise
+// valid is left to the real decoder.
+func CheckJSON(data []byte, into reflect.Type) error {
+	if !Suspect(data) && !bytes.Contains(data, []byte(`\u00`)) {
+		return nil
+	}
+	return checkValue(data, into, nil)
+}
+
+// CheckJSONPatch is CheckJSON for the values that a JSON patch adds.
+func CheckJSONPatch(patch []byte, into reflect.Type) error {
+	var operations []struct {
+		Path  string          `json:"path"`
+		Value json.RawMessage `json:"value"`
+	}
+	_ = json.Unmarshal(patch, &operations)
+	for _, operation := range operations {
+		target := into
+		for step := range strings.SplitSeq(strings.TrimPrefix(operation.Path, "/"), "/") {
+			if step != "" {
+				target = child(target, step)
+			}
+		}
+		if err := CheckJSON(operation.Value, target); err != nil {
+			return fmt.Errorf("%s: %w", operation.Path, err)
+		}
+	}
+	return nil
+}
+
+func checkValue(data []byte, into reflect.Type, path *field.Path) error {
+	switch into = pointee(into); {
+	case into == nil || !In(into):
+	case into == quantityType:
+		text := string(data)
+		_ = json.Unmarshal(data, &text) // A bare number stays as it was written.
+		if _, found := nextOutOfRange(text, 0); found && path == nil {
+			return ErrRange
+		} else if found {
+			return fmt.Errorf("%s: %w", path, ErrRange)
+		}
+	default:
+		// Tokens, because the real decoder also parses each value of a repeated key.
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		open, _ := decoder.Token()
+		for i := 0; decoder.More(); i++ {
+			name, at := strconv.Itoa(i), path.Index(i)
+			if open == json.Delim('{') {
+				key, _ := decoder.Token()
+				name, _ = key.(string)
+				at = path.Child(name)
+			}
+			var value json.RawMessage
+			if decoder.Decode(&value) != nil {
+				break
+			}
+			if err := checkValue(value, child(into, name), at); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// CheckProtobuf is CheckJSON for protobuf. It spoils every suspect number in a copy of
+// data, and sees whether decode then stumbles over a quantity.
+func CheckProtobuf(data []byte, decode func([]byte) error) error {
+	at, found := nextOutOfRange(data, 0)
+	if !found {
+		return nil
+	}
+	spoiled := slices.Clone(data)
+	for ; found; at, found = nextOutOfRange(spoiled, at+1) {
+		spoiled[at] = 'x'
+	}
+	if errors.Is(decode(spoiled), resource.ErrFormatWrong) {
+		return ErrRange
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package quantity
+
+import (
+	"math"
+	"reflect"
+	"strings"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+var (
+	quantityType = reflect.TypeFor[resource.Quantity]()
+	holders      sync.Map // remembers In's answers
+)
+
+// In tells whether a value of the type can hold a quantity.
+func In(t reflect.Type) bool {
+	answer, known := holders.Load(t)
+	if !known {
+		answer = reaches(t, map[reflect.Type]bool{})
+		holders.Store(t, answer)
+	}
+	return answer.(bool)
+}
+
+func reaches(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if t == quantityType || seen[t] {
+		return t == quantityType
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		return reaches(t.Elem(), seen)
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if (f.IsExported() || f.Anonymous) && reaches(f.Type, seen) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func pointee(t reflect.Type) reflect.Type {
+	for t != nil && t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t
+}
+
+// child returns the type of what JSON has under a key or an index, or nil.
+func child(t reflect.Type, name string) reflect.Type {
+	switch t = pointee(t); {
+	case t == nil:
+	case t.Kind() == reflect.Slice || t.Kind() == reflect.Map:
+		return t.Elem()
+	case t.Kind() == reflect.Struct:
+		for _, f := range reflect.VisibleFields(t) {
+			// Some decoders ignore case.
+			if tag, _, _ := strings.Cut(f.Tag.Get("json"), ","); strings.EqualFold(tag, name) || tag == "" && strings.EqualFold(f.Name, name) {
+				return f.Type
+			}
+		}
+	}
+	return nil
+}
+
+// Clamp replaces the far out-of-range quantities that obj points to with the largest
+// int64 of their sign. It leaves alone what sums of valid quantities can reach.
+func Clamp(obj any) { clamp(reflect.ValueOf(obj)) }
+
+func clamp(v reflect.Value) {
+	switch {
+	case !v.IsValid() || !In(v.Type()):
+	case v.Type() == quantityType:
+		if q := v.Addr().Interface().(*resource.Quantity); digits(*q) > 2*MaxDigits {
+			*q = *resource.NewQuantity(int64(q.Sign())*math.MaxInt64, resource.DecimalSI)
+		}
+	case v.Kind() == reflect.Pointer:
+		clamp(v.Elem())
+	case v.Kind() == reflect.Slice:
+		for i := range v.Len() {
+			clamp(v.Index(i))
+		}
+	case v.Kind() == reflect.Map:
+		for key, value := range v.Seq2() {
+			own := reflect.New(value.Type()).Elem()
+			own.Set(value)
+			clamp(own)
+			v.SetMapIndex(key, own)
+		}
+	case v.Kind() == reflect.Struct:
+		for _, f := range v.Fields() {
+			if f.CanSet() {
+				clamp(f)
+			}
+		}
+	}
+}
