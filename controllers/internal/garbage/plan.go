@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/anykind"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
@@ -34,6 +35,10 @@ func (c *collector) plan(ctx context.Context, it item) (p reconcile.Plan, err er
 	case waits(obj):
 		if !c.graph.blocked(it, obj.GetUID()) {
 			p.Add(c.dropFinalizer(resource, obj, metav1.FinalizerDeleteDependents))
+		} else if c.waitsForItself(it, obj) {
+			owners, _ := withoutBlocking(obj)
+			p.Add(c.patcher.SetOwners(resource, obj, owners))
+			p.Again()
 		}
 	case obj.GetDeletionTimestamp() == nil:
 		return c.collect(ctx, it, resource, obj)
@@ -133,6 +138,24 @@ func (c *collector) breakCycle(obj reconcile.Object) (owners []metav1.OwnerRefer
 	}) {
 		return nil, false
 	}
+	return withoutBlocking(obj)
+}
+
+// waitsForItself tells whether obj blocks an owner that, in the end, blocks obj. It may be its own owner.
+func (c *collector) waitsForItself(it item, obj reconcile.Object) bool {
+	seen := map[item]bool{}
+	var leadsBack func(item, reconcile.Object) bool
+	leadsBack = func(dependent item, from reconcile.Object) bool {
+		seen[dependent] = true
+		return slices.ContainsFunc(from.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+			at, owner := c.cachedOwner(dependent, ref)
+			return owner != nil && waits(owner) && ptr.Deref(ref.BlockOwnerDeletion, false) && (at == it || !seen[at] && leadsBack(at, owner))
+		})
+	}
+	return leadsBack(it, obj)
+}
+
+func withoutBlocking(obj reconcile.Object) (owners []metav1.OwnerReference, changed bool) {
 	owners = slices.Clone(obj.GetOwnerReferences())
 	for i, ref := range owners {
 		if ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion {
