@@ -26,9 +26,10 @@ const (
 // write in flight, and newer news replaces what has not been sent.
 type reports struct {
 	byPod map[types.UID]*report
-	// Those that evictions wait for are urgent. Either list may have spent entries.
-	urgent, plain []*report
-	inFlight      int
+	// Those that evictions wait for are urgent. Those of a large backlog come last.
+	// Any list may have spent entries.
+	urgent, plain, backlog []*report
+	inFlight               int
 }
 
 type report struct {
@@ -36,11 +37,14 @@ type report struct {
 	reason, message string
 	evictions       []eviction
 	unsent, sending bool
+	backlog         bool
 }
 
 func (all *reports) enqueue(r *report) {
 	if len(r.evictions) > 0 {
 		all.urgent = append(all.urgent, r)
+	} else if r.backlog {
+		all.backlog = append(all.backlog, r)
 	} else {
 		all.plain = append(all.plain, r)
 	}
@@ -52,6 +56,9 @@ func (all *reports) next() *report {
 		list, limit := &all.urgent, maxBinds
 		if len(*list) == 0 {
 			list, limit = &all.plain, maxReports
+		}
+		if len(*list) == 0 {
+			list = &all.backlog
 		}
 		if len(*list) == 0 || all.inFlight >= limit {
 			return nil
@@ -77,7 +84,7 @@ func (s *Scheduler) report(waiting *queue.Pod, reason, message string) *report {
 	})
 	r := s.reports.byPod[pod.UID]
 	if r == nil {
-		r = &report{uid: pod.UID}
+		r = &report{uid: pod.UID, backlog: waiting.Backlog}
 		s.reports.byPod[pod.UID] = r
 		s.reports.enqueue(r)
 	}

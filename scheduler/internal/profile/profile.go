@@ -14,6 +14,7 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
@@ -59,7 +60,7 @@ func Build(config *configv1.KubeSchedulerConfiguration, world World) (*Settings,
 	}
 	settings := &Settings{
 		Profiles:       map[string]*Profile{},
-		InitialBackoff: time.Duration(initial) * time.Second, MaxBackoff: time.Duration(limit) * time.Second,
+		InitialBackoff: saturate.Seconds(initial), MaxBackoff: saturate.Seconds(limit),
 	}
 	b := builder{World: world, percentage: config.PercentageOfNodesToScore}
 	if err := b.addExtenders(config.Extenders); err != nil {
@@ -153,6 +154,6 @@ func (b *builder) build(name string, wanted configv1.KubeSchedulerProfile) (*Pro
 	return &Profile{
 		Engine:        engine.New(p, b.Cache, b.Seed),
 		BindsVolumes:  slices.ContainsFunc(p.Filters, func(plugin framework.FilterPlugin) bool { return is[volumes.Binding](plugin) }),
-		VolumeTimeout: time.Duration(ptr.Deref(arguments.volumeBinding.BindTimeoutSeconds, 600)) * time.Second,
+		VolumeTimeout: saturate.Seconds(ptr.Deref(arguments.volumeBinding.BindTimeoutSeconds, 600)),
 	}, nil
 }

@@ -34,6 +34,8 @@ func (h *podHeap) Less(i, j int) bool {
 		return a.notBefore.Before(b.notBefore)
 	case a.Info.Priority != b.Info.Priority:
 		return a.Info.Priority > b.Info.Priority
+	case a.Backlog != b.Backlog:
+		return b.Backlog
 	}
 	return a.arrival < b.arrival
 }

@@ -5,8 +5,10 @@ package queue
 import (
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
@@ -23,7 +25,11 @@ const (
 // Pod is a pod that is not yet bound.
 type Pod struct {
 	Info *framework.PodInfo
+	// Backlog is set if the pod's owner had very many pods waiting when this one came.
+	// Such a pod goes after the others of its priority.
+	Backlog bool
 
+	owner     types.UID
 	state     state
 	arrival   uint64
 	failures  int
@@ -42,12 +48,31 @@ type Queue struct {
 	active, cooling, cooled, failures podHeap
 	lots                              lots
 	arrivals                          uint64
+	owners                            map[types.UID]ownerCount
+}
+
+// backlogAfter is how many waiting pods of one owner keep their place in the order of arrival.
+const backlogAfter = 1000
+
+type ownerCount struct{ pods, backlog int }
+
+func (q *Queue) count(pod *Pod, by int) {
+	count := q.owners[pod.owner]
+	count.pods += by
+	if pod.Backlog {
+		count.backlog += by
+	}
+	if count.pods == 0 {
+		delete(q.owners, pod.owner)
+	} else {
+		q.owners[pod.owner] = count
+	}
 }
 
 // New returns a queue whose backoff doubles from initial to limit.
 func New(initial, limit time.Duration) *Queue {
 	return &Queue{
-		initialBackoff: initial, maxBackoff: limit, pods: map[types.UID]*Pod{},
+		initialBackoff: initial, maxBackoff: limit, pods: map[types.UID]*Pod{}, owners: map[types.UID]ownerCount{},
 		cooled: podHeap{order: byDeadline}, failures: podHeap{order: byDeadline},
 		lots: lots{byKey: map[string]*lot{}},
 	}
@@ -60,6 +85,11 @@ func (q *Queue) Get(uid types.UID) *Pod { return q.pods[uid] }
 func (q *Queue) Add(info *framework.PodInfo) *Pod {
 	q.arrivals++
 	pod := &Pod{Info: info, arrival: q.arrivals}
+	if ref := metav1.GetControllerOfNoCopy(info.Pod); ref != nil {
+		count := q.owners[ref.UID]
+		pod.owner, pod.Backlog = ref.UID, count.pods >= backlogAfter || count.backlog > 0
+	}
+	q.count(pod, 1)
 	q.pods[info.Pod.UID] = pod
 	return pod
 }
@@ -67,6 +97,7 @@ func (q *Queue) Add(info *framework.PodInfo) *Pod {
 // Remove forgets a pod.
 func (q *Queue) Remove(pod *Pod) {
 	q.Hold(pod)
+	q.count(pod, -1)
 	delete(q.pods, pod.Info.Pod.UID)
 }
 
@@ -122,7 +153,7 @@ func (q *Queue) NextRetry() (time.Time, bool) {
 func (q *Queue) backOff(pod *Pod, now time.Time) {
 	delay := q.initialBackoff
 	for i := 0; i < pod.failures && delay < q.maxBackoff; i++ {
-		delay *= 2
+		delay = saturate.Mul(delay, 2)
 	}
 	pod.failures++
 	pod.notBefore = now.Add(min(delay, q.maxBackoff))
