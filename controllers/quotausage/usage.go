@@ -16,6 +16,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 const (
@@ -82,7 +83,7 @@ func ChargedUntil(pod *corev1.Pod) time.Time {
 	if pod.DeletionTimestamp == nil || pod.DeletionGracePeriodSeconds == nil {
 		return time.Time{}
 	}
-	return pod.DeletionTimestamp.Add(time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)
+	return pod.DeletionTimestamp.Add(saturate.Seconds(*pod.DeletionGracePeriodSeconds))
 }
 
 func count(n int) resource.Quantity { return *resource.NewQuantity(int64(n), resource.DecimalSI) }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 const (
@@ -70,15 +71,15 @@ func (l *look) metric(spec autoscalingv2.MetricSpec, status *autoscalingv2.Metri
 type tally struct{ pods, used, requested int64 }
 
 func (t tally) plus(other tally) tally {
-	return tally{t.pods + other.pods, t.used + other.used, t.requested + other.requested}
+	return tally{t.pods + other.pods, saturate.Add(t.used, other.used), saturate.Add(t.requested, other.requested)}
 }
 
-func (t tally) percent() int64 { return t.used * 100 / t.requested }
+func (t tally) percent() int32 { return saturate.Int32(float64(t.used) * 100 / float64(t.requested)) }
 
 // ratio is of usage to the target.
 func (g gauge) ratio(t tally) float64 {
 	if g.target.AverageValue != nil {
-		return float64(t.used/t.pods) / float64(g.target.AverageValue.MilliValue())
+		return float64(t.used/t.pods) / float64(saturate.MilliValue(*g.target.AverageValue))
 	}
 	return float64(t.percent()) / float64(ptr.Deref(g.target.AverageUtilization, 100))
 }
@@ -114,7 +115,7 @@ func (l *look) gauge(g gauge, current int32, s sample) (wish int32, value autosc
 		if measured.requested == 0 {
 			return 0, value, fmt.Errorf("the pods request no %s", g.name)
 		}
-		value.AverageUtilization = new(int32(min(measured.percent(), math.MaxInt32)))
+		value.AverageUtilization = new(measured.percent())
 	}
 
 	// Pods without a figure are given the one that argues most against a change.
@@ -123,12 +124,12 @@ func (l *look) gauge(g gauge, current int32, s sample) (wish int32, value autosc
 	case up:
 		all = all.plus(warming)
 	case g.target.AverageValue != nil:
-		all.used += silent.pods * g.target.AverageValue.MilliValue()
+		all.used = saturate.Add(all.used, saturate.Mul(silent.pods, saturate.MilliValue(*g.target.AverageValue)))
 	default:
-		all.used += silent.requested * int64(max(100, ptr.Deref(g.target.AverageUtilization, 0))) / 100
+		all.used = saturate.Add(all.used, saturate.Mul(silent.requested, int64(max(100, ptr.Deref(g.target.AverageUtilization, 0))))/100)
 	}
 	ratio := g.ratio(all)
-	wish = int32(min(math.Ceil(ratio*float64(all.pods)), math.MaxInt32))
+	wish = saturate.Int32(math.Ceil(ratio * float64(all.pods)))
 	if l.tolerates(ratio) || (all.pods > measured.pods && ((ratio > 1) != up || (wish > current) != up)) {
 		wish = current
 	}
@@ -166,7 +167,7 @@ func (g gauge) usage(pod *metricsv1beta1.PodMetrics) (used int64, reports bool) 
 	}
 	for _, container := range pod.Containers {
 		if amount, ok := container.Usage[g.name]; ok && (g.container == "" || g.container == container.Name) {
-			used, reports = used+amount.MilliValue(), true
+			used, reports = saturate.Add(used, saturate.MilliValue(amount)), true
 		}
 	}
 	return used, reports
@@ -178,7 +179,7 @@ func (g gauge) request(pod *corev1.Pod) (sum int64, _ error) {
 		return 0, nil
 	}
 	if whole, ok := ptr.Deref(pod.Spec.Resources, corev1.ResourceRequirements{}).Requests[g.name]; ok && g.container == "" {
-		return whole.MilliValue(), nil
+		return saturate.MilliValue(whole), nil
 	}
 	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool {
 		return ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
@@ -192,7 +193,7 @@ func (g gauge) request(pod *corev1.Pod) (sum int64, _ error) {
 		if !ok {
 			return 0, fmt.Errorf("missing request for %s in container %s of Pod %s", g.name, container.Name, pod.Name)
 		}
-		sum, found = sum+amount.MilliValue(), true
+		sum, found = saturate.Add(sum, saturate.MilliValue(amount)), true
 	}
 	if !found {
 		return 0, fmt.Errorf("container %s not found in Pod %s", g.container, pod.Name)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/claimstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // market pairs free volumes with the claims that seek one. What is not paired lies
@@ -90,7 +91,7 @@ func (m *market) refreshVolume(name string) {
 	delete(m.volumes, name)
 	var next *lot
 	if volume != nil {
-		next = &lot{volume: volume, size: volume.Spec.Capacity.Storage().Value()}
+		next = &lot{volume: volume, size: saturate.Value(*volume.Spec.Capacity.Storage())}
 		m.volumes[name] = next
 	}
 	if jilted := m.replace(m.volumeShelves, old, next); jilted != nil {
@@ -113,7 +114,7 @@ func (m *market) refreshClaim(key reconcile.Key) {
 	delete(m.claims, key)
 	var next *lot
 	if claim != nil {
-		next = &lot{claim: claim, node: node, selector: selectorOf(claim), size: claim.Spec.Resources.Requests.Storage().Value()}
+		next = &lot{claim: claim, node: node, selector: selectorOf(claim), size: saturate.Value(*claim.Spec.Resources.Requests.Storage())}
 		m.claims[key] = next
 	}
 	if jilted := m.replace(m.claimShelves, old, next); jilted != nil {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 const (
@@ -67,7 +68,7 @@ func endedAt(pod *corev1.Pod) (at time.Time) {
 	case podstate.Finished(pod) && !at.IsZero():
 		return at
 	case pod.DeletionTimestamp != nil && pod.DeletionGracePeriodSeconds != nil:
-		return pod.DeletionTimestamp.Add(-time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)
+		return pod.DeletionTimestamp.Add(-saturate.Seconds(*pod.DeletionGracePeriodSeconds))
 	case ready != nil && ready.Status == corev1.ConditionFalse && !ready.LastTransitionTime.IsZero():
 		return ready.LastTransitionTime.Time
 	}

@@ -12,6 +12,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 func limitRanger(c Cluster) plugin {
@@ -131,7 +132,7 @@ func within(limit corev1.LimitRangeItem, asked corev1.ResourceRequirements) (err
 			errs = append(errs, fmt.Errorf("%s, but no request is specified or request is 0", rule))
 		} else if ceiling.IsZero() {
 			errs = append(errs, fmt.Errorf("%s, but no limit is specified or limit is 0", rule))
-		} else if ratio := float64(ceiling.MilliValue()) / float64(request.MilliValue()); ratio*1000 > float64(most.MilliValue()) {
+		} else if ratio := float64(saturate.MilliValue(ceiling)) / float64(saturate.MilliValue(request)); ratio*1000 > float64(saturate.MilliValue(most)) {
 			errs = append(errs, fmt.Errorf("%s, but provided ratio is %f", rule, ratio))
 		}
 	}

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/api/validation"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // UpdateRules say how one path of a kind takes updates.
@@ -215,6 +217,7 @@ func (s gracefulStrategy[T]) CheckGracefulDelete(_ context.Context, obj runtime.
 	if options == nil {
 		return false
 	}
-	options.GracePeriodSeconds = new(s.kind.GracePeriod(obj.(T), options.GracePeriodSeconds))
+	// The library turns this into a time.Duration, which holds about 292 years.
+	options.GracePeriodSeconds = new(int64(saturate.Seconds(s.kind.GracePeriod(obj.(T), options.GracePeriodSeconds)) / time.Second))
 	return true
 }

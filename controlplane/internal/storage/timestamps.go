@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // The registry stamps creations and deletions with wall time. Once the cluster's
@@ -54,5 +55,5 @@ func restamped(clock *reconcile.Clock, update storage.UpdateFunc) storage.Update
 }
 
 func gracePeriod(obj metav1.Object) time.Duration {
-	return time.Duration(ptr.Deref(obj.GetDeletionGracePeriodSeconds(), 0)) * time.Second
+	return saturate.Seconds(ptr.Deref(obj.GetDeletionGracePeriodSeconds(), 0))
 }

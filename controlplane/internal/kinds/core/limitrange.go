@@ -10,6 +10,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // LimitRanges declares LimitRange.
@@ -83,7 +84,7 @@ func validateLimit(f *check.Field, item corev1.LimitRangeItem) {
 		low, hasLow := item.Min[name]
 		high, hasHigh := item.Max[name]
 		n := ratio.AsApproximateFloat64()
-		f.At("maxLimitRequestRatio").Key(string(name)).InvalidIf(n < 1 || hasLow && hasHigh && ratio.MilliValue() >
+		f.At("maxLimitRequestRatio").Key(string(name)).InvalidIf(n < 1 || hasLow && hasHigh && saturate.MilliValue(ratio) >
 			int64(min(1e15, math.Round(1000*high.AsApproximateFloat64()/max(low.AsApproximateFloat64(), 1e-9)))), ratio, "must lie between 1 and max/min")
 	}
 	for name, request := range item.DefaultRequest {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
+	"github.com/minicp-dev/minicp/internal/quantity"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 func (c *checker) validateResources(f *check.Field, resources *corev1.ResourceRequirements) {
@@ -81,10 +83,10 @@ func validateAmounts(f *check.Field, resources *corev1.ResourceRequirements, val
 
 func text(quantity resource.Quantity) string { return quantity.String() }
 
-func validateWholePages(f *check.Field, name corev1.ResourceName, quantity resource.Quantity) {
-	page, err := resource.ParseQuantity(strings.TrimPrefix(string(name), corev1.ResourceHugePagesPrefix))
-	if err != nil || page.Value() <= 0 || volume.FractionalBytes(page) || quantity.Value()%page.Value() != 0 {
-		f.Invalid(text(quantity), fmt.Sprintf("%s is not positive integer multiple of %s", text(quantity), name))
+func validateWholePages(f *check.Field, name corev1.ResourceName, amount resource.Quantity) {
+	page, err := quantity.Parse(strings.TrimPrefix(string(name), corev1.ResourceHugePagesPrefix))
+	if size := saturate.Value(page); err != nil || size <= 0 || volume.FractionalBytes(page) || saturate.Value(amount)%size != 0 {
+		f.Invalid(text(amount), fmt.Sprintf("%s is not positive integer multiple of %s", text(amount), name))
 	}
 }
 
