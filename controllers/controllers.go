@@ -51,6 +51,8 @@ type Config struct {
 	ClusterCIDR netip.Prefix
 	// Provisioners are further names that the simulated provisioner answers to.
 	Provisioners []string
+	// UnlimitedEviction lifts the limits on tainting unready nodes for eviction.
+	UnlimitedEviction bool
 }
 
 // Controller is one switchable controller.
@@ -81,7 +83,7 @@ func All(config Config) []Controller {
 		{"job", "job-controller", job.New},
 		{"namespace", "namespace-controller", namespace.New},
 		{"node-ipam", "node-ipam-controller", with(node.NewRanges, config.ClusterCIDR)},
-		{"node-lifecycle", "node-controller", node.NewLifecycle},
+		{"node-lifecycle", "node-controller", with(node.NewLifecycle, config.UnlimitedEviction)},
 		{"persistentvolume-binder", "persistentvolume-controller", binder.New},
 		{"pod-garbage-collector", "pod-garbage-collector", node.NewPodCollector},
 		{"provisioner", "volume-provisioner", with(provisioner.New, config.Provisioners)},

@@ -15,6 +15,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
+	"github.com/minicp-dev/minicp/controlplane/internal/bootstrap"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
@@ -38,6 +39,7 @@ type Cluster struct {
 	hub       *storage.Hub
 	server    *apiserver.Server
 	env       reconcile.Env // the API server's own
+	system    *bootstrap.Reconciler
 	scheduler *scheduler.Scheduler
 	fleet     *kubeletsim.Fleet
 	warnings  []string

@@ -61,6 +61,11 @@ type Config struct {
 	// all but one, {"garbagecollector"} is that one alone, and {"-*"} is none. The
 	// scheduler is "scheduler", and the hollow kubelets are "kubelet". Empty is all.
 	Controllers []string
+	// PodLimit is the most pods that the cluster may have, finished ones included. Zero is 150,000.
+	PodLimit int
+	// UnlimitedEviction taints every unready node for eviction at once. Kubernetes taints one
+	// node of a zone every 10 seconds, and none if most of the zone or the whole cluster is unready.
+	UnlimitedEviction bool
 	// Provisioners are further names that the simulated volume provisioner answers to,
 	// such as "ebs.csi.aws.com". "*" is every name.
 	Provisioners []string
@@ -122,7 +127,13 @@ func (c Config) validate() (map[string]bool, error) {
 		if names.Has(name) {
 			return nil, fmt.Errorf("two node pools are named %q: give each a name of its own", name)
 		}
+		if err := pool.checkCapacity(); err != nil {
+			return nil, err
+		}
 		names.Insert(name)
+	}
+	if c.PodLimit < 0 {
+		return nil, fmt.Errorf("the pod limit cannot be %d: give a count of 1 or more", c.PodLimit)
 	}
 	if c.Port < 0 || c.Port > 65535 {
 		return nil, fmt.Errorf("there is no port %d: choose one from 1 to 65535, or 0 for any that is free", c.Port)

@@ -3,10 +3,12 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
 
@@ -36,6 +38,9 @@ var errNoKubelets = errors.New(`the cluster has no kubelets: switch "kubelet" on
 func (c *Cluster) AddNodes(ctx context.Context, pool NodePool) ([]string, error) {
 	if c.fleet == nil {
 		return nil, errNoKubelets
+	}
+	if err := pool.checkCapacity(); err != nil {
+		return nil, err
 	}
 	return kubeletsim.Add(ctx, c.env.Client.CoreV1().Nodes(), kubeletsim.Pool(pool))
 }
@@ -68,4 +73,13 @@ func (c *Cluster) order(ctx context.Context, name string, order kubeletsim.Order
 		return errNoKubelets
 	}
 	return kubeletsim.Give(ctx, c.env.Client.CoreV1().Nodes(), name, order)
+}
+
+func (p NodePool) checkCapacity() error {
+	for name, amount := range p.Capacity {
+		if err := quantity.Check(amount); err != nil {
+			return fmt.Errorf("node pool %q, capacity of %s: %w", p.Name, name, err)
+		}
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
@@ -66,6 +67,7 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 	for _, controller := range controllers.All(controllers.Config{
 		RootCA: c.serverCA(), SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
 		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange), Provisioners: c.config.Provisioners,
+		UnlimitedEviction: c.config.UnlimitedEviction,
 	}) {
 		who := identity("kube-controller-manager", serviceaccount.MakeUsername(metav1.NamespaceSystem, controller.Component),
 			serviceaccount.MakeGroupNames(metav1.NamespaceSystem)...)
@@ -91,7 +93,7 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 		}
 		return c.fleet, nil
 	})
-	return append(parts, c.env.Events, c.server.Aggregator), err
+	return append(parts, c.env.Events, c.system, c.server.Aggregator), err
 }
 
 func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {
@@ -128,7 +130,9 @@ func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {
 		pools = append(pools, kubeletsim.Pool(pool))
 	}
 	if c.fleet != nil {
-		if err := c.fleet.Register(ctx, pools...); err != nil {
+		if err := c.fleet.Register(ctx, pools...); !first && rejectedByAdmission(err) {
+			c.warnings = append(c.warnings, "some nodes are missing: "+err.Error())
+		} else if err != nil {
 			return fmt.Errorf("registering nodes: %w", err)
 		}
 	}
@@ -142,4 +146,11 @@ func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {
 		return err
 	}
 	return c.dir.WriteFile(startedFile, nil)
+}
+
+// rejectedByAdmission tells whether a policy or a webhook may be behind an error. The
+// cluster has to start for its user to be able to remove that.
+func rejectedByAdmission(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status) && (!apierrors.IsInvalid(err) || strings.Contains(err.Error(), "denied"))
 }

@@ -28,6 +28,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
 const (
@@ -170,7 +171,7 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.env = reconcile.Env{Activity: &reconcile.Activity{}, Log: c.config.Log}
+	c.env = reconcile.Env{Activity: &reconcile.Activity{}, Log: c.config.Log, PodLimit: &podlimit.Counter{Max: podlimit.Max(c.config.PodLimit)}}
 	c.env.Clock = reconcile.NewClock(c.env.Activity, offset)
 	c.onClose(c.env.Clock.Stop)
 
@@ -219,10 +220,14 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 		return err
 	}
 	c.env.Events = reconcile.NewRecorder(c.env.API, c.env.Clock, c.env.Activity)
-	return bootstrap.Ensure(ctx, c.env, bootstrap.Cluster{
+	c.system = bootstrap.New(c.env, bootstrap.Cluster{
 		Server: c.address, ServiceRange: services,
 		ClientCA: clientPEM, ProxyCA: c.keys.ProxyAuthority.CertificatePEM,
 	})
+	for _, failure := range c.system.Ensure(ctx) {
+		c.warnings = append(c.warnings, failure.Error())
+	}
+	return ctx.Err()
 }
 
 // loadOffset keeps the clock from going back on a cluster that is started again.

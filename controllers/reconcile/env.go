@@ -11,6 +11,8 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
 // Object is any Kubernetes object with metadata.
@@ -37,6 +39,8 @@ type Env struct {
 	CatchUp func(context.Context) error
 	// Catalog spans all resources. It is nil outside a control plane.
 	Catalog Catalog
+	// PodLimit bounds the cluster's pods. It is nil outside a control plane.
+	PodLimit *podlimit.Counter
 
 	Clock    *Clock
 	Activity *Activity

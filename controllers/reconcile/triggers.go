@@ -65,6 +65,9 @@ func Adopts[O, T Pointer](r *Runner[Key], c Cache[T], owners Cache[O], selector 
 // changes that admission may have refused their writes over. Whoever raises a
 // quota or makes the missing service account sees the effect at once.
 func (r *Runner[K]) RetryWhenAdmissionChanges() {
+	if limit := r.env.PodLimit; limit != nil {
+		limit.OnDeletion(r.queue.addFailing)
+	}
 	core, hooks := r.env.Informers.Core().V1(), r.env.Informers.Admissionregistration().V1()
 	retry := cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { r.queue.addFailing() },

@@ -4,7 +4,6 @@ package daemonset
 import (
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/minicp-dev/minicp/controllers/internal/history"
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
@@ -24,12 +24,11 @@ func New(env reconcile.Env) reconcile.Part {
 	nodes := reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
 	revisions := reconcile.CacheOf[*appsv1.ControllerRevision](env.Informers.Apps().V1().ControllerRevisions())
 	ownedPods, ownedRevisions := reconcile.ChildrenIn(pods), reconcile.ChildrenIn(revisions)
-	var failures sync.Map // of a set's key to its strikes
+	backoff := workload.NewBackoff(env, kind, sets, nodeOf)
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) (p reconcile.Plan) {
 		ds := sets.Get(key.Namespace, key.Name)
 		if ds == nil {
-			failures.Delete(key)
 			return p
 		}
 		h := history.Resolve(history.Owner{
@@ -40,8 +39,7 @@ func New(env reconcile.Env) reconcile.Part {
 			p.Add(h.Pending...)
 			return p
 		}
-		remembered, _ := failures.LoadOrStore(key, strikes{})
-		return plan(now, ds, h, nodes.List(), ownedPods.Candidates(ds), remembered.(strikes))
+		return plan(now, ds, h, nodes.List(), ownedPods.Candidates(ds), backoff.Delays(now, ds))
 	})
 	reconcile.For(r, sets)
 	reconcile.Owns(r, pods, kind)

@@ -25,10 +25,10 @@ type post struct {
 
 // round gathers one plan's decisions.
 type round struct {
-	now     time.Time
-	ds      *appsv1.DaemonSet
-	hash    string
-	strikes strikes
+	now    time.Time
+	ds     *appsv1.DaemonSet
+	hash   string
+	delays map[string]workload.Delay
 	// maxSurge above zero makes an update start a node's new pod before it deletes the old.
 	maxSurge, maxUnavailable int
 
@@ -40,20 +40,19 @@ type round struct {
 	surging, unavailable int
 }
 
-func plan(now time.Time, ds *appsv1.DaemonSet, h history.History, nodes []*corev1.Node, candidates []*corev1.Pod, failures strikes) (p reconcile.Plan) {
+func plan(now time.Time, ds *appsv1.DaemonSet, h history.History, nodes []*corev1.Node, candidates []*corev1.Pod, delays map[string]workload.Delay) (p reconcile.Plan) {
 	pods, claims := reconcile.Claim(ds, kind, reconcile.Matching[*corev1.Pod](selector(ds)), candidates)
 	if len(claims) > 0 {
 		p.Add(claims...)
 		return p
 	}
-	r := &round{now: now, ds: ds, hash: h.Latest.Labels[hashLabel], strikes: failures}
+	r := &round{now: now, ds: ds, hash: h.Latest.Labels[hashLabel], delays: delays}
 	place := newPlacement(ds, r.hash)
 	posts, stranded := assign(place, nodes, pods)
 	status := r.count(posts)
 	status.CollisionCount = h.Collisions
 
 	if ds.DeletionTimestamp == nil {
-		failures.expire(now)
 		r.decide(posts, status.DesiredNumberScheduled)
 		r.remove = append(r.remove, stranded...)
 	}
@@ -148,7 +147,7 @@ func (r *round) attend(here post) {
 	case old == nil && current == nil:
 		if here.start {
 			r.unavailable++
-			if len(here.pods) == 0 {
+			if len(here.pods) == 0 && r.delays[here.node].Allow(&r.plan, r.ds, 1) > 0 {
 				r.create = append(r.create, here.node)
 			}
 		}
@@ -183,8 +182,7 @@ func (r *round) prune(here post) (old, current *corev1.Pod) {
 		switch {
 		case pod.DeletionTimestamp != nil:
 		case here.stay && pod.Status.Phase == corev1.PodFailed:
-			if due := r.strikes.due(r.now, here.node, pod.UID, r.ds.Generation); due.After(r.now) {
-				r.plan.WakeAt(due)
+			if r.delays[here.node].Allow(&r.plan, r.ds, 1) == 0 {
 				continue
 			}
 			r.plan.Record(reconcile.Warning(r.ds, "FailedDaemonPod", "Found failed daemon pod %s/%s on node %s, will try to kill it", pod.Namespace, pod.Name, here.node))

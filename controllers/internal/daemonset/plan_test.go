@@ -4,16 +4,18 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/controllers/internal/history"
 	"github.com/minicp-dev/minicp/controllers/internal/plantest"
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
-func planFor(limits, pods string, failures strikes, nodes ...string) reconcile.Plan {
+func planFor(limits, pods string, delays map[string]workload.Delay, nodes ...string) reconcile.Plan {
 	ds := plantest.Object[appsv1.DaemonSet](`{metadata: {name: agent}, spec: {selector: {matchLabels: {app: web}}}}`,
 		"spec: {updateStrategy: {type: RollingUpdate, rollingUpdate: {"+limits+"}}}")
 	var all []*corev1.Node
@@ -22,7 +24,7 @@ func planFor(limits, pods string, failures strikes, nodes ...string) reconcile.P
 	}
 	latest := plantest.Object[appsv1.ControllerRevision]("metadata: {labels: {controller-revision-hash: v2}}")
 	owned := plantest.Pods(ds, kind, strings.ReplaceAll(pods, " new", " controller-revision-hash=v2"))
-	return plan(plantest.Noon(), ds, history.History{Latest: latest}, all, owned, failures)
+	return plan(plantest.Noon(), ds, history.History{Latest: latest}, all, owned, delays)
 }
 
 // moves lists "+NODE" for each pod made and "-POD" for each deleted.
@@ -51,20 +53,20 @@ func TestUpdates(t *testing.T) {
 		{"abandons a surge before the next", "maxSurge: 1", "a @n0, b @n1 pending, b2 @n1, c @n2", "-b"},
 		{"ends a surge before the next", "maxSurge: 1", "a @n0, a2 @n0 new, b @n1, c @n2", "-a"},
 	} {
-		t.Run(c.name, func(t *testing.T) { plantest.Equal(t, moves(planFor(c.limits, c.pods, strikes{}, "", "", "")), c.want) })
+		t.Run(c.name, func(t *testing.T) { plantest.Equal(t, moves(planFor(c.limits, c.pods, nil, "", "", "")), c.want) })
 	}
 }
 
 func TestTaints(t *testing.T) {
 	nodes := []string{"{key: x, effect: NoSchedule}", "{key: x, effect: NoExecute}", "{key: node.kubernetes.io/unschedulable, effect: NoSchedule}"}
-	plantest.Equal(t, moves(planFor("", "", strikes{}, nodes...)), "+n2")
-	p := planFor("", "a @n0 new, b @n1 new, c @n2 new", strikes{}, nodes...)
+	plantest.Equal(t, moves(planFor("", "", nil, nodes...)), "+n2")
+	p := planFor("", "a @n0 new, b @n1 new, c @n2 new", nil, nodes...)
 	plantest.Equal(t, moves(p), "-b")
 	plantest.Equal(t, plantest.Written[*appsv1.DaemonSet](p)[0].Status.NumberMisscheduled, 2)
 }
 
 func TestRepeatedFailuresBackOff(t *testing.T) {
-	failures := strikes{}
-	plantest.Equal(t, moves(planFor("", "a @n0 new failed", failures, "")), "-a")
-	plantest.Expect(t, planFor("", "b @n0 new failed", failures, ""), "update DaemonSet agent status; wake 12:00:01")
+	delays := map[string]workload.Delay{"n0": {Until: plantest.Noon().Add(time.Second)}}
+	plantest.Equal(t, moves(planFor("", "a @n0 new failed, b @n1 new failed", delays, "", "")), "-b")
+	plantest.Expect(t, planFor("", "a @n0 new failed", delays, ""), "update DaemonSet agent status; wake 12:00:01")
 }

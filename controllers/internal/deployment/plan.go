@@ -3,6 +3,7 @@ package deployment
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -51,7 +52,7 @@ func newRollout(now time.Time, d *appsv1.Deployment, sets []*appsv1.ReplicaSet) 
 		}
 	}
 	if limits := d.Spec.Strategy.RollingUpdate; limits != nil && r.rolling() {
-		r.maxSurge = workload.Share(limits.MaxSurge, r.replicas, true)
+		r.maxSurge = min(workload.Share(limits.MaxSurge, r.replicas, true), math.MaxInt32-r.replicas)
 		r.maxUnavailable = workload.Share(limits.MaxUnavailable, r.replicas, false)
 		if r.maxSurge == 0 {
 			r.maxUnavailable = max(r.maxUnavailable, 1)

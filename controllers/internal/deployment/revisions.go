@@ -21,7 +21,7 @@ import (
 const (
 	revisionAnnotation        = "deployment.kubernetes.io/revision"
 	revisionHistoryAnnotation = "deployment.kubernetes.io/revision-history"
-	desiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
+	desiredReplicasAnnotation = workload.DesiredReplicasAnnotation
 	maxReplicasAnnotation     = "deployment.kubernetes.io/max-replicas"
 
 	hashLabel        = appsv1.DefaultDeploymentUniqueLabelKey

@@ -6,7 +6,11 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
+
+func plus(a, b int32) int32 { return saturate.Int32(int64(a) + int64(b)) }
 
 func observed(rs *appsv1.ReplicaSet) bool { return rs.Status.ObservedGeneration >= rs.Generation }
 
@@ -23,7 +27,7 @@ func (r *rollout) room(from int32) int32 {
 	}
 	free := r.replicas + r.maxSurge
 	for _, rs := range r.old {
-		free -= max(size(rs), rs.Status.Replicas)
+		free = max(free-max(size(rs), rs.Status.Replicas), 0)
 	}
 	return max(from, min(free, r.replicas))
 }
@@ -41,8 +45,7 @@ func (r *rollout) roll() sizes {
 	spare := available(r.current) - (r.replicas - r.maxUnavailable)
 	spareAvailable := spare
 	for _, rs := range r.old {
-		spare += size(rs)
-		spareAvailable += available(rs)
+		spare, spareAvailable = plus(spare, size(rs)), plus(spareAvailable, available(rs))
 	}
 	want := sizes{}
 	for _, rs := range r.old {
@@ -115,7 +118,7 @@ func (r *rollout) proportionally(active []*appsv1.ReplicaSet) sizes {
 		allowed = r.replicas + r.maxSurge
 	}
 	for _, rs := range active {
-		total += size(rs)
+		total = plus(total, size(rs))
 	}
 	left := allowed - total
 	// Among equals, the newer set gains first and the older one loses first.
@@ -130,7 +133,7 @@ func (r *rollout) proportionally(active []*appsv1.ReplicaSet) sizes {
 		if !ok || before <= 0 {
 			before = int64(total)
 		}
-		change := int32(math.Round(float64(size(rs))*float64(allowed)/float64(before))) - size(rs)
+		change := saturate.Int32(math.Round(float64(size(rs))*float64(allowed)/float64(before))) - size(rs)
 		change = min(max(change, min(left, 0)), max(left, 0))
 		want[rs], left = size(rs)+change, left-change
 	}

@@ -62,7 +62,7 @@ func (r *rollout) count() appsv1.DeploymentStatus {
 	}
 	var wanted, terminating int32
 	for _, rs := range r.all {
-		wanted += size(rs)
+		wanted = plus(wanted, size(rs))
 		terminating += ptr.Deref(rs.Status.TerminatingReplicas, 0)
 		status.Replicas += rs.Status.Replicas
 		status.ReadyReplicas += rs.Status.ReadyReplicas

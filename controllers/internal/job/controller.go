@@ -36,7 +36,7 @@ func New(env reconcile.Env) reconcile.Part {
 			remembered = &streak{job: job.UID, failures: map[types.UID]time.Time{}}
 			streaks.Store(key, remembered)
 		}
-		return plan(now, job, children.Candidates(job), remembered.(*streak))
+		return plan(now, job, children.Candidates(job), remembered.(*streak), env.PodLimit.Max)
 	})
 	reconcile.For(r, jobs)
 	reconcile.Owns(r, pods, kind)

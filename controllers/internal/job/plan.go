@@ -2,7 +2,6 @@ package job
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -14,10 +13,12 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // plan writes the status before it touches any pod, so that no outcome is lost with its pod.
-func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *streak) (p reconcile.Plan) {
+func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *streak, limit podlimit.Max) (p reconcile.Plan) {
 	pods, claims := reconcile.Claim(job, kind, reconcile.Matching[*corev1.Pod](reconcile.Selector(job.Spec.Selector)), candidates)
 	if len(claims) > 0 {
 		for _, write := range claims {
@@ -62,20 +63,20 @@ func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *str
 			p.Add(workload.DeletePod(job, pod))
 		}
 	default:
-		s.staff(&p, streak)
+		s.staff(&p, streak, limit.Check(podlimit.OfJob(&job.Spec)))
 	}
 	return p
 }
 
 func (s *survey) deadline(start *metav1.Time) (never time.Time) {
 	limit := s.Spec.ActiveDeadlineSeconds
-	if limit == nil || s.suspended() || *limit > math.MaxInt64/int64(time.Second) {
+	if limit == nil || s.suspended() {
 		return never
 	}
 	if holding(s.Status.Conditions, batchv1.JobSuspended) != nil {
 		start = new(metav1.NewTime(s.now))
 	}
-	return start.Add(time.Duration(*limit) * time.Second)
+	return start.Add(saturate.Seconds(*limit))
 }
 
 func (s *survey) countRunning(status *batchv1.JobStatus) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/internal/plantest"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
 func newJob(more ...string) *batchv1.Job {
@@ -26,7 +27,7 @@ func planFor(job *batchv1.Job, list string) reconcile.Plan {
 			pod.Finalizers = []string{batchv1.JobTrackingFinalizer}
 		}
 	}
-	return plan(plantest.Noon(), job, pods, &streak{failures: map[types.UID]time.Time{}})
+	return plan(plantest.Noon(), job, pods, &streak{failures: map[types.UID]time.Time{}}, podlimit.Default)
 }
 
 func written(p reconcile.Plan) *batchv1.Job { return plantest.Written[*batchv1.Job](p)[0] }

@@ -22,7 +22,7 @@ const (
 )
 
 // staff deletes the pods that are too many, or else makes those that are missing.
-func (s *survey) staff(p *reconcile.Plan, streak *streak) {
+func (s *survey) staff(p *reconcile.Plan, streak *streak, tooMany error) {
 	want := s.wantedPods()
 	if excess := s.excess(want); len(excess) > 0 {
 		for _, pod := range excess[:min(len(excess), workload.Burst)] {
@@ -46,9 +46,9 @@ func (s *survey) staff(p *reconcile.Plan, streak *streak) {
 	case s.Spec.BackoffLimitPerIndex == nil && resume.After(s.now):
 		p.WakeAt(resume)
 	case s.indexed():
-		s.startIndexes(p, occupying, missing)
+		workload.CreatePods(p, s.Job, tooMany, s.startIndexes(p, occupying, missing))
 	default:
-		p.Add(slices.Repeat([]reconcile.Write{workload.CreatePod(s.Job, s.newPod())}, missing)...)
+		workload.CreatePods(p, s.Job, tooMany, slices.Repeat([]reconcile.Write{workload.CreatePod(s.Job, s.newPod())}, missing))
 	}
 }
 
@@ -88,7 +88,7 @@ func (s *survey) excess(want int) (excess []*corev1.Pod) {
 }
 
 // startIndexes makes pods for the lowest n indexes that need one. An index that is backing off keeps its place.
-func (s *survey) startIndexes(p *reconcile.Plan, occupying []*corev1.Pod, n int) {
+func (s *survey) startIndexes(p *reconcile.Plan, occupying []*corev1.Pod, n int) (creates []reconcile.Write) {
 	var busy []int
 	for _, pod := range occupying {
 		if index, ok := s.indexOf(pod); ok {
@@ -105,8 +105,9 @@ func (s *survey) startIndexes(p *reconcile.Plan, occupying []*corev1.Pod, n int)
 				continue
 			}
 		}
-		p.Add(workload.CreatePod(s.Job, s.newIndexedPod(index, earlier)))
+		creates = append(creates, workload.CreatePod(s.Job, s.newIndexedPod(index, earlier)))
 	}
+	return creates
 }
 
 func (s *survey) newPod() *corev1.Pod {

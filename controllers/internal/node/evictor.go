@@ -1,12 +1,10 @@
 package node
 
 import (
-	"math"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,7 +22,7 @@ func NewEvictor(env reconcile.Env) reconcile.Part {
 			exposed.end(key)
 			return p
 		}
-		limit, limited := tolerance(pod, c.nodes.Get("", pod.Spec.NodeName))
+		limit, limited := podstate.Tolerance(pod, c.nodes.Get("", pod.Spec.NodeName))
 		if limited {
 			return planEviction(now, pod, exposed.since(now, pod).Add(limit))
 		}
@@ -52,27 +50,6 @@ func NewEvictor(env reconcile.Env) reconcile.Part {
 
 func expels(node *corev1.Node) bool {
 	return node != nil && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoExecute })
-}
-
-// tolerance is how long the pod may stay on the node, if there is a limit.
-func tolerance(pod *corev1.Pod, node *corev1.Node) (limit time.Duration, limited bool) {
-	if node == nil {
-		return 0, false
-	}
-	seconds := int64(math.MaxInt64 / time.Second)
-	for _, taint := range node.Spec.Taints {
-		if taint.Effect != corev1.TaintEffectNoExecute {
-			continue
-		}
-		i := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, false) })
-		if i < 0 {
-			return 0, true
-		}
-		if allowed := pod.Spec.Tolerations[i].TolerationSeconds; allowed != nil {
-			seconds, limited = min(seconds, max(*allowed, 0)), true
-		}
-	}
-	return time.Duration(seconds) * time.Second, limited
 }
 
 func planEviction(now time.Time, pod *corev1.Pod, due time.Time) (p reconcile.Plan) {

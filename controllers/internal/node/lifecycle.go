@@ -14,7 +14,7 @@ import (
 
 // NewLifecycle returns the controller that marks silent nodes and their pods, and
 // taints nodes by their conditions.
-func NewLifecycle(env reconcile.Env) reconcile.Part {
+func NewLifecycle(env reconcile.Env, unlimitedEviction bool) reconcile.Part {
 	c := newCaches(env)
 	beats := &heartbeats{clock: env.Clock, nodes: map[string]*pulse{}}
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, name string) reconcile.Plan {
@@ -42,7 +42,7 @@ func NewLifecycle(env reconcile.Env) reconcile.Part {
 			beats.hear(current.Name)
 		}
 	})
-	return r
+	return reconcile.Group{r, newEvictionTainter(env, c.nodes, unlimitedEviction)}
 }
 
 // reported tells whether a change of the Ready condition is a sign of life.
@@ -104,7 +104,8 @@ func withUnknownStatus(now time.Time, node *corev1.Node) *corev1.Node {
 
 func taintsByCondition(now time.Time, node *corev1.Node) (taints []corev1.Taint, changed bool) {
 	taints = slices.Clone(node.Spec.Taints)
-	keep := func(key string, effect corev1.TaintEffect, wanted bool) {
+	const effect = corev1.TaintEffectNoSchedule
+	keep := func(key string, wanted bool) {
 		switch i := slices.IndexFunc(taints, func(t corev1.Taint) bool { return t.Key == key && t.Effect == effect }); {
 		case wanted && i < 0:
 			taints, changed = append(taints, corev1.Taint{Key: key, Effect: effect, TimeAdded: new(metav1.NewTime(now))}), true
@@ -115,14 +116,12 @@ func taintsByCondition(now time.Time, node *corev1.Node) (taints []corev1.Taint,
 	is := func(kind corev1.NodeConditionType, status corev1.ConditionStatus) bool {
 		return condition(node, kind).Status == status
 	}
-	for _, effect := range []corev1.TaintEffect{corev1.TaintEffectNoSchedule, corev1.TaintEffectNoExecute} {
-		keep(corev1.TaintNodeNotReady, effect, is(corev1.NodeReady, corev1.ConditionFalse))
-		keep(corev1.TaintNodeUnreachable, effect, is(corev1.NodeReady, corev1.ConditionUnknown))
-	}
-	keep(corev1.TaintNodeMemoryPressure, corev1.TaintEffectNoSchedule, is(corev1.NodeMemoryPressure, corev1.ConditionTrue))
-	keep(corev1.TaintNodeDiskPressure, corev1.TaintEffectNoSchedule, is(corev1.NodeDiskPressure, corev1.ConditionTrue))
-	keep(corev1.TaintNodePIDPressure, corev1.TaintEffectNoSchedule, is(corev1.NodePIDPressure, corev1.ConditionTrue))
-	keep(corev1.TaintNodeNetworkUnavailable, corev1.TaintEffectNoSchedule, is(corev1.NodeNetworkUnavailable, corev1.ConditionTrue))
-	keep(corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule, node.Spec.Unschedulable)
+	keep(corev1.TaintNodeNotReady, is(corev1.NodeReady, corev1.ConditionFalse))
+	keep(corev1.TaintNodeUnreachable, is(corev1.NodeReady, corev1.ConditionUnknown))
+	keep(corev1.TaintNodeMemoryPressure, is(corev1.NodeMemoryPressure, corev1.ConditionTrue))
+	keep(corev1.TaintNodeDiskPressure, is(corev1.NodeDiskPressure, corev1.ConditionTrue))
+	keep(corev1.TaintNodePIDPressure, is(corev1.NodePIDPressure, corev1.ConditionTrue))
+	keep(corev1.TaintNodeNetworkUnavailable, is(corev1.NodeNetworkUnavailable, corev1.ConditionTrue))
+	keep(corev1.TaintNodeUnschedulable, node.Spec.Unschedulable)
 	return taints, changed
 }

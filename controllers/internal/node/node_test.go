@@ -3,6 +3,7 @@ package node
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/minicp-dev/minicp/controllers/internal/plantest"
+	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
@@ -48,7 +50,7 @@ func TestTolerance(t *testing.T) {
 		"{key: a, tolerationSeconds: 5}, {key: b, tolerationSeconds: 60}": "5s",
 	} {
 		got := "for ever"
-		if limit, limited := tolerance(plantest.Object[corev1.Pod]("spec: {tolerations: ["+tolerations+"]}"), node); limited {
+		if limit, limited := podstate.Tolerance(plantest.Object[corev1.Pod]("spec: {tolerations: ["+tolerations+"]}"), node); limited {
 			got = limit.String()
 		}
 		plantest.Equal(t, got, want)
@@ -75,4 +77,32 @@ func TestRangesNeverOverlap(t *testing.T) {
 	waiting := []*corev1.Node{nodeThatIs("True", "metadata: {name: b}"), nodeThatIs("True", "metadata: {name: a}")}
 	plantest.Expect(t, planRanges(newPool(netip.MustParsePrefix("10.0.0.0/24")), waiting),
 		"update Node a; event Normal CIDRNotAvailable: Node b status is now: CIDRNotAvailable")
+}
+
+func TestEvictionIsPacedByZone(t *testing.T) {
+	const tainted = "spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute, timeAdded: '2026-06-01T11:59:56Z'}]}"
+	// Each word is a node: its zone, then R for Ready, U for Unknown, or T for Unknown and tainted.
+	for _, c := range []struct {
+		nodes     string
+		unlimited bool
+		want      string
+	}{
+		{"aR aU", false, "update Node n1"},
+		{"aR aU aU bU", false, "update Node n1; update Node n3; wake 12:00:10"},
+		{"aR aT aU", false, "wake 12:00:06"},
+		{"aR aU aU aU", false, ""},
+		{"aU bU", false, ""},
+		{"aU bT", false, "update Node n1"},
+		{"aU aU", true, "update Node n0; update Node n1"},
+	} {
+		var nodes []*corev1.Node
+		for i, word := range strings.Fields(c.nodes) {
+			node := map[byte]*corev1.Node{'R': nodeThatIs("True"), 'U': nodeThatIs("Unknown"), 'T': nodeThatIs("Unknown", tainted)}[word[1]]
+			node.Name, node.Labels = fmt.Sprint("n", i), map[string]string{corev1.LabelTopologyZone: word[:1]}
+			nodes = append(nodes, node)
+		}
+		t.Run(c.nodes, func(t *testing.T) {
+			plantest.Expect(t, planEvictionTaints(plantest.Noon(), nodes, c.unlimited), c.want)
+		})
+	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
@@ -20,6 +21,7 @@ func New(env reconcile.Env) reconcile.Part {
 	sets := reconcile.CacheOf[*appsv1.ReplicaSet](env.Informers.Apps().V1().ReplicaSets())
 	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	children, siblings := reconcile.ChildrenIn(pods), reconcile.ChildrenIn(sets)
+	backoff := workload.NewBackoff(env, kind, sets, nil)
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
 		rs := sets.Get(key.Namespace, key.Name)
@@ -35,7 +37,9 @@ func New(env reconcile.Env) reconcile.Part {
 				return related
 			}
 		}
-		return plan(now, s, children.Candidates(rs))
+		candidates := children.Candidates(rs)
+		s.podLimit, s.delay = env.PodLimit.Max, backoff.Delays(now, rs)[""]
+		return plan(now, s, candidates)
 	})
 	reconcile.For(r, sets)
 	reconcile.Owns(r, pods, kind)

@@ -2,6 +2,7 @@ package replicaset
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -14,6 +15,8 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // set is a ReplicaSet or a ReplicationController.
@@ -28,6 +31,8 @@ type set struct {
 	withStatus                func(appsv1.ReplicaSetStatus) reconcile.Object
 	// relatives gives the pods of all sets under the same controller, if there is one.
 	relatives func() []*corev1.Pod
+	podLimit  podlimit.Max
+	delay     workload.Delay
 }
 
 func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
@@ -55,7 +60,8 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 	case missing > 0:
 		failure = "FailedCreate"
 		create := workload.CreatePod(s.owner, podstate.FromTemplate(s.template, s.owner, s.kind))
-		p.Add(slices.Repeat([]reconcile.Write{create}, min(missing, burst))...)
+		creates := slices.Repeat([]reconcile.Write{create}, s.delay.Allow(&p, s.owner, min(missing, burst)))
+		workload.CreatePods(&p, s.owner, s.podLimit.Check(s.workloadSize()), creates)
 	case missing < 0:
 		failure, doomed = "FailedDelete", min(-missing, burst)
 		if doomed < len(active) {
@@ -82,6 +88,15 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 		}
 	}
 	return p
+}
+
+// workloadSize is the size of the set, or of its Deployment if that is larger.
+func (s set) workloadSize() int32 {
+	desired, _ := strconv.Atoi(s.owner.GetAnnotations()[workload.DesiredReplicasAnnotation])
+	if metav1.GetControllerOfNoCopy(s.owner) == nil {
+		return s.replicas
+	}
+	return max(s.replicas, saturate.Int32(desired))
 }
 
 // count gives the numbers of a status, and when the next pod becomes available.

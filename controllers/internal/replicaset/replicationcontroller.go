@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
@@ -17,13 +18,16 @@ func NewForReplicationControllers(env reconcile.Env) reconcile.Part {
 	controllers := reconcile.CacheOf[*corev1.ReplicationController](env.Informers.Core().V1().ReplicationControllers())
 	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	children := reconcile.ChildrenIn(pods)
+	backoff := workload.NewBackoff(env, legacyKind, controllers, nil)
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
 		rc := controllers.Get(key.Namespace, key.Name)
 		if rc == nil || rc.Spec.Template == nil {
 			return reconcile.Plan{}
 		}
-		return plan(now, fromReplicationController(rc), children.Candidates(rc))
+		s, candidates := fromReplicationController(rc), children.Candidates(rc)
+		s.podLimit, s.delay = env.PodLimit.Max, backoff.Delays(now, rc)[""]
+		return plan(now, s, candidates)
 	})
 	reconcile.For(r, controllers)
 	reconcile.Owns(r, pods, legacyKind)

@@ -14,7 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/minicp-dev/minicp/controllers/internal/history"
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
 var kind = appsv1.SchemeGroupVersion.WithKind("StatefulSet")
@@ -28,6 +30,8 @@ type controller struct {
 	ownedPods      reconcile.Children[*corev1.Pod]
 	ownedRevisions reconcile.Children[*appsv1.ControllerRevision]
 	runner         *reconcile.Runner[reconcile.Key]
+	backoff        *workload.Backoff
+	podLimit       podlimit.Max
 
 	mu      sync.Mutex
 	tracked map[reconcile.Key]*tracker
@@ -51,6 +55,7 @@ func New(env reconcile.Env) reconcile.Part {
 		tracked:   map[reconcile.Key]*tracker{},
 	}
 	c.ownedPods, c.ownedRevisions = reconcile.ChildrenIn(c.pods), reconcile.ChildrenIn(c.revisions)
+	c.backoff, c.podLimit = workload.NewBackoff(env, kind, c.sets, nil), env.PodLimit.Max
 	c.runner = reconcile.NewRunner(env, reconcile.Options{}, c.plan)
 	byClaimStem := c.sets.Index("claim-stem", func(set *appsv1.StatefulSet) (stems []string) {
 		for i := range set.Spec.VolumeClaimTemplates {
@@ -134,7 +139,7 @@ func (c *controller) plan(now time.Time, key reconcile.Key) (p reconcile.Plan) {
 	}
 	if t.roster != nil && t.roster.suits(set) {
 		t.roster.refresh(now, set, changed)
-		return t.roster.plan()
+		return c.planFrom(t.roster)
 	}
 
 	t.roster = nil
@@ -155,5 +160,10 @@ func (c *controller) plan(now time.Time, key reconcile.Key) (p reconcile.Plan) {
 		pod:   func(name string) *corev1.Pod { return c.pods.Get(key.Namespace, name) },
 		claim: func(name string) *corev1.PersistentVolumeClaim { return c.claims.Get(key.Namespace, name) },
 	})
-	return t.roster.plan()
+	return c.planFrom(t.roster)
+}
+
+func (c *controller) planFrom(r *roster) reconcile.Plan {
+	r.podLimit, r.delay = c.podLimit, c.backoff.Delays(r.now, r.set)[""]
+	return r.plan()
 }

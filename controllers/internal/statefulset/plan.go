@@ -26,6 +26,11 @@ func (r *roster) plan() (p reconcile.Plan) {
 			policy = r.parallel
 		}
 		remove, create := policy()
+		// A pod that has ended stays to be seen until it may be replaced.
+		ended := slices.DeleteFunc(slices.Clone(remove), func(ordinal int) bool { return !r.in[finished].Has(ordinal) })
+		allowed := r.delay.Allow(&p, r.set, len(create)+len(ended))
+		create = create[:min(allowed, len(create))]
+		remove = slices.DeleteFunc(remove, func(ordinal int) bool { return slices.Contains(ended[allowed-len(create):], ordinal) })
 		// Deletions come first: they may free the quota that the rest needs.
 		for _, ordinal := range remove {
 			p.Add(r.deletePod(ordinal))
@@ -36,9 +41,11 @@ func (r *roster) plan() (p reconcile.Plan) {
 		for _, ordinal := range r.lowest(flawed, workload.Burst) {
 			p.Add(r.repairs(ordinal, r.pods[ordinal])...)
 		}
+		var creates []reconcile.Write
 		for _, ordinal := range create {
-			p.Add(r.createPod(ordinal))
+			creates = append(creates, r.createPod(ordinal))
 		}
+		workload.CreatePods(&p, r.set, r.podLimit.Check(*r.set.Spec.Replicas), creates)
 	}
 
 	status := r.report()

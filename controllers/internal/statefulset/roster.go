@@ -13,6 +13,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
 // class is something true of an ordinal. One may be in several.
@@ -55,6 +56,8 @@ type roster struct {
 	selector labels.Selector
 	history  history.History
 	lookup   lookup
+	podLimit podlimit.Max
+	delay    workload.Delay
 	// current is the revision that ordinals below the partition stay on.
 	current         *appsv1.ControllerRevision
 	currentTemplate *corev1.PodTemplateSpec

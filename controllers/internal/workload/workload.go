@@ -3,22 +3,29 @@ package workload
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"hash/fnv"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // Burst bounds the pods made or deleted by one plan, so that status keeps moving
 // and a change of mind is heard.
 const Burst = 1000
+
+// DesiredReplicasAnnotation is the size of a ReplicaSet's Deployment.
+const DesiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
 
 // CreatePod makes a pod, and tells of the outcome in an event about owner.
 func CreatePod(owner reconcile.Object, pod *corev1.Pod) reconcile.Write {
@@ -31,6 +38,17 @@ func CreatePod(owner reconcile.Object, pod *corev1.Pod) reconcile.Write {
 		}
 		return reconcile.Warning(owner, "FailedCreate", "Error creating: %v", err)
 	})
+}
+
+// CreatePods adds the creates to a plan. If owner asks for more pods than the cluster may
+// have, it adds one write that fails in their place, and is reported as any failed create.
+func CreatePods(p *reconcile.Plan, owner reconcile.Object, tooMany error, creates []reconcile.Write) {
+	if tooMany != nil && len(creates) > 0 {
+		rejected := reconcile.Do(reconcile.VerbCreate, creates[0].Object, func(context.Context) error { return tooMany })
+		rejected.Report = CreatePod(owner, nil).Report
+		creates = []reconcile.Write{rejected}
+	}
+	p.Add(creates...)
 }
 
 // DeletePod deletes a pod, and tells of the outcome in an event about owner.
@@ -83,9 +101,14 @@ func Hash(template *corev1.PodTemplateSpec, collisions *int32) string {
 
 // Share resolves a stored number or percentage of total. Nil is zero.
 func Share(value *intstr.IntOrString, total int32, roundUp bool) int32 {
-	share, err := intstr.GetScaledValueFromIntOrPercent(value, int(total), roundUp)
-	if err != nil {
-		return 0
+	if value == nil || value.Type == intstr.Int {
+		return ptr.Deref(value, intstr.IntOrString{}).IntVal
 	}
-	return int32(min(share, 1<<30))
+	// A percentage that is too large parses as the largest there is.
+	percent, _ := strconv.ParseInt(strings.TrimSuffix(value.StrVal, "%"), 10, 64)
+	hundredths := saturate.Mul(percent, int64(total))
+	if roundUp {
+		hundredths = saturate.Add(hundredths, 99)
+	}
+	return saturate.Int32(hundredths / 100)
 }

@@ -19,6 +19,7 @@ import (
 	"k8s.io/component-base/compatibility"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
+	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
 // Cluster is what plugins may use.
@@ -34,6 +35,7 @@ type Cluster struct {
 	Version    compatibility.EffectiveVersion
 	Routes     *route.Table
 	Now        func() time.Time
+	PodLimit   podlimit.Max
 	// Escalation is RBAC's own check. It comes first, and cannot be switched off.
 	Escalation func(context.Context, admission.Attributes) error
 }
@@ -111,7 +113,7 @@ type Chain struct {
 func (c *Chain) Build(cluster Cluster, disabled []string) error {
 	c.validators = []step{func(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 		return cluster.Escalation(ctx, a)
-	}, checkBehaviors}
+	}, checkBehaviors, warnOfPodLimit(cluster.PodLimit)}
 	for _, e := range entries() {
 		if slices.Contains(disabled, e.name) {
 			continue

@@ -80,6 +80,7 @@ type Server struct {
 	Aggregator *aggregate.Aggregator
 
 	options   Options
+	served    registry.Served
 	generic   *genericapiserver.GenericAPIServer
 	crds      *crdServer
 	discovery *discovery
@@ -117,7 +118,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		return nil, err
 	}
 	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
-	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now, ServiceRange: options.ServiceRange}
+	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now, ServiceRange: options.ServiceRange, PodLimit: options.Env.PodLimit}
 	wire, err := registry.Open(host, declarations)
 	if err != nil {
 		return nil, err
@@ -125,7 +126,8 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	s.Informers = options.Hub.Informers(loopback.Typed, kinds.Scheme())
 	s.rbac = auth.NewRBAC(s.Informers, options.AllowAll)
 	host.Informers, host.Authorizer = s.Informers, s.rbac
-	served := wire()
+	s.served = wire()
+	options.Routes.WrapTransport = s.checkWebhooks
 
 	equivalents := runtime.NewEquivalentResourceRegistryWithIdentity(storedAs)
 	if s.crds, err = newCRDServer(s, s.config(equivalents)); err != nil {
@@ -134,16 +136,17 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	if s.generic, err = s.config(equivalents).Complete(nil).New("minicp", s.crds.GenericAPIServer); err != nil {
 		return nil, err
 	}
-	if err := s.install(declarations, served); err != nil {
+	if err := s.install(declarations, s.served); err != nil {
 		return nil, err
 	}
 	s.direct = direct.New(direct.Options{
-		Served: served, Scheme: kinds.Scheme(), Converter: models, Equivalents: equivalents, Admission: &s.admission, Detour: s.detour,
+		Served: s.served, Scheme: kinds.Scheme(), Converter: models, Equivalents: equivalents, Admission: &s.admission, Detour: s.detour,
 	})
 	err = s.admission.Build(admit.Cluster{
 		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
 		Client: loopback.Typed, Dynamic: loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
 		Authorizer: authorizer.AuthorizerFunc(s.rbac.Authorize), Escalation: s.rbac.CheckEscalation, Routes: options.Routes, Now: options.Env.Clock.Now,
+		PodLimit: options.Env.PodLimit.Max,
 	}, options.DisabledAdmission)
 	if err != nil {
 		return nil, err
@@ -187,7 +190,7 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 		config.AuditBackend, config.AuditPolicyRuleEvaluator = audit.backend, audit.rules
 	}
 	config.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
-		return genericapiserver.DefaultBuildHandlerChain(s.options.Faults.Filter(handler, codecs()), config)
+		return genericapiserver.DefaultBuildHandlerChain(s.options.Faults.Filter(s.checkPatches(handler), codecs()), config)
 	}
 	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 0, 0
 	config.MaxRequestBodyBytes, config.JSONPatchMaxCopyBytes = process.MaxRequestBytes, 0

@@ -1,21 +1,14 @@
-// Package bootstrap makes the objects that every Kubernetes cluster starts with.
+// Package bootstrap creates the objects that every Kubernetes cluster has, and keeps them there.
 package bootstrap
 
 import (
-	"context"
-	"fmt"
 	"net/netip"
-	"slices"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
@@ -33,57 +26,11 @@ type Cluster struct {
 // ProxyUser is the name in the certificate with which extension API servers are called.
 const ProxyUser = "front-proxy-client"
 
-// Ensure makes the objects that are missing. Of those that exist it changes only
-// where the API server is and which CAs it has, as a restored snapshot has another cluster's.
-func Ensure(ctx context.Context, env reconcile.Env, cluster Cluster) error {
-	var namespaces []reconcile.Object
+func namespaces() (objects []reconcile.Object) {
 	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
-		namespaces = append(namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+		objects = append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
-	for _, objects := range [][]reconcile.Object{
-		append(namespaces, serviceRange(cluster)),
-		slices.Concat(rbacObjects(), priorityClasses(), serverObjects(cluster)),
-	} {
-		var group errgroup.Group
-		for _, obj := range objects {
-			group.Go(func() error { return ensure(ctx, env, obj) })
-		}
-		if err := group.Wait(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func ensure(ctx context.Context, env reconcile.Env, want reconcile.Object) error {
-	stored, err := env.API.Get(ctx, want)
-	if apierrors.IsNotFound(err) {
-		_, err = env.API.Create(ctx, want)
-	} else if err == nil {
-		if moved := withServerOf(stored, want); !equality.Semantic.DeepEqual(moved, stored) {
-			// A user's webhook may refuse this, which is no reason not to start.
-			if _, err := env.API.Update(ctx, moved, ""); err != nil {
-				env.Log.Error(err, "Could not record the API server's new address or CAs")
-			}
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", reconcile.Create(want), err)
-	}
-	return nil
-}
-
-func withServerOf(stored, want reconcile.Object) reconcile.Object {
-	moved := stored.DeepCopyObject().(reconcile.Object)
-	switch want := want.(type) {
-	case *corev1.Service:
-		moved.(*corev1.Service).Spec.Ports = want.Spec.Ports
-	case *discoveryv1.EndpointSlice:
-		moved.(*discoveryv1.EndpointSlice).Ports = want.Ports
-	case *corev1.ConfigMap:
-		moved.(*corev1.ConfigMap).Data = labels.Merge(moved.(*corev1.ConfigMap).Data, want.Data)
-	}
-	return moved
+	return objects
 }
 
 func priorityClasses() []reconcile.Object {

@@ -44,6 +44,10 @@ func connect(t *testing.T) *server {
 	} else {
 		config = must(clientcmd.BuildConfigFromFlags("", *record))(t)
 	}
+	return connectTo(t, config)
+}
+
+func connectTo(t *testing.T, config *restclient.Config) *server {
 	config.UserAgent = "apidiff"
 	s := &server{host: config.Host, client: must(restclient.HTTPClientFor(config))(t), resources: map[string]metav1.APIResource{}}
 	_, lists, err := kubernetes.NewForConfigOrDie(config).Discovery().ServerGroupsAndResources()

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/informers"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
 // Declaration is a resource that the server serves: a Kind, or a Computed one.
@@ -37,6 +38,8 @@ type Host struct {
 	Now func() time.Time
 	// ServiceRange is where cluster IPs come from, besides further ServiceCIDRs.
 	ServiceRange netip.Prefix
+	// PodLimit bounds the cluster's pods.
+	PodLimit *podlimit.Counter
 
 	// These are set once the stores are open, before any Wire runs.
 	Informers  informers.SharedInformerFactory

@@ -22,6 +22,9 @@ import (
 
 // Table maps NAMESPACE/SERVICE to HOST:PORT, and owns the connections to webhooks.
 type Table struct {
+	// WrapTransport, if set, wraps the transport of each admission webhook's client.
+	WrapTransport func(http.RoundTripper) http.RoundTripper
+
 	routes map[string]string
 
 	mu          sync.Mutex
@@ -59,7 +62,7 @@ func (t *Table) WrapClients(webhook.AuthenticationInfoResolver) webhook.Authenti
 
 // ClientConfigFor implements webhook.AuthenticationInfoResolver.
 func (t *Table) ClientConfigFor(string) (*rest.Config, error) {
-	return &rest.Config{UserAgent: "kube-apiserver-admission", Dial: t.Dial, Proxy: direct}, nil
+	return &rest.Config{UserAgent: "kube-apiserver-admission", Dial: t.Dial, Proxy: direct, WrapTransport: t.WrapTransport}, nil
 }
 
 // ClientConfigForService implements webhook.AuthenticationInfoResolver.

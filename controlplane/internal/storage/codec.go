@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"reflect"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/versioning"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/quantity"
 )
 
 // NewCodec stores a built-in kind as Kubernetes does: in protobuf behind its type,
@@ -37,6 +39,10 @@ func (c untyped) Decode(data []byte, kind *schema.GroupVersionKind, into runtime
 	obj, actual, err := c.Codec.Decode(data, kind, into)
 	if err == nil {
 		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+		// Earlier releases stored quantities that no comparison survives.
+		if quantity.In(reflect.TypeOf(obj)) && quantity.Suspect(data) {
+			quantity.Clamp(obj)
+		}
 	}
 	return obj, actual, err
 }

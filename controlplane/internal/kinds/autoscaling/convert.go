@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"reflect"
 
 	v1 "k8s.io/api/autoscaling/v1"
 	v2 "k8s.io/api/autoscaling/v2"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+
+	"github.com/minicp-dev/minicp/internal/quantity"
 )
 
 // The annotations in which version 1 carries what it has no field for.
@@ -47,7 +50,7 @@ func withoutCarriers(annotations map[string]string) map[string]string {
 
 // carried reads an annotation. One that does not parse counts as absent, as in Kubernetes.
 func carried[V any](hpa *v1.HorizontalPodAutoscaler, key string) (value V) {
-	if json.Unmarshal([]byte(hpa.Annotations[key]), &value) != nil {
+	if text := []byte(hpa.Annotations[key]); quantity.CheckJSON(text, reflect.TypeOf(&value)) != nil || json.Unmarshal(text, &value) != nil {
 		return *new(V)
 	}
 	return value

@@ -61,6 +61,7 @@ func Pods() registry.Declaration {
 		IndexedField:  "spec.nodeName",
 		ReturnDeleted: true, GracePeriod: gracePeriod,
 		Wire: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+			enforceLimit(host, store)
 			return map[string]rest.Storage{
 				"":                    pods{store},
 				"binding":             &binder{host, store},

@@ -1,0 +1,33 @@
+package podstate
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/internal/saturate"
+)
+
+// Tolerance is how long the node's NoExecute taints let the pod stay, if there is a limit.
+func Tolerance(pod *corev1.Pod, node *corev1.Node) (limit time.Duration, limited bool) {
+	if node == nil {
+		return 0, false
+	}
+	seconds := int64(math.MaxInt64)
+	for _, taint := range node.Spec.Taints {
+		if taint.Effect != corev1.TaintEffectNoExecute {
+			continue
+		}
+		i := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, false) })
+		if i < 0 {
+			return 0, true
+		}
+		if allowed := pod.Spec.Tolerations[i].TolerationSeconds; allowed != nil {
+			seconds, limited = min(seconds, max(*allowed, 0)), true
+		}
+	}
+	return saturate.Seconds(seconds), limited
+}

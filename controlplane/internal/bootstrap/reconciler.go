@@ -1,0 +1,157 @@
+package bootstrap
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/component-helpers/auth/rbac/validation"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// patience is how long a start waits for a webhook that holds up a system object.
+const patience = 2 * time.Second
+
+// Reconciler keeps the system objects. As in Kubernetes, namespaces and the objects about
+// the API server are restored whenever they change, and roles and priority classes at a start.
+type Reconciler struct {
+	*reconcile.Runner[reconcile.Object]
+	env reconcile.Env
+	// stages hold the objects in the order in which they can be created.
+	stages [][]reconcile.Object
+}
+
+// New returns the reconciler, which is to be run as one of the built-in components.
+func New(env reconcile.Env, cluster Cluster) *Reconciler {
+	first, server := append(namespaces(), serviceRange(cluster)), serverObjects(cluster)
+	r := &Reconciler{env: env, stages: [][]reconcile.Object{first, slices.Concat(rbacObjects(), priorityClasses(), server)}}
+	r.Runner = reconcile.NewLiveRunner(env, reconcile.Options{Workers: 2}, r.plan)
+	r.RetryWhenAdmissionChanges()
+	kept := slices.Concat(first, server)
+	core := env.Informers.Core().V1()
+	restore[*corev1.Namespace](r, core.Namespaces(), kept)
+	restore[*corev1.ConfigMap](r, core.ConfigMaps(), kept)
+	restore[*corev1.Service](r, core.Services(), kept)
+	restore[*corev1.Endpoints](r, core.Endpoints(), kept)
+	restore[*discoveryv1.EndpointSlice](r, env.Informers.Discovery().V1().EndpointSlices(), kept)
+	restore[*networkingv1.ServiceCIDR](r, env.Informers.Networking().V1().ServiceCIDRs(), kept)
+	return r
+}
+
+// restore queues the kept objects of one kind when they change or go. So does the deletion
+// of any Service, which may have held the API server's address.
+func restore[T reconcile.Pointer](r *Reconciler, source interface {
+	Informer() cache.SharedIndexInformer
+}, kept []reconcile.Object) {
+	var none T
+	for _, want := range kept {
+		if _, ofKind := want.(T); !ofKind {
+			continue
+		}
+		_, service := want.(*corev1.Service)
+		reconcile.CacheOf[T](source).OnChange(func(old, current T) {
+			if old != none && (reconcile.KeyOf(old) == reconcile.KeyOf(want) || service && current == none) {
+				r.Add(want)
+			}
+		})
+	}
+}
+
+// Ensure makes a first attempt at every object, and returns the failures. Those are
+// retried once the reconciler runs, so nothing that a user has stored can stop a start.
+func (r *Reconciler) Ensure(ctx context.Context) (failures []error) {
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, objects := range r.stages {
+		errs := make([]error, len(objects))
+		var group sync.WaitGroup
+		for i, want := range objects {
+			group.Go(func() {
+				p, err := r.plan(limited, want)
+				if errs[i] = err; err == nil {
+					errs[i] = r.env.Execute(limited, p)
+				}
+			})
+		}
+		group.Wait()
+		for i, err := range errs {
+			if err == nil {
+				continue
+			}
+			r.Add(objects[i])
+			if limited.Err() == nil {
+				failures = append(failures, fmt.Errorf("could not %s, and will keep trying: %w", reconcile.Create(objects[i]), err))
+			}
+		}
+	}
+	return failures
+}
+
+func (r *Reconciler) plan(ctx context.Context, want reconcile.Object) (p reconcile.Plan, _ error) {
+	switch stored, err := r.env.API.Get(ctx, want); {
+	case apierrors.IsNotFound(err):
+		p.Add(reconcile.Create(want))
+	case err != nil:
+		return p, err
+	case stored.GetDeletionTimestamp() == nil && stored.GetAnnotations()[rbacv1.AutoUpdateAnnotationKey] != "false":
+		if next := restored(stored, want); !equality.Semantic.DeepEqual(next, stored) {
+			p.Add(reconcile.Update(next))
+		}
+	}
+	return p, nil
+}
+
+// restored gives stored what it lacks of want. It keeps what users have added.
+func restored(stored, want reconcile.Object) reconcile.Object {
+	next := stored.DeepCopyObject().(reconcile.Object)
+	switch next := next.(type) {
+	case *corev1.Service:
+		next.Spec.Ports = want.(*corev1.Service).Spec.Ports
+	case *corev1.Endpoints:
+		next.Subsets = want.(*corev1.Endpoints).Subsets
+	case *discoveryv1.EndpointSlice:
+		next.Ports, next.Endpoints = want.(*discoveryv1.EndpointSlice).Ports, want.(*discoveryv1.EndpointSlice).Endpoints
+	case *corev1.ConfigMap:
+		next.Data = labels.Merge(next.Data, want.(*corev1.ConfigMap).Data)
+	case *rbacv1.Role:
+		next.Rules = withRules(next.Rules, want.(*rbacv1.Role).Rules)
+	case *rbacv1.ClusterRole:
+		next.Labels = labels.Merge(next.Labels, want.GetLabels())
+		if next.AggregationRule == nil {
+			next.AggregationRule, next.Rules = want.(*rbacv1.ClusterRole).AggregationRule, withRules(next.Rules, want.(*rbacv1.ClusterRole).Rules)
+		}
+	case *rbacv1.RoleBinding:
+		next.Subjects = withSubjects(next.Subjects, want.(*rbacv1.RoleBinding).Subjects)
+	case *rbacv1.ClusterRoleBinding:
+		next.Subjects = withSubjects(next.Subjects, want.(*rbacv1.ClusterRoleBinding).Subjects)
+	}
+	return next
+}
+
+func withRules(have, want []rbacv1.PolicyRule) []rbacv1.PolicyRule {
+	if equality.Semantic.DeepEqual(have, want) {
+		return have
+	}
+	_, missing := validation.Covers(have, want)
+	return append(have, missing...)
+}
+
+func withSubjects(have, want []rbacv1.Subject) []rbacv1.Subject {
+	for _, subject := range want {
+		if !slices.Contains(have, subject) {
+			have = append(have, subject)
+		}
+	}
+	return have
+}
