@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/client-go/informers"
 	configv1 "k8s.io/kube-scheduler/config/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/internal/strictjson"
+	"github.com/minicp-dev/minicp/internal/yamlfile"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/profile"
@@ -53,7 +53,7 @@ func ReadConfiguration(path string) (*configv1.KubeSchedulerConfiguration, error
 		return nil, fmt.Errorf("scheduler configuration: %w", err)
 	}
 	config := &configv1.KubeSchedulerConfiguration{}
-	if data, err = yaml.YAMLToJSONStrict(data); err == nil {
+	if data, err = yamlfile.Single(data); err == nil {
 		err = strictjson.Decode(data, config)
 		if want := configv1.SchemeGroupVersion.WithKind("KubeSchedulerConfiguration"); config.GroupVersionKind() != want {
 			err = fmt.Errorf("it must have apiVersion %s and kind %s", want.GroupVersion(), want.Kind)

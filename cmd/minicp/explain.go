@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,14 +11,12 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/explaintext"
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/internal/strictjson"
-	"github.com/minicp-dev/minicp/internal/textfile"
+	"github.com/minicp-dev/minicp/internal/yamlfile"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )
 
@@ -163,39 +159,23 @@ func (o *explainOptions) explainFile(command *cobra.Command) error {
 }
 
 // decodePod takes YAML or JSON that holds one pod and nothing else.
-func decodePod(data []byte) (pod *corev1.Pod, err error) {
-	if data, err = textfile.Normalize(data); err != nil {
-		return nil, err
-	}
-	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
-	for {
-		document, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		var kind *metav1.TypeMeta
-		switch err := yaml.Unmarshal(document, &kind); {
-		case err != nil:
-			return nil, fmt.Errorf("not a manifest: %w", err)
-		case kind == nil:
-			continue
-		case pod != nil:
-			return nil, errors.New("more than one object: give just one pod")
-		case kind.APIVersion != "v1" || kind.Kind != "Pod":
-			return nil, fmt.Errorf("apiVersion %q and kind %q: give a v1 Pod", kind.APIVersion, kind.Kind)
-		}
-		if document, err = yaml.YAMLToJSONStrict(document); err != nil {
-			return nil, err
-		}
-		pod = &corev1.Pod{}
-		if err := strictjson.Decode(document, pod); err != nil {
-			return nil, err
-		}
-	}
-	if pod == nil {
+func decodePod(data []byte) (*corev1.Pod, error) {
+	documents, err := new(yamlfile.Reader).Documents(data)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("not a manifest: %w", err)
+	case len(documents) == 0:
 		return nil, errors.New("no object: give one pod")
+	case len(documents) > 1:
+		return nil, errors.New("more than one object: give just one pod")
 	}
-	return pod, nil
+	var kind metav1.TypeMeta
+	if err := json.Unmarshal(documents[0].JSON, &kind); err != nil {
+		return nil, fmt.Errorf("not a manifest: %w", err)
+	}
+	if kind.APIVersion != "v1" || kind.Kind != "Pod" {
+		return nil, fmt.Errorf("apiVersion %q and kind %q: give a v1 Pod", kind.APIVersion, kind.Kind)
+	}
+	pod := &corev1.Pod{}
+	return pod, strictjson.Decode(documents[0].JSON, pod)
 }

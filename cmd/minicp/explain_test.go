@@ -24,6 +24,8 @@ func TestExplainRefusesBadInputBeforeItAsksACluster(t *testing.T) {
 		{"-f -", "{apiVersion: v1, kind: Pod, spec: {nodeselector: {}}}", `unknown field "spec.nodeselector"`},
 		{"-f -", "\xff\xfe" + strings.Join(strings.Split(pod, ""), "\x00") + "\x00", absent},
 		{"-f -", "---\n" + pod + "---\n", absent},
+		{"-f -", "{apiVersion: v1, kind: Pod, spec: {overhead: {cpu: '1e-999999999'}}}", "spec.overhead.cpu: quantity is out of range"},
+		{"-f -", "a: &a [*a]", "aliases expand"},
 		{"po web", "", absent},
 	} {
 		command := newRootCommand()

@@ -11,11 +11,14 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// FileGrowth is how many bytes aliases may add to a file.
+// FileGrowth is how many bytes aliases may add to the files that one command reads.
 const FileGrowth = 16 << 20
 
-// nodeSize is what a node takes besides its text, so that aliases of empty nodes count too.
-const nodeSize = 2
+// What a node counts for besides its text, so that aliases of empty nodes count too.
+const (
+	encodedNodeSize = 2
+	decodedNodeSize = 16
+)
 
 // ErrTooLarge is wrapped by the error for YAML that is past its limit.
 var ErrTooLarge = errors.New("YAML aliases expand")
@@ -27,7 +30,7 @@ func Check(data []byte, limit int) error {
 	if bytes.IndexByte(data, '&') < 0 || bytes.IndexByte(data, '*') < 0 || json.Valid(data) {
 		return nil
 	}
-	m := meter{limit: limit, anchors: map[*yaml.Node]int{}}
+	m := meter{limit: limit, nodeSize: encodedNodeSize, anchors: map[*yaml.Node]int{}}
 	total := 0
 	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
 		var document yaml.Node
@@ -36,38 +39,44 @@ func Check(data []byte, limit int) error {
 		} else if err != nil {
 			return err
 		}
-		if total += m.size(&document); m.aliased && total > limit {
+		if total += m.size(&document); m.growth > 0 && total > limit {
 			return fmt.Errorf("%w to more than %d bytes", ErrTooLarge, limit)
 		}
 	}
 }
 
-// CheckFile is Check with the limit for a file: its own size plus FileGrowth.
-func CheckFile(data []byte) error {
-	err := Check(data, len(data)+FileGrowth)
-	if errors.Is(err, ErrTooLarge) {
-		return fmt.Errorf("%w the file by more than %d MiB: use fewer, or smaller anchors", ErrTooLarge, FileGrowth>>20)
+// Budget holds any number of parsed documents to FileGrowth in all. The zero value is unspent.
+type Budget struct{ spent int }
+
+// Spend counts what a document's aliases add to it.
+func (b *Budget) Spend(document *yaml.Node) error {
+	m := meter{limit: FileGrowth, nodeSize: decodedNodeSize, anchors: map[*yaml.Node]int{}}
+	m.size(document)
+	if b.spent += m.growth; b.spent > FileGrowth {
+		return fmt.Errorf("%w to more than %d MiB: use fewer aliases, or smaller anchors", ErrTooLarge, FileGrowth>>20)
 	}
-	return err
+	return nil
 }
 
 // meter visits each node once. Sizes stop just past the limit, so they cannot overflow.
 type meter struct {
-	limit   int
-	anchors map[*yaml.Node]int
-	aliased bool
+	limit, nodeSize int
+	anchors         map[*yaml.Node]int
+	// growth is the size of all aliases so far.
+	growth int
 }
 
 func (m *meter) size(node *yaml.Node) int {
 	if node.Kind == yaml.AliasNode {
-		m.aliased = true
-		if size, measured := m.anchors[node.Alias]; measured {
-			return size
+		size, measured := m.anchors[node.Alias]
+		if !measured {
+			// The alias is inside its own anchor, and expands without end.
+			size = m.limit + 1
 		}
-		// The alias is inside its own anchor, and expands without end.
-		return m.limit + 1
+		m.growth = min(m.growth+size, m.limit+1)
+		return size
 	}
-	size := nodeSize + len(node.Value)
+	size := m.nodeSize + len(node.Value)
 	for _, child := range node.Content {
 		size = min(size+m.size(child), m.limit+1)
 	}

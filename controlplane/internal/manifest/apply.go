@@ -7,11 +7,15 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/minicp-dev/minicp/controllers/claimstate"
 )
 
 // Manager owns the fields that Apply sets.
@@ -24,20 +28,21 @@ func rank(obj Object) int {
 		return 0
 	case "ServiceAccount", "Role", "ClusterRole", "PriorityClass", "RuntimeClass", "StorageClass", "LimitRange", "PodBehavior":
 		return 1
-	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService":
+	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService",
+		"MutatingAdmissionPolicyBinding", "ValidatingAdmissionPolicyBinding":
 		return 3
 	}
 	return 2
 }
 
-// Apply makes the cluster hold the objects, by server-side apply. One without a
-// namespace goes in the default one.
+// Apply makes the cluster hold the objects. One without a namespace goes in the default one.
+// It uses server-side apply, and client-side apply for an object that only that takes.
 func Apply(ctx context.Context, typed kubernetes.Interface, client dynamic.Interface, objects []Object) error {
 	served := map[string][]metav1.APIResource{}
 	for _, obj := range slices.SortedStableFunc(slices.Values(objects), func(a, b Object) int { return cmp.Compare(rank(a), rank(b)) }) {
 		isKind := func(r metav1.APIResource) bool { return r.Kind == obj.GetKind() && !strings.Contains(r.Name, "/") }
 		version := obj.GetAPIVersion()
-		if !slices.ContainsFunc(served[version], isKind) && version != "" {
+		if !slices.ContainsFunc(served[version], isKind) {
 			list, err := typed.Discovery().ServerResourcesForGroupVersion(version)
 			if err == nil {
 				served[version] = list.APIResources
@@ -67,9 +72,38 @@ func apply(ctx context.Context, client dynamic.Interface, resource metav1.APIRes
 	own.SetManagedFields(nil)
 	own.SetResourceVersion("")
 	own.SetUID("")
+	own.SetNamespace(namespace)
+	unstructured.RemoveNestedField(own.Object, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 	if own.GetName() == "" {
-		_, err := target.Create(ctx, own, metav1.CreateOptions{FieldManager: Manager, FieldValidation: metav1.FieldValidationStrict})
+		_, err := target.Create(ctx, own, createOptions(Manager))
 		return err
+	}
+	live, err := target.Get(ctx, own.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		live = nil
+	} else if err != nil {
+		return err
+	}
+	err = write(ctx, target, live, own)
+	switch {
+	case err == nil || live == nil:
+	case apierrors.IsInvalid(err) && isBuiltInClass(live):
+		return replace(ctx, target, live, own)
+	case strings.Contains(err.Error(), "failed calling webhook") && holds(live.Object, own.Object):
+		// On a second start, the webhooks of these very manifests are in force before their server is up.
+		return nil
+	}
+	return err
+}
+
+func createOptions(manager string) metav1.CreateOptions {
+	return metav1.CreateOptions{FieldManager: manager, FieldValidation: metav1.FieldValidationStrict}
+}
+
+// write applies own over live, which is nil if there is no such object.
+func write(ctx context.Context, target dynamic.ResourceInterface, live, own *unstructured.Unstructured) error {
+	if live != nil && clientSide(live) {
+		return applyClientSide(ctx, target, live, own)
 	}
 	body, err := own.MarshalJSON()
 	if err != nil {
@@ -77,13 +111,39 @@ func apply(ctx context.Context, client dynamic.Interface, resource metav1.APIRes
 	}
 	_, err = target.Patch(ctx, own.GetName(), types.ApplyPatchType, body,
 		metav1.PatchOptions{FieldManager: Manager, Force: new(true), FieldValidation: metav1.FieldValidationStrict})
-	// On a second start, the webhooks of these very manifests are in force before their server is up.
-	if apierrors.IsInternalError(err) && strings.Contains(err.Error(), "failed calling webhook") {
-		if live, failure := target.Get(ctx, own.GetName(), metav1.GetOptions{}); failure == nil && holds(live.Object, own.Object) {
+	switch {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "failed to create typed"):
+		// A list has two items with one key, or a field is unknown, which the other way says more clearly.
+		return applyClientSide(ctx, target, live, own)
+	case live != nil && (apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)):
+		// kubectl sends nothing for an unchanged object, so no newer policy rejects it. It
+		// also drops defaults that a change rules out, as with a Deployment's strategy.
+		if applyClientSide(ctx, target, live, own) == nil {
 			return nil
 		}
 	}
 	return err
+}
+
+// isBuiltInClass tells the StorageClass that minicp adds, and Kubernetes does not. It gives way to a user's of its name.
+func isBuiltInClass(obj *unstructured.Unstructured) bool {
+	provisioner, _, _ := unstructured.NestedString(obj.Object, "provisioner")
+	return obj.GetKind() == "StorageClass" && obj.GetName() == claimstate.StandardClass && provisioner == claimstate.Provisioner
+}
+
+// replace deletes live only if the server would take own in its place.
+func replace(ctx context.Context, target dynamic.ResourceInterface, live, own *unstructured.Unstructured) error {
+	trial := createOptions(Manager)
+	trial.DryRun = []string{metav1.DryRunAll}
+	if _, err := target.Create(ctx, own, trial); err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	if err := target.Delete(ctx, live.GetName(), *metav1.NewPreconditionDeleteOptions(string(live.GetUID()))); err != nil {
+		return err
+	}
+	return write(ctx, target, nil, own)
 }
 
 // holds tells whether a JSON value has all that is wanted, with defaults beside it.

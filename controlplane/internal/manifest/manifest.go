@@ -2,22 +2,13 @@
 package manifest
 
 import (
-	"bufio"
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/minicp-dev/minicp/internal/textfile"
+	"github.com/minicp-dev/minicp/internal/yamlfile"
 )
 
 // Object is one object of a manifest.
@@ -27,73 +18,63 @@ type Object struct {
 	Source string
 }
 
-// Read reads files, and the YAML and JSON files in and below folders.
-func Read(paths ...string) (objects []Object, err error) {
-	for _, root := range paths {
-		before := len(objects)
-		// The separator makes a link to a folder count as the folder.
-		if info, err := os.Stat(root); err != nil && root == "-" {
-			return nil, errors.New("manifests are not read from standard input: give a file or a folder")
-		} else if err != nil {
-			return nil, fmt.Errorf("cannot read manifests from %s: %w", root, errors.Unwrap(err))
-		} else if info.IsDir() {
-			root += string(filepath.Separator)
-		}
-		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() || path != root && !isManifest(entry.Name()) {
-				return err
-			}
-			data, err := os.ReadFile(path)
-			if err != nil {
-				return err
-			}
-			parsed, err := Parse(path, data)
-			objects = append(objects, parsed...)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		if len(objects) == before {
-			return nil, fmt.Errorf("%s holds no Kubernetes objects", root)
-		}
-	}
-	return objects, nil
-}
-
-func isManifest(name string) bool {
-	name = strings.ToLower(name)
-	return slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) &&
-		!strings.HasPrefix(name, ".") && !strings.HasPrefix(name, "kustomization.")
-}
-
 // Parse reads the YAML or JSON documents of one file, and the items of any List among them.
-func Parse(name string, data []byte) (objects []Object, err error) {
-	if data, err = textfile.Normalize(data); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+func Parse(name string, data []byte) ([]Object, error) {
+	var r reader
+	err := r.parse(name, data)
+	return r.objects, err
+}
+
+// reader collects the objects of one or more files.
+type reader struct {
+	yaml    yamlfile.Reader
+	objects []Object
+}
+
+func (r *reader) parse(name string, data []byte) error {
+	documents, err := r.yaml.Documents(data)
+	if err != nil {
+		return fmt.Errorf("%s, %w", name, err)
 	}
-	decoder := yaml.NewYAMLOrJSONDecoder(bufio.NewReader(bytes.NewReader(data)), 4096)
-	for number := 1; ; number++ {
-		source := fmt.Sprintf("%s, document %d", name, number)
-		var document runtime.RawExtension
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s: %w", source, err)
-		}
-		if len(bytes.TrimSpace(document.Raw)) == 0 {
-			continue
-		}
-		decoded, err := runtime.Decode(unstructured.UnstructuredJSONScheme, document.Raw)
-		if err != nil {
-			return nil, fmt.Errorf("%s is no Kubernetes object: it needs an apiVersion and a kind", source)
-		}
-		if list, ok := decoded.(*unstructured.UnstructuredList); ok {
-			for i := range list.Items {
-				objects = append(objects, Object{&list.Items[i], fmt.Sprintf("%s, item %d", source, i+1)})
-			}
-		} else {
-			objects = append(objects, Object{decoded.(*unstructured.Unstructured), source})
+	for _, document := range documents {
+		var content map[string]any
+		// What is no mapping has no kind either.
+		_ = utiljson.Unmarshal(document.JSON, &content)
+		if err := r.add(Object{&unstructured.Unstructured{Object: content}, fmt.Sprintf("%s, document %d", name, document.Number)}); err != nil {
+			return err
 		}
 	}
+	return nil
+}
+
+// add takes an object, or the items of a list.
+func (r *reader) add(obj Object) error {
+	if obj.GetAPIVersion() == "" || obj.GetKind() == "" {
+		return fmt.Errorf("%s is no Kubernetes object: it needs an apiVersion and a kind", obj.Source)
+	}
+	itemKind, isList := strings.CutSuffix(obj.GetKind(), "List")
+	items, hasItems := obj.Object["items"].([]any)
+	// A custom resource may have items too, and its kind may end in List. It has a name.
+	if obj.GetName() != "" && obj.GetKind() != "List" || !isList && !hasItems {
+		if err := check(obj.Unstructured); err != nil {
+			return fmt.Errorf("%s: %w", obj.Source, err)
+		}
+		r.objects = append(r.objects, obj)
+		return nil
+	}
+	if value, given := obj.Object["items"]; !given || value != nil && !hasItems {
+		return fmt.Errorf("%s: a %s needs a list under the key items", obj.Source, obj.GetKind())
+	}
+	for i, item := range items {
+		content, _ := item.(map[string]any)
+		member := &unstructured.Unstructured{Object: content}
+		if member.GetKind() == "" && member.GetAPIVersion() == "" {
+			member.SetAPIVersion(obj.GetAPIVersion())
+			member.SetKind(itemKind)
+		}
+		if err := r.add(Object{member, fmt.Sprintf("%s, item %d", obj.Source, i+1)}); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -14,6 +14,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/quantity"
+	"github.com/minicp-dev/minicp/internal/yamllimit"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -109,7 +111,10 @@ func parse(data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// This also refuses repeated keys, and anchors that hold themselves or grow without bound.
+	if err := new(yamllimit.Budget).Spend(root); err != nil {
+		return nil, err
+	}
+	// This also refuses repeated keys.
 	var tree map[string]any
 	if err := root.Decode(&tree); err != nil {
 		return nil, err
@@ -158,6 +163,9 @@ func convert(node *yaml.Node, into any) error {
 	}
 	text, err := json.Marshal(tree)
 	if err != nil {
+		return err
+	}
+	if err := quantity.CheckJSON(text, reflect.TypeOf(into)); err != nil {
 		return err
 	}
 	return json.Unmarshal(text, into)

@@ -46,24 +46,27 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		head + "pools: []":                          `line 3: unknown key "pools": the nearest is "nodePools"`,
-		head + "behaviours: []":                     `the nearest is "behaviors"`,
-		head + "nodePools:\n- name: a\n  cuont: 1":  `line 5: unknown key "cuont": the nearest is "count"`,
-		head + "behaviors:\n- exitcode: 1":          `line 4: unknown key "exitcode": the nearest is "exitCode"`,
-		head + "nodes: many":                        "line 3: nodes needs a whole number",
-		head + "nodes: 1\nnodes: 2":                 "already defined at line 3",
-		head + "controllers: deployment":            "line 3: controllers needs a list",
-		head + "faults:\n- latency: 5":              "line 4: latency: write a duration",
-		head + "nodePools:\n- labels: {gpu: true}":  "line 4: gpu needs text",
-		head + "nodePools:\n- capacity: {cpu: 4GB}": "line 4: cpu: quantities",
-		head + "---\n" + head:                       "line 4: a second document",
-		head + "faults: &a [*a]":                    "contains itself",
-		"apiVersion: v2\nkind: Cluster\nnew: 1":     "reads files with apiVersion: minicp.dev/v1alpha1",
-		"apiversion: v1\nkind: Cluster":             `the nearest is "apiVersion"`,
-		"# nothing":                                 "holds no configuration",
+		head + "pools: []":                                     `line 3: unknown key "pools": the nearest is "nodePools"`,
+		head + "behaviours: []":                                `the nearest is "behaviors"`,
+		head + "nodePools:\n- name: a\n  cuont: 1":             `line 5: unknown key "cuont": the nearest is "count"`,
+		head + "behaviors:\n- exitcode: 1":                     `line 4: unknown key "exitcode": the nearest is "exitCode"`,
+		head + "nodes: many":                                   "line 3: nodes needs a whole number",
+		head + "nodes: 1\nnodes: 2":                            "already defined at line 3",
+		head + "controllers: deployment":                       "line 3: controllers needs a list",
+		head + "faults:\n- latency: 5":                         "line 4: latency: write a duration",
+		head + "nodePools:\n- labels: {gpu: true}":             "line 4: gpu needs text",
+		head + "nodePools:\n- capacity: {cpu: 4GB}":            "line 4: cpu: quantities",
+		head + "---\n" + head:                                  "line 4: a second document",
+		head + "faults: &a [*a]":                               "aliases expand",
+		head + "nodePools:\n- capacity: {cpu: '1e-999999999'}": "line 4: cpu: quantity is out of range",
+		head + "nodePools:\n- capacity: {cpu: 1e999999999}":    "line 4: cpu: quantity is out of range",
+		head + "controllers: [&a " + strings.Repeat("x", 500_000) + strings.Repeat(", *a", 400) + "]": "aliases expand",
+		"apiVersion: v2\nkind: Cluster\nnew: 1":                                                       "reads files with apiVersion: minicp.dev/v1alpha1",
+		"apiversion: v1\nkind: Cluster":                                                               `the nearest is "apiVersion"`,
+		"# nothing":                                                                                   "holds no configuration",
 	} {
 		if _, err := parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q gave %v, want %s", text, err, want)
+			t.Errorf("%.80q gave %v, want %s", text, err, want)
 		}
 	}
 }

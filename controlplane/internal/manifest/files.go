@@ -1,0 +1,72 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Read reads files, and the YAML and JSON files in and below directories. It follows links.
+func Read(paths ...string) ([]Object, error) {
+	var r reader
+	for _, root := range paths {
+		if _, err := os.Stat(root); err != nil && root == "-" {
+			return nil, errors.New("manifests are not read from standard input: give a file or a directory")
+		} else if err != nil {
+			return nil, fmt.Errorf("cannot read manifests from %s: %w", root, errors.Unwrap(err))
+		}
+		if err := r.read(root, sets.New[string]()); err != nil {
+			return nil, err
+		}
+	}
+	if len(paths) > 0 && len(r.objects) == 0 {
+		return nil, fmt.Errorf("%s holds no Kubernetes objects", strings.Join(paths, ", "))
+	}
+	return r.objects, nil
+}
+
+// read reads a file or a directory once, however many links lead to it.
+func (r *reader) read(path string, seen sets.Set[string]) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	// A pipe, as from <(helm template), has no path to resolve.
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		if resolved, err = filepath.Abs(resolved); err != nil || seen.Has(resolved) {
+			return err
+		}
+		seen.Insert(resolved)
+	}
+	if !info.IsDir() {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		return r.parse(path, data)
+	}
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		child := filepath.Join(path, entry.Name())
+		if info, err := os.Stat(child); isManifest(entry.Name()) || err == nil && info.IsDir() {
+			if err := r.read(child, seen); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func isManifest(name string) bool {
+	name = strings.ToLower(name)
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) &&
+		!strings.HasPrefix(name, ".") && !strings.HasPrefix(name, "kustomization.")
+}
