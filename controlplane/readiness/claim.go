@@ -107,7 +107,8 @@ func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev
 		return d.because(blocked(classRef, NoProvisioner, "makes no volumes"))
 	}
 	// Nothing registers a provisioner, so it is known by its traces.
-	last := v.lastEvent(query{resource: events, namespace: claim.Namespace, fields: "involvedObject.kind=PersistentVolumeClaim"}, func(event *corev1.Event) bool {
+	traces := query{resource: events, namespace: claim.Namespace, fields: "involvedObject.kind=PersistentVolumeClaim"}
+	last := v.lastEvent(traces, func(event *corev1.Event) bool {
 		return event.InvolvedObject.UID == claim.UID && event.Source.Component != "persistentvolume-controller" &&
 			slices.Contains([]string{"Provisioning", "ProvisioningFailed", "ProvisioningSucceeded"}, event.Reason)
 	})
@@ -125,6 +126,9 @@ func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev
 	case claimstate.Delays(class) && !volumehelper.IsDelayBindingProvisioning(claim):
 		// The provisioner has not been asked yet.
 	default:
+		if err := v.source(traces).err; err != nil {
+			return v.unreadable(ref, err)
+		}
 		return d.because(blocked(classRef, NoProvisioner, "nothing answers to its provisioner %s", class.Provisioner))
 	}
 	return underway(ref, "waits for the provisioner %s", class.Provisioner)

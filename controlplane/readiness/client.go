@@ -35,6 +35,8 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	// HTTPClientFor may return http.DefaultClient, which is not ours to change.
+	connections = &http.Client{Transport: reauthenticator{cmp.Or(connections.Transport, http.DefaultTransport)}}
 	c := &Client{connections: connections}
 	if c.dynamic, err = dynamic.NewForConfigAndClient(config, connections); err != nil {
 		return nil, err
@@ -70,12 +72,15 @@ func (c *Client) resolve(ctx context.Context, ref Ref) (subject, error) {
 	if ref.Kind == "" || ref.Name == "" {
 		return subject{}, fmt.Errorf("%q lacks a kind or a name", ref)
 	}
-	mapping, err := c.mapping(ctx, ref.Kind)
-	if meta.IsNoMatchError(err) {
-		// Its definition may be newer than what was discovered.
-		c.mapper.ResetWithContext(ctx)
-		mapping, err = c.mapping(ctx, ref.Kind)
-	}
+	var mapping *meta.RESTMapping
+	err := retry(ctx, retryLimit, false, func(ctx context.Context) (err error) {
+		if mapping, err = c.mapping(ctx, ref.Kind); meta.IsNoMatchError(err) {
+			// Its definition may be newer than what was discovered.
+			c.mapper.ResetWithContext(ctx)
+			mapping, err = c.mapping(ctx, ref.Kind)
+		}
+		return err
+	})
 	switch {
 	case ctx.Err() != nil:
 		return subject{}, &TimeoutError{Err: context.Cause(ctx)}

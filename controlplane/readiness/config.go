@@ -15,7 +15,10 @@ func (v *view) configMap(namespace, name string, optional *bool, keys ...string)
 	if ptr.Deref(optional, false) || name == publishedCA {
 		return ready(ref, "")
 	}
-	config := get[*corev1.ConfigMap](v, configMaps, namespace, name)
+	var config *corev1.ConfigMap
+	if err := v.attempt(func() { config = get[*corev1.ConfigMap](v, configMaps, namespace, name) }); err != nil {
+		return v.unreadable(ref, err)
+	}
 	if config == nil {
 		return blocked(ref, MissingConfigMap, "does not exist")
 	}
@@ -33,7 +36,10 @@ func (v *view) secret(namespace, name string, optional *bool, keys ...string) Di
 	if ptr.Deref(optional, false) {
 		return ready(ref, "")
 	}
-	secret := get[*corev1.Secret](v, secrets, namespace, name)
+	var secret *corev1.Secret
+	if err := v.attempt(func() { secret = get[*corev1.Secret](v, secrets, namespace, name) }); err != nil {
+		return v.unreadable(ref, err)
+	}
 	if secret == nil {
 		return blocked(ref, MissingSecret, "does not exist")
 	}

@@ -75,6 +75,8 @@ const (
 	Terminating        Cause = "Terminating"
 	Finalizer          Cause = "Finalizer"
 	InUse              Cause = "InUse"
+	// PodRejected says that a kubelet did not admit a workload's latest pod, as for want of CPU on its node.
+	PodRejected Cause = "PodRejected"
 	// Unreadable says that the diagnosis needs something that it could not read.
 	Unreadable Cause = "Unreadable"
 )
@@ -152,9 +154,11 @@ func worse(a, b Diagnosis) Diagnosis {
 	rank := func(d Diagnosis) int {
 		switch {
 		case d.State == Blocked:
-			return 3
-		case d.State == Progressing && d.Root().Cause != "":
+			return 4
+		case d.State == Progressing && d.Root().Cause == Unreadable:
 			return 2
+		case d.State == Progressing && d.Root().Cause != "":
+			return 3
 		case d.State == Progressing:
 			return 1
 		}

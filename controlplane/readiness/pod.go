@@ -29,13 +29,29 @@ func (v *view) pod(pod *corev1.Pod) Diagnosis {
 	needs := ready(ref, "")
 	if pod.Status.Phase == corev1.PodPending && !podstate.Holds(pod, corev1.PodReadyToStartContainers) {
 		for i := range pod.Spec.Volumes {
-			needs = worse(needs, worse(v.claimOf(pod, &pod.Spec.Volumes[i]), v.mounted(pod, &pod.Spec.Volumes[i])))
+			volume := &pod.Spec.Volumes[i]
+			used := usesVolume(pod, volume.Name)
+			// The scheduler needs every claim, but a kubelet sets up only the volumes that a container uses.
+			if used || pod.Spec.NodeName == "" {
+				claim := Ref{Kind: "PersistentVolumeClaim", Namespace: pod.Namespace, Name: podstate.ClaimName(pod, volume)}
+				needs = worse(needs, v.ifReadable(claim, func() Diagnosis { return v.claimOf(pod, volume) }))
+			}
+			if used {
+				needs = worse(needs, v.mounted(pod, volume))
+			}
 		}
 	}
 	if needs = worse(needs, v.environment(pod)); needs.State == Ready {
 		return v.progress(pod)
 	}
 	return worse(underway(ref, "cannot start").because(needs), v.progress(pod))
+}
+
+func usesVolume(pod *corev1.Pod, name string) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == name }) ||
+			slices.ContainsFunc(c.VolumeDevices, func(device corev1.VolumeDevice) bool { return device.Name == name })
+	})
 }
 
 func statuses(pod *corev1.Pod) []corev1.ContainerStatus {

@@ -1,11 +1,10 @@
 package readiness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -19,8 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// deletionTimeout bounds the deletions of one pod and its claims, which a cancellation does not cut in half.
-const deletionTimeout = 30 * time.Second
+// deletionLimit is how long each deletion of a pod or its claims is tried. A cancellation does not cut them in half.
+const deletionLimit = 2 * time.Minute
 
 // RollOptions tune a roll.
 type RollOptions struct {
@@ -101,11 +100,8 @@ func (r *roll) recreatesWith(claim string) string {
 	if !r.options.RecreateClaims || r.set == nil {
 		return ""
 	}
-	for _, template := range r.set.Spec.VolumeClaimTemplates {
-		ordinal, ok := strings.CutPrefix(claim, template.Name+"-"+r.set.Name+"-")
-		if _, err := strconv.ParseUint(ordinal, 10, 31); ok && err == nil {
-			return r.set.Name + "-" + ordinal
-		}
+	if ordinal, own := claimOrdinal(r.set, claim); own {
+		return fmt.Sprintf("%s-%d", r.set.Name, ordinal)
 	}
 	return ""
 }
@@ -117,7 +113,7 @@ func (r *roll) doomed(v *view, pod *corev1.Pod) Diagnosis {
 		if volume.PersistentVolumeClaim == nil || r.recreatesWith(volume.PersistentVolumeClaim.ClaimName) != "" {
 			continue
 		}
-		if d := v.claimOf(pod, volume); d.Root().Cause == LostClaim {
+		if d := v.ifReadable(refOf(pod), func() Diagnosis { return v.claimOf(pod, volume) }); d.Root().Cause == LostClaim {
 			return underway(refOf(pod), "would not start again").because(d)
 		}
 	}
@@ -136,7 +132,12 @@ func (r *roll) await(ctx context.Context, name string, old types.UID) error {
 		replaced := name == "" || v.setOf(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 			Namespace: set.Namespace, Name: name, OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, set.GroupVersionKind())},
 		}}) == nil
-		for _, pod := range owned[*corev1.Pod](v, query{resource: pods}, set, set.Spec.Selector) {
+		var own []*corev1.Pod
+		if err := v.attempt(func() { own = owned[*corev1.Pod](v, query{resource: pods}, set, set.Spec.Selector) }); err != nil {
+			// Without the pods, the roll could not tell when one has been replaced.
+			return Diagnosis{}, err
+		}
+		for _, pod := range own {
 			replaced = replaced || (pod.Name == name && pod.UID != old && v.pod(pod).State == Ready)
 			if d.State == Ready {
 				d = worse(d, r.doomed(v, pod))
@@ -191,39 +192,84 @@ func (r *roll) supply(v *view, pod *corev1.Pod) (Diagnosis, error) {
 // restart deletes a pod and returns its UID. Its claims go first, while the pod
 // still holds them: the other way round, its successor could take the old ones.
 func (r *roll) restart(ctx context.Context, name string) (types.UID, error) {
-	pod, err := r.dynamic.Resource(pods).Namespace(r.subject.Namespace).Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return "", nil
-	} else if err != nil {
+	pod, err := r.fetch(ctx, pods, name)
+	if err != nil || pod == nil {
 		return "", err
 	}
 	if !metav1.IsControlledBy(pod, r.set) {
 		return "", fmt.Errorf("pod %s is not %s's", name, r.subject.Ref)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), deletionTimeout)
-	defer cancel()
-	remove := func(resource schema.GroupVersionResource, kind, name string, options metav1.DeleteOptions) error {
-		err := r.dynamic.Resource(resource).Namespace(r.subject.Namespace).Delete(ctx, name, options)
-		if err == nil && options.DryRun == nil {
-			r.report(kind, name, "deleted")
-		} else if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("deleting %s: %w", Ref{Kind: kind, Name: name}, err)
+	var doomed []*unstructured.Unstructured
+	for _, template := range r.set.Spec.VolumeClaimTemplates {
+		if !r.options.RecreateClaims {
+			break
 		}
-		return nil
+		if claim, err := r.fetch(ctx, claims, template.Name+"-"+name); err != nil {
+			return "", err
+		} else if claim != nil {
+			doomed = append(doomed, claim)
+		}
 	}
+	doomed = append(doomed, pod)
 	// A dry run comes first, so that no claim is lost for a pod that may not be deleted.
-	for _, dryRun := range [][]string{{metav1.DryRunAll}, nil} {
-		for _, template := range r.set.Spec.VolumeClaimTemplates {
-			if !r.options.RecreateClaims {
-				break
-			}
-			if err := remove(claims, "PersistentVolumeClaim", template.Name+"-"+name, metav1.DeleteOptions{DryRun: dryRun}); err != nil {
-				return "", err
-			}
-		}
-		if err := remove(pods, "Pod", name, metav1.DeleteOptions{DryRun: dryRun, Preconditions: &metav1.Preconditions{UID: new(pod.GetUID())}}); err != nil {
+	for _, obj := range doomed {
+		if err := r.remove(ctx, retryLimit, obj, metav1.DryRunAll); err != nil {
 			return "", err
 		}
 	}
+	for i, obj := range doomed {
+		if err := r.remove(context.WithoutCancel(ctx), deletionLimit, obj); err != nil && i > 0 {
+			return "", fmt.Errorf("%w: claim %s stays Terminating until pod %s is deleted, as another roll will do", err, doomed[0].GetName(), name)
+		} else if err != nil {
+			return "", err
+		}
+		r.report(obj.GetKind(), obj.GetName(), "deleted")
+	}
 	return pod.GetUID(), nil
+}
+
+// fetch returns nil for an object that does not exist.
+func (r *roll) fetch(ctx context.Context, resource schema.GroupVersionResource, name string) (obj *unstructured.Unstructured, err error) {
+	err = retry(ctx, retryLimit, true, func(ctx context.Context) (err error) {
+		obj, err = r.dynamic.Resource(resource).Namespace(r.subject.Namespace).Get(ctx, name, metav1.GetOptions{})
+		return err
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, cmp.Or(timedOut(ctx), fmt.Errorf("reading %s/%s: %w", resource.Resource, name, err))
+	}
+	return obj, nil
+}
+
+// remove deletes a pod or a claim by its UID, so that a repeat after a lost reply spares its successor.
+func (r *roll) remove(ctx context.Context, limit time.Duration, obj *unstructured.Unstructured, dryRun ...string) error {
+	resource := claims
+	if obj.GetKind() == "Pod" {
+		resource = pods
+	}
+	client := r.dynamic.Resource(resource).Namespace(obj.GetNamespace())
+	err := retry(ctx, limit, true, func(ctx context.Context) error {
+		err := client.Delete(ctx, obj.GetName(), metav1.DeleteOptions{DryRun: dryRun, Preconditions: &metav1.Preconditions{UID: new(obj.GetUID())}})
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+		if now, err := client.Get(ctx, obj.GetName(), metav1.GetOptions{}); err != nil || now.GetUID() != obj.GetUID() {
+			return err
+		}
+		// It is still there, so the conflict was with another write. A plain error is tried again.
+		return errors.New(err.Error())
+	})
+	if err != nil && !apierrors.IsNotFound(err) {
+		return cmp.Or(timedOut(ctx), fmt.Errorf("deleting %s: %w", refOf(obj), err))
+	}
+	return nil
+}
+
+// timedOut is nil until ctx ends.
+func timedOut(ctx context.Context) error {
+	if ctx.Err() == nil {
+		return nil
+	}
+	return &TimeoutError{Err: context.Cause(ctx)}
 }

@@ -69,6 +69,8 @@ type view struct {
 	// failure is the first read that failed in this round, and depth bounds a chain among objects that hold each other.
 	failure error
 	depth   int
+	// hidden is set once a diagnosis of this round has been called Unreadable.
+	hidden bool
 }
 
 type source struct {
@@ -169,7 +171,7 @@ func (v *view) prune(failedToo bool) {
 		}
 		return drop
 	})
-	v.failure = nil
+	v.failure, v.hidden = nil, false
 }
 
 // incomplete tells whether a read, even an optional one, failed for a reason that may pass.
@@ -225,4 +227,28 @@ func (v *view) optionally(read func()) {
 	before := v.failure
 	read()
 	v.failure = before
+}
+
+// ifReadable returns a diagnosis only if all its reads worked, or it is Ready regardless. What
+// cannot be read is unknown, not missing, and takes nothing from other objects' diagnoses.
+func (v *view) ifReadable(ref Ref, diagnose func() Diagnosis) (d Diagnosis) {
+	if err := v.attempt(func() { d = diagnose() }); err != nil && d.State != Ready {
+		return v.unreadable(ref, err)
+	}
+	return d
+}
+
+func (v *view) unreadable(ref Ref, err error) Diagnosis {
+	v.hidden = true
+	return found(Progressing, ref, Unreadable, "cannot be checked: %v", err)
+}
+
+// attempt is optionally for a caller that has to know whether the reads worked.
+func (v *view) attempt(read func()) (err error) {
+	v.optionally(func() {
+		v.failure = nil
+		read()
+		err = v.failure
+	})
+	return err
 }

@@ -3,19 +3,13 @@ package readiness
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // DefaultGrace is the grace of the zero Options.
 const DefaultGrace = time.Second
-
-// retryPause is the wait before a read that failed is made again.
-const retryPause = 250 * time.Millisecond
 
 // Options tune a wait. Its context sets its deadline.
 type Options struct {
@@ -129,7 +123,7 @@ func (c *Client) until(ctx context.Context, options Options, j judge) error {
 			options.report(last, d)
 			last = d
 		}
-		if retry == nil && (err != nil || v.failure != nil || v.incomplete()) {
+		if retry == nil && (err != nil || v.failure != nil || v.hidden || v.incomplete()) {
 			retry = time.After(retryPause)
 		}
 		failedToo = false
@@ -151,24 +145,5 @@ func sameRoot(d, last Diagnosis) bool {
 func (o Options) report(last, d Diagnosis) {
 	if o.Progress != nil && (d.State != last.State || !slices.Equal(d.Findings, last.Findings)) {
 		o.Progress(d)
-	}
-}
-
-// passing tells whether a failed request is worth making again. A server that has
-// answered before is taken to be restarting when it cannot be reached.
-func passing(err error, reached bool) bool {
-	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered {
-		return reached
-	}
-	return status.ErrStatus.Code >= 500 || apierrors.IsTooManyRequests(err)
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

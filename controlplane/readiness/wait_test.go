@@ -57,7 +57,13 @@ func object(version, kind, name, body string) string {
 	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s", version, kind, name, body)
 }
 
-func podSpec(more string) string { return `{containers: [{name: app, image: app}], ` + more + `}` }
+// podSpec mounts the volume v, if there is one.
+func podSpec(more string) string {
+	if strings.Contains(more, "volumes: [{name: v,") {
+		return `{containers: [{name: app, image: app, volumeMounts: [{name: v, mountPath: /v}]}], ` + more + `}`
+	}
+	return `{containers: [{name: app, image: app}], ` + more + `}`
+}
 
 func pod(name, more string) string { return object("v1", "Pod", name, "spec: "+podSpec(more)) }
 

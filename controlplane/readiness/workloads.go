@@ -3,6 +3,8 @@ package readiness
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -26,10 +28,10 @@ func owned[T object](v *view, q query, owner object, selector *metav1.LabelSelec
 // workload is what the kinds that keep pods running have in common.
 type workload struct {
 	object
-	selector          *metav1.LabelSelector
-	template          *corev1.PodTemplateSpec
-	observed          int64
-	wanted, available int32
+	selector                   *metav1.LabelSelector
+	template                   *corev1.PodTemplateSpec
+	observed                   int64
+	wanted, current, available int32
 	// unfinished says what else is left to do, if anything.
 	unfinished string
 	// refused returns the controller's latest failure to make a pod.
@@ -42,7 +44,7 @@ func (v *view) workload(w workload) Diagnosis {
 	}
 	ref, done := refOf(w.object), w.available >= w.wanted && w.unfinished == ""
 	var own []*corev1.Pod
-	v.optionally(func() { own = owned[*corev1.Pod](v, query{resource: pods}, w.object, w.selector) })
+	hidden := v.attempt(func() { own = owned[*corev1.Pod](v, query{resource: pods}, w.object, w.selector) })
 	var active, serving int32
 	for _, pod := range own {
 		if podstate.Active(pod) {
@@ -56,8 +58,13 @@ func (v *view) workload(w workload) Diagnosis {
 		return ready(ref, "%d of %d pods are available", w.available, w.wanted)
 	}
 	why := v.worstPod(own)
+	if hidden != nil {
+		why, active, serving = v.unreadable(ref, hidden), w.current, w.available
+	} else if admitted(own) < int(w.wanted) {
+		why = worse(why, v.rejection(w.object, own))
+	}
 	if active < w.wanted {
-		why = worse(why, v.lacking(w.object, w.template, w.refused))
+		why = worse(why, v.ifReadable(ref, func() Diagnosis { return v.lacking(w.object, w.template, w.refused) }))
 	}
 	return underway(ref, "%d of %d pods are available%s", min(w.available, serving), w.wanted, w.unfinished).because(why)
 }
@@ -100,7 +107,7 @@ func outdated(updated, wanted int32) string {
 func (v *view) replicaSet(set *appsv1.ReplicaSet) Diagnosis {
 	wanted := ptr.Deref(set.Spec.Replicas, 1)
 	return v.workload(workload{
-		set, set.Spec.Selector, &set.Spec.Template, set.Status.ObservedGeneration, wanted, set.Status.AvailableReplicas, surplus(set.Status.Replicas, wanted),
+		set, set.Spec.Selector, &set.Spec.Template, set.Status.ObservedGeneration, wanted, set.Status.Replicas, set.Status.AvailableReplicas, surplus(set.Status.Replicas, wanted),
 		func() string {
 			for _, c := range set.Status.Conditions {
 				if c.Type == appsv1.ReplicaSetReplicaFailure && c.Status == corev1.ConditionTrue {
@@ -115,14 +122,15 @@ func (v *view) replicaSet(set *appsv1.ReplicaSet) Diagnosis {
 func (v *view) replicationController(c *corev1.ReplicationController) Diagnosis {
 	wanted := ptr.Deref(c.Spec.Replicas, 1)
 	return v.workload(workload{
-		c, &metav1.LabelSelector{MatchLabels: c.Spec.Selector}, c.Spec.Template, c.Status.ObservedGeneration, wanted, c.Status.AvailableReplicas,
+		c, &metav1.LabelSelector{MatchLabels: c.Spec.Selector}, c.Spec.Template, c.Status.ObservedGeneration, wanted, c.Status.Replicas, c.Status.AvailableReplicas,
 		surplus(c.Status.Replicas, wanted), func() string { return v.lastRefusal(c, "") },
 	})
 }
 
 func (v *view) daemonSet(set *appsv1.DaemonSet) Diagnosis {
 	w := workload{
-		set, set.Spec.Selector, &set.Spec.Template, set.Status.ObservedGeneration, set.Status.DesiredNumberScheduled, set.Status.NumberAvailable, "",
+		set, set.Spec.Selector, &set.Spec.Template, set.Status.ObservedGeneration, set.Status.DesiredNumberScheduled,
+		set.Status.CurrentNumberScheduled, set.Status.NumberAvailable, "",
 		func() string { return v.lastRefusal(set, "") },
 	}
 	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
@@ -140,7 +148,7 @@ func ordinals(set *appsv1.StatefulSet) (first, end int) {
 func (v *view) statefulSet(set *appsv1.StatefulSet) Diagnosis {
 	wanted := ptr.Deref(set.Spec.Replicas, 1)
 	w := workload{
-		set, set.Spec.Selector, &set.Spec.Template, set.Status.ObservedGeneration, wanted, set.Status.AvailableReplicas, surplus(set.Status.Replicas, wanted),
+		set, set.Spec.Selector, &set.Spec.Template, set.Status.ObservedGeneration, wanted, set.Status.Replicas, set.Status.AvailableReplicas, surplus(set.Status.Replicas, wanted),
 		func() string { return v.lastRefusal(set, "") },
 	}
 	if strategy := set.Spec.UpdateStrategy; strategy.Type != appsv1.OnDeleteStatefulSetStrategyType {
@@ -152,14 +160,30 @@ func (v *view) statefulSet(set *appsv1.StatefulSet) Diagnosis {
 		return d
 	}
 	// No pod is at fault, so a claim may keep one from being made.
-	for ordinal, end := ordinals(set); ordinal < end; ordinal++ {
-		for _, template := range set.Spec.VolumeClaimTemplates {
-			if claim := v.claimNamed(set.Namespace, fmt.Sprintf("%s-%s-%d", template.Name, set.Name, ordinal)); claim != nil && claim.DeletionTimestamp != nil {
-				return d.because(v.leaving(claim))
-			}
+	var all []*corev1.PersistentVolumeClaim
+	if len(set.Spec.VolumeClaimTemplates) > 0 {
+		v.optionally(func() {
+			all = list[*corev1.PersistentVolumeClaim](v, query{resource: claims, namespace: set.Namespace})
+		})
+	}
+	first, end := ordinals(set)
+	for _, claim := range all {
+		if ordinal, own := claimOrdinal(set, claim.Name); own && ordinal >= first && ordinal < end && claim.DeletionTimestamp != nil {
+			return d.because(v.leaving(claim))
 		}
 	}
 	return d
+}
+
+// claimOrdinal returns the ordinal of the pod for which one of a set's templates gives a claim this name.
+func claimOrdinal(set *appsv1.StatefulSet, claim string) (int, bool) {
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		suffix, ok := strings.CutPrefix(claim, template.Name+"-"+set.Name+"-")
+		if ordinal, err := strconv.ParseUint(suffix, 10, 31); ok && err == nil {
+			return int(ordinal), true
+		}
+	}
+	return 0, false
 }
 
 func (v *view) deployment(deployment *appsv1.Deployment) Diagnosis {
@@ -169,7 +193,7 @@ func (v *view) deployment(deployment *appsv1.Deployment) Diagnosis {
 	}
 	var newest *appsv1.ReplicaSet
 	why := Diagnosis{State: Ready}
-	v.optionally(func() {
+	hidden := v.attempt(func() {
 		for _, set := range owned[*appsv1.ReplicaSet](v, query{resource: replicaSets}, deployment, deployment.Spec.Selector) {
 			if set.Annotations[revisionAnnotation] == deployment.Annotations[revisionAnnotation] {
 				newest = set
@@ -188,10 +212,16 @@ func (v *view) deployment(deployment *appsv1.Deployment) Diagnosis {
 	switch {
 	case unfinished == "" && status.AvailableReplicas >= wanted && why.State == Ready:
 		d.State = Ready
+		return d
 	case deployment.Spec.Paused && why.State == Ready && status.UpdatedReplicas < wanted:
 		return blocked(ref, Paused, "is paused%s", unfinished)
 	case slices.ContainsFunc(status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Reason == "ProgressDeadlineExceeded" }):
 		d = blocked(ref, Stalled, "has passed its progress deadline")
+		if why.Root().Cause == Unreadable {
+			return d
+		}
+	case hidden != nil:
+		why = v.unreadable(ref, hidden)
 	}
 	return d.because(why)
 }
@@ -222,6 +252,9 @@ func (v *view) job(job *batchv1.Job) Diagnosis {
 	// A pod that runs will make room for the next.
 	if !slices.ContainsFunc(all, podstate.Active) {
 		why = worse(why, v.lacking(job, &job.Spec.Template, func() string { return v.lastRefusal(job, "") }))
+	}
+	if admitted(all) == 0 {
+		why = worse(why, v.rejection(job, all))
 	}
 	return underway(ref, "%d pods are active, %d have succeeded and %d have failed", job.Status.Active, job.Status.Succeeded, job.Status.Failed).because(why)
 }
