@@ -126,7 +126,7 @@ func adoptRestored(dir *datadir.Dir, header snapshot.Header) error {
 		return err
 	}
 	if dir.Has(etcdDir) {
-		if err := errors.Join(os.RemoveAll(dir.Path(replacedDir)), os.Rename(dir.Path(etcdDir), dir.Path(replacedDir))); err != nil {
+		if err := keepReplaced(dir); err != nil {
 			return err
 		}
 	}
@@ -137,4 +137,20 @@ func adoptRestored(dir *datadir.Dir, header snapshot.Header) error {
 		return err
 	}
 	return os.Rename(dir.Path(restoringDir, etcdDir), dir.Path(etcdDir))
+}
+
+// keepReplaced moves the objects, the clock and the probe state to replacedDir. What an earlier
+// restore put there stays under a number, as it may be the only good copy.
+func keepReplaced(dir *datadir.Dir) error {
+	if err := datadir.Vacate(dir.Path(replacedDir)); err != nil {
+		return err
+	}
+	if err := os.Rename(dir.Path(etcdDir), dir.Path(replacedDir)); err != nil {
+		return err
+	}
+	for _, name := range []string{offsetFile, checkpointFile} {
+		// Neither is worth failing a restore for: a damaged dir may have anything in etcd's place.
+		_ = os.Rename(dir.Path(name), dir.Path(replacedDir, name))
+	}
+	return nil
 }

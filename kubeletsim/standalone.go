@@ -4,32 +4,50 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/checkpoint"
 )
 
 // RunStandalone plays the pool's nodes on any cluster until ctx ends, and calls
 // ready once they are registered. config.Name keeps it off all other nodes.
 func RunStandalone(ctx context.Context, access *rest.Config, config Config, pool Pool, log logr.Logger, ready func(warning error)) (err error) {
+	if config.Checkpoint != "" {
+		if err := checkpoint.CheckPath(config.Checkpoint); err != nil {
+			return err
+		}
+	}
+	// Informers retry a 403 for ever, so one ends the wait for their caches.
+	syncing, forbid := context.WithCancelCause(ctx)
+	defer forbid(nil)
+	access = rest.CopyConfig(access)
+	access.Wrap(func(next http.RoundTripper) http.RoundTripper { return forbiddenReporter{next, forbid} })
 	env, err := reconcile.Connect(access, "kubelet", log)
 	if err != nil {
 		return err
 	}
-	// Informers would retry a refusal for ever, and say nothing.
-	if _, err := env.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+	// A credential plugin is asked for a new token after a 401.
+	if err := retry.OnError(retry.DefaultBackoff, apierrors.IsUnauthorized, func() error {
+		_, err := env.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1})
+		return err
+	}); err != nil {
 		return fmt.Errorf("cannot list the cluster's nodes: %w", err)
 	}
 	version, err := env.Client.Discovery().ServerVersion()
@@ -52,8 +70,10 @@ func RunStandalone(ctx context.Context, access *rest.Config, config Config, pool
 		err = errors.Join(err, fleet.Close())
 	}()
 	env.Informers.StartWithContext(ctx)
-	if env.Informers.WaitForCacheSyncWithContext(ctx).Err != nil {
+	if synced := env.Informers.WaitForCacheSyncWithContext(syncing); ctx.Err() != nil {
 		return nil
+	} else if synced.Err != nil || syncing.Err() != nil {
+		return context.Cause(syncing)
 	}
 	// The handlers may lag behind the caches, and what is taken must be known before anything is given out.
 	for _, pod := range fleet.pods.List() {
@@ -72,11 +92,37 @@ func RunStandalone(ctx context.Context, access *rest.Config, config Config, pool
 	return nil
 }
 
+// forbiddenReporter reports each request that gets a 403.
+type forbiddenReporter struct {
+	next   http.RoundTripper
+	report func(error)
+}
+
+func (f forbiddenReporter) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := f.next.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusForbidden {
+		f.report(fmt.Errorf("reading %s is forbidden: hollow kubelets need to list and watch it in all namespaces", request.URL.Path))
+	}
+	return response, err
+}
+
+// ServedByMinicp tells whether a server is minicp's, by an API that only it has.
+func ServedByMinicp(server discovery.ServerResourcesInterface) (bool, error) {
+	_, err := server.ServerResourcesForGroupVersion(behavior.GroupVersion.String())
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// InStandaloneFleet tells whether RunStandalone registered a node.
+func InStandaloneFleet(node *corev1.Node) bool {
+	return node.Annotations[fleetAnnotation] != "" && Simulated(node)
+}
+
 // behaviorInformer returns nil for a server that is not minicp.
 func behaviorInformer(env reconcile.Env) (cache.SharedIndexInformer, error) {
-	if _, err := env.Client.Discovery().ServerResourcesForGroupVersion(behavior.GroupVersion.String()); apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
+	if own, err := ServedByMinicp(env.Client.Discovery()); !own {
 		return nil, err
 	}
 	scheme := runtime.NewScheme()

@@ -49,7 +49,8 @@ Workloads (default: deployment; "all" is every one):
   minicp bench statefulset --size 500 --nodes 20
   minicp bench deployment --kubeconfig ./other -o json > other.json
   minicp bench deployment --beside other.json --html report.html`,
-		RunE: o.run,
+		RunE:        o.run,
+		Annotations: map[string]string{finishesOnInterrupt: "true"},
 	}
 	flags := command.Flags()
 	flags.StringVar(&o.cluster.kubeconfig, "kubeconfig", "", "run on this cluster instead of one of its own")
@@ -90,12 +91,18 @@ func (o *benchOptions) check(steps int) error {
 		return errors.New("a profile is of one workload: name just one")
 	}
 	// A run can take minutes, and its results must have somewhere to go.
-	for _, path := range []string{o.html, o.cpuProfile, o.memProfile} {
-		if path == "" {
+	for _, output := range []struct {
+		path string
+		kind outputKind
+	}{{o.html, reportOutput}, {o.cpuProfile, profileOutput}, {o.memProfile, profileOutput}} {
+		if output.path == "" {
 			continue
 		}
-		if folder, err := os.Stat(filepath.Dir(path)); err != nil || !folder.IsDir() {
-			return fmt.Errorf("cannot write %s: its folder does not exist", path)
+		if folder, err := os.Stat(filepath.Dir(output.path)); err != nil || !folder.IsDir() {
+			return fmt.Errorf("cannot write %s: its folder does not exist", output.path)
+		}
+		if err := output.kind.checkPath(output.path); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,19 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/kubernetes"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 )
 
-// clusterFlags find a cluster as kubectl does, but never fall back on a default address.
+// clusterFlags find a cluster as kubectl does, from inside a pod too, but never fall back on a default address.
 type clusterFlags struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides
@@ -26,15 +28,32 @@ func (f *clusterFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&f.overrides.AuthInfo.Impersonate, "as", "", "the user to act as")
 }
 
+func (f *clusterFlags) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.WarnIfAllMissing = f.kubeconfig, false
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &f.overrides)
+}
+
+// describe names the context and the server that config picks.
+func (f *clusterFlags) describe() (string, error) {
+	config, _, err := f.config()
+	if err != nil {
+		return "", err
+	}
+	raw, err := f.loader().RawConfig()
+	if name := cmp.Or(f.overrides.CurrentContext, raw.CurrentContext); name != "" {
+		return fmt.Sprintf("context %s (%s)", name, config.Host), err
+	}
+	return fmt.Sprintf("the cluster that this pod runs in (%s)", config.Host), err
+}
+
 // config returns the cluster's client configuration, and the namespace to work in.
 func (f *clusterFlags) config() (*rest.Config, string, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	loaded, err := rules.Load()
-	if err != nil {
-		return nil, "", err
+	chosen := f.loader()
+	if raw, err := chosen.RawConfig(); err == nil && f.kubeconfig != "" && raw.CurrentContext+f.overrides.CurrentContext == "" {
+		// The loader would go on to the cluster that this pod runs in.
+		return nil, "", fmt.Errorf("%s has no current context: name one with --context", f.kubeconfig)
 	}
-	chosen := clientcmd.NewNonInteractiveClientConfig(*loaded, "", &f.overrides, rules)
 	config, err := chosen.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, "", errors.New("no cluster is configured: run minicp up, or give --kubeconfig")
@@ -42,6 +61,8 @@ func (f *clusterFlags) config() (*rest.Config, string, error) {
 		return nil, "", err
 	}
 	config.QPS, config.WarningHandler = -1, printWarnings{}
+	// The in-cluster configuration ignores --as.
+	config.Impersonate.UserName = cmp.Or(f.overrides.AuthInfo.Impersonate, config.Impersonate.UserName)
 	namespace, _, err := chosen.Namespace()
 	return config, namespace, err
 }

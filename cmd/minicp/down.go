@@ -77,7 +77,9 @@ func stop(ctx context.Context, dir string) (stopped bool, err error) {
 		signalled = pid
 		return false, nil
 	})
-	if wait.Interrupted(err) {
+	if wait.Interrupted(err) && signalled == 0 {
+		err = fmt.Errorf("a process holds %s, and its pid file is gone: end it yourself, which loses no write", dir)
+	} else if wait.Interrupted(err) {
 		err = fmt.Errorf("process %d still holds %s: end it yourself, which loses no write", signalled, dir)
 	}
 	return signalled != 0, err
@@ -99,7 +101,11 @@ func newDeleteCommand() *cobra.Command {
 				return err
 			}
 			last, err := readRecord(path)
-			if err := errors.Join(err, undoMerges(last.Merges)); err != nil {
+			err = errors.Join(err, undoMerges(command.Context(), last.Merges, ownerOf(path, false, last)))
+			if errors.Is(err, errKubeconfigLocked) {
+				// The record stays, so that a second try can remove the context.
+				return errors.Join(err, dir.Close())
+			} else if err != nil {
 				command.PrintErrln("minicp: warning: the cluster's context stays in your kubeconfig:", term.Line(err.Error()))
 			}
 			if err := dir.Remove(); err != nil {

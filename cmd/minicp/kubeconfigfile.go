@@ -1,7 +1,10 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,17 +14,18 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/internal/datadir"
 )
 
 // kubeconfigTarget is where a cluster's context goes: a file that the user named, or their own kubeconfig.
 type kubeconfigTarget struct {
-	path    string
+	path string
+	// context is the name that it gets unless another cluster has that.
 	context string
 }
 
@@ -29,13 +33,15 @@ type kubeconfigTarget struct {
 type merge struct {
 	File    string `json:"file"`
 	Context string `json:"context"`
+	// Link is the path that led to File, if that is another. kubectl locks the one that it is given.
+	Link string `json:"link,omitempty"`
 	// Authority tells this cluster from another that has taken the context's name since.
 	Authority string `json:"authority"`
 	// Created says that the file was not there.
 	Created bool `json:"created,omitempty"`
 }
 
-// file is, of a KUBECONFIG list, the first that exists: kubectl lets its entries win.
+// file is, of a KUBECONFIG list, the first that exists: kubectl lets its entries win. It may be a link.
 func (t kubeconfigTarget) file() string {
 	path := t.path
 	if path == "" {
@@ -48,7 +54,10 @@ func (t kubeconfigTarget) file() string {
 			return err == nil && info.Mode().IsRegular()
 		}))]
 	}
-	return followLinks(path)
+	if absolute, err := filepath.Abs(path); err == nil {
+		return absolute
+	}
+	return path
 }
 
 // followLinks also follows a link to a file that is yet to be made.
@@ -80,9 +89,7 @@ func loadKubeconfig(path string) (config *clientcmdapi.Config, exists bool, err 
 	case err == nil && !info.Mode().IsRegular():
 		err = errors.New("it is no plain file")
 	case err == nil:
-		if config, err = clientcmd.LoadFromFile(path); err != nil && strings.Contains(err.Error(), "couldn't get version/kind") {
-			err = errors.New("it holds something else")
-		}
+		config, err = parseKubeconfig(path)
 	}
 	if err != nil {
 		return nil, true, fmt.Errorf("cannot change the kubeconfig %s (%w)", path, err)
@@ -90,49 +97,108 @@ func loadKubeconfig(path string) (config *clientcmdapi.Config, exists bool, err 
 	return config, true, nil
 }
 
+// parseKubeconfig rejects other YAML, which clientcmd takes for an empty kubeconfig if it has no kind.
+func parseKubeconfig(path string) (*clientcmdapi.Config, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	var keys map[string]json.RawMessage
+	if err := yaml.Unmarshal(text, &keys); err != nil {
+		return nil, errors.New("it is damaged, or holds something else")
+	}
+	for _, known := range []string{"apiVersion", "clusters", "contexts", "current-context", "extensions", "preferences", "users"} {
+		delete(keys, known)
+	}
+	if len(keys) > 0 && string(keys["kind"]) != `"Config"` {
+		return nil, errors.New("it holds something else")
+	}
+	return clientcmd.Load(text)
+}
+
 // check fails now if write would fail later.
 func (t kubeconfigTarget) check() error {
-	if _, _, err := loadKubeconfig(t.file()); err != nil {
+	path := followLinks(t.file())
+	_, exists, err := loadKubeconfig(path)
+	if err != nil {
 		return fmt.Errorf("%w: name another file with --kubeconfig", err)
 	}
-	folder := filepath.Dir(t.file())
+	if err := checkWritable(path, exists); err != nil {
+		return fmt.Errorf("cannot write %s (%w): name another file with --kubeconfig", path, cmp.Or(errors.Unwrap(err), err))
+	}
+	return nil
+}
+
+func checkWritable(path string, exists bool) error {
+	if exists {
+		file, err := os.OpenFile(path, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		return file.Close()
+	}
+	folder := filepath.Dir(path)
 	for _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) && folder != filepath.Dir(folder); _, err = os.Stat(folder) {
 		folder = filepath.Dir(folder)
 	}
 	probe, err := os.CreateTemp(folder, ".minicp-")
 	if err != nil {
-		return fmt.Errorf("cannot write %s (%w): name another file with --kubeconfig", t.file(), errors.Unwrap(err))
+		return err
 	}
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-// write adds the cluster's entries and keeps all others. It calls note before it changes the file.
-func (t kubeconfigTarget) write(own *clientcmdapi.Config, makeCurrent bool, note func(merge) error) error {
-	path := t.file()
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+// write adds the cluster's entries under a name that no other cluster has, and keeps all others.
+// access gives the entries for a name. note is called with them before the file is changed.
+func (t kubeconfigTarget) write(ctx context.Context, owner contextOwner, access func(name string) *clientcmdapi.Config, makeCurrent bool,
+	note func(merge, *clientcmdapi.Config) error,
+) error {
+	made := merge{File: followLinks(t.file())}
+	if made.File != t.file() {
+		made.Link = t.file()
+	}
+	if err := os.MkdirAll(filepath.Dir(made.File), 0o700); err != nil {
 		return err
 	}
-	defer lockKubeconfig(path)()
-	config, existed, err := loadKubeconfig(path)
+	unlock, err := lockKubeconfig(ctx, made.File, made.Link)
 	if err != nil {
 		return err
 	}
-	made := merge{File: path, Context: t.context, Authority: authorityOf(own.Clusters[t.context]), Created: !existed}
+	defer unlock()
+	config, existed, err := loadKubeconfig(made.File)
+	if err != nil {
+		return err
+	}
+	visible := []*clientcmdapi.Config{config}
+	if t.path == "" {
+		// An entry in this file would hide one of the same name in a later file of the list.
+		visible = append(visible, mergedKubeconfig())
+	}
+	name := owner.contextName(t.context, visible...)
+	own := access(name)
+	owner.note.putIn(own.Contexts[name])
+	made.Context, made.Authority, made.Created = name, authorityOf(own.Clusters[name]), !existed
+	if err := note(made, own); err != nil {
+		return err
+	}
 	maps.Copy(config.Clusters, own.Clusters)
 	maps.Copy(config.AuthInfos, own.AuthInfos)
 	// One that is there may have a namespace that the user chose.
-	if there := config.Contexts[t.context]; there == nil || there.Cluster != t.context {
-		maps.Copy(config.Contexts, own.Contexts)
+	if there := config.Contexts[name]; there == nil || there.Cluster != name {
+		config.Contexts[name] = own.Contexts[name].DeepCopy()
 	}
-	if makeCurrent && config.CurrentContext != t.context {
-		passOver(config, t.context)
-		setPrevious(config.Contexts[t.context], config.CurrentContext)
-		config.CurrentContext = t.context
+	owner.note.Previous = previousOf(config.Contexts[name])
+	owner.note.putIn(config.Contexts[name])
+	if makeCurrent && config.CurrentContext != name {
+		passOver(config, name)
+		setPrevious(config.Contexts[name], config.CurrentContext)
+		config.CurrentContext = name
 	}
-	if err := note(made); err != nil {
-		return err
+	if existed {
+		// In place, as kubectl does: the file keeps its owner, its mode, and any mount or hard link.
+		return clientcmd.WriteToFile(*config, made.File)
 	}
-	return saveKubeconfig(path, config)
+	return createKubeconfig(made.File, config)
 }
 
 func authorityOf(cluster *clientcmdapi.Cluster) string {
@@ -142,17 +208,21 @@ func authorityOf(cluster *clientcmdapi.Cluster) string {
 	return fmt.Sprintf("%x", sha256.Sum256(cluster.CertificateAuthorityData))
 }
 
-func undoMerges(merges []merge) (err error) {
+func undoMerges(ctx context.Context, merges []merge, owner contextOwner) (err error) {
 	for _, m := range slices.Backward(merges) {
-		err = errors.Join(err, m.undo())
+		err = errors.Join(err, m.undo(ctx, owner))
 	}
 	return err
 }
 
-func (m merge) undo() error {
-	defer lockKubeconfig(m.File)()
+func (m merge) undo(ctx context.Context, owner contextOwner) error {
+	unlock, err := lockKubeconfig(ctx, m.File, m.Link)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	config, _, err := loadKubeconfig(m.File)
-	if err != nil || authorityOf(config.Clusters[m.Context]) != m.Authority {
+	if err != nil || authorityOf(config.Clusters[m.Context]) != m.Authority || !owner.mayChange(config, m.Context) {
 		return err
 	}
 	previous := previousOf(config.Contexts[m.Context])
@@ -162,42 +232,27 @@ func (m merge) undo() error {
 	delete(config.Contexts, m.Context)
 	if config.CurrentContext == m.Context {
 		config.CurrentContext = ""
-		if config.Contexts[previous] != nil || contextExists(previous) {
+		if config.Contexts[previous] != nil || mergedKubeconfig().Contexts[previous] != nil {
 			config.CurrentContext = previous
 		}
 	}
-	if m.Created && clientcmdapi.IsConfigEmpty(config) {
-		return os.Remove(m.File)
+	// A file that has been mounted since cannot be removed.
+	if m.Created && clientcmdapi.IsConfigEmpty(config) && os.Remove(m.File) == nil {
+		return nil
 	}
-	return saveKubeconfig(m.File, config)
+	return clientcmd.WriteToFile(*config, m.File)
 }
 
-// contextExists looks in all files of a KUBECONFIG list.
-func contextExists(name string) bool {
+// mergedKubeconfig has the entries of all readable files of a KUBECONFIG list.
+func mergedKubeconfig() *clientcmdapi.Config {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.MigrationRules = nil
-	all, err := rules.Load()
-	return err == nil && all.Contexts[name] != nil
+	rules.MigrationRules, rules.WarnIfAllMissing = nil, false
+	all, _ := rules.Load()
+	return cmp.Or(all, clientcmdapi.NewConfig())
 }
 
-// lockKubeconfig takes turns with kubectl and other clusters, by the lock file
-// that kubectl uses. One that outstays its welcome was left by a killed process.
-func lockKubeconfig(path string) (unlock func()) {
-	path += ".lock"
-	for deadline := time.Now().Add(3 * time.Second); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-		if err == nil {
-			_ = file.Close()
-		}
-		if !errors.Is(err, fs.ErrExist) {
-			break
-		}
-	}
-	return func() { _ = os.Remove(path) }
-}
-
-// saveKubeconfig replaces the file whole, so that whoever waits for it never reads half.
-func saveKubeconfig(path string, config *clientcmdapi.Config) error {
+// createKubeconfig makes the file appear whole, so that whoever waits for it never reads half.
+func createKubeconfig(path string, config *clientcmdapi.Config) error {
 	text, err := clientcmd.Write(*config)
 	if err != nil {
 		return err
@@ -209,9 +264,9 @@ func saveKubeconfig(path string, config *clientcmdapi.Config) error {
 }
 
 // hint is a first command to type.
-func (t kubeconfigTarget) hint() string {
+func (t kubeconfigTarget) hint(name string) string {
 	if t.path == "" {
-		return "kubectl --context " + t.context + " get nodes"
+		return "kubectl --context " + name + " get nodes"
 	}
 	return "kubectl --kubeconfig " + shellWord(t.path) + " get nodes"
 }

@@ -2,15 +2,13 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 )
@@ -19,19 +17,13 @@ func main() { os.Exit(run()) }
 
 func run() int {
 	tuneGC()
-	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signals = append(signals, syscall.SIGHUP)
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), signals...)
-	defer stop()
-	// A second signal ends the process in the usual way.
-	context.AfterFunc(ctx, stop)
 	var err error
 	if slices.Contains(envtestPrograms(), calledAs()) {
-		err = runForEnvtest(ctx)
+		err = runForEnvtest(signalContext(false))
 	} else {
-		err = newRootCommand().ExecuteContext(ctx)
+		root := newRootCommand()
+		command, _, _ := root.Find(os.Args[1:])
+		err = root.ExecuteContext(signalContext(command != nil && command.Annotations[finishesOnInterrupt] != ""))
 	}
 	if err == nil {
 		return 0
@@ -59,9 +51,10 @@ controllers, a scheduler and simulated nodes. No containers run.`,
   kubectl create deployment web --image nginx --replicas 6
   minicp status
   minicp down`,
-		Version:       versionLine(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Version:           versionLine(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return rejectEmptyFlags(command.Flags()) },
 	}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see %s --help", err, command.CommandPath())
@@ -83,4 +76,19 @@ controllers, a scheduler and simulated nodes. No containers run.`,
 		newEnvtestAssetsCommand(),
 	)
 	return root
+}
+
+// rejectEmptyFlags keeps an unset shell variable from picking the default cluster or file.
+func rejectEmptyFlags(flags *pflag.FlagSet) (err error) {
+	mayBeEmpty := []string{"namespace", "as", "label", "pool", "bind-address"}
+	flags.Visit(func(flag *pflag.Flag) {
+		empty := flag.Value.Type() == "string" && flag.Value.String() == ""
+		if list, ok := flag.Value.(pflag.SliceValue); ok && (flag.Value.Type() == "stringArray" || flag.Name == "etcd-servers") {
+			empty = len(list.GetSlice()) == 0 || slices.Contains(list.GetSlice(), "")
+		}
+		if empty && !slices.Contains(mayBeEmpty, flag.Name) {
+			err = fmt.Errorf("--%s is empty: give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
 }

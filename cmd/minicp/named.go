@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -109,38 +108,4 @@ func clusterNames() (names []string, err error) {
 		}
 	}
 	return names, err
-}
-
-const (
-	recordFile     = "up.json"
-	kubeconfigFile = "kubeconfig"
-)
-
-// record is what `up` leaves in a data dir for the next one, and for the other commands.
-type record struct {
-	// PID is the process that last became ready.
-	PID       int    `json:"pid"`
-	Port      int    `json:"port"`
-	Server    string `json:"server"`
-	Context   string `json:"context"`
-	Ephemeral bool   `json:"ephemeral,omitempty"`
-	// Merges are all the contexts that have been added to kubeconfigs.
-	Merges []merge `json:"merges"`
-}
-
-func readRecord(dir string) (r record, err error) {
-	path := filepath.Join(dir, recordFile)
-	text, err := os.ReadFile(path)
-	if err != nil {
-		// What is wrong with the folder, if anything, is for datadir to say.
-		return r, nil
-	}
-	if err := json.Unmarshal(text, &r); err != nil {
-		return record{}, fmt.Errorf("%s is damaged (%w): remove it, and the cluster starts on a new port", path, err)
-	}
-	return r, nil
-}
-
-func (r record) write(dir string) error {
-	return datadir.Replace(filepath.Join(dir, recordFile), func(file *os.File) error { return json.NewEncoder(file).Encode(r) })
 }

@@ -9,16 +9,16 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
 
 func newNodeCommand() *cobra.Command {
-	var cluster clusterFlags
+	var cluster nodeTarget
 	command := &cobra.Command{
 		Use:   "node",
 		Short: "Add and remove nodes, and stop, start and restart their kubelets",
@@ -28,21 +28,32 @@ func newNodeCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	cluster.addTo(command.PersistentFlags())
+	cluster.addTo(command)
 
-	type action func(ctx context.Context, nodes typedcorev1.NodeInterface, name string) error
+	type action func(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node) error
 	each := func(verb, done, short string, act action) *cobra.Command {
 		sub := &cobra.Command{Use: verb + " NODE...", Short: short, Args: cobra.MinimumNArgs(1), RunE: func(sub *cobra.Command, names []string) error {
-			client, _, err := cluster.connect()
+			client, isMinicp, err := cluster.connect()
 			if err != nil {
 				return err
 			}
+			// All are checked before any is touched.
+			var nodes []*corev1.Node
 			for _, name := range names {
-				name = strings.TrimPrefix(name, "node/")
-				if err := act(sub.Context(), client.CoreV1().Nodes(), name); err != nil {
+				node, err := client.Get(sub.Context(), strings.TrimPrefix(name, "node/"), metav1.GetOptions{})
+				if err != nil {
 					return err
 				}
-				printNode(sub, name, done)
+				if !isMinicp && !kubeletsim.InStandaloneFleet(node) {
+					return cluster.notMinicp(fmt.Sprintf("node %s is not one of minicp kubelet's", node.Name))
+				}
+				nodes = append(nodes, node)
+			}
+			for _, node := range nodes {
+				if err := act(sub.Context(), client, node); err != nil {
+					return err
+				}
+				printNode(sub, node.Name, done)
 			}
 			return nil
 		}}
@@ -50,21 +61,21 @@ func newNodeCommand() *cobra.Command {
 		return sub
 	}
 	giving := func(order kubeletsim.Order) action {
-		return func(ctx context.Context, nodes typedcorev1.NodeInterface, name string) error {
-			return kubeletsim.Give(ctx, nodes, name, order)
+		return func(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node) error {
+			return kubeletsim.Give(ctx, nodes, node.Name, order)
 		}
 	}
-	each("remove", "removed", "Delete nodes, as if their machines had gone", func(ctx context.Context, nodes typedcorev1.NodeInterface, name string) error {
-		return nodes.Delete(ctx, name, metav1.DeleteOptions{})
+	each("remove", "removed", "Delete nodes, as if their machines had gone", func(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node) error {
+		return nodes.Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
 	})
 	each("stop", "stopped", "Silence kubelets, so that their nodes turn NotReady", giving(kubeletsim.Stop))
 	each("start", "started", "Start stopped kubelets", giving(kubeletsim.Start))
 	var forget bool
-	each("restart", "restarted", "Restart kubelets; their containers go on running", func(ctx context.Context, nodes typedcorev1.NodeInterface, name string) error {
+	each("restart", "restarted", "Restart kubelets; their containers go on running", func(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node) error {
 		if forget {
-			return kubeletsim.Give(ctx, nodes, name, kubeletsim.RestartForgettingProbes)
+			return kubeletsim.Give(ctx, nodes, node.Name, kubeletsim.RestartForgettingProbes)
 		}
-		return kubeletsim.Give(ctx, nodes, name, kubeletsim.Restart)
+		return kubeletsim.Give(ctx, nodes, node.Name, kubeletsim.Restart)
 	}).Flags().BoolVar(&forget, "forget-probes", false, "lose the probe results as older kubelets did, so that pods' readiness flips for a moment")
 	command.AddCommand(newNodeAddCommand(&cluster))
 	return command
@@ -74,7 +85,7 @@ func printNode(command *cobra.Command, name, done string) {
 	_, _ = fmt.Fprintf(command.OutOrStdout(), "node/%s %s\n", term.Escape(name), done)
 }
 
-func newNodeAddCommand(cluster *clusterFlags) *cobra.Command {
+func newNodeAddCommand(cluster *nodeTarget) *cobra.Command {
 	var flags poolFlags
 	command := &cobra.Command{Use: "add [NODE...]", Short: "Add nodes, by name or under the first free names of a pool"}
 	command.RunE = func(_ *cobra.Command, names []string) error {
@@ -85,12 +96,15 @@ func newNodeAddCommand(cluster *clusterFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		client, _, err := cluster.connect()
+		client, isMinicp, err := cluster.connect()
 		if err != nil {
 			return err
 		}
+		if !isMinicp {
+			return cluster.notMinicp("only minicp kubelet can add nodes to it")
+		}
 		if len(names) == 0 {
-			names, err = kubeletsim.Add(command.Context(), client.CoreV1().Nodes(), pool)
+			names, err = kubeletsim.Add(command.Context(), client, pool)
 			for _, name := range names {
 				printNode(command, name, "added")
 			}
@@ -99,7 +113,7 @@ func newNodeAddCommand(cluster *clusterFlags) *cobra.Command {
 		for i, name := range names {
 			node := pool.Node(i)
 			node.Name, node.Labels[corev1.LabelHostname] = name, name
-			if _, err := client.CoreV1().Nodes().Create(command.Context(), node, metav1.CreateOptions{}); err != nil {
+			if _, err := client.Create(command.Context(), node, metav1.CreateOptions{}); err != nil {
 				return err
 			}
 			printNode(command, name, "added")
@@ -133,11 +147,13 @@ func (f *poolFlags) pool() (kubeletsim.Pool, error) {
 	}
 	pool.Capacity = corev1.ResourceList{}
 	for name, text := range f.capacity {
-		quantity, err := resource.ParseQuantity(text)
-		if err != nil {
+		amount, err := quantity.Parse(text)
+		if errors.Is(err, quantity.ErrRange) {
+			return pool, fmt.Errorf("--capacity %s: %w", name, err)
+		} else if err != nil {
 			return pool, fmt.Errorf("--capacity %s=%s: write a quantity such as 8, 500m or 16Gi", name, text)
 		}
-		pool.Capacity[corev1.ResourceName(name)] = quantity
+		pool.Capacity[corev1.ResourceName(name)] = amount
 	}
 	for _, text := range f.taints {
 		pair, effect, ok := strings.Cut(text, ":")

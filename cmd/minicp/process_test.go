@@ -90,3 +90,11 @@ func TestSIGTERMWithOpenWatchesExitsCleanly(t *testing.T) {
 		}
 	}
 }
+
+func TestAuditLogOnStandardOutput(t *testing.T) {
+	t.Parallel()
+	p := launch(t, t.TempDir(), "--audit-log-path", "-")
+	if line, _ := bufio.NewReader(p.stdout).ReadString('\n'); !strings.Contains(line, `"apiVersion":"audit.k8s.io/v1"`) {
+		t.Errorf("the first line is %q", line)
+	}
+}

@@ -24,13 +24,19 @@ ready again. It makes a claim that a pod lacks. Any other blocker stops it with 
 and the remaining pods are left alone. The exit codes are those of wait.`,
 		Example: `  minicp roll statefulset/db
   minicp roll sts/db --recreate-claims`,
-		Args: cobra.MaximumNArgs(2),
+		Args:        cobra.MaximumNArgs(2),
+		Annotations: map[string]string{finishesOnInterrupt: "true"},
 		RunE: func(command *cobra.Command, args []string) error {
 			options.Progress = func(step readiness.Finding) {
 				// A closed output is no reason to stop half-way.
 				_, _ = fmt.Fprintln(command.OutOrStdout(), term.Line(step.String()))
 			}
 			return flags.run(command, args, func(ctx context.Context, client *readiness.Client, ref readiness.Ref, grace time.Duration) error {
+				where, err := flags.cluster.describe()
+				if err != nil {
+					return err
+				}
+				say(command, "Rolling %s in namespace %s of %s", ref, ref.Namespace, where)
 				options.Grace = grace
 				return client.Roll(ctx, ref, options)
 			})

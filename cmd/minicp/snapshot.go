@@ -29,7 +29,7 @@ func newSnapshotCommand() *cobra.Command {
 }
 
 func oneFile(command *cobra.Command, args []string) error {
-	if len(args) != 1 {
+	if len(args) != 1 || args[0] == "" {
 		return fmt.Errorf("give one file: %s FILE", command.CommandPath())
 	}
 	return nil
@@ -44,6 +44,9 @@ func newSaveCommand() *cobra.Command {
 		ctx, name := command.Context(), command.Flags().Arg(0)
 		if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is no plain file: name one to make or replace", name)
+		}
+		if err := snapshotOutput.checkPath(name); err != nil {
+			return err
 		}
 		captureLog().close()
 		err := datadir.Replace(followLinks(name), func(file *os.File) error {

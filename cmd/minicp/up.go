@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,20 +73,23 @@ It keeps its objects, port and certificates from one run to the next.`,
 	flags.StringToStringVar(&o.config.Routes, "route", nil, "send calls for a Service to a local process: NAMESPACE/SERVICE=127.0.0.1:PORT")
 	flags.StringVar(&o.schedulerConfig, "scheduler-config", "", "a KubeSchedulerConfiguration file with profiles, plugins and extenders")
 	flags.Uint64Var(&o.config.Scheduler.Seed, "scheduler-seed", 0, "fix the scheduler's choice among equally good nodes (default: random)")
-	flags.StringVar(&o.config.AuditLog, "audit-log-path", "", "append an audit log to this file")
+	flags.StringVar(&o.config.AuditLog, "audit-log-path", "", "append an audit log to this file, or to standard output for -")
 	flags.StringVar(&o.config.AuditPolicy, "audit-policy-file", "", "what to audit, as an audit.k8s.io Policy (default: all metadata)")
 	return command
 }
 
 func (o *upOptions) run(command *cobra.Command) (err error) {
 	began, ctx := time.Now(), command.Context()
+	if o.detach && o.config.AuditLog == "-" {
+		return errors.New("--audit-log-path - writes to standard output, which --detach closes: name a file")
+	}
 	if o.detach && !isDetached() {
 		return detach(command)
 	}
 	if err := o.complete(command.Flags()); err != nil {
 		return err
 	}
-	target := kubeconfigTarget{path: o.kubeconfig, context: "minicp-" + o.cluster.name}
+	target := kubeconfigTarget{path: o.kubeconfig, context: contextPrefix + o.cluster.name}
 	if err := errors.Join(target.check(), o.recall()); err != nil {
 		return err
 	}
@@ -117,18 +121,22 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	if o.detach {
 		outliveParent(cluster.LogFile())
 	}
-	access := cluster.Kubeconfig(target.context)
 	if o.ephemeral {
-		defer func() { err = errors.Join(err, undoMerges(o.record.Merges)) }()
+		defer func() {
+			// Leave time to close the cluster too.
+			brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownLimit/2)
+			defer cancel()
+			err = errors.Join(err, undoMerges(brief, o.record.Merges, o.owner(cluster)))
+		}()
 	}
-	if err := o.publish(target, access, true); err != nil {
+	if err := o.publish(ctx, cluster, target, true); err != nil {
 		return err
 	}
 	for _, warning := range cluster.Warnings() {
 		command.PrintErrln("minicp: warning:", term.Line(warning))
 	}
-	say(command, readyPrefix+"%s at %s. Try: %s", time.Since(began).Round(time.Millisecond), o.record.Server, target.hint())
-	o.keepCurrent(ctx, cluster, target, access)
+	say(command, readyPrefix+"%s at %s. Try: %s", time.Since(began).Round(time.Millisecond), o.record.Server, target.hint(o.record.Context))
+	o.keepCurrent(ctx, cluster, target)
 	return nil
 }
 
@@ -150,6 +158,11 @@ func (o *upOptions) recall() (err error) {
 	if o.ephemeral && !o.record.Ephemeral {
 		return fmt.Errorf("%s exists and keeps its data: give the ephemeral one another --name", o.cluster)
 	}
+	if o.record.Ephemeral && !o.ephemeral {
+		// The name of an ephemeral cluster that was killed is about to hold data to keep.
+		o.record = record{Merges: o.record.Merges}
+		return o.record.write(o.dir)
+	}
 	if o.record.Ephemeral || o.portChosen || o.record.Port == 0 {
 		return nil
 	}
@@ -166,10 +179,14 @@ func (o *upOptions) recall() (err error) {
 	return nil
 }
 
+func (o *upOptions) owner(cluster *controlplane.Cluster) contextOwner {
+	return ownerOf(cmp.Or(o.dir, filepath.Dir(cluster.LogFile())), o.ephemeral, o.record)
+}
+
 // publish tells kubectl and the other commands how to reach the cluster.
-func (o *upOptions) publish(target kubeconfigTarget, access *clientcmdapi.Config, makeCurrent bool) error {
+func (o *upOptions) publish(ctx context.Context, cluster *controlplane.Cluster, target kubeconfigTarget, makeCurrent bool) error {
 	r := &o.record
-	r.PID, r.Context, r.Server, r.Ephemeral = os.Getpid(), target.context, access.Clusters[target.context].Server, o.ephemeral
+	r.PID, r.Server, r.Ephemeral = os.Getpid(), cluster.RESTConfig().Host, o.ephemeral
 	server, err := url.Parse(r.Server)
 	if err != nil {
 		return err
@@ -177,41 +194,40 @@ func (o *upOptions) publish(target kubeconfigTarget, access *clientcmdapi.Config
 	if r.Port, err = strconv.Atoi(server.Port()); err != nil {
 		return err
 	}
-	if o.dir != "" {
-		if err := saveKubeconfig(filepath.Join(o.dir, kubeconfigFile), access); err != nil {
-			return err
-		}
-	}
 	// The record comes first: whoever waits for the kubeconfig may use the other commands at once.
-	return target.write(access, makeCurrent, func(made merge) error {
+	return target.write(ctx, o.owner(cluster), cluster.Kubeconfig, makeCurrent, func(made merge, own *clientcmdapi.Config) error {
+		r.Context = made.Context
 		if i := slices.IndexFunc(r.Merges, func(m merge) bool { return m.File == made.File && m.Context == made.Context }); i < 0 {
 			r.Merges = append(r.Merges, made)
 		} else {
-			r.Merges[i].Authority = made.Authority
+			r.Merges[i].Authority, r.Merges[i].Link = made.Authority, made.Link
 		}
 		if o.dir == "" {
 			return nil
+		}
+		if err := createKubeconfig(filepath.Join(o.dir, kubeconfigFile), own); err != nil {
+			return err
 		}
 		return r.write(o.dir)
 	})
 }
 
 // keepCurrent publishes the administrator's certificate whenever it has been renewed, until ctx ends.
-func (o *upOptions) keepCurrent(ctx context.Context, cluster *controlplane.Cluster, target kubeconfigTarget, published *clientcmdapi.Config) {
-	for {
+func (o *upOptions) keepCurrent(ctx context.Context, cluster *controlplane.Cluster, target kubeconfigTarget) {
+	for published := cluster.RESTConfig().CertData; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(time.Hour):
 		}
-		access := cluster.Kubeconfig(target.context)
-		if bytes.Equal(access.AuthInfos[target.context].ClientCertificateData, published.AuthInfos[target.context].ClientCertificateData) {
+		current := cluster.RESTConfig().CertData
+		if bytes.Equal(current, published) {
 			continue
 		}
-		if err := o.publish(target, access, false); err != nil {
+		if err := o.publish(ctx, cluster, target, false); err != nil {
 			o.config.Log.Error(err, "Could not put the renewed certificate in the kubeconfig")
 		} else {
-			published = access
+			published = current
 		}
 	}
 }

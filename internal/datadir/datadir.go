@@ -3,7 +3,6 @@
 package datadir
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,9 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
 )
 
 // Format is the version of the layout that this build writes.
@@ -31,7 +27,7 @@ const (
 // Dir is a data dir that this process holds.
 type Dir struct {
 	path      string
-	lock      *flock.Flock
+	lock      *lock
 	temporary bool
 }
 
@@ -83,8 +79,7 @@ func inspect(path string) (formatted bool, err error) {
 	}
 	text, err := os.ReadFile(filepath.Join(path, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		ours := []string{lockFile, pidFile, pidFile + partial, formatFile + partial, LogFile, "lost+found"}
-		if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !slices.Contains(ours, e.Name()) }); i >= 0 {
+		if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !beforeFormat(path, e) }); i >= 0 {
 			return false, fmt.Errorf("%s is no minicp data dir and holds other files, such as %q: choose a new or empty folder", path, entries[i].Name())
 		}
 		return false, nil
@@ -109,22 +104,37 @@ func unusable(path string, err error) error {
 	return fmt.Errorf("cannot use data dir %s (%w): choose a folder that you can write to", path, err)
 }
 
-func (d *Dir) take() error {
-	d.lock = flock.New(d.Path(lockFile))
-	// Holder has the lock for a moment when it looks, and a killed process may not have let go yet.
-	brief, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
-	defer cancel()
-	locked, err := d.lock.TryLockContext(brief, 5*time.Millisecond)
-	if err != nil && brief.Err() == nil {
-		return unusable(d.path, err)
+// beforeFormat tells whether a first start that was cut short may have left an entry.
+func beforeFormat(path string, entry fs.DirEntry) bool {
+	switch entry.Name() {
+	case lockFile:
+		info, err := entry.Info()
+		return err == nil && info.Mode().IsRegular() && info.Size() == 0
+	case pidFile:
+		// It is written under the lock, so alone it is another program's.
+		_, err := os.Lstat(filepath.Join(path, lockFile))
+		return err == nil
 	}
-	if !locked {
-		return &InUseError{Path: d.path, PID: readPID(d.path)}
+	return slices.Contains([]string{pidFile + partial, formatFile + partial, LogFile, "lost+found"}, entry.Name())
+}
+
+func (d *Dir) take() (err error) {
+	if d.lock, err = acquire(d.path); err != nil {
+		return err
 	}
 	if err := d.write(pidFile, fmt.Appendln(nil, os.Getpid()), false); err != nil {
-		return errors.Join(unusable(d.path, err), d.lock.Close())
+		return errors.Join(unusable(d.path, err), d.lock.release())
 	}
 	return nil
+}
+
+// Exists tells whether path is a data dir. It fails for a directory that holds anything else.
+func Exists(path string) (bool, error) { return inspect(path) }
+
+// Has tells whether the data dir holds a file or directory.
+func (d *Dir) Has(name string) bool {
+	_, err := os.Lstat(d.Path(name))
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // Path joins names to the folder's own.
@@ -138,34 +148,14 @@ func (d *Dir) Temporary() bool { return d.temporary }
 // ReadFile reads a file of the data dir.
 func (d *Dir) ReadFile(name string) ([]byte, error) { return os.ReadFile(d.Path(name)) }
 
-// WriteFile replaces a file of the data dir whole, private to the user.
-func (d *Dir) WriteFile(name string, data []byte) error { return d.write(name, data, !d.temporary) }
-
-// partial ends the name of a file that is being written.
-const partial = ".partial"
-
-func (d *Dir) write(name string, data []byte, sync bool) error {
-	file, err := os.OpenFile(d.Path(name+partial), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err == nil && sync {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	if err = os.Rename(file.Name(), d.Path(name)); err == nil && sync {
-		d.Sync()
-	}
-	return err
-}
-
 // Close lets go of the folder, and removes it if it is temporary.
 func (d *Dir) Close() error {
+	if !d.lock.current() {
+		// The directory has been removed, and one in its place is another cluster's.
+		return d.lock.release()
+	}
 	// Without its pid file, no other process takes a temporary folder for abandoned.
-	err := errors.Join(os.Remove(d.Path(pidFile)), d.lock.Close())
+	err := errors.Join(os.RemoveAll(d.Path(pidFile)), d.returnToOwner(), d.lock.release())
 	if d.temporary {
 		return os.RemoveAll(d.path)
 	}

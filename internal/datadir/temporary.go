@@ -6,8 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/gofrs/flock"
 )
 
 const temporaryPrefix = "minicp-ephemeral-"
@@ -38,9 +36,11 @@ func reclaim() {
 		if _, err := os.Stat(filepath.Join(path, pidFile)); err != nil {
 			continue
 		}
-		lock := flock.New(filepath.Join(path, lockFile), flock.SetFlag(os.O_RDONLY))
-		if locked, _ := lock.TryLock(); locked {
-			_ = lock.Close()
+		// Only a data dir that is meant to last has a format file, whatever its name.
+		if _, err := os.Stat(filepath.Join(path, formatFile)); err == nil {
+			continue
+		}
+		if _, held, err := Holder(path); err == nil && !held {
 			_ = os.RemoveAll(path)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"runtime/debug"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
 )
 
@@ -61,6 +63,9 @@ func Open(path string, log logr.Logger) (s *Store, loss error) {
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return s, fmt.Errorf("%s is in use by another process, so nothing will be kept", path)
 	}
+	if _, refused := errors.AsType[syscall.Errno](err); refused {
+		return s, fmt.Errorf("cannot open %s (%w), so nothing will be kept", path, err)
+	}
 	loss = fmt.Errorf("%s is damaged (%w)", path, err)
 	if s.db != nil {
 		_ = s.db.Close()
@@ -68,20 +73,29 @@ func Open(path string, log logr.Logger) (s *Store, loss error) {
 	}
 	// What could be read goes into the new file.
 	s.dirty = sets.KeySet(s.pods)
-	if err = os.Rename(path, path+".damaged"); err == nil {
+	if err = datadir.Vacate(path + ".damaged"); err == nil {
+		err = os.Rename(path, path+".damaged")
+	}
+	if err == nil {
 		err = s.load(path)
 	}
 	return s, errors.Join(loss, err)
 }
 
-func (s *Store) load(path string) (err error) {
-	// bbolt maps the file, and panics or faults where that is damaged.
+// guarded turns into an error the panic or fault that bbolt runs into where its mapped file is damaged.
+func guarded(read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
+	return read()
+}
+
+func (s *Store) load(path string) error { return guarded(func() error { return s.read(path) }) }
+
+func (s *Store) read(path string) (err error) {
 	if s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Millisecond}); err != nil {
 		return err
 	}

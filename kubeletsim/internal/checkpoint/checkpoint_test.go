@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/go-logr/logr"
+	"go.etcd.io/bbolt"
 
 	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
 )
@@ -64,5 +65,34 @@ func TestDamageIsReportedAndTheFileKept(t *testing.T) {
 				t.Errorf("the next start has %v, with %v", s.pods, loss)
 			}
 		})
+	}
+}
+
+func TestOtherFilesAreNoDamagedCheckpoints(t *testing.T) {
+	dir := t.TempDir()
+	notes, database := filepath.Join(dir, "notes"), filepath.Join(dir, "other.db")
+	db, err := bbolt.Open(database, 0o600, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		_, err := tx.CreateBucket([]byte("key"))
+		return err
+	})
+	if err := errors.Join(err, db.Close(), os.WriteFile(notes, []byte("mine"), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for path, usable := range map[string]bool{
+		dir: false, notes: false, database: false, filepath.Join(dir, "no", "file"): false, filepath.Join(dir, "new"): true, written(t): true,
+	} {
+		if err := CheckPath(path); (err == nil) != usable {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	if _, loss := Open(dir, logr.Discard()); loss == nil {
+		t.Error("a directory opens")
+	}
+	if text, err := os.ReadFile(notes); string(text) != "mine" {
+		t.Errorf("the directory's file has %q, %v", text, err)
 	}
 }

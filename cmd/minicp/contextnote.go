@@ -1,0 +1,116 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/minicp-dev/minicp/internal/datadir"
+)
+
+const (
+	contextPrefix    = "minicp-"
+	contextExtension = "minicp.dev"
+)
+
+// contextNote is what a cluster's context says besides how to reach it.
+type contextNote struct {
+	// Previous was the current context before this one. The notes form a chain that
+	// leads back to the user's own, in whatever order the clusters are deleted.
+	Previous string `json:"previous,omitempty"`
+	// Host and DataDir say which cluster the context is for.
+	Host      string `json:"host,omitempty"`
+	DataDir   string `json:"dataDir,omitempty"`
+	Ephemeral bool   `json:"ephemeral,omitempty"`
+}
+
+func noteOf(context *clientcmdapi.Context) (note contextNote) {
+	if context == nil {
+		return note
+	}
+	if raw, ok := context.Extensions[contextExtension].(*runtime.Unknown); !ok || json.Unmarshal(raw.Raw, &note) != nil {
+		return contextNote{}
+	}
+	return note
+}
+
+func (n contextNote) putIn(context *clientcmdapi.Context) {
+	if context.Extensions == nil {
+		context.Extensions = map[string]runtime.Object{}
+	}
+	raw, _ := json.Marshal(n) // strings always encode
+	context.Extensions[contextExtension] = &runtime.Unknown{Raw: raw, ContentType: runtime.ContentTypeJSON}
+}
+
+func previousOf(context *clientcmdapi.Context) string { return noteOf(context).Previous }
+
+func setPrevious(context *clientcmdapi.Context, name string) {
+	note := noteOf(context)
+	note.Previous = name
+	note.putIn(context)
+}
+
+// contextOwner is a cluster that adds its context to kubeconfigs, and removes it.
+type contextOwner struct {
+	note contextNote
+	// merges are those that it has made before.
+	merges []merge
+}
+
+func ownerOf(dir string, ephemeral bool, last record) contextOwner {
+	// Without a host name, contexts are still told apart by their data dirs.
+	host, _ := os.Hostname()
+	return contextOwner{contextNote{Host: host, DataDir: dir, Ephemeral: ephemeral}, last.Merges}
+}
+
+// mayChange tells whether a kubeconfig's entries of a name are absent, the owner's, or those of a cluster that is gone.
+func (o contextOwner) mayChange(config *clientcmdapi.Config, name string) bool {
+	if config.Contexts[name] == nil && config.Clusters[name] == nil && config.AuthInfos[name] == nil {
+		return true
+	}
+	note := noteOf(config.Contexts[name])
+	if note.DataDir == "" || note.Host != o.note.Host {
+		return slices.ContainsFunc(o.merges, func(m merge) bool { return m.Context == name && m.Authority == authorityOf(config.Clusters[name]) })
+	}
+	if sameFile(note.DataDir, o.note.DataDir) {
+		return true
+	}
+	if note.Ephemeral {
+		_, held, err := datadir.Holder(note.DataDir)
+		return err == nil && !held
+	}
+	exists, err := datadir.Exists(note.DataDir)
+	return err == nil && !exists
+}
+
+// contextName returns base, or else base.2, base.3 and so on: the one that the owner has had, or the first that is free.
+func (o contextOwner) contextName(base string, configs ...*clientcmdapi.Config) string {
+	usable := func(name string) bool {
+		return !slices.ContainsFunc(configs, func(config *clientcmdapi.Config) bool { return !o.mayChange(config, name) })
+	}
+	for _, m := range slices.Backward(o.merges) {
+		if had, _, _ := strings.Cut(m.Context, "."); had == base && usable(m.Context) {
+			return m.Context
+		}
+	}
+	name := base
+	for number := 2; !usable(name); number++ {
+		name = fmt.Sprintf("%s.%d", base, number)
+	}
+	return name
+}
+
+// passOver takes a context out of the chain.
+func passOver(config *clientcmdapi.Config, name string) {
+	before := previousOf(config.Contexts[name])
+	for _, context := range config.Contexts {
+		if previousOf(context) == name {
+			setPrevious(context, before)
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/minicp-dev/minicp/internal/datadir"
+)
+
+const (
+	recordFile     = "up.json"
+	kubeconfigFile = "kubeconfig"
+)
+
+// record is what `up` leaves in a data dir for the next one, and for the other commands.
+type record struct {
+	// Dir is where the record was written. A copy of the data dir knows itself by it.
+	Dir string `json:"dir,omitempty"`
+	// PID is the process that last became ready.
+	PID       int    `json:"pid"`
+	Port      int    `json:"port"`
+	Server    string `json:"server"`
+	Context   string `json:"context"`
+	Ephemeral bool   `json:"ephemeral,omitempty"`
+	// Merges are all the contexts that have been added to kubeconfigs.
+	Merges []merge `json:"merges"`
+}
+
+// readRecord returns an empty record for a copy of a data dir, since the port and the contexts are the original's.
+func readRecord(dir string) (record, error) {
+	r, err := loadRecord(dir)
+	original := r.Dir
+	if name, ok := strings.CutPrefix(r.Context, contextPrefix); ok && original == "" {
+		// A record may lack its dir. The context then names the cluster that it may be a copy of.
+		original, _ = localCluster{name: name}.dir()
+	}
+	if original == "" || sameFile(original, dir) {
+		return r, err
+	}
+	if other, _ := loadRecord(original); len(r.Merges) > 0 && len(other.Merges) > 0 && other.Merges[0].Authority == r.Merges[0].Authority {
+		return record{}, nil
+	}
+	return r, err
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+func loadRecord(dir string) (r record, err error) {
+	path := filepath.Join(dir, recordFile)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil
+	} else if err != nil {
+		return r, fmt.Errorf("%w: if the cluster was run as another user, make its files yours again", err)
+	}
+	if err := json.Unmarshal(text, &r); err != nil {
+		return record{}, fmt.Errorf("%s is damaged (%w): remove it, and the cluster starts on a new port", path, err)
+	}
+	return r, nil
+}
+
+func (r record) write(dir string) error {
+	r.Dir = dir
+	return datadir.Replace(filepath.Join(dir, recordFile), func(file *os.File) error { return json.NewEncoder(file).Encode(r) })
+}
