@@ -20,6 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
 // readyPrefix starts the line that says that the cluster is usable.
@@ -39,8 +40,9 @@ type upOptions struct {
 	record record
 }
 
-func newUpCommand() *cobra.Command {
-	var o upOptions
+func newUpCommand() *cobra.Command { return new(upOptions).command() }
+
+func (o *upOptions) command() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "up",
 		Short: "Run a cluster, new or as it was left",
@@ -68,6 +70,8 @@ It keeps its objects, port and certificates from one run to the next.`,
 	flags.StringVar(&o.config.Etcd.KeyFile, "etcd-keyfile", "", "that certificate's key")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "write a kubeconfig to this file (default: add a context to your own)")
 	flags.StringSliceVar(&o.config.Controllers, "controllers", nil, "the built-in parts to run, such as '*,-deployment' (default: all)")
+	flags.IntVar(&o.config.PodLimit, "pod-limit", podlimit.Default, "the most pods that the cluster may have, finished ones included")
+	flags.BoolVar(&o.config.UnlimitedEviction, "unlimited-eviction", false, "evict from every unready node at once, even if all nodes are unready")
 	flags.StringSliceVar(&o.config.Provisioners, "provisioners", nil, "further provisioner names to simulate, such as ebs.csi.aws.com, or '*' for all")
 	flags.StringSliceVar(&o.config.DisableAdmissionPlugins, "disable-admission-plugins", nil, "admission plugins to leave out")
 	flags.StringToStringVar(&o.config.Routes, "route", nil, "send calls for a Service to a local process: NAMESPACE/SERVICE=127.0.0.1:PORT")

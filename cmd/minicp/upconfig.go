@@ -74,6 +74,12 @@ func (o *upOptions) merge(file *configfile.File, flags *pflag.FlagSet) {
 	if !flags.Changed("disable-admission-plugins") {
 		c.DisableAdmissionPlugins = file.DisableAdmissionPlugins
 	}
+	if !flags.Changed("pod-limit") {
+		c.PodLimit = file.PodLimit
+	}
+	if !flags.Changed("unlimited-eviction") {
+		c.UnlimitedEviction = file.UnlimitedEviction
+	}
 	if file.Routes != nil {
 		maps.Copy(file.Routes, c.Routes)
 		c.Routes = file.Routes

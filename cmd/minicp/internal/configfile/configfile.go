@@ -34,6 +34,8 @@ type File struct {
 	Port                    *int              `json:"port"`
 	Controllers             []string          `json:"controllers"`
 	DisableAdmissionPlugins []string          `json:"disableAdmissionPlugins"`
+	PodLimit                int               `json:"podLimit"`
+	UnlimitedEviction       bool              `json:"unlimitedEviction"`
 	Behaviors               []Behavior        `json:"behaviors"`
 	Routes                  map[string]string `json:"routes"`
 	Faults                  []Fault           `json:"faults"`
