@@ -16,32 +16,34 @@ import (
 // last fields says what becomes of them.
 type Fault struct {
 	// User is a name such as "admin" or "system:serviceaccount:NAMESPACE:NAME".
-	User string
+	User string `json:"user,omitempty"`
 	// Verb is get, list, watch, create, update, patch, delete or deletecollection.
-	Verb string
+	Verb string `json:"verb,omitempty"`
 	// Resource is a plural, with an optional group and subresource:
 	// "pods", "deployments/status", "widgets.example.com".
-	Resource        string
-	Namespace, Name string
+	Resource  string `json:"resource,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
 
 	// Times ends the fault once it has struck so often. Zero is no end.
-	Times int
+	Times int `json:"times,omitempty"`
 	// Probability has it strike that share of the requests, as Seed decides. Zero is all.
-	Probability float64
-	Seed        uint64
+	Probability float64 `json:"probability,omitempty"`
+	Seed        uint64  `json:"seed,omitempty"`
 
 	// Status answers with that HTTP status, such as 409, 429 or 500, and does nothing.
-	Status int
+	Status int `json:"status,omitempty"`
 	// Latency holds the request for so much wall time first.
-	Latency time.Duration
+	Latency time.Duration `json:"latency,omitempty"`
 	// LoseReply carries the request out, and then breaks the reply off.
-	LoseReply bool
+	LoseReply bool `json:"loseReply,omitempty"`
 
 	// These strike the watches that are open, and those that are opened later.
 	// WatchDelay makes events late, CloseWatch ends the watch as a timeout does, and
 	// ExpireWatch ends it with 410 Gone, so that the client has to list again.
-	WatchDelay              time.Duration
-	CloseWatch, ExpireWatch bool
+	WatchDelay  time.Duration `json:"watchDelay,omitempty"`
+	CloseWatch  bool          `json:"closeWatch,omitempty"`
+	ExpireWatch bool          `json:"expireWatch,omitempty"`
 }
 
 // Injection is a fault in force.

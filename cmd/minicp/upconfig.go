@@ -85,19 +85,14 @@ func (o *upOptions) merge(file *configfile.File, flags *pflag.FlagSet) {
 		c.Routes = file.Routes
 	}
 	for _, pool := range file.NodePools {
-		c.NodePools = append(c.NodePools, controlplane.NodePool{
-			Name: pool.Name, Count: ptr.Deref(pool.Count, 1), Capacity: pool.Capacity, Labels: pool.Labels, Taints: pool.Taints, Zones: pool.Zones,
-		})
+		pool.NodePool.Count = ptr.Deref(pool.Count, 1)
+		c.NodePools = append(c.NodePools, pool.NodePool)
 	}
 	for _, rule := range file.Behaviors {
 		c.Behaviors = append(c.Behaviors, behavior.PodBehavior{ObjectMeta: metav1.ObjectMeta{Name: rule.Name}, Spec: rule.PodBehaviorSpec})
 	}
 	for _, f := range file.Faults {
-		c.Faults = append(c.Faults, controlplane.Fault{
-			User: f.User, Verb: f.Verb, Resource: f.Resource, Namespace: f.Namespace, Name: f.Name,
-			Times: f.Times, Probability: f.Probability, Seed: f.Seed,
-			Status: f.Status, Latency: time.Duration(f.Latency), LoseReply: f.LoseReply,
-			WatchDelay: time.Duration(f.WatchDelay), CloseWatch: f.CloseWatch, ExpireWatch: f.ExpireWatch,
-		})
+		f.Fault.Latency, f.Fault.WatchDelay = time.Duration(f.Latency), time.Duration(f.WatchDelay)
+		c.Faults = append(c.Faults, f.Fault)
 	}
 }

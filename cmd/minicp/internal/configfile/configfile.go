@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
-	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/internal/yamllimit"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
@@ -41,14 +41,10 @@ type File struct {
 	Faults                  []Fault           `json:"faults"`
 }
 
-// NodePool has the fields of controlplane.NodePool. Without a count it has one node.
+// NodePool has one node if it has no count.
 type NodePool struct {
-	Name     string              `json:"name"`
-	Count    *int                `json:"count"`
-	Capacity corev1.ResourceList `json:"capacity"`
-	Labels   map[string]string   `json:"labels"`
-	Taints   []corev1.Taint      `json:"taints"`
-	Zones    []string            `json:"zones"`
+	controlplane.NodePool
+	Count *int `json:"count"`
 }
 
 // Behavior is a PodBehavior's name and spec.
@@ -57,22 +53,11 @@ type Behavior struct {
 	behavior.PodBehaviorSpec
 }
 
-// Fault has the fields of controlplane.Fault.
+// Fault has its durations written with their units.
 type Fault struct {
-	User        string   `json:"user"`
-	Verb        string   `json:"verb"`
-	Resource    string   `json:"resource"`
-	Namespace   string   `json:"namespace"`
-	Name        string   `json:"name"`
-	Times       int      `json:"times"`
-	Probability float64  `json:"probability"`
-	Seed        uint64   `json:"seed"`
-	Status      int      `json:"status"`
-	Latency     Duration `json:"latency"`
-	LoseReply   bool     `json:"loseReply"`
-	WatchDelay  Duration `json:"watchDelay"`
-	CloseWatch  bool     `json:"closeWatch"`
-	ExpireWatch bool     `json:"expireWatch"`
+	controlplane.Fault
+	Latency    Duration `json:"latency"`
+	WatchDelay Duration `json:"watchDelay"`
 }
 
 // Duration is written with its unit.
