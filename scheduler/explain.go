@@ -124,5 +124,5 @@ func (s *Scheduler) explain(ctx context.Context, pod *corev1.Pod) (*explain.Pod,
 		s.cache.RemovePod(pod.UID)
 		defer s.cache.AddPod(placed, node)
 	}
-	return account, explainer.Explain(ctx, profile.Engine, s.cache, info, account)
+	return account, explainer.Explain(s.worker.Context(ctx), profile.Engine, s.cache, info, account)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/health"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/profile"
@@ -26,6 +27,7 @@ type Scheduler struct {
 	settings *profile.Settings
 	inbox    *inbox
 	alarm    *reconcile.Timer
+	worker   *health.Worker
 
 	// All else belongs to the goroutine of Run.
 	cache   *cache.Cache
@@ -42,7 +44,7 @@ type Scheduler struct {
 func New(env reconcile.Env, config Config) (*Scheduler, error) {
 	s := &Scheduler{
 		env: env, pods: reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
-		inbox: newInbox(env.Activity), cache: cache.New(),
+		inbox: newInbox(env.Activity), cache: cache.New(), worker: env.Health.NewWorker(env.Component),
 		writers: writers{jobs: make(chan func())},
 		reports: reports{byPod: map[types.UID]*report{}},
 		waits:   volumeWaits{byPod: map[types.UID]*volumeWait{}, byObject: map[reconcile.Key][]*volumeWait{}},
@@ -67,13 +69,17 @@ func (s *Scheduler) Run(ctx context.Context) {
 		return
 	}
 	var batch []message
+	defer s.worker.End()
 	for ctx.Err() == nil {
 		batch = s.inbox.take(batch)
 		for _, message := range batch {
+			s.worker.Begin()
 			s.receive(message)
 		}
+		s.worker.Begin()
 		s.sendReports(ctx)
 		if !s.bindReady(ctx) && !s.scheduleNext(ctx) {
+			s.worker.End()
 			s.inbox.wait(ctx)
 		}
 	}
@@ -106,7 +112,7 @@ func (s *Scheduler) scheduleNext(ctx context.Context) bool {
 		return false
 	}
 	attempt := s.profileOf(pod.Info.Pod).Begin(pod.Info)
-	switch decision, err := attempt.Decide(ctx); {
+	switch decision, err := attempt.Decide(s.worker.Context(ctx)); {
 	case err != nil:
 		s.retry(pod, err)
 	case decision.Node != nil:

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/minicp-dev/minicp/internal/health"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
@@ -46,6 +47,8 @@ type Env struct {
 	Activity *Activity
 	Events   *Recorder
 	Log      logr.Logger
+	// Health is told of each step, to find those that are stuck. It may be nil.
+	Health *health.Monitor
 }
 
 // Record queues an event with the part as its source.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/minicp-dev/minicp/internal/health"
 )
 
 const (
@@ -79,12 +81,13 @@ func (r *Runner[K]) Run(ctx context.Context) {
 	var workers sync.WaitGroup
 	for range r.options.Workers {
 		workers.Go(func() {
+			worker := r.env.Health.NewWorker(r.env.Component)
 			for {
 				key, failures, ok := r.queue.take()
 				if !ok {
 					return
 				}
-				r.queue.done(key, r.work(ctx, key, failures))
+				r.queue.done(key, r.work(ctx, worker, key, failures))
 			}
 		})
 	}
@@ -93,15 +96,19 @@ func (r *Runner[K]) Run(ctx context.Context) {
 	workers.Wait()
 }
 
-func (r *Runner[K]) work(ctx context.Context, key K, failures int) outcome {
+func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, failures int) outcome {
 	var (
 		plan Plan
 		cost time.Duration
 	)
 	err := guarded(func() (err error) {
-		if plan, cost, err = r.plan(ctx, key); err != nil {
+		worker.Begin()
+		defer worker.End()
+		if plan, cost, err = r.plan(worker.Context(ctx), key); err != nil {
 			return err
 		}
+		// Writes may wait for webhooks, so only planning can count as stuck.
+		worker.End()
 		return r.env.Execute(ctx, plan)
 	})
 	if err != nil || (!r.options.ToleratesStaleCaches && (plan.live || plan.HasWrites())) {

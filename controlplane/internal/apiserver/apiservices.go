@@ -34,6 +34,8 @@ func (s *Server) installAPIServices() error {
 
 	env := s.options.Env
 	env.Informers, env.Log = s.Informers, env.Log.WithName("aggregator")
+	// Its steps wait for users' API servers, for as long as those take.
+	env.Health = nil
 	s.Aggregator = aggregate.New(env, aggregate.Options{
 		Informer: s.options.Hub.Informer(resource.GroupResource()), Storage: services, Status: status,
 		Routes: s.options.Routes, Certificate: s.options.ProxyCertificate, Serializer: codecs(),

@@ -13,6 +13,8 @@ import (
 
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
+
+	"github.com/minicp-dev/minicp/internal/health"
 )
 
 // Identity is who a built-in part is.
@@ -75,6 +77,7 @@ type transport struct {
 }
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	defer health.Pause(request.Context())()
 	s := t.server
 	s.mu.RLock()
 	handler, base := s.handler, s.ctx

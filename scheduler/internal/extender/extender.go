@@ -21,6 +21,7 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
+	"github.com/minicp-dev/minicp/internal/health"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/preemption"
 )
@@ -92,6 +93,7 @@ func call[Result, Args any](ctx context.Context, e *Extender, verb string, args 
 		return result, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	defer health.Pause(ctx)()
 	response, err := e.client.Do(request)
 	if err != nil {
 		return result, err
