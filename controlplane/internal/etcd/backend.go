@@ -15,9 +15,13 @@ type Backend interface {
 	Watch(ctx context.Context, after int64) (Changes, error)
 	// Private tells whether nobody but Client can write.
 	Private() bool
+	// BytesInUse is what the objects and their old revisions take in the database.
+	BytesInUse(ctx context.Context) (int64, error)
+	// CheckSpace tells why new objects are rejected for lack of space, if they are.
+	CheckSpace(ctx context.Context) error
 	Close()
 }
 
 // Changes waits for the next whole revisions. It fails when the watch's context
-// ends, or when they have been compacted away.
+// ends, when its member has lost the leader, or with rpctypes.ErrCompacted.
 type Changes func() ([]*mvccpb.Event, error)

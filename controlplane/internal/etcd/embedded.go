@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -15,6 +16,8 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
 )
 
 // quotaBytes bounds the database file, and with it the address space that etcd maps.
@@ -26,21 +29,38 @@ type Options struct {
 	// NoSync skips fsync, for data that need not outlive the process.
 	NoSync bool
 	Log    logr.Logger
+	// SpaceHint, if set, tells the user of a full disk what else can be removed.
+	SpaceHint string
 }
 
 // Embedded is a one-member etcd in this process, with no listener.
 type Embedded struct {
 	etcd   *embed.Etcd
 	client *kubernetes.Client
+	space  *space
+	leases *leases
 }
 
 // Start returns once etcd takes requests.
 func Start(ctx context.Context, options Options) (_ *Embedded, err error) {
+	process.Prepare()
 	config := embed.NewConfig()
-	config.Dir = options.Dir
+	if config.Dir, err = filepath.Abs(options.Dir); err != nil {
+		return nil, err
+	}
 	config.ListenClientUrls, config.ListenPeerUrls = nil, nil
 	config.UnsafeNoFsync = options.NoSync
 	config.QuotaBackendBytes = quotaBytes
+	quota := config.QuotaBackendBytes
+	if bytes, limited := process.AddressSpace(); limited {
+		// With a quota of its own, etcd would map all of it at once.
+		quota, config.QuotaBackendBytes = min(quota, bytes/4), -1
+	}
+	// No follower has to catch up from the raft log, and raftLog removes its old files.
+	config.SnapshotCatchUpEntries, config.MaxWalFiles, config.MaxSnapFiles = 10, 0, 0
+	if err := fitToDisk(config); err != nil {
+		return nil, err
+	}
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(options.Log))
 	// Nobody listens to a lone member's heartbeat, and each one wakes an idle process.
 	config.TickMs, config.ElectionMs = 1000, 5000
@@ -56,14 +76,28 @@ func Start(ctx context.Context, options Options) (_ *Embedded, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := elect(ctx, etcd); err != nil {
-		etcd.Close()
+	e := &Embedded{etcd: etcd, client: &kubernetes.Client{Client: v3client.New(etcd.Server)}}
+	if err := e.start(ctx, options, quota); err != nil {
+		e.Close()
 		return nil, err
 	}
-	client := &kubernetes.Client{Client: v3client.New(etcd.Server)}
-	room := &space{server: etcd.Server, dir: options.Dir, quota: quotaBytes, free: freeBytes, log: options.Log}
-	client.Kubernetes = localKV{Interface: client, server: v3rpc.NewQuotaKVServer(etcd.Server), space: room}
-	return &Embedded{etcd: etcd, client: client}, nil
+	return e, nil
+}
+
+func (e *Embedded) start(ctx context.Context, options Options, quota int64) (err error) {
+	server := e.etcd.Server
+	if err := elect(ctx, e.etcd); err != nil {
+		return err
+	}
+	if e.space, err = newSpace(server, quota, options); err != nil {
+		return err
+	}
+	e.client.Kubernetes = localKV{Interface: e.client, server: v3rpc.NewQuotaKVServer(server), space: e.space}
+	if e.leases, err = resumeLeases(ctx, server, e.client.Lease, options.Log); err != nil {
+		return err
+	}
+	e.client.Lease = e.leases
+	return nil
 }
 
 // elect has the member campaign at once instead of after an election timeout.
@@ -117,8 +151,40 @@ func (e *Embedded) Watch(ctx context.Context, after int64) (Changes, error) {
 	}, nil
 }
 
+// BytesInUse implements Backend.
+func (e *Embedded) BytesInUse(context.Context) (int64, error) {
+	return e.etcd.Server.Backend().SizeInUse(), nil
+}
+
+// CheckSpace implements Backend. It reclaims what it can first.
+func (e *Embedded) CheckSpace(context.Context) error { return e.space.check(creation) }
+
+// CheckFiles fails if etcd's directory has been removed or replaced.
+func (e *Embedded) CheckFiles() error { return e.space.raftLog.check() }
+
+// PutAll stores a batch of objects in one transaction, if there is space for them.
+func (e *Embedded) PutAll(ctx context.Context, puts []clientv3.Op) error {
+	bytes := 0
+	for _, put := range puts {
+		bytes += len(put.ValueBytes())
+	}
+	done, err := e.space.admit(ctx, bytes, true)
+	if err != nil {
+		return err
+	}
+	defer done()
+	_, err = e.client.Txn(ctx).Then(puts...).Commit()
+	return err
+}
+
 // Close implements Backend.
 func (e *Embedded) Close() {
+	if e.leases != nil {
+		e.leases.stop()
+	}
+	if e.space != nil {
+		e.space.close()
+	}
 	// A client without a connection always reports that its context was cancelled.
 	_ = e.client.Close()
 	e.etcd.Close()

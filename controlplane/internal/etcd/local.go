@@ -26,9 +26,11 @@ func (l localKV) Get(ctx context.Context, key string, options kubernetes.GetOpti
 }
 
 func (l localKV) OptimisticPut(ctx context.Context, key string, value []byte, revision int64, options kubernetes.PutOptions) (kubernetes.PutResponse, error) {
-	if err := l.space.admit(len(value), revision == 0); err != nil {
+	done, err := l.space.admit(ctx, len(value), revision == 0)
+	if err != nil {
 		return kubernetes.PutResponse{}, err
 	}
+	defer done()
 	name := []byte(key)
 	return l.ifUnchanged(ctx, name, revision, options.GetOnFailure, &pb.RequestOp{Request: &pb.RequestOp_RequestPut{
 		RequestPut: &pb.PutRequest{Key: name, Value: value, Lease: int64(options.LeaseID)},
@@ -40,6 +42,7 @@ func (l localKV) OptimisticDelete(ctx context.Context, key string, revision int6
 	response, err := l.ifUnchanged(ctx, name, revision, options.GetOnFailure, &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{
 		RequestDeleteRange: &pb.DeleteRangeRequest{Key: name},
 	}})
+	l.space.deleted.Store(true)
 	return kubernetes.DeleteResponse(response), err
 }
 

@@ -2,7 +2,10 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,52 +13,224 @@ import (
 	"github.com/go-logr/logr"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
-	// diskReserve is left free for etcd's next log segments and for deletions.
+	// diskReserve is left free for etcd's next WAL segments, for deletions and for compaction.
 	diskReserve = 96 << 20
+	// Below lowDisk, what etcd has buffered for its next commit could matter.
+	lowDisk = 512 << 20
+	// reusableBytes of free pages in the database make it likely that a write does not grow the file.
+	// Commits leave fewer than that by themselves.
+	reusableBytes = 48 << 20
+	// inFlightBytes bounds the values that have passed the check and are not yet stored.
+	inFlightBytes = 8 << 20
 	// The disk is asked again after so many bytes, or so much time.
 	diskCheckBytes = 1 << 20
 	diskCheckTime  = 100 * time.Millisecond
+	// The raft log is trimmed after so many bytes. Each write counts entryOverhead more than its value.
+	trimBytes     = 4 << 20
+	entryOverhead = 512
+	// While nothing is deleted and little is written, space is reclaimed only this often.
+	reclaimEvery = 10 * time.Second
+	// smallValue is the size up to which an update is a smallUpdate.
+	smallValue = 32 << 10
 )
 
-// space refuses writes before etcd runs out of room. Past its own quota etcd
+// writeClass decides how far a write may go. Updates go further than creations, since
+// it takes some to delete a pod or a namespace.
+type writeClass int
+
+const (
+	creation writeClass = iota
+	largeUpdate
+	smallUpdate
+)
+
+// space rejects writes before etcd runs out of disk or quota. Past its own quota etcd
 // stays read-only until an operator steps in, and on a full disk it ends the process.
 type space struct {
-	server *etcdserver.EtcdServer
-	dir    string
-	quota  int64
-	free   func(dir string) (int64, error)
-	log    logr.Logger
+	server  *etcdserver.EtcdServer
+	raftLog raftLog
+	quota   int64
+	free    func(dir string) (int64, error)
+	hint    string
+	log     logr.Logger
 
-	unchecked atomic.Int64 // bytes since the disk was last found to have room
-	checked   atomic.Pointer[time.Time]
+	inFlight *semaphore.Weighted
+	written  atomic.Int64         // bytes since the start
+	deleted  atomic.Bool          // since the last reclaim
+	plenty   atomic.Pointer[mark] // when the disk last had space for any write
 
-	mu        sync.Mutex
-	compacted int64
-	failed    time.Time // when defragmenting last did
+	mu                 sync.Mutex
+	closed             bool
+	trimmed, committed int64 // what written was at the last trim, and at the last forced commit
+	reclaimed          mark
+	compacted          int64
+	defragmentFailedAt time.Time
 }
 
-// admit makes room for a value, or says why there is none. Updates may go further
-// than creations, since it takes some to delete a pod or a namespace.
-func (s *space) admit(bytes int, creation bool) error {
-	if err := s.checkDisk(int64(bytes)); err != nil {
-		return err
+// mark is a moment, and how many bytes had been written by then.
+type mark struct {
+	at      time.Time
+	written int64
+}
+
+func (s *space) now() mark { return mark{time.Now(), s.written.Load()} }
+
+// recent tells whether little time has passed since a mark, and little has been written.
+func (s *space) recent(m mark, within time.Duration) bool {
+	return s.written.Load()-m.written < diskCheckBytes && time.Since(m.at) < within
+}
+
+// fitToDisk fails if etcd could not make its WAL segments, and sizes compaction for the
+// disk: one batch may rewrite as many values as it looks at before any page is freed.
+func fitToDisk(config *embed.Config) error {
+	dir, segments := config.Dir, int64(1)
+	if _, err := os.Stat(datadir.ToWALDir(dir)); err != nil {
+		segments++
 	}
-	limit := s.quota / 16 * 15
-	if creation {
-		limit = s.quota / 8 * 7
+	free, err := freeBytes(dir)
+	for errors.Is(err, os.ErrNotExist) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+		free, err = freeBytes(dir)
 	}
-	store := s.server.Backend()
-	if store.Size() < limit && !s.hollow() {
+	if err == nil {
+		if free < segments*wal.SegmentSizeBytes+4<<20 {
+			return fmt.Errorf("the disk has only %d MiB left: make at least %d MiB free", free>>20, diskReserve>>20)
+		}
+		config.CompactionBatchLimit = int(min(max(free/(32<<20), 16), 1000))
+		config.CompactionSleepInterval = time.Duration(config.CompactionBatchLimit) * 10 * time.Microsecond
+	}
+	return nil
+}
+
+func newSpace(server *etcdserver.EtcdServer, quota int64, options Options) (*space, error) {
+	dir, err := os.Open(server.Cfg.WALDir())
+	if err != nil {
+		return nil, err
+	}
+	s := &space{
+		server: server, raftLog: raftLog{server, dir}, quota: quota, free: freeBytes, hint: options.SpaceHint, log: options.Log,
+		inFlight: semaphore.NewWeighted(inFlightBytes),
+	}
+	s.raftLog.trim(maxSegments)
+	return s, nil
+}
+
+func (s *space) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed && s.raftLog.check() == nil {
+		s.raftLog.trim(maxSegments)
+	}
+	s.closed = true
+	_ = s.raftLog.dir.Close()
+}
+
+// admit makes space for a value, or says why there is none. Call done once it is stored.
+func (s *space) admit(ctx context.Context, bytes int, creates bool) (done func(), err error) {
+	class := smallUpdate
+	if creates {
+		class = creation
+	} else if bytes > smallValue {
+		class = largeUpdate
+	}
+	weight := min(int64(bytes)+entryOverhead, inFlightBytes)
+	if err := s.inFlight.Acquire(ctx, weight); err != nil {
+		return nil, err
+	}
+	s.written.Add(weight)
+	if err := s.check(class); err != nil {
+		s.written.Add(-weight)
+		s.inFlight.Release(weight)
+		return nil, err
+	}
+	return func() { s.inFlight.Release(weight) }, nil
+}
+
+// check tells why a class of writes has no space, after reclaiming what it can.
+func (s *space) check(class writeClass) error {
+	if last := s.plenty.Load(); last != nil && s.recent(*last, diskCheckTime) && s.checkQuota(class) == nil {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if revision := s.server.KV().Rev(); store.Size() >= limit && revision > s.compacted {
-		s.compacted = revision
+	s.plenty.Store(nil)
+	if s.closed {
+		return errors.New("etcd has stopped")
+	}
+	if err := s.raftLog.check(); err != nil {
+		return err
+	}
+	now := s.now()
+	if now.written-s.trimmed >= trimBytes {
+		s.trimmed = now.written
+		s.raftLog.trim(maxSegments)
+	}
+	if free, known := s.freeDisk(); known && free < lowDisk && now.written-s.committed >= diskCheckBytes {
+		s.committed = now.written
+		s.server.Backend().ForceCommit()
+	}
+	if s.checkQuota(class) != nil || s.checkDisk(class) != nil {
+		s.reclaim()
+	} else if store := s.server.Backend(); store.Size() > s.quota/16 && store.SizeInUse() < store.Size()/4 {
+		s.defragment()
+	}
+	if s.checkDisk(creation) == nil {
+		s.plenty.Store(&now)
+	}
+	if err := s.checkDisk(class); err != nil {
+		return err
+	}
+	return s.checkQuota(class)
+}
+
+func (s *space) freeDisk() (bytes int64, known bool) {
+	bytes, err := s.free(s.server.Cfg.DataDir)
+	return bytes, err == nil
+}
+
+func (s *space) checkQuota(class writeClass) error {
+	limit := s.quota / 16 * 15
+	if class == creation {
+		limit = s.quota / 8 * 7
+	}
+	if s.server.Backend().Size() < limit {
+		return nil
+	}
+	return fmt.Errorf("%w: the cluster's database has reached %d MiB: delete objects, and writes resume", rpctypes.ErrNoSpace, limit>>20)
+}
+
+func (s *space) checkDisk(class writeClass) error {
+	store := s.server.Backend()
+	reserve := max(diskReserve, store.Size()/8)
+	needed := reserve
+	if class == smallUpdate {
+		needed = reserve / 2
+	} else if class == largeUpdate || store.Size()-store.SizeInUse() >= reusableBytes {
+		needed = reserve / 3 * 2
+	}
+	free, known := s.freeDisk()
+	if !known || free >= needed {
+		return nil
+	}
+	return fmt.Errorf("the disk that holds %s has only %d MiB left, and etcd needs %d MiB: delete objects or other files%s",
+		s.server.Cfg.DataDir, free>>20, reserve>>20, s.hint)
+}
+
+// reclaim drops all old revisions and WAL segments, and shrinks the database file if that pays.
+func (s *space) reclaim() {
+	store := s.server.Backend()
+	revision := s.server.KV().Rev()
+	if revision > s.compacted && (s.deleted.Swap(false) || !s.recent(s.reclaimed, reclaimEvery)) {
+		s.compacted, s.reclaimed = revision, s.now()
+		s.raftLog.trim(1)
 		if _, err := s.server.Compact(context.Background(), &pb.CompactionRequest{Revision: revision, Physical: true}); err != nil {
 			s.log.Error(err, "Could not compact a full etcd")
 		}
@@ -66,42 +241,20 @@ func (s *space) admit(bytes int, creation bool) error {
 			}
 			store.ForceCommit()
 		}
+		s.raftLog.trim(1)
 	}
-	if s.hollow() || store.Size() >= limit && store.SizeInUse() < limit/10*9 {
+	if unused := store.Size() - store.SizeInUse(); unused > store.Size()/10 && unused > min(reusableBytes/3, s.quota/16) {
 		s.defragment()
 	}
-	if store.Size() >= limit {
-		return fmt.Errorf("%w: the cluster's database has reached %d MiB: delete objects, and writes resume", rpctypes.ErrNoSpace, limit>>20)
-	}
-	return nil
-}
-
-// hollow tells whether the file is large and mostly unused.
-func (s *space) hollow() bool {
-	store := s.server.Backend()
-	return store.Size() > s.quota/16 && store.SizeInUse() < store.Size()/4
 }
 
 func (s *space) defragment() {
-	// It writes a second copy first.
-	if free, err := s.free(s.dir); err == nil && free < s.server.Backend().SizeInUse()+diskReserve || time.Since(s.failed) < time.Minute {
+	// It writes a second copy first, and no write can take space meanwhile.
+	if free, known := s.freeDisk(); known && free < s.server.Backend().SizeInUse()+diskReserve/3 || time.Since(s.defragmentFailedAt) < time.Minute {
 		return
 	}
 	if err := s.server.Defragment(); err != nil {
-		s.failed = time.Now()
+		s.defragmentFailedAt = time.Now()
 		s.log.Error(err, "Could not defragment etcd")
 	}
-}
-
-func (s *space) checkDisk(bytes int64) error {
-	if last := s.checked.Load(); s.unchecked.Add(bytes) < diskCheckBytes && last != nil && time.Since(*last) < diskCheckTime {
-		return nil
-	}
-	if free, err := s.free(s.dir); err == nil && free < diskReserve {
-		s.checked.Store(nil)
-		return fmt.Errorf("the disk that holds %s has only %d MiB left: free at least %d MiB, and writes resume", s.dir, free>>20, diskReserve>>20)
-	}
-	s.unchecked.Store(0)
-	s.checked.Store(new(time.Now()))
-	return nil
 }

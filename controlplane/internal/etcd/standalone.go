@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"go.etcd.io/etcd/server/v3/embed"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
 )
 
 // Standalone is etcd as a program of its own, for clients to connect to.
@@ -47,6 +49,7 @@ func NewStandalone(flags *flag.FlagSet) Standalone {
 
 // Run serves until ctx ends. Call it once the flags are parsed.
 func (s Standalone) Run(ctx context.Context, log logr.Logger) error {
+	process.Prepare()
 	s.config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(log))
 	if s.config.InitialCluster == embed.NewConfig().InitialCluster {
 		s.config.InitialCluster = s.config.InitialClusterFromName(s.config.Name)

@@ -5,6 +5,7 @@ package process
 import (
 	"sync"
 
+	"go.etcd.io/etcd/server/v3/storage/backend"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/apiserver/pkg/storage"
@@ -18,6 +19,11 @@ const MaxRequestBytes = 3 << 20
 var Prepare = sync.OnceFunc(func() {
 	// etcd preallocates two log segments for each cluster, of 64 MB by default.
 	wal.SegmentSizeBytes = 16 << 20
+
+	// etcd maps 10 GiB for each database up front. Without that, the mapping grows with the file.
+	if _, limited := AddressSpace(); limited {
+		backend.InitialMmapSize = 0
+	}
 
 	// Every API server would otherwise write this while others read it.
 	jsonpatch.AccumulatedCopySizeLimit = MaxRequestBytes

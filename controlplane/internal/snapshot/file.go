@@ -98,6 +98,14 @@ func Open(in io.ReaderAt, size int64) (*File, error) {
 	return f, nil
 }
 
+// Visit passes each object's key and stored value to visit.
+func (f *File) Visit(visit func(key string, value []byte)) error {
+	return f.each(func(r record) error {
+		visit(r.Key, r.Value)
+		return nil
+	})
+}
+
 func (f *File) each(visit func(record) error) error {
 	packed, err := gzip.NewReader(io.NewSectionReader(f.body, 0, f.body.Size()))
 	if err != nil {

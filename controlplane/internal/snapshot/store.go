@@ -69,7 +69,7 @@ func (f *File) Unpack(ctx context.Context, dir string) error {
 		bytes int
 	)
 	flush := func() error {
-		_, err := client.Txn(ctx).Then(batch...).Commit()
+		err := backend.PutAll(ctx, batch)
 		batch, bytes = nil, 0
 		return err
 	}
@@ -90,5 +90,9 @@ func (f *File) Unpack(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	return flush()
+	if err := flush(); err != nil {
+		return err
+	}
+	// A restored cluster that could take no write would be worse than the one that it replaces.
+	return backend.CheckSpace(ctx)
 }
