@@ -23,15 +23,16 @@ func tuneGC() {
 
 // retuneGC runs again after every collection.
 func retuneGC(struct{}) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(gcPercent(live[0].Value.Uint64()))
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
+	debug.SetGCPercent(gcPercent(heap[0].Value.Uint64(), heap[1].Value.Uint64()))
 	runtime.AddCleanup(new(*int), retuneGC, struct{}{})
 }
 
-func gcPercent(live uint64) int {
+func gcPercent(live, scannable uint64) int {
 	if live < idleHeap {
 		return 200
 	}
-	return int(min(max(100*spareHeap/live, 135), 400))
+	// A collection costs by the bytes that hold pointers. A heap of large values has few, and can be collected often.
+	return int(min(max(100*spareHeap/live, 135), 400, max(1000*scannable/live, 50)))
 }
