@@ -17,6 +17,7 @@ import (
 type httpsServer struct {
 	server *http.Server
 	cancel context.CancelFunc
+	stalls stalls
 
 	mu sync.RWMutex
 	// Closing lets go of the cluster. The runtime keeps a watch's stopped timer for
@@ -34,7 +35,8 @@ type served struct {
 
 func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *httpsServer {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &httpsServer{cancel: cancel, cluster: &served{handler, options.Certificate, options.Env.Log}}
+	s := &httpsServer{cancel: cancel}
+	s.cluster = &served{s.stalls.track(handler), options.Certificate, options.Env.Log}
 	s.server = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if cluster := s.enter(); cluster != nil {
@@ -51,7 +53,7 @@ func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *h
 			// The authenticator verifies the certificate, so that a bad one gets an answer that says so.
 			ClientAuth: tls.RequestClientCert,
 		},
-		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000},
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000, WriteByteTimeout: time.Minute},
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       90 * time.Second,
 		ErrorLog:          log.New(errorLog{s}, "", 0),
@@ -98,4 +100,5 @@ func (s *httpsServer) close() {
 	s.cancel()
 	_ = s.server.Close()
 	s.running.Wait()
+	s.stalls.stop()
 }

@@ -23,6 +23,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/internal/quantity"
+	"github.com/minicp-dev/minicp/internal/yamllimit"
 )
 
 // Out-of-range quantities have to be rejected before they are decoded. Whole objects,
@@ -80,6 +81,9 @@ func suspectJSON(body []byte) []byte {
 		return nil
 	case json.Valid(body):
 		return body
+	case yamllimit.Check(body, process.MaxRequestBytes) != nil:
+		// Such YAML gets this far only under another content type, which the handler cannot decode it as.
+		return nil
 	}
 	converted, _ := yaml.YAMLToJSON(body) // The handler reports what does not parse.
 	return converted

@@ -22,7 +22,6 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
-	"k8s.io/apiserver/pkg/server/healthz"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -68,6 +67,8 @@ type Options struct {
 	Faults *faults.Injector
 	// AllowAll switches RBAC off, for envtest suites that ask for that.
 	AllowAll bool
+	// Checks are those of /readyz besides etcd and the hub.
+	Checks []Check
 	// Extra declares resources and subresources beyond the kinds and the reviews.
 	Extra []registry.Declaration
 }
@@ -190,7 +191,9 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 		config.AuditBackend, config.AuditPolicyRuleEvaluator = audit.backend, audit.rules
 	}
 	config.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
-		return genericapiserver.DefaultBuildHandlerChain(s.options.Faults.Filter(s.checkPatches(handler), codecs()), config)
+		limits := newInFlight(config.LongRunningFunc)
+		handler = limits.queue(s.withReadiness(s.checkPatches(handler)))
+		return genericapiserver.DefaultBuildHandlerChain(limits.count(s.options.Faults.Filter(handler, codecs())), config)
 	}
 	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 0, 0
 	config.MaxRequestBodyBytes, config.JSONPatchMaxCopyBytes = process.MaxRequestBytes, 0
@@ -199,10 +202,7 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	// These only keep gauges for priority and fairness, from goroutines that tick for ever.
 	config.StorageObjectCountTracker = nil
 	config.DisabledPostStartHooks.Insert("max-in-flight-filter")
-	checks := []healthz.HealthChecker{healthz.PingHealthz, healthz.NamedCheck("etcd", func(r *http.Request) error {
-		return s.options.Hub.Check(r.Context())
-	})}
-	config.HealthzChecks, config.LivezChecks, config.ReadyzChecks = checks, slices.Clone(checks), slices.Clone(checks)
+	s.configureHealth(config)
 	return config
 }
 

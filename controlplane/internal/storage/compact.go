@@ -1,9 +1,13 @@
 package storage
 
 import (
+	"context"
+	"errors"
 	"sync/atomic"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.etcd.io/etcd/client/v3/kubernetes"
 )
 
 // History is measured out in spans, which end after so many changes or bytes.
@@ -42,13 +46,40 @@ func (h *Hub) compact() {
 	for {
 		select {
 		case revision := <-h.history.due:
-			if _, err := h.client.Compact(h.ctx, revision); err == nil {
-				h.history.compacted.Store(revision)
-			} else if h.ctx.Err() == nil {
-				h.log.Error(err, "Could not compact etcd", "revision", revision)
-			}
+			h.compactTo(revision)
 		case <-h.ctx.Done():
 			return
+		}
+	}
+}
+
+func (h *Hub) compactTo(revision int64) {
+	// An etcd that is short of space compacts by itself, and may be ahead.
+	if _, err := h.client.Compact(h.ctx, revision); err == nil || errors.Is(err, rpctypes.ErrCompacted) {
+		h.history.compacted.Store(revision)
+	} else if h.ctx.Err() == nil {
+		h.log.Error(err, "Could not compact etcd", "revision", revision)
+	}
+}
+
+// CompactEarlierRuns drops the history that runs too short to end a span have piled
+// up. Call it once the feeds are loaded. etcd removes the revisions in the background.
+func (h *Hub) CompactEarlierRuns(ctx context.Context) {
+	h.dispatch.Lock()
+	revision, live := h.seen, int64(0)
+	for _, feed := range h.feeds {
+		for _, v := range feed.present.byName {
+			live += int64(len(v.stored.Key) + len(v.stored.Value))
+		}
+	}
+	h.dispatch.Unlock()
+
+	// The database's pages may be half empty. Which revisions hold the other bytes is not known, so all go.
+	if used, err := h.backend.BytesInUse(ctx); err == nil && used > 2*live+spanBytes {
+		h.compactTo(revision)
+	} else if oldest := revision - 2*spanChanges; oldest > 0 {
+		if _, err := h.backend.Client().Kubernetes.Get(ctx, Root, kubernetes.GetOptions{Revision: oldest}); err == nil {
+			h.compactTo(revision - spanChanges)
 		}
 	}
 }

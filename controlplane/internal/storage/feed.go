@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"fmt"
 	"runtime/debug"
 	"strconv"
@@ -8,11 +9,13 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/v3/kubernetes"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/podwire"
 )
 
 // loadPage is how many objects are read from etcd at a time.
@@ -60,17 +63,17 @@ func (h *Hub) feedOf(resource schema.GroupResource) *feed {
 }
 
 // scan reads the resource's stored objects as of a revision.
-func (f *feed) scan(revision int64, visit func(*mvccpb.KeyValue) error) error {
+func (f *feed) scan(revision int64, visit func(*mvccpb.KeyValue)) error {
 	options := kubernetes.ListOptions{Revision: revision, Limit: loadPage}
 	for {
-		page, err := f.hub.backend.Client().Kubernetes.List(f.hub.ctx, f.prefix, options)
+		ctx, cancel := context.WithTimeout(f.hub.ctx, readTimeout)
+		page, err := f.hub.backend.Client().Kubernetes.List(ctx, f.prefix, options)
+		cancel()
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", f.resource.GroupResource(), err)
 		}
 		for _, stored := range page.Kvs {
-			if err := visit(stored); err != nil {
-				return fmt.Errorf("reading %s: %w", stored.Key, err)
-			}
+			visit(stored)
 		}
 		if len(page.Kvs) < loadPage {
 			return nil
@@ -84,18 +87,21 @@ func (f *feed) load(revision int64) error {
 	// The differences come in no order that a watch could be resumed in.
 	f.journal.restart(revision)
 	gone := sets.KeySet(f.present.byName)
-	err := f.scan(revision, func(stored *mvccpb.KeyValue) error {
-		obj, err := f.object(stored, version{})
-		if err != nil {
-			return err
-		}
+	err := f.scan(revision, func(stored *mvccpb.KeyValue) {
 		name := string(stored.Key[len(f.prefix):])
+		obj, err := f.object(stored, version{})
+		if err == nil {
+			err = checkName(obj, name)
+		}
+		if err != nil {
+			f.hub.noteDamaged(stored, err)
+			return
+		}
 		gone.Delete(name)
 		f.present.set(name, version{stored, obj})
 		if old := f.get(name); old == nil || old.GetResourceVersion() != obj.GetResourceVersion() {
 			f.publish(old, obj, revision)
 		}
-		return nil
 	})
 	if err != nil {
 		return err
@@ -108,11 +114,16 @@ func (f *feed) load(revision int64) error {
 }
 
 func (f *feed) object(stored *mvccpb.KeyValue, old version) (obj reconcile.Object, err error) {
-	if pod := successor(old, stored.Value); pod != nil {
+	var pod *corev1.Pod
+	if before, isPod := old.object.(*corev1.Pod); isPod {
+		pod = podwire.DecodeNext(before, old.stored.Value, stored.Value)
+	}
+	if pod != nil {
 		obj = pod
 	} else if obj, err = f.decode(stored.Value); err != nil {
 		return nil, err
 	}
+	cacheQuantityStrings(obj)
 	obj.SetResourceVersion(strconv.FormatInt(stored.ModRevision, 10))
 	return obj, nil
 }
@@ -125,11 +136,13 @@ func (f *feed) get(name string) reconcile.Object {
 
 func (f *feed) apply(event *mvccpb.Event) {
 	name := string(event.Kv.Key[len(f.prefix):])
+	delete(f.hub.damaged, string(event.Kv.Key))
 	c := change{revision: event.Kv.ModRevision, old: f.present.byName[name]}
+	f.detectMutation(c.old)
 	if event.Type == mvccpb.PUT {
 		obj, err := f.object(event.Kv, c.old)
 		if err != nil {
-			f.hub.log.Error(err, "Cannot decode a stored object", "key", string(event.Kv.Key))
+			f.hub.noteDamaged(event.Kv, err)
 			return
 		}
 		c.current = version{event.Kv, obj}

@@ -9,7 +9,6 @@ package storage
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -47,10 +46,12 @@ type Hub struct {
 	written  atomic.Int64 // the highest revision that etcd has told a request of
 	begun    atomic.Int64 // the highest revision that any feed may show
 	history  history
+	lost     atomic.Pointer[error] // why the hub is not following etcd, if it is not
 
 	// dispatch is held while a change is handed out, and to join in between two changes.
 	dispatch  sync.Mutex
 	observers []func(reconcile.Resource, reconcile.Object, reconcile.Object)
+	damaged   map[string]Damaged // by key
 
 	mu      sync.RWMutex
 	seen    int64 // written under both locks
@@ -67,7 +68,7 @@ type waiter struct {
 func Open(ctx context.Context, backend etcd.Backend, clock *reconcile.Clock, activity *reconcile.Activity, log logr.Logger) (*Hub, error) {
 	h := &Hub{
 		backend: backend, clock: clock, activity: activity, log: log,
-		writes: make(chan struct{}, maxWrites), feeds: map[string]*feed{},
+		writes: make(chan struct{}, maxWrites), feeds: map[string]*feed{}, damaged: map[string]Damaged{},
 	}
 	h.client = &kubernetes.Client{Client: backend.Client().Client, Kubernetes: trackedKV{backend.Client().Kubernetes, h}}
 	h.history.due = make(chan int64, 1)
@@ -92,29 +93,12 @@ func Open(ctx context.Context, backend etcd.Backend, clock *reconcile.Clock, act
 func (h *Hub) Close() {
 	h.stop(errClosed)
 	h.workers.Wait()
+	h.detectMutations()
 }
 
 func (h *Hub) currentRevision(ctx context.Context) (int64, error) {
 	response, err := h.backend.Client().Kubernetes.Get(ctx, Root, kubernetes.GetOptions{})
 	return response.Revision, err
-}
-
-func (h *Hub) follow(changes etcd.Changes) {
-	for {
-		events, err := changes()
-		if err == nil {
-			h.deliver(events)
-			continue
-		}
-		if h.ctx.Err() != nil {
-			return
-		}
-		h.log.Error(err, "Lost the watch on etcd; reading everything again")
-		if changes, err = h.reload(); err != nil {
-			h.stop(fmt.Errorf("lost the watch on etcd: %w", err))
-			return
-		}
-	}
 }
 
 func (h *Hub) deliver(events []*mvccpb.Event) {
@@ -131,24 +115,6 @@ func (h *Hub) deliver(events []*mvccpb.Event) {
 		}
 	}
 	h.advance(events[len(events)-1].Kv.ModRevision)
-}
-
-// reload brings every feed to the present after changes were missed.
-func (h *Hub) reload() (etcd.Changes, error) {
-	revision, err := h.currentRevision(h.ctx)
-	if err != nil {
-		return nil, err
-	}
-	h.dispatch.Lock()
-	defer h.dispatch.Unlock()
-	h.begun.Store(revision)
-	for _, feed := range h.sortedFeeds() {
-		if err := feed.load(revision); err != nil {
-			return nil, err
-		}
-	}
-	h.advance(revision)
-	return h.backend.Watch(h.ctx, revision)
 }
 
 // prefixOf cuts a key after its group and resource.
@@ -208,12 +174,3 @@ func (h *Hub) reach(ctx context.Context, revision int64) error {
 
 // CatchUp returns once the informers show all that any request has been told of.
 func (h *Hub) CatchUp(ctx context.Context) error { return h.reach(ctx, h.written.Load()) }
-
-// Check tells why the hub cannot serve, if it cannot.
-func (h *Hub) Check(ctx context.Context) error {
-	if h.ctx.Err() != nil {
-		return context.Cause(h.ctx)
-	}
-	_, err := h.currentRevision(ctx)
-	return err
-}

@@ -16,9 +16,11 @@ const (
 	journalChanges = 50_000
 	journalBytes   = 64 << 20
 	// Only the newest changes keep their decoded objects, which are five times the size.
-	journalDecoded = 2048
-	// readBatch bounds what a stalled watch holds on to.
-	readBatch = 256
+	journalDecoded      = 2048
+	journalDecodedBytes = 16 << 20
+	// These bound what a stalled watch holds on to.
+	readBatch      = 256
+	readBatchBytes = 1 << 20
 )
 
 // version is one state of an object. The zero value is its absence.
@@ -46,16 +48,21 @@ type journal struct {
 	first   int64 // the position of changes[0]
 	floor   int64 // the journal has every change after this revision
 	grown   chan struct{}
+	// The newest decodedCount changes have their objects, and are stored in decodedBytes.
+	decodedCount, decodedBytes int
 }
 
 func (j *journal) append(c change) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.changes, j.bytes = append(j.changes, c), j.bytes+c.size()
-	if i := len(j.changes) - 1 - journalDecoded; i >= 0 {
-		j.changes[i].old.object, j.changes[i].current.object = nil, nil
-	}
+	j.decodedCount, j.decodedBytes = j.decodedCount+1, j.decodedBytes+c.size()
 	// An update counts both of its versions, though it shares one with the change before.
+	for j.decodedCount > journalDecoded || j.decodedBytes > 2*journalDecodedBytes {
+		oldest := &j.changes[len(j.changes)-j.decodedCount]
+		oldest.old.object, oldest.current.object = nil, nil
+		j.decodedCount, j.decodedBytes = j.decodedCount-1, j.decodedBytes-oldest.size()
+	}
 	for len(j.changes) > journalChanges || j.bytes > 2*journalBytes {
 		j.floor, j.bytes = j.changes[0].revision, j.bytes-j.changes[0].size()
 		j.changes[0] = change{}
@@ -70,6 +77,7 @@ func (j *journal) restart(revision int64) {
 	defer j.mu.Unlock()
 	j.first += int64(len(j.changes)) + 1
 	j.changes, j.bytes, j.floor = nil, 0, revision
+	j.decodedCount, j.decodedBytes = 0, 0
 	j.wake()
 }
 
@@ -92,7 +100,7 @@ func (j *journal) seek(revision int64) (position, floor int64) {
 func (j *journal) decoded(revision int64) reconcile.Object {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	recent := j.changes[max(len(j.changes)-journalDecoded, 0):]
+	recent := j.changes[len(j.changes)-j.decodedCount:]
 	if i, found := slices.BinarySearchFunc(recent, revision, func(c change, target int64) int { return cmp.Compare(c.revision, target) }); found {
 		return cmp.Or(recent[i].current.object, recent[i].old.object)
 	}
@@ -108,7 +116,11 @@ func (j *journal) read(position int64, buffer []change) (changes []change, grown
 		return nil, nil, j.floor
 	}
 	if unread := j.changes[position-j.first:]; len(unread) > 0 {
-		return append(buffer[:0], unread[:min(len(unread), readBatch)]...), nil, 0
+		count := 0
+		for bytes := 0; count < min(len(unread), readBatch) && bytes < readBatchBytes; count++ {
+			bytes += unread[count].size()
+		}
+		return append(buffer[:0], unread[:count]...), nil, 0
 	}
 	if j.grown == nil {
 		j.grown = make(chan struct{})

@@ -2,6 +2,9 @@ package storage
 
 import (
 	"context"
+	"fmt"
+	"reflect"
+	"weak"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -33,15 +36,7 @@ type BuiltIn struct {
 // store loads the resource into its feed.
 func (h *Hub) Options(resource BuiltIn) generic.RESTOptions {
 	options := h.options(resource.GroupResource(), resource.Codec, resource.AfterWrite, func(newFunc func() runtime.Object) (*feed, error) {
-		f := &feed{resource: resource.Resource, decode: func(data []byte) (reconcile.Object, error) {
-			obj, _, err := resource.Codec.Decode(data, nil, newFunc())
-			if err != nil {
-				return nil, err
-			}
-			// Decoding into a given object leaves its type set, which would defeat the detection of no-op writes.
-			obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-			return obj.(reconcile.Object), nil
-		}}
+		f := &feed{resource: resource.Resource, decode: decodeWith(resource.Codec, newFunc)}
 		h.dispatch.Lock()
 		defer h.dispatch.Unlock()
 		return f, h.addFeed(f, h.seen)
@@ -82,7 +77,7 @@ func (h *Hub) options(resource schema.GroupResource, codec runtime.Codec, afterW
 		ctx, destroy := context.WithCancel(h.ctx)
 		return &store{
 			Interface: raw, hub: h, feed: feed, prefix: prefix, codec: config.Codec, newObject: newFunc,
-			indexed: indexed, afterWrite: afterWrite, ctx: ctx,
+			indexed: indexed, afterWrite: afterWrite, ctx: ctx, large: &largeObjects{held: map[largeKey]weak.Pointer[largeObject]{}},
 		}, factory.DestroyFunc(destroy), nil
 	}
 	return generic.RESTOptions{
@@ -91,5 +86,21 @@ func (h *Hub) options(resource schema.GroupResource, codec runtime.Codec, afterW
 		ResourcePrefix:          resourcePrefix(resource),
 		EnableGarbageCollection: true,
 		DeleteCollectionWorkers: deleteCollectionWorkers,
+	}
+}
+
+func decodeWith(codec runtime.Codec, newObject func() runtime.Object) func([]byte) (reconcile.Object, error) {
+	return func(data []byte) (reconcile.Object, error) {
+		into := newObject()
+		obj, _, err := codec.Decode(data, nil, into)
+		if err != nil {
+			return nil, err
+		}
+		if reflect.TypeOf(obj) != reflect.TypeOf(into) {
+			return nil, fmt.Errorf("it is a %T, not a %T", obj, into)
+		}
+		// Decoding into a given object leaves its type set, which would defeat the detection of no-op writes.
+		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+		return obj.(reconcile.Object), nil
 	}
 }

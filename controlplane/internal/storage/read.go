@@ -43,7 +43,7 @@ func (s selection) pick(v version) (runtime.Object, error) {
 	if !shared {
 		var err error
 		if obj, err = s.store.decode(v); err != nil {
-			return nil, storage.NewInternalError(fmt.Errorf("reading %s: %w", v.stored.Key, err))
+			return nil, err
 		}
 	}
 	if matches, err := s.predicate.Matches(obj); !matches || err != nil {
@@ -74,7 +74,7 @@ func (s selection) mayMatch(obj runtime.Object) bool {
 func (s *store) decode(v version) (runtime.Object, error) {
 	obj, err := runtime.Decode(s.codec, v.stored.Value)
 	if err != nil {
-		return nil, err
+		return nil, storage.NewInternalError(fmt.Errorf("reading %s: %w", v.stored.Key, err))
 	}
 	return obj, s.Versioner().UpdateObject(obj, uint64(v.stored.ModRevision))
 }

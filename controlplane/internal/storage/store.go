@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/etcd3"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/restamp"
 )
 
 // store is what a registry gets: the library's etcd store for writes and for the
@@ -19,13 +21,14 @@ type store struct {
 	codec      runtime.Codec
 	newObject  func() runtime.Object
 	indexed    storage.IndexerFuncs
+	large      *largeObjects
 	afterWrite func(context.Context, runtime.Object)
 	// ctx ends when the store is destroyed, and its watches with it.
 	ctx context.Context
 }
 
 func (s *store) Create(ctx context.Context, key string, obj, out runtime.Object, ttl uint64) error {
-	restampCreation(s.hub.clock, obj)
+	restamp.Creation(s.hub.clock, obj)
 	return s.write(ctx, out, func() error { return s.Interface.Create(ctx, key, obj, out, ttl) })
 }
 
@@ -33,7 +36,7 @@ func (s *store) GuaranteedUpdate(ctx context.Context, key string, out runtime.Ob
 	preconditions *storage.Preconditions, update storage.UpdateFunc, suggestion runtime.Object,
 ) error {
 	return s.write(ctx, out, func() error {
-		return s.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, restamped(s.hub.clock, update), suggestion)
+		return s.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, restamp.Update(s.hub.clock, update), suggestion)
 	})
 }
 

@@ -14,11 +14,12 @@ import (
 	"k8s.io/apiserver/pkg/apis/example"
 	examplev1 "k8s.io/apiserver/pkg/apis/example/v1"
 	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/etcd3"
 	suite "k8s.io/apiserver/pkg/storage/testing"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
-	"github.com/minicp-dev/minicp/controlplane/internal/process"
 )
 
 // fixture is a store of example pods on a new etcd. The suite's keys lack the group.
@@ -35,11 +36,16 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func newFixture(t testing.TB) fixture {
-	process.Prepare()
+func startEtcd(t testing.TB) etcd.Backend {
 	backend, err := etcd.Start(t.Context(), etcd.Options{Dir: t.TempDir(), NoSync: true})
 	must(t, err)
 	t.Cleanup(backend.Close)
+	return backend
+}
+
+func newFixture(t testing.TB) fixture { return openFixture(t, startEtcd(t)) }
+
+func openFixture(t testing.TB, backend etcd.Backend) fixture {
 	activity := &reconcile.Activity{}
 	hub, err := Open(t.Context(), backend, reconcile.NewClock(activity, 0), activity, logr.Discard())
 	must(t, err)
@@ -105,7 +111,29 @@ func (f fixture) compact(ctx context.Context, t *testing.T, version string) {
 	f.feed.journal.floor = revision
 }
 
-// TestLibrarySuite runs those of k8s.io/apiserver's storage tests that need no transformer.
+// UpdatePrefixTransformer puts a transformer under the library's store. It starts from an
+// empty prefix, as the hub reads the stored bytes as they are.
+func (f fixture) UpdatePrefixTransformer(modify suite.PrefixTransformerModifier) func() {
+	original := f.Interface
+	transformed, err := etcd3.New(f.hub.client, &f.hub.history, f.codec, f.newObject, func() runtime.Object { return &example.PodList{} },
+		Root, f.prefix, f.feed.resource.GroupResource(), modify(suite.NewPrefixTransformer(nil, false)), etcd3.NewDefaultLeaseManagerConfig(),
+		sharingDecoder{etcd3.NewDefaultDecoder(f.codec, f.Versioner()), f.feed}, f.Versioner())
+	if err != nil {
+		panic(err)
+	}
+	f.Interface = transformed
+	return func() { f.Interface = original }
+}
+
+// TestLibrarySuite runs k8s.io/apiserver's storage tests. These cannot apply:
+//
+//   - TransformationFailure, WatchError, WatchErrorIsBlockingFurtherEvents, GetListWithErrorAggregation and
+//     GetListWithoutErrorAggregation make the transformer fail. Lists and watches come from the hub, which has none.
+//   - WatchWithUnsafeDelete, DeleteExpectedTransformOrDecodeError and the two Delete...MissingExpectedTransformOrDecodeError
+//     tests are about deleting a corrupt object through the API. minicp sets such objects aside at start instead.
+//   - KeySchema needs the resource prefix "/pods", and minicp's has the group.
+//   - WatchInitializationSignal is for API Priority and Fairness, which is off.
+//   - OptionalTestProgressNotify is for the watch that feeds the library's watch cache, which the hub replaces.
 func TestLibrarySuite(t *testing.T) {
 	type test = func(context.Context, *testing.T, fixture)
 	plain := func(run func(context.Context, *testing.T, storage.Interface)) test {
@@ -133,6 +161,21 @@ func TestLibrarySuite(t *testing.T) {
 		"GuaranteedUpdateWithTTL":                    plain(suite.RunTestGuaranteedUpdateWithTTL),
 		"GuaranteedUpdateWithConflict":               plain(suite.RunTestGuaranteedUpdateWithConflict),
 		"GuaranteedUpdateWithSuggestionAndConflict":  plain(suite.RunTestGuaranteedUpdateWithSuggestionAndConflict),
+		"GuaranteedUpdate": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestGuaranteedUpdate(ctx, t, f, func(ctx context.Context, t *testing.T, key string) {
+				must(t, f.Get(ctx, key, storage.GetOptions{}, &example.Pod{}))
+			})
+		},
+		"GuaranteedUpdateChecksStoredData": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestGuaranteedUpdateChecksStoredData(ctx, t, f)
+		},
+		"ListResourceVersionMatch": func(ctx context.Context, t *testing.T, f fixture) { suite.RunTestListResourceVersionMatch(ctx, t, f) },
+		"Stats": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestStats(ctx, t, f, f.codec, identity.NewEncryptCheckTransformer(), false)
+		},
+		"CompactRevision": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestCompactRevision(ctx, t, f, f.increase, f.compact)
+		},
 		"List": func(ctx context.Context, t *testing.T, f fixture) {
 			suite.RunTestList(ctx, t, f, f.compact, false, nil)
 		},

@@ -22,8 +22,10 @@ const (
 type watcher struct {
 	selection
 	events chan watch.Event
-	ctx    context.Context
-	cancel context.CancelFunc
+	// largeQueued is full while events holds a largeEvent: a stalled watch queues only one.
+	largeQueued chan struct{}
+	ctx         context.Context
+	cancel      context.CancelFunc
 	// position is that of the next change, and revision what the client has been told up to.
 	position, revision int64
 	// after is the revision that the watch started from.
@@ -39,7 +41,7 @@ func (s *store) Watch(ctx context.Context, key string, options storage.ListOptio
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{events: make(chan watch.Event, 64), revision: int64(from)}
+	w := &watcher{events: make(chan watch.Event, 64), largeQueued: make(chan struct{}, 1), revision: int64(from)}
 	if w.selection, err = s.selection(key, options); err != nil {
 		return nil, err
 	}
@@ -99,6 +101,13 @@ func (w *watcher) expired(floor int64) error {
 }
 
 func (w *watcher) send(kind watch.EventType, obj runtime.Object) error {
+	if _, large := obj.(largeEvent); large {
+		select {
+		case w.largeQueued <- struct{}{}:
+		case <-w.ctx.Done():
+			return w.ctx.Err()
+		}
+	}
 	select {
 	case w.events <- watch.Event{Type: kind, Object: obj}:
 		return nil
@@ -110,7 +119,7 @@ func (w *watcher) send(kind watch.EventType, obj runtime.Object) error {
 func (w *watcher) sendInitial(existing []version, marked bool) error {
 	for i, v := range existing {
 		existing[i] = version{}
-		obj, err := w.pick(v)
+		obj, err := w.pickAt(v, v.stored.ModRevision)
 		if obj != nil {
 			err = w.send(watch.Added, obj)
 		}
@@ -125,14 +134,14 @@ func (w *watcher) sendInitial(existing []version, marked bool) error {
 	if err := storage.AnnotateInitialEventsEndBookmark(end); err != nil {
 		return err
 	}
-	return w.sendAt(watch.Bookmark, end)
+	return w.sendBookmark(end)
 }
 
-func (w *watcher) sendAt(kind watch.EventType, obj runtime.Object) error {
+func (w *watcher) sendBookmark(obj runtime.Object) error {
 	if err := w.store.Versioner().UpdateObject(obj, uint64(w.revision)); err != nil {
 		return err
 	}
-	return w.send(kind, obj)
+	return w.send(watch.Bookmark, obj)
 }
 
 func (w *watcher) nextBookmark() <-chan time.Time {
@@ -157,7 +166,7 @@ func (w *watcher) follow() error {
 			return w.expired(floor)
 		}
 		if len(changes) > 0 {
-			if ended, err := w.suffer(disturbance); ended {
+			if ended, err := w.applyFaults(disturbance); ended {
 				return err
 			}
 		}
@@ -173,7 +182,7 @@ func (w *watcher) follow() error {
 		}
 		if bookmark == nil && w.predicate.AllowWatchBookmarks {
 			w.revision, bookmark = max(w.revision, seen), w.nextBookmark()
-			if err := w.sendAt(watch.Bookmark, w.store.newObject()); err != nil {
+			if err := w.sendBookmark(w.store.newObject()); err != nil {
 				return err
 			}
 		}
@@ -189,36 +198,20 @@ func (w *watcher) follow() error {
 	}
 }
 
-// suffer holds events back or ends the watch, if a fault says so.
-func (w *watcher) suffer(d Disturbance) (ended bool, err error) {
-	if delay := d.Delay(); delay > 0 {
-		select {
-		case <-time.After(delay):
-		case <-w.ctx.Done():
-		}
-	}
-	select {
-	case err := <-d.End():
-		return true, err
-	default:
-		return false, nil
-	}
-}
-
 func (w *watcher) sendChange(c change) error {
 	// A watch may start at a version that is still to come.
 	if c.revision <= w.after || !w.covers(c.key()) {
 		return nil
 	}
 	w.revision = c.revision
-	current, err := w.pick(c.current)
+	current, err := w.pickAt(c.current, c.revision)
 	if err != nil {
 		return err
 	}
 	if current != nil && c.old.stored != nil && w.predicate.Empty() {
 		return w.send(watch.Modified, current)
 	}
-	switch old, err := w.pick(c.old); {
+	switch old, err := w.pickAt(c.old, c.revision); {
 	case err != nil:
 		return err
 	case current != nil && old != nil:
@@ -226,7 +219,7 @@ func (w *watcher) sendChange(c change) error {
 	case current != nil:
 		return w.send(watch.Added, current)
 	case old != nil:
-		return w.sendAt(watch.Deleted, old)
+		return w.send(watch.Deleted, old)
 	}
 	return nil
 }

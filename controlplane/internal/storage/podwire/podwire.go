@@ -1,4 +1,5 @@
-package storage
+// Package podwire decodes only the changed parts of a stored pod, by comparing its protobuf fields.
+package podwire
 
 import (
 	"bytes"
@@ -16,14 +17,10 @@ const (
 	specNodeName = 10
 )
 
-// successor decodes a pod's next version, and takes from the one before whatever has
+// DecodeNext decodes a pod's next version, and shares with the one before whatever has
 // not changed: as a rule the spec, which is most of it. It returns nil if it cannot.
-func successor(old version, data []byte) *corev1.Pod {
-	before, ok := old.object.(*corev1.Pod)
-	if !ok {
-		return nil
-	}
-	was, is := bodyOf(old.stored.Value), bodyOf(data)
+func DecodeNext(before *corev1.Pod, beforeData, data []byte) *corev1.Pod {
+	was, is := bodyOf(beforeData), bodyOf(data)
 	oldSpec, spec := cutField(was, podSpec).value, cutField(is, podSpec).value
 	oldNode, node := cutField(oldSpec, specNodeName), cutField(spec, specNodeName)
 	if node.value == nil || !bytes.Equal(oldNode.before, node.before) || !bytes.Equal(oldNode.after, node.after) {

@@ -1,4 +1,6 @@
-package storage
+// Package restamp puts the cluster's time on creations and deletions, which the registry stamps
+// with wall time. It works at the storage layer, the one place that custom resources pass too.
+package restamp
 
 import (
 	"time"
@@ -12,17 +14,15 @@ import (
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// The registry stamps creations and deletions with wall time. Once the cluster's
-// clock has been advanced, they are stamped again here, the one place that custom
-// resources pass too.
-
-func restampCreation(clock *reconcile.Clock, obj runtime.Object) {
+// Creation sets a new object's creationTimestamp.
+func Creation(clock *reconcile.Clock, obj runtime.Object) {
 	if meta, ok := obj.(metav1.Object); ok && clock.Offset() != 0 {
 		meta.SetCreationTimestamp(metav1.NewTime(clock.Now()))
 	}
 }
 
-func restamped(clock *reconcile.Clock, update storage.UpdateFunc) storage.UpdateFunc {
+// Update wraps an update that may create its object, or start or shorten its deletion.
+func Update(clock *reconcile.Clock, update storage.UpdateFunc) storage.UpdateFunc {
 	if clock.Offset() == 0 {
 		return update
 	}
@@ -37,7 +37,7 @@ func restamped(clock *reconcile.Clock, update storage.UpdateFunc) storage.Update
 		meta, now := obj.(metav1.Object), clock.Now()
 		switch {
 		case response.ResourceVersion == 0:
-			restampCreation(clock, obj)
+			Creation(clock, obj)
 		case meta.GetDeletionTimestamp().Equal(deadline):
 		case deadline == nil:
 			meta.SetDeletionTimestamp(new(metav1.NewTime(now.Add(gracePeriod(meta)))))

@@ -32,3 +32,19 @@ type undisturbed struct{}
 func (undisturbed) End() <-chan error { return nil }
 
 func (undisturbed) Delay() time.Duration { return 0 }
+
+// applyFaults holds events back or ends the watch, if a fault says so.
+func (w *watcher) applyFaults(d Disturbance) (ended bool, err error) {
+	if delay := d.Delay(); delay > 0 {
+		select {
+		case <-time.After(delay):
+		case <-w.ctx.Done():
+		}
+	}
+	select {
+	case err := <-d.End():
+		return true, err
+	default:
+		return false, nil
+	}
+}

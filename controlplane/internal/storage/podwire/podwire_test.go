@@ -1,20 +1,19 @@
-package storage
+package podwire
 
 import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-func TestASuccessorIsWhatDecodingGives(t *testing.T) {
+func TestDecodeNextGivesWhatAFullDecodeDoes(t *testing.T) {
 	t.Parallel()
 	codec := protobuf.NewSerializer(scheme.Scheme, scheme.Scheme)
-	store := func(pod *corev1.Pod) version {
+	store := func(pod *corev1.Pod) (*corev1.Pod, []byte) {
 		data, err := runtime.Encode(codec, pod)
 		decoded := &corev1.Pod{}
 		if err == nil {
@@ -24,7 +23,7 @@ func TestASuccessorIsWhatDecodingGives(t *testing.T) {
 			t.Fatal(err)
 		}
 		decoded.APIVersion, decoded.Kind = "", ""
-		return version{&mvccpb.KeyValue{Value: data}, decoded}
+		return decoded, data
 	}
 	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}}}
 	for _, step := range []struct {
@@ -39,17 +38,18 @@ func TestASuccessorIsWhatDecodingGives(t *testing.T) {
 		{"a field before the node's name", func() { pod.Spec.Containers[0].Image = "new" }, false},
 		{"a field after it", func() { pod.Spec.Tolerations = []corev1.Toleration{{Key: "a"}} }, false},
 	} {
-		old := store(pod)
+		old, oldData := store(pod)
 		step.change()
-		want := store(pod)
-		got := successor(old, want.stored.Value)
+		want, data := store(pod)
+		got := DecodeNext(old, oldData, data)
 		if (got != nil) != step.shares {
 			t.Errorf("%s gives %v", step.name, got)
-		} else if diff := cmp.Diff(want.object, got); got != nil && diff != "" {
+		} else if diff := cmp.Diff(want, got); got != nil && diff != "" {
 			t.Errorf("%s (-decoded +shared):\n%s", step.name, diff)
 		}
 	}
-	if got := successor(store(pod), []byte(`{"kind":"Pod"}`)); got != nil {
+	old, oldData := store(pod)
+	if got := DecodeNext(old, oldData, []byte(`{"kind":"Pod"}`)); got != nil {
 		t.Errorf("JSON gives %v", got)
 	}
 }

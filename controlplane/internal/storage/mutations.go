@@ -1,0 +1,34 @@
+package storage
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/diff"
+
+	"github.com/minicp-dev/minicp/internal/mutation"
+)
+
+// detectMutation compares a cached object with its stored bytes, if the detector is on.
+// Each version is checked when the next one replaces it, or else when the hub closes.
+func (f *feed) detectMutation(v version) {
+	if !mutation.Detecting() || v.object == nil {
+		return
+	}
+	if stored, err := f.object(v.stored, version{}); err == nil && !equality.Semantic.DeepEqual(stored, v.object) {
+		panic(fmt.Sprintf("the cached object %s was mutated (-stored +cached):\n%s", v.stored.Key, diff.Diff(stored, v.object)))
+	}
+}
+
+func (h *Hub) detectMutations() {
+	if !mutation.Detecting() {
+		return
+	}
+	h.dispatch.Lock()
+	defer h.dispatch.Unlock()
+	for _, f := range h.feeds {
+		for _, v := range f.present.byName {
+			f.detectMutation(v)
+		}
+	}
+}
