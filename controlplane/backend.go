@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 )
 
 const (
@@ -38,7 +41,11 @@ func (c *Cluster) openEtcd(ctx context.Context) (etcd.Backend, error) {
 			return nil, damaged(err)
 		}
 	}
-	backend, err := etcd.Start(ctx, etcd.Options{Dir: dir.Path(etcdDir), NoSync: dir.Temporary(), Log: c.config.Log})
+	options := etcd.Options{Dir: dir.Path(etcdDir), NoSync: dir.Temporary(), Log: c.config.Log}
+	if dir.Has(replacedDir) {
+		options.SpaceHint = ", such as what a restore has left in " + dir.Path(replacedDir)
+	}
+	backend, err := etcd.Start(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("starting etcd in %s: %w", dir.Path(), err)
 	}
@@ -57,6 +64,10 @@ func (c *Cluster) connectEtcd(ctx context.Context) (etcd.Backend, error) {
 	backend, err := etcd.Connect(ctx, etcd.Servers{URLs: e.Servers, CAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile}, c.config.Log)
 	if err != nil {
 		return nil, err
+	}
+	if err := storage.CheckOwnership(ctx, backend.Client().KV, apiserver.KindGroups()); err != nil {
+		backend.Close()
+		return nil, fmt.Errorf("the etcd at %s %w: minicp needs an etcd of its own, and has changed nothing in this one", strings.Join(e.Servers, ","), err)
 	}
 	if err := c.dir.WriteFile(externalFile, nil); err != nil {
 		backend.Close()

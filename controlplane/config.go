@@ -46,6 +46,9 @@ type Config struct {
 	DataDir string
 	// Etcd stores the cluster's objects in an existing etcd instead of the embedded one.
 	Etcd Etcd
+	// SetAsideDamaged moves stored objects that cannot be decoded to files in the data dir,
+	// and names them in Cluster.Warnings. Without it, such an object fails the start.
+	SetAsideDamaged bool
 	// Port is the API server's. Zero takes a free one.
 	Port int
 	// BindAddress is the IP address to listen on; 127.0.0.1 if empty.

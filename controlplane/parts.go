@@ -62,7 +62,7 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 		if err != nil {
 			err = fmt.Errorf("%s: %w", name, err)
 		}
-		parts = append(parts, part)
+		parts = append(parts, monitored{part, component, c.env.Health})
 	}
 	for _, controller := range controllers.All(controllers.Config{
 		RootCA: c.serverCA(), SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
@@ -93,7 +93,8 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 		}
 		return c.fleet, nil
 	})
-	return append(parts, c.env.Events, c.system, c.server.Aggregator), err
+	return append(parts, monitored{c.env.Events, "event-recorder", c.env.Health},
+		monitored{c.system, "system-objects", c.env.Health}, monitored{c.server.Aggregator, "aggregator", c.env.Health}), err
 }
 
 func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {

@@ -28,6 +28,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/health"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
@@ -171,7 +172,10 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.env = reconcile.Env{Activity: &reconcile.Activity{}, Log: c.config.Log, PodLimit: &podlimit.Counter{Max: podlimit.Max(c.config.PodLimit)}}
+	c.env = reconcile.Env{
+		Activity: &reconcile.Activity{}, Log: c.config.Log, Health: &health.Monitor{},
+		PodLimit: &podlimit.Counter{Max: podlimit.Max(c.config.PodLimit)},
+	}
 	c.env.Clock = reconcile.NewClock(c.env.Activity, offset)
 	c.onClose(c.env.Clock.Stop)
 
@@ -209,12 +213,16 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 			return new(pair.TLS()), nil
 		},
 		TokenIssuer: cmp.Or(given.issuer, auth.DefaultIssuer), TokenKey: cmp.Or[crypto.Signer](given.tokenKey, c.keys.Tokens.Key),
-		DisabledAdmission: disabled, Routes: routes,
+		DisabledAdmission: disabled, Routes: routes, Checks: c.readyChecks(),
 	})
 	if err != nil {
 		return err
 	}
 	c.onClose(c.server.Close)
+	if err := c.handleDamaged(ctx); err != nil {
+		return err
+	}
+	c.hub.CompactEarlierRuns(ctx)
 	c.env.Informers = c.server.Informers
 	if c.env, err = c.envFor("apiserver", apiserver.Self()); err != nil {
 		return err

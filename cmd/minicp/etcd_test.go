@@ -12,8 +12,13 @@ import (
 	"testing"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 )
 
@@ -77,6 +82,69 @@ func TestAnExternalEtcdLosesItsLeaderUnderLoad(t *testing.T) {
 	alone := launch(t, folder)
 	if err := alone.Wait(); err == nil || !strings.Contains(alone.stderr.String(), "external etcd") {
 		t.Errorf("without its etcd it ended with %v and %q", err, alone.stderr.String())
+	}
+}
+
+func TestAnExternalEtcdHasEachMemberCutOffInTurn(t *testing.T) {
+	members, certFile := startEtcd(t)
+	var urls []string
+	for _, member := range members {
+		t.Cleanup(func() {
+			member.Server.HardStop()
+			member.Close()
+		})
+		<-member.Server.ReadyNotify()
+		urls = append(urls, "https://"+member.Clients[0].Addr().String())
+	}
+	flags, direct := []string{"--etcd-servers", strings.Join(urls, ","), "--etcd-cafile", certFile}, v3client.New(members[0].Server)
+	defer func() { _ = direct.Close() }()
+
+	// First it is another cluster's.
+	before := must(direct.Put(t.Context(), "/registry/namespaces/default", ""))(t).Header.Revision
+	refused := launch(t, t.TempDir(), flags...)
+	if err := refused.Wait(); err == nil || !strings.Contains(refused.stderr.String(), "another Kubernetes cluster's keys") {
+		t.Errorf("on another cluster's etcd it ended with %v and %q", err, refused.stderr.String())
+	}
+	if after := must(direct.Delete(t.Context(), "/registry/namespaces/default"))(t).Header.Revision; after != before+1 {
+		t.Errorf("it made %d writes to another cluster's etcd", after-before-1)
+	}
+
+	configMaps := launch(t, t.TempDir(), flags...).ready().CoreV1().ConfigMaps("kube-public")
+	w := must(configMaps.Watch(t.Context(), metav1.ListOptions{LabelSelector: "test"}))(t)
+	defer w.Stop()
+	for i, cut := range members {
+		links := func(change func(*etcdserver.EtcdServer, types.ID)) {
+			for _, peer := range members {
+				if peer != cut {
+					change(cut.Server, peer.Server.MemberID())
+					change(peer.Server, cut.Server.MemberID())
+				}
+			}
+		}
+		// A write that is forwarded to a leader who is then lost has no known outcome, so wait for the election.
+		hasLeader := func(want bool) func() string {
+			return func() string {
+				for _, member := range members {
+					leader := member.Server.Leader()
+					if (leader != 0) != (want || member != cut) || !want && leader == cut.Server.MemberID() {
+						return fmt.Sprintf("member %s has the leader %s", member.Server.MemberID(), leader)
+					}
+				}
+				return ""
+			}
+		}
+		links((*etcdserver.EtcdServer).CutPeer)
+		eventually(t, hasLeader(false))
+		for n := range len(members) {
+			name := fmt.Sprintf("cut-%d-%d", i, n)
+			must(configMaps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"test": ""}}}, metav1.CreateOptions{}))(t)
+			must(configMaps.List(t.Context(), metav1.ListOptions{}))(t)
+			if seen, ok := (<-w.ResultChan()).Object.(*corev1.ConfigMap); !ok || seen.Name != name {
+				t.Fatalf("the watch got %v, want %s", seen, name)
+			}
+		}
+		links((*etcdserver.EtcdServer).MendPeer)
+		eventually(t, hasLeader(true))
 	}
 }
 

@@ -55,10 +55,11 @@ func newSaveCommand() *cobra.Command {
 			}
 			return controlplane.SaveSnapshot(ctx, dir, file)
 		})
-		if err == nil {
-			say(command, "Saved %s to %s", cluster, name)
+		if err != nil {
+			return err
 		}
-		return err
+		say(command, "Saved %s to %s", cluster, name)
+		return controlplane.VerifySnapshot(name)
 	})
 }
 
@@ -103,7 +104,7 @@ func newRestoreCommand() *cobra.Command {
 				}
 			}
 			say(command, "Restored %s. Start it with: minicp up%s", cluster, cluster.flags())
-			return nil
+			return controlplane.VerifySnapshot(args[0])
 		},
 	}
 	cluster.addTo(command)

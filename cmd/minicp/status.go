@@ -2,13 +2,17 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"sync"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,13 +21,17 @@ import (
 )
 
 const (
-	stateRunning  = "running"
-	stateStarting = "starting"
-	stateStopped  = "stopped"
-	stateUnusable = "unusable"
+	stateRunning   = "running"
+	stateStarting  = "starting"
+	stateUnhealthy = "unhealthy"
+	stateStopped   = "stopped"
+	stateUnusable  = "unusable"
 
 	// exitNotRunning is what init scripts use for the same.
 	exitNotRunning = 3
+
+	// A cluster that has not answered by then is unhealthy. Its own checks take up to 1.3 s.
+	readyzTimeout = 1800 * time.Millisecond
 )
 
 type clusterStatus struct {
@@ -52,6 +60,30 @@ func statusOf(dir string) clusterStatus {
 	return status
 }
 
+// checkHealth asks a running cluster for its /readyz.
+func (s *clusterStatus) checkHealth(ctx context.Context) {
+	if s.State != stateRunning {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, readyzTimeout)
+	defer cancel()
+	var report []byte
+	client, _, err := (&clusterFlags{kubeconfig: filepath.Join(s.DataDir, kubeconfigFile)}).connect()
+	if err == nil {
+		report, err = client.CoreV1().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
+	}
+	if err == nil {
+		return
+	}
+	var failures []string
+	for line := range strings.Lines(string(report)) {
+		if failure, failed := strings.CutPrefix(strings.TrimSpace(line), "[-]"); failed {
+			failures = append(failures, failure)
+		}
+	}
+	s.State, s.Problem = stateUnhealthy, cmp.Or(strings.Join(failures, "; "), "its API server does not answer: "+err.Error())
+}
+
 func newStatusCommand() *cobra.Command {
 	var (
 		picked localCluster
@@ -61,7 +93,8 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "List your clusters, and whether they run",
 		Long: `Lists all named clusters. With --name or --data-dir it shows that one,
-and exits with 3 if it is not running.`,
+and exits with 3 if it is not running. A cluster that fails its health checks
+is shown as unhealthy, with the cause, and the command then exits with 3 too.`,
 		Example: "  minicp status\n  minicp status --name dev -o json",
 		Args:    noNames,
 	}
@@ -98,10 +131,22 @@ and exits with 3 if it is not running.`,
 			}
 			all = append(all, status)
 		}
-		if err := printStatus(command.OutOrStdout(), all, output); err != nil || !one || all[0].State == stateRunning {
+		var checks sync.WaitGroup
+		for i := range all {
+			checks.Go(func() { all[i].checkHealth(command.Context()) })
+		}
+		checks.Wait()
+		if err := printStatus(command.OutOrStdout(), all, output); err != nil {
 			return err
 		}
-		return exitError{fmt.Errorf("%s is %s", picked, all[0].State), exitNotRunning}
+		for i, status := range all {
+			if status.State == stateUnhealthy {
+				return exitError{fmt.Errorf("%s is %s: %s", clusters[i], status.State, status.Problem), exitNotRunning}
+			} else if one && status.State != stateRunning {
+				return exitError{fmt.Errorf("%s is %s", picked, status.State), exitNotRunning}
+			}
+		}
+		return nil
 	}
 	return command
 }

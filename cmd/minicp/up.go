@@ -68,6 +68,7 @@ It keeps its objects, port and certificates from one run to the next.`,
 	flags.StringVar(&o.config.Etcd.CAFile, "etcd-cafile", "", "the authority that verifies the etcd servers")
 	flags.StringVar(&o.config.Etcd.CertFile, "etcd-certfile", "", "the client certificate for the etcd servers")
 	flags.StringVar(&o.config.Etcd.KeyFile, "etcd-keyfile", "", "that certificate's key")
+	flags.BoolVar(&o.config.SetAsideDamaged, "set-aside-damaged", false, "move stored objects that cannot be decoded to files in the data dir, and start the rest")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "write a kubeconfig to this file (default: add a context to your own)")
 	flags.StringSliceVar(&o.config.Controllers, "controllers", nil, "the built-in parts to run, such as '*,-deployment' (default: all)")
 	flags.IntVar(&o.config.PodLimit, "pod-limit", podlimit.Default, "the most pods that the cluster may have, finished ones included")
