@@ -7,11 +7,15 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/internal/mutation"
 )
 
 // It counts the whole process's allocations, so it cannot be parallel.
 func TestAPodCostsFewWritesAndAllocations(t *testing.T) {
 	const pods, maxWrites, maxAllocations = 300, 9, 5000
+	mutation.Detect(false)
+	defer mutation.Detect(true)
 	c := start(t, Config{Nodes: 10})
 	must(t, c.Settle(c.ctx))
 	count := func() (writes, allocations int) {

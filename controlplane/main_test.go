@@ -19,10 +19,12 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
+	"github.com/minicp-dev/minicp/internal/mutation"
 )
 
 // TestMain fails the package if any test's cluster leaves a goroutine behind.
 func TestMain(m *testing.M) {
+	mutation.Detect(true)
 	klog.SetLogger(logr.Discard())
 	goleak.VerifyTestMain(m,
 		// The CRD server sleeps a second before it lets go of a changed definition's storage.

@@ -9,9 +9,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/minicp-dev/minicp/controlplane/cptest"
+	"github.com/minicp-dev/minicp/internal/mutation"
 )
 
 func TestMain(m *testing.M) {
+	mutation.Detect(true)
 	cptest.Quiet()
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("k8s.io/klog/v2.(*flushDaemon).run.func1"))
 }

@@ -20,9 +20,11 @@ import (
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/internal/mutation"
 )
 
 func TestMain(m *testing.M) {
+	mutation.Detect(true)
 	klog.SetLogger(logr.Discard())
 	m.Run()
 }

@@ -18,12 +18,14 @@ import (
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
+	"github.com/minicp-dev/minicp/internal/mutation"
 	"github.com/minicp-dev/minicp/scheduler"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 	"github.com/minicp-dev/minicp/scheduler/internal/scenario"
 )
 
 func TestMain(m *testing.M) {
+	mutation.Detect(true)
 	klog.SetLogger(logr.Discard())
 	m.Run()
 }
