@@ -3,14 +3,13 @@ package kubeletsim
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/minicp-dev/minicp/internal/term"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
 )
@@ -75,17 +74,7 @@ func opening(at time.Time, status *corev1.ContainerStatus, script behavior.Scrip
 }
 
 // printable keeps a log from steering the terminal of whoever reads it.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r == '\t' || unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return out.String()
-}
+func printable(text string) string { return term.EscapeExcept(text, "\t") }
 
 // ContainerUsage is what a running container uses.
 type ContainerUsage struct {

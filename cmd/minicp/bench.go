@@ -16,8 +16,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/bench"
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 type benchOptions struct {

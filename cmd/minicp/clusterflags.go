@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 // clusterFlags find a cluster as kubectl does, from inside a pod too, but never fall back on a default address.

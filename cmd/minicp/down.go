@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 const stopTimeout = 30 * time.Second

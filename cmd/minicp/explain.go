@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/explaintext"
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/internal/strictjson"
+	"github.com/minicp-dev/minicp/internal/term"
 	"github.com/minicp-dev/minicp/internal/yamlfile"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )

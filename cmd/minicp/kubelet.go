@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/internal/term"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
 

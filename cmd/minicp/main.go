@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 func main() { os.Exit(run()) }

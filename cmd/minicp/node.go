@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/internal/quantity"
+	"github.com/minicp-dev/minicp/internal/term"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
 

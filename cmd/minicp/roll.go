@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 func newRollCommand() *cobra.Command {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 const (

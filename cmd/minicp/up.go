@@ -17,10 +17,10 @@ import (
 	"github.com/spf13/cobra"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 // readyPrefix starts the line that says that the cluster is usable.

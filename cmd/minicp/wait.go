@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 const (

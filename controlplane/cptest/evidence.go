@@ -8,7 +8,6 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -26,6 +25,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 const (
@@ -155,11 +155,6 @@ func (c *Cluster) events(namespace string, wanted func(corev1.Event) bool) strin
 
 // section indents a body under its title. Control characters, which objects may hold, become visible.
 func section(title, body string) string {
-	body = strings.Map(func(r rune) rune {
-		if r == '\n' || unicode.IsGraphic(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, strings.TrimRight(body, "\n"))
+	body = term.EscapeExcept(strings.TrimRight(body, "\n"), "\n")
 	return "\n\n" + title + ":\n  " + strings.ReplaceAll(body, "\n", "\n  ")
 }

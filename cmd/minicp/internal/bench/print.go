@@ -11,7 +11,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 // Report is what -o json prints.

@@ -8,7 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/minicp-dev/minicp/cmd/minicp/internal/term"
+	"github.com/minicp-dev/minicp/internal/term"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )
 

@@ -9,10 +9,13 @@ import (
 
 // Escape spells out every character that is not printable, so that no text can
 // move the cursor, start a line or hide another.
-func Escape(text string) string {
+func Escape(text string) string { return EscapeExcept(text, "") }
+
+// EscapeExcept is Escape that lets some characters through, such as tabs or line breaks.
+func EscapeExcept(text, allowed string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if unicode.IsGraphic(r) {
+		if unicode.IsGraphic(r) || strings.ContainsRune(allowed, r) {
 			out.WriteRune(r)
 		} else {
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
