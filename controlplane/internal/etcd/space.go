@@ -25,9 +25,8 @@ const (
 	diskReserve = 96 << 20
 	// Below lowDisk, what etcd has buffered for its next commit could matter.
 	lowDisk = 512 << 20
-	// reusableBytes of free pages in the database make it likely that a write does not grow the file.
-	// Commits leave fewer than that by themselves.
-	reusableBytes = 48 << 20
+	// Defragmenting a full etcd pays from this many unused bytes.
+	minDefragmentBytes = 16 << 20
 	// inFlightBytes bounds the values that have passed the check and are not yet stored.
 	inFlightBytes = 8 << 20
 	// The disk is asked again after so many bytes, or so much time.
@@ -210,10 +209,12 @@ func (s *space) checkQuota(class writeClass) error {
 func (s *space) checkDisk(class writeClass) error {
 	store := s.server.Backend()
 	reserve := max(diskReserve, store.Size()/8)
+	// With a third of its pages free, a write is unlikely to grow the file. Fewer may all be scraps between large values.
+	reusesPages := store.Size()-store.SizeInUse() >= max(store.Size()/3, minDefragmentBytes)
 	needed := reserve
 	if class == smallUpdate {
 		needed = reserve / 2
-	} else if class == largeUpdate || store.Size()-store.SizeInUse() >= reusableBytes {
+	} else if class == largeUpdate || reusesPages {
 		needed = reserve / 3 * 2
 	}
 	free, known := s.freeDisk()
@@ -243,7 +244,7 @@ func (s *space) reclaim() {
 		}
 		s.raftLog.trim(1)
 	}
-	if unused := store.Size() - store.SizeInUse(); unused > store.Size()/10 && unused > min(reusableBytes/3, s.quota/16) {
+	if unused := store.Size() - store.SizeInUse(); unused > store.Size()/10 && unused > min(minDefragmentBytes, s.quota/16) {
 		s.defragment()
 	}
 }
