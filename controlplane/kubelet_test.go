@@ -171,6 +171,21 @@ func TestLogsUsageAndExec(t *testing.T) {
 		"spec.template.metadata.annotations[minicp.dev/run-for]", `for example "1m30s"`)
 }
 
+func TestHugeUsageIsCappedInBothMetricsVersions(t *testing.T) {
+	t.Parallel()
+	c := start(t, Config{Nodes: 1})
+	c.given(`{apiVersion: v1, kind: Pod, metadata: {name: p, annotations: {minicp.dev/memory-usage: 9999999Ei, minicp.dev/cpu-usage: "1e30"}},
+  spec: {containers: [{name: a, image: a}, {name: b, image: a}]}}`)
+	for _, version := range []string{"metrics.k8s.io/v1", "metrics.k8s.io/v1beta1"} {
+		for _, path := range []string{"/namespaces/default/pods/p", "/pods", "/nodes/node-0", "/nodes"} {
+			body := string(got(c.raw("/apis/" + version + path)))
+			if !strings.Contains(body, `"apiVersion":"`+version+`"`) || !strings.Contains(body, `"usage":{"cpu":"1G","memory":"1Pi"}`) {
+				t.Errorf("%s%s is %s", version, path, body)
+			}
+		}
+	}
+}
+
 func TestStandaloneFleetPlaysOnlyItsOwnNodes(t *testing.T) {
 	t.Parallel()
 	c := start(t, Config{Controllers: []string{"-kubelet"}})

@@ -15,12 +15,13 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/quantity"
 )
 
 // MaxPool is the most nodes that one pool may have.
 const MaxPool = 20_000
 
-// Pool is a number of alike nodes, named NAME-0, NAME-1 and so on.
+// Pool is a number of identical nodes, named NAME-0, NAME-1 and so on.
 type Pool struct {
 	// Name is "node" if it is empty.
 	Name  string `json:"name,omitempty"`
@@ -29,7 +30,7 @@ type Pool struct {
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`
 	Labels   map[string]string   `json:"labels,omitempty"`
 	Taints   []corev1.Taint      `json:"taints,omitempty"`
-	// Zones are dealt to the nodes in turn. Empty is zone-0, zone-1 and zone-2.
+	// Zones are assigned to the nodes in turn. Empty is zone-0, zone-1 and zone-2.
 	Zones []string `json:"zones,omitempty"`
 }
 
@@ -58,10 +59,23 @@ func (p Pool) Node(i int) *corev1.Node {
 	return node
 }
 
-// Register makes the pools' nodes that are missing, Ready from the start.
+// checkCapacity rejects quantities that are too long to encode or compare.
+func (p Pool) checkCapacity() error {
+	for name, amount := range p.Capacity {
+		if err := quantity.Check(amount); err != nil {
+			return fmt.Errorf("the capacity of %s in node pool %q: %w", name, cmp.Or(p.Name, "node"), err)
+		}
+	}
+	return nil
+}
+
+// Register creates the pools' nodes that are missing, Ready from the start.
 func (f *Fleet) Register(ctx context.Context, pools ...Pool) error {
 	var plan reconcile.Plan
 	for _, pool := range pools {
+		if err := pool.checkCapacity(); err != nil {
+			return err
+		}
 		for i := range pool.Count {
 			node := pool.Node(i)
 			if existing := f.nodes.Get("", node.Name); existing != nil {
@@ -81,8 +95,11 @@ func (f *Fleet) Register(ctx context.Context, pools ...Pool) error {
 }
 
 // Add creates Count more nodes of a pool, under the first names that are free,
-// for the cluster's own fleet to adopt. It returns the names of those that it made.
+// for the cluster's own fleet to adopt. It returns the names of those that it created.
 func Add(ctx context.Context, nodes typedcorev1.NodeInterface, pool Pool) (names []string, err error) {
+	if err := pool.checkCapacity(); err != nil {
+		return nil, err
+	}
 	existing, err := nodes.List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err

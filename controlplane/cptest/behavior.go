@@ -26,7 +26,9 @@ type Behavior struct {
 	// ExitCode is a number, "oom", or one for each attempt, such as "1,1,0".
 	ExitCode string
 	// ImagePull is "fail", or how long it takes.
-	ImagePull             string
+	ImagePull string
+	// ImageUser is the UID or the name that the image runs as.
+	ImageUser             string
 	CPUUsage, MemoryUsage string
 	Log                   string
 }
@@ -76,6 +78,7 @@ func (b Behavior) spec() behavior.PodBehaviorSpec {
 		Namespaces: list(b.Namespace), Selector: &metav1.LabelSelector{MatchLabels: b.Labels}, Images: list(b.Image),
 		ReadinessProbe: b.ReadinessProbe, LivenessProbe: b.LivenessProbe, StartupProbe: b.StartupProbe,
 		StartDelay: duration(b.StartDelay), RunFor: duration(b.RunFor), StopDelay: duration(b.StopDelay),
-		ExitCode: value(b.ExitCode), ImagePull: b.ImagePull, CPUUsage: value(b.CPUUsage), MemoryUsage: value(b.MemoryUsage), Log: b.Log,
+		ExitCode: value(b.ExitCode), ImagePull: b.ImagePull, ImageUser: value(b.ImageUser),
+		CPUUsage: value(b.CPUUsage), MemoryUsage: value(b.MemoryUsage), Log: b.Log,
 	}
 }

@@ -83,6 +83,7 @@ func TestMalformedAnnotationsNameTheFieldAndAnExample(t *testing.T) {
 	for key, value := range map[string]string{
 		"readiness-probe": "fail:5s", "liveness-probe": "fail,pass", "startup-probe": strings.Repeat("fail:1s,", MaxSteps) + "pass",
 		"run-for.app": "5", "stop-delay": "-1s", "exit-code": "256", "image-pull": "slow", "cpu-usage": "1e999999999", "memory-usage": "-1",
+		"image-user": "-1",
 	} {
 		errs, _ := CheckAnnotations(map[string]string{Prefix + key: value}, &corev1.PodSpec{}, field.NewPath("annotations"))
 		if len(errs) != 1 || errs[0].Field != "annotations["+Prefix+key+"]" || !strings.Contains(errs[0].Detail, "for example") {

@@ -3,12 +3,15 @@ package behavior
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/minicp-dev/minicp/internal/quantity"
 )
 
 const (
@@ -27,13 +30,21 @@ type Script struct {
 	Readiness, Liveness, Startup  Timeline
 	StartDelay, RunFor, StopDelay time.Duration
 	// ExitCodes has one for each attempt, and its last one repeats. Empty is 0.
-	ExitCodes   []int32
-	PullFails   bool
-	PullTime    time.Duration
+	ExitCodes []int32
+	PullFails bool
+	PullTime  time.Duration
+	// ImageUser is nil if it is not known.
+	ImageUser   *User
 	CPU, Memory *resource.Quantity
 	Log         string
 
 	timed bool // RunFor was set by a command, a rule or an annotation
+}
+
+// User is an image's USER: a name if Name is set, and a UID otherwise.
+type User struct {
+	Name string
+	UID  int64
 }
 
 // ExitCode is that of an attempt, counted from zero.
@@ -73,6 +84,8 @@ var settings = []setting{
 	{"exit-code", "exitCode", `"1", "oom" or "1,1,0"`, func(s *PodBehaviorSpec) string { return textOf(s.ExitCode) },
 		func(s *Script, text string) (err error) { s.ExitCodes, err = parseExitCodes(text); return err }},
 	{"image-pull", "imagePull", `"fail" or "10s"`, func(s *PodBehaviorSpec) string { return s.ImagePull }, parsePull},
+	{"image-user", "imageUser", `"0", "1000" or "nginx"`, func(s *PodBehaviorSpec) string { return textOf(s.ImageUser) },
+		func(s *Script, text string) (err error) { s.ImageUser, err = parseUser(text); return err }},
 	{"cpu-usage", "cpuUsage", `"250m"`, func(s *PodBehaviorSpec) string { return textOf(s.CPUUsage) },
 		func(s *Script, text string) (err error) { s.CPU, err = parseUsage(text); return err }},
 	{"memory-usage", "memoryUsage", `"64Mi"`, func(s *PodBehaviorSpec) string { return textOf(s.MemoryUsage) },
@@ -107,15 +120,28 @@ func parsePull(s *Script, text string) (err error) {
 }
 
 func parseUsage(text string) (*resource.Quantity, error) {
-	// An exponent of many digits takes the parser minutes.
-	if _, exponent, _ := strings.Cut(strings.ToLower(text), "e"); len(text) > 32 || len(exponent) > 2 {
-		return nil, errors.New("that is out of range")
-	}
-	quantity, err := resource.ParseQuantity(strings.TrimSpace(text))
-	if err != nil || quantity.Sign() < 0 {
+	usage, err := quantity.Parse(strings.TrimSpace(text))
+	switch {
+	case errors.Is(err, quantity.ErrRange):
+		return nil, err
+	case err != nil || usage.Sign() < 0:
 		return nil, fmt.Errorf("%q is no quantity of zero or more", text)
 	}
-	return &quantity, nil
+	return &usage, nil
+}
+
+// userName is what useradd accepts.
+var userName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]{0,31}$`)
+
+func parseUser(text string) (*User, error) {
+	text = strings.TrimSpace(text)
+	if uid, err := strconv.ParseUint(text, 10, 31); err == nil {
+		return &User{UID: int64(uid)}, nil
+	}
+	if !userName.MatchString(text) {
+		return nil, fmt.Errorf("%q is neither a UID nor a user name", text)
+	}
+	return &User{Name: text}, nil
 }
 
 func splitSteps(text string) ([]string, error) {

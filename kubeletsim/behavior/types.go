@@ -59,6 +59,8 @@ type PodBehaviorSpec struct {
 	ExitCode *intstr.IntOrString `json:"exitCode,omitempty"`
 	// How pulling the image goes: fail, or how long it takes.
 	ImagePull string `json:"imagePull,omitempty"`
+	// The user that the image runs as: a UID such as 0 or 1000, or a name. Unset means root, or 65532 under runAsNonRoot.
+	ImageUser *intstr.IntOrString `json:"imageUser,omitempty"`
 	// The CPU that the container uses, such as 250m.
 	CPUUsage *intstr.IntOrString `json:"cpuUsage,omitempty"`
 	// The memory that the container uses, such as 64Mi.
@@ -95,7 +97,7 @@ func (b *PodBehavior) DeepCopyInto(out *PodBehavior) {
 	b.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
 	spec := &out.Spec
 	spec.Namespaces, spec.Selector, spec.Images = slices.Clone(spec.Namespaces), spec.Selector.DeepCopy(), slices.Clone(spec.Images)
-	for _, value := range []**intstr.IntOrString{&spec.ExitCode, &spec.CPUUsage, &spec.MemoryUsage} {
+	for _, value := range []**intstr.IntOrString{&spec.ExitCode, &spec.ImageUser, &spec.CPUUsage, &spec.MemoryUsage} {
 		if *value != nil {
 			*value = new(**value)
 		}

@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 	corev1helper "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/minicp-dev/minicp/internal/podresources"
 )
 
 // PodInfo is a pod with what the scheduler has worked out about it.
@@ -26,10 +28,7 @@ type PodInfo struct {
 
 // NewPodInfo works out a pod's PodInfo.
 func NewPodInfo(pod *corev1.Pod) *PodInfo {
-	options := resourcehelper.PodResourcesOptions{
-		UseStatusResources: pod.Spec.NodeName != "", InPlacePodLevelResourcesVerticalScalingEnabled: true,
-	}
-	requests := resourcehelper.PodRequests(pod, options)
+	options, requests := podresources.Options(pod), podresources.Requests(pod)
 	info := &PodInfo{Pod: pod, Priority: corev1helper.PodPriority(pod), Requests: resourcesOf(requests)}
 	info.Requests.Pods = 1
 
@@ -43,8 +42,8 @@ func NewPodInfo(pod *corev1.Pod) *PodInfo {
 	}
 	options.Reuse = requests
 	scored := resourcehelper.PodRequests(pod, options)
-	info.ScoredMilliCPU = amountOf(corev1.ResourceCPU, scored[corev1.ResourceCPU])
-	info.ScoredMemory = amountOf(corev1.ResourceMemory, scored[corev1.ResourceMemory])
+	info.ScoredMilliCPU = podresources.Amount(corev1.ResourceCPU, scored[corev1.ResourceCPU])
+	info.ScoredMemory = podresources.Amount(corev1.ResourceMemory, scored[corev1.ResourceMemory])
 	return info
 }
 

@@ -2,15 +2,12 @@ package framework
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-)
 
-// maxAmount caps quantities, so that neither a node's sums nor a score overflow.
-const maxAmount = math.MaxInt64 / 128
+	"github.com/minicp-dev/minicp/internal/podresources"
+)
 
 // Resources are amounts in the scheduler's units: thousandths of a core for CPU,
 // whole units for all else.
@@ -73,21 +70,10 @@ func (r *Resources) add(other *Resources, sign int64) {
 
 func resourcesOf(list corev1.ResourceList) (r Resources) {
 	for name, quantity := range list {
-		if value := amountOf(name, quantity); value != 0 {
+		if value := podresources.Amount(name, quantity); value != 0 {
 			r.addAmount(name, value)
 		}
 	}
 	slices.SortFunc(r.Other, func(a, b Amount) int { return cmp.Compare(a.Name, b.Name) })
 	return r
-}
-
-func amountOf(name corev1.ResourceName, quantity resource.Quantity) int64 {
-	scale, limit := resource.Scale(0), int64(maxAmount)
-	if name == corev1.ResourceCPU {
-		scale, limit = resource.Milli, maxAmount/1000
-	}
-	if quantity.CmpInt64(limit) > 0 {
-		return maxAmount
-	}
-	return quantity.ScaledValue(scale)
 }

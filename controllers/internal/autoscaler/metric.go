@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
@@ -181,11 +181,8 @@ func (g gauge) request(pod *corev1.Pod) (sum int64, _ error) {
 	if whole, ok := ptr.Deref(pod.Spec.Resources, corev1.ResourceRequirements{}).Requests[g.name]; ok && g.container == "" {
 		return saturate.MilliValue(whole), nil
 	}
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool {
-		return ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
-	})
 	found := false
-	for _, container := range slices.Concat(pod.Spec.Containers, sidecars) {
+	for container := range podresources.LongRunning(pod) {
 		if g.container != "" && g.container != container.Name {
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/internal/podresources"
 )
 
 // hasSelector tells whether the Service's endpoints come from pods.
@@ -88,15 +89,10 @@ func portsOf(service *corev1.Service, pod *corev1.Pod) (ports []corev1.EndpointP
 }
 
 func namedPort(pod *corev1.Pod, name string, protocol corev1.Protocol) int32 {
-	sidecars := slices.DeleteFunc(slices.Clone(pod.Spec.InitContainers), func(c corev1.Container) bool {
-		return ptr.Deref(c.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways
-	})
-	for _, containers := range [][]corev1.Container{pod.Spec.Containers, sidecars} {
-		for i := range containers {
-			for _, port := range containers[i].Ports {
-				if port.Name == name && port.Protocol == protocol {
-					return port.ContainerPort
-				}
+	for container := range podresources.LongRunning(pod) {
+		for _, port := range container.Ports {
+			if port.Name == name && port.Protocol == protocol {
+				return port.ContainerPort
 			}
 		}
 	}

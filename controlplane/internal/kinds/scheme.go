@@ -30,6 +30,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
@@ -61,6 +62,7 @@ func ExternalScheme() *runtime.Scheme {
 		storagemigrationv1.AddToScheme,
 		authenticationv1.AddToScheme,
 		authorizationv1.AddToScheme,
+		metricsv1.AddToScheme,
 		metricsv1beta1.AddToScheme,
 		behavior.AddToScheme,
 	} {
@@ -75,7 +77,7 @@ var Scheme = sync.OnceValue(func() *runtime.Scheme {
 	scheme := ExternalScheme()
 	for kind, goType := range ExternalScheme().AllKnownTypes() {
 		// A kind with two served versions has one internal type.
-		second := kind.Group == eventsv1.GroupName ||
+		second := kind.Group == eventsv1.GroupName || kind.Group == metricsv1.GroupName ||
 			kind.GroupVersion() == autoscalingv1.SchemeGroupVersion && strings.HasPrefix(kind.Kind, "HorizontalPodAutoscaler")
 		if !strings.HasPrefix(goType.PkgPath(), "k8s.io/apimachinery/") && !second {
 			internal := schema.GroupVersionKind{Group: kind.Group, Version: runtime.APIVersionInternal, Kind: kind.Kind}

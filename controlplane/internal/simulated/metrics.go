@@ -18,7 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/apiserver/pkg/registry/rest"
-	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+	metricsapi "k8s.io/metrics/pkg/apis/metrics"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
@@ -48,12 +48,12 @@ func reports(node *corev1.Node) bool {
 }
 
 func podMetrics(host *registry.Host) rest.Storage {
-	core, rules, resource := host.Informers.Core().V1(), rulesOf(host), metricsv1beta1.Resource("pods")
+	core, rules, resource := host.Informers.Core().V1(), rulesOf(host), metricsapi.Resource("pods")
 	nodes := reconcile.CacheOf[*corev1.Node](core.Nodes())
 	measure := func(pod *corev1.Pod) runtime.Object {
-		result := &metricsv1beta1.PodMetrics{ObjectMeta: metaOf(pod, host.Now()), Timestamp: metav1.NewTime(host.Now()), Window: window}
+		result := &metricsapi.PodMetrics{ObjectMeta: metaOf(pod, host.Now()), Timestamp: metav1.NewTime(host.Now()), Window: window}
 		for _, container := range kubeletsim.Usage(rules, pod) {
-			result.Containers = append(result.Containers, metricsv1beta1.ContainerMetrics{Name: container.Name, Usage: container.Usage})
+			result.Containers = append(result.Containers, metricsapi.ContainerMetrics{Name: container.Name, Usage: container.Usage})
 		}
 		if len(result.Containers) == 0 || !reports(nodes.Get("", pod.Spec.NodeName)) {
 			return nil
@@ -61,16 +61,16 @@ func podMetrics(host *registry.Host) rest.Storage {
 		return result
 	}
 	return &metrics[*corev1.Pod]{
-		rest.NewDefaultTableConvertor(resource), resource, true, &metricsv1beta1.PodMetrics{}, &metricsv1beta1.PodMetricsList{},
+		rest.NewDefaultTableConvertor(resource), resource, true, &metricsapi.PodMetrics{}, &metricsapi.PodMetricsList{},
 		reconcile.CacheOf[*corev1.Pod](core.Pods()), func() func(*corev1.Pod) runtime.Object { return measure },
 	}
 }
 
 func nodeMetrics(host *registry.Host) rest.Storage {
-	core, rules, resource := host.Informers.Core().V1(), rulesOf(host), metricsv1beta1.Resource("nodes")
+	core, rules, resource := host.Informers.Core().V1(), rulesOf(host), metricsapi.Resource("nodes")
 	pods := reconcile.CacheOf[*corev1.Pod](core.Pods())
 	return &metrics[*corev1.Node]{
-		rest.NewDefaultTableConvertor(resource), resource, false, &metricsv1beta1.NodeMetrics{}, &metricsv1beta1.NodeMetricsList{},
+		rest.NewDefaultTableConvertor(resource), resource, false, &metricsapi.NodeMetrics{}, &metricsapi.NodeMetricsList{},
 		reconcile.CacheOf[*corev1.Node](core.Nodes()), func() func(*corev1.Node) runtime.Object {
 			used := map[string]corev1.ResourceList{}
 			for _, pod := range pods.List() {
@@ -82,9 +82,9 @@ func nodeMetrics(host *registry.Host) rest.Storage {
 				if !reports(node) {
 					return nil
 				}
-				return &metricsv1beta1.NodeMetrics{
+				return &metricsapi.NodeMetrics{
 					ObjectMeta: metaOf(node, host.Now()), Timestamp: metav1.NewTime(host.Now()), Window: window,
-					Usage: quota.Add(corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}, used[node.Name]),
+					Usage: kubeletsim.CapUsage(quota.Add(corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}, used[node.Name])),
 				}
 			}
 		},

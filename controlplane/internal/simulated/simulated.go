@@ -7,9 +7,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
+	metricsapi "k8s.io/metrics/pkg/apis/metrics"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
@@ -44,15 +47,19 @@ func Declarations() []registry.Declaration {
 			return map[string]rest.Storage{"proxy": refusal{&corev1.ServiceProxyOptions{}, proxyMethods, find, "every pod of service", "proxy to"}}
 		}),
 		podBehaviors(),
-		metricsOf("pods", podMetrics),
-		metricsOf("nodes", nodeMetrics),
+		metricsOf(metricsv1.SchemeGroupVersion, "pods", podMetrics),
+		metricsOf(metricsv1.SchemeGroupVersion, "nodes", nodeMetrics),
+		metricsOf(metricsv1beta1.SchemeGroupVersion, "pods", podMetrics),
+		metricsOf(metricsv1beta1.SchemeGroupVersion, "nodes", nodeMetrics),
 	}
 }
 
-func metricsOf(plural string, storage func(*registry.Host) rest.Storage) registry.Declaration {
-	return registry.Computed{GroupVersion: metricsv1beta1.SchemeGroupVersion, Plural: plural, Wire: func(host *registry.Host) map[string]rest.Storage {
-		return map[string]rest.Storage{"": storage(host)}
-	}}
+// metricsOf serves k8s.io/metrics' internal types, which that library converts to each version.
+func metricsOf(version schema.GroupVersion, plural string, storage func(*registry.Host) rest.Storage) registry.Declaration {
+	return registry.Computed{
+		GroupVersion: version, Plural: plural, Register: metricsapi.AddToScheme,
+		Wire: func(host *registry.Host) map[string]rest.Storage { return map[string]rest.Storage{"": storage(host)} },
+	}
 }
 
 func rulesOf(host *registry.Host) *behavior.Rules {

@@ -2,13 +2,10 @@ package engine
 
 import (
 	"encoding/binary"
-	"iter"
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
-
+	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 )
@@ -99,27 +96,8 @@ func appendShape(key []byte, info *framework.PodInfo) []byte {
 	if spec.Affinity != nil && spec.Affinity.NodeAffinity != nil {
 		key = cache.AppendMessage(append(key, 'a'), spec.Affinity.NodeAffinity)
 	}
-	for port := range HostPorts(info.Pod) {
+	for port := range podresources.HostPorts(info.Pod) {
 		key = cache.AppendMessage(append(key, 'p'), port)
 	}
 	return append(key, '.')
-}
-
-// HostPorts yields the host ports that a pod holds for as long as it runs.
-func HostPorts(pod *corev1.Pod) iter.Seq[*corev1.ContainerPort] {
-	return func(yield func(*corev1.ContainerPort) bool) {
-		for list, containers := range [...][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
-			for i := range containers {
-				container := &containers[i]
-				if list == 1 && ptr.Deref(container.RestartPolicy, "") != corev1.ContainerRestartPolicyAlways {
-					continue
-				}
-				for j := range container.Ports {
-					if container.Ports[j].HostPort > 0 && !yield(&container.Ports[j]) {
-						return
-					}
-				}
-			}
-		}
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
@@ -43,10 +44,10 @@ func podChanges(info *framework.PodInfo, o engine.Objection) (changes []change) 
 				}))
 		}
 	case plugins.NodePorts{}.Name():
-		for port := range engine.HostPorts(pod) {
+		for port := range podresources.HostPorts(pod) {
 			if wanted := *port; slices.ContainsFunc(o.Node.Pods, func(other *framework.PodInfo) bool { return plugins.HoldsPort(other.Pod, port) }) {
 				changes = append(changes, change{text: fmt.Sprintf("give up hostPort %d", port.HostPort), cost: 1, pod: func(p *framework.PodInfo) {
-					for port := range engine.HostPorts(p.Pod) {
+					for port := range podresources.HostPorts(p.Pod) {
 						if *port == wanted {
 							port.HostPort = 0
 						}

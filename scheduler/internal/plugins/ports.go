@@ -1,15 +1,14 @@
 package plugins
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/scheduler/framework"
-	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 )
 
 // NodePorts keeps two pods from one host port.
@@ -20,7 +19,7 @@ func (NodePorts) Name() string { return "NodePorts" }
 
 // PreFilter implements framework.FilterPlugin.
 func (NodePorts) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framework.Filter, *framework.Status) {
-	wanted := slices.Collect(engine.HostPorts(pod.Pod))
+	wanted := slices.Collect(podresources.HostPorts(pod.Pod))
 	if len(wanted) == 0 {
 		return nil, nil
 	}
@@ -35,7 +34,7 @@ func (NodePorts) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framew
 			var taken []string
 			for _, port := range wanted {
 				if slices.ContainsFunc(holders, func(other *framework.PodInfo) bool { return HoldsPort(other.Pod, port) }) {
-					taken = append(taken, fmt.Sprintf("host port %d/%s is taken", port.HostPort, protocolOf(port)))
+					taken = append(taken, fmt.Sprintf("host port %d/%s is taken", port.HostPort, podresources.Protocol(port)))
 				}
 			}
 			return strings.Join(taken, "; "), holders
@@ -45,17 +44,10 @@ func (NodePorts) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framew
 
 // HoldsPort tells whether a pod has a host port that rules out another.
 func HoldsPort(pod *corev1.Pod, port *corev1.ContainerPort) bool {
-	const everywhere = "0.0.0.0"
-	for held := range engine.HostPorts(pod) {
-		if held.HostPort == port.HostPort && protocolOf(held) == protocolOf(port) {
-			if a, b := cmp.Or(held.HostIP, everywhere), cmp.Or(port.HostIP, everywhere); a == b || a == everywhere || b == everywhere {
-				return true
-			}
+	for held := range podresources.HostPorts(pod) {
+		if podresources.PortsConflict(held, port) {
+			return true
 		}
 	}
 	return false
-}
-
-func protocolOf(port *corev1.ContainerPort) corev1.Protocol {
-	return cmp.Or(port.Protocol, corev1.ProtocolTCP)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
-	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/podresources"
 )
 
 func columns() []registry.Column[*corev1.Pod] {
@@ -93,7 +93,7 @@ func summarize(pod *corev1.Pod) summary {
 func (s *summary) addInitContainers(pod *corev1.Pod) (ofSidecars restarts, initializing bool) {
 	sidecars := map[string]bool{}
 	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; podspec.Sidecar(c) {
+		if c := &pod.Spec.InitContainers[i]; podresources.IsSidecar(c) {
 			sidecars[c.Name] = true
 			s.total++
 		}

@@ -10,12 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/podresources"
 )
-
-// Sidecar tells whether an init container keeps running beside the regular ones.
-func Sidecar(c *corev1.Container) bool {
-	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
-}
 
 // eachContainer yields every container with its field.
 func eachContainer(f *check.Field, spec *corev1.PodSpec) iter.Seq2[*check.Field, *corev1.Container] {
@@ -53,7 +49,7 @@ func (c *checker) validateContainers(f *check.Field) {
 		}
 		// Init containers run one at a time, so each has the host's ports to itself.
 		validateHostPorts(f.At("initContainers").Index(0), container, &check.Seen[string]{})
-		if Sidecar(container) {
+		if podresources.IsSidecar(container) {
 			c.validateProbesAndHooks(at, container)
 		} else {
 			forbidProbesAndHooks(at, container, "may not be set for init containers without restartPolicy=Always")

@@ -1,0 +1,94 @@
+// Package podresources says what a pod takes on its node: resources and host
+// ports. The scheduler and the kubelets must agree on this, or a kubelet would
+// reject a pod that the scheduler has placed.
+package podresources
+
+import (
+	"cmp"
+	"iter"
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/minicp-dev/minicp/internal/saturate"
+)
+
+// MaxAmount caps an Amount, so that neither a node's sums nor a score overflow.
+const MaxAmount = math.MaxInt64 / 128
+
+// Amount converts a quantity to millicores for CPU, and to whole units for any other resource.
+func Amount(name corev1.ResourceName, quantity resource.Quantity) int64 {
+	if name == corev1.ResourceCPU {
+		return min(saturate.MilliValue(quantity), MaxAmount)
+	}
+	return min(saturate.Value(quantity), MaxAmount)
+}
+
+// Options are the options behind Requests, for callers that need a variation of it.
+func Options(pod *corev1.Pod) resourcehelper.PodResourcesOptions {
+	return resourcehelper.PodResourcesOptions{
+		UseStatusResources: pod.Spec.NodeName != "", InPlacePodLevelResourcesVerticalScalingEnabled: true,
+	}
+}
+
+// Requests is what a pod counts for, including init containers, sidecars, overhead and
+// pod-level resources. During a resize it is the larger of the old and the new requests.
+func Requests(pod *corev1.Pod) corev1.ResourceList {
+	return resourcehelper.PodRequests(pod, Options(pod))
+}
+
+// DesiredRequests is Requests by the spec alone: what the pod will count for once it is resized.
+func DesiredRequests(pod *corev1.Pod) corev1.ResourceList {
+	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+}
+
+// IsSidecar tells whether an init container keeps running beside the regular containers.
+func IsSidecar(initContainer *corev1.Container) bool {
+	return initContainer.RestartPolicy != nil && *initContainer.RestartPolicy == corev1.ContainerRestartPolicyAlways
+}
+
+// LongRunning yields a pod's regular containers, and then its sidecars.
+func LongRunning(pod *corev1.Pod) iter.Seq[*corev1.Container] {
+	return func(yield func(*corev1.Container) bool) {
+		for i := range pod.Spec.Containers {
+			if !yield(&pod.Spec.Containers[i]) {
+				return
+			}
+		}
+		for i := range pod.Spec.InitContainers {
+			if container := &pod.Spec.InitContainers[i]; IsSidecar(container) && !yield(container) {
+				return
+			}
+		}
+	}
+}
+
+// HostPorts yields the host ports that a pod holds for as long as it runs.
+func HostPorts(pod *corev1.Pod) iter.Seq[*corev1.ContainerPort] {
+	return func(yield func(*corev1.ContainerPort) bool) {
+		for container := range LongRunning(pod) {
+			for i := range container.Ports {
+				if container.Ports[i].HostPort > 0 && !yield(&container.Ports[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// PortsConflict tells whether two host ports cannot be bound on the same node.
+func PortsConflict(a, b *corev1.ContainerPort) bool {
+	if a.HostPort != b.HostPort || Protocol(a) != Protocol(b) {
+		return false
+	}
+	const wildcard = "0.0.0.0"
+	ipA, ipB := cmp.Or(a.HostIP, wildcard), cmp.Or(b.HostIP, wildcard)
+	return ipA == ipB || ipA == wildcard || ipB == wildcard
+}
+
+// Protocol is a port's protocol, with the default applied.
+func Protocol(port *corev1.ContainerPort) corev1.Protocol {
+	return cmp.Or(port.Protocol, corev1.ProtocolTCP)
+}
