@@ -112,7 +112,7 @@ func TestKubeletHoldsAndRefusesPods(t *testing.T) {
 	c := start(t, Config{NodePools: []NodePool{{Name: "small", Count: 1, Capacity: corev1.ResourceList{"cpu": resource.MustParse("2")}}}})
 	c.given(`
 {apiVersion: v1, kind: Pod, metadata: {name: waits, finalizers: [example.com/hold]}, spec: {nodeName: small-0, volumes: [{name: s, secret: {secretName: s}}],
-  containers: [{name: a, image: a, resources: {requests: {cpu: 1500m}}}]}}`)
+  containers: [{name: a, image: a, volumeMounts: [{name: s, mountPath: /s}], resources: {requests: {cpu: 1500m}}}]}}`)
 	c.given(`{apiVersion: v1, kind: Pod, metadata: {name: big}, spec: {nodeName: small-0, containers: [{name: a, image: a, resources: {requests: {cpu: 1}}}]}}`)
 	if big := c.pod("big").Status; big.Phase != corev1.PodFailed || big.Reason != "OutOfcpu" || c.pod("waits").Status.Phase != corev1.PodPending {
 		t.Errorf("the pod without room is %s %s, and the one without its Secret %s", big.Phase, big.Reason, c.pod("waits").Status.Phase)

@@ -20,6 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/checkpoint"
 )
 
@@ -40,28 +41,31 @@ type Config struct {
 
 // Fleet plays the kubelets of many nodes, with no goroutine for any node or pod.
 type Fleet struct {
-	env        reconcile.Env
-	config     Config
-	began      time.Time
-	nodes      reconcile.Cache[*corev1.Node]
-	leases     reconcile.Cache[*coordinationv1.Lease]
-	pods       reconcile.Cache[*corev1.Pod]
-	configMaps reconcile.Cache[*corev1.ConfigMap]
-	secrets    reconcile.Cache[*corev1.Secret]
-	claims     reconcile.Cache[*corev1.PersistentVolumeClaim]
-	podsOn     func(node string) []*corev1.Pod
-	nodeRunner *reconcile.Runner[string]
-	podRunner  *reconcile.Runner[reconcile.Key]
-	rules      behavior.Rules
-	memory     *checkpoint.Store
-	loss       error
-	addresses  *addresses
-	room       room
+	env         reconcile.Env
+	config      Config
+	began       time.Time
+	nodes       reconcile.Cache[*corev1.Node]
+	leases      reconcile.Cache[*coordinationv1.Lease]
+	pods        reconcile.Cache[*corev1.Pod]
+	configMaps  reconcile.Cache[*corev1.ConfigMap]
+	secrets     reconcile.Cache[*corev1.Secret]
+	claims      reconcile.Cache[*corev1.PersistentVolumeClaim]
+	podsOn      func(node string) []*corev1.Pod
+	nodeRunner  *reconcile.Runner[string]
+	podRunner   *reconcile.Runner[reconcile.Key]
+	rules       behavior.Rules
+	memory      *checkpoint.Store
+	loss        error
+	addresses   *addresses
+	allocations allocation.Ledger
+	images      imageCache
+	// needObjects is by namespace, and needResources by node.
+	needObjects, needResources waiters
 
 	mu        sync.Mutex
 	restarted map[string]time.Time // the nodes whose kubelet is younger than the fleet
 	forgetful sets.Set[types.UID]  // the pods that are about to lose their probe results
-	blocked   map[string]sets.Set[string]
+	preempted sets.Set[types.UID]  // the pods that must stop for a critical one
 	// replaced has, for a pod whose status has been sent, the version that it replaces.
 	replaced map[types.UID]string
 }
@@ -75,7 +79,7 @@ func New(env reconcile.Env, config Config) *Fleet {
 		configMaps: reconcile.CacheOf[*corev1.ConfigMap](core.ConfigMaps()), secrets: reconcile.CacheOf[*corev1.Secret](core.Secrets()),
 		claims:    reconcile.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()),
 		leases:    reconcile.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()),
-		restarted: map[string]time.Time{}, forgetful: sets.New[types.UID](), blocked: map[string]sets.Set[string]{}, replaced: map[types.UID]string{},
+		restarted: map[string]time.Time{}, forgetful: sets.New[types.UID](), preempted: sets.New[types.UID](), replaced: map[types.UID]string{},
 	}
 	f.memory, f.loss = checkpoint.Open(config.Checkpoint, env.Log)
 	if config.Checkpoint == "" && config.ProbeState != nil {
@@ -94,10 +98,11 @@ func New(env reconcile.Env, config Config) *Fleet {
 		reconcile.CacheFor[*behavior.PodBehavior](config.Behaviors).OnChange(f.ruleChanged)
 	}
 	f.nodes.OnChange(f.nodeChanged)
+	f.nodes.OnChange(f.nodeResourcesChanged)
 	f.pods.OnChange(f.podChanged)
-	wakeBlockedOn(f, f.configMaps)
-	wakeBlockedOn(f, f.secrets)
-	wakeBlockedOn(f, f.claims)
+	wakeOnChange(f, f.configMaps)
+	wakeOnChange(f, f.secrets)
+	wakeOnChange(f, f.claims)
 	return f
 }
 
@@ -167,34 +172,6 @@ func (f *Fleet) ruleChanged(old, current *behavior.PodBehavior) {
 	}
 }
 
-func wakeBlockedOn[T reconcile.Pointer](f *Fleet, objects reconcile.Cache[T]) {
-	objects.OnChange(func(old, current T) { f.wakeBlocked(reconcile.Latest(old, current).GetNamespace()) })
-}
-
-func (f *Fleet) wakeBlocked(namespace string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for name := range f.blocked[namespace] {
-		f.podRunner.Add(reconcile.Key{Namespace: namespace, Name: name})
-	}
-}
-
-// setBlocked tells whether the pod was not known to be blocked before.
-func (f *Fleet) setBlocked(key reconcile.Key, blocked bool) (news bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	names := f.blocked[key.Namespace]
-	switch {
-	case !blocked && names != nil:
-		if names.Delete(key.Name).Len() == 0 {
-			delete(f.blocked, key.Namespace)
-		}
-	case blocked && names == nil:
-		f.blocked[key.Namespace] = sets.New(key.Name)
-		return true
-	case blocked && !names.Has(key.Name):
-		names.Insert(key.Name)
-		return true
-	}
-	return false
+func wakeOnChange[T reconcile.Pointer](f *Fleet, objects reconcile.Cache[T]) {
+	objects.OnChange(func(old, current T) { f.needObjects.wake(reconcile.Latest(old, current).GetNamespace(), f.podRunner) })
 }

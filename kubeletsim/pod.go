@@ -2,6 +2,7 @@ package kubeletsim
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
 )
 
@@ -19,19 +21,29 @@ func (f *Fleet) podChanged(old, pod *corev1.Pod) {
 		return
 	}
 	f.addresses.follow(old, pod)
-	for _, waiting := range f.room.follow(old, pod) {
-		f.podRunner.Add(waiting)
-	}
 	if pod == nil || podstate.Finished(pod) {
-		f.forgetPod(latest.UID)
-		f.setBlocked(reconcile.KeyOf(latest), false)
+		f.release(latest)
+	} else if old == nil && pod.Status.StartTime != nil {
+		f.allocations.Restore(pod)
 	}
-	// The fleet's own write tells it nothing. If another won the race for that
-	// version, the fleet's fails and is retried.
+	if pod != nil {
+		f.images.addFrom(pod)
+	}
+	// Ignore the watch event for our own status update. If another writer replaced
+	// that version first, our update fails and is retried.
 	if old != nil && pod != nil && f.wasReplaced(old, true) {
 		return
 	}
 	f.podRunner.Add(reconcile.KeyOf(latest))
+}
+
+// release drops all that is kept for a pod that has finished or is gone.
+func (f *Fleet) release(pod *corev1.Pod) {
+	f.forgetPod(pod.UID)
+	f.allocations.Release(pod)
+	f.needObjects.set(pod.Namespace, reconcile.KeyOf(pod), false)
+	f.needResources.set(pod.Spec.NodeName, reconcile.KeyOf(pod), false)
+	f.needResources.wake(pod.Spec.NodeName, f.podRunner)
 }
 
 func (f *Fleet) forgetPod(uid types.UID) {
@@ -39,6 +51,7 @@ func (f *Fleet) forgetPod(uid types.UID) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.forgetful.Delete(uid)
+	f.preempted.Delete(uid)
 	delete(f.replaced, uid)
 }
 
@@ -76,24 +89,51 @@ func (f *Fleet) planPod(now time.Time, key reconcile.Key) (p reconcile.Plan) {
 		return p
 	}
 
-	in := life.Input{Now: now, Pod: pod, Memory: f.memory.Get(pod.UID), Rules: &f.rules, Node: host{f, node}}
+	in := life.Input{
+		Now: now, Pod: pod, Node: node, HostIP: internalAddress(node),
+		Memory: f.memory.Get(pod.UID), Rules: &f.rules, Cluster: clusterView{f},
+	}
 	f.mu.Lock()
-	in.Since, in.ForgetProbes = f.restarted[node.Name], f.forgetful.Has(pod.UID)
+	in.Since, in.ForgetProbes, in.Preempted = f.restarted[node.Name], f.forgetful.Has(pod.UID), f.preempted.Has(pod.UID)
 	f.mu.Unlock()
 	if in.Since.IsZero() {
 		in.Since = f.began
 	}
 	out := life.Step(in)
-	if f.setBlocked(key, out.Blocked) {
-		// What it waits for may have come just before it was listed.
+	newObject, newResources := f.needObjects.set(pod.Namespace, key, out.NeedsObject), f.needResources.set(node.Name, key, out.NeedsResources)
+	if newObject || newResources {
+		// What the pod waits for may have come just before it was added to the waiters.
 		p.Again()
 	}
+	if out.Reserve != nil && !f.allocations.Reserve(pod, *out.Reserve, node) {
+		p.Again()
+		return p
+	}
+	f.apply(in, &out)
 	p.WakeAt(out.Memory.Wake)
 	p.Add(reconcile.Do("report", pod, func(ctx context.Context) error { return f.report(ctx, in, out) }))
 	return p
 }
 
-// report writes a new status, and only then keeps the memory and tells the events that go with it.
+// apply carries out a step's effects on the node. Each of them can safely be repeated.
+func (f *Fleet) apply(in life.Input, out *life.Output) {
+	if out.Reserve != nil && in.Pod.Status.StartTime != nil {
+		// A resize may have freed resources.
+		f.needResources.wake(in.Node.Name, f.podRunner)
+	}
+	if out.NeedsIP {
+		address := f.addresses.assign(in.Pod.UID, in.Node.Spec.PodCIDR)
+		out.Status.PodIP, out.Status.PodIPs = address, []corev1.PodIP{{IP: address}}
+	}
+	for _, victim := range out.Preempt {
+		f.mu.Lock()
+		f.preempted.Insert(victim.UID)
+		f.mu.Unlock()
+		f.podRunner.Add(reconcile.KeyOf(victim))
+	}
+}
+
+// report writes a new status, and only then keeps the memory and records the events that go with it.
 func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) error {
 	pod := *in.Pod
 	pod.Status = out.Status
@@ -112,12 +152,16 @@ func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) erro
 	f.memory.Set(pod.UID, out.Memory)
 	if current := f.pods.Get(pod.Namespace, pod.Name); current == nil || current.UID != pod.UID {
 		f.forgetPod(pod.UID)
-		f.room.release(in.Pod)
+		f.allocations.Release(in.Pod)
+		f.needResources.wake(pod.Spec.NodeName, f.podRunner)
 		f.addresses.follow(in.Pod, nil)
 	} else if in.ForgetProbes {
 		f.mu.Lock()
 		f.forgetful.Delete(pod.UID)
 		f.mu.Unlock()
+	}
+	for _, image := range out.Pulled {
+		f.images.setPulled(pod.Spec.NodeName, image)
 	}
 	for _, event := range out.Events {
 		event.Host = pod.Spec.NodeName
@@ -126,32 +170,29 @@ func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) erro
 	return nil
 }
 
-// host is one node, as its pods' lives see it.
-type host struct {
-	*Fleet
-	node *corev1.Node
+// clusterView is the fleet's caches, as a life.Cluster.
+type clusterView struct{ *Fleet }
+
+func (v clusterView) Allocated(pod *corev1.Pod) allocation.Allocation {
+	return v.allocations.Others(pod)
 }
 
-func (h host) Admit(pod *corev1.Pod) *life.Refusal { return h.room.admit(pod, h.node) }
-
-func (h host) Resize(pod *corev1.Pod) *life.Refusal {
-	refusal, waiting := h.room.resize(pod, h.node)
-	for _, key := range waiting {
-		h.podRunner.Add(key)
-	}
-	return refusal
+func (v clusterView) Admitted(node *corev1.Node) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(v.podsOn(node.Name)), func(pod *corev1.Pod) bool { return !v.allocations.Has(pod) })
 }
 
-func (h host) HostIP() string { return internalAddress(h.node) }
-
-func (h host) PodIP(pod *corev1.Pod) string { return h.addresses.assign(pod.UID, h.node.Spec.PodCIDR) }
-
-func (h host) ConfigMap(namespace, name string) *corev1.ConfigMap {
-	return h.configMaps.Get(namespace, name)
+func (v clusterView) Pulled(node *corev1.Node, image string) bool {
+	return v.images.pulled(node.Name, image)
 }
 
-func (h host) Secret(namespace, name string) *corev1.Secret { return h.secrets.Get(namespace, name) }
+func (v clusterView) ConfigMap(namespace, name string) *corev1.ConfigMap {
+	return v.configMaps.Get(namespace, name)
+}
 
-func (h host) Claim(namespace, name string) *corev1.PersistentVolumeClaim {
-	return h.claims.Get(namespace, name)
+func (v clusterView) Secret(namespace, name string) *corev1.Secret {
+	return v.secrets.Get(namespace, name)
+}
+
+func (v clusterView) Claim(namespace, name string) *corev1.PersistentVolumeClaim {
+	return v.claims.Get(namespace, name)
 }

@@ -87,7 +87,8 @@ func (f *Fleet) Register(ctx context.Context, pools ...Pool) error {
 			if f.config.Name != "" {
 				node.Annotations = map[string]string{fleetAnnotation: f.config.Name}
 			}
-			node.Status = f.nodeStatus(f.env.Clock.Now(), node)
+			node.Status = f.nodeStatus(node)
+			reportConditions(f.env.Clock.Now(), &node.Status)
 			plan.Add(reconcile.Create(node))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"iter"
 	"math"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -42,6 +43,22 @@ func Requests(pod *corev1.Pod) corev1.ResourceList {
 // DesiredRequests is Requests by the spec alone: what the pod will count for once it is resized.
 func DesiredRequests(pod *corev1.Pod) corev1.ResourceList {
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+}
+
+// AllocatedRequests is what the kubelet has granted a pod, without any resize that is pending.
+func AllocatedRequests(pod *corev1.Pod) corev1.ResourceList {
+	if !resourcehelper.IsPodResizeDeferred(pod) {
+		return Requests(pod)
+	}
+	// The helper leaves the spec out only for an infeasible resize.
+	granted := *pod
+	granted.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Reason: corev1.PodReasonInfeasible}}
+	return Requests(&granted)
+}
+
+// IsExtended tells whether a resource is not one of Kubernetes' own, as example.com/gpu is not.
+func IsExtended(name corev1.ResourceName) bool {
+	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
 }
 
 // IsSidecar tells whether an init container keeps running beside the regular containers.

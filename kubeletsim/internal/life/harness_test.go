@@ -8,11 +8,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
 
 // The start is off the second, as statuses hold whole seconds only.
@@ -40,23 +42,24 @@ func newKubelet(annotations map[string]string, spec string) *kubelet {
 		pod.Annotations[behavior.Prefix+key] = value
 	}
 	k := &kubelet{}
-	k.in = Input{Now: epoch, Since: epoch, Pod: pod, Rules: &behavior.Rules{}, Node: k}
+	k.in = Input{Now: epoch, Since: epoch, Pod: pod, Rules: &behavior.Rules{}, Cluster: k, HostIP: "10.0.0.2",
+		Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{corev1.LabelOSStable: "linux"}}, Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{"pods": resource.MustParse("110"), "cpu": resource.MustParse("4"), "memory": resource.MustParse("8Gi")}}},
+	}
 	k.step()
 	return k
 }
 
-func (k *kubelet) Admit(*corev1.Pod) *Refusal { return nil }
-
-func (k *kubelet) Resize(*corev1.Pod) *Refusal {
-	if k.full {
-		return &Refusal{Reason: "Deferred"}
+// Allocated is all of the node's CPU while it is full.
+func (k *kubelet) Allocated(*corev1.Pod) allocation.Allocation {
+	if !k.full {
+		return allocation.Allocation{}
 	}
-	return nil
+	return allocation.Desired(&corev1.Pod{Spec: corev1.PodSpec{Overhead: corev1.ResourceList{"cpu": resource.MustParse("4")}}})
 }
 
-func (*kubelet) HostIP() string { return "10.0.0.2" }
+func (*kubelet) Admitted(*corev1.Node) []*corev1.Pod { return nil }
 
-func (*kubelet) PodIP(*corev1.Pod) string { return "10.128.0.2" }
+func (*kubelet) Pulled(*corev1.Node, string) bool { return false }
 
 func (k *kubelet) ConfigMap(string, string) *corev1.ConfigMap { return k.config }
 
@@ -72,6 +75,9 @@ func (k *kubelet) step() {
 	}
 	if !out.Memory.Wake.IsZero() && !out.Memory.Wake.After(k.in.Now) {
 		panic("a step asks to be woken in the past")
+	}
+	if out.NeedsIP {
+		out.Status.PodIP = "10.128.0.2"
 	}
 	k.in.Memory, k.in.ForgetProbes = out.Memory, false
 	for _, event := range out.Events {

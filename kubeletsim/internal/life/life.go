@@ -12,48 +12,60 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
 
-// Node is what a pod's life depends on besides the pod.
-type Node interface {
-	// Admit takes room on the node for a new pod, or says why there is none.
-	Admit(pod *corev1.Pod) *Refusal
-	// Resize takes room for a pod's changed requests, or says why there is none.
-	Resize(pod *corev1.Pod) *Refusal
-	HostIP() string
-	// PodIP gives the same answer for as long as the pod exists.
-	PodIP(pod *corev1.Pod) string
+// Cluster is what a step reads besides its pod and node. No method changes anything.
+type Cluster interface {
+	// Allocated is what the other pods on the pod's node hold.
+	Allocated(pod *corev1.Pod) allocation.Allocation
+	// Admitted lists the pods that hold resources on a node.
+	Admitted(node *corev1.Node) []*corev1.Pod
+	// Pulled tells whether the node has spent the time to pull an image.
+	Pulled(node *corev1.Node, image string) bool
 	// These return nil for an object that does not exist.
 	ConfigMap(namespace, name string) *corev1.ConfigMap
 	Secret(namespace, name string) *corev1.Secret
 	Claim(namespace, name string) *corev1.PersistentVolumeClaim
 }
 
-// Refusal is a kubelet's no.
-type Refusal struct{ Reason, Message string }
-
 // Input is all that a step depends on.
 type Input struct {
 	Now time.Time
 	// Since is when the kubelet last started. It did nothing while it was down.
-	Since  time.Time
-	Pod    *corev1.Pod
-	Memory Memory
-	Rules  *behavior.Rules
-	Node   Node
+	Since   time.Time
+	Pod     *corev1.Pod
+	Node    *corev1.Node
+	HostIP  string
+	Memory  Memory
+	Rules   *behavior.Rules
+	Cluster Cluster
 	// ForgetProbes loses the probe results, as kubelets once did on restart.
 	ForgetProbes bool
+	// Preempted says that a critical pod needs this one's resources.
+	Preempted bool
 }
 
 // Output is what the kubelet should do.
 type Output struct {
-	Status corev1.PodStatus
+	// Reserve, if set, is the pod's new allocation. If it no longer fits, drop the output and step again.
+	Reserve *allocation.Allocation
+	// NeedsIP says that the pod has got its sandbox, and that Status lacks the address for it.
+	NeedsIP bool
+	Status  corev1.PodStatus
 	// Memory goes with Status: keep it only once that has been written.
 	Memory Memory
 	Events []reconcile.Event
-	// Blocked says that the pod waits for a ConfigMap, a Secret or a claim.
-	Blocked bool
+	// Pulled lists the images whose pull has taken time, and is done.
+	Pulled []string
+	// Preempt lists the pods that must stop before this one is admitted.
+	Preempt []*corev1.Pod
+	// NeedsObject says that the pod waits for a ConfigMap, a Secret or a claim.
+	NeedsObject bool
+	// NeedsResources says that the pod or its resize waits for resources on the node.
+	NeedsResources bool
 }
 
 // Memory is what a pod's status does not tell. The zero value is always safe.
@@ -84,9 +96,8 @@ type pod struct {
 	stopping      time.Time
 	unmounted     string
 	sandbox       bool
-	resizeWaits   *Refusal
-	blocked       bool
-	events        []reconcile.Event
+	resizePending *rejection
+	out           Output
 }
 
 // Step brings a pod's status up to now. All that happens in no time gives one status.
@@ -96,12 +107,8 @@ func Step(in Input) Output {
 	}
 	p := &pod{Input: in, Pod: in.Pod, status: in.Pod.Status, at: in.Now, changedAt: in.Now, stopping: in.Memory.Stopping, unmounted: in.Memory.Unmounted}
 	p.status.ObservedGeneration = p.Generation
-	if p.status.StartTime == nil {
-		p.status.StartTime = stamp(in.Now)
-		if refusal := in.Node.Admit(in.Pod); refusal != nil {
-			p.status.Phase, p.status.Reason, p.status.Message = corev1.PodFailed, refusal.Reason, "Pod was rejected: "+refusal.Message
-			return Output{Status: p.status, Events: []reconcile.Event{reconcile.Warning(in.Pod, refusal.Reason, "%s", refusal.Message)}}
-		}
+	if p.status.StartTime == nil && !p.admit() {
+		return p.out
 	}
 	p.recoverContainers()
 
@@ -151,12 +158,21 @@ func (p *pod) initialized() bool {
 
 func (p *pod) deadline() time.Time {
 	if seconds := p.Spec.ActiveDeadlineSeconds; seconds != nil {
-		return p.status.StartTime.Add(time.Duration(*seconds) * time.Second)
+		return p.status.StartTime.Add(saturate.Seconds(*seconds))
 	}
 	return time.Time{}
 }
 
-const deadlineExceeded = "DeadlineExceeded"
+// The reasons for which a kubelet fails a pod that it has admitted.
+const (
+	deadlineExceeded = "DeadlineExceeded"
+	preempting       = "Preempting"
+)
+
+// killed tells whether the kubelet has decided to fail the pod.
+func (p *pod) killed() bool {
+	return p.status.Reason == deadlineExceeded || p.status.Reason == preempting
+}
 
 // checkEnd starts to stop the pod if it is deleted, past its deadline, or has done its work.
 func (p *pod) checkEnd() {
@@ -174,9 +190,13 @@ func (p *pod) checkEnd() {
 	if deadline := p.deadline(); !done && !deadline.IsZero() && !deadline.After(p.at) {
 		done = true
 		p.status.Reason, p.status.Message = deadlineExceeded, "Pod was active on the node longer than the specified deadline"
-		p.events = append(p.events, reconcile.Normal(p.Pod, p.status.Reason, "%s", p.status.Message))
+		p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, p.status.Reason, "%s", p.status.Message))
 	}
-	if done || p.DeletionTimestamp != nil {
+	if !done && p.Preempted && p.DeletionTimestamp == nil && !p.killed() {
+		p.status.Reason, p.status.Message = preempting, "Preempted in order to admit critical pod"
+		p.out.Events = append(p.out.Events, reconcile.Warning(p.Pod, p.status.Reason, "%s", p.status.Message))
+	}
+	if done || p.killed() || p.DeletionTimestamp != nil {
 		p.stopping = p.at
 		p.change()
 	}
@@ -196,7 +216,8 @@ func (p *pod) wake() (at time.Time) {
 
 func (p *pod) output() Output {
 	p.report()
-	out := Output{Status: p.status, Events: p.events, Blocked: p.blocked}
+	out := p.out
+	out.Status = p.status
 	if p.status.Phase == corev1.PodSucceeded || p.status.Phase == corev1.PodFailed {
 		return out
 	}

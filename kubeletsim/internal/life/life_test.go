@@ -94,7 +94,7 @@ func TestTranscripts(t *testing.T) {
 			35s Pending a:ContainerCreating
 			38s Running Ready a:running`},
 		"a missing ConfigMap and then key hold the pod": {nil, `{volumes: [{name: v, configMap: {name: c}}],
-			containers: [{name: a, image: x, env: [{name: E, valueFrom: {configMapKeyRef: {name: c, key: k}}}]}]}`, func(k *kubelet) {
+			containers: [{name: a, image: x, volumeMounts: [{name: v, mountPath: /v}], env: [{name: E, valueFrom: {configMapKeyRef: {name: c, key: k}}}]}]}`, func(k *kubelet) {
 			k.at(second, func(*corev1.Pod) { k.config = &corev1.ConfigMap{} })
 			k.at(2*second, func(*corev1.Pod) { k.config.Data = map[string]string{"k": ""} })
 		}, `

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -56,14 +57,14 @@ func (c *container) probes() (active []prober) {
 
 // tick is the first run after t.
 func (p prober) tick(t time.Time) time.Time {
-	first := p.c.Since.Add(secondsOf(int64(p.spec.InitialDelaySeconds)))
+	first := p.c.Since.Add(saturate.Seconds(p.spec.InitialDelaySeconds))
 	if p.name != startup {
 		first = later(first, p.c.StartedUp)
 	}
 	if first.After(t) {
 		return first
 	}
-	period := secondsOf(int64(max(p.spec.PeriodSeconds, 1)))
+	period := saturate.Seconds(max(p.spec.PeriodSeconds, 1))
 	return first.Add((t.Sub(first)/period + 1) * period)
 }
 
@@ -108,7 +109,7 @@ func (p *pod) probe(c *container) {
 func (p *pod) runProbe(probe prober) {
 	c, pass := probe.c, probe.timeline.Passes(p.at.Sub(probe.c.Since))
 	if !pass {
-		p.tell(c, corev1.EventTypeWarning, "Unhealthy", probe.name+" probe failed: the probe is simulated to fail")
+		p.event(c, corev1.EventTypeWarning, "Unhealthy", probe.name+" probe failed: the probe is simulated to fail")
 	}
 	if probe.name == startup && pass {
 		c.status.Started, c.StartedUp = new(true), p.at

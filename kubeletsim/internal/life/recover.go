@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -94,7 +95,7 @@ func Each(pod *corev1.Pod, visit func(spec *corev1.Container, role behavior.Role
 	}
 	for i := range pod.Spec.InitContainers {
 		spec, role := &pod.Spec.InitContainers[i], behavior.Init
-		if ptr.Deref(spec.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+		if podresources.IsSidecar(spec) {
 			role = behavior.Sidecar
 		}
 		with(spec, role, pod.Status.InitContainerStatuses)
@@ -108,7 +109,7 @@ func Each(pod *corev1.Pod, visit func(spec *corev1.Container, role behavior.Role
 }
 
 func (p *pod) recoverContainers() {
-	p.sandbox = p.status.PodIP != ""
+	p.sandbox = p.status.PodIP != "" && (!p.Spec.HostNetwork || podstate.Holds(p.Pod, corev1.PodReadyToStartContainers))
 	Each(p.Pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
 		c := &container{spec: spec, role: role, script: p.Rules.Script(p.Pod, spec, role)}
 		p.containers = append(p.containers, c)

@@ -27,8 +27,11 @@ func (p *pod) report() {
 		*list = append(*list, c.status)
 	}
 	slices.SortFunc(status.ContainerStatuses, func(a, b corev1.ContainerStatus) int { return strings.Compare(a.Name, b.Name) })
-	if address := p.Node.HostIP(); address != "" && status.HostIP == "" {
-		status.HostIP, status.HostIPs = address, []corev1.HostIP{{IP: address}}
+	if status.HostIP == "" {
+		status.HostIP, status.HostIPs = p.HostIP, []corev1.HostIP{{IP: p.HostIP}}
+	}
+	if p.Spec.HostNetwork && status.PodIP == "" {
+		status.PodIP, status.PodIPs = p.HostIP, []corev1.PodIP{{IP: p.HostIP}}
 	}
 	status.NominatedNodeName = ""
 	status.Phase = p.phase()
@@ -36,7 +39,7 @@ func (p *pod) report() {
 }
 
 func (p *pod) phase() corev1.PodPhase {
-	running, pending, failed := false, false, p.status.Reason == deadlineExceeded
+	running, pending, failed := false, false, p.killed()
 	for _, c := range p.containers {
 		running = running || c.running()
 		pending = pending || c.role == behavior.Main && (!c.hasRun() || c.status.ContainerID == "")
@@ -102,8 +105,11 @@ func (p *pod) setConditions() {
 		}
 		own = append(own, condition)
 	}
-	if waits := p.resizeWaits; waits != nil {
-		set(corev1.PodResizePending, true, finding{waits.Reason, waits.Message})
+	if pending := p.resizePending; pending != nil {
+		set(corev1.PodResizePending, true, finding{pending.reason, pending.message})
+	}
+	if p.status.Reason == preempting {
+		set(corev1.DisruptionTarget, true, finding{corev1.PodReasonTerminationByKubelet, "Pod was preempted by Kubelet to accommodate a critical pod."})
 	}
 	finished := p.status.Phase == corev1.PodSucceeded || p.status.Phase == corev1.PodFailed
 	set(corev1.PodReadyToStartContainers, p.sandbox && !finished, finding{})

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
 
 func (c *container) allocate() {
@@ -26,12 +27,15 @@ func (c *container) resized(name corev1.ResourceName) bool {
 // resize gives all containers their new resources at once, or none.
 func (p *pod) resize() {
 	resized := func(c *container) bool { return c.resized(corev1.ResourceCPU) || c.resized(corev1.ResourceMemory) }
-	if p.resizeWaits = nil; !slices.ContainsFunc(p.containers, resized) {
+	if !slices.ContainsFunc(p.containers, resized) {
 		return
 	}
-	if p.resizeWaits = p.Node.Resize(p.Pod); p.resizeWaits != nil {
+	wanted := allocation.Desired(p.Pod)
+	if shortages := wanted.Shortages(p.Cluster.Allocated(p.Pod), p.Node); shortages != nil {
+		p.resizePending, p.out.NeedsResources = &rejection{corev1.PodReasonDeferred, shortages[0].String()}, true
 		return
 	}
+	p.out.Reserve = &wanted
 	for _, c := range p.containers {
 		if !resized(c) {
 			continue
@@ -43,6 +47,6 @@ func (p *pod) resize() {
 		}
 		c.allocate()
 	}
-	p.events = append(p.events, reconcile.Normal(p.Pod, "ResizeCompleted", "Pod resize completed"))
+	p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, "ResizeCompleted", "Pod resize completed"))
 	p.change()
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -71,18 +72,15 @@ func (p *pod) stop(c *container, cause Cause, grace *int64, message string) {
 		from = p.stopping
 	}
 	seconds := ptr.Deref(grace, ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
-	c.Stop = Stop{At: p.at, Deadline: from.Add(secondsOf(seconds)), Cause: cause}
-	p.tell(c, corev1.EventTypeNormal, "Killing", message)
+	c.Stop = Stop{At: p.at, Deadline: from.Add(saturate.Seconds(seconds)), Cause: cause}
+	p.event(c, corev1.EventTypeNormal, "Killing", message)
 	p.change()
 }
-
-// secondsOf caps what would overflow.
-func secondsOf(seconds int64) time.Duration { return time.Duration(min(seconds, 1<<32)) * time.Second }
 
 // killTime follows the deletion's grace period, which a second deletion may shorten.
 func (p *pod) killTime(c *container) time.Time {
 	if grace := p.DeletionGracePeriodSeconds; grace != nil && c.Stop.Cause == podEnds {
-		return p.stopping.Add(secondsOf(*grace))
+		return p.stopping.Add(saturate.Seconds(*grace))
 	}
 	return c.Stop.Deadline
 }
@@ -98,7 +96,7 @@ func (c *container) naturalEnd() time.Time {
 func (c *container) obeys() time.Time {
 	delay := c.script.StopDelay
 	if hooks := c.spec.Lifecycle; hooks != nil && hooks.PreStop != nil && hooks.PreStop.Sleep != nil {
-		delay += secondsOf(hooks.PreStop.Sleep.Seconds)
+		delay = saturate.Add(delay, saturate.Seconds(hooks.PreStop.Sleep.Seconds))
 	}
 	return c.Stop.At.Add(delay)
 }
@@ -150,7 +148,7 @@ func (p *pod) exit(c *container) {
 	pod := fmt.Sprintf("%s_%s(%s)", p.Name, p.Namespace, p.UID)
 	c.wait(crashLoopBackOff, fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", backoff, c.spec.Name, pod))
 	if c.Next.After(p.at) {
-		p.tell(c, corev1.EventTypeWarning, "BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", c.spec.Name, pod))
+		p.event(c, corev1.EventTypeWarning, "BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", c.spec.Name, pod))
 	}
 }
 
@@ -173,7 +171,7 @@ func (p *pod) abandon(c *container) {
 	if last := c.status.LastTerminationState; last.Terminated != nil {
 		c.status.State, c.status.LastTerminationState = last, corev1.ContainerState{}
 		p.change()
-	} else if p.DeletionTimestamp != nil || p.status.Reason == deadlineExceeded {
+	} else if p.DeletionTimestamp != nil || p.killed() {
 		c.status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 			ExitCode: exitKilled, Reason: "ContainerStatusUnknown", Message: "The container could not be located when the pod was terminated",
 		}}

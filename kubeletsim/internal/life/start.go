@@ -24,6 +24,7 @@ const (
 	errImagePull     = "ErrImagePull"
 	imagePullBackOff = "ImagePullBackOff"
 	errNeverPull     = "ErrImageNeverPull"
+	invalidImageName = "InvalidImageName"
 	configError      = "CreateContainerConfigError"
 )
 
@@ -45,14 +46,14 @@ func (p *pod) creating() string {
 	return "ContainerCreating"
 }
 
-func (p *pod) tell(c *container, kind, reason, message string) {
+func (p *pod) event(c *container, kind, reason, message string) {
 	list := "containers"
 	if c.isInit() {
 		list = "initContainers"
 	} else if c.role == behavior.Ephemeral {
 		list = "ephemeralContainers"
 	}
-	p.events = append(p.events, reconcile.Event{
+	p.out.Events = append(p.out.Events, reconcile.Event{
 		About: p.Pod, Type: kind, Reason: reason, Message: message, FieldPath: "spec." + list + "{" + c.spec.Name + "}",
 	})
 }
@@ -77,13 +78,13 @@ func (p *pod) bringUp(c *container, reason string) {
 	sameImage, due := c.status.Image == c.spec.Image, !c.Next.After(p.at)
 	stillFails := sameImage && c.script.PullFails
 	switch {
-	case reason == crashLoopBackOff && sameImage && !due, reason == errNeverPull && stillFails:
+	case reason == crashLoopBackOff && sameImage && !due, reason == errNeverPull && stillFails, reason == invalidImageName && sameImage:
 	case (reason == errImagePull || reason == imagePullBackOff) && stillFails && !due:
 	case reason == errImagePull && stillFails:
 		c.wait(imagePullBackOff, fmt.Sprintf("Back-off pulling image %q", c.spec.Image))
 		c.Next = p.at.Add(max(c.PullBackoff, firstBackoff) - pullErrorShown)
-		p.tell(c, corev1.EventTypeNormal, "BackOff", c.status.State.Waiting.Message)
-		p.tell(c, corev1.EventTypeWarning, "Failed", "Error: "+imagePullBackOff)
+		p.event(c, corev1.EventTypeNormal, "BackOff", c.status.State.Waiting.Message)
+		p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+imagePullBackOff)
 		p.change()
 	case reason == configError && sameImage:
 		p.create(c)
@@ -91,9 +92,9 @@ func (p *pod) bringUp(c *container, reason string) {
 		// The delay is read again each time, as it may have been changed meanwhile.
 		if c.Next = c.Since.Add(p.pullTime(c) + c.script.StartDelay); !c.Next.After(p.at) {
 			if p.pulls(c) {
-				p.tell(c, corev1.EventTypeNormal, "Pulled", fmt.Sprintf("Successfully pulled image %q in %s", c.spec.Image, p.pullTime(c)))
+				p.event(c, corev1.EventTypeNormal, "Pulled", fmt.Sprintf("Successfully pulled image %q in %s", c.spec.Image, p.pullTime(c)))
 			} else {
-				p.tell(c, corev1.EventTypeNormal, "Pulled", "Container image "+strconv.Quote(c.spec.Image)+" already present on machine")
+				p.event(c, corev1.EventTypeNormal, "Pulled", "Container image "+strconv.Quote(c.spec.Image)+" already present on machine")
 			}
 			p.create(c)
 		}
@@ -120,13 +121,19 @@ func (p *pod) pull(c *container, sameImage bool) {
 		c.status.Image, c.status.ImageID, c.PullBackoff = c.spec.Image, "", 0
 	}
 	c.Since, c.Next = p.at, time.Time{}
+	if problem := imageNameProblem(c.spec.Image); problem != "" {
+		c.wait(invalidImageName, problem)
+		p.event(c, corev1.EventTypeWarning, "InspectFailed", problem)
+		p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+invalidImageName)
+		return
+	}
 	if c.script.PullFails && c.spec.ImagePullPolicy == corev1.PullNever {
 		c.wait(errNeverPull, fmt.Sprintf("Container image %q is not present with pull policy of Never", c.spec.Image))
-		p.tell(c, corev1.EventTypeWarning, errNeverPull, c.status.State.Waiting.Message)
+		p.event(c, corev1.EventTypeWarning, errNeverPull, c.status.State.Waiting.Message)
 		return
 	}
 	if p.pulls(c) {
-		p.tell(c, corev1.EventTypeNormal, "Pulling", "Pulling image "+strconv.Quote(c.spec.Image))
+		p.event(c, corev1.EventTypeNormal, "Pulling", "Pulling image "+strconv.Quote(c.spec.Image))
 	}
 	if !c.script.PullFails {
 		c.wait(p.creating(), "")
@@ -134,16 +141,16 @@ func (p *pod) pull(c *container, sameImage bool) {
 	}
 	c.wait(errImagePull, fmt.Sprintf("failed to pull image %q: the pull is simulated to fail", c.spec.Image))
 	c.PullBackoff, c.Next = doubled(c.PullBackoff), p.at.Add(pullErrorShown)
-	p.tell(c, corev1.EventTypeWarning, "Failed", fmt.Sprintf("Failed to pull image %q: the pull is simulated to fail", c.spec.Image))
-	p.tell(c, corev1.EventTypeWarning, "Failed", "Error: "+errImagePull)
+	p.event(c, corev1.EventTypeWarning, "Failed", fmt.Sprintf("Failed to pull image %q: the pull is simulated to fail", c.spec.Image))
+	p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+errImagePull)
 }
 
 func (p *pod) create(c *container) {
 	if problem := p.configProblem(c.spec); problem != "" {
-		p.blocked, c.Next = true, time.Time{}
+		p.out.NeedsObject, c.Next = true, time.Time{}
 		if c.status.State.Waiting.Message != problem {
 			c.wait(configError, problem)
-			p.tell(c, corev1.EventTypeWarning, "Failed", "Error: "+problem)
+			p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+problem)
 			p.change()
 		}
 		return
@@ -156,7 +163,7 @@ func (p *pod) create(c *container) {
 	c.ContainerMemory = ContainerMemory{Since: p.at, Backoff: backoff}
 	c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *stamp(p.at)}}
 	c.status.ContainerID = "minicp://" + digest(string(p.UID)+c.spec.Name+strconv.Itoa(int(c.status.RestartCount)))
-	c.status.ImageID = "sha256:" + digest(c.spec.Image)
+	c.status.ImageID = ImageID(c.spec.Image)
 	if c.status.Resources == nil && c.role != behavior.Ephemeral {
 		c.allocate()
 	}
@@ -165,8 +172,8 @@ func (p *pod) create(c *container) {
 	for _, probe := range c.probes() {
 		probe.plan(p.at.Add(-1))
 	}
-	p.tell(c, corev1.EventTypeNormal, "Created", "Created container: "+c.spec.Name)
-	p.tell(c, corev1.EventTypeNormal, "Started", "Started container "+c.spec.Name)
+	p.event(c, corev1.EventTypeNormal, "Created", "Created container: "+c.spec.Name)
+	p.event(c, corev1.EventTypeNormal, "Started", "Started container "+c.spec.Name)
 	p.change()
 }
 

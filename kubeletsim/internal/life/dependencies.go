@@ -15,34 +15,39 @@ import (
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
-// mount makes the pod's sandbox, and gives it its address, once all its volumes can be had.
+// mount creates the pod's sandbox once all volumes that its containers use can be mounted.
 func (p *pod) mount() {
 	if p.sandbox {
 		return
 	}
 	for i := range p.Spec.Volumes {
-		problem := p.volumeProblem(&p.Spec.Volumes[i])
-		if problem == "" {
+		volume := &p.Spec.Volumes[i]
+		problem := p.volumeProblem(volume)
+		if problem == "" || !p.uses(volume) {
 			continue
 		}
-		if p.blocked = true; problem != p.unmounted && !p.almostBound(&p.Spec.Volumes[i]) {
+		p.out.NeedsObject = true
+		if problem != p.unmounted && !p.almostBound(volume) {
 			p.unmounted = problem
-			p.events = append(p.events, reconcile.Warning(p.Pod, "FailedMount", "%s", problem))
+			p.out.Events = append(p.out.Events, reconcile.Warning(p.Pod, "FailedMount", "%s", problem))
 		}
 		return
 	}
-	p.sandbox, p.unmounted, p.status.PodIP = true, "", p.Node.HostIP()
-	if !p.Spec.HostNetwork {
-		p.status.PodIP = p.Node.PodIP(p.Pod)
-	}
-	p.status.PodIPs = []corev1.PodIP{{IP: p.status.PodIP}}
+	p.sandbox, p.unmounted, p.out.NeedsIP = true, "", !p.Spec.HostNetwork
 	p.change()
+}
+
+func (p *pod) uses(volume *corev1.Volume) bool {
+	return slices.ContainsFunc(p.containers, func(c *container) bool {
+		return slices.ContainsFunc(c.spec.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name }) ||
+			slices.ContainsFunc(c.spec.VolumeDevices, func(d corev1.VolumeDevice) bool { return d.Name == volume.Name })
+	})
 }
 
 // almostBound tells that a claim has its volume and only its phase is yet to say so. The scheduler
 // does not wait for that, and a real kubelet is too slow to see it.
 func (p *pod) almostBound(volume *corev1.Volume) bool {
-	claim, _ := podstate.Claim(p.Pod, volume, p.Node.Claim)
+	claim, _ := podstate.Claim(p.Pod, volume, p.Cluster.Claim)
 	return claim != nil && claim.DeletionTimestamp == nil && claim.Status.Phase == corev1.ClaimPending &&
 		metav1.HasAnnotation(claim.ObjectMeta, volumehelper.AnnBindCompleted)
 }
@@ -61,13 +66,13 @@ func (p *pod) lacks(s source, keys ...string) (missing, key string) {
 	}
 	var has func(key string) bool
 	if s.secret {
-		secret := p.Node.Secret(p.Namespace, s.name)
+		secret := p.Cluster.Secret(p.Namespace, s.name)
 		if secret == nil {
 			return fmt.Sprintf("secret %q not found", s.name), ""
 		}
 		has = func(key string) bool { _, ok := secret.Data[key]; return ok }
 	} else {
-		config := p.Node.ConfigMap(p.Namespace, s.name)
+		config := p.Cluster.ConfigMap(p.Namespace, s.name)
 		if config == nil {
 			return fmt.Sprintf("configmap %q not found", s.name), ""
 		}
@@ -86,7 +91,7 @@ func (p *pod) lacks(s source, keys ...string) (missing, key string) {
 }
 
 func (p *pod) volumeProblem(volume *corev1.Volume) string {
-	if claim, err := podstate.Claim(p.Pod, volume, p.Node.Claim); claim != nil || err != nil {
+	if claim, err := podstate.Claim(p.Pod, volume, p.Cluster.Claim); claim != nil || err != nil {
 		// Protection may be letting go of the claim this moment, if it last saw the pod without a node.
 		if err == nil && claim.DeletionTimestamp != nil && (p.Status.Phase == corev1.PodPending || !slices.Contains(claim.Finalizers, "kubernetes.io/pvc-protection")) {
 			err = errors.New("PVC is being deleted")

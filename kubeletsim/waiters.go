@@ -1,0 +1,47 @@
+package kubeletsim
+
+import (
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// waiters groups the pods that wait for a change, by the namespace or the node in
+// which it would happen. The zero value is empty.
+type waiters struct {
+	mu     sync.Mutex
+	groups map[string]sets.Set[reconcile.Key]
+}
+
+// set records whether a pod waits, and tells whether it has only now begun to.
+func (w *waiters) set(group string, pod reconcile.Key, waits bool) (added bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	pods := w.groups[group]
+	switch {
+	case waits == pods.Has(pod):
+		return false
+	case !waits:
+		if pods.Delete(pod).Len() == 0 {
+			delete(w.groups, group)
+		}
+	case w.groups == nil:
+		w.groups = map[string]sets.Set[reconcile.Key]{group: sets.New(pod)}
+	case pods == nil:
+		w.groups[group] = sets.New(pod)
+	default:
+		pods.Insert(pod)
+	}
+	return waits
+}
+
+// wake queues the pods of a group.
+func (w *waiters) wake(group string, runner *reconcile.Runner[reconcile.Key]) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for pod := range w.groups[group] {
+		runner.Add(pod)
+	}
+}
