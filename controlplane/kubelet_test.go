@@ -28,7 +28,7 @@ apiVersion: v1
 kind: List
 items:
 - {apiVersion: v1, kind: Pod, metadata: {name: ready, labels: {app: a}, annotations: {minicp.dev/startup-probe: "pass:1m,fail"}},
-   spec: {containers: [{name: a, image: a, startupProbe: &p {tcpSocket: {port: 80}, periodSeconds: 3600}, readinessProbe: *p}]}}
+   spec: {containers: [{name: a, image: a, startupProbe: {tcpSocket: {port: 80}}, readinessProbe: &p {tcpSocket: {port: 80}, periodSeconds: 3600}}]}}
 - {apiVersion: v1, kind: Pod, metadata: {name: unready, labels: {app: a}, annotations: {minicp.dev/readiness-probe: fail}},
    spec: {containers: [{name: a, image: a, readinessProbe: *p}]}}
 - {apiVersion: v1, kind: Pod, metadata: {name: failing, labels: {app: a}, annotations: {minicp.dev/readiness-probe: "pass:1m,fail"}},
@@ -97,6 +97,7 @@ func TestStoppedNodesPodsComeBackAsTheirProbesPass(t *testing.T) {
 	t.Parallel()
 	c := start(t, Config{Nodes: 1})
 	c.given(probedPods)
+	must(t, c.Advance(c.ctx, 15*time.Second))
 	must(t, c.StopNode(c.ctx, "node-0"))
 	if must(t, c.Advance(c.ctx, 2*time.Minute)); c.readiness() != [3]bool{} {
 		t.Errorf("on a silent node readiness is %v", c.readiness())

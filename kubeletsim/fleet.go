@@ -41,24 +41,26 @@ type Config struct {
 
 // Fleet plays the kubelets of many nodes, with no goroutine for any node or pod.
 type Fleet struct {
-	env         reconcile.Env
-	config      Config
-	began       time.Time
-	nodes       reconcile.Cache[*corev1.Node]
-	leases      reconcile.Cache[*coordinationv1.Lease]
-	pods        reconcile.Cache[*corev1.Pod]
-	configMaps  reconcile.Cache[*corev1.ConfigMap]
-	secrets     reconcile.Cache[*corev1.Secret]
-	claims      reconcile.Cache[*corev1.PersistentVolumeClaim]
-	podsOn      func(node string) []*corev1.Pod
-	nodeRunner  *reconcile.Runner[string]
-	podRunner   *reconcile.Runner[reconcile.Key]
-	rules       behavior.Rules
-	memory      *checkpoint.Store
-	loss        error
-	addresses   *addresses
-	allocations allocation.Ledger
-	images      imageCache
+	env        reconcile.Env
+	config     Config
+	began      time.Time
+	nodes      reconcile.Cache[*corev1.Node]
+	leases     reconcile.Cache[*coordinationv1.Lease]
+	pods       reconcile.Cache[*corev1.Pod]
+	configMaps reconcile.Cache[*corev1.ConfigMap]
+	secrets    reconcile.Cache[*corev1.Secret]
+	claims     reconcile.Cache[*corev1.PersistentVolumeClaim]
+	podsOn     func(node string) []*corev1.Pod
+	nodeRunner *reconcile.Runner[string]
+	podRunner  *reconcile.Runner[reconcile.Key]
+	// unhealthyRunner repeats Unhealthy events, at a pace for which an advance of the clock need not stop.
+	unhealthyRunner *reconcile.Runner[reconcile.Key]
+	rules           behavior.Rules
+	memory          *checkpoint.Store
+	loss            error
+	addresses       *addresses
+	allocations     allocation.Ledger
+	images          imageCache
 	// needObjects is by namespace, and needResources by node.
 	needObjects, needResources waiters
 
@@ -93,6 +95,7 @@ func New(env reconcile.Env, config Config) *Fleet {
 	})
 	f.nodeRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 16, Pace: reconcile.Heartbeat}, f.planNode)
 	f.podRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 48, ToleratesStaleCaches: true}, f.planPod)
+	f.unhealthyRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 1, Pace: reconcile.Heartbeat, ToleratesStaleCaches: true}, f.planUnhealthy)
 
 	if config.Behaviors != nil {
 		reconcile.CacheFor[*behavior.PodBehavior](config.Behaviors).OnChange(f.ruleChanged)
@@ -135,7 +138,7 @@ func (f *Fleet) Run(ctx context.Context) {
 	for uid := range gone {
 		f.forgetPod(uid)
 	}
-	reconcile.Group{f.nodeRunner, f.podRunner, f.memory}.Run(ctx)
+	reconcile.Group{f.nodeRunner, f.podRunner, f.unhealthyRunner, f.memory}.Run(ctx)
 }
 
 // Close writes the checkpoint a last time.

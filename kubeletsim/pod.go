@@ -28,6 +28,7 @@ func (f *Fleet) podChanged(old, pod *corev1.Pod) {
 	}
 	if pod != nil {
 		f.images.addFrom(pod)
+		f.watchIfUnready(pod)
 	}
 	// Ignore the watch event for our own status update. If another writer replaced
 	// that version first, our update fails and is retried.
@@ -148,6 +149,9 @@ func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) erro
 		if err != nil {
 			return err
 		}
+	} else {
+		// A PodBehavior or the kubelet may have changed, of which podChanged does not hear.
+		f.watchIfUnready(&pod)
 	}
 	f.memory.Set(pod.UID, out.Memory)
 	if current := f.pods.Get(pod.Namespace, pod.Name); current == nil || current.UID != pod.UID {
@@ -168,6 +172,26 @@ func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) erro
 		f.env.Record(event)
 	}
 	return nil
+}
+
+func (f *Fleet) watchIfUnready(pod *corev1.Pod) {
+	if life.AnyUnready(pod) {
+		f.unhealthyRunner.Add(reconcile.KeyOf(pod))
+	}
+}
+
+func (f *Fleet) planUnhealthy(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+	pod := f.pods.Get(key.Namespace, key.Name)
+	if pod == nil || f.running(pod.Spec.NodeName) == nil {
+		return p
+	}
+	events, next := life.Unhealthy(now, pod, &f.rules)
+	for _, event := range events {
+		event.Host = pod.Spec.NodeName
+		p.Record(event)
+	}
+	p.WakeAt(next)
+	return p
 }
 
 // clusterView is the fleet's caches, as a life.Cluster.

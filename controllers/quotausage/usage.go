@@ -16,6 +16,7 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
@@ -47,17 +48,13 @@ func ResourceOf(name corev1.ResourceName) (schema.GroupResource, bool) {
 	}
 	requested, prefixed := strings.CutPrefix(text, requestsPrefix)
 	if basic(requested) || basic(strings.TrimPrefix(text, limitsPrefix)) ||
-		strings.HasPrefix(requested, corev1.ResourceHugePagesPrefix) || (prefixed && extended(requested)) {
+		strings.HasPrefix(requested, corev1.ResourceHugePagesPrefix) || (prefixed && podresources.IsExtended(corev1.ResourceName(requested))) {
 		return corev1.Resource("pods"), true
 	}
 	return schema.GroupResource{}, false
 }
 
 func basic(name string) bool { return name == "cpu" || name == "memory" || name == "ephemeral-storage" }
-
-func extended(name string) bool {
-	return strings.Contains(name, "/") && !strings.Contains(name, corev1.ResourceDefaultNamespacePrefix)
-}
 
 // Of returns what obj, an object of the given resource, uses at that time.
 func Of(now time.Time, of schema.GroupResource, obj runtime.Object) corev1.ResourceList {
@@ -90,15 +87,14 @@ func count(n int) resource.Quantity { return *resource.NewQuantity(int64(n), res
 
 func addPod(usage corev1.ResourceList, pod *corev1.Pod) {
 	usage[corev1.ResourcePods] = count(1)
-	options := resourcehelper.PodResourcesOptions{UseStatusResources: true}
-	for name, amount := range resourcehelper.PodRequests(pod, options) {
+	for name, amount := range podresources.Requests(pod) {
 		if basic(string(name)) || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
 			usage[name], usage[requestsPrefix+name] = amount, amount
-		} else if extended(string(name)) {
+		} else if podresources.IsExtended(name) {
 			usage[requestsPrefix+name] = amount
 		}
 	}
-	for name, amount := range resourcehelper.PodLimits(pod, options) {
+	for name, amount := range resourcehelper.PodLimits(pod, podresources.Options(pod)) {
 		if basic(string(name)) {
 			usage[limitsPrefix+name] = amount
 		}

@@ -77,6 +77,10 @@ func (v *view) progress(pod *corev1.Pod) Diagnosis {
 		return underway(ref, "waits for the scheduler %s", pod.Spec.SchedulerName)
 	}
 	for _, status := range statuses(pod) {
+		// A container that has crashed shows as terminated for up to a minute of its backoff.
+		if end := status.State.Terminated; end != nil && status.RestartCount > 0 && !status.Ready && (end.ExitCode != 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways) {
+			return found(Progressing, ref, ContainerFailing, "container %s keeps exiting%s", status.Name, detail(end.Reason, "exit code "+strconv.Itoa(int(end.ExitCode))))
+		}
 		switch wait := ptr.Deref(status.State.Waiting, corev1.ContainerStateWaiting{}); wait.Reason {
 		case "", "ContainerCreating", "PodInitializing":
 		case "InvalidImageName", "ErrImageNeverPull":

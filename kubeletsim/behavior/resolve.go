@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // Prefix starts every annotation that sets a behaviour.
@@ -74,6 +75,9 @@ func (b *PodBehavior) Covers(pod *corev1.Pod) bool {
 func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) Script {
 	script := Script{
 		Readiness: probeCommand(container.ReadinessProbe), Liveness: probeCommand(container.LivenessProbe), Startup: probeCommand(container.StartupProbe),
+	}
+	if hooks := container.Lifecycle; hooks != nil {
+		script.PostStart, script.PreStop = hookTime(hooks.PostStart), hookTime(hooks.PreStop)
 	}
 	var commanded []int32
 	if result, ok := interpret(slices.Concat(container.Command, container.Args)); ok {
@@ -150,4 +154,20 @@ func probeCommand(probe *corev1.Probe) Timeline {
 		}
 	}
 	return nil
+}
+
+// hookTime is how long a lifecycle hook sleeps, by its sleep action or its command.
+func hookTime(hook *corev1.LifecycleHandler) time.Duration {
+	switch {
+	case hook == nil:
+	case hook.Sleep != nil:
+		return min(saturate.Seconds(hook.Sleep.Seconds), maxDuration)
+	case hook.Exec != nil:
+		if result, ok := interpret(hook.Exec.Command); ok && result.takes == Forever {
+			return maxDuration
+		} else if ok {
+			return result.takes
+		}
+	}
+	return 0
 }

@@ -29,6 +29,8 @@ const (
 type Script struct {
 	Readiness, Liveness, Startup  Timeline
 	StartDelay, RunFor, StopDelay time.Duration
+	// PostStart and PreStop are how long the lifecycle hooks take.
+	PostStart, PreStop time.Duration
 	// ExitCodes has one for each attempt, and its last one repeats. Empty is 0.
 	ExitCodes []int32
 	PullFails bool

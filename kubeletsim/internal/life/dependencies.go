@@ -17,7 +17,7 @@ import (
 
 // mount creates the pod's sandbox once all volumes that its containers use can be mounted.
 func (p *pod) mount() {
-	if p.sandbox {
+	if !p.sandbox.IsZero() {
 		return
 	}
 	for i := range p.Spec.Volumes {
@@ -33,7 +33,7 @@ func (p *pod) mount() {
 		}
 		return
 	}
-	p.sandbox, p.unmounted, p.out.NeedsIP = true, "", !p.Spec.HostNetwork
+	p.sandbox, p.unmounted = p.at, ""
 	p.change()
 }
 

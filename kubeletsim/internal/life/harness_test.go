@@ -129,13 +129,16 @@ func describe(pod *corev1.Pod) string {
 	if pending := podstate.Condition(&pod.Status, corev1.PodResizePending); pending != nil {
 		words = append(words, pending.Reason)
 	}
+	if podstate.Holds(pod, corev1.PodResizeInProgress) {
+		words = append(words, "resizing")
+	}
 	Each(pod, func(_ *corev1.Container, _ behavior.Role, s *corev1.ContainerStatus) {
 		state := "running"
 		if s.State.Waiting != nil {
 			state = s.State.Waiting.Reason
 		} else if ended := s.State.Terminated; ended != nil {
 			state = fmt.Sprintf("%s(%d)", ended.Reason, ended.ExitCode)
-		} else if !*s.Started {
+		} else if s.Started != nil && !*s.Started {
 			state = "starting"
 		}
 		if s.RestartCount > 0 {

@@ -2,8 +2,12 @@ package life
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
+	"time"
 
 	"github.com/distribution/reference"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // ImageSize is the size in bytes of every image. It is too small for the scheduler to prefer a node for it.
@@ -18,4 +22,64 @@ func imageNameProblem(image string) string {
 		return fmt.Sprintf("Failed to apply default image tag %q: couldn't parse image name %q: %v", image, image, err)
 	}
 	return ""
+}
+
+func pullError(image string) string {
+	return fmt.Sprintf("failed to pull image %q: the pull is simulated to fail", image)
+}
+
+// pullTime is spent once for each node and image.
+func (p *pod) pullTime(c *container) time.Duration {
+	if c.script.PullTime == 0 || c.status.ImageID != "" || slices.Contains(p.out.Pulled, c.spec.Image) || p.Cluster.Pulled(p.Node, c.spec.Image) {
+		return 0
+	}
+	return c.script.PullTime
+}
+
+// pull begins a container's creation, or finds that its image cannot be had.
+func (p *pod) pull(c *container, sameImage bool) {
+	defer p.change()
+	if !sameImage {
+		c.status.Image, c.status.ImageID, c.PullBackoff = c.spec.Image, "", 0
+	}
+	c.Since, c.Next = p.at, time.Time{}
+	fail := func(reason, message, eventReason, eventMessage string) {
+		c.wait(reason, message)
+		p.event(c, corev1.EventTypeWarning, eventReason, eventMessage)
+		p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+reason)
+	}
+	image := c.spec.Image
+	if problem := imageNameProblem(image); problem != "" {
+		fail(invalidImageName, problem, "InspectFailed", problem)
+		return
+	}
+	if c.script.PullFails && c.spec.ImagePullPolicy == corev1.PullNever {
+		problem := fmt.Sprintf("Container image %q is not present with pull policy of Never", image)
+		fail(errNeverPull, problem, errNeverPull, problem)
+		return
+	}
+	if c.spec.ImagePullPolicy == corev1.PullAlways || p.pullTime(c) > 0 || c.script.PullFails {
+		p.event(c, corev1.EventTypeNormal, "Pulling", "Pulling image "+strconv.Quote(image))
+	}
+	if !c.script.PullFails {
+		c.wait(p.creating(), "")
+		return
+	}
+	fail(errImagePull, pullError(image), "Failed", fmt.Sprintf("Failed to pull image %q: %s", image, pullError(image)))
+	p.event(c, corev1.EventTypeNormal, "BackOff", "Back-off pulling image "+strconv.Quote(image))
+	p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+imagePullBackOff)
+	c.PullBackoff, c.Next = doubled(c.PullBackoff), p.at.Add(retryEvery)
+}
+
+// pulled records that a container's image is on the node.
+func (p *pod) pulled(c *container, took time.Duration) {
+	if took > 0 {
+		p.out.Pulled = append(p.out.Pulled, c.spec.Image)
+	}
+	if took > 0 || c.spec.ImagePullPolicy == corev1.PullAlways {
+		p.event(c, corev1.EventTypeNormal, "Pulled",
+			fmt.Sprintf("Successfully pulled image %q in %s (%s including waiting). Image size: %d bytes.", c.spec.Image, took, took, ImageSize))
+		return
+	}
+	p.event(c, corev1.EventTypeNormal, "Pulled", "Container image "+strconv.Quote(c.spec.Image)+" already present on machine and can be accessed by the pod")
 }

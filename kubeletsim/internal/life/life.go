@@ -6,6 +6,8 @@
 package life
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,6 +76,10 @@ type Memory struct {
 	Wake time.Time `json:"wake,omitzero"`
 	// Stopping is when the containers were told to stop.
 	Stopping time.Time `json:"stopping,omitzero"`
+	// Failure is the reason with which the pod fails once they have stopped.
+	Failure string `json:"failure,omitempty"`
+	// Sandbox is when a pod with probes got its sandbox. Their periods count from it.
+	Sandbox time.Time `json:"sandbox,omitzero"`
 	// Unmounted is the mount failure that has been reported.
 	Unmounted  string                     `json:"unmounted,omitempty"`
 	Containers map[string]ContainerMemory `json:"containers,omitempty"`
@@ -81,7 +87,7 @@ type Memory struct {
 
 // IsZero tells whether there is nothing to keep.
 func (m Memory) IsZero() bool {
-	return m.Wake.IsZero() && m.Stopping.IsZero() && m.Unmounted == "" && len(m.Containers) == 0
+	return m.Wake.IsZero() && m.Stopping.IsZero() && m.Sandbox.IsZero() && m.Unmounted == "" && len(m.Containers) == 0
 }
 
 // pod is the working state of one step.
@@ -92,10 +98,13 @@ type pod struct {
 	containers []*container // init containers first, ephemeral ones last
 	// at is the moment being played, and changedAt the latest at which anything happened.
 	at, changedAt time.Time
-	changed       bool
-	stopping      time.Time
-	unmounted     string
-	sandbox       bool
+	// changed is about one pass over the containers, and synced about all passes at one moment.
+	changed, synced bool
+	stopping        time.Time
+	failure         string
+	unmounted       string
+	// sandbox is when the pod got its sandbox, or zero.
+	sandbox       time.Time
 	resizePending *rejection
 	out           Output
 }
@@ -105,8 +114,14 @@ func Step(in Input) Output {
 	if podstate.Finished(in.Pod) {
 		return Output{Status: in.Pod.Status}
 	}
-	p := &pod{Input: in, Pod: in.Pod, status: in.Pod.Status, at: in.Now, changedAt: in.Now, stopping: in.Memory.Stopping, unmounted: in.Memory.Unmounted}
-	p.status.ObservedGeneration = p.Generation
+	p := &pod{
+		Input: in, Pod: in.Pod, status: in.Pod.Status, at: in.Now, changedAt: in.Now,
+		stopping: in.Memory.Stopping, failure: cmp.Or(in.Memory.Failure, in.Pod.Status.Reason), unmounted: in.Memory.Unmounted,
+	}
+	// A kubelet that is stopping a pod does not look at its spec again.
+	if p.stopping.IsZero() {
+		p.status.ObservedGeneration = p.Generation
+	}
 	if p.status.StartTime == nil && !p.admit() {
 		return p.out
 	}
@@ -114,35 +129,37 @@ func Step(in Input) Output {
 
 	// What fell due since the last step is played at its own time, so that lateness changes nothing.
 	for wake := in.Memory.Wake; !wake.IsZero() && !wake.After(in.Now); {
-		p.play(earlier(later(wake, in.Since), in.Now))
+		p.play(earlier(later(wake, in.Since), in.Now), false)
 		wake = p.wake()
 	}
-	p.play(in.Now)
+	p.play(in.Now, p.Status.ObservedGeneration != p.Generation)
 	return p.output()
 }
 
 // play makes every transition that is due at a moment.
-func (p *pod) play(at time.Time) {
-	p.at = at
+func (p *pod) play(at time.Time, specChanged bool) {
+	p.at, p.synced = at, specChanged
 	for p.changed = true; p.changed; {
 		p.changed = false
 		p.checkEnd()
-		if p.stopping.IsZero() {
-			p.mount()
-			p.resize()
+		if !p.stopping.IsZero() {
+			p.terminate()
+			continue
 		}
-		mayStart := p.sandbox && p.stopping.IsZero()
-		initialized := p.initialized()
+		p.mount()
+		p.resize()
+		hasSandbox, initialized := !p.sandbox.IsZero(), p.initialized()
+		mayStart := hasSandbox
 		for _, c := range p.containers {
-			p.advance(c, mayStart || c.role == behavior.Ephemeral && p.sandbox && p.stopping.IsZero())
-			if !initialized && c.isInit() && !c.letsNextStart() {
+			p.advance(c, mayStart || c.role == behavior.Ephemeral && hasSandbox)
+			if c.isInit() && !c.letsNextStart() && (!initialized || c.removed()) {
 				mayStart = false
 			}
 		}
 	}
 }
 
-func (p *pod) change() { p.changed, p.changedAt = true, p.at }
+func (p *pod) change() { p.changed, p.synced, p.changedAt = true, true, p.at }
 
 // initialized stays true once a main container has run, also while a sidecar restarts.
 func (p *pod) initialized() bool {
@@ -170,36 +187,42 @@ const (
 )
 
 // killed tells whether the kubelet has decided to fail the pod.
-func (p *pod) killed() bool {
-	return p.status.Reason == deadlineExceeded || p.status.Reason == preempting
+func (p *pod) killed() bool { return p.failure == deadlineExceeded || p.failure == preempting }
+
+func (p *pod) failureMessage() string {
+	if p.failure == preempting {
+		return "Preempted in order to admit critical pod"
+	}
+	return "Pod was active on the node longer than the specified deadline"
 }
 
-// checkEnd starts to stop the pod if it is deleted, past its deadline, or has done its work.
+// initFailed tells whether an init container has failed and will not be retried.
+func (p *pod) initFailed() bool {
+	return slices.ContainsFunc(p.containers, func(c *container) bool {
+		return c.role == behavior.Init && p.finished(c) && c.status.State.Terminated.ExitCode != 0
+	})
+}
+
+// checkEnd starts to stop the pod if it has done its work, or is deleted, preempted or past its deadline.
 func (p *pod) checkEnd() {
 	if !p.stopping.IsZero() {
 		return
 	}
-	done := true
-	for _, c := range p.containers {
-		if ended := c.status.State.Terminated; c.role == behavior.Init && ended != nil && ended.ExitCode != 0 {
-			done = true
-			break
-		}
-		done = done && (c.role != behavior.Main || c.status.State.Terminated != nil)
+	working := slices.ContainsFunc(p.containers, func(c *container) bool { return c.role == behavior.Main && !p.finished(c) })
+	switch deadline := p.deadline(); {
+	case !working || p.initFailed() || p.killed():
+	case !deadline.IsZero() && !deadline.After(p.at):
+		p.failure = deadlineExceeded
+		p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, p.failure, "%s", p.failureMessage()))
+	case p.DeletionTimestamp != nil:
+	case p.Preempted:
+		p.failure = preempting
+		p.out.Events = append(p.out.Events, reconcile.Warning(p.Pod, p.failure, "%s", p.failureMessage()))
+	default:
+		return
 	}
-	if deadline := p.deadline(); !done && !deadline.IsZero() && !deadline.After(p.at) {
-		done = true
-		p.status.Reason, p.status.Message = deadlineExceeded, "Pod was active on the node longer than the specified deadline"
-		p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, p.status.Reason, "%s", p.status.Message))
-	}
-	if !done && p.Preempted && p.DeletionTimestamp == nil && !p.killed() {
-		p.status.Reason, p.status.Message = preempting, "Preempted in order to admit critical pod"
-		p.out.Events = append(p.out.Events, reconcile.Warning(p.Pod, p.status.Reason, "%s", p.status.Message))
-	}
-	if done || p.killed() || p.DeletionTimestamp != nil {
-		p.stopping = p.at
-		p.change()
-	}
+	p.stopping = p.at
+	p.change()
 }
 
 func (p *pod) wake() (at time.Time) {
@@ -222,7 +245,13 @@ func (p *pod) output() Output {
 		return out
 	}
 	out.Memory = Memory{Wake: p.wake(), Stopping: p.stopping, Unmounted: p.unmounted}
+	if p.killed() {
+		out.Memory.Failure = p.failure
+	}
 	for _, c := range p.containers {
+		if c.spec.StartupProbe != nil || c.spec.LivenessProbe != nil {
+			out.Memory.Sandbox = p.sandbox
+		}
 		if c.worthRemembering() {
 			if out.Memory.Containers == nil {
 				out.Memory.Containers = map[string]ContainerMemory{}

@@ -2,6 +2,7 @@ package life
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,45 +28,50 @@ type prober struct {
 	spec     *corev1.Probe
 	timeline behavior.Timeline
 	c        *container
+	// sandbox is when the pod got its sandbox.
+	sandbox time.Time
 }
 
 const (
 	startup   = "Startup"
 	readiness = "Readiness"
 	liveness  = "Liveness"
+
+	probeFailure = " probe failed: the probe is simulated to fail"
 )
 
 // probes lists those that a running container is now under, and clears the others.
-func (c *container) probes() (active []prober) {
+func (p *pod) probes(c *container) (active []prober) {
 	if c.spec.StartupProbe == nil && c.spec.ReadinessProbe == nil && c.spec.LivenessProbe == nil {
 		return nil
 	}
 	stopping := c.Stop.Cause != ""
-	for _, p := range []prober{
-		{&c.Startup, startup, c.spec.StartupProbe, c.script.Startup, c},
-		{&c.Readiness, readiness, c.spec.ReadinessProbe, c.script.Readiness, c},
-		{&c.Liveness, liveness, c.spec.LivenessProbe, c.script.Liveness, c},
+	for _, probe := range []prober{
+		{&c.Startup, startup, c.spec.StartupProbe, c.script.Startup, c, p.sandbox},
+		{&c.Readiness, readiness, c.spec.ReadinessProbe, c.script.Readiness, c, p.sandbox},
+		{&c.Liveness, liveness, c.spec.LivenessProbe, c.script.Liveness, c, p.sandbox},
 	} {
-		if p.spec != nil && c.started() != (p.name == startup) && (!stopping || p.name == readiness) {
-			active = append(active, p)
+		if probe.spec != nil && c.started() != (probe.name == startup) && (!stopping || probe.name == readiness) {
+			active = append(active, probe)
 		} else {
-			*p.Probe = Probe{}
+			*probe.Probe = Probe{}
 		}
 	}
 	return active
 }
 
-// tick is the first run after t.
+// tick is the first run after t. Startup and liveness probes run once a period from the pod's
+// start. A readiness probe runs as soon as its container has started, and once a period from then.
+// Runs within the initial delay are skipped, so a delay of 5s and a period of 10s give 10s, 20s, ...
 func (p prober) tick(t time.Time) time.Time {
-	first := p.c.Since.Add(saturate.Seconds(p.spec.InitialDelaySeconds))
-	if p.name != startup {
-		first = later(first, p.c.StartedUp)
+	origin, notBefore := p.sandbox, later(p.c.Since, p.c.StartedUp).Add(1)
+	if p.name == readiness {
+		origin = later(p.c.Since, p.c.StartedUp)
+		notBefore = origin
 	}
-	if first.After(t) {
-		return first
-	}
+	notBefore = later(later(notBefore, p.c.Since.Add(saturate.Seconds(p.spec.InitialDelaySeconds))), t.Add(1))
 	period := saturate.Seconds(max(p.spec.PeriodSeconds, 1))
-	return first.Add((t.Sub(first)/period + 1) * period)
+	return notBefore.Add((period - notBefore.Sub(origin)%period) % period)
 }
 
 // against is the result that speaks for a change.
@@ -89,7 +95,7 @@ func (p prober) plan(t time.Time) {
 
 // probe makes the runs that are due, and plans the next ones.
 func (p *pod) probe(c *container) {
-	for _, probe := range c.probes() {
+	for _, probe := range p.probes(c) {
 		if !probe.Due.IsZero() && probe.Due.Before(p.Since) {
 			// No probe ran while the kubelet was down.
 			probe.plan(earlier(p.Since, p.at).Add(-1))
@@ -103,18 +109,18 @@ func (p *pod) probe(c *container) {
 			probe.plan(p.at)
 		}
 	}
-	c.probes()
+	p.probes(c)
 }
 
 func (p *pod) runProbe(probe prober) {
 	c, pass := probe.c, probe.timeline.Passes(p.at.Sub(probe.c.Since))
 	if !pass {
-		p.event(c, corev1.EventTypeWarning, "Unhealthy", probe.name+" probe failed: the probe is simulated to fail")
+		p.event(c, corev1.EventTypeWarning, "Unhealthy", probe.name+probeFailure)
 	}
 	if probe.name == startup && pass {
 		c.status.Started, c.StartedUp = new(true), p.at
 		c.status.Ready = c.readyWithoutProbe()
-		for _, next := range c.probes() {
+		for _, next := range p.probes(c) {
 			next.plan(p.at.Add(-1))
 		}
 		p.change()
@@ -137,9 +143,12 @@ func (p *pod) runProbe(probe prober) {
 		p.change()
 		return
 	}
-	message := fmt.Sprintf("Container %s failed %s probe", c.spec.Name, strings.ToLower(probe.name))
+	message, grace := fmt.Sprintf("Container %s failed %s probe", c.spec.Name, strings.ToLower(probe.name)), probe.spec.TerminationGracePeriodSeconds
 	if p.restarts(c, exitKilled) {
 		message += ", will be restarted"
+	} else if !slices.ContainsFunc(p.containers, func(other *container) bool { return other != c && other.role == behavior.Main && !p.finished(other) }) {
+		// Nothing is left to run, so the kubelet stops the whole pod, with the pod's grace period.
+		message, grace = "Stopping container "+c.spec.Name, nil
 	}
-	p.stop(c, probeFailed, probe.spec.TerminationGracePeriodSeconds, message)
+	p.stop(c, probeFailed, grace, message)
 }

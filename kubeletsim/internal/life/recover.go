@@ -1,6 +1,7 @@
 package life
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -18,7 +19,7 @@ type ContainerMemory struct {
 	// Of says which status this goes with. With any other it is ignored, so a
 	// container that has been replaced inherits nothing.
 	Of Identity `json:"of"`
-	// Since is when the run began, which is where timelines start, or when the wait did.
+	// Since is when the run began, which is where timelines start, or when the wait or the backoff did.
 	Since time.Time `json:"since,omitzero"`
 	// Next is when the run or the wait ends.
 	Next time.Time `json:"next,omitzero"`
@@ -27,7 +28,7 @@ type ContainerMemory struct {
 	PullBackoff time.Duration `json:"pullBackoff,omitempty"`
 	// Stop is set once the container has been told to stop.
 	Stop Stop `json:"stop,omitzero"`
-	// StartedUp is when the startup probe passed.
+	// StartedUp is when the container was seen to have started, which is when its readiness probe first runs.
 	StartedUp time.Time `json:"startedUp,omitzero"`
 	Startup   Probe     `json:"startup,omitzero"`
 	Readiness Probe     `json:"readiness,omitzero"`
@@ -64,8 +65,21 @@ func (c *container) running() bool { return c.status.State.Running != nil }
 
 func (c *container) started() bool { return ptr.Deref(c.status.Started, false) }
 
+// setStarted leaves the field out for an ephemeral container, as a kubelet does.
+func (c *container) setStarted(started bool) {
+	if c.role != behavior.Ephemeral {
+		c.status.Started = &started
+	}
+}
+
 func (c *container) hasRun() bool {
-	return c.status.State.Waiting == nil || c.status.LastTerminationState.Terminated != nil
+	return c.status.State.Waiting == nil || c.status.LastTerminationState.Terminated != nil && !c.removed()
+}
+
+// finished tells whether a container has exited and will not be restarted.
+func (p *pod) finished(c *container) bool {
+	ended := c.status.State.Terminated
+	return ended != nil && !p.restarts(c, ended.ExitCode)
 }
 
 func (c *container) isInit() bool { return c.role == behavior.Init || c.role == behavior.Sidecar }
@@ -80,7 +94,13 @@ func (c *container) letsNextStart() bool {
 // worthRemembering is false for most containers, whose status says it all.
 func (c *container) worthRemembering() bool {
 	probed := c.spec.StartupProbe != nil || c.spec.ReadinessProbe != nil || c.spec.LivenessProbe != nil
-	return c.status.State.Terminated == nil && (probed && c.running() || !c.Next.IsZero() || c.status.RestartCount > 0)
+	return !c.Next.IsZero() || c.status.State.Terminated == nil && (probed && c.running() || c.status.RestartCount > 0)
+}
+
+// removed tells whether a container waits to run again after a restart of all containers.
+func (c *container) removed() bool {
+	last := c.status.LastTerminationState.Terminated
+	return c.status.State.Waiting != nil && last != nil && last.Reason == restartingAll
 }
 
 // Each visits a pod's containers in the order in which they start, with their
@@ -109,12 +129,17 @@ func Each(pod *corev1.Pod, visit func(spec *corev1.Container, role behavior.Role
 }
 
 func (p *pod) recoverContainers() {
-	p.sandbox = p.status.PodIP != "" && (!p.Spec.HostNetwork || podstate.Holds(p.Pod, corev1.PodReadyToStartContainers))
+	if condition := podstate.Condition(&p.Status, corev1.PodReadyToStartContainers); condition != nil && condition.Status == corev1.ConditionTrue {
+		p.sandbox = cmp.Or(p.Memory.Sandbox, condition.LastTransitionTime.Time, p.Now)
+	} else if p.status.PodIP != "" && !p.Spec.HostNetwork {
+		p.sandbox = p.status.StartTime.Time
+	}
 	Each(p.Pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
 		c := &container{spec: spec, role: role, script: p.Rules.Script(p.Pod, spec, role)}
 		p.containers = append(p.containers, c)
 		if status == nil || status.State == (corev1.ContainerState{}) {
-			c.status = corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, Started: new(false), VolumeMounts: mountStatuses(spec)}
+			c.status = corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, VolumeMounts: mountStatuses(spec)}
+			c.setStarted(false)
 			c.wait(p.creating(), "")
 			return
 		}
@@ -122,7 +147,7 @@ func (p *pod) recoverContainers() {
 		if saved, ok := p.Memory.Containers[spec.Name]; ok && saved.Of == c.identity() {
 			c.ContainerMemory = saved
 		} else {
-			c.guessMemory()
+			p.guessMemory(c)
 		}
 		if c.running() {
 			p.disturbProbes(c)
@@ -131,13 +156,18 @@ func (p *pod) recoverContainers() {
 }
 
 // guessMemory reads what it can from the status, in whole seconds and without counts.
-func (c *container) guessMemory() {
+func (p *pod) guessMemory(c *container) {
 	if c.status.RestartCount > 0 {
 		c.Backoff = min(firstBackoff<<min(c.status.RestartCount-1, 10), maxBackoff)
 	}
 	state, last := c.status.State, c.status.LastTerminationState.Terminated
 	if state.Running != nil {
 		c.Since = state.Running.StartedAt.Time
+	} else if ended := state.Terminated; ended != nil && !p.finished(c) {
+		c.Since = ended.FinishedAt.Time
+		if c.Since.Sub(ended.StartedAt.Time) > healthyRun {
+			c.Backoff = 0
+		}
 	} else if state.Waiting != nil && state.Waiting.Reason == crashLoopBackOff && last != nil {
 		var shown string
 		if _, err := fmt.Sscanf(state.Waiting.Message, "back-off %s", &shown); err == nil {

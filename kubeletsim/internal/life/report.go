@@ -11,7 +11,10 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
-const gatesNotReady = "ReadinessGatesNotReady"
+const (
+	gatesNotReady   = "ReadinessGatesNotReady"
+	sandboxNotReady = "PodSandboxNotReady"
+)
 
 // report turns the containers' states into the rest of the status.
 func (p *pod) report() {
@@ -33,8 +36,14 @@ func (p *pod) report() {
 	if p.Spec.HostNetwork && status.PodIP == "" {
 		status.PodIP, status.PodIPs = p.HostIP, []corev1.PodIP{{IP: p.HostIP}}
 	}
+	// The address shows with the result of the first attempt to start a container.
+	p.out.NeedsIP = status.PodIP == "" && !p.sandbox.IsZero() && slices.ContainsFunc(p.containers, func(c *container) bool {
+		return c.status.State.Waiting == nil || c.status.State.Waiting.Reason != p.creating()
+	})
 	status.NominatedNodeName = ""
-	status.Phase = p.phase()
+	if status.Phase = p.phase(); status.Phase == corev1.PodFailed && p.killed() {
+		status.Reason, status.Message = p.failure, p.failureMessage()
+	}
 	p.setConditions()
 }
 
@@ -42,7 +51,7 @@ func (p *pod) phase() corev1.PodPhase {
 	running, pending, failed := false, false, p.killed()
 	for _, c := range p.containers {
 		running = running || c.running()
-		pending = pending || c.role == behavior.Main && (!c.hasRun() || c.status.ContainerID == "")
+		pending = pending || c.role == behavior.Main && c.status.ContainerID == "" && !c.removed()
 		if ended := c.status.State.Terminated; c.role == behavior.Main || c.role == behavior.Init {
 			failed = failed || ended == nil || ended.ExitCode != 0
 		}
@@ -67,11 +76,13 @@ func (p *pod) names(pick func(*container) bool) (names []string) {
 	return names
 }
 
+func neverCreated(c *container) bool { return c.role == behavior.Main && c.status.ContainerID == "" }
+
 func (p *pod) setConditions() {
 	// finding is a condition without its type and times. No reason means True.
 	type finding struct{ reason, message string }
 	var initialized, containers finding
-	if !p.initialized() {
+	if !p.initialized() && !podstate.Holds(p.Pod, corev1.PodInitialized) {
 		incomplete := p.names(func(c *container) bool { return c.isInit() && !c.letsNextStart() })
 		initialized = finding{"ContainersNotInitialized", fmt.Sprintf("containers with incomplete status: %s", incomplete)}
 	}
@@ -81,7 +92,7 @@ func (p *pod) setConditions() {
 	switch phase := p.status.Phase; {
 	case phase == corev1.PodSucceeded:
 		containers.reason = "PodCompleted"
-	case phase == corev1.PodFailed:
+	case p.killed(), phase == corev1.PodFailed && (p.initFailed() || !slices.ContainsFunc(p.containers, neverCreated)):
 		containers.reason = "PodFailed"
 	case len(unready) > 0:
 		containers = finding{"ContainersNotReady", fmt.Sprintf("containers with unready status: %s", unready)}
@@ -95,7 +106,7 @@ func (p *pod) setConditions() {
 	set := func(kind corev1.PodConditionType, holds bool, f finding) {
 		condition := corev1.PodCondition{
 			Type: kind, Status: corev1.ConditionFalse, Reason: f.reason, Message: f.message,
-			ObservedGeneration: p.Generation, LastTransitionTime: *stamp(p.changedAt),
+			ObservedGeneration: p.status.ObservedGeneration, LastTransitionTime: *stamp(p.changedAt),
 		}
 		if holds {
 			condition.Status = corev1.ConditionTrue
@@ -108,11 +119,21 @@ func (p *pod) setConditions() {
 	if pending := p.resizePending; pending != nil {
 		set(corev1.PodResizePending, true, finding{pending.reason, pending.message})
 	}
+	if p.resizeInProgress() {
+		set(corev1.PodResizeInProgress, true, finding{})
+	}
 	if p.status.Reason == preempting {
 		set(corev1.DisruptionTarget, true, finding{corev1.PodReasonTerminationByKubelet, "Pod was preempted by Kubelet to accommodate a critical pod."})
 	}
 	finished := p.status.Phase == corev1.PodSucceeded || p.status.Phase == corev1.PodFailed
-	set(corev1.PodReadyToStartContainers, p.sandbox && !finished, finding{})
+	switch {
+	case p.sandbox.IsZero():
+		set(corev1.PodReadyToStartContainers, false, finding{sandboxNotReady, "no pod sandbox exists"})
+	case finished:
+		set(corev1.PodReadyToStartContainers, false, finding{sandboxNotReady, "pod sandbox is not ready"})
+	default:
+		set(corev1.PodReadyToStartContainers, true, finding{})
+	}
 	if p.status.Phase == corev1.PodSucceeded {
 		set(corev1.PodInitialized, true, containers)
 	} else {
@@ -121,9 +142,15 @@ func (p *pod) setConditions() {
 	set(corev1.PodReady, ready.reason == "", ready)
 	set(corev1.ContainersReady, containers.reason == "", containers)
 	set(corev1.PodScheduled, true, finding{})
+	if slices.ContainsFunc(p.containers, (*container).mayRestartAll) {
+		// Removing the containers takes no time, so this is never seen to be True.
+		set(corev1.AllContainersRestarting, false, finding{})
+		own[len(own)-1].ObservedGeneration = 0
+	}
 
 	p.status.Conditions = append(slices.DeleteFunc(slices.Clone(p.status.Conditions), func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodResizePending || slices.ContainsFunc(own, func(mine corev1.PodCondition) bool { return mine.Type == c.Type })
+		return c.Type == corev1.PodResizePending || c.Type == corev1.PodResizeInProgress ||
+			slices.ContainsFunc(own, func(mine corev1.PodCondition) bool { return mine.Type == c.Type })
 	}), own...)
 }
 

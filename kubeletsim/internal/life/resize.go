@@ -1,15 +1,31 @@
 package life
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
+
+// podResources is what a pod's status shows for the pod as a whole, once it has what its spec asks for.
+func podResources(pod *corev1.Pod) *corev1.ResourceRequirements {
+	options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
+	nilIfEmpty := func(list corev1.ResourceList) corev1.ResourceList {
+		if len(list) == 0 {
+			return nil
+		}
+		return list
+	}
+	return &corev1.ResourceRequirements{Requests: nilIfEmpty(resourcehelper.PodRequests(pod, options)), Limits: nilIfEmpty(resourcehelper.PodLimits(pod, options))}
+}
 
 func (c *container) allocate() {
 	c.status.AllocatedResources = c.spec.Resources.Requests
@@ -20,33 +36,83 @@ func (c *container) allocate() {
 func (c *container) resized(name corev1.ResourceName) bool {
 	differs := func(has, wants resource.Quantity) bool { return has.Cmp(wants) != 0 }
 	has, wants := c.status.Resources, c.spec.Resources
-	return has != nil && c.status.State.Terminated == nil &&
-		(differs(has.Requests[name], wants.Requests[name]) || differs(has.Limits[name], wants.Limits[name]))
+	return has != nil && (differs(has.Requests[name], wants.Requests[name]) || differs(has.Limits[name], wants.Limits[name]))
 }
 
-// resize gives all containers their new resources at once, or none.
+func (p *pod) needsResize(c *container) bool {
+	return (c.resized(corev1.ResourceCPU) || c.resized(corev1.ResourceMemory)) && !p.finished(c) && c.Stop.Cause != resizing
+}
+
+func (p *pod) resizeInProgress() bool {
+	return slices.ContainsFunc(p.containers, func(c *container) bool { return c.Stop.Cause == resizing })
+}
+
+// resize gives the pod and all its containers their new resources at once, or none.
 func (p *pod) resize() {
-	resized := func(c *container) bool { return c.resized(corev1.ResourceCPU) || c.resized(corev1.ResourceMemory) }
-	if !slices.ContainsFunc(p.containers, resized) {
+	podResized := p.Generation > 1 && p.status.Resources != nil && !equality.Semantic.DeepEqual(p.status.Resources, podResources(p.Pod))
+	if p.resizePending != nil || !podResized && !slices.ContainsFunc(p.containers, p.needsResize) {
 		return
 	}
 	wanted := allocation.Desired(p.Pod)
 	if shortages := wanted.Shortages(p.Cluster.Allocated(p.Pod), p.Node); shortages != nil {
 		p.resizePending, p.out.NeedsResources = &rejection{corev1.PodReasonDeferred, shortages[0].String()}, true
+		if old := podstate.Condition(&p.Status, corev1.PodResizePending); old == nil || old.ObservedGeneration != p.Generation {
+			p.out.Events = append(p.out.Events,
+				reconcile.Warning(p.Pod, "ResizeDeferred", "Pod resize OutOf%s: %s", shortages[0].Resource, p.resizeSummary(p.resizePending.message)))
+		}
 		return
 	}
-	p.out.Reserve = &wanted
+	p.out.Reserve, p.status.Resources = &wanted, podResources(p.Pod)
+	p.status.AllocatedResources = p.status.Resources.Requests
+	p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, "ResizeStarted", "Pod resize started: %s", p.resizeSummary("")))
 	for _, c := range p.containers {
-		if !resized(c) {
-			continue
-		}
-		if c.running() && slices.ContainsFunc(c.spec.ResizePolicy, func(policy corev1.ContainerResizePolicy) bool {
+		switch {
+		case !p.needsResize(c):
+		case c.running() && slices.ContainsFunc(c.spec.ResizePolicy, func(policy corev1.ContainerResizePolicy) bool {
 			return policy.RestartPolicy == corev1.RestartContainer && c.resized(policy.ResourceName)
-		}) {
-			p.stop(c, specChanged, nil, fmt.Sprintf("Container %s resize requires restart", c.spec.Name))
+		}):
+			c.status.AllocatedResources = c.spec.Resources.Requests
+			p.stop(c, resizing, nil, fmt.Sprintf("Container %s resize requires restart", c.spec.Name))
+		default:
+			c.allocate()
 		}
-		c.allocate()
 	}
-	p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, "ResizeCompleted", "Pod resize completed"))
+	p.reportResized()
 	p.change()
+}
+
+// finishResize gives its new resources to a container that had to stop for them.
+func (p *pod) finishResize(c *container) {
+	if p.resizePending == nil {
+		c.allocate()
+		p.reportResized()
+	}
+}
+
+func (p *pod) reportResized() {
+	if !p.resizeInProgress() {
+		p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, "ResizeCompleted", "Pod resize completed: %s", p.resizeSummary("")))
+	}
+}
+
+// resizeSummary is the JSON with which a resize's events end.
+func (p *pod) resizeSummary(problem string) []byte {
+	type entry struct {
+		Name      string                      `json:"name"`
+		Resources corev1.ResourceRequirements `json:"resources"`
+	}
+	entries := func(containers []corev1.Container) (list []entry) {
+		for i := range containers {
+			// Encoding a quantity writes to it, and the pod is shared.
+			list = append(list, entry{containers[i].Name, *containers[i].Resources.DeepCopy()})
+		}
+		return list
+	}
+	text, _ := json.Marshal(struct { // Nothing in it can fail to encode.
+		InitContainers []entry `json:"initContainers,omitempty"`
+		Containers     []entry `json:"containers"`
+		Generation     int64   `json:"generation"`
+		Error          string  `json:"error,omitempty"`
+	}{entries(p.Spec.InitContainers), entries(p.Spec.Containers), p.Generation, problem})
+	return text
 }

@@ -1,6 +1,7 @@
 package life
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -15,11 +16,9 @@ import (
 const (
 	exitKilled     = 137
 	exitTerminated = 143
-	// A container that has run this long starts its backoff anew.
-	healthyRun = 10 * time.Minute
 )
 
-// Stop is a kubelet's order to a container.
+// Stop is a kubelet's request that a container stop.
 type Stop struct {
 	At time.Time `json:"at"`
 	// Deadline is when the container is killed if it is still there.
@@ -34,32 +33,24 @@ const (
 	podEnds     Cause = "pod"
 	probeFailed Cause = "probe"
 	specChanged Cause = "spec"
+	resizing    Cause = "resize"
 )
 
-// run advances a running container.
+// run advances a running container of a pod that is not stopping.
 func (p *pod) run(c *container) {
-	if !c.Next.IsZero() && !c.Next.After(p.at) {
-		p.exit(c)
-		return
-	}
-	if c.Stop.Cause != podEnds && !p.stopping.IsZero() && !p.mustOutlast(c) {
-		p.stop(c, podEnds, nil, "Stopping container "+c.spec.Name)
-	}
-	if c.Stop.Cause == "" && c.status.Image != c.spec.Image && p.stopping.IsZero() {
-		p.stop(c, specChanged, nil, fmt.Sprintf("Container %s definition changed, will be restarted", c.spec.Name))
-	}
-	p.probe(c)
-	if c.Next = c.end(p.killTime(c)); !c.Next.IsZero() && !c.Next.After(p.at) {
+	if c.Next.IsZero() || c.Next.After(p.at) {
+		if c.Stop.Cause == "" && c.status.Image != c.spec.Image {
+			p.stop(c, specChanged, nil, fmt.Sprintf("Container %s definition changed, will be restarted", c.spec.Name))
+		}
+		p.probe(c)
+		if c.Next = c.end(time.Time{}); c.Next.IsZero() || c.Next.After(p.at) {
+			return
+		}
 		c.Next = p.at
-		p.exit(c)
 	}
-}
-
-// mustOutlast keeps a sidecar running until the containers that started after it have stopped.
-func (p *pod) mustOutlast(c *container) bool {
-	return c.role == behavior.Sidecar && slices.ContainsFunc(p.containers[slices.Index(p.containers, c)+1:], func(other *container) bool {
-		return other.running() && other.role != behavior.Ephemeral
-	})
+	before := c.ContainerMemory
+	p.exit(c, c.Next, time.Time{})
+	p.restart(c, before)
 }
 
 func (p *pod) stop(c *container, cause Cause, grace *int64, message string) {
@@ -67,22 +58,43 @@ func (p *pod) stop(c *container, cause Cause, grace *int64, message string) {
 		c.Stop.Cause = cause
 		return
 	}
-	from := p.at
-	if cause == podEnds {
-		from = p.stopping
-	}
-	seconds := ptr.Deref(grace, ptr.Deref(p.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
-	c.Stop = Stop{At: p.at, Deadline: from.Add(saturate.Seconds(seconds)), Cause: cause}
+	seconds := ptr.Deref(cmp.Or(grace, p.Spec.TerminationGracePeriodSeconds), corev1.DefaultTerminationGracePeriodSeconds)
+	c.Stop = Stop{At: p.at, Deadline: p.at.Add(saturate.Seconds(seconds)), Cause: cause}
 	p.event(c, corev1.EventTypeNormal, "Killing", message)
 	p.change()
 }
 
-// killTime follows the deletion's grace period, which a second deletion may shorten.
-func (p *pod) killTime(c *container) time.Time {
-	if grace := p.DeletionGracePeriodSeconds; grace != nil && c.Stop.Cause == podEnds {
-		return p.stopping.Add(saturate.Seconds(*grace))
+// terminate stops all containers of a pod that is ending. A sidecar gets its signal once the
+// containers that started after it have stopped, and a kubelet reports only after the last.
+// If a main container and two sidecars each take 5s, all three show as terminated at 15s.
+func (p *pod) terminate() {
+	type ending struct {
+		*container
+		at, turn time.Time
 	}
-	return c.Stop.Deadline
+	var endings []ending
+	var last time.Time
+	for _, c := range slices.Backward(p.containers) {
+		if !c.running() {
+			p.abandon(c)
+			continue
+		}
+		if c.Stop.Cause != podEnds {
+			p.stop(c, podEnds, p.DeletionGracePeriodSeconds, "Stopping container "+c.spec.Name)
+		}
+		p.probe(c)
+		e := ending{container: c}
+		if c.role == behavior.Sidecar {
+			e.turn = last
+		}
+		e.at = c.end(e.turn)
+		endings, last = append(endings, e), later(last, e.at)
+	}
+	for _, e := range endings {
+		if e.Next = last; !last.After(p.at) {
+			p.exit(e.container, e.at, e.turn)
+		}
+	}
 }
 
 func (c *container) naturalEnd() time.Time {
@@ -92,27 +104,24 @@ func (c *container) naturalEnd() time.Time {
 	return c.Since.Add(c.script.RunFor)
 }
 
-// obeys is when a container that has been told to stop does so by itself.
-func (c *container) obeys() time.Time {
-	delay := c.script.StopDelay
-	if hooks := c.spec.Lifecycle; hooks != nil && hooks.PreStop != nil && hooks.PreStop.Sleep != nil {
-		delay = saturate.Add(delay, saturate.Seconds(hooks.PreStop.Sleep.Seconds))
-	}
-	return c.Stop.At.Add(delay)
+// gracefulEnd is when a container that has been told to stop does so by itself.
+// It gets the signal after its preStop hook, and not before its turn.
+func (c *container) gracefulEnd(turn time.Time) time.Time {
+	return later(c.Stop.At.Add(c.script.PreStop), turn).Add(c.script.StopDelay)
 }
 
-func (c *container) end(killed time.Time) time.Time {
+func (c *container) end(turn time.Time) time.Time {
 	if c.Stop.Cause == "" {
 		return c.naturalEnd()
 	}
-	return earlier(c.naturalEnd(), earlier(c.obeys(), killed))
+	return earlier(c.naturalEnd(), earlier(c.gracefulEnd(turn), c.Stop.Deadline))
 }
 
-func (p *pod) exitCode(c *container) int32 {
+func (p *pod) exitCode(c *container, at, turn time.Time) int32 {
 	switch natural := c.naturalEnd(); {
-	case c.Stop.Cause == "" || !natural.IsZero() && !natural.After(c.Next):
+	case c.Stop.Cause == "" || !natural.IsZero() && !natural.After(at):
 		return c.script.ExitCode(c.status.RestartCount)
-	case c.Stop.Cause == probeFailed || c.obeys().After(c.Next):
+	case c.Stop.Cause == probeFailed || c.gracefulEnd(turn).After(at):
 		return exitKilled
 	case natural.IsZero() && (p.Spec.RestartPolicy == corev1.RestartPolicyAlways || c.role != behavior.Main):
 		// A server shuts down cleanly. Work that is cut short has not succeeded.
@@ -121,11 +130,11 @@ func (p *pod) exitCode(c *container) int32 {
 	return exitTerminated
 }
 
-func (p *pod) exit(c *container) {
-	defer p.change()
+// exit turns a running container into a terminated one.
+func (p *pod) exit(c *container, at, turn time.Time) {
 	ended := &corev1.ContainerStateTerminated{
-		ExitCode: p.exitCode(c), Reason: "Error", ContainerID: c.status.ContainerID,
-		StartedAt: c.status.State.Running.StartedAt, FinishedAt: *stamp(c.Next),
+		ExitCode: p.exitCode(c, at, turn), Reason: "Error", ContainerID: c.status.ContainerID,
+		StartedAt: c.status.State.Running.StartedAt, FinishedAt: *stamp(at),
 	}
 	switch ended.ExitCode {
 	case 0:
@@ -133,45 +142,21 @@ func (p *pod) exit(c *container) {
 	case behavior.OOM:
 		ended.ExitCode, ended.Reason = exitKilled, "OOMKilled"
 	}
-	finished, cause, backoff := c.Next, c.Stop.Cause, c.Backoff
-	if cause == specChanged || finished.Sub(c.Since) > healthyRun {
-		backoff = 0
-	}
 	c.ContainerMemory = ContainerMemory{}
-	c.status.Started, c.status.Ready = new(false), c.role == behavior.Init && ended.ExitCode == 0
-	if !p.stopping.IsZero() || cause != specChanged && !p.restarts(c, ended.ExitCode) {
-		c.status.State = corev1.ContainerState{Terminated: ended}
-		return
-	}
-	c.status.LastTerminationState = corev1.ContainerState{Terminated: ended}
-	c.Backoff, c.Next = backoff, later(finished.Add(backoff), p.at)
-	pod := fmt.Sprintf("%s_%s(%s)", p.Name, p.Namespace, p.UID)
-	c.wait(crashLoopBackOff, fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", backoff, c.spec.Name, pod))
-	if c.Next.After(p.at) {
-		p.event(c, corev1.EventTypeWarning, "BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", c.spec.Name, pod))
-	}
+	c.status.State, c.status.Ready = corev1.ContainerState{Terminated: ended}, c.role == behavior.Init && ended.ExitCode == 0
+	c.setStarted(false)
+	p.change()
 }
 
-func (p *pod) restarts(c *container, code int32) bool {
-	if c.role == behavior.Ephemeral || c.role == behavior.Init && code == 0 {
-		return false
-	}
-	for _, rule := range c.spec.RestartPolicyRules {
-		if codes := rule.ExitCodes; codes != nil && slices.Contains(codes.Values, code) == (codes.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
-			return true
-		}
-	}
-	policy := corev1.RestartPolicy(ptr.Deref(c.spec.RestartPolicy, corev1.ContainerRestartPolicy(p.Spec.RestartPolicy)))
-	return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && code != 0
-}
-
-// abandon gives a waiting container of a pod that is ending its final state.
+// abandon gives its final state to a container that is not running when its pod ends.
 func (p *pod) abandon(c *container) {
 	c.ContainerMemory = ContainerMemory{}
-	if last := c.status.LastTerminationState; last.Terminated != nil {
+	switch last := c.status.LastTerminationState; {
+	case c.status.State.Waiting == nil:
+	case last.Terminated != nil:
 		c.status.State, c.status.LastTerminationState = last, corev1.ContainerState{}
 		p.change()
-	} else if p.DeletionTimestamp != nil || p.killed() {
+	case !c.isInit() && p.initialized() && (p.DeletionTimestamp != nil || p.killed()):
 		c.status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 			ExitCode: exitKilled, Reason: "ContainerStatusUnknown", Message: "The container could not be located when the pod was terminated",
 		}}

@@ -1,9 +1,11 @@
 package life
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,8 +19,9 @@ import (
 const (
 	firstBackoff = 10 * time.Second
 	maxBackoff   = 5 * time.Minute
-	// pullErrorShown is how long a status says ErrImagePull before it says ImagePullBackOff.
-	pullErrorShown = time.Second
+	// retryEvery is how often, on average, a kubelet looks again at a pod that it could not start.
+	// So it is how long a status says ErrImagePull before it says ImagePullBackOff.
+	retryEvery = 12500 * time.Millisecond
 
 	crashLoopBackOff = "CrashLoopBackOff"
 	errImagePull     = "ErrImagePull"
@@ -47,15 +50,19 @@ func (p *pod) creating() string {
 }
 
 func (p *pod) event(c *container, kind, reason, message string) {
+	p.out.Events = append(p.out.Events, reconcile.Event{About: p.Pod, Type: kind, Reason: reason, Message: message, FieldPath: fieldPath(c.spec, c.role)})
+}
+
+func fieldPath(spec *corev1.Container, role behavior.Role) string {
 	list := "containers"
-	if c.isInit() {
+	switch role {
+	case behavior.Init, behavior.Sidecar:
 		list = "initContainers"
-	} else if c.role == behavior.Ephemeral {
+	case behavior.Ephemeral:
 		list = "ephemeralContainers"
+	case behavior.Main:
 	}
-	p.out.Events = append(p.out.Events, reconcile.Event{
-		About: p.Pod, Type: kind, Reason: reason, Message: message, FieldPath: "spec." + list + "{" + c.spec.Name + "}",
-	})
+	return "spec." + list + "{" + spec.Name + "}"
 }
 
 // advance makes a container's next transition, if it is due.
@@ -63,90 +70,82 @@ func (p *pod) advance(c *container, mayStart bool) {
 	switch waiting := c.status.State.Waiting; {
 	case c.running():
 		p.run(c)
+	case p.finished(c):
 	case waiting == nil:
-	case !p.stopping.IsZero():
-		p.abandon(c)
+		p.backOff(c)
 	case mayStart:
-		p.bringUp(c, waiting.Reason)
+		p.start(c, waiting.Reason)
 	case waiting.Reason != crashLoopBackOff || !c.Next.After(p.at):
 		// It is not this container's turn, so there is nothing for it to wake up for.
-		c.Next = time.Time{}
+		c.Since, c.Next = time.Time{}, time.Time{}
 	}
 }
 
-func (p *pod) bringUp(c *container, reason string) {
+// start takes a waiting container one stage further: backoff, pull, creation.
+func (p *pod) start(c *container, reason string) {
 	sameImage, due := c.status.Image == c.spec.Image, !c.Next.After(p.at)
 	stillFails := sameImage && c.script.PullFails
 	switch {
-	case reason == crashLoopBackOff && sameImage && !due, reason == errNeverPull && stillFails, reason == invalidImageName && sameImage:
+	case (reason == crashLoopBackOff || reason == restartingAll) && sameImage && !due:
+	case reason == errNeverPull && stillFails, reason == invalidImageName && sameImage:
 	case (reason == errImagePull || reason == imagePullBackOff) && stillFails && !due:
 	case reason == errImagePull && stillFails:
-		c.wait(imagePullBackOff, fmt.Sprintf("Back-off pulling image %q", c.spec.Image))
-		c.Next = p.at.Add(max(c.PullBackoff, firstBackoff) - pullErrorShown)
-		p.event(c, corev1.EventTypeNormal, "BackOff", c.status.State.Waiting.Message)
-		p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+imagePullBackOff)
+		c.wait(imagePullBackOff, fmt.Sprintf("Back-off pulling image %q: %s: %s", c.spec.Image, errImagePull, pullError(c.spec.Image)))
+		c.Next = p.at.Add(max(c.PullBackoff-retryEvery, retryEvery))
 		p.change()
 	case reason == configError && sameImage:
-		p.create(c)
-	case reason == p.creating() && sameImage && !c.Since.IsZero() && !c.script.PullFails:
-		// The delay is read again each time, as it may have been changed meanwhile.
-		if c.Next = c.Since.Add(p.pullTime(c) + c.script.StartDelay); !c.Next.After(p.at) {
-			if p.pulls(c) {
-				p.event(c, corev1.EventTypeNormal, "Pulled", fmt.Sprintf("Successfully pulled image %q in %s", c.spec.Image, p.pullTime(c)))
-			} else {
-				p.event(c, corev1.EventTypeNormal, "Pulled", "Container image "+strconv.Quote(c.spec.Image)+" already present on machine")
-			}
-			p.create(c)
-		}
+		p.create(c, p.at)
+	case p.beingCreated(c):
+		p.createInTurn(c)
 	default:
 		p.pull(c, sameImage)
 	}
 }
 
-// pullTime is spent once for each image.
-func (p *pod) pullTime(c *container) time.Duration {
-	if c.status.ImageID != "" {
-		return 0
-	}
-	return c.script.PullTime
+func (p *pod) beingCreated(c *container) bool {
+	waiting := c.status.State.Waiting
+	return waiting != nil && waiting.Reason == p.creating() && c.status.Image == c.spec.Image && !c.Since.IsZero() && !c.script.PullFails
 }
 
-func (p *pod) pulls(c *container) bool {
-	return c.spec.ImagePullPolicy == corev1.PullAlways || p.pullTime(c) > 0 || c.script.PullFails
+// createInTurn creates a container, and the other main ones whose turn came with its.
+// A kubelet handles them one
+// after another, and reports only after the last. With two pulls of 5s each, the first container
+// starts at 5s and the second at 10s, and both show as running at 10s.
+//
+// The times are read again at each step, as they may have been changed meanwhile.
+func (p *pod) createInTurn(first *container) {
+	type turn struct {
+		*container
+		pull   time.Duration
+		starts time.Time
+	}
+	var turns []turn
+	end := first.Since
+	for _, c := range p.containers {
+		if c != first && (c.role != behavior.Main || first.role != behavior.Main || !p.beingCreated(c) || !c.Since.Equal(first.Since)) {
+			continue
+		}
+		t := turn{container: c, pull: p.pullTime(c)}
+		if slices.ContainsFunc(turns, func(before turn) bool { return before.pull > 0 && before.spec.Image == c.spec.Image }) {
+			t.pull = 0
+		}
+		t.starts = end.Add(t.pull + c.script.StartDelay)
+		turns, end = append(turns, t), t.starts.Add(c.script.PostStart)
+	}
+	for _, t := range turns {
+		if t.Next = end; !end.After(p.at) {
+			p.pulled(t.container, t.pull)
+			if end.Equal(t.starts) {
+				t.starts = p.at
+			}
+			p.create(t.container, t.starts)
+		}
+	}
 }
 
-func (p *pod) pull(c *container, sameImage bool) {
-	defer p.change()
-	if !sameImage {
-		c.status.Image, c.status.ImageID, c.PullBackoff = c.spec.Image, "", 0
-	}
-	c.Since, c.Next = p.at, time.Time{}
-	if problem := imageNameProblem(c.spec.Image); problem != "" {
-		c.wait(invalidImageName, problem)
-		p.event(c, corev1.EventTypeWarning, "InspectFailed", problem)
-		p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+invalidImageName)
-		return
-	}
-	if c.script.PullFails && c.spec.ImagePullPolicy == corev1.PullNever {
-		c.wait(errNeverPull, fmt.Sprintf("Container image %q is not present with pull policy of Never", c.spec.Image))
-		p.event(c, corev1.EventTypeWarning, errNeverPull, c.status.State.Waiting.Message)
-		return
-	}
-	if p.pulls(c) {
-		p.event(c, corev1.EventTypeNormal, "Pulling", "Pulling image "+strconv.Quote(c.spec.Image))
-	}
-	if !c.script.PullFails {
-		c.wait(p.creating(), "")
-		return
-	}
-	c.wait(errImagePull, fmt.Sprintf("failed to pull image %q: the pull is simulated to fail", c.spec.Image))
-	c.PullBackoff, c.Next = doubled(c.PullBackoff), p.at.Add(pullErrorShown)
-	p.event(c, corev1.EventTypeWarning, "Failed", fmt.Sprintf("Failed to pull image %q: the pull is simulated to fail", c.spec.Image))
-	p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+errImagePull)
-}
-
-func (p *pod) create(c *container) {
-	if problem := p.configProblem(c.spec); problem != "" {
+func (p *pod) create(c *container, startedAt time.Time) {
+	user, problem := p.user(c)
+	if problem = cmp.Or(p.configProblem(c.spec), problem); problem != "" {
 		p.out.NeedsObject, c.Next = true, time.Time{}
 		if c.status.State.Waiting.Message != problem {
 			c.wait(configError, problem)
@@ -157,29 +156,37 @@ func (p *pod) create(c *container) {
 	}
 	backoff := time.Duration(0)
 	if c.status.LastTerminationState.Terminated != nil {
-		c.status.RestartCount++
 		backoff = doubled(c.Backoff)
+		if !c.removed() {
+			c.status.RestartCount++
+		}
 	}
-	c.ContainerMemory = ContainerMemory{Since: p.at, Backoff: backoff}
-	c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *stamp(p.at)}}
+	c.ContainerMemory = ContainerMemory{Since: startedAt, Backoff: backoff}
+	c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *stamp(startedAt)}}
 	c.status.ContainerID = "minicp://" + digest(string(p.UID)+c.spec.Name+strconv.Itoa(int(c.status.RestartCount)))
-	c.status.ImageID = ImageID(c.spec.Image)
-	if c.status.Resources == nil && c.role != behavior.Ephemeral {
+	c.status.ImageID, c.status.User = ImageID(c.spec.Image), user
+	if c.status.Resources == nil {
 		c.allocate()
 	}
-	c.status.Started = new(c.spec.StartupProbe == nil)
+	c.setStarted(c.spec.StartupProbe == nil)
 	c.status.Ready = c.readyWithoutProbe()
-	for _, probe := range c.probes() {
+	if c.spec.ReadinessProbe != nil && c.started() {
+		c.StartedUp = p.at
+	}
+	for _, probe := range p.probes(c) {
 		probe.plan(p.at.Add(-1))
 	}
-	p.event(c, corev1.EventTypeNormal, "Created", "Created container: "+c.spec.Name)
-	p.event(c, corev1.EventTypeNormal, "Started", "Started container "+c.spec.Name)
+	p.event(c, corev1.EventTypeNormal, "Created", "Container created")
+	p.event(c, corev1.EventTypeNormal, "Started", "Container started")
 	p.change()
 }
 
 func (c *container) readyWithoutProbe() bool {
 	return c.started() && c.spec.ReadinessProbe == nil && (c.role == behavior.Main || c.role == behavior.Sidecar)
 }
+
+// fullName is how a kubelet's messages name the pod.
+func (p *pod) fullName() string { return fmt.Sprintf("%s_%s(%s)", p.Name, p.Namespace, p.UID) }
 
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
