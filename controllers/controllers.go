@@ -59,7 +59,9 @@ type Config struct {
 type Controller struct {
 	// Name is what --controllers calls it.
 	Name string
-	// Component is the source of its events, and the name of its service account.
+	// Account is its service account in kube-system. Without one, it acts as kube-controller-manager.
+	Account string
+	// Component is the source of its events.
 	Component string
 	New       func(reconcile.Env) reconcile.Part
 }
@@ -67,39 +69,39 @@ type Controller struct {
 // All lists every controller.
 func All(config Config) []Controller {
 	return []Controller{
-		{"clusterrole-aggregation", "clusterrole-aggregation-controller", aggregation.New},
-		{"cronjob", "cronjob-controller", cronjob.New},
-		{"csr-cleaner", "certificate-cleaner", csr.NewCleaner},
-		{"csr-signing", "certificate-controller", with(csr.NewSigner, csr.Authority{Cert: config.SigningCert, Key: config.SigningKey})},
-		{"daemonset", "daemonset-controller", daemonset.New},
-		{"deployment", "deployment-controller", deployment.New},
-		{"disruption", "disruption-controller", disruption.New},
-		{"endpoints", "endpoint-controller", endpoints.New},
-		{"endpointslice", "endpointslice-controller", endpoints.NewSlices},
-		{"endpointslice-mirroring", "endpointslicemirroring-controller", endpoints.NewMirror},
-		{"ephemeral-volume", "ephemeral-volume-controller", ephemeral.New},
-		{"garbagecollector", "generic-garbage-collector", garbage.New},
-		{"horizontalpodautoscaling", "horizontal-pod-autoscaler", autoscaler.New},
-		{"job", "job-controller", job.New},
-		{"namespace", "namespace-controller", namespace.New},
-		{"node-ipam", "node-ipam-controller", with(node.NewRanges, config.ClusterCIDR)},
-		{"node-lifecycle", "node-controller", with(node.NewLifecycle, config.UnlimitedEviction)},
-		{"persistentvolume-binder", "persistentvolume-controller", binder.New},
-		{"pod-garbage-collector", "pod-garbage-collector", node.NewPodCollector},
-		{"provisioner", "volume-provisioner", with(provisioner.New, config.Provisioners)},
-		{"pv-protection", "pv-protection-controller", protection.NewForVolumes},
-		{"pvc-protection", "pvc-protection-controller", protection.NewForClaims},
-		{"replicaset", "replicaset-controller", replicaset.New},
-		{"replicationcontroller", "replication-controller", replicaset.NewForReplicationControllers},
-		{"resourcequota", "resourcequota-controller", quota.New},
-		{"root-ca-cert-publisher", "root-ca-cert-publisher", with(rootca.New, config.RootCA)},
-		{"service-lb", "service-controller", loadbalancer.New},
-		{"serviceaccount", "service-account-controller", serviceaccount.New},
-		{"serviceaccount-token", "token-controller", with(serviceaccount.NewTokens, serviceaccount.Issuer{RootCA: config.RootCA, Mint: config.LegacyToken})},
-		{"statefulset", "statefulset-controller", statefulset.New},
-		{"taint-eviction", "taint-eviction-controller", node.NewEvictor},
-		{"ttl-after-finished", "ttl-after-finished-controller", job.NewExpirer},
-		{"vac-protection", "volumeattributesclass-protection-controller", protection.NewForAttributes},
+		{"clusterrole-aggregation", "clusterrole-aggregation-controller", "clusterrole-aggregation-controller", aggregation.New},
+		{"cronjob", "cronjob-controller", "cronjob-controller", cronjob.New},
+		{"csr-cleaner", "certificate-controller", "certificate-cleaner", csr.NewCleaner},
+		{"csr-signing", "certificate-controller", "certificate-controller", with(csr.NewSigner, csr.Authority{Cert: config.SigningCert, Key: config.SigningKey})},
+		{"daemonset", "daemon-set-controller", "daemonset-controller", daemonset.New},
+		{"deployment", "deployment-controller", "deployment-controller", deployment.New},
+		{"disruption", "disruption-controller", "controllermanager", disruption.New},
+		{"endpoints", "endpoint-controller", "endpoint-controller", endpoints.New},
+		{"endpointslice", "endpointslice-controller", "endpoint-slice-controller", endpoints.NewSlices},
+		{"endpointslice-mirroring", "endpointslicemirroring-controller", "endpoint-slice-mirroring-controller", endpoints.NewMirror},
+		{"ephemeral-volume", "ephemeral-volume-controller", "ephemeral_volume", ephemeral.New},
+		{"garbagecollector", "generic-garbage-collector", "garbage-collector-controller", garbage.New},
+		{"horizontalpodautoscaling", "horizontal-pod-autoscaler", "horizontal-pod-autoscaler", autoscaler.New},
+		{"job", "job-controller", "job-controller", job.New},
+		{"namespace", "namespace-controller", "namespace-controller", namespace.New},
+		{"node-ipam", "node-controller", "cidrAllocator", with(node.NewRanges, config.ClusterCIDR)},
+		{"node-lifecycle", "node-controller", "node-controller", with(node.NewLifecycle, config.UnlimitedEviction)},
+		{"persistentvolume-binder", "persistent-volume-binder", "persistentvolume-controller", binder.New},
+		{"pod-garbage-collector", "pod-garbage-collector", "pod-garbage-collector", node.NewPodCollector},
+		{"provisioner", "volume-provisioner", "volume-provisioner", with(provisioner.New, config.Provisioners)},
+		{"pv-protection", "pv-protection-controller", "pv-protection-controller", protection.NewForVolumes},
+		{"pvc-protection", "pvc-protection-controller", "pvc-protection-controller", protection.NewForClaims},
+		{"replicaset", "replicaset-controller", "replicaset-controller", replicaset.New},
+		{"replicationcontroller", "replication-controller", "replication-controller", replicaset.NewForReplicationControllers},
+		{"resourcequota", "resourcequota-controller", "resourcequota-controller", quota.New},
+		{"root-ca-cert-publisher", "root-ca-cert-publisher", "root-ca-cert-publisher", with(rootca.New, config.RootCA)},
+		{"service-lb", "service-controller", "service-controller", loadbalancer.New},
+		{"serviceaccount", "service-account-controller", "service-account-controller", serviceaccount.New},
+		{"serviceaccount-token", "", "token-controller", with(serviceaccount.NewTokens, serviceaccount.Issuer{RootCA: config.RootCA, Mint: config.LegacyToken})},
+		{"statefulset", "statefulset-controller", "statefulset-controller", statefulset.New},
+		{"taint-eviction", "node-controller", "taint-eviction-controller", node.NewEvictor},
+		{"ttl-after-finished", "ttl-after-finished-controller", "ttl-after-finished-controller", job.NewExpirer},
+		{"vac-protection", "volumeattributesclass-protection-controller", "volumeattributesclass-protection-controller", protection.NewForAttributes},
 	}
 }
 

@@ -29,10 +29,6 @@ func playOperations(c *testCluster, api reconcile.API) (answers []string) {
 		latest = obj.(*corev1.Pod).DeepCopy()
 		shown := latest.DeepCopy()
 		shown.TypeMeta = metav1.TypeMeta{}
-		if shown.Name == "made" {
-			// What a built-in part creates starts without managed fields.
-			shown.ManagedFields = nil
-		}
 		// Their order follows the second in which each was written.
 		slices.SortFunc(shown.ManagedFields, func(a, b metav1.ManagedFieldsEntry) int {
 			return strings.Compare(a.Manager+"/"+a.Subresource, b.Manager+"/"+b.Subresource)

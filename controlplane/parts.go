@@ -11,8 +11,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/minicp-dev/minicp/controllers"
@@ -42,10 +40,6 @@ func (c *Cluster) envFor(component string, who inmemory.Identity) (reconcile.Env
 	return env, err
 }
 
-func identity(manager, name string, groups ...string) inmemory.Identity {
-	return inmemory.Identity{Manager: manager, User: &user.DefaultInfo{Name: name, Groups: append(groups, user.AllAuthenticated)}}
-}
-
 // buildParts constructs the parts that are on. They have the identities that they have in Kubernetes.
 func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err error) {
 	add := func(name, component string, who inmemory.Identity, construct func(reconcile.Env) (reconcile.Part, error)) {
@@ -57,6 +51,7 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 			part reconcile.Part
 		)
 		if env, err = c.envFor(component, who); err == nil {
+			env.Events.WriteAs(component, env.API)
 			part, err = construct(env)
 		}
 		if err != nil {
@@ -69,15 +64,13 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange), Provisioners: c.config.Provisioners,
 		UnlimitedEviction: c.config.UnlimitedEviction,
 	}) {
-		who := identity("kube-controller-manager", serviceaccount.MakeUsername(metav1.NamespaceSystem, controller.Component),
-			serviceaccount.MakeGroupNames(metav1.NamespaceSystem)...)
-		add(controller.Name, controller.Component, who, func(env reconcile.Env) (reconcile.Part, error) { return controller.New(env), nil })
+		add(controller.Name, controller.Component, controllerIdentity(controller.Account), func(env reconcile.Env) (reconcile.Part, error) { return controller.New(env), nil })
 	}
 	add(schedulerPart, "default-scheduler", identity("kube-scheduler", user.KubeScheduler), func(env reconcile.Env) (_ reconcile.Part, err error) {
 		c.scheduler, err = scheduler.New(env, c.config.Scheduler)
 		return c.scheduler, err
 	})
-	add(kubeletPart, "kubelet", identity("kubelet", "system:node:minicp", user.NodesGroup), func(env reconcile.Env) (reconcile.Part, error) {
+	add(kubeletPart, "kubelet", kubeletIdentity(), func(env reconcile.Env) (reconcile.Part, error) {
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers)}
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -58,6 +59,7 @@ type pendingEvent struct {
 // as in any cluster.
 type Recorder struct {
 	api        API
+	writers    map[string]API // by component
 	clock      *Clock
 	cluster    *Activity
 	correlator *record.EventCorrelator
@@ -73,12 +75,15 @@ type Recorder struct {
 // NewRecorder returns a recorder that gives way to the work that cluster counts.
 func NewRecorder(api API, clock *Clock, cluster *Activity) *Recorder {
 	return &Recorder{
-		api: api, clock: clock, cluster: cluster,
+		api: api, writers: map[string]API{}, clock: clock, cluster: cluster,
 		correlator: record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{Clock: clock}),
 		warnings:   make(chan pendingEvent, eventBacklog/8),
 		normal:     make(chan pendingEvent, eventBacklog),
 	}
 }
+
+// WriteAs has a component's events written through its own API, and so under its identity. Call it before Run.
+func (r *Recorder) WriteAs(component string, api API) { r.writers[component] = api }
 
 // Record queues an event, or drops it if the queue is full. It never blocks.
 func (r *Recorder) Record(component string, event Event) {
@@ -159,11 +164,12 @@ func (r *Recorder) write(ctx context.Context, pending pendingEvent) error {
 	}
 	event = result.Event
 	event.ResourceVersion = ""
+	api := cmp.Or(r.writers[pending.component], r.api)
 	if event.Count > 1 {
 		// Events may be created by an update, so this also replaces one that has expired.
-		_, err = r.api.Update(ctx, event, "")
+		_, err = api.Update(ctx, event, "")
 	} else {
-		_, err = r.api.Create(ctx, event)
+		_, err = api.Create(ctx, event)
 	}
 	return err
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/cptest"
 )
 
-const binderUser = "system:serviceaccount:kube-system:persistentvolume-controller"
+const binderUser = "system:serviceaccount:kube-system:persistent-volume-binder"
 
 // makePair makes a volume and a claim of one name. Bit 0 of how has the claim name the
 // volume, bit 1 has the volume name the claim, and bit 2 makes the claim first.

@@ -23,6 +23,7 @@ import (
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/fieldcache"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
 	"github.com/minicp-dev/minicp/controlplane/internal/openapi"
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
@@ -36,7 +37,8 @@ var (
 		return serializer.NewCodecFactory(kinds.Scheme(),
 			serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf())
 	})
-	models = openapi.NewModels(func() *runtime.Scheme {
+	fieldCache = fieldcache.New(models.Type)
+	models     = openapi.NewModels(func() *runtime.Scheme {
 		scheme := kinds.ExternalScheme()
 		utilruntime.Must(apiextensionsv1.AddToScheme(scheme))
 		utilruntime.Must(apiregistrationv1.AddToScheme(scheme))

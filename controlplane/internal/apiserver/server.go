@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
 	"k8s.io/client-go/dynamic"
@@ -141,7 +142,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		return nil, err
 	}
 	s.direct = direct.New(direct.Options{
-		Served: s.served, Scheme: kinds.Scheme(), Converter: models, Equivalents: equivalents, Admission: &s.admission, Detour: s.detour,
+		Served: s.served, Scheme: kinds.Scheme(), Converter: models, Fields: fieldCache, Equivalents: equivalents, Admission: &s.admission, Detour: s.detour,
 	})
 	err = s.admission.Build(admit.Cluster{
 		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
@@ -206,8 +207,8 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	return config
 }
 
-func (s *Server) detour(who inmemory.Identity, verb string, resource schema.GroupResource) bool {
-	return s.options.Audit != nil || s.options.Faults.Concerns(who.User.GetName(), verb, resource)
+func (s *Server) detour(who user.Info, info *request.RequestInfo) bool {
+	return s.options.Audit != nil || s.options.Faults.Concerns(who, info)
 }
 
 // Clients are the ways in which one built-in part reaches the server.

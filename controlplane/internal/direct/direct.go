@@ -1,6 +1,6 @@
 // Package direct is how built-in parts reach the registry without HTTP. It skips
-// authentication, authorization and encoding, and nothing else: defaults,
-// admission, validation and preconditions apply as to any request.
+// authentication, authorization and encoding. Defaults, managedFields, admission,
+// validation and preconditions apply as to any request.
 package direct
 
 import (
@@ -16,11 +16,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controlplane/internal/fieldcache"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
@@ -39,11 +41,12 @@ type Options struct {
 	Served      registry.Served
 	Scheme      *runtime.Scheme
 	Converter   managedfields.TypeConverter
+	Fields      *fieldcache.Cache
 	Equivalents runtime.EquivalentResourceMapper
 	Admission   Admission
 	// Detour tells whether a request must go through the HTTP handlers after all,
 	// for what only they do: auditing, and injected faults.
-	Detour func(who inmemory.Identity, verb string, resource schema.GroupResource) bool
+	Detour func(who user.Info, info *request.RequestInfo) bool
 }
 
 // Paths is the direct path to every built-in resource.
@@ -52,8 +55,6 @@ type Paths struct {
 	objects *admission.RuntimeObjectInterfaces
 	byType  map[reflect.Type]*resource
 	byKind  map[schema.GroupVersionKind]*resource
-
-	podOwners podOwners
 }
 
 type resource struct {
@@ -65,7 +66,7 @@ type resource struct {
 type endpoint struct {
 	storage rest.Storage
 	kind    schema.GroupVersionKind
-	fields  func() (*managedfields.FieldManager, error)
+	fields  func() fieldcache.Endpoint
 }
 
 // New indexes the served resources.
@@ -89,7 +90,7 @@ func New(options Options) *Paths {
 			}
 			goType := reflect.TypeOf(storage.New())
 			e := &endpoint{storage: storage, kind: version.WithKind(goType.Elem().Name())}
-			e.fields = sync.OnceValues(func() (*managedfields.FieldManager, error) { return p.fieldManager(e, subresource) })
+			e.fields = sync.OnceValue(func() fieldcache.Endpoint { return p.fieldsOf(e, subresource) })
 			r.endpoints[subresource] = e
 			// A second view of a kind keeps another type inside than the one that it serves.
 			if served, err := scheme.New(e.kind); err == nil && reflect.TypeOf(served) == goType && subresource == "" {
@@ -101,7 +102,7 @@ func New(options Options) *Paths {
 	return p
 }
 
-func (p *Paths) fieldManager(e *endpoint, subresource string) (*managedfields.FieldManager, error) {
+func (p *Paths) fieldsOf(e *endpoint, subresource string) fieldcache.Endpoint {
 	var reset map[fieldpath.APIVersion]fieldpath.Filter
 	switch strategy := e.storage.(type) {
 	case rest.ResetFieldsStrategy:
@@ -110,7 +111,14 @@ func (p *Paths) fieldManager(e *endpoint, subresource string) (*managedfields.Fi
 		reset = strategy.GetResetFieldsFilter()
 	}
 	hub := schema.GroupVersion{Group: e.kind.Group, Version: runtime.APIVersionInternal}
-	return managedfields.NewDefaultFieldManager(p.Converter, runtime.UnsafeObjectConvertor(p.Scheme), p.Scheme, p.Scheme, e.kind, hub, subresource, reset)
+	filter := reset[fieldpath.APIVersion(e.kind.GroupVersion().String())]
+	return fieldcache.Endpoint{
+		Kind: e.kind, Subresource: subresource,
+		IgnoresSpec: subresource == "status" && filter != nil && filter.Filter(fieldpath.NewSet(fieldpath.MakePathOrDie("spec", "any"))).Empty(),
+		FieldManager: sync.OnceValues(func() (*managedfields.FieldManager, error) {
+			return managedfields.NewDefaultFieldManager(p.Converter, runtime.UnsafeObjectConvertor(p.Scheme), p.Scheme, p.Scheme, e.kind, hub, subresource, reset)
+		}),
+	}
 }
 
 // For returns the API of one built-in part. What has no direct path goes to fallback.
@@ -123,6 +131,7 @@ type call struct {
 	*endpoint
 	ctx    context.Context
 	client *client
+	user   user.Info
 	info   *request.RequestInfo
 }
 
@@ -133,7 +142,7 @@ func (c *client) begin(ctx context.Context, verb string, obj reconcile.Object, s
 	if r == nil && (verb == "get" || verb == "delete") {
 		r = c.byKind[obj.GetObjectKind().GroupVersionKind()]
 	}
-	if r == nil || r.endpoints[subresource] == nil || c.Detour(c.who, verb, r.GroupResource()) {
+	if r == nil || r.endpoints[subresource] == nil {
 		return nil
 	}
 	info := &request.RequestInfo{
@@ -145,14 +154,23 @@ func (c *client) begin(ctx context.Context, verb string, obj reconcile.Object, s
 	} else if r.Group == "" && r.Resource == "namespaces" {
 		info.Namespace = obj.GetName()
 	}
-	ctx = request.WithRequestInfo(request.WithNamespace(request.WithUser(inmemory.WithUser(ctx, c.who.User), c.who.User), info.Namespace), info)
-	return &call{endpoint: r.endpoints[subresource], ctx: ctx, client: c, info: info}
+	who := c.who.UserFor(obj)
+	if c.Detour(who, info) {
+		return nil
+	}
+	ctx = request.WithRequestInfo(request.WithNamespace(request.WithUser(inmemory.WithUser(ctx, who), who), info.Namespace), info)
+	return &call{endpoint: r.endpoints[subresource], ctx: ctx, client: c, user: who, info: info}
+}
+
+// overHTTP is the context for a request about obj that takes the fallback.
+func (c *client) overHTTP(ctx context.Context, obj reconcile.Object) context.Context {
+	return inmemory.SendAs(ctx, c.who.UserFor(obj))
 }
 
 func (c *call) attributes(obj, old runtime.Object, operation admission.Operation, options runtime.Object) admission.Attributes {
 	resource := schema.GroupVersionResource{Group: c.info.APIGroup, Version: c.info.APIVersion, Resource: c.info.Resource}
 	return admission.NewAttributesRecord(obj, old, c.kind, c.info.Namespace, c.info.Name, resource, c.info.Subresource,
-		operation, options, false, c.client.who.User)
+		operation, options, false, c.user)
 }
 
 func (c *call) validated() bool {

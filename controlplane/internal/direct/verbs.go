@@ -33,22 +33,23 @@ func result(obj runtime.Object, err error) (reconcile.Object, error) {
 func (c *client) Get(ctx context.Context, like reconcile.Object) (_ reconcile.Object, err error) {
 	call := c.begin(ctx, "get", like, "")
 	if call == nil {
-		return c.fallback.Get(ctx, like)
+		return c.fallback.Get(c.overHTTP(ctx, like), like)
 	}
 	defer call.recover(&err)
 	return result(call.storage.(rest.Getter).Get(call.ctx, like.GetName(), &metav1.GetOptions{}))
 }
 
-// Create leaves the object without managedFields, which Kubernetes allows, and
-// which spares every later write of it the cost of keeping them.
 func (c *client) Create(ctx context.Context, obj reconcile.Object) (_ reconcile.Object, err error) {
 	call := c.begin(ctx, "create", obj, "")
 	if call == nil {
-		return c.fallback.Create(ctx, obj)
+		return c.fallback.Create(c.overHTTP(ctx, obj), obj)
 	}
 	defer call.recover(&err)
 	own := c.decoded(obj)
 	rest.WipeObjectMetaSystemFields(own)
+	if err := c.Fields.Update(call.fields(), call.storage.New(), own, c.who.Manager); err != nil {
+		return nil, err
+	}
 	validate, options, err := call.admitCreate(own)
 	if err != nil {
 		return nil, err
@@ -88,7 +89,7 @@ func (c *call) admitCreate(obj runtime.Object) (rest.ValidateObjectFunc, *metav1
 func (c *client) Update(ctx context.Context, obj reconcile.Object, subresource string) (_ reconcile.Object, err error) {
 	call := c.begin(ctx, "update", obj, subresource)
 	if call == nil {
-		return c.fallback.Update(ctx, obj, subresource)
+		return c.fallback.Update(c.overHTTP(ctx, obj), obj, subresource)
 	}
 	defer call.recover(&err)
 	options := &metav1.UpdateOptions{TypeMeta: optionsType("UpdateOptions")}
@@ -104,21 +105,12 @@ func (c *client) Update(ctx context.Context, obj reconcile.Object, subresource s
 	// The registry copies obj anew for each attempt.
 	info := rest.DefaultUpdatedObjectInfo(obj, func(_ context.Context, obj, old runtime.Object) (runtime.Object, error) {
 		c.Scheme.Default(obj)
-		live := old.(metav1.Object)
-		if live.GetUID() == "" {
+		if err := c.Fields.Update(call.fields(), old, obj, c.who.Manager); err != nil {
+			return nil, err
+		}
+		if old.(metav1.Object).GetUID() == "" {
 			_, _, err := call.admitCreate(obj)
 			return obj, err
-		}
-		if len(live.GetManagedFields()) > 0 {
-			fields, err := call.fields()
-			if err != nil {
-				return nil, err
-			}
-			if pod, ok := obj.(*corev1.Pod); ok && subresource == "status" {
-				pod.ManagedFields = c.podOwners.after(fields, old.(*corev1.Pod), pod, c.who.Manager)
-			} else {
-				obj = fields.UpdateNoErrors(old, obj, c.who.Manager)
-			}
 		}
 		return obj, c.Admission.Admit(call.ctx, call.attributes(obj, old, admission.Update, options), c.objects)
 	})
@@ -129,7 +121,7 @@ func (c *client) Update(ctx context.Context, obj reconcile.Object, subresource s
 func (c *client) Delete(ctx context.Context, obj reconcile.Object, options metav1.DeleteOptions) (err error) {
 	call := c.begin(ctx, "delete", obj, "")
 	if call == nil {
-		return c.fallback.Delete(ctx, obj, options)
+		return c.fallback.Delete(c.overHTTP(ctx, obj), obj, options)
 	}
 	defer call.recover(&err)
 	own := options.DeepCopy()

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
 // WatchEnd is a way in which a watch is broken off.
@@ -68,16 +70,17 @@ func (i *Injection) Remove() {
 
 func (r Rule) aboutWatches() bool { return r.WatchDelay > 0 || r.WatchEnd != "" }
 
-// covers looks at all but the namespace, the name and the subresource.
-func (r Rule) covers(user, verb string, resource schema.GroupResource) bool {
-	wanted, _, _ := strings.Cut(r.Resource, "/")
-	return (r.User == "" || r.User == user) && (r.Verb == "" || r.Verb == verb) && (verb == "watch" || !r.aboutWatches()) &&
-		(wanted == "" || wanted == resource.Resource || wanted == resource.String())
+func requestOf(who user.Info, info *request.RequestInfo) Request {
+	return Request{
+		User: who.GetName(), Verb: info.Verb, Resource: schema.GroupResource{Group: info.APIGroup, Resource: info.Resource},
+		Subresource: info.Subresource, Namespace: info.Namespace, Name: info.Name,
+	}
 }
 
 func (r Rule) matches(request Request) bool {
-	_, subresource, _ := strings.Cut(r.Resource, "/")
-	return r.covers(request.User, request.Verb, request.Resource) && (r.Resource == "" || subresource == request.Subresource) &&
+	resource, subresource, _ := strings.Cut(r.Resource, "/")
+	return (r.User == "" || r.User == request.User) && (r.Verb == "" || r.Verb == request.Verb) && (request.Verb == "watch" || !r.aboutWatches()) &&
+		(r.Resource == "" || (resource == request.Resource.Resource || resource == request.Resource.String()) && subresource == request.Subresource) &&
 		(r.Namespace == "" || r.Namespace == request.Namespace) && (r.Name == "" || r.Name == request.Name)
 }
 
@@ -128,7 +131,9 @@ func (in *Injector) Add(rule Rule) *Injection {
 	return injection
 }
 
-// Concerns tells whether any rule might strike such a request.
-func (in *Injector) Concerns(user, verb string, resource schema.GroupResource) bool {
-	return slices.ContainsFunc(in.all(), func(i *Injection) bool { return i.rule.covers(user, verb, resource) })
+// Concerns tells whether any rule might yet apply to the request.
+func (in *Injector) Concerns(who user.Info, info *request.RequestInfo) bool {
+	return slices.ContainsFunc(in.all(), func(i *Injection) bool {
+		return i.rule.matches(requestOf(who, info)) && (i.rule.Times == 0 || i.Fired() < i.rule.Times)
+	})
 }

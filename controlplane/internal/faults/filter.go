@@ -32,10 +32,7 @@ func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerialize
 			next.ServeHTTP(w, r)
 			return
 		}
-		asked := Request{
-			User: who.GetName(), Verb: info.Verb, Resource: schema.GroupResource{Group: info.APIGroup, Resource: info.Resource},
-			Subresource: info.Subresource, Namespace: info.Namespace, Name: info.Name,
-		}
+		asked := requestOf(who, info)
 		if asked.Verb == "create" && asked.Name == "" {
 			asked.Name = nameInBody(r, codecs)
 		}

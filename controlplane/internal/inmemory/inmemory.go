@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
 
@@ -22,6 +23,25 @@ type Identity struct {
 	User user.Info
 	// Manager is the name that its writes have in managedFields.
 	Manager string
+	// PerObject, if set, gives the user for a request about one object, as each node has its own. It may return nil.
+	PerObject func(metav1.Object) user.Info
+}
+
+// UserFor returns the user for a request about obj.
+func (i Identity) UserFor(obj metav1.Object) user.Info {
+	if i.PerObject != nil {
+		if who := i.PerObject(obj); who != nil {
+			return who
+		}
+	}
+	return i.User
+}
+
+type senderKey struct{}
+
+// SendAs has an in-memory client send its requests as another user than its own.
+func SendAs(ctx context.Context, who user.Info) context.Context {
+	return context.WithValue(ctx, senderKey{}, who)
 }
 
 type userKey struct{}
@@ -89,6 +109,9 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, errors.New("the API server is not running")
 	}
 
+	if who, ok := request.Context().Value(senderKey{}).(user.Info); ok {
+		t.user = who
+	}
 	// The caller may itself be serving a request, whose values must not pass for this one's.
 	ctx, cancel := context.WithCancel(WithUser(base, t.user))
 	unlink := context.AfterFunc(request.Context(), cancel)

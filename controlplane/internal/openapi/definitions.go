@@ -41,26 +41,34 @@ func definitions(refs string, names ...string) (map[string]common.OpenAPIDefinit
 		if _, done := parsed[name]; done {
 			continue
 		}
-		line := lines()[name]
-		if line == nil {
-			return nil, fmt.Errorf("no OpenAPI definition of %s: run make generate", name)
+		one, err := definition(refs, name)
+		if err != nil {
+			return nil, err
 		}
-		if refs != refsV3 {
-			line = bytes.ReplaceAll(line, []byte(refsV3), []byte(refs))
-		}
-		var entry struct {
-			Dependencies []string     `json:"dependencies"`
-			Schema       spec.Schema  `json:"schema"`
-			V2           *spec.Schema `json:"v2"`
-		}
-		if err := json.Unmarshal(line, &entry); err != nil {
-			return nil, fmt.Errorf("OpenAPI definition of %s: %w", name, err)
-		}
-		if entry.V2 != nil {
-			entry.Schema.AddExtension(common.ExtensionV2Schema, *entry.V2)
-		}
-		parsed[name] = common.OpenAPIDefinition{Schema: entry.Schema, Dependencies: entry.Dependencies}
-		names = append(names, entry.Dependencies...)
+		parsed[name] = one
+		names = append(names, one.Dependencies...)
 	}
 	return parsed, nil
+}
+
+func definition(refs, name string) (none common.OpenAPIDefinition, _ error) {
+	line := lines()[name]
+	if line == nil {
+		return none, fmt.Errorf("no OpenAPI definition of %s: run make generate", name)
+	}
+	if refs != refsV3 {
+		line = bytes.ReplaceAll(line, []byte(refsV3), []byte(refs))
+	}
+	var entry struct {
+		Dependencies []string     `json:"dependencies"`
+		Schema       spec.Schema  `json:"schema"`
+		V2           *spec.Schema `json:"v2"`
+	}
+	if err := json.Unmarshal(line, &entry); err != nil {
+		return none, fmt.Errorf("OpenAPI definition of %s: %w", name, err)
+	}
+	if entry.V2 != nil {
+		entry.Schema.AddExtension(common.ExtensionV2Schema, *entry.V2)
+	}
+	return common.OpenAPIDefinition{Schema: entry.Schema, Dependencies: entry.Dependencies}, nil
 }
