@@ -2,9 +2,12 @@
 package cronjob
 
 import (
+	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
@@ -16,16 +19,40 @@ func New(env reconcile.Env) reconcile.Part {
 	cronJobs := reconcile.CacheOf[*batchv1.CronJob](env.Informers.Batch().V1().CronJobs())
 	jobs := reconcile.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
 	children := reconcile.ChildrenIn(jobs)
+	// As in Kubernetes, a new schedule or time zone does not itself start a missed run: the next
+	// start or the next other change does. rescheduled holds the time of such a change, by key.
+	var rescheduled sync.Map
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
 		cj := cronJobs.Get(key.Namespace, key.Name)
 		if cj == nil {
 			return reconcile.Plan{}
 		}
+		if at, ok := rescheduled.Load(key); ok {
+			if s, err := parse(cj.Spec); err == nil && now.Before(s.next(at.(time.Time))) {
+				return reconcile.Plan{Wake: s.next(at.(time.Time))}
+			}
+		}
 		return plan(now, cj, children.Of(cj))
 	})
-	reconcile.For(r, cronJobs)
-	reconcile.Owns(r, jobs, kind)
+	cronJobs.OnChange(func(old, current *batchv1.CronJob) {
+		key := reconcile.KeyOf(reconcile.Latest(old, current))
+		if old != nil && current != nil && (old.Spec.Schedule != current.Spec.Schedule || !ptr.Equal(old.Spec.TimeZone, current.Spec.TimeZone)) {
+			rescheduled.Store(key, env.Clock.Now())
+		} else {
+			rescheduled.Delete(key)
+		}
+		r.Add(key)
+	})
+	reconcile.Watches(r, jobs, func(job *batchv1.Job) []reconcile.Key {
+		ref := metav1.GetControllerOfNoCopy(job)
+		if ref == nil || ref.Kind != kind.Kind {
+			return nil
+		}
+		key := reconcile.Key{Namespace: job.Namespace, Name: ref.Name}
+		rescheduled.Delete(key)
+		return []reconcile.Key{key}
+	})
 	r.RetryWhenAdmissionChanges()
 	return r
 }

@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
@@ -33,7 +34,7 @@ func plan(now time.Time, cj *batchv1.CronJob, jobs []*batchv1.Job) (p reconcile.
 		return p
 	}
 	if !ptr.Deref(cj.Spec.Suspend, false) {
-		start(&p, now, cj, running)
+		start(&p, now, cj, jobs, running)
 	}
 	p.Then(trim(cj, jobs, batchv1.JobComplete, cj.Spec.SuccessfulJobsHistoryLimit)...)
 	p.Add(trim(cj, jobs, batchv1.JobFailed, cj.Spec.FailedJobsHistoryLimit)...)
@@ -61,6 +62,9 @@ func observe(p *reconcile.Plan, cj *batchv1.CronJob, jobs []*batchv1.Job) (runni
 		outcome := job.Outcome(j)
 		switch {
 		case listed < 0 && !unrecorded:
+			if outcome == nil && j.DeletionTimestamp == nil {
+				p.Record(reconcile.Warning(cj, "UnexpectedJob", "Saw a job that the controller did not create or forgot: %s", j.Name))
+			}
 		case outcome == nil:
 			running, status.Active = append(running, j), append(status.Active, ref)
 		default:
@@ -77,7 +81,7 @@ func observe(p *reconcile.Plan, cj *batchv1.CronJob, jobs []*batchv1.Job) (runni
 }
 
 // start runs the latest start that is due, if there is one. Earlier ones are skipped.
-func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, running []*batchv1.Job) {
+func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, jobs, running []*batchv1.Job) {
 	s, err := parse(cj.Spec)
 	if err != nil {
 		p.Record(reconcile.Warning(cj, "UnparseableSchedule", "unparseable schedule: %q : %v", cj.Spec.Schedule, err))
@@ -90,6 +94,10 @@ func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, running []*bat
 		return
 	}
 	p.WakeAt(s.next(due))
+	// A name has the minute of the start, so a schedule such as "@every 10s" runs once a minute.
+	if slices.ContainsFunc(jobs, func(j *batchv1.Job) bool { return j.Name == jobName(cj, due) }) {
+		return
+	}
 	// Stored times have whole seconds, so a deadline of 0 still allows a start that is on time.
 	if limit := cj.Spec.StartingDeadlineSeconds; limit != nil && int64(now.Sub(due)/time.Second) > *limit {
 		p.Record(reconcile.Warning(cj, "MissSchedule", "Missed scheduled time to start a job: %s", due.UTC().Format(time.RFC1123Z)))
@@ -117,7 +125,7 @@ func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, running []*bat
 			// The Job's UID is known only now, just before the status is written.
 			next.Status.Active = append(slices.Clone(next.Status.Active), reference(made))
 			return reconcile.Normal(cj, "SuccessfulCreate", "Created job %s", made.GetName())
-		case workload.NamespaceIsEnding(err):
+		case apierrors.IsAlreadyExists(err) || workload.NamespaceIsEnding(err):
 			return none
 		}
 		return reconcile.Warning(cj, "FailedCreate", "Error creating job: %v", err)

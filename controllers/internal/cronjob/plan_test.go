@@ -68,3 +68,15 @@ func TestHistory(t *testing.T) {
 	cj := hourly("spec: {suspend: true, successfulJobsHistoryLimit: 1, failedJobsHistoryLimit: 1}")
 	plantest.Expect(t, plan(plantest.Noon(), cj, jobs), "delete Job j0; delete Job j2; delete Job j1")
 }
+
+func TestASecondStartInOneMinuteIsSkipped(t *testing.T) {
+	cj := hourly(`{spec: {schedule: "@every 10s"}, status: {lastScheduleTime: "2026-06-01T12:00:00Z", active: [{uid: first}]}}`)
+	first := plantest.Object[batchv1.Job]("metadata: {uid: first, name: " + jobName(cj, plantest.Noon()) + "}")
+	plantest.Expect(t, plan(plantest.Noon().Add(10*time.Second), cj, []*batchv1.Job{first}), "wake 12:00:20")
+}
+
+func TestAJobThatAUserCreatedIsUnexpected(t *testing.T) {
+	manual := plantest.Object[batchv1.Job]("metadata: {name: manual}")
+	plantest.Expect(t, plan(plantest.Noon(), hourly("spec: {suspend: true}"), []*batchv1.Job{manual}),
+		"event Warning UnexpectedJob: Saw a job that the controller did not create or forgot: manual")
+}

@@ -16,8 +16,8 @@ import (
 
 var kind = appsv1.SchemeGroupVersion.WithKind("Deployment")
 
-// New returns the Deployment controller.
-func New(env reconcile.Env) reconcile.Part {
+// New returns the Deployment controller. manualStatus tells that the ReplicaSet controller is off.
+func New(env reconcile.Env, manualStatus bool) reconcile.Part {
 	deployments := reconcile.CacheOf[*appsv1.Deployment](env.Informers.Apps().V1().Deployments())
 	sets := reconcile.CacheOf[*appsv1.ReplicaSet](env.Informers.Apps().V1().ReplicaSets())
 	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
@@ -29,8 +29,9 @@ func New(env reconcile.Env) reconcile.Part {
 			return reconcile.Plan{}
 		}
 		return plan(now, d, surroundings{
-			candidates: children.Candidates(d),
-			nameTaken:  func(name string) bool { return sets.Get(d.Namespace, name) != nil },
+			manualStatus: manualStatus,
+			candidates:   children.Candidates(d),
+			nameTaken:    func(name string) bool { return sets.Get(d.Namespace, name) != nil },
 			hasLivePods: func(rs *appsv1.ReplicaSet) bool {
 				return slices.ContainsFunc(grandchildren.Of(rs), func(pod *corev1.Pod) bool { return !podstate.Finished(pod) })
 			},

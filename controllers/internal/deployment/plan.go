@@ -21,12 +21,15 @@ type surroundings struct {
 	candidates  []*appsv1.ReplicaSet
 	nameTaken   func(name string) bool
 	hasLivePods func(*appsv1.ReplicaSet) bool
+	// manualStatus is set if the ReplicaSet controller is off, so that no status will catch up by itself.
+	manualStatus bool
 }
 
 // rollout is a Deployment with its ReplicaSets.
 type rollout struct {
 	*appsv1.Deployment
-	now time.Time
+	now          time.Time
+	manualStatus bool
 	// all and old run from the oldest. current has the Deployment's template, and may be nil.
 	all, old []*appsv1.ReplicaSet
 	current  *appsv1.ReplicaSet
@@ -73,6 +76,7 @@ func plan(now time.Time, d *appsv1.Deployment, around surroundings) (p reconcile
 		return p
 	}
 	r := newRollout(now, d, sets)
+	r.manualStatus = around.manualStatus
 	if d.DeletionTimestamp != nil {
 		r.report(&p, false)
 		return p

@@ -111,7 +111,7 @@ func (r *rollout) trimHistory() (writes []reconcile.Write) {
 	history := slices.DeleteFunc(slices.Clone(r.old), func(rs *appsv1.ReplicaSet) bool { return rs.DeletionTimestamp != nil })
 	slices.SortStableFunc(history, func(a, b *appsv1.ReplicaSet) int { return cmp.Compare(revision(a), revision(b)) })
 	for _, rs := range history[:max(len(history)-int(*r.Spec.RevisionHistoryLimit), 0)] {
-		if size(rs) == 0 && rs.Status.Replicas == 0 && observed(rs) {
+		if size(rs) == 0 && rs.Status.Replicas == 0 && r.observed(rs) {
 			writes = append(writes, reconcile.Delete(rs))
 		}
 	}

@@ -12,12 +12,14 @@ import (
 
 func plus(a, b int32) int32 { return saturate.Int32(int64(a) + int64(b)) }
 
-func observed(rs *appsv1.ReplicaSet) bool { return rs.Status.ObservedGeneration >= rs.Generation }
+func (r *rollout) observed(rs *appsv1.ReplicaSet) bool {
+	return r.manualStatus || rs.Status.ObservedGeneration >= rs.Generation
+}
 
 // oldSetsSettled tells whether the old sets' statuses can be believed. One that
 // has not caught up with its spec may be making or deleting pods right now.
 func (r *rollout) oldSetsSettled() bool {
-	return !slices.ContainsFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return !observed(rs) })
+	return !slices.ContainsFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return !r.observed(rs) })
 }
 
 // room is the size that the current set may grow to within the surge.
@@ -37,7 +39,7 @@ func (r *rollout) roll() sizes {
 	if to := min(r.room(size(r.current)), r.replicas); to != size(r.current) {
 		return sizes{r.current: to}
 	}
-	if !r.oldSetsSettled() || !observed(r.current) {
+	if !r.oldSetsSettled() || !r.observed(r.current) {
 		return nil
 	}
 	available := func(rs *appsv1.ReplicaSet) int32 { return min(rs.Status.AvailableReplicas, size(rs)) }
@@ -90,7 +92,7 @@ func (r *rollout) scale() sizes {
 	switch {
 	case len(r.all) == 0:
 		return nil
-	case len(r.all) > 1 && slices.ContainsFunc(r.all, func(rs *appsv1.ReplicaSet) bool { return !observed(rs) }):
+	case len(r.all) > 1 && slices.ContainsFunc(r.all, func(rs *appsv1.ReplicaSet) bool { return !r.observed(rs) }):
 		// One set must not grow into room that another has yet to leave.
 		return nil
 	case len(active) == 0:

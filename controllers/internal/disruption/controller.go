@@ -6,6 +6,7 @@ package disruption
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -65,7 +66,7 @@ func New(env reconcile.Env) reconcile.Part {
 	})
 	covered = selection.New(pods, func(old, current *corev1.Pod) bool {
 		return podstate.Ready(old) != podstate.Ready(current) || (old.DeletionTimestamp == nil) != (current.DeletionTimestamp == nil) ||
-			len(old.OwnerReferences) != len(current.OwnerReferences)
+			!slices.EqualFunc(old.OwnerReferences, current.OwnerReferences, func(a, b metav1.OwnerReference) bool { return a.UID == b.UID })
 	}, r.Add)
 	budgets.OnChange(func(old, current *budget) {
 		key := reconcile.KeyOf(reconcile.Latest(old, current))
@@ -78,6 +79,12 @@ func New(env reconcile.Env) reconcile.Part {
 	})
 	// Any other object with a generation may be the workload whose size a budget goes by.
 	env.Catalog.OnChange(func(resource reconcile.Resource, old, current reconcile.Object) {
+		if resource.Kind == "CustomResourceDefinition" {
+			sizes.custom.Clear()
+			for _, pdb := range budgets.List() {
+				r.Add(reconcile.KeyOf(pdb))
+			}
+		}
 		if old != nil && resource.Namespaced && resource.Kind != "Pod" && old.GetGeneration() > 0 && (current == nil || current.GetGeneration() != old.GetGeneration()) {
 			sizes.custom.Delete(old.GetUID())
 			for _, pdb := range budgets.InNamespace(old.GetNamespace()) {

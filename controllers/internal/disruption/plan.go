@@ -17,10 +17,14 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // patience is how long a granted eviction counts without its pod being deleted.
 const patience = 2 * time.Minute
+
+// retryScale is how soon an owner without a size is asked again.
+const retryScale = 30 * time.Second
 
 // scaleFinder returns the workload that a pod's controller stands for, and its wanted size.
 type scaleFinder func(namespace string, controller metav1.OwnerReference) (workload types.UID, replicas int32, ok bool)
@@ -59,6 +63,7 @@ func plan(now time.Time, pdb *budget, pods []*corev1.Pod, granted evictions, sca
 	switch {
 	case err != nil:
 		allowed.Reason, allowed.Message = policyv1.SyncFailedReason, err.Error()
+		p.WakeAt(now.Add(retryScale))
 		events = append(events, reconcile.Warning(pdb, "CalculateExpectedPodCountFailed", "Failed to calculate the number of expected pods: %v", err))
 	case len(pods) == 0:
 		events = append(events, reconcile.Normal(pdb, "NoPods", "No matching pods found"))
@@ -111,7 +116,7 @@ func expect(status *policyv1.PodDisruptionBudgetStatus, pdb *budget, pods []*cor
 			return unmanaged, fmt.Errorf("found no controllers for pod %q: %s %q is gone or does not implement the scale subresource", pod.Name, ref.Kind, ref.Name)
 		}
 		if !workloads[uid] {
-			expected += replicas
+			expected = saturate.Int32(int64(expected) + int64(replicas))
 		}
 		controllers[ref.UID], workloads[uid] = true, true
 	}

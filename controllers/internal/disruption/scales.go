@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // scales reads the size of any workload from the catalog.
@@ -56,7 +57,11 @@ func (s *scales) of(reads *reconcile.Plan, namespace string, ref metav1.OwnerRef
 	case *metav1.PartialObjectMetadata:
 		stored, _ := s.custom.Load(ref.UID)
 		if read, ok := stored.(customScale); ok && read.generation == obj.Generation {
-			return ref.UID, int32(read.replicas), read.scalable
+			if !read.scalable {
+				// Its definition may gain the subresource, so the next plan asks again.
+				s.custom.Delete(ref.UID)
+			}
+			return ref.UID, saturate.Int32(read.replicas), read.scalable
 		}
 		reads.Add(s.read(resource, obj))
 	}

@@ -5,15 +5,23 @@ package loadbalancer
 import (
 	"hash/fnv"
 	"net/netip"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
 
-// poolSize counts the addresses of 198.18.0.0/16, which is set aside for tests and routed nowhere.
-const poolSize = 1 << 16
+// pool is set aside for tests, and routed nowhere.
+var pool = netip.MustParsePrefix("198.18.0.0/16")
+
+const (
+	poolSize  = 1 << 16
+	finalizer = "service.kubernetes.io/load-balancer-cleanup"
+)
 
 // New returns the load balancer controller.
 func New(env reconcile.Env) reconcile.Part {
@@ -32,24 +40,59 @@ func New(env reconcile.Env) reconcile.Part {
 	return r
 }
 
-// plan leaves alone a Service that has an address, whoever gave it, or that names a class.
+// plan leaves alone a Service that names a class, or whose address somebody else gave it.
 func plan(service *corev1.Service, taken func(address string) bool) (p reconcile.Plan) {
-	if service == nil || service.Spec.Type != corev1.ServiceTypeLoadBalancer || service.Spec.LoadBalancerClass != nil ||
-		service.DeletionTimestamp != nil || len(service.Status.LoadBalancer.Ingress) > 0 {
+	if service == nil {
 		return p
+	}
+	next, ingress := *service, service.Status.LoadBalancer.Ingress
+	wanted := service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.Spec.LoadBalancerClass == nil && service.DeletionTimestamp == nil
+	switch held, ours := slices.Contains(service.Finalizers, finalizer), gaveAddress(service); {
+	case !wanted && held && ours:
+		next.Status.LoadBalancer = corev1.LoadBalancerStatus{}
+		p.Add(reconcile.UpdateStatus(&next))
+	case !wanted && held && (service.Spec.LoadBalancerClass == nil || service.Spec.Type != corev1.ServiceTypeLoadBalancer):
+		next.Finalizers = slices.DeleteFunc(slices.Clone(service.Finalizers), func(f string) bool { return f == finalizer })
+		p.Add(reconcile.Update(&next))
+		p.Record(reconcile.Normal(service, "DeletingLoadBalancer", "Deleting load balancer"))
+		p.Record(reconcile.Normal(service, "DeletedLoadBalancer", "Deleted load balancer"))
+	case !wanted || len(ingress) > 0 && !ours:
+	case !held:
+		next.Finalizers = append(slices.Clone(service.Finalizers), finalizer)
+		p.Add(reconcile.Update(&next))
+	default:
+		return planAddress(service, taken)
+	}
+	return p
+}
+
+func gaveAddress(service *corev1.Service) bool {
+	return len(service.Status.LoadBalancer.Ingress) == 1 && slices.ContainsFunc(service.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == "kube-controller-manager" && strings.Contains(entry.FieldsV1.GetRawString(), `"f:ingress"`)
+	})
+}
+
+// planAddress gives the Service its loadBalancerIP, or else an address of the pool.
+func planAddress(service *corev1.Service, taken func(address string) bool) (p reconcile.Plan) {
+	var current netip.Addr
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		current, _ = netip.ParseAddr(ingress.IP)
 	}
 	address, err := netip.ParseAddr(service.Spec.LoadBalancerIP)
 	if err != nil {
-		address = pick(service, taken)
+		if address = current; !pool.Contains(address) {
+			address = pick(service, taken)
+		}
 	}
 	if !address.IsValid() {
-		p.Record(reconcile.Warning(service, "SyncLoadBalancerFailed", "Error syncing load balancer: all addresses of 198.18.0.0/16 are taken"))
-		return p
+		p.Record(reconcile.Warning(service, "SyncLoadBalancerFailed", "Error syncing load balancer: all addresses of %s are taken", pool))
+	} else if address != current {
+		next := *service
+		next.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: address.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}}
+		p.Add(reconcile.UpdateStatus(&next))
+		p.Record(reconcile.Normal(service, "EnsuringLoadBalancer", "Ensuring load balancer"))
+		p.Record(reconcile.Normal(service, "EnsuredLoadBalancer", "Ensured load balancer"))
 	}
-	next := *service
-	next.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: address.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}}
-	p.Add(reconcile.UpdateStatus(&next))
-	p.Record(reconcile.Normal(service, "EnsuredLoadBalancer", "Ensured load balancer"))
 	return p
 }
 

@@ -13,7 +13,7 @@ import (
 func TestAddresses(t *testing.T) {
 	var taken []string
 	address := func(more string) string {
-		service := plantest.Object[corev1.Service]("{metadata: {name: web}, spec: {type: LoadBalancer}}", more)
+		service := plantest.Object[corev1.Service]("{metadata: {name: web, finalizers: ["+finalizer+"]}, spec: {type: LoadBalancer}}", more)
 		for _, written := range plantest.Written[*corev1.Service](plan(service, func(a string) bool { return slices.Contains(taken, a) })) {
 			return written.Status.LoadBalancer.Ingress[0].IP
 		}

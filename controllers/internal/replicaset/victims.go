@@ -29,19 +29,16 @@ func (s set) sortForDeletion(now time.Time, active []*corev1.Pod) {
 	type ranked struct {
 		pod *corev1.Pod
 		// worth is compared from the left, and the lowest goes first.
-		worth [6]int
+		worth [5]int
 	}
 	ranking := make([]ranked, len(active))
 	for i, pod := range active {
-		var available, readyFor int
-		if podstate.Available(now, pod, s.minReadySeconds) {
-			available = 1
-		}
+		var readyFor int
 		if podstate.Ready(pod) {
 			readyFor = magnitude(now.Sub(podstate.AvailableAt(pod, 0)))
 		}
 		ranking[i] = ranked{pod, [...]int{
-			deletionCost(pod), available, -crowd[pod.Spec.NodeName], readyFor, -mostRestarts(pod),
+			deletionCost(pod), -crowd[pod.Spec.NodeName], readyFor, -mostRestarts(pod),
 			magnitude(now.Sub(pod.CreationTimestamp.Time)),
 		}}
 	}

@@ -45,7 +45,9 @@ func releaseStrays(set *appsv1.StatefulSet, candidates []*corev1.Pod) []reconcil
 
 func (r *roster) createPod(ordinal int) reconcile.Write {
 	revision, template := r.history.Latest, &r.set.Spec.Template
-	if ordinal < r.partition {
+	// Without a rollingUpdate block, the pods that the update has not reached are taken to be the lowest.
+	unreached := r.rolling() && r.set.Spec.UpdateStrategy.RollingUpdate == nil && ordinal < r.start+int(r.byRevision[r.current.Name].staying)
+	if ordinal < r.partition || unreached {
 		revision, template = r.current, r.currentTemplate
 	}
 	pod := podstate.FromTemplate(template, r.set, kind)
