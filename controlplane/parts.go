@@ -62,7 +62,7 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 	for _, controller := range controllers.All(controllers.Config{
 		RootCA: c.serverCA(), SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
 		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange), Provisioners: c.config.Provisioners,
-		UnlimitedEviction: c.config.UnlimitedEviction,
+		UnlimitedEviction: c.config.UnlimitedEviction, On: on,
 	}) {
 		add(controller.Name, controller.Component, controllerIdentity(controller.Account), func(env reconcile.Env) (reconcile.Part, error) { return controller.New(env), nil })
 	}

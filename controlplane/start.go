@@ -223,7 +223,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 		return err
 	}
 	c.hub.CompactEarlierRuns(ctx)
-	c.env.Informers = c.server.Informers
+	c.env.Informers, c.env.Catalog, c.env.Aggregated = c.server.Informers, c.server.Aggregator.Catalog, c.server.Aggregator.Aggregated
 	if c.env, err = c.envFor("apiserver", apiserver.Self()); err != nil {
 		return err
 	}

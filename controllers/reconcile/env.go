@@ -40,6 +40,9 @@ type Env struct {
 	CatchUp func(context.Context) error
 	// Catalog spans all resources. It is nil outside a control plane.
 	Catalog Catalog
+	// Aggregated lists the namespaced resources that other API servers serve and can delete,
+	// and the APIs whose resources are not known. It is nil outside a control plane.
+	Aggregated func() (resources []Resource, undiscovered []schema.GroupVersion)
 	// PodLimit bounds the cluster's pods. It is nil outside a control plane.
 	PodLimit *podlimit.Counter
 

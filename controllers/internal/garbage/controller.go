@@ -81,7 +81,7 @@ func (c *collector) changed(resource reconcile.Resource, old, current reconcile.
 		c.queue(it)
 	}
 
-	if resource.Kind == "CustomResourceDefinition" {
+	if resource.Kind == "CustomResourceDefinition" || resource.Kind == "APIService" {
 		for waiting := range c.unresolved.Range {
 			c.unresolved.Delete(waiting)
 			c.queue(waiting.(item))

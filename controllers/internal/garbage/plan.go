@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -60,14 +61,16 @@ func (c *collector) collect(ctx context.Context, it item, resource reconcile.Res
 		}
 		switch state {
 		case unreachable:
-			p.Record(reconcile.Warning(stub, "OwnerRefInvalidNamespace",
-				"ownerRef [%s/%s, namespace: , name: %s, uid: %s] does not exist in namespace \"\"", ref.APIVersion, ref.Kind, ref.Name, ref.UID))
+			p.Record(invalidNamespace(stub, ref))
 			kept = append(kept, ref)
 		case present:
 			kept = append(kept, ref)
 		case waiting:
 			awaited = true
 		case gone:
+			if c.livesElsewhere(it, ref) {
+				p.Record(invalidNamespace(stub, ref))
+			}
 		}
 	}
 	if len(kept) == len(obj.GetOwnerReferences()) {
@@ -96,6 +99,22 @@ func (c *collector) collect(ctx context.Context, it item, resource reconcile.Res
 	}
 	p.Add(remove)
 	return p, nil
+}
+
+func invalidNamespace(dependent reconcile.Object, ref metav1.OwnerReference) reconcile.Event {
+	return reconcile.Warning(dependent, "OwnerRefInvalidNamespace", "ownerRef [%s/%s, namespace: %s, name: %s, uid: %s] does not exist in namespace %[3]q",
+		ref.APIVersion, ref.Kind, dependent.GetNamespace(), ref.Name, ref.UID)
+}
+
+// livesElsewhere tells whether a missing owner is in another namespace, where no reference can reach it.
+func (c *collector) livesElsewhere(dependent item, ref metav1.OwnerReference) bool {
+	var deleted bool
+	c.graph.with(ref.UID, func(o *owner) { deleted = o.deleted })
+	_, resource, _ := c.locate(dependent, ref)
+	return !deleted && resource.Namespaced && slices.ContainsFunc(c.catalog.List(corev1.Resource("namespaces"), ""), func(ns reconcile.Object) bool {
+		found, ok := c.catalog.Get(resource.GroupResource(), ns.GetName(), ref.Name)
+		return ok && found.GetUID() == ref.UID && ns.GetName() != dependent.namespace
+	})
 }
 
 // judge believes the cache that an owner is there, and only the server that it is not.

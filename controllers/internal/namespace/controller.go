@@ -2,6 +2,7 @@
 package namespace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,9 +11,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/metadata"
 
 	"github.com/minicp-dev/minicp/controllers/reconcile"
 )
+
+// remoteRetry is how often other API servers are asked again, as they need not offer a watch.
+const remoteRetry = 5 * time.Second
 
 // New returns the namespace controller.
 func New(env reconcile.Env) reconcile.Part {
@@ -21,21 +26,33 @@ func New(env reconcile.Env) reconcile.Part {
 	// namespace has gone. Such an object is swept up as it arrives.
 	doomed := func(ns *corev1.Namespace) bool { return ns == nil || ns.DeletionTimestamp != nil }
 
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, name string) reconcile.Plan {
+	client := metadata.NewForConfigOrDie(env.Config)
+
+	r := reconcile.NewLiveRunner(env, reconcile.Options{}, func(ctx context.Context, name string) (reconcile.Plan, error) {
 		ns := namespaces.Get("", name)
 		if !doomed(ns) {
-			return reconcile.Plan{}
+			return reconcile.Plan{}, nil
 		}
-		var contents []content
+		var s state
 		for _, resource := range env.Catalog.Resources() {
-			if !resource.Namespaced {
-				continue
-			}
-			if objects := env.Catalog.List(resource.GroupResource(), name); len(objects) > 0 {
-				contents = append(contents, content{resource, objects})
+			if resource.Namespaced {
+				s.add(resource, env.Catalog.List(resource.GroupResource(), name))
 			}
 		}
-		return plan(now, ns, contents, confirmDoomed(env.API, name))
+		remote, undiscovered := env.Aggregated()
+		stored := len(s.contents)
+		s.undiscovered = undiscovered
+		for _, resource := range remote {
+			objects, err := list(ctx, client, resource, name)
+			s.failure = cmp.Or(s.failure, err)
+			s.add(resource, objects)
+		}
+		now := env.Clock.Now()
+		p := plan(now, ns, s, confirmDoomed(env.API, name))
+		if ns != nil && (len(s.contents) > stored || s.incomplete()) {
+			p.WakeAt(now.Add(remoteRetry))
+		}
+		return p, nil
 	})
 	namespaces.OnChange(func(_, current *corev1.Namespace) {
 		if current != nil && doomed(current) {
@@ -43,6 +60,11 @@ func New(env reconcile.Env) reconcile.Part {
 		}
 	})
 	env.Catalog.OnChange(func(resource reconcile.Resource, old, current reconcile.Object) {
+		if resource.Kind == "APIService" {
+			for _, ns := range slices.DeleteFunc(namespaces.List(), func(ns *corev1.Namespace) bool { return !doomed(ns) }) {
+				r.Add(ns.Name)
+			}
+		}
 		if !resource.Namespaced || (old != nil && current != nil && slices.Equal(old.GetFinalizers(), current.GetFinalizers())) {
 			return
 		}
@@ -55,6 +77,20 @@ func New(env reconcile.Env) reconcile.Part {
 	})
 	r.RetryWhenAdmissionChanges()
 	return r
+}
+
+// list reads what another API server has in a namespace.
+func list(ctx context.Context, client metadata.Interface, resource reconcile.Resource, namespace string) (objects []reconcile.Object, _ error) {
+	all, err := client.Resource(resource.GroupVersionResource).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	for i := range all.Items {
+		objects = append(objects, &all.Items[i])
+	}
+	return objects, nil
 }
 
 // confirmDoomed fails if the name belongs to a new namespace by now, whose

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/minicp-dev/minicp/controllers/internal/anykind"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
@@ -20,17 +21,32 @@ type content struct {
 	objects  []reconcile.Object
 }
 
+// state is what a namespace still holds, as far as that is known.
+type state struct {
+	contents     []content
+	undiscovered []schema.GroupVersion
+	failure      error
+}
+
+func (s *state) add(resource reconcile.Resource, objects []reconcile.Object) {
+	if len(objects) > 0 {
+		s.contents = append(s.contents, content{resource, objects})
+	}
+}
+
+func (s *state) incomplete() bool { return len(s.undiscovered) > 0 || s.failure != nil }
+
 // plan takes the next step for a namespace that is being deleted, or is nil because it has been.
-func plan(now time.Time, ns *corev1.Namespace, contents []content, confirm reconcile.Write) (p reconcile.Plan) {
+func plan(now time.Time, ns *corev1.Namespace, s state, confirm reconcile.Write) (p reconcile.Plan) {
 	if ns != nil && !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
 		return p
 	}
 	// Pods go first, so that none runs on without the policies that confine it.
-	if i := slices.IndexFunc(contents, func(c content) bool { return c.resource.GroupResource() == corev1.Resource("pods") }); i >= 0 {
-		contents = contents[i : i+1]
+	if i := slices.IndexFunc(s.contents, func(c content) bool { return c.resource.GroupResource() == corev1.Resource("pods") }); i >= 0 {
+		s.contents = s.contents[i : i+1]
 	}
 	var deletions []reconcile.Write
-	for _, c := range contents {
+	for _, c := range s.contents {
 		for _, obj := range c.objects {
 			if obj.GetDeletionTimestamp() == nil {
 				write := reconcile.Delete(anykind.Stub(c.resource, obj))
@@ -47,14 +63,15 @@ func plan(now time.Time, ns *corev1.Namespace, contents []content, confirm recon
 		p.Again()
 		p.OnFailure = func(err error) (p reconcile.Plan) {
 			if ns != nil && !reconcile.IsStale(err) {
-				p.Add(report(now, ns, contents, err)...)
+				s.failure = err
+				p.Add(report(now, ns, s)...)
 			}
 			return p
 		}
 	case ns == nil:
-	case len(contents) > 0 || len(ns.Status.Conditions) > 0 || len(ns.Spec.Finalizers) > 1 || len(ns.Finalizers) > 0:
+	case len(s.contents) > 0 || s.incomplete() || len(ns.Status.Conditions) > 0 || len(ns.Spec.Finalizers) > 1 || len(ns.Finalizers) > 0:
 		// Somebody may get to read the conditions.
-		if p.Add(report(now, ns, contents, nil)...); p.HasWrites() || len(contents) > 0 {
+		if p.Add(report(now, ns, s)...); p.HasWrites() || len(s.contents) > 0 || s.incomplete() {
 			break
 		}
 		fallthrough
@@ -67,10 +84,10 @@ func plan(now time.Time, ns *corev1.Namespace, contents []content, confirm recon
 }
 
 // report writes the conditions that say what holds the namespace up.
-func report(now time.Time, ns *corev1.Namespace, contents []content, failure error) []reconcile.Write {
+func report(now time.Time, ns *corev1.Namespace, s state) []reconcile.Write {
 	var resources, finalizers []string
 	held := map[string]int{}
-	for _, c := range contents {
+	for _, c := range s.contents {
 		resources = append(resources, fmt.Sprintf("%s.%s has %d resource instances", c.resource.Resource, c.resource.Group, len(c.objects)))
 		for _, obj := range c.objects {
 			for _, finalizer := range obj.GetFinalizers() {
@@ -101,10 +118,19 @@ func report(now time.Time, ns *corev1.Namespace, contents []content, failure err
 		}
 		next.Status.Conditions[i] = c
 	}
-	set(corev1.NamespaceDeletionDiscoveryFailure, corev1.ConditionFalse, "ResourcesDiscovered", "All resources successfully discovered")
+	var stale []string
+	for _, version := range s.undiscovered {
+		stale = append(stale, fmt.Sprintf("%s: stale GroupVersion discovery: %[1]s", version))
+	}
+	if slices.Sort(stale); len(stale) > 0 {
+		set(corev1.NamespaceDeletionDiscoveryFailure, corev1.ConditionTrue, "DiscoveryFailed",
+			fmt.Sprintf("Discovery failed for some groups, %d failing: unable to retrieve the complete list of server APIs: %s", len(stale), strings.Join(stale, ", ")))
+	} else {
+		set(corev1.NamespaceDeletionDiscoveryFailure, corev1.ConditionFalse, "ResourcesDiscovered", "All resources successfully discovered")
+	}
 	set(corev1.NamespaceDeletionGVParsingFailure, corev1.ConditionFalse, "ParsedGroupVersions", "All legacy kube types successfully parsed")
-	if failure != nil {
-		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionTrue, "ContentDeletionFailed", "Failed to delete all resource types, 1 remaining: "+failure.Error())
+	if s.failure != nil {
+		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionTrue, "ContentDeletionFailed", "Failed to delete all resource types, 1 remaining: "+s.failure.Error())
 	} else {
 		set(corev1.NamespaceDeletionContentFailure, corev1.ConditionFalse, "ContentDeleted", "All content successfully deleted, may be waiting on finalization")
 	}

@@ -26,7 +26,7 @@ func TestPlan(t *testing.T) {
 	ns := plantest.Object[corev1.Namespace]("{metadata: {name: ns}, spec: {finalizers: [kubernetes]}}")
 	confirm := reconcile.Do("confirm", ns, nil)
 	step := func(ns *corev1.Namespace, contents ...content) reconcile.Plan {
-		return plan(plantest.Noon(), ns, contents, confirm)
+		return plan(plantest.Noon(), ns, state{contents: contents}, confirm)
 	}
 
 	plantest.Expect(t, step(ns, holding("secrets", "name: secret"), holding("pods", "name: pod")), deletes+"pod")

@@ -5,6 +5,7 @@ package aggregate
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/kube-aggregator/pkg/apis/apiregistration"
 
@@ -51,12 +53,16 @@ type Options struct {
 	Local       func(schema.GroupVersion) (Local, bool)
 	Group       func(name string) (metav1.APIGroup, bool)
 	Serializer  runtime.NegotiatedSerializer
+	// Client reaches the other servers through this one.
+	Client metadata.Interface
 }
 
 // Aggregator is a reconcile.Part, and the handler of all paths that nobody else serves.
 type Aggregator struct {
 	Options
 	*reconcile.Runner[schema.GroupVersion]
+	Catalog *Catalog
+
 	now         func() time.Time
 	apiServices reconcile.Cache[*apiregistration.APIService]
 	services    reconcile.Cache[*corev1.Service]
@@ -69,6 +75,7 @@ type Aggregator struct {
 func New(env reconcile.Env, options Options) *Aggregator {
 	a := &Aggregator{
 		Options: options, now: env.Clock.Now, remotes: map[schema.GroupVersion]*remote{},
+		Catalog:     &Catalog{Catalog: env.Catalog, client: options.Client, apis: map[schema.GroupVersion]*remoteAPI{}},
 		apiServices: reconcile.CacheFor[*apiregistration.APIService](options.Informer),
 		services:    reconcile.CacheOf[*corev1.Service](env.Informers.Core().V1().Services()),
 	}
@@ -89,6 +96,12 @@ func New(env reconcile.Env, options Options) *Aggregator {
 	return a
 }
 
+// Run implements reconcile.Part.
+func (a *Aggregator) Run(ctx context.Context) {
+	a.Runner.Run(ctx)
+	a.Catalog.informers.Wait()
+}
+
 func versionOf(s *apiregistration.APIService) schema.GroupVersion {
 	return schema.GroupVersion{Group: s.Spec.Group, Version: s.Spec.Version}
 }
@@ -96,11 +109,13 @@ func versionOf(s *apiregistration.APIService) schema.GroupVersion {
 func nameOf(version schema.GroupVersion) string { return version.Version + "." + version.Group }
 
 func (a *Aggregator) sync(ctx context.Context, version schema.GroupVersion) (p reconcile.Plan, err error) {
+	running := ctx
 	ctx = request.WithNamespace(ctx, metav1.NamespaceNone)
 	stored := a.apiServices.Get("", nameOf(version))
 	local, isLocal := a.Local(version)
 	if stored == nil || stored.Spec.Service == nil {
 		a.setRemote(version, nil)
+		a.Catalog.follow(running, version, nil)
 		a.Discovery.RemoveGroupVersion(metav1.GroupVersion(version))
 	}
 	switch {
@@ -117,6 +132,7 @@ func (a *Aggregator) sync(ctx context.Context, version schema.GroupVersion) (p r
 		if recheck > 0 {
 			p.WakeAt(a.now().Add(recheck))
 		}
+		a.Catalog.follow(running, version, entry.Resources)
 		a.Discovery.AddGroupVersion(version.Group, entry)
 		a.Discovery.SetGroupVersionPriority(metav1.GroupVersion(version), int(stored.Spec.GroupPriorityMinimum), int(stored.Spec.VersionPriority))
 		err = a.report(ctx, stored, condition)
@@ -129,6 +145,12 @@ func localService(version schema.GroupVersion, local Local) *apiregistration.API
 		ObjectMeta: metav1.ObjectMeta{Name: nameOf(version), Labels: map[string]string{managedLabel: "true"}},
 		Spec:       apiregistration.APIServiceSpec{Group: version.Group, Version: version.Version, GroupPriorityMinimum: 1000, VersionPriority: 100},
 	}
+	// All of these have the same fields, and their schema would take longer to load than the rest of the write.
+	s.ManagedFields = []metav1.ManagedFieldsEntry{{
+		Manager: "kube-apiserver", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "apiregistration.k8s.io/v1", Time: new(metav1.Now()),
+		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{".":{},"f:` + managedLabel + `":{}}},` +
+			`"f:spec":{"f:group":{},"f:groupPriorityMinimum":{},"f:version":{},"f:versionPriority":{}}}`),
+	}}
 	if local.BuiltIn {
 		s.Labels[managedLabel], s.Spec.GroupPriorityMinimum, s.Spec.VersionPriority = "onstart", int32(local.Priority), 15
 	}
@@ -148,9 +170,11 @@ func (a *Aggregator) check(ctx context.Context, s *apiregistration.APIService) (
 		entry.Resources, err = r.resources(ctx, versionOf(s))
 	}
 	switch {
-	case err == nil:
+	case err == nil || errors.Is(err, errBadDiscovery):
 		condition.Status, condition.Reason, condition.Message = apiregistration.ConditionTrue, "Passed", "all checks passed"
-		entry.Freshness, recheck = apidiscoveryv2.DiscoveryFreshnessCurrent, recheckAvailable
+		if err == nil {
+			entry.Freshness, recheck = apidiscoveryv2.DiscoveryFreshnessCurrent, recheckAvailable
+		}
 	case recheck == 0 && a.services.Get(service.Namespace, service.Name) == nil:
 		condition.Reason, condition.Message = "ServiceNotFound", fmt.Sprintf("service/%s in %q is not present", service.Name, service.Namespace)
 	default:

@@ -32,6 +32,9 @@ import (
 
 const checkTimeout = 5 * time.Second
 
+// errBadDiscovery leaves an APIService available, since its server does answer.
+var errBadDiscovery = errors.New("the discovery document does not parse")
+
 // remote is the connection to one extension API server.
 type remote struct {
 	spec      apiregistration.APIServiceSpec
@@ -93,12 +96,16 @@ func (r *remote) resources(ctx context.Context, version schema.GroupVersion) ([]
 	}
 	defer func() { _ = response.Body.Close() }()
 	var list metav1.APIResourceList
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode/100 != 2 {
 		return nil, fmt.Errorf("bad status from %s: %d", ask.URL, response.StatusCode)
 	} else if err := json.NewDecoder(io.LimitReader(response.Body, process.MaxRequestBytes)).Decode(&list); err != nil {
-		return nil, fmt.Errorf("bad answer from %s: %w", ask.URL, err)
+		return nil, errors.Join(errBadDiscovery, err)
 	}
-	return endpoints.ConvertGroupVersionIntoToDiscovery(list.APIResources)
+	resources, err := endpoints.ConvertGroupVersionIntoToDiscovery(list.APIResources)
+	if err != nil {
+		return nil, errors.Join(errBadDiscovery, err)
+	}
+	return append([]apidiscoveryv2.APIResourceDiscovery{}, resources...), nil
 }
 
 // ServeHTTP proxies a request that has been authorized, under its user's name.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
 	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/metadata"
 	apiregistrationinstall "k8s.io/kube-aggregator/pkg/apis/apiregistration/install"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	apiservicestorage "k8s.io/kube-aggregator/pkg/registry/apiservice/etcd"
@@ -32,13 +33,17 @@ func (s *Server) installAPIServices() error {
 	}))
 	status := apiservicestorage.NewStatusREST(scheme, services)
 
+	collector, err := metadata.NewForConfig(s.inMemory.Config(Self()))
+	if err != nil {
+		return err
+	}
 	env := s.options.Env
 	env.Informers, env.Log = s.Informers, env.Log.WithName("aggregator")
 	// Its steps wait for users' API servers, for as long as those take.
 	env.Health = nil
 	s.Aggregator = aggregate.New(env, aggregate.Options{
 		Informer: s.options.Hub.Informer(resource.GroupResource()), Storage: services, Status: status,
-		Routes: s.options.Routes, Certificate: s.options.ProxyCertificate, Serializer: codecs(),
+		Routes: s.options.Routes, Certificate: s.options.ProxyCertificate, Serializer: codecs(), Client: collector,
 		Discovery: s.discovery.WithSource(aggregated.AggregatorSource), Local: s.discovery.local,
 		Group: func(name string) (metav1.APIGroup, bool) {
 			groups := s.discovery.groups()

@@ -121,6 +121,9 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	}
 	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
 	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now, ServiceRange: options.ServiceRange, PodLimit: options.Env.PodLimit}
+	host.Track = func(obj runtime.Object, kind schema.GroupVersionKind) error {
+		return s.direct.Track(obj, kind, Self().Manager)
+	}
 	wire, err := registry.Open(host, declarations)
 	if err != nil {
 		return nil, err
@@ -230,7 +233,7 @@ func (s *Server) Clients(who inmemory.Identity) (c Clients, err error) {
 
 // API returns the direct path for a built-in part.
 func (s *Server) API(who inmemory.Identity, clients Clients) reconcile.API {
-	return s.direct.For(who, reconcile.NewRESTAPI(clients.Typed, clients.Dynamic, s.options.Hub))
+	return s.direct.For(who, reconcile.NewRESTAPI(clients.Typed, clients.Dynamic, s.Aggregator.Catalog))
 }
 
 // Handle serves a path outside the resource API, to those whom RBAC allows it as

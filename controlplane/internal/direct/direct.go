@@ -121,6 +121,12 @@ func (p *Paths) fieldsOf(e *endpoint, subresource string) fieldcache.Endpoint {
 	}
 }
 
+// Track sets the managedFields of a new object that goes to its store by another way.
+func (p *Paths) Track(obj runtime.Object, kind schema.GroupVersionKind, manager string) error {
+	e := p.byKind[kind].endpoints[""]
+	return p.Fields.Update(e.fields(), e.storage.New(), obj, manager)
+}
+
 // For returns the API of one built-in part. What has no direct path goes to fallback.
 func (p *Paths) For(who inmemory.Identity, fallback reconcile.API) reconcile.API {
 	return &client{Paths: p, who: who, fallback: fallback}

@@ -38,6 +38,8 @@ type Host struct {
 	Now func() time.Time
 	// ServiceRange is where cluster IPs come from, besides further ServiceCIDRs.
 	ServiceRange netip.Prefix
+	// Track gives its managedFields to an object that the server is about to create in a store.
+	Track func(obj runtime.Object, kind schema.GroupVersionKind) error
 	// PodLimit bounds the cluster's pods.
 	PodLimit *podlimit.Counter
 

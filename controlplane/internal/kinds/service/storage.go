@@ -222,6 +222,9 @@ func (s *services) show(address netip.Addr, holder *types.NamespacedName) {
 			}},
 			Spec: networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: holder.Namespace, Name: holder.Name}},
 		}
+		if err = s.host.Track(obj, networkingv1.SchemeGroupVersion.WithKind("IPAddress")); err != nil {
+			break
+		}
 		_, err = s.addresses.Create(within(""), obj, nil, &metav1.CreateOptions{})
 	}
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
