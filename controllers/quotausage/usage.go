@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,6 +25,7 @@ const (
 	countPrefix    = "count/"
 	requestsPrefix = corev1.DefaultResourceRequestsPrefix
 	limitsPrefix   = "limits."
+	deviceSuffix   = ".deviceclass.resource.k8s.io/devices"
 	classInfix     = ".storageclass.storage.k8s.io/"
 )
 
@@ -45,6 +47,9 @@ func ResourceOf(name corev1.ResourceName) (schema.GroupResource, bool) {
 	}
 	if strings.HasSuffix(text, classInfix+"persistentvolumeclaims") || strings.HasSuffix(text, classInfix+"requests.storage") {
 		return corev1.Resource("persistentvolumeclaims"), true
+	}
+	if strings.HasSuffix(text, deviceSuffix) {
+		return resourcev1.Resource("resourceclaims"), true
 	}
 	requested, prefixed := strings.CutPrefix(text, requestsPrefix)
 	if basic(requested) || basic(strings.TrimPrefix(text, limitsPrefix)) ||
@@ -68,6 +73,8 @@ func Of(now time.Time, of schema.GroupResource, obj runtime.Object) corev1.Resou
 		addService(usage, obj)
 	case *corev1.PersistentVolumeClaim:
 		addClaim(usage, obj)
+	case *resourcev1.ResourceClaim:
+		addDevices(usage, obj)
 	case *corev1.ConfigMap, *corev1.Secret, *corev1.ReplicationController, *corev1.ResourceQuota:
 		usage[corev1.ResourceName(of.Resource)] = count(1)
 	}
@@ -130,6 +137,30 @@ func addClaim(usage corev1.ResourceList, claim *corev1.PersistentVolumeClaim) {
 	}
 	for _, prefix := range prefixes {
 		usage[prefix+corev1.ResourcePersistentVolumeClaims], usage[prefix+corev1.ResourceRequestsStorage] = count(1), size
+	}
+}
+
+// addDevices charges each request with the most devices that it can get of each class.
+func addDevices(usage corev1.ResourceList, claim *resourcev1.ResourceClaim) {
+	for _, request := range claim.Spec.Devices.Requests {
+		most := map[string]int64{}
+		consider := func(class string, mode resourcev1.DeviceAllocationMode, n int64) {
+			if mode == resourcev1.DeviceAllocationModeAll {
+				n = resourcev1.AllocationResultsMaxSize
+			}
+			most[class] = max(most[class], n)
+		}
+		if exactly := request.Exactly; exactly != nil {
+			consider(exactly.DeviceClassName, exactly.AllocationMode, exactly.Count)
+		}
+		for _, option := range request.FirstAvailable {
+			consider(option.DeviceClassName, option.AllocationMode, option.Count)
+		}
+		for class, n := range most {
+			total := resource.NewQuantity(n, resource.DecimalSI)
+			total.Add(usage[corev1.ResourceName(class+deviceSuffix)])
+			usage[corev1.ResourceName(class+deviceSuffix)] = *total
+		}
 	}
 }
 

@@ -5,9 +5,11 @@ package endpoints
 import (
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -113,4 +115,28 @@ func inheritedLabels(service *corev1.Service, own labels.Set) map[string]string 
 		all[corev1.IsHeadlessService] = ""
 	}
 	return all
+}
+
+// triggerTime is when the earliest change that is not yet published happened, or zero if that is
+// not known. published tells of each pod that is in the endpoints whether it is there as ready.
+func triggerTime(service *corev1.Service, pods []*corev1.Pod, published map[types.UID]bool, first bool) (at time.Time) {
+	if first {
+		return service.CreationTimestamp.Time
+	}
+	for _, pod := range pods {
+		was, known := published[pod.UID]
+		ready := podstate.Condition(&pod.Status, corev1.PodReady)
+		if ready != nil && pod.Status.PodIP != "" && podstate.Active(pod) && (!known || was != podstate.Ready(pod)) && (at.IsZero() || ready.LastTransitionTime.Time.Before(at)) {
+			at = ready.LastTransitionTime.Time
+		}
+	}
+	return at
+}
+
+func withTriggerTime(annotations map[string]string, at time.Time) map[string]string {
+	annotations = labels.Merge(annotations, labels.Set{corev1.EndpointsLastChangeTriggerTime: at.UTC().Format(time.RFC3339)})
+	if at.IsZero() {
+		delete(annotations, corev1.EndpointsLastChangeTriggerTime)
+	}
+	return annotations
 }

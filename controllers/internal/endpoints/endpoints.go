@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/controllers/internal/selection"
 	"github.com/minicp-dev/minicp/controllers/podstate"
@@ -80,11 +81,28 @@ func planEndpoints(service *corev1.Service, pods []*corev1.Pod, have *corev1.End
 	}
 	switch {
 	case have == nil:
+		want.Annotations = withTriggerTime(want.Annotations, triggerTime(service, pods, nil, true))
 		p.Add(reconcile.Create(&want))
 	case !reflect.DeepEqual(want.Subsets, have.Subsets) || !maps.Equal(want.Labels, have.Labels) || !maps.Equal(want.Annotations, have.Annotations):
+		want.Annotations = withTriggerTime(want.Annotations, triggerTime(service, pods, readiness(have), false))
 		p.Add(reconcile.Update(&want))
 	}
 	return p
+}
+
+// readiness tells of each listed pod whether it is ready.
+func readiness(endpoints *corev1.Endpoints) map[types.UID]bool {
+	ready := map[types.UID]bool{}
+	for _, subset := range endpoints.Subsets {
+		for i, addresses := range [][]corev1.EndpointAddress{subset.Addresses, subset.NotReadyAddresses} {
+			for _, address := range addresses {
+				if address.TargetRef != nil {
+					ready[address.TargetRef.UID] = i == 0
+				}
+			}
+		}
+	}
+	return ready
 }
 
 // subsets groups addresses by their ports. If there are too many, the ready ones are kept first.

@@ -44,8 +44,10 @@ func planMirror(service *corev1.Service, source *corev1.Endpoints, have []*disco
 			}
 		}
 	}
+	annotations := withTriggerTime(source.Annotations, time.Time{})
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
 	p.Add(layout{size: maxAddresses, meta: metav1.ObjectMeta{
-		Namespace: source.Namespace, GenerateName: source.Name + "-",
+		Namespace: source.Namespace, GenerateName: source.Name + "-", Annotations: annotations,
 		Labels:          labels.Merge(source.Labels, labels.Set{discoveryv1.LabelServiceName: source.Name, discoveryv1.LabelManagedBy: mirrorManager}),
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(source, corev1.SchemeGroupVersion.WithKind("Endpoints"))},
 	}}.pack(want, have)...)

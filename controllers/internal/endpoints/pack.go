@@ -124,11 +124,14 @@ func (l layout) fits(slice *discoveryv1.EndpointSlice, family corev1.IPFamily) b
 }
 
 func (l layout) rewrite(slice *discoveryv1.EndpointSlice, ports []discoveryv1.EndpointPort, endpoints []discoveryv1.Endpoint) []reconcile.Write {
-	if maps.Equal(slice.Labels, l.meta.Labels) && equality.Semantic.DeepEqual(slice.Ports, ports) &&
+	next := *slice
+	if l.meta.Annotations != nil {
+		next.Annotations = l.meta.Annotations
+	}
+	if maps.Equal(slice.Labels, l.meta.Labels) && maps.Equal(slice.Annotations, next.Annotations) && equality.Semantic.DeepEqual(slice.Ports, ports) &&
 		slices.EqualFunc(slice.Endpoints, endpoints, func(a, b discoveryv1.Endpoint) bool { return reflect.DeepEqual(a, b) }) {
 		return nil
 	}
-	next := *slice
 	next.Labels, next.Ports, next.Endpoints = l.meta.Labels, ports, endpoints
 	return []reconcile.Write{reconcile.Update(&next)}
 }

@@ -7,6 +7,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/selection"
@@ -33,26 +34,25 @@ func NewSlices(env reconcile.Env) reconcile.Part {
 		have := slicesOf(key)
 		service := services.Get(key.Namespace, key.Name)
 		if hasSelector(service) {
-			return planSlices(service, backends.Pods(key, selector(service)), have, func(node string) string {
-				if found := nodes.Get("", node); found != nil {
-					return found.Labels[corev1.LabelTopologyZone]
-				}
-				return ""
+			return planSlices(service, backends.Pods(key, selector(service)), have, topology{
+				node: func(name string) *corev1.Node { return nodes.Get("", name) }, nodes: nodes.List,
 			})
 		}
 		backends.Forget(key)
-		if service != nil {
-			// Those of a deleted Service are the garbage collector's.
-			p.Add(layout{}.pack(nil, have)...)
-		}
 		return p
 	})
 	backends = selection.New(reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()), backendChanged, r.Add)
 	slicesOf = watchSlices(env, r, sliceManager)
 	reconcile.For(r, services)
+	podsOn := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()).Index("node", func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} })
 	nodes.OnChange(func(old, current *corev1.Node) {
-		if old != nil && current != nil && old.Labels[corev1.LabelTopologyZone] != current.Labels[corev1.LabelTopologyZone] {
-			for _, service := range services.List() {
+		zoneOrName := old == nil || current == nil || old.Labels[corev1.LabelTopologyZone] != current.Labels[corev1.LabelTopologyZone]
+		if !zoneOrName && share(old) == share(current) {
+			return
+		}
+		occupied := len(podsOn(reconcile.Latest(old, current).Name)) > 0
+		for _, service := range services.List() {
+			if zoneOrName && occupied || wantsAutoHints(service) {
 				r.Add(reconcile.KeyOf(service))
 			}
 		}
@@ -78,17 +78,27 @@ func watchSlices(env reconcile.Env, r *reconcile.Runner[reconcile.Key], manager 
 	return func(key reconcile.Key) []*discoveryv1.EndpointSlice { return lookup(manager + "/" + key.String()) }
 }
 
-func planSlices(service *corev1.Service, pods []*corev1.Pod, have []*discoveryv1.EndpointSlice, zoneOf func(node string) string) (p reconcile.Plan) {
+func planSlices(service *corev1.Service, pods []*corev1.Pod, have []*discoveryv1.EndpointSlice, cluster topology) (p reconcile.Plan) {
 	if service.DeletionTimestamp != nil {
 		return p
 	}
-	var want groups
+	var (
+		want   groups
+		events []reconcile.Event
+	)
 	for _, family := range families(service) {
 		before := len(want)
 		for _, pod := range pods {
-			if ip := address(pod, family); ip != "" {
-				want.add(family, portsOf(service, pod), endpointOf(service, pod, ip, zoneOf(pod.Spec.NodeName)))
+			ip, node, zone := address(pod, family), cluster.node(pod.Spec.NodeName), ""
+			if node != nil {
+				zone = node.Labels[corev1.LabelTopologyZone]
 			}
+			if ip != "" && (node != nil || service.Spec.PublishNotReadyAddresses) {
+				want.add(family, portsOf(service, pod), endpointOf(service, pod, ip, zone))
+			}
+		}
+		if wantsAutoHints(service) {
+			events = append(events, hintZones(service, family, want[before:], have, cluster.nodes())...)
 		}
 		if len(want) == before {
 			// An empty slice tells consumers that there are no endpoints, not no news.
@@ -100,6 +110,24 @@ func planSlices(service *corev1.Service, pods []*corev1.Pod, have []*discoveryv1
 		Labels:          inheritedLabels(service, labels.Set{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: sliceManager}),
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(service, serviceKind)},
 	}}.pack(want, have)...)
+	if !p.HasWrites() {
+		return p
+	}
+	published := map[types.UID]bool{}
+	for _, slice := range have {
+		for _, endpoint := range slice.Endpoints {
+			published[identify(endpoint).pod] = ptr.Deref(endpoint.Conditions.Serving, true)
+		}
+	}
+	at := triggerTime(service, pods, published, len(have) == 0)
+	for _, write := range p.Steps[0].Writes {
+		if write.Verb != reconcile.VerbDelete {
+			write.Object.SetAnnotations(withTriggerTime(write.Object.GetAnnotations(), at))
+		}
+	}
+	for _, event := range events {
+		p.Record(event)
+	}
 	return p
 }
 
@@ -112,7 +140,7 @@ func endpointOf(service *corev1.Service, pod *corev1.Pod, ip, zone string) disco
 		TargetRef:  reference(pod), NodeName: optional(pod.Spec.NodeName), Zone: optional(zone), Hostname: optional(hostname(service, pod)),
 	}
 	distribution := ptr.Deref(service.Spec.TrafficDistribution, "")
-	if distribution == "" || !ready {
+	if distribution == "" || !ready || wantsAutoHints(service) {
 		return endpoint
 	}
 	var hints discoveryv1.EndpointHints

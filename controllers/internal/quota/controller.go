@@ -2,6 +2,7 @@
 package quota
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -52,7 +53,12 @@ func (c *controller) plan(now time.Time, key reconcile.Key) reconcile.Plan {
 	c.mu.Lock()
 	a := c.accounts[key]
 	c.mu.Unlock()
-	p := plan(now, quota, a, func(resource schema.GroupResource) []reconcile.Object {
+	known := c.env.Catalog.Resources()
+	remote, _ := c.env.Aggregated()
+	installed := func(resource schema.GroupResource) bool {
+		return slices.ContainsFunc(slices.Concat(known, remote), func(r reconcile.Resource) bool { return r.Namespaced && r.GroupResource() == resource })
+	}
+	p := plan(now, quota, a, installed, func(resource schema.GroupResource) []reconcile.Object {
 		return c.env.Catalog.List(resource, key.Namespace)
 	})
 	// The refunds are spent, unless the write fails.
@@ -75,6 +81,11 @@ func (c *controller) refund(key reconcile.Key, before, after corev1.ResourceList
 }
 
 func (c *controller) changed(resource reconcile.Resource, old, current reconcile.Object) {
+	if resource.Kind == "CustomResourceDefinition" || resource.Kind == "APIService" {
+		for _, quota := range c.quotas.List() {
+			c.runner.Add(reconcile.KeyOf(quota))
+		}
+	}
 	if !resource.Namespaced || (old != nil && current != nil && !usageMayDiffer(old, current)) {
 		return
 	}

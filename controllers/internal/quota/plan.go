@@ -25,10 +25,10 @@ type account struct {
 	charged time.Time
 }
 
-func plan(now time.Time, quota *corev1.ResourceQuota, a account, list func(schema.GroupResource) []reconcile.Object) (p reconcile.Plan) {
+func plan(now time.Time, quota *corev1.ResourceQuota, a account, installed func(schema.GroupResource) bool, list func(schema.GroupResource) []reconcile.Object) (p reconcile.Plan) {
 	used, listed := corev1.ResourceList{}, map[schema.GroupResource]bool{}
 	for name := range quota.Spec.Hard {
-		if of, ok := quotausage.ResourceOf(name); ok {
+		if of, ok := quotausage.ResourceOf(name); ok && installed(of) {
 			used[name], listed[of] = resource.Quantity{Format: resource.DecimalSI}, true
 		}
 	}

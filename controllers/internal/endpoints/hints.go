@@ -1,0 +1,124 @@
+package endpoints
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/saturate"
+)
+
+// maxOverload is how much more than its fair share of traffic a hinted endpoint may get.
+const maxOverload = 0.2
+
+// topology reads the nodes.
+type topology struct {
+	node  func(name string) *corev1.Node
+	nodes func() []*corev1.Node
+}
+
+// wantsAutoHints tells whether the Service asks for topology aware routing by annotation.
+func wantsAutoHints(service *corev1.Service) bool {
+	mode := cmp.Or(service.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints], service.Annotations[corev1.AnnotationTopologyMode])
+	return mode == "Auto" || mode == "auto"
+}
+
+// nodeShare is the traffic that a node is expected to send.
+type nodeShare struct {
+	counts   bool
+	zone     string
+	milliCPU int64
+}
+
+func share(node *corev1.Node) nodeShare {
+	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
+	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+	return nodeShare{ready && !controlPlane, node.Labels[corev1.LabelTopologyZone], saturate.MilliValue(*node.Status.Allocatable.Cpu())}
+}
+
+// hintZones gives each ready endpoint the zone that it is to serve, and returns an event if hints begin or cannot be given.
+func hintZones(service *corev1.Service, family corev1.IPFamily, want groups, have []*discoveryv1.EndpointSlice, nodes []*corev1.Node) []reconcile.Event {
+	var ready []*discoveryv1.Endpoint
+	for _, g := range want {
+		for i := range g.endpoints {
+			if *g.endpoints[i].Conditions.Ready {
+				ready = append(ready, &g.endpoints[i])
+			}
+		}
+	}
+	due, obstacle := dueByZone(ready, nodes)
+	if obstacle != "" {
+		return []reconcile.Event{reconcile.Warning(service, "TopologyAwareHintsDisabled", "%s, addressType: %s", obstacle, family)}
+	}
+	distribute(ready, due)
+	if slices.ContainsFunc(have, func(slice *discoveryv1.EndpointSlice) bool {
+		return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Hints != nil })
+	}) {
+		return nil
+	}
+	return []reconcile.Event{reconcile.Normal(service, "TopologyAwareHintsEnabled", "Topology Aware Hints has been enabled, addressType: %s", family)}
+}
+
+// dueByZone divides the endpoints among the zones by their CPUs, or says why that would be unsafe.
+func dueByZone(ready []*discoveryv1.Endpoint, nodes []*corev1.Node) (due map[string]float64, obstacle string) {
+	due, total := map[string]float64{}, 0.0
+	for _, node := range nodes {
+		if s := share(node); s.counts && (s.zone == "" || s.milliCPU == 0) {
+			return nil, "Insufficient Node information: allocatable CPU or zone not specified on one or more nodes"
+		} else if s.counts {
+			due[s.zone] += float64(s.milliCPU)
+			total += float64(s.milliCPU)
+		}
+	}
+	needed := 0
+	for zone := range due {
+		due[zone] *= float64(len(ready)) / total
+		needed += int(math.Ceil(due[zone] / (1 + maxOverload)))
+	}
+	counts := fmt.Sprintf(" (%d endpoints, %d zones)", len(ready), len(due))
+	switch {
+	case len(due) < 2:
+		return nil, "Nodes only ready in one zone"
+	case len(ready) < len(due):
+		return nil, "Insufficient number of endpoints" + counts
+	case needed > len(ready):
+		return nil, "Unable to allocate minimum required endpoints to each zone without exceeding overload threshold" + counts
+	case slices.ContainsFunc(ready, func(e *discoveryv1.Endpoint) bool { return e.Zone == nil }):
+		return nil, "One or more endpoints do not have a zone specified"
+	}
+	return due, ""
+}
+
+// distribute hints each endpoint to its own zone, and then lends one at a time from the zone
+// with the most to spare to the one that lacks most. With 4, 1 and 1 endpoints in three equal
+// zones, each is due 2, so the first zone lends one to each of the others.
+func distribute(ready []*discoveryv1.Endpoint, due map[string]float64) {
+	spare := map[string]float64{}
+	for zone, n := range due {
+		spare[zone] = -n
+	}
+	for _, endpoint := range ready {
+		spare[*endpoint.Zone]++
+		endpoint.Hints = &discoveryv1.EndpointHints{ForZones: []discoveryv1.ForZone{{Name: *endpoint.Zone}}}
+	}
+	zones := slices.Sorted(maps.Keys(spare))
+	bySpare := func(a, b string) int { return cmp.Compare(spare[a], spare[b]) }
+	for {
+		from, to := slices.MaxFunc(zones, bySpare), slices.MinFunc(zones, bySpare)
+		if surplus, lack := spare[from], -spare[to]; min(surplus, lack) < 0.5 || max(surplus, lack) < 1 {
+			return
+		}
+		lent := ready[slices.IndexFunc(ready, func(e *discoveryv1.Endpoint) bool { return e.Hints.ForZones[0].Name == from })]
+		lent.Hints.ForZones[0].Name = to
+		spare[from]--
+		spare[to]++
+	}
+}
