@@ -177,7 +177,7 @@ func (c *controller) measure(ctx context.Context, t *tracked, scale *autoscaling
 	return func() (s sample, _ *failure) {
 		selector, err := labels.Parse(scale.Status.Selector)
 		if err != nil || selector.Empty() {
-			return s, &failure{"InvalidSelector", fmt.Errorf("the HPA target's scale is missing a selector, or has an invalid one: %q", scale.Status.Selector)}
+			return s, &failure{reason: "InvalidSelector", err: fmt.Errorf("the HPA target's scale is missing a selector, or has an invalid one: %q", scale.Status.Selector)}
 		}
 		c.mu.Lock()
 		t.selector = selector
@@ -188,7 +188,10 @@ func (c *controller) measure(ctx context.Context, t *tracked, scale *autoscaling
 			}
 		}
 		if rival := c.rival(t, s.pods); rival != "" {
-			return s, &failure{"AmbiguousSelector", fmt.Errorf("pods by selector %s are controlled by multiple HPAs: %s and %s", selector, t.seen.Name, rival)}
+			return s, &failure{reason: "AmbiguousSelector", err: fmt.Errorf("pods by selector %s are controlled by multiple HPAs: %s and %s", selector, t.seen.Name, rival)}
+		}
+		s.custom = func(spec autoscalingv2.MetricSpec) (map[string]int64, error) {
+			return adapter{c.env.Client.Discovery().RESTClient(), c.env.Catalog}.read(ctx, t.seen.Namespace, selector, spec)
 		}
 		raw, err := c.client.Resource(metricsv1beta1.SchemeGroupVersion.WithResource("pods")).Namespace(t.seen.Namespace).
 			List(ctx, metav1.ListOptions{LabelSelector: selector.String()})

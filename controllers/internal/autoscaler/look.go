@@ -1,6 +1,7 @@
 package autoscaler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -18,6 +19,8 @@ import (
 type failure struct {
 	reason string
 	err    error
+	// summary counts the metrics that failed.
+	summary string
 }
 
 // A look is one decision about an autoscaler, and the status that tells of it.
@@ -38,6 +41,9 @@ func newLook(now time.Time, hpa *autoscaler, past *history) *look {
 
 func (l *look) set(kind autoscalingv2.HorizontalPodAutoscalerConditionType, holds bool, reason, message string) {
 	c := autoscalingv2.HorizontalPodAutoscalerCondition{Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(l.now)}
+	if l.hpa.Generation != 0 {
+		c.ObservedGeneration = new(l.hpa.Generation)
+	}
 	if holds {
 		c.Status = corev1.ConditionTrue
 	}
@@ -67,7 +73,7 @@ func (l *look) decide(current int32, measure func() (sample, *failure)) int32 {
 		l.past.wish(l.now, current)
 	}
 	switch {
-	case current == 0 && least != 0:
+	case current == 0 && !l.scaledToZero():
 		l.set(autoscalingv2.ScalingActive, false, "ScalingDisabled", "scaling is disabled since the replica count of the target is zero")
 		l.status.DesiredReplicas = 0
 		return 0
@@ -81,7 +87,8 @@ func (l *look) decide(current int32, measure func() (sample, *failure)) int32 {
 	wish, basis, failed := l.recommend(current, measure)
 	if failed != nil {
 		l.past.gap = true
-		l.fail(autoscalingv2.ScalingActive, failed.reason, "the HPA was unable to compute the replica count", failed.err)
+		l.set(autoscalingv2.ScalingActive, false, failed.reason, fmt.Sprintf("the HPA was unable to compute the replica count: %v", failed.err))
+		l.events = append(l.events, reconcile.Warning(l.hpa, "FailedComputeMetricsReplicas", "%s", cmp.Or(failed.summary, failed.err.Error())))
 		return current
 	}
 	l.set(autoscalingv2.ScalingActive, true, "ValidMetricFound", "the HPA was able to successfully calculate a replica count from "+basis)
@@ -95,26 +102,37 @@ func (l *look) decide(current int32, measure func() (sample, *failure)) int32 {
 	return desired
 }
 
+// scaledToZero tells a target that this autoscaler emptied from one that a user did, which pauses scaling.
+func (l *look) scaledToZero() bool {
+	return slices.ContainsFunc(l.hpa.Status.Conditions, func(c autoscalingv2.HorizontalPodAutoscalerCondition) bool {
+		return c.Type == autoscalingv2.ScaledToZero && c.Status == corev1.ConditionTrue
+	})
+}
+
 // recommend takes the largest wish of all metrics. It does not shrink on part of them.
 func (l *look) recommend(current int32, measure func() (sample, *failure)) (wish int32, basis string, failed *failure) {
 	s, failed := measure()
 	if failed != nil {
+		l.events = append(l.events, reconcile.Warning(l.hpa, failed.reason, "%v", failed.err))
 		return 0, "", failed
 	}
+	invalid := 0
 	l.status.CurrentMetrics = make([]autoscalingv2.MetricStatus, len(l.hpa.Spec.Metrics))
 	for i, metric := range l.hpa.Spec.Metrics {
 		replicas, name, err := l.metric(metric, &l.status.CurrentMetrics[i], current, s)
 		switch {
-		case err != nil && failed == nil:
-			failed = &failure{fmt.Sprintf("FailedGet%sMetric", metric.Type), err}
-		case err == nil && (basis == "" || replicas > wish):
+		case err != nil:
+			reason := fmt.Sprintf("FailedGet%sMetric", metric.Type)
+			l.events = append(l.events, reconcile.Warning(l.hpa, reason, "%v", err))
+			failed, invalid = cmp.Or(failed, &failure{reason: reason, err: err}), invalid+1
+		case basis == "" || replicas > wish:
 			wish, basis = replicas, name
 		}
 	}
-	if failed != nil && basis != "" && wish >= current {
-		l.events = append(l.events, reconcile.Warning(l.hpa, failed.reason, "%v", failed.err))
-		failed = nil
+	if failed == nil || basis != "" && wish >= current {
+		return wish, basis, nil
 	}
+	failed.summary = fmt.Sprintf("invalid metrics (%d invalid out of %d), first error is: %v", invalid, len(l.hpa.Spec.Metrics), failed.err)
 	return wish, basis, failed
 }
 
@@ -128,6 +146,11 @@ func (l *look) scaled(replicas int32, err error) {
 	l.past.changes = append(l.past.changes, mark{l.now, replicas - l.status.CurrentReplicas})
 	l.status.DesiredReplicas, l.status.LastScaleTime = replicas, new(metav1.NewTime(l.now))
 	l.set(autoscalingv2.AbleToScale, true, "SucceededRescale", fmt.Sprintf("the HPA controller was able to update the target scale to %d", replicas))
+	if replicas == 0 {
+		l.set(autoscalingv2.ScaledToZero, true, "ScaledToZero", "the HPA controller scaled the workload to zero")
+	} else {
+		l.set(autoscalingv2.ScaledToZero, false, "NotScaledToZero", "the HPA controller did not scale the workload to zero")
+	}
 	l.events = append(l.events, reconcile.Normal(l.hpa, "SuccessfulRescale", "New size: %d; reason: %s", replicas, l.why))
 }
 

@@ -1,11 +1,13 @@
 package autoscaler
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
@@ -30,6 +32,12 @@ func pods(words string) (int32, func() (sample, *failure)) {
 		} else if word != "silent" {
 			s.usage[pod.Name] = &metricsv1beta1.PodMetrics{Containers: []metricsv1beta1.ContainerMetrics{{Name: "app", Usage: corev1.ResourceList{"cpu": resource.MustParse(word)}}}}
 		}
+	}
+	s.custom = func(spec autoscalingv2.MetricSpec) (map[string]int64, error) {
+		if identifierOf(spec).Name != "served" {
+			return nil, errors.New("no such metric")
+		}
+		return map[string]int64{"": 30_000, "p0": 20_000, "p1": 10_000}, nil
 	}
 	return int32(len(s.pods)), func() (sample, *failure) { return s, nil }
 }
@@ -70,6 +78,12 @@ func TestOneLook(t *testing.T) {
 		{``, "silent", "1 FailedGetResourceMetric"},
 		{``, "", "0 ScalingDisabled"},
 		{`spec: {minReplicas: 3}`, "1m", "3"},
+		{`spec: {metrics: [{type: External, external: {metric: {name: served}, target: {type: AverageValue, averageValue: 10}}}]}`, "1m 1m", "3"},
+		{`spec: {metrics: [{type: Object, object: {metric: {name: served}, target: {type: Value, value: 15}}}]}`, "1m 1m", "4"},
+		{`spec: {metrics: [{type: Pods, pods: {metric: {name: served}, target: {type: AverageValue, averageValue: 10}}}]}`, "1m 1m", "3"},
+		{`spec: {minReplicas: 0, metrics: [{type: External, external: {metric: {name: served}, target: {type: Value, value: 10}}}]}`, "", "0 ScalingDisabled"},
+		{`{status: {conditions: [{type: ScaledToZero, status: "True", reason: Idle}]},
+  spec: {minReplicas: 0, metrics: [{type: External, external: {metric: {name: served}, target: {type: Value, value: 10}}}]}}`, "", "3 Idle"},
 		{`spec: {metrics: [` + external + `]}`, "1m", "1 FailedGetExternalMetric"},
 		{`spec: {metrics: [` + external + `, ` + average + `]}`, "60m", "3"},
 		{`spec: {metrics: [` + external + `, ` + average + `]}`, "1m 1m", "2 FailedGetExternalMetric"},

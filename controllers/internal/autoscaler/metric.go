@@ -30,13 +30,17 @@ type sample struct {
 	pods  []*corev1.Pod
 	usage map[string]*metricsv1beta1.PodMetrics
 	err   error
+	// custom reads a metric that an adapter serves.
+	custom func(autoscalingv2.MetricSpec) (map[string]int64, error)
 }
 
-// gauge is one resource of a pod, or of one container of it.
+// gauge is one resource of a pod or of one container of it, or a custom metric of a pod.
 type gauge struct {
 	name      corev1.ResourceName
 	container string
 	target    autoscalingv2.MetricTarget
+	// custom holds a Pods metric by pod, in place of a resource.
+	custom map[string]int64
 }
 
 // metric returns one metric's wish and its name, and fills in its status.
@@ -45,11 +49,11 @@ func (l *look) metric(spec autoscalingv2.MetricSpec, status *autoscalingv2.Metri
 	kind := "resource"
 	switch {
 	case spec.Resource != nil:
-		g = gauge{spec.Resource.Name, "", spec.Resource.Target}
+		g = gauge{spec.Resource.Name, "", spec.Resource.Target, nil}
 	case spec.ContainerResource != nil:
-		g, kind = gauge{spec.ContainerResource.Name, spec.ContainerResource.Container, spec.ContainerResource.Target}, "container resource"
+		g, kind = gauge{spec.ContainerResource.Name, spec.ContainerResource.Container, spec.ContainerResource.Target, nil}, "container resource"
 	default:
-		return 0, "", fmt.Errorf("metrics of type %s are not available in minicp: use Resource or ContainerResource", spec.Type)
+		return l.customMetric(spec, status, current, s)
 	}
 	name, what := fmt.Sprintf("%s %s", g.name, kind), "usage"
 	if g.target.AverageValue == nil {
@@ -97,7 +101,7 @@ func (l *look) gauge(g gauge, current int32, s sample) (wish int32, value autosc
 		if one.requested, err = g.request(pod); err != nil {
 			return 0, value, err
 		}
-		switch used, reports := g.usage(s.usage[pod.Name]); {
+		switch used, reports := g.usage(pod.Name, s.usage[pod.Name]); {
 		case pod.Status.Phase == corev1.PodPending || (reports && g.name == corev1.ResourceCPU && l.warming(pod, s.usage[pod.Name])):
 			warming = warming.plus(one)
 		case !reports:
@@ -161,9 +165,10 @@ func (l *look) warming(pod *corev1.Pod, usage *metricsv1beta1.PodMetrics) bool {
 	return false
 }
 
-func (g gauge) usage(pod *metricsv1beta1.PodMetrics) (used int64, reports bool) {
+func (g gauge) usage(name string, pod *metricsv1beta1.PodMetrics) (used int64, reports bool) {
 	if pod == nil {
-		return 0, false
+		used, reports = g.custom[name]
+		return used, reports
 	}
 	for _, container := range pod.Containers {
 		if amount, ok := container.Usage[g.name]; ok && (g.container == "" || g.container == container.Name) {
