@@ -53,6 +53,8 @@ type Config struct {
 	Provisioners []string
 	// UnlimitedEviction lifts the limits on tainting unready nodes for eviction.
 	UnlimitedEviction bool
+	// On tells which controllers run.
+	On map[string]bool
 }
 
 // Controller is one switchable controller.
@@ -71,10 +73,11 @@ func All(config Config) []Controller {
 	return []Controller{
 		{"clusterrole-aggregation", "clusterrole-aggregation-controller", "clusterrole-aggregation-controller", aggregation.New},
 		{"cronjob", "cronjob-controller", "cronjob-controller", cronjob.New},
+		{"csr-approving", "certificate-controller", "certificate-controller", csr.NewApprover},
 		{"csr-cleaner", "certificate-controller", "certificate-cleaner", csr.NewCleaner},
 		{"csr-signing", "certificate-controller", "certificate-controller", with(csr.NewSigner, csr.Authority{Cert: config.SigningCert, Key: config.SigningKey})},
 		{"daemonset", "daemon-set-controller", "daemonset-controller", daemonset.New},
-		{"deployment", "deployment-controller", "deployment-controller", deployment.New},
+		{"deployment", "deployment-controller", "deployment-controller", with(deployment.New, !config.On["replicaset"])},
 		{"disruption", "disruption-controller", "controllermanager", disruption.New},
 		{"endpoints", "endpoint-controller", "endpoint-controller", endpoints.New},
 		{"endpointslice", "endpointslice-controller", "endpoint-slice-controller", endpoints.NewSlices},
@@ -100,6 +103,7 @@ func All(config Config) []Controller {
 		{"serviceaccount-token", "", "token-controller", with(serviceaccount.NewTokens, serviceaccount.Issuer{RootCA: config.RootCA, Mint: config.LegacyToken})},
 		{"statefulset", "statefulset-controller", "statefulset-controller", statefulset.New},
 		{"taint-eviction", "node-controller", "taint-eviction-controller", node.NewEvictor},
+		{"ttl", "ttl-controller", "ttl-controller", node.NewTTL},
 		{"ttl-after-finished", "ttl-after-finished-controller", "ttl-after-finished-controller", job.NewExpirer},
 		{"vac-protection", "volumeattributesclass-protection-controller", "volumeattributesclass-protection-controller", protection.NewForAttributes},
 	}

@@ -7,6 +7,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controllers/reconcile"
@@ -29,7 +30,11 @@ func NewLifecycle(env reconcile.Env, unlimitedEviction bool) reconcile.Part {
 	c.nodes.OnChange(func(old, current *corev1.Node) {
 		if current == nil {
 			beats.forget(old.Name)
+			env.Events.Record(env.Component, reconcile.Normal(old, "RemovingNode", "Node %s event: Removing Node %[1]s from Controller", old.Name))
 			return
+		}
+		if old == nil {
+			env.Events.Record(env.Component, reconcile.Normal(current, "RegisteredNode", "Node %s event: Registered Node %[1]s in Controller", current.Name))
 		}
 		if old == nil || reported(condition(old, corev1.NodeReady), condition(current, corev1.NodeReady)) {
 			beats.hear(current.Name)
@@ -59,9 +64,10 @@ func planLifecycle(now time.Time, node *corev1.Node, lost bool, podsOn func(stri
 		}
 		return p
 	}
-	if taints, changed := taintsByCondition(now, node); changed {
+	taints, changed := taintsByCondition(now, node)
+	if beta := staleBetaLabels(node); changed || len(beta) > 0 {
 		next := *node
-		next.Spec.Taints = taints
+		next.Spec.Taints, next.Labels = taints, labels.Merge(node.Labels, beta)
 		p.Add(reconcile.Update(&next))
 	}
 	if ready == corev1.ConditionTrue || ready == "" {
@@ -82,6 +88,16 @@ func planLifecycle(now time.Time, node *corev1.Node, lost bool, podsOn func(stri
 		}))
 	}
 	return p
+}
+
+// staleBetaLabels returns the deprecated labels that lack the value of their stable forms.
+func staleBetaLabels(node *corev1.Node) (stale labels.Set) {
+	for _, stable := range []string{corev1.LabelOSStable, corev1.LabelArchStable} {
+		if value, ok := node.Labels[stable]; ok && node.Labels["beta."+stable] != value {
+			stale = labels.Merge(stale, labels.Set{"beta." + stable: value})
+		}
+	}
+	return stale
 }
 
 func withUnknownStatus(now time.Time, node *corev1.Node) *corev1.Node {

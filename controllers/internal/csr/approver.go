@@ -1,0 +1,78 @@
+package csr
+
+import (
+	"context"
+	"slices"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	certificatesv1 "k8s.io/api/certificates/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/controllers/reconcile"
+)
+
+// NewApprover returns the controller that approves a kubelet's request for a client
+// certificate, if its author may create the subresource nodeclient or selfnodeclient.
+func NewApprover(env reconcile.Env) reconcile.Part {
+	all := requests(env)
+	r := reconcile.NewLiveRunner(env, reconcile.Options{Workers: 1}, func(ctx context.Context, key reconcile.Key) (p reconcile.Plan, _ error) {
+		csr := all.Get("", key.Name)
+		for _, ground := range groundsFor(csr) {
+			review, err := env.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, reviewOf(csr, ground.subresource), metav1.CreateOptions{})
+			if err != nil {
+				return p, err
+			}
+			if review.Status.Allowed {
+				next := *csr
+				next.Status.Conditions = append(slices.Clone(csr.Status.Conditions), certificatesv1.CertificateSigningRequestCondition{
+					Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "AutoApproved", Message: ground.message,
+				})
+				p.Add(reconcile.Write{Verb: reconcile.VerbUpdate, Object: &next, Subresource: "approval"})
+				break
+			}
+		}
+		return p, nil
+	})
+	reconcile.For(r, all)
+	reconcile.Watches(r, reconcile.CacheOf[*rbacv1.ClusterRoleBinding](env.Informers.Rbac().V1().ClusterRoleBindings()), func(*rbacv1.ClusterRoleBinding) (keys []reconcile.Key) {
+		for _, csr := range all.List() {
+			keys = append(keys, reconcile.KeyOf(csr))
+		}
+		return keys
+	})
+	return r
+}
+
+// ground is a permission on which a request can be approved.
+type ground struct{ subresource, message string }
+
+func groundsFor(csr *request) (grounds []ground) {
+	if csr == nil || csr.Spec.SignerName != certificatesv1.KubeAPIServerClientKubeletSignerName ||
+		condition(csr, certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed) != nil {
+		return nil
+	}
+	policy, _ := policyOf(csr.Spec.SignerName)
+	asked, err := parse(csr.Spec.Request)
+	if err != nil || policy.check(asked, csr.Spec.Usages) != nil {
+		return nil
+	}
+	if asked.Subject.CommonName == csr.Spec.Username {
+		grounds = append(grounds, ground{"selfnodeclient", "Auto approving self kubelet client certificate after SubjectAccessReview."})
+	}
+	return append(grounds, ground{"nodeclient", "Auto approving kubelet client certificate after SubjectAccessReview."})
+}
+
+func reviewOf(csr *request, subresource string) *authorizationv1.SubjectAccessReview {
+	spec := authorizationv1.SubjectAccessReviewSpec{
+		User: csr.Spec.Username, UID: csr.Spec.UID, Groups: csr.Spec.Groups, Extra: map[string]authorizationv1.ExtraValue{},
+		ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Group: certificatesv1.GroupName, Version: "*", Resource: "certificatesigningrequests", Subresource: subresource, Verb: "create",
+		},
+	}
+	for key, values := range csr.Spec.Extra {
+		spec.Extra[key] = authorizationv1.ExtraValue(values)
+	}
+	return &authorizationv1.SubjectAccessReview{Spec: spec}
+}
