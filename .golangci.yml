@@ -40,36 +40,50 @@ linters:
           deny:
             - pkg: k8s.io/kubernetes
               desc: it cannot be imported without replace lines
-        parts:
+        base:
+          files: ["${config-path}/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/minicp-dev/minicp/control
+              desc: the root internal/ is the base layer, and imports nothing above it
+            - pkg: github.com/minicp-dev/minicp/scheduler
+              desc: the root internal/ is the base layer, and imports nothing above it
+            - pkg: github.com/minicp-dev/minicp/kubeletsim
+              desc: the root internal/ is the base layer, and imports nothing above it
+        server:
+          files: ["**/controlplane/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/minicp-dev/minicp/controllers
+              desc: what the API server shares with controllers lives in the root internal/
+        components:
           files: ["**/controllers/**", "**/scheduler/**", "**/kubeletsim/**", "!$test", "!**/controllers/internal/scenarios/**", "!**/scheduler/internal/clustertest/**"]
           deny:
             - pkg: github.com/minicp-dev/minicp/controlplane
-              desc: built-in parts meet through the Kubernetes API alone
+              desc: built-in components meet through the Kubernetes API alone
             - pkg: k8s.io/apiserver
-              desc: built-in parts meet through the Kubernetes API alone
+              desc: built-in components meet through the Kubernetes API alone
             - pkg: go.etcd.io/etcd
-              desc: built-in parts meet through the Kubernetes API alone
+              desc: built-in components meet through the Kubernetes API alone
         controllers:
           files: ["**/controllers/**", "!$test"]
           deny:
             - pkg: github.com/minicp-dev/minicp/scheduler
-              desc: parts share only reconcile and podstate
+              desc: components share only the root internal/
             - pkg: github.com/minicp-dev/minicp/kubeletsim
-              desc: parts share only reconcile and podstate
+              desc: components share only the root internal/
         scheduler:
           files: ["**/scheduler/**", "!$test"]
           deny:
-            - pkg: github.com/minicp-dev/minicp/controllers$
-              desc: parts share only reconcile and podstate
+            - pkg: github.com/minicp-dev/minicp/controllers
+              desc: components share only the root internal/
             - pkg: github.com/minicp-dev/minicp/kubeletsim
-              desc: parts share only reconcile and podstate
+              desc: components share only the root internal/
         kubelets:
           files: ["**/kubeletsim/**", "!$test"]
           deny:
-            - pkg: github.com/minicp-dev/minicp/controllers$
-              desc: parts share only reconcile and podstate
+            - pkg: github.com/minicp-dev/minicp/controllers
+              desc: components share only the root internal/
             - pkg: github.com/minicp-dev/minicp/scheduler
-              desc: parts share only reconcile and podstate
+              desc: components share only the root internal/
   exclusions:
     presets: [std-error-handling]
     rules:

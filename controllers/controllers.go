@@ -34,7 +34,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/rootca"
 	"github.com/minicp-dev/minicp/controllers/internal/serviceaccount"
 	"github.com/minicp-dev/minicp/controllers/internal/statefulset"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
 )
 
 // Config is what the controllers need from the control plane.
@@ -65,7 +65,7 @@ type Controller struct {
 	Account string
 	// Component is the source of its events.
 	Component string
-	New       func(reconcile.Env) reconcile.Part
+	New       func(component.Env) component.Runnable
 }
 
 // All lists every controller.
@@ -109,8 +109,8 @@ func All(config Config) []Controller {
 	}
 }
 
-func with[T any](constructor func(reconcile.Env, T) reconcile.Part, setting T) func(reconcile.Env) reconcile.Part {
-	return func(env reconcile.Env) reconcile.Part { return constructor(env, setting) }
+func with[T any](constructor func(component.Env, T) component.Runnable, setting T) func(component.Env) component.Runnable {
+	return func(env component.Env) component.Runnable { return constructor(env, setting) }
 }
 
 // Select picks from the known names by a list of switches: "*" for all, a name to

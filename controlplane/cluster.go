@@ -13,13 +13,13 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/bootstrap"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/scheduler"
@@ -38,7 +38,7 @@ type Cluster struct {
 	backend   etcd.Backend
 	hub       *storage.Hub
 	server    *apiserver.Server
-	env       reconcile.Env // the API server's own
+	env       component.Env // the API server's own
 	system    *bootstrap.Reconciler
 	scheduler *scheduler.Scheduler
 	fleet     *kubeletsim.Fleet

@@ -13,15 +13,15 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 var generated = regexp.MustCompile(`[0-9a-f-]{36}|\d{4}-\d\d-\d\dT[\d:]+Z|kube-api-access-\w+|"resourceVersion": "\d+"`)
 
 // playOperations returns each answer, without the values that no two runs share.
-func playOperations(c *testCluster, api reconcile.API) (answers []string) {
+func playOperations(c *testCluster, api kube.API) (answers []string) {
 	var latest *corev1.Pod
-	note := func(obj reconcile.Object, err error) {
+	note := func(obj kube.Object, err error) {
 		if err != nil {
 			answers = append(answers, generated.ReplaceAllString(err.Error(), "_"))
 			return
@@ -70,7 +70,7 @@ func playOperations(c *testCluster, api reconcile.API) (answers []string) {
 
 func TestDirectPathAnswersAsHTTPDoes(t *testing.T) {
 	t.Parallel()
-	play := func(path func(*testCluster) reconcile.API) []string {
+	play := func(path func(*testCluster) kube.API) []string {
 		c := start(t, Config{Controllers: []string{"serviceaccount"}})
 		c.given(`
 apiVersion: admissionregistration.k8s.io/v1
@@ -86,11 +86,11 @@ metadata: {name: images}
 spec: {policyName: images, validationActions: [Deny]}`)
 		return playOperations(c, path(c))
 	}
-	direct := play(func(c *testCluster) reconcile.API { return c.env.API })
-	overHTTP := play(func(c *testCluster) reconcile.API {
+	direct := play(func(c *testCluster) kube.API { return c.env.API })
+	overHTTP := play(func(c *testCluster) kube.API {
 		config := c.RESTConfig()
 		config.UserAgent = "kube-apiserver"
-		return reconcile.NewRESTAPI(got(kubernetes.NewForConfig(config)), got(dynamic.NewForConfig(config)), nil)
+		return kube.NewRESTAPI(got(kubernetes.NewForConfig(config)), got(dynamic.NewForConfig(config)), nil)
 	})
 	if diff := cmp.Diff(overHTTP, direct); diff != "" {
 		t.Errorf("(-HTTP +direct):\n%s", diff)

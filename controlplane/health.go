@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
+	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/health"
 )
 
@@ -38,7 +38,7 @@ func (c *Cluster) checkDataDir() error {
 
 // monitored is a built-in part that fails /readyz if it returns before the cluster stops.
 type monitored struct {
-	reconcile.Part
+	component.Runnable
 	name    string
 	monitor *health.Monitor
 }
@@ -49,5 +49,5 @@ func (m monitored) Run(ctx context.Context) {
 			m.monitor.Died(m.name)
 		}
 	}()
-	m.Part.Run(ctx)
+	m.Runnable.Run(ctx)
 }

@@ -18,7 +18,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/auth"
 	"github.com/minicp-dev/minicp/controlplane/internal/bootstrap"
@@ -27,9 +26,13 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/internal/health"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 const (
@@ -93,7 +96,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.openServer(ctx, routes, audit); err != nil {
 		return err
 	}
-	if err := c.startParts(ctx, on); err != nil {
+	if err := c.startComponents(ctx, on); err != nil {
 		return err
 	}
 	c.serveMetrics()
@@ -172,11 +175,11 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	c.env = reconcile.Env{
-		Activity: &reconcile.Activity{}, Log: c.config.Log, Health: &health.Monitor{},
+	c.env = component.Env{
+		Activity: &activity.Counter{}, Log: c.config.Log, Health: &health.Monitor{},
 		PodLimit: &podlimit.Counter{Max: podlimit.Max(c.config.PodLimit)},
 	}
-	c.env.Clock = reconcile.NewClock(c.env.Activity, offset)
+	c.env.Clock = clock.New(c.env.Activity, offset)
 	c.onClose(c.env.Clock.Stop)
 
 	backend, err := c.openEtcd(ctx)
@@ -227,7 +230,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 	if c.env, err = c.envFor("apiserver", apiserver.Self()); err != nil {
 		return err
 	}
-	c.env.Events = reconcile.NewRecorder(c.env.API, c.env.Clock, c.env.Activity)
+	c.env.Events = recorder.New(c.env.API, c.env.Clock, c.env.Activity)
 	c.system = bootstrap.New(c.env, bootstrap.Cluster{
 		Server: c.address, ServiceRange: services,
 		ClientCA: clientPEM, ProxyCA: c.keys.ProxyAuthority.CertificatePEM,

@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // Kubelets take their orders from their Node's annotations. So an order needs
@@ -115,13 +116,13 @@ func (f *Fleet) nodeChanged(old, node *corev1.Node) {
 		f.kubeletStarts(node, pods, old.Annotations[restartAnnotation] != node.Annotations[restartAnnotation])
 	}
 	for _, pod := range pods {
-		f.podRunner.Add(reconcile.KeyOf(pod))
+		f.podRunner.Add(kube.KeyOf(pod))
 	}
 }
 
 // kubeletStarts has little to do, as each step of a pod starts from its status and the checkpoint anyway.
 func (f *Fleet) kubeletStarts(node *corev1.Node, pods []*corev1.Pod, ordered bool) {
-	event := reconcile.Normal(node, "Starting", "Starting kubelet.")
+	event := recorder.Normal(node, "Starting", "Starting kubelet.")
 	event.Host = node.Name
 	f.env.Record(event)
 	f.mu.Lock()

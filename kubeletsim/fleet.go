@@ -17,8 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/checkpoint"
@@ -41,20 +45,20 @@ type Config struct {
 
 // Fleet plays the kubelets of many nodes, with no goroutine for any node or pod.
 type Fleet struct {
-	env        reconcile.Env
+	env        component.Env
 	config     Config
 	began      time.Time
-	nodes      reconcile.Cache[*corev1.Node]
-	leases     reconcile.Cache[*coordinationv1.Lease]
-	pods       reconcile.Cache[*corev1.Pod]
-	configMaps reconcile.Cache[*corev1.ConfigMap]
-	secrets    reconcile.Cache[*corev1.Secret]
-	claims     reconcile.Cache[*corev1.PersistentVolumeClaim]
+	nodes      informer.Cache[*corev1.Node]
+	leases     informer.Cache[*coordinationv1.Lease]
+	pods       informer.Cache[*corev1.Pod]
+	configMaps informer.Cache[*corev1.ConfigMap]
+	secrets    informer.Cache[*corev1.Secret]
+	claims     informer.Cache[*corev1.PersistentVolumeClaim]
 	podsOn     func(node string) []*corev1.Pod
 	nodeRunner *reconcile.Runner[string]
-	podRunner  *reconcile.Runner[reconcile.Key]
+	podRunner  *reconcile.Runner[kube.Key]
 	// unhealthyRunner repeats Unhealthy events, at a pace for which an advance of the clock need not stop.
-	unhealthyRunner *reconcile.Runner[reconcile.Key]
+	unhealthyRunner *reconcile.Runner[kube.Key]
 	rules           behavior.Rules
 	memory          *checkpoint.Store
 	loss            error
@@ -73,14 +77,14 @@ type Fleet struct {
 }
 
 // New returns a fleet that has begun to take note of the cluster. Close it after Run.
-func New(env reconcile.Env, config Config) *Fleet {
+func New(env component.Env, config Config) *Fleet {
 	core := env.Informers.Core().V1()
 	f := &Fleet{
 		env: env, config: config, began: env.Clock.Now(), addresses: newAddresses(),
-		nodes: reconcile.CacheOf[*corev1.Node](core.Nodes()), pods: reconcile.CacheOf[*corev1.Pod](core.Pods()),
-		configMaps: reconcile.CacheOf[*corev1.ConfigMap](core.ConfigMaps()), secrets: reconcile.CacheOf[*corev1.Secret](core.Secrets()),
-		claims:    reconcile.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()),
-		leases:    reconcile.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()),
+		nodes: informer.CacheOf[*corev1.Node](core.Nodes()), pods: informer.CacheOf[*corev1.Pod](core.Pods()),
+		configMaps: informer.CacheOf[*corev1.ConfigMap](core.ConfigMaps()), secrets: informer.CacheOf[*corev1.Secret](core.Secrets()),
+		claims:    informer.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()),
+		leases:    informer.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()),
 		restarted: map[string]time.Time{}, forgetful: sets.New[types.UID](), preempted: sets.New[types.UID](), replaced: map[types.UID]string{},
 	}
 	f.memory, f.loss = checkpoint.Open(config.Checkpoint, env.Log)
@@ -93,12 +97,12 @@ func New(env reconcile.Env, config Config) *Fleet {
 		}
 		return []string{pod.Spec.NodeName}
 	})
-	f.nodeRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 16, Pace: reconcile.Heartbeat}, f.planNode)
+	f.nodeRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 16, Pace: clock.Heartbeat}, f.planNode)
 	f.podRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 48, ToleratesStaleCaches: true}, f.planPod)
-	f.unhealthyRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 1, Pace: reconcile.Heartbeat, ToleratesStaleCaches: true}, f.planUnhealthy)
+	f.unhealthyRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 1, Pace: clock.Heartbeat, ToleratesStaleCaches: true}, f.planUnhealthy)
 
 	if config.Behaviors != nil {
-		reconcile.CacheFor[*behavior.PodBehavior](config.Behaviors).OnChange(f.ruleChanged)
+		informer.CacheFor[*behavior.PodBehavior](config.Behaviors).OnChange(f.ruleChanged)
 	}
 	f.nodes.OnChange(f.nodeChanged)
 	f.nodes.OnChange(f.nodeResourcesChanged)
@@ -138,7 +142,7 @@ func (f *Fleet) Run(ctx context.Context) {
 	for uid := range gone {
 		f.forgetPod(uid)
 	}
-	reconcile.Group{f.nodeRunner, f.podRunner, f.unhealthyRunner, f.memory}.Run(ctx)
+	component.Group{f.nodeRunner, f.podRunner, f.unhealthyRunner, f.memory}.Run(ctx)
 }
 
 // Close writes the checkpoint a last time.
@@ -170,11 +174,11 @@ func (f *Fleet) ruleChanged(old, current *behavior.PodBehavior) {
 	f.rules.Follow(old, current)
 	for _, pod := range f.pods.List() {
 		if pod.Spec.NodeName != "" && !podstate.Finished(pod) && (old != nil && old.Covers(pod) || current != nil && current.Covers(pod)) {
-			f.podRunner.Add(reconcile.KeyOf(pod))
+			f.podRunner.Add(kube.KeyOf(pod))
 		}
 	}
 }
 
-func wakeOnChange[T reconcile.Pointer](f *Fleet, objects reconcile.Cache[T]) {
-	objects.OnChange(func(old, current T) { f.needObjects.wake(reconcile.Latest(old, current).GetNamespace(), f.podRunner) })
+func wakeOnChange[T kube.Pointer](f *Fleet, objects informer.Cache[T]) {
+	objects.OnChange(func(old, current T) { f.needObjects.wake(informer.Latest(old, current).GetNamespace(), f.podRunner) })
 }

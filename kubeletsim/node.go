@@ -11,7 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 const (
@@ -52,7 +53,7 @@ func (f *Fleet) planNode(now time.Time, name string) (p reconcile.Plan) {
 	changed := reportConditions(now, &next.Status)
 	p.Then(reconcile.UpdateStatus(&next))
 	for _, reason := range changed {
-		event := reconcile.Normal(node, reason, "Node %s status is now: %s", node.Name, reason)
+		event := recorder.Normal(node, reason, "Node %s status is now: %s", node.Name, reason)
 		event.Host = node.Name
 		p.Record(event)
 	}

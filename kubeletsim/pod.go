@@ -9,14 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
 )
 
 func (f *Fleet) podChanged(old, pod *corev1.Pod) {
-	latest := reconcile.Latest(old, pod)
+	latest := informer.Latest(old, pod)
 	if latest.Spec.NodeName == "" {
 		return
 	}
@@ -35,15 +37,15 @@ func (f *Fleet) podChanged(old, pod *corev1.Pod) {
 	if old != nil && pod != nil && f.wasReplaced(old, true) {
 		return
 	}
-	f.podRunner.Add(reconcile.KeyOf(latest))
+	f.podRunner.Add(kube.KeyOf(latest))
 }
 
 // release drops all that is kept for a pod that has finished or is gone.
 func (f *Fleet) release(pod *corev1.Pod) {
 	f.forgetPod(pod.UID)
 	f.allocations.Release(pod)
-	f.needObjects.set(pod.Namespace, reconcile.KeyOf(pod), false)
-	f.needResources.set(pod.Spec.NodeName, reconcile.KeyOf(pod), false)
+	f.needObjects.set(pod.Namespace, kube.KeyOf(pod), false)
+	f.needResources.set(pod.Spec.NodeName, kube.KeyOf(pod), false)
 	f.needResources.wake(pod.Spec.NodeName, f.podRunner)
 }
 
@@ -66,7 +68,7 @@ func (f *Fleet) wasReplaced(pod *corev1.Pod, settle bool) bool {
 	return sent && version == pod.ResourceVersion
 }
 
-func (f *Fleet) planPod(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 	pod := f.pods.Get(key.Namespace, key.Name)
 	if pod == nil {
 		return p
@@ -130,7 +132,7 @@ func (f *Fleet) apply(in life.Input, out *life.Output) {
 		f.mu.Lock()
 		f.preempted.Insert(victim.UID)
 		f.mu.Unlock()
-		f.podRunner.Add(reconcile.KeyOf(victim))
+		f.podRunner.Add(kube.KeyOf(victim))
 	}
 }
 
@@ -176,11 +178,11 @@ func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) erro
 
 func (f *Fleet) watchIfUnready(pod *corev1.Pod) {
 	if life.AnyUnready(pod) {
-		f.unhealthyRunner.Add(reconcile.KeyOf(pod))
+		f.unhealthyRunner.Add(kube.KeyOf(pod))
 	}
 }
 
-func (f *Fleet) planUnhealthy(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+func (f *Fleet) planUnhealthy(now time.Time, key kube.Key) (p reconcile.Plan) {
 	pod := f.pods.Get(key.Namespace, key.Name)
 	if pod == nil || f.running(pod.Spec.NodeName) == nil {
 		return p

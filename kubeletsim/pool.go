@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/internal/quantity"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // MaxPool is the most nodes that one pool may have.
@@ -92,7 +92,7 @@ func (f *Fleet) Register(ctx context.Context, pools ...Pool) error {
 			plan.Add(reconcile.Create(node))
 		}
 	}
-	return f.env.Execute(ctx, plan)
+	return reconcile.Execute(ctx, f.env, plan)
 }
 
 // Add creates Count more nodes of a pool, under the first names that are free,

@@ -21,7 +21,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/checkpoint"
 )
@@ -39,7 +39,7 @@ func RunStandalone(ctx context.Context, access *rest.Config, config Config, pool
 	defer forbid(nil)
 	access = rest.CopyConfig(access)
 	access.Wrap(func(next http.RoundTripper) http.RoundTripper { return forbiddenReporter{next, forbid} })
-	env, err := reconcile.Connect(access, "kubelet", log)
+	env, err := component.Connect(access, "kubelet", log)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func RunStandalone(ctx context.Context, access *rest.Config, config Config, pool
 		fleet.nodeChanged(nil, node)
 	}
 	warning := fleet.Warning()
-	running.Go(func() { reconcile.Group{fleet, env.Events}.Run(ctx) })
+	running.Go(func() { component.Group{fleet, env.Events}.Run(ctx) })
 	if err := fleet.Register(ctx, pool); err != nil && ctx.Err() == nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func InStandaloneFleet(node *corev1.Node) bool {
 }
 
 // behaviorInformer returns nil for a server that is not minicp.
-func behaviorInformer(env reconcile.Env) (cache.SharedIndexInformer, error) {
+func behaviorInformer(env component.Env) (cache.SharedIndexInformer, error) {
 	if own, err := ServedByMinicp(env.Client.Discovery()); !own {
 		return nil, err
 	}

@@ -5,18 +5,19 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // waiters groups the pods that wait for a change, by the namespace or the node in
 // which it would happen. The zero value is empty.
 type waiters struct {
 	mu     sync.Mutex
-	groups map[string]sets.Set[reconcile.Key]
+	groups map[string]sets.Set[kube.Key]
 }
 
 // set records whether a pod waits, and tells whether it has only now begun to.
-func (w *waiters) set(group string, pod reconcile.Key, waits bool) (added bool) {
+func (w *waiters) set(group string, pod kube.Key, waits bool) (added bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	pods := w.groups[group]
@@ -28,7 +29,7 @@ func (w *waiters) set(group string, pod reconcile.Key, waits bool) (added bool) 
 			delete(w.groups, group)
 		}
 	case w.groups == nil:
-		w.groups = map[string]sets.Set[reconcile.Key]{group: sets.New(pod)}
+		w.groups = map[string]sets.Set[kube.Key]{group: sets.New(pod)}
 	case pods == nil:
 		w.groups[group] = sets.New(pod)
 	default:
@@ -38,7 +39,7 @@ func (w *waiters) set(group string, pod reconcile.Key, waits bool) (added bool) 
 }
 
 // wake queues the pods of a group.
-func (w *waiters) wake(group string, runner *reconcile.Runner[reconcile.Key]) {
+func (w *waiters) wake(group string, runner *reconcile.Runner[kube.Key]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for pod := range w.groups[group] {

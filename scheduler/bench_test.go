@@ -15,13 +15,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // rig is a running scheduler before an API that only echoes its writes, so that a
 // benchmark's time is the scheduler's alone.
 type rig struct {
-	reconcile.API
+	kube.API
 	*Scheduler
 	b      *testing.B
 	serial int
@@ -33,12 +37,12 @@ type rig struct {
 }
 
 func newRig(b *testing.B, nodes int) *rig {
-	r, activity := &rig{b: b}, &reconcile.Activity{}
-	clock := reconcile.NewClock(activity, 0)
+	r, activity := &rig{b: b}, &activity.Counter{}
+	clock := clock.New(activity, 0)
 	factory := informers.NewSharedInformerFactory(nil, 0)
 	var err error
-	r.Scheduler, err = New(reconcile.Env{
-		API: r, Informers: factory, Clock: clock, Activity: activity, Events: reconcile.NewRecorder(r, clock, activity),
+	r.Scheduler, err = New(component.Env{
+		API: r, Informers: factory, Clock: clock, Activity: activity, Events: recorder.New(r, clock, activity),
 		CatchUp: func(context.Context) error { return nil },
 	}, Config{Seed: 1})
 	if err == nil {
@@ -79,11 +83,11 @@ func (r *rig) Bind(_ context.Context, binding *corev1.Binding) error {
 	return nil
 }
 
-func (r *rig) Update(_ context.Context, obj reconcile.Object, _ string) (reconcile.Object, error) {
+func (r *rig) Update(_ context.Context, obj kube.Object, _ string) (kube.Object, error) {
 	return obj, nil
 }
 
-func (r *rig) Delete(_ context.Context, obj reconcile.Object, _ metav1.DeleteOptions) error {
+func (r *rig) Delete(_ context.Context, obj kube.Object, _ metav1.DeleteOptions) error {
 	r.inbox.put(message{old: obj.(*corev1.Pod)}, true)
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
@@ -58,7 +58,7 @@ func (s *Scheduler) bind(ctx context.Context, profile *engine.Profile, pod *core
 	if err := s.writeBinding(ctx, profile, pod, node); err != nil {
 		return err
 	}
-	s.record(pod, reconcile.Event{
+	s.record(pod, recorder.Event{
 		About: pod, Type: corev1.EventTypeNormal, Reason: "Scheduled", Action: "Binding",
 		Message: "Successfully assigned " + pod.Namespace + "/" + pod.Name + " to " + node,
 	})

@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/explainer"
@@ -81,7 +81,7 @@ func (s *Scheduler) evict(ctx context.Context, preemptor, victim *corev1.Pod, no
 	case err != nil:
 		return fmt.Errorf("preempting pod %s: %s", victim.UID, strings.ReplaceAll(err.Error(), strconv.Quote(victim.Name), "(victim)"))
 	case needed:
-		s.record(preemptor, reconcile.Event{
+		s.record(preemptor, recorder.Event{
 			About: victim, Type: corev1.EventTypeNormal, Reason: "Preempted", Action: "Preempting",
 			Message: fmt.Sprintf("Preempted by pod %s on node %s", preemptor.UID, node),
 		})

@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/activity"
 )
 
 // maxUnhurried is how many messages may pile up without waking the scheduler.
@@ -21,7 +21,7 @@ type message struct {
 // inbox carries messages to the scheduler's goroutine. It counts as activity from
 // the first message until that goroutine has run out of work.
 type inbox struct {
-	activity *reconcile.Activity
+	activity *activity.Counter
 	bell     chan struct{}
 	done     chan struct{} // closed once no message will be taken
 
@@ -30,7 +30,7 @@ type inbox struct {
 	busy, closed bool
 }
 
-func newInbox(activity *reconcile.Activity) *inbox {
+func newInbox(activity *activity.Counter) *inbox {
 	return &inbox{activity: activity, bell: make(chan struct{}, 1), done: make(chan struct{})}
 }
 

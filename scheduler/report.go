@@ -8,8 +8,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
@@ -79,7 +80,7 @@ func (s *Scheduler) report(waiting *queue.Pod, reason, message string) *report {
 	if len(note) > maxEventMessage {
 		note = strings.ToValidUTF8(note[:maxEventMessage-4], "") + " ..."
 	}
-	s.record(pod, reconcile.Event{
+	s.record(pod, recorder.Event{
 		About: pod, Type: corev1.EventTypeWarning, Reason: "FailedScheduling", Action: "Scheduling", Message: note,
 	})
 	r := s.reports.byPod[pod.UID]
@@ -156,7 +157,7 @@ func (s *Scheduler) reportSent(r *report, evictions []eviction, err error) {
 		s.retry(waiting, err)
 	default:
 		// Another attempt ends in another report.
-		s.env.Log.Error(err, "Cannot write why a pod is not scheduled", "pod", reconcile.KeyOf(waiting.Info.Pod))
+		s.env.Log.Error(err, "Cannot write why a pod is not scheduled", "pod", kube.KeyOf(waiting.Info.Pod))
 		s.queue.Retry(waiting, s.env.Clock.Now())
 	}
 }

@@ -11,8 +11,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/health"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/profile"
@@ -20,13 +24,13 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
-// Scheduler is a reconcile.Part.
+// Scheduler is a component.Runnable.
 type Scheduler struct {
-	env      reconcile.Env
-	pods     reconcile.Cache[*corev1.Pod]
+	env      component.Env
+	pods     informer.Cache[*corev1.Pod]
 	settings *profile.Settings
 	inbox    *inbox
-	alarm    *reconcile.Timer
+	alarm    *clock.Timer
 	worker   *health.Worker
 
 	// All else belongs to the goroutine of Run.
@@ -41,13 +45,13 @@ type Scheduler struct {
 }
 
 // New returns a scheduler that has begun to take note of the cluster.
-func New(env reconcile.Env, config Config) (*Scheduler, error) {
+func New(env component.Env, config Config) (*Scheduler, error) {
 	s := &Scheduler{
-		env: env, pods: reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
+		env: env, pods: informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
 		inbox: newInbox(env.Activity), cache: cache.New(), worker: env.Health.NewWorker(env.Component),
 		writers: writers{jobs: make(chan func())},
 		reports: reports{byPod: map[types.UID]*report{}},
-		waits:   volumeWaits{byPod: map[types.UID]*volumeWait{}, byObject: map[reconcile.Key][]*volumeWait{}},
+		waits:   volumeWaits{byPod: map[types.UID]*volumeWait{}, byObject: map[kube.Key][]*volumeWait{}},
 	}
 	s.storage = volumes.NewStorage(env.Informers, s.cache, s.postObjectChange)
 	var err error
@@ -56,7 +60,7 @@ func New(env reconcile.Env, config Config) (*Scheduler, error) {
 		return nil, err
 	}
 	s.queue = queue.New(s.settings.InitialBackoff, s.settings.MaxBackoff)
-	s.alarm = env.Clock.NewTimer(reconcile.Exact, func() { s.inbox.post(func() {}) })
+	s.alarm = env.Clock.NewTimer(clock.Exact, func() { s.inbox.post(func() {}) })
 	s.watch()
 	return s, nil
 }
@@ -149,7 +153,7 @@ func (s *Scheduler) retry(pod *queue.Pod, err error) {
 }
 
 // record has the event come from the profile of a pod.
-func (s *Scheduler) record(by *corev1.Pod, event reconcile.Event) {
+func (s *Scheduler) record(by *corev1.Pod, event recorder.Event) {
 	env := s.env
 	env.Component = schedulerOf(by)
 	env.Record(event)

@@ -10,7 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
@@ -21,7 +22,7 @@ import (
 type volumeWaits struct {
 	byPod map[types.UID]*volumeWait
 	// byObject has the waits by claim, and by volume.
-	byObject map[reconcile.Key][]*volumeWait
+	byObject map[kube.Key][]*volumeWait
 	// ready have their volumes, and wait for a turn to be bound.
 	ready []*volumeWait
 }
@@ -31,13 +32,13 @@ type volumeWait struct {
 	pod     *queue.Pod
 	node    string
 	written bool
-	timeout *reconcile.Timer
+	timeout *clock.Timer
 }
 
-func (w *volumeWait) objects() (keys []reconcile.Key) {
+func (w *volumeWait) objects() (keys []kube.Key) {
 	for i, claim := range w.Claims {
-		if keys = append(keys, reconcile.KeyOf(claim)); w.Volumes[i] != nil {
-			keys = append(keys, reconcile.KeyOf(w.Volumes[i]))
+		if keys = append(keys, kube.KeyOf(claim)); w.Volumes[i] != nil {
+			keys = append(keys, kube.KeyOf(w.Volumes[i]))
 		}
 	}
 	return keys
@@ -46,7 +47,7 @@ func (w *volumeWait) objects() (keys []reconcile.Key) {
 // awaitVolumes has the reserved volumes bound or provisioned, and then the pod bound.
 func (s *Scheduler) awaitVolumes(ctx context.Context, pod *queue.Pod, node string, reservation *volumes.Reservation) {
 	w := &volumeWait{Reservation: reservation, pod: pod, node: node}
-	w.timeout = s.env.Clock.NewTimer(reconcile.Exact, func() {
+	w.timeout = s.env.Clock.NewTimer(clock.Exact, func() {
 		s.inbox.post(func() { s.endWait(w, errors.New("context deadline exceeded")) })
 	})
 	s.waits.byPod[pod.Info.Pod.UID] = w
@@ -79,9 +80,9 @@ func (s *Scheduler) checkWait(w *volumeWait) {
 
 // checkWaits looks at the waits that a change to a claim or a volume concerns.
 func (s *Scheduler) checkWaits(change framework.Change) {
-	waits := slices.Clone(s.waits.byObject[reconcile.KeyOf(change.Latest())])
+	waits := slices.Clone(s.waits.byObject[kube.KeyOf(change.Latest())])
 	if volume, ok := change.New.(*corev1.PersistentVolume); ok && volume.Spec.ClaimRef != nil {
-		waits = append(waits, s.waits.byObject[reconcile.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name}]...)
+		waits = append(waits, s.waits.byObject[kube.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name}]...)
 	}
 	for _, w := range waits {
 		s.checkWait(w)

@@ -7,19 +7,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
 func (s *Scheduler) watch() {
-	reconcile.CacheOf[*corev1.Node](s.env.Informers.Core().V1().Nodes()).OnChange(func(old, node *corev1.Node) {
+	informer.CacheOf[*corev1.Node](s.env.Informers.Core().V1().Nodes()).OnChange(func(old, node *corev1.Node) {
 		material := old == nil || node == nil || cache.NodeChanged(old, node)
 		s.inbox.put(message{run: func() { s.nodeChanged(old, node, material) }}, material)
 	})
-	reconcile.CacheOf[*corev1.Namespace](s.env.Informers.Core().V1().Namespaces()).OnChange(func(old, namespace *corev1.Namespace) {
+	informer.CacheOf[*corev1.Namespace](s.env.Informers.Core().V1().Namespaces()).OnChange(func(old, namespace *corev1.Namespace) {
 		if old != nil && namespace != nil && !maps.Equal(old.Labels, namespace.Labels) {
 			s.postObjectChange(cache.ChangeOf(old, namespace))
 		}
@@ -55,7 +55,7 @@ func (s *Scheduler) nodeChanged(old, node *corev1.Node, material bool) {
 		s.cache.SetNode(node)
 	}
 	if material {
-		s.queue.Wake(queue.Event{Topic: queue.NodeChanged, Change: cache.ChangeOf(old, node), Node: reconcile.Latest(old, node).Name})
+		s.queue.Wake(queue.Event{Topic: queue.NodeChanged, Change: cache.ChangeOf(old, node), Node: informer.Latest(old, node).Name})
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
+	"github.com/minicp-dev/minicp/internal/claimstate"
 )
 
 // claim diagnoses a claim for the pod that needs it, or for its own sake if that is nil.

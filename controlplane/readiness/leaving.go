@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
-	"github.com/minicp-dev/minicp/controllers/podstate"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 const (

@@ -12,7 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
@@ -31,11 +32,11 @@ type rule struct {
 	images   *regexp.Regexp // nil for all
 }
 
-// Follow takes a change of a PodBehavior, as reconcile.Cache.OnChange reports it.
+// Follow takes a change of a PodBehavior, as informer.Cache.OnChange reports it.
 func (r *Rules) Follow(old, current *PodBehavior) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	name := reconcile.Latest(old, current).Name
+	name := informer.Latest(old, current).Name
 	rules := slices.DeleteFunc(slices.Clone(r.all()), func(r rule) bool { return r.Name == name })
 	if current != nil {
 		rules = append(rules, compile(current))
@@ -54,7 +55,7 @@ func (r *Rules) all() []rule {
 func compile(b *PodBehavior) rule {
 	r := rule{PodBehavior: b, selector: labels.Everything()}
 	if b.Spec.Selector != nil {
-		r.selector = reconcile.Selector(b.Spec.Selector)
+		r.selector = kube.Selector(b.Spec.Selector)
 	}
 	var patterns []string
 	for _, image := range b.Spec.Images {

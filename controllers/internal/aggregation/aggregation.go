@@ -10,12 +10,15 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // New returns the ClusterRole aggregation controller.
-func New(env reconcile.Env) reconcile.Part {
-	roles := reconcile.CacheOf[*rbacv1.ClusterRole](env.Informers.Rbac().V1().ClusterRoles())
+func New(env component.Env) component.Runnable {
+	roles := informer.CacheOf[*rbacv1.ClusterRole](env.Informers.Rbac().V1().ClusterRoles())
 	aggregates := roles.Index("aggregates", func(role *rbacv1.ClusterRole) []string {
 		if role.AggregationRule == nil {
 			return nil
@@ -40,7 +43,7 @@ func plan(role *rbacv1.ClusterRole, all []*rbacv1.ClusterRole) (p reconcile.Plan
 	slices.SortFunc(all, func(a, b *rbacv1.ClusterRole) int { return cmp.Compare(a.Name, b.Name) })
 	var rules []rbacv1.PolicyRule
 	for _, stored := range role.AggregationRule.ClusterRoleSelectors {
-		selector := reconcile.Selector(&stored)
+		selector := kube.Selector(&stored)
 		for _, source := range all {
 			if source.Name == role.Name || !selector.Matches(labels.Set(source.Labels)) {
 				continue

@@ -10,11 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // Stub stands for obj in a Get, a Delete or an event.
-func Stub(resource reconcile.Resource, obj metav1.Object) *metav1.PartialObjectMetadata {
+func Stub(resource kube.Resource, obj metav1.Object) *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{
 		TypeMeta: metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: resource.Kind},
 		ObjectMeta: metav1.ObjectMeta{
@@ -33,16 +34,16 @@ type change struct {
 }
 
 // SetOwners replaces obj's owner references.
-func (p Patcher) SetOwners(resource reconcile.Resource, obj metav1.Object, owners []metav1.OwnerReference) reconcile.Write {
+func (p Patcher) SetOwners(resource kube.Resource, obj metav1.Object, owners []metav1.OwnerReference) reconcile.Write {
 	return p.patch("set-owners", resource, obj, change{OwnerReferences: &owners})
 }
 
 // SetFinalizers replaces obj's finalizers.
-func (p Patcher) SetFinalizers(resource reconcile.Resource, obj metav1.Object, finalizers []string) reconcile.Write {
+func (p Patcher) SetFinalizers(resource kube.Resource, obj metav1.Object, finalizers []string) reconcile.Write {
 	return p.patch("set-finalizers", resource, obj, change{Finalizers: &finalizers})
 }
 
-func (p Patcher) patch(verb reconcile.Verb, resource reconcile.Resource, obj metav1.Object, c change) reconcile.Write {
+func (p Patcher) patch(verb reconcile.Verb, resource kube.Resource, obj metav1.Object, c change) reconcile.Write {
 	c.ResourceVersion = obj.GetResourceVersion()
 	return reconcile.Do(verb, Stub(resource, obj), func(ctx context.Context) error {
 		body, err := json.Marshal(map[string]change{"metadata": c})

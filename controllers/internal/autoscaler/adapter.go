@@ -17,7 +17,7 @@ import (
 	custommetrics "k8s.io/metrics/pkg/apis/custom_metrics/v1beta2"
 	externalmetrics "k8s.io/metrics/pkg/apis/external_metrics/v1beta1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
@@ -26,7 +26,7 @@ import (
 // of custom.metrics.k8s.io and external.metrics.k8s.io, such as prometheus-adapter or KEDA.
 type adapter struct {
 	client  rest.Interface
-	catalog reconcile.Catalog
+	catalog kube.Catalog
 }
 
 // read returns a metric's values in thousandths: by pod for a Pods metric, and else their sum under "".
@@ -99,7 +99,7 @@ func selectorOf(metric autoscalingv2.MetricIdentifier) labels.Selector {
 	if metric.Selector == nil {
 		return labels.Everything()
 	}
-	return reconcile.Selector(metric.Selector)
+	return kube.Selector(metric.Selector)
 }
 
 func (a adapter) get(ctx context.Context, into runtime.Object, at string, selectors map[string]labels.Selector) error {

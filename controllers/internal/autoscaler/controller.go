@@ -20,7 +20,11 @@ import (
 	"k8s.io/client-go/dynamic"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // period is the time between two looks at one autoscaler.
@@ -29,15 +33,15 @@ const period = 15 * time.Second
 type autoscaler = autoscalingv2.HorizontalPodAutoscaler
 
 type controller struct {
-	env         reconcile.Env
+	env         component.Env
 	client      dynamic.Interface
-	autoscalers reconcile.Cache[*autoscaler]
-	pods        reconcile.Cache[*corev1.Pod]
-	runner      *reconcile.Runner[reconcile.Key]
+	autoscalers informer.Cache[*autoscaler]
+	pods        informer.Cache[*corev1.Pod]
+	runner      *reconcile.Runner[kube.Key]
 	count       atomic.Int64
 
 	mu      sync.Mutex
-	tracked map[reconcile.Key]*tracked
+	tracked map[kube.Key]*tracked
 }
 
 // tracked is what is remembered of an autoscaler. Only its worker touches it, but for selector.
@@ -46,16 +50,16 @@ type tracked struct {
 	next time.Time
 	past history
 	// beat brings the looks that are not expected to change anything, which a long advance of the clock may skip.
-	beat     *reconcile.Timer
+	beat     *clock.Timer
 	selector labels.Selector // under controller.mu
 }
 
 // New returns the controller.
-func New(env reconcile.Env) reconcile.Part {
+func New(env component.Env) component.Runnable {
 	c := &controller{
-		env: env, client: dynamic.NewForConfigOrDie(env.Config), tracked: map[reconcile.Key]*tracked{},
-		autoscalers: reconcile.CacheOf[*autoscaler](env.Informers.Autoscaling().V2().HorizontalPodAutoscalers()),
-		pods:        reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
+		env: env, client: dynamic.NewForConfigOrDie(env.Config), tracked: map[kube.Key]*tracked{},
+		autoscalers: informer.CacheOf[*autoscaler](env.Informers.Autoscaling().V2().HorizontalPodAutoscalers()),
+		pods:        informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
 	}
 	c.runner = reconcile.NewLiveRunner(env, reconcile.Options{}, c.sync)
 	c.autoscalers.OnChange(func(old, current *autoscaler) {
@@ -67,14 +71,14 @@ func New(env reconcile.Env) reconcile.Part {
 		case equality.Semantic.DeepEqual(old.Spec, current.Spec):
 			return
 		}
-		c.runner.Add(reconcile.KeyOf(reconcile.Latest(old, current)))
+		c.runner.Add(kube.KeyOf(informer.Latest(old, current)))
 	})
 	env.Catalog.OnChange(c.changed)
 	return c.runner
 }
 
 // changed makes sure of the next look at each autoscaler whose verdict an object bears on.
-func (c *controller) changed(resource reconcile.Resource, old, current reconcile.Object) {
+func (c *controller) changed(resource kube.Resource, old, current kube.Object) {
 	if c.count.Load() == 0 {
 		return
 	}
@@ -88,7 +92,7 @@ func (c *controller) changed(resource reconcile.Resource, old, current reconcile
 		affected = c.autoscalers.InNamespace(current.GetNamespace())
 	}
 	for _, hpa := range affected {
-		key, target := reconcile.KeyOf(hpa), hpa.Spec.ScaleTargetRef
+		key, target := kube.KeyOf(hpa), hpa.Spec.ScaleTargetRef
 		if resource.Kind == "PodBehavior" || (resource.Kind == target.Kind && current.GetName() == target.Name) ||
 			(resource.Kind == "Pod" && c.selects(key, current)) {
 			c.runner.Add(key)
@@ -96,14 +100,14 @@ func (c *controller) changed(resource reconcile.Resource, old, current reconcile
 	}
 }
 
-func (c *controller) selects(key reconcile.Key, pod reconcile.Object) bool {
+func (c *controller) selects(key kube.Key, pod kube.Object) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.tracked[key]
 	return t == nil || t.selector == nil || t.selector.Matches(labels.Set(pod.GetLabels()))
 }
 
-func (c *controller) track(key reconcile.Key, hpa *autoscaler) *tracked {
+func (c *controller) track(key kube.Key, hpa *autoscaler) *tracked {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.tracked[key]
@@ -113,13 +117,13 @@ func (c *controller) track(key reconcile.Key, hpa *autoscaler) *tracked {
 		t = nil
 	}
 	if t == nil && hpa != nil {
-		t = &tracked{seen: hpa, beat: c.env.Clock.NewTimer(reconcile.Heartbeat, func() { c.runner.Add(key) })}
+		t = &tracked{seen: hpa, beat: c.env.Clock.NewTimer(clock.Heartbeat, func() { c.runner.Add(key) })}
 		c.tracked[key] = t
 	}
 	return t
 }
 
-func (c *controller) sync(ctx context.Context, key reconcile.Key) (p reconcile.Plan, _ error) {
+func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, _ error) {
 	hpa, now := c.autoscalers.Get(key.Namespace, key.Name), c.env.Clock.Now()
 	t := c.track(key, hpa)
 	if t == nil {
@@ -213,7 +217,7 @@ func (c *controller) rival(t *tracked, pods []*corev1.Pod) (name string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, hpa := range others {
-		other := c.tracked[reconcile.KeyOf(hpa)]
+		other := c.tracked[kube.KeyOf(hpa)]
 		if other == nil || other == t || other.selector == nil {
 			continue
 		}

@@ -12,7 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // failure is why no recommendation can be made, with the reason for its condition.
@@ -29,7 +30,7 @@ type look struct {
 	hpa    *autoscaler
 	past   *history
 	status autoscalingv2.HorizontalPodAutoscalerStatus
-	events []reconcile.Event
+	events []recorder.Event
 	why    string
 	// unsettled is set if time alone may change the next decision.
 	unsettled bool
@@ -60,7 +61,7 @@ func (l *look) set(kind autoscalingv2.HorizontalPodAutoscalerConditionType, hold
 
 func (l *look) fail(kind autoscalingv2.HorizontalPodAutoscalerConditionType, reason, doing string, err error) {
 	l.set(kind, false, reason, fmt.Sprintf("%s: %v", doing, err))
-	l.events = append(l.events, reconcile.Warning(l.hpa, reason, "%v", err))
+	l.events = append(l.events, recorder.Warning(l.hpa, reason, "%v", err))
 }
 
 // decide returns how many replicas the target is to have.
@@ -88,7 +89,7 @@ func (l *look) decide(current int32, measure func() (sample, *failure)) int32 {
 	if failed != nil {
 		l.past.gap = true
 		l.set(autoscalingv2.ScalingActive, false, failed.reason, fmt.Sprintf("the HPA was unable to compute the replica count: %v", failed.err))
-		l.events = append(l.events, reconcile.Warning(l.hpa, "FailedComputeMetricsReplicas", "%s", cmp.Or(failed.summary, failed.err.Error())))
+		l.events = append(l.events, recorder.Warning(l.hpa, "FailedComputeMetricsReplicas", "%s", cmp.Or(failed.summary, failed.err.Error())))
 		return current
 	}
 	l.set(autoscalingv2.ScalingActive, true, "ValidMetricFound", "the HPA was able to successfully calculate a replica count from "+basis)
@@ -113,7 +114,7 @@ func (l *look) scaledToZero() bool {
 func (l *look) recommend(current int32, measure func() (sample, *failure)) (wish int32, basis string, failed *failure) {
 	s, failed := measure()
 	if failed != nil {
-		l.events = append(l.events, reconcile.Warning(l.hpa, failed.reason, "%v", failed.err))
+		l.events = append(l.events, recorder.Warning(l.hpa, failed.reason, "%v", failed.err))
 		return 0, "", failed
 	}
 	invalid := 0
@@ -123,7 +124,7 @@ func (l *look) recommend(current int32, measure func() (sample, *failure)) (wish
 		switch {
 		case err != nil:
 			reason := fmt.Sprintf("FailedGet%sMetric", metric.Type)
-			l.events = append(l.events, reconcile.Warning(l.hpa, reason, "%v", err))
+			l.events = append(l.events, recorder.Warning(l.hpa, reason, "%v", err))
 			failed, invalid = cmp.Or(failed, &failure{reason: reason, err: err}), invalid+1
 		case basis == "" || replicas > wish:
 			wish, basis = replicas, name
@@ -140,7 +141,7 @@ func (l *look) recommend(current int32, measure func() (sample, *failure)) (wish
 func (l *look) scaled(replicas int32, err error) {
 	if l.unsettled = true; err != nil {
 		l.set(autoscalingv2.AbleToScale, false, "FailedUpdateScale", fmt.Sprintf("the HPA controller was unable to update the target scale: %v", err))
-		l.events = append(l.events, reconcile.Warning(l.hpa, "FailedRescale", "New size: %d; reason: %s; error: %v", replicas, l.why, err))
+		l.events = append(l.events, recorder.Warning(l.hpa, "FailedRescale", "New size: %d; reason: %s; error: %v", replicas, l.why, err))
 		return
 	}
 	l.past.changes = append(l.past.changes, mark{l.now, replicas - l.status.CurrentReplicas})
@@ -151,7 +152,7 @@ func (l *look) scaled(replicas int32, err error) {
 	} else {
 		l.set(autoscalingv2.ScaledToZero, false, "NotScaledToZero", "the HPA controller did not scale the workload to zero")
 	}
-	l.events = append(l.events, reconcile.Normal(l.hpa, "SuccessfulRescale", "New size: %d; reason: %s", replicas, l.why))
+	l.events = append(l.events, recorder.Normal(l.hpa, "SuccessfulRescale", "New size: %d; reason: %s", replicas, l.why))
 }
 
 func (l *look) plan() (p reconcile.Plan) {

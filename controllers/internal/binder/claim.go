@@ -9,8 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 func completed(claim *corev1.PersistentVolumeClaim) bool {
@@ -27,12 +28,12 @@ func planNamed(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVol
 	case volume == nil:
 	case volume.Spec.ClaimRef == nil:
 		if why := claimstate.NamedMismatch(volume, claim); why != "" && !completed(claim) {
-			p.Record(reconcile.Warning(claim, "VolumeMismatch", "Cannot bind to requested volume %q: %s", volume.Name, why))
+			p.Record(recorder.Warning(claim, "VolumeMismatch", "Cannot bind to requested volume %q: %s", volume.Name, why))
 		}
 	case !volumehelper.IsVolumeBoundToClaim(volume, claim) && completed(claim):
 		return lose(claim, "ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly")
 	case !volumehelper.IsVolumeBoundToClaim(volume, claim):
-		p.Record(reconcile.Warning(claim, "FailedBinding", "volume %q already bound to a different claim.", volume.Name))
+		p.Record(recorder.Warning(claim, "FailedBinding", "volume %q already bound to a different claim.", volume.Name))
 	case volume.Spec.ClaimRef.UID == "":
 	case !completed(claim):
 		next := *claim
@@ -61,7 +62,7 @@ func lose(claim *corev1.PersistentVolumeClaim, reason, message string) (p reconc
 		next := *claim
 		next.Status.Phase, next.Status.AccessModes, next.Status.Capacity = corev1.ClaimLost, nil, nil
 		p.Add(reconcile.UpdateStatus(&next))
-		p.Record(reconcile.Warning(claim, reason, "%s", message))
+		p.Record(recorder.Warning(claim, reason, "%s", message))
 	}
 	return p
 }
@@ -89,21 +90,21 @@ func (w waiting) plan() (p reconcile.Plan) {
 		next.Spec.StorageClassName = w.defaultClass
 		p.Add(reconcile.Update(&next))
 	case class == "":
-		p.Record(reconcile.Normal(claim, "FailedBinding", "no persistent volumes available for this claim and no storage class is set"))
+		p.Record(recorder.Normal(claim, "FailedBinding", "no persistent volumes available for this claim and no storage class is set"))
 	case w.class == nil:
-		p.Record(reconcile.Warning(claim, "ProvisioningFailed", "storageclass.storage.k8s.io %q not found", class))
+		p.Record(recorder.Warning(claim, "ProvisioningFailed", "storageclass.storage.k8s.io %q not found", class))
 	case unplaced && w.strandedOn != nil && w.class.Provisioner != volumehelper.NotSupportedProvisioner:
 		annotate(labels.Set{volumehelper.AnnSelectedNode: w.strandedOn.Name})
 	case unplaced && len(w.consumers) > 0:
-		p.Record(reconcile.Normal(claim, "WaitForPodScheduled", "waiting for pod %s to be scheduled", w.consumers[0].Name))
+		p.Record(recorder.Normal(claim, "WaitForPodScheduled", "waiting for pod %s to be scheduled", w.consumers[0].Name))
 	case unplaced:
-		p.Record(reconcile.Normal(claim, "WaitForFirstConsumer", "waiting for first consumer to be created before binding"))
+		p.Record(recorder.Normal(claim, "WaitForFirstConsumer", "waiting for first consumer to be created before binding"))
 	case w.class.Provisioner == volumehelper.NotSupportedProvisioner:
-		p.Record(reconcile.Warning(claim, "ProvisioningFailed", "no volume plugin matched name: %s", w.class.Provisioner))
+		p.Record(recorder.Warning(claim, "ProvisioningFailed", "no volume plugin matched name: %s", w.class.Provisioner))
 	case claim.Annotations[volumehelper.AnnStorageProvisioner] != w.class.Provisioner:
 		annotate(labels.Set{volumehelper.AnnStorageProvisioner: w.class.Provisioner, volumehelper.AnnBetaStorageProvisioner: w.class.Provisioner})
 	default:
-		p.Record(reconcile.Normal(claim, "ExternalProvisioning",
+		p.Record(recorder.Normal(claim, "ExternalProvisioning",
 			"Waiting for a volume to be created either by the external provisioner '%s' or manually by the system administrator. "+
 				"If volume creation is delayed, please verify that the provisioner is running and correctly registered.", w.class.Provisioner))
 	}

@@ -15,19 +15,22 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // workers is high because concurrent writes share a commit.
 const workers = 32
 
 type binder struct {
-	volumes reconcile.Cache[*corev1.PersistentVolume]
-	claims  reconcile.Cache[*corev1.PersistentVolumeClaim]
-	classes reconcile.Cache[*storagev1.StorageClass]
-	nodes   reconcile.Cache[*corev1.Node]
+	volumes informer.Cache[*corev1.PersistentVolume]
+	claims  informer.Cache[*corev1.PersistentVolumeClaim]
+	classes informer.Cache[*storagev1.StorageClass]
+	nodes   informer.Cache[*corev1.Node]
 
 	promisedTo func(claim string) []*corev1.PersistentVolume
 	naming     func(volume string) []*corev1.PersistentVolumeClaim
@@ -35,18 +38,18 @@ type binder struct {
 
 	market      *market
 	volumeQueue *reconcile.Runner[string]
-	claimQueue  *reconcile.Runner[reconcile.Key]
+	claimQueue  *reconcile.Runner[kube.Key]
 }
 
 // New returns the binder.
-func New(env reconcile.Env) reconcile.Part {
+func New(env component.Env) component.Runnable {
 	core := env.Informers.Core().V1()
-	pods := reconcile.CacheOf[*corev1.Pod](core.Pods())
+	pods := informer.CacheOf[*corev1.Pod](core.Pods())
 	b := &binder{
-		volumes: reconcile.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes()),
-		claims:  reconcile.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()),
-		classes: reconcile.CacheOf[*storagev1.StorageClass](env.Informers.Storage().V1().StorageClasses()),
-		nodes:   reconcile.CacheOf[*corev1.Node](core.Nodes()),
+		volumes: informer.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes()),
+		claims:  informer.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()),
+		classes: informer.CacheOf[*storagev1.StorageClass](env.Informers.Storage().V1().StorageClasses()),
+		nodes:   informer.CacheOf[*corev1.Node](core.Nodes()),
 		podsOf:  pods.Index("claimstate.Keys", claimstate.Keys),
 	}
 	b.promisedTo = b.volumes.Index("claimstate.Promised", claimstate.Promised)
@@ -65,24 +68,24 @@ func New(env reconcile.Env) reconcile.Part {
 	b.volumes.OnChange(b.volumeChanged)
 	b.claims.OnChange(b.claimChanged)
 	b.classes.OnChange(func(old, current *storagev1.StorageClass) {
-		for _, claim := range slices.Concat(unboundOf(reconcile.Latest(old, current).Name), unboundOf("")) {
-			b.touchClaim(reconcile.KeyOf(claim))
+		for _, claim := range slices.Concat(unboundOf(informer.Latest(old, current).Name), unboundOf("")) {
+			b.touchClaim(kube.KeyOf(claim))
 		}
 	})
 	pods.OnChange(func(old, current *corev1.Pod) {
 		if old != nil && current != nil && old.Spec.NodeName == current.Spec.NodeName {
 			return
 		}
-		pod := reconcile.Latest(old, current)
+		pod := informer.Latest(old, current)
 		for _, name := range podstate.ClaimNames(pod) {
 			if claim := b.claims.Get(pod.Namespace, name); claim != nil && claim.Spec.VolumeName == "" {
-				b.touchClaim(reconcile.KeyOf(claim))
+				b.touchClaim(kube.KeyOf(claim))
 			}
 		}
 	})
 	b.volumeQueue.RetryWhenAdmissionChanges()
 	b.claimQueue.RetryWhenAdmissionChanges()
-	return reconcile.Group{b.volumeQueue, b.claimQueue}
+	return component.Group{b.volumeQueue, b.claimQueue}
 }
 
 func (b *binder) touchVolume(name string) {
@@ -90,27 +93,27 @@ func (b *binder) touchVolume(name string) {
 	b.volumeQueue.Add(name)
 }
 
-func (b *binder) touchClaim(key reconcile.Key) {
+func (b *binder) touchClaim(key kube.Key) {
 	b.market.reviewClaim(key)
 	b.claimQueue.Add(key)
 }
 
 func (b *binder) volumeChanged(old, current *corev1.PersistentVolume) {
-	name := reconcile.Latest(old, current).Name
+	name := informer.Latest(old, current).Name
 	b.touchVolume(name)
 	for _, volume := range [...]*corev1.PersistentVolume{old, current} {
 		if volume != nil && volume.Spec.ClaimRef != nil {
-			b.touchClaim(reconcile.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name})
+			b.touchClaim(kube.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name})
 		}
 	}
 	for _, claim := range b.naming(name) {
-		b.claimQueue.Add(reconcile.KeyOf(claim))
+		b.claimQueue.Add(kube.KeyOf(claim))
 	}
 }
 
 func (b *binder) claimChanged(old, current *corev1.PersistentVolumeClaim) {
-	claim := reconcile.Latest(old, current)
-	key := reconcile.KeyOf(claim)
+	claim := informer.Latest(old, current)
+	key := kube.KeyOf(claim)
 	b.touchClaim(key)
 	if claim.Spec.VolumeName != "" {
 		b.touchVolume(claim.Spec.VolumeName)
@@ -135,7 +138,7 @@ func (b *binder) askedFor(volume *corev1.PersistentVolume) *corev1.PersistentVol
 
 // setAside returns the best of the volumes whose claimRef is for a claim that names none.
 func (b *binder) setAside(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
-	volumes := slices.DeleteFunc(b.promisedTo(reconcile.KeyOf(claim).String()), func(volume *corev1.PersistentVolume) bool {
+	volumes := slices.DeleteFunc(b.promisedTo(kube.KeyOf(claim).String()), func(volume *corev1.PersistentVolume) bool {
 		return !volumehelper.IsVolumeBoundToClaim(volume, claim) || claimstate.Mismatch(volume, claim) != ""
 	})
 	if len(volumes) == 0 {
@@ -155,7 +158,7 @@ func (b *binder) supply(name string) *corev1.PersistentVolume {
 	return volume
 }
 
-func (b *binder) demand(key reconcile.Key) (*corev1.PersistentVolumeClaim, *corev1.Node) {
+func (b *binder) demand(key kube.Key) (*corev1.PersistentVolumeClaim, *corev1.Node) {
 	claim := b.claims.Get(key.Namespace, key.Name)
 	if claim == nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || completed(claim) || b.setAside(claim) != nil {
 		return nil, nil
@@ -170,7 +173,7 @@ func (b *binder) demand(key reconcile.Key) (*corev1.PersistentVolumeClaim, *core
 }
 
 func (b *binder) strandedOn(claim *corev1.PersistentVolumeClaim) *corev1.Node {
-	for _, pod := range claimstate.Consumers(b.podsOf(reconcile.KeyOf(claim).String()), claim) {
+	for _, pod := range claimstate.Consumers(b.podsOf(kube.KeyOf(claim).String()), claim) {
 		if claimstate.Stranded(pod) {
 			return b.nodes.Get("", pod.Spec.NodeName)
 		}
@@ -200,7 +203,7 @@ func (b *binder) planVolume(_ time.Time, name string) (p reconcile.Plan) {
 	return planFree(volume, claim)
 }
 
-func (b *binder) planClaim(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+func (b *binder) planClaim(_ time.Time, key kube.Key) (p reconcile.Plan) {
 	claim := b.claims.Get(key.Namespace, key.Name)
 	switch {
 	case claim == nil:

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
@@ -21,13 +21,13 @@ import (
 type market struct {
 	// supply and demand return nil for what is not on the market. A demand with a node is for a volume within its reach.
 	supply     func(name string) *corev1.PersistentVolume
-	demand     func(key reconcile.Key) (*corev1.PersistentVolumeClaim, *corev1.Node)
+	demand     func(key kube.Key) (*corev1.PersistentVolumeClaim, *corev1.Node)
 	wakeVolume func(name string)
-	wakeClaim  func(key reconcile.Key)
+	wakeClaim  func(key kube.Key)
 
 	mu                          sync.Mutex
 	volumes                     map[string]*lot
-	claims                      map[reconcile.Key]*lot
+	claims                      map[kube.Key]*lot
 	volumeShelves, claimShelves shelves
 	arrivals                    int64
 }
@@ -44,12 +44,12 @@ type lot struct {
 	partner       *lot
 }
 
-func newMarket(supply func(string) *corev1.PersistentVolume, demand func(reconcile.Key) (*corev1.PersistentVolumeClaim, *corev1.Node),
-	wakeVolume func(string), wakeClaim func(reconcile.Key),
+func newMarket(supply func(string) *corev1.PersistentVolume, demand func(kube.Key) (*corev1.PersistentVolumeClaim, *corev1.Node),
+	wakeVolume func(string), wakeClaim func(kube.Key),
 ) *market {
 	return &market{
 		supply: supply, demand: demand, wakeVolume: wakeVolume, wakeClaim: wakeClaim,
-		volumes: map[string]*lot{}, claims: map[reconcile.Key]*lot{}, volumeShelves: shelves{}, claimShelves: shelves{},
+		volumes: map[string]*lot{}, claims: map[kube.Key]*lot{}, volumeShelves: shelves{}, claimShelves: shelves{},
 	}
 }
 
@@ -59,7 +59,7 @@ func (m *market) reviewVolume(name string) {
 	m.refreshVolume(name)
 }
 
-func (m *market) reviewClaim(key reconcile.Key) {
+func (m *market) reviewClaim(key kube.Key) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.refreshClaim(key)
@@ -76,7 +76,7 @@ func (m *market) claimFor(volume *corev1.PersistentVolume) *corev1.PersistentVol
 	return nil
 }
 
-func (m *market) matched(key reconcile.Key) bool {
+func (m *market) matched(key kube.Key) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.refreshClaim(key)
@@ -95,7 +95,7 @@ func (m *market) refreshVolume(name string) {
 		m.volumes[name] = next
 	}
 	if jilted := m.replace(m.volumeShelves, old, next); jilted != nil {
-		key := reconcile.KeyOf(jilted.claim)
+		key := kube.KeyOf(jilted.claim)
 		delete(m.claims, key)
 		m.refreshClaim(key)
 		m.wakeClaim(key)
@@ -105,7 +105,7 @@ func (m *market) refreshVolume(name string) {
 	}
 }
 
-func (m *market) refreshClaim(key reconcile.Key) {
+func (m *market) refreshClaim(key kube.Key) {
 	claim, node := m.demand(key)
 	old := m.claims[key]
 	if old != nil && old.claim == claim && old.node == node {

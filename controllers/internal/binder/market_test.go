@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 type stall struct {
@@ -19,8 +19,8 @@ type stall struct {
 func newStall() *stall {
 	s := &stall{free: map[string]*corev1.PersistentVolume{}, seeking: map[string]*corev1.PersistentVolumeClaim{}}
 	s.market = newMarket(func(name string) *corev1.PersistentVolume { return s.free[name] },
-		func(key reconcile.Key) (*corev1.PersistentVolumeClaim, *corev1.Node) { return s.seeking[key.Name], nil },
-		func(string) {}, func(reconcile.Key) {})
+		func(key kube.Key) (*corev1.PersistentVolumeClaim, *corev1.Node) { return s.seeking[key.Name], nil },
+		func(string) {}, func(kube.Key) {})
 	return s
 }
 
@@ -34,7 +34,7 @@ func TestMarketAgreesWithASearchOfAll(t *testing.T) {
 			common := fmt.Sprintf(`{metadata: {name: %s, labels: {tier: %s}}, spec: {storageClassName: %s, accessModes: [%s]}}`,
 				name, pick("a", "b"), pick("x", "x", "z"), pick("ReadWriteOnce", "ReadWriteMany", "ReadWriteOnce, ReadWriteMany"))
 			size := fmt.Sprintf("{storage: %dGi}", 1+random.IntN(4))
-			if key := (reconcile.Key{Name: name}); random.IntN(2) == 0 {
+			if key := (kube.Key{Name: name}); random.IntN(2) == 0 {
 				if s.free[name] = volume(common, "spec: {capacity: "+size+"}"); gone {
 					delete(s.free, name)
 				}
@@ -80,7 +80,7 @@ func (s *stall) check() error {
 func BenchmarkMatch(b *testing.B) {
 	for _, count := range []int{100, 10_000} {
 		b.Run(fmt.Sprint("volumes=", count), func(b *testing.B) {
-			s, model, wanting, key := newStall(), volume(), claim(), reconcile.Key{Name: "c"}
+			s, model, wanting, key := newStall(), volume(), claim(), kube.Key{Name: "c"}
 			for i := range count {
 				v := *model
 				v.Name = fmt.Sprint("v", i)

@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // planFree is for a volume that has no claim's UID. taker is the claim that is to have it, or nil.
@@ -38,7 +39,7 @@ func planTaken(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeCl
 	case claim.Spec.VolumeName == volume.Name:
 		return enter(volume, corev1.VolumeBound, "", "")
 	case claim.Spec.VolumeName == "" && volumehelper.CheckVolumeModeMismatches(&claim.Spec, &volume.Spec):
-		p.Record(reconcile.Warning(volume, "VolumeMismatch", "Cannot bind PersistentVolume to requested PersistentVolumeClaim %q due to incompatible volumeMode.", claim.Name))
+		p.Record(recorder.Warning(volume, "VolumeMismatch", "Cannot bind PersistentVolume to requested PersistentVolumeClaim %q due to incompatible volumeMode.", claim.Name))
 		return p
 	case claim.Spec.VolumeName == "":
 		return p
@@ -80,7 +81,7 @@ func reclaim(volume *corev1.PersistentVolume) (p reconcile.Plan) {
 		return enter(volume, corev1.VolumeFailed, "VolumeFailedRecycle", "No recycler plugin found for the volume!")
 	case policy == corev1.PersistentVolumeReclaimRecycle:
 		p = unbind(volume)
-		p.Record(reconcile.Normal(volume, "VolumeRecycled", "Volume recycled"))
+		p.Record(recorder.Normal(volume, "VolumeRecycled", "Volume recycled"))
 	case provisioned(volume) || volume.Spec.CSI != nil:
 		// Its provisioner deletes it.
 	case host == nil:
@@ -102,7 +103,7 @@ func enter(volume *corev1.PersistentVolume, phase corev1.PersistentVolumePhase, 
 	next.Status.Phase, next.Status.Message = phase, message
 	p.Add(reconcile.UpdateStatus(&next))
 	if reason != "" {
-		p.Record(reconcile.Warning(volume, reason, "%s", message))
+		p.Record(recorder.Warning(volume, reason, "%s", message))
 	}
 	return p
 }

@@ -9,21 +9,25 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 var kind = batchv1.SchemeGroupVersion.WithKind("CronJob")
 
 // New returns the CronJob controller.
-func New(env reconcile.Env) reconcile.Part {
-	cronJobs := reconcile.CacheOf[*batchv1.CronJob](env.Informers.Batch().V1().CronJobs())
-	jobs := reconcile.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
-	children := reconcile.ChildrenIn(jobs)
+func New(env component.Env) component.Runnable {
+	cronJobs := informer.CacheOf[*batchv1.CronJob](env.Informers.Batch().V1().CronJobs())
+	jobs := informer.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
+	children := controllerref.ChildrenIn(jobs)
 	// As in Kubernetes, a new schedule or time zone does not itself start a missed run: the next
 	// start or the next other change does. rescheduled holds the time of such a change, by key.
 	var rescheduled sync.Map
 
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		cj := cronJobs.Get(key.Namespace, key.Name)
 		if cj == nil {
 			return reconcile.Plan{}
@@ -36,7 +40,7 @@ func New(env reconcile.Env) reconcile.Part {
 		return plan(now, cj, children.Of(cj))
 	})
 	cronJobs.OnChange(func(old, current *batchv1.CronJob) {
-		key := reconcile.KeyOf(reconcile.Latest(old, current))
+		key := kube.KeyOf(informer.Latest(old, current))
 		if old != nil && current != nil && (old.Spec.Schedule != current.Spec.Schedule || !ptr.Equal(old.Spec.TimeZone, current.Spec.TimeZone)) {
 			rescheduled.Store(key, env.Clock.Now())
 		} else {
@@ -44,14 +48,14 @@ func New(env reconcile.Env) reconcile.Part {
 		}
 		r.Add(key)
 	})
-	reconcile.Watches(r, jobs, func(job *batchv1.Job) []reconcile.Key {
+	reconcile.Watches(r, jobs, func(job *batchv1.Job) []kube.Key {
 		ref := metav1.GetControllerOfNoCopy(job)
 		if ref == nil || ref.Kind != kind.Kind {
 			return nil
 		}
-		key := reconcile.Key{Namespace: job.Namespace, Name: ref.Name}
+		key := kube.Key{Namespace: job.Namespace, Name: ref.Name}
 		rescheduled.Delete(key)
-		return []reconcile.Key{key}
+		return []kube.Key{key}
 	})
 	r.RetryWhenAdmissionChanges()
 	return r

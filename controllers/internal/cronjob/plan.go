@@ -16,7 +16,9 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/internal/job"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 func plan(now time.Time, cj *batchv1.CronJob, jobs []*batchv1.Job) (p reconcile.Plan) {
@@ -63,19 +65,19 @@ func observe(p *reconcile.Plan, cj *batchv1.CronJob, jobs []*batchv1.Job) (runni
 		switch {
 		case listed < 0 && !unrecorded:
 			if outcome == nil && j.DeletionTimestamp == nil {
-				p.Record(reconcile.Warning(cj, "UnexpectedJob", "Saw a job that the controller did not create or forgot: %s", j.Name))
+				p.Record(recorder.Warning(cj, "UnexpectedJob", "Saw a job that the controller did not create or forgot: %s", j.Name))
 			}
 		case outcome == nil:
 			running, status.Active = append(running, j), append(status.Active, ref)
 		default:
-			p.Record(reconcile.Normal(cj, "SawCompletedJob", "Saw completed job: %s, condition: %s", j.Name, outcome.Type))
+			p.Record(recorder.Normal(cj, "SawCompletedJob", "Saw completed job: %s, condition: %s", j.Name, outcome.Type))
 		}
 		if at := j.Status.CompletionTime; outcome != nil && at != nil && (status.LastSuccessfulTime == nil || status.LastSuccessfulTime.Before(at)) {
 			status.LastSuccessfulTime = at
 		}
 	}
 	for _, ref := range unseen {
-		p.Record(reconcile.Normal(cj, "MissingJob", "Active job went missing: %s", ref.Name))
+		p.Record(recorder.Normal(cj, "MissingJob", "Active job went missing: %s", ref.Name))
 	}
 	return running
 }
@@ -84,7 +86,7 @@ func observe(p *reconcile.Plan, cj *batchv1.CronJob, jobs []*batchv1.Job) (runni
 func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, jobs, running []*batchv1.Job) {
 	s, err := parse(cj.Spec)
 	if err != nil {
-		p.Record(reconcile.Warning(cj, "UnparseableSchedule", "unparseable schedule: %q : %v", cj.Spec.Schedule, err))
+		p.Record(recorder.Warning(cj, "UnparseableSchedule", "unparseable schedule: %q : %v", cj.Spec.Schedule, err))
 		return
 	}
 	since := ptr.Deref(cj.Status.LastScheduleTime, cj.CreationTimestamp).Time
@@ -100,15 +102,15 @@ func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, jobs, running 
 	}
 	// Stored times have whole seconds, so a deadline of 0 still allows a start that is on time.
 	if limit := cj.Spec.StartingDeadlineSeconds; limit != nil && int64(now.Sub(due)/time.Second) > *limit {
-		p.Record(reconcile.Warning(cj, "MissSchedule", "Missed scheduled time to start a job: %s", due.UTC().Format(time.RFC1123Z)))
+		p.Record(recorder.Warning(cj, "MissSchedule", "Missed scheduled time to start a job: %s", due.UTC().Format(time.RFC1123Z)))
 		return
 	}
 	if len(running) > 0 && cj.Spec.ConcurrencyPolicy == batchv1.ForbidConcurrent {
-		p.Record(reconcile.Normal(cj, "JobAlreadyActive", "Not starting job because prior execution is running and concurrency policy is Forbid"))
+		p.Record(recorder.Normal(cj, "JobAlreadyActive", "Not starting job because prior execution is running and concurrency policy is Forbid"))
 		return
 	}
 	if tooMany && cj.Spec.StartingDeadlineSeconds == nil {
-		p.Record(reconcile.Warning(cj, "TooManyMissedTimes", "too many missed start times. Set or decrease .spec.startingDeadlineSeconds or check clock skew"))
+		p.Record(recorder.Warning(cj, "TooManyMissedTimes", "too many missed start times. Set or decrease .spec.startingDeadlineSeconds or check clock skew"))
 	}
 
 	next := *cj
@@ -119,16 +121,16 @@ func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, jobs, running 
 			p.Add(deleteJob(cj, j))
 		}
 	}
-	p.Then(reconcile.Create(newJob(cj, due)).Reported(func(made reconcile.Object, err error) (none reconcile.Event) {
+	p.Then(reconcile.Create(newJob(cj, due)).Reported(func(made kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
 			// The Job's UID is known only now, just before the status is written.
 			next.Status.Active = append(slices.Clone(next.Status.Active), reference(made))
-			return reconcile.Normal(cj, "SuccessfulCreate", "Created job %s", made.GetName())
+			return recorder.Normal(cj, "SuccessfulCreate", "Created job %s", made.GetName())
 		case apierrors.IsAlreadyExists(err) || workload.NamespaceIsEnding(err):
 			return none
 		}
-		return reconcile.Warning(cj, "FailedCreate", "Error creating job: %v", err)
+		return recorder.Warning(cj, "FailedCreate", "Error creating job: %v", err)
 	}))
 	p.Then(reconcile.UpdateStatus(&next))
 }
@@ -172,10 +174,10 @@ func trim(cj *batchv1.CronJob, jobs []*batchv1.Job, outcome batchv1.JobCondition
 }
 
 func deleteJob(cj *batchv1.CronJob, j *batchv1.Job) reconcile.Write {
-	return reconcile.Delete(j).Reported(func(_ reconcile.Object, err error) reconcile.Event {
+	return reconcile.Delete(j).Reported(func(_ kube.Object, err error) recorder.Event {
 		if err != nil {
-			return reconcile.Warning(cj, "FailedDelete", "Deleted job: %v", err)
+			return recorder.Warning(cj, "FailedDelete", "Deleted job: %v", err)
 		}
-		return reconcile.Normal(cj, "SuccessfulDelete", "Deleted job %s", j.Name)
+		return recorder.Normal(cj, "SuccessfulDelete", "Deleted job %s", j.Name)
 	})
 }

@@ -10,14 +10,17 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // NewApprover returns the controller that approves a kubelet's request for a client
 // certificate, if its author may create the subresource nodeclient or selfnodeclient.
-func NewApprover(env reconcile.Env) reconcile.Part {
+func NewApprover(env component.Env) component.Runnable {
 	all := requests(env)
-	r := reconcile.NewLiveRunner(env, reconcile.Options{Workers: 1}, func(ctx context.Context, key reconcile.Key) (p reconcile.Plan, _ error) {
+	r := reconcile.NewLiveRunner(env, reconcile.Options{Workers: 1}, func(ctx context.Context, key kube.Key) (p reconcile.Plan, _ error) {
 		csr := all.Get("", key.Name)
 		for _, ground := range groundsFor(csr) {
 			review, err := env.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, reviewOf(csr, ground.subresource), metav1.CreateOptions{})
@@ -36,9 +39,9 @@ func NewApprover(env reconcile.Env) reconcile.Part {
 		return p, nil
 	})
 	reconcile.For(r, all)
-	reconcile.Watches(r, reconcile.CacheOf[*rbacv1.ClusterRoleBinding](env.Informers.Rbac().V1().ClusterRoleBindings()), func(*rbacv1.ClusterRoleBinding) (keys []reconcile.Key) {
+	reconcile.Watches(r, informer.CacheOf[*rbacv1.ClusterRoleBinding](env.Informers.Rbac().V1().ClusterRoleBindings()), func(*rbacv1.ClusterRoleBinding) (keys []kube.Key) {
 		for _, csr := range all.List() {
-			keys = append(keys, reconcile.KeyOf(csr))
+			keys = append(keys, kube.KeyOf(csr))
 		}
 		return keys
 	})

@@ -5,7 +5,9 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 const (
@@ -14,9 +16,9 @@ const (
 )
 
 // NewCleaner returns the controller that deletes requests once they have served.
-func NewCleaner(env reconcile.Env) reconcile.Part {
+func NewCleaner(env component.Env) component.Runnable {
 	all := requests(env)
-	r := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+	r := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(now time.Time, key kube.Key) reconcile.Plan {
 		return planCleaning(now, all.Get("", key.Name))
 	})
 	reconcile.For(r, all)

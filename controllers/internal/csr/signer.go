@@ -17,7 +17,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 const (
@@ -33,14 +36,14 @@ type Authority struct {
 	Key  crypto.Signer
 }
 
-func requests(env reconcile.Env) reconcile.Cache[*request] {
-	return reconcile.CacheOf[*request](env.Informers.Certificates().V1().CertificateSigningRequests())
+func requests(env component.Env) informer.Cache[*request] {
+	return informer.CacheOf[*request](env.Informers.Certificates().V1().CertificateSigningRequests())
 }
 
 // NewSigner returns the signing controller.
-func NewSigner(env reconcile.Env, authority Authority) reconcile.Part {
+func NewSigner(env component.Env, authority Authority) component.Runnable {
 	all := requests(env)
-	r := reconcile.NewLiveRunner(env, reconcile.Options{}, func(_ context.Context, key reconcile.Key) (reconcile.Plan, error) {
+	r := reconcile.NewLiveRunner(env, reconcile.Options{}, func(_ context.Context, key kube.Key) (reconcile.Plan, error) {
 		// TLS checks a certificate against wall time, whatever the cluster's clock says.
 		return authority.plan(env.Clock.Now(), time.Now(), all.Get("", key.Name))
 	})

@@ -10,23 +10,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/history"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 var kind = appsv1.SchemeGroupVersion.WithKind("DaemonSet")
 
 // New returns the DaemonSet controller.
-func New(env reconcile.Env) reconcile.Part {
-	sets := reconcile.CacheOf[*appsv1.DaemonSet](env.Informers.Apps().V1().DaemonSets())
-	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
-	nodes := reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
-	revisions := reconcile.CacheOf[*appsv1.ControllerRevision](env.Informers.Apps().V1().ControllerRevisions())
-	ownedPods, ownedRevisions := reconcile.ChildrenIn(pods), reconcile.ChildrenIn(revisions)
+func New(env component.Env) component.Runnable {
+	sets := informer.CacheOf[*appsv1.DaemonSet](env.Informers.Apps().V1().DaemonSets())
+	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
+	revisions := informer.CacheOf[*appsv1.ControllerRevision](env.Informers.Apps().V1().ControllerRevisions())
+	ownedPods, ownedRevisions := controllerref.ChildrenIn(pods), controllerref.ChildrenIn(revisions)
 	backoff := workload.NewBackoff(env, kind, sets, nodeOf)
 
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) (p reconcile.Plan) {
 		ds := sets.Get(key.Namespace, key.Name)
 		if ds == nil {
 			return p
@@ -52,11 +56,11 @@ func New(env reconcile.Env) reconcile.Part {
 			return
 		}
 		for _, ds := range sets.List() {
-			r.Add(reconcile.KeyOf(ds))
+			r.Add(kube.KeyOf(ds))
 		}
 	})
 	r.RetryWhenAdmissionChanges()
 	return r
 }
 
-func selector(ds *appsv1.DaemonSet) labels.Selector { return reconcile.Selector(ds.Spec.Selector) }
+func selector(ds *appsv1.DaemonSet) labels.Selector { return kube.Selector(ds.Spec.Selector) }

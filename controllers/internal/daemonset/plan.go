@@ -10,10 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/history"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // post is a node with the DaemonSet's pods on it, the one most worth keeping first.
@@ -41,7 +44,7 @@ type round struct {
 }
 
 func plan(now time.Time, ds *appsv1.DaemonSet, h history.History, nodes []*corev1.Node, candidates []*corev1.Pod, delays map[string]workload.Delay) (p reconcile.Plan) {
-	pods, claims := reconcile.Claim(ds, kind, reconcile.Matching[*corev1.Pod](selector(ds)), candidates)
+	pods, claims := controllerref.Claim(ds, kind, controllerref.Matching[*corev1.Pod](selector(ds)), candidates)
 	if len(claims) > 0 {
 		p.Add(claims...)
 		return p
@@ -68,7 +71,7 @@ func plan(now time.Time, ds *appsv1.DaemonSet, h history.History, nodes []*corev
 		next.Status = status
 		p.Then(reconcile.UpdateStatus(&next))
 		p.OnFailure = func(err error) (p reconcile.Plan) {
-			if !reconcile.IsStale(err) {
+			if !kube.IsStale(err) {
 				p.Add(reconcile.UpdateStatus(&next))
 			}
 			return p
@@ -185,7 +188,7 @@ func (r *round) prune(here post) (old, current *corev1.Pod) {
 			if r.delays[here.node].Allow(&r.plan, r.ds, 1) == 0 {
 				continue
 			}
-			r.plan.Record(reconcile.Warning(r.ds, "FailedDaemonPod", "Found failed daemon pod %s/%s on node %s, will try to kill it", pod.Namespace, pod.Name, here.node))
+			r.plan.Record(recorder.Warning(r.ds, "FailedDaemonPod", "Found failed daemon pod %s/%s on node %s, will try to kill it", pod.Namespace, pod.Name, here.node))
 			r.remove = append(r.remove, pod)
 		case !here.stay || podstate.Finished(pod) || *slot != nil || (r.maxSurge == 0 && cmp.Or(old, current) != nil):
 			r.remove = append(r.remove, pod)

@@ -10,20 +10,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 var kind = appsv1.SchemeGroupVersion.WithKind("Deployment")
 
 // New returns the Deployment controller. manualStatus tells that the ReplicaSet controller is off.
-func New(env reconcile.Env, manualStatus bool) reconcile.Part {
-	deployments := reconcile.CacheOf[*appsv1.Deployment](env.Informers.Apps().V1().Deployments())
-	sets := reconcile.CacheOf[*appsv1.ReplicaSet](env.Informers.Apps().V1().ReplicaSets())
-	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
-	children, grandchildren := reconcile.ChildrenIn(sets), reconcile.ChildrenIn(pods)
+func New(env component.Env, manualStatus bool) component.Runnable {
+	deployments := informer.CacheOf[*appsv1.Deployment](env.Informers.Apps().V1().Deployments())
+	sets := informer.CacheOf[*appsv1.ReplicaSet](env.Informers.Apps().V1().ReplicaSets())
+	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	children, grandchildren := controllerref.ChildrenIn(sets), controllerref.ChildrenIn(pods)
 
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		d := deployments.Get(key.Namespace, key.Name)
 		if d == nil {
 			return reconcile.Plan{}
@@ -39,7 +43,7 @@ func New(env reconcile.Env, manualStatus bool) reconcile.Part {
 	})
 	reconcile.For(r, deployments)
 	reconcile.Owns(r, sets, kind)
-	reconcile.Adopts(r, sets, deployments, func(d *appsv1.Deployment) labels.Selector { return reconcile.Selector(d.Spec.Selector) })
+	reconcile.Adopts(r, sets, deployments, func(d *appsv1.Deployment) labels.Selector { return kube.Selector(d.Spec.Selector) })
 	// Recreate waits for the last old pod to end.
 	pods.OnChange(func(old, current *corev1.Pod) {
 		if old == nil || (current != nil && !podstate.Finished(current)) {
@@ -51,7 +55,7 @@ func New(env reconcile.Env, manualStatus bool) reconcile.Part {
 		}
 		if rs := sets.Get(old.Namespace, ref.Name); rs != nil && size(rs) == 0 && rs.Status.Replicas == 0 {
 			if ref = metav1.GetControllerOfNoCopy(rs); ref != nil && ref.Kind == kind.Kind {
-				r.Add(reconcile.Key{Namespace: rs.Namespace, Name: ref.Name})
+				r.Add(kube.Key{Namespace: rs.Namespace, Name: ref.Name})
 			}
 		}
 	})

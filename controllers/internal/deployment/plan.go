@@ -12,8 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // surroundings is what a plan may know besides the Deployment.
@@ -70,7 +73,7 @@ func (r *rollout) rolling() bool {
 }
 
 func plan(now time.Time, d *appsv1.Deployment, around surroundings) (p reconcile.Plan) {
-	sets, claims := reconcile.Claim(d, kind, reconcile.Matching[*appsv1.ReplicaSet](reconcile.Selector(d.Spec.Selector)), around.candidates)
+	sets, claims := controllerref.Claim(d, kind, controllerref.Matching[*appsv1.ReplicaSet](kube.Selector(d.Spec.Selector)), around.candidates)
 	if len(claims) > 0 {
 		p.Add(claims...)
 		return p
@@ -116,17 +119,17 @@ func (r *rollout) create(replicas int32, nameTaken func(string) bool) (p reconci
 		return p
 	}
 	failure := func(err error) string { return fmt.Sprintf("Failed to create new replica set %q: %v", rs.Name, err) }
-	p.Add(reconcile.Create(rs).Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
+	p.Add(reconcile.Create(rs).Reported(func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil && replicas > 0:
 			return r.scaled(rs.Name, 0, replicas)
-		case err == nil || reconcile.IsStale(err) || workload.NamespaceIsEnding(err):
+		case err == nil || kube.IsStale(err) || workload.NamespaceIsEnding(err):
 			return none
 		}
-		return reconcile.Warning(r.Deployment, reasonCreateError, "%s", failure(err))
+		return recorder.Warning(r.Deployment, reasonCreateError, "%s", failure(err))
 	}))
 	p.OnFailure = func(err error) (p reconcile.Plan) {
-		if !reconcile.IsStale(err) && !workload.NamespaceIsEnding(err) && r.hasDeadline() {
+		if !kube.IsStale(err) && !workload.NamespaceIsEnding(err) && r.hasDeadline() {
 			next := r.DeepCopy()
 			r.setCondition(&next.Status, appsv1.DeploymentProgressing, corev1.ConditionFalse, reasonCreateError, failure(err))
 			if !equality.Semantic.DeepEqual(next.Status, r.Status) {
@@ -155,7 +158,7 @@ func (r *rollout) update(rs *appsv1.ReplicaSet, want sizes) []reconcile.Write {
 	if size(&next) == size(rs) && next.Spec.MinReadySeconds == rs.Spec.MinReadySeconds && equality.Semantic.DeepEqual(next.Annotations, rs.Annotations) {
 		return nil
 	}
-	return []reconcile.Write{reconcile.Update(&next).Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
+	return []reconcile.Write{reconcile.Update(&next).Reported(func(_ kube.Object, err error) (none recorder.Event) {
 		if err != nil || size(&next) == size(rs) {
 			return none
 		}
@@ -163,10 +166,10 @@ func (r *rollout) update(rs *appsv1.ReplicaSet, want sizes) []reconcile.Write {
 	})}
 }
 
-func (r *rollout) scaled(name string, from, to int32) reconcile.Event {
+func (r *rollout) scaled(name string, from, to int32) recorder.Event {
 	direction := "up"
 	if to < from {
 		direction = "down"
 	}
-	return reconcile.Normal(r.Deployment, "ScalingReplicaSet", "Scaled %s replica set %s from %d to %d", direction, name, from, to)
+	return recorder.Normal(r.Deployment, "ScalingReplicaSet", "Scaled %s replica set %s from %d to %d", direction, name, from, to)
 }

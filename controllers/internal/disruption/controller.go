@@ -17,8 +17,11 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/minicp-dev/minicp/controllers/internal/selection"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 type budget = policyv1.PodDisruptionBudget
@@ -31,28 +34,28 @@ type evictions struct {
 }
 
 // New returns the disruption controller.
-func New(env reconcile.Env) reconcile.Part {
-	budgets := reconcile.CacheOf[*budget](env.Informers.Policy().V1().PodDisruptionBudgets())
-	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+func New(env component.Env) component.Runnable {
+	budgets := informer.CacheOf[*budget](env.Informers.Policy().V1().PodDisruptionBudgets())
+	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	sizes := &scales{catalog: env.Catalog, client: dynamic.NewForConfigOrDie(env.Config)}
 	var (
 		covered *selection.Index
 		granted sync.Map // of a budget's key to its evictions
 	)
-	evictionsOf := func(key reconcile.Key) evictions {
+	evictionsOf := func(key kube.Key) evictions {
 		stored, _ := granted.Load(key)
 		e, _ := stored.(evictions)
 		return e
 	}
 
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		pdb := budgets.Get(key.Namespace, key.Name)
 		if pdb == nil {
 			covered.Forget(key)
 			return reconcile.Plan{}
 		}
 		var reads reconcile.Plan
-		p := plan(now, pdb, covered.Pods(key, reconcile.Selector(pdb.Spec.Selector)), evictionsOf(key),
+		p := plan(now, pdb, covered.Pods(key, kube.Selector(pdb.Spec.Selector)), evictionsOf(key),
 			func(namespace string, ref metav1.OwnerReference) (types.UID, int32, bool) {
 				return sizes.of(&reads, namespace, ref)
 			})
@@ -69,7 +72,7 @@ func New(env reconcile.Env) reconcile.Part {
 			!slices.EqualFunc(old.OwnerReferences, current.OwnerReferences, func(a, b metav1.OwnerReference) bool { return a.UID == b.UID })
 	}, r.Add)
 	budgets.OnChange(func(old, current *budget) {
-		key := reconcile.KeyOf(reconcile.Latest(old, current))
+		key := kube.KeyOf(informer.Latest(old, current))
 		if current == nil {
 			granted.Delete(key)
 		} else {
@@ -78,17 +81,17 @@ func New(env reconcile.Env) reconcile.Part {
 		r.Add(key)
 	})
 	// Any other object with a generation may be the workload whose size a budget goes by.
-	env.Catalog.OnChange(func(resource reconcile.Resource, old, current reconcile.Object) {
+	env.Catalog.OnChange(func(resource kube.Resource, old, current kube.Object) {
 		if resource.Kind == "CustomResourceDefinition" {
 			sizes.custom.Clear()
 			for _, pdb := range budgets.List() {
-				r.Add(reconcile.KeyOf(pdb))
+				r.Add(kube.KeyOf(pdb))
 			}
 		}
 		if old != nil && resource.Namespaced && resource.Kind != "Pod" && old.GetGeneration() > 0 && (current == nil || current.GetGeneration() != old.GetGeneration()) {
 			sizes.custom.Delete(old.GetUID())
 			for _, pdb := range budgets.InNamespace(old.GetNamespace()) {
-				r.Add(reconcile.KeyOf(pdb))
+				r.Add(kube.KeyOf(pdb))
 			}
 		}
 	})

@@ -15,8 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
@@ -31,7 +33,7 @@ type scaleFinder func(namespace string, controller metav1.OwnerReference) (workl
 
 func plan(now time.Time, pdb *budget, pods []*corev1.Pod, granted evictions, scaleOf scaleFinder) (p reconcile.Plan) {
 	status := policyv1.PodDisruptionBudgetStatus{ObservedGeneration: pdb.Generation, Conditions: slices.Clone(pdb.Status.Conditions)}
-	var events []reconcile.Event
+	var events []recorder.Event
 	for _, pod := range pods {
 		at, evicted := pdb.Status.DisruptedPods[pod.Name]
 		if uid, known := granted.pods[pod.Name]; known && granted.version == pdb.ResourceVersion && uid != pod.UID {
@@ -48,7 +50,7 @@ func plan(now time.Time, pdb *budget, pods []*corev1.Pod, granted evictions, sca
 			p.WakeAt(at.Add(patience))
 			continue
 		case evicted:
-			events = append(events, reconcile.Warning(pod, "NotDeleted", "Pod was expected by PDB %s to be deleted but it wasn't", reconcile.KeyOf(pdb)))
+			events = append(events, recorder.Warning(pod, "NotDeleted", "Pod was expected by PDB %s to be deleted but it wasn't", kube.KeyOf(pdb)))
 		}
 		if podstate.Ready(pod) {
 			status.CurrentHealthy++
@@ -64,15 +66,15 @@ func plan(now time.Time, pdb *budget, pods []*corev1.Pod, granted evictions, sca
 	case err != nil:
 		allowed.Reason, allowed.Message = policyv1.SyncFailedReason, err.Error()
 		p.WakeAt(now.Add(retryScale))
-		events = append(events, reconcile.Warning(pdb, "CalculateExpectedPodCountFailed", "Failed to calculate the number of expected pods: %v", err))
+		events = append(events, recorder.Warning(pdb, "CalculateExpectedPodCountFailed", "Failed to calculate the number of expected pods: %v", err))
 	case len(pods) == 0:
-		events = append(events, reconcile.Normal(pdb, "NoPods", "No matching pods found"))
+		events = append(events, recorder.Normal(pdb, "NoPods", "No matching pods found"))
 	case status.ExpectedPods > 0 && status.CurrentHealthy > status.DesiredHealthy:
 		status.DisruptionsAllowed = status.CurrentHealthy - status.DesiredHealthy
 		allowed.Status, allowed.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
 	}
 	if unmanaged != "" {
-		events = append(events, reconcile.Warning(pdb, "UnmanagedPods",
+		events = append(events, recorder.Warning(pdb, "UnmanagedPods",
 			"Pod %s has no controller, so this budget cannot tell how many pods to expect; use a whole number in minAvailable", unmanaged))
 	}
 	meta.SetStatusCondition(&status.Conditions, allowed)

@@ -13,13 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // scales reads the size of any workload from the catalog.
 type scales struct {
-	catalog reconcile.Catalog
+	catalog kube.Catalog
 	client  dynamic.Interface
 	custom  sync.Map // of a custom resource's UID to its customScale
 }
@@ -69,7 +70,7 @@ func (s *scales) of(reads *reconcile.Plan, namespace string, ref metav1.OwnerRef
 }
 
 // read fetches a custom resource's scale, which its cached metadata does not show.
-func (s *scales) read(resource reconcile.Resource, obj reconcile.Object) reconcile.Write {
+func (s *scales) read(resource kube.Resource, obj kube.Object) reconcile.Write {
 	return reconcile.Do("read-scale", obj, func(ctx context.Context) error {
 		read := customScale{generation: obj.GetGeneration()}
 		scale, err := s.client.Resource(resource.GroupVersionResource).Namespace(obj.GetNamespace()).Get(ctx, obj.GetName(), metav1.GetOptions{}, "scale")

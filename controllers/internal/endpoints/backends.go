@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/internal/podresources"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 // hasSelector tells whether the Service's endpoints come from pods.

@@ -14,8 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/controllers/internal/selection"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 const (
@@ -25,16 +28,16 @@ const (
 )
 
 // New returns the Endpoints controller.
-func New(env reconcile.Env) reconcile.Part {
-	services := reconcile.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
-	published := reconcile.CacheOf[*corev1.Endpoints](env.Informers.Core().V1().Endpoints())
+func New(env component.Env) component.Runnable {
+	services := informer.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
+	published := informer.CacheOf[*corev1.Endpoints](env.Informers.Core().V1().Endpoints())
 	var (
 		backends *selection.Index
 		// leftBehind holds the UIDs of Endpoints that a user wrote for a Service that has since been deleted.
 		leftBehind sync.Map
 	)
 
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
 		have := published.Get(key.Namespace, key.Name)
 		service := services.Get(key.Namespace, key.Name)
 		if hasSelector(service) {
@@ -49,9 +52,9 @@ func New(env reconcile.Env) reconcile.Part {
 		}
 		return p
 	})
-	backends = selection.New(reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()), backendChanged, r.Add)
+	backends = selection.New(informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()), backendChanged, r.Add)
 	services.OnChange(func(old, current *corev1.Service) {
-		key := reconcile.KeyOf(reconcile.Latest(old, current))
+		key := kube.KeyOf(informer.Latest(old, current))
 		if have := published.Get(key.Namespace, key.Name); current == nil && have != nil {
 			leftBehind.Store(have.UID, nil)
 		}
@@ -61,7 +64,7 @@ func New(env reconcile.Env) reconcile.Part {
 		if current == nil {
 			leftBehind.Delete(old.UID)
 		}
-		r.Add(reconcile.KeyOf(reconcile.Latest(old, current)))
+		r.Add(kube.KeyOf(informer.Latest(old, current)))
 	})
 	return r
 }

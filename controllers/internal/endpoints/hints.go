@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
@@ -45,7 +45,7 @@ func share(node *corev1.Node) nodeShare {
 }
 
 // hintZones gives each ready endpoint the zone that it is to serve, and returns an event if hints begin or cannot be given.
-func hintZones(service *corev1.Service, family corev1.IPFamily, want groups, have []*discoveryv1.EndpointSlice, nodes []*corev1.Node) []reconcile.Event {
+func hintZones(service *corev1.Service, family corev1.IPFamily, want groups, have []*discoveryv1.EndpointSlice, nodes []*corev1.Node) []recorder.Event {
 	var ready []*discoveryv1.Endpoint
 	for _, g := range want {
 		for i := range g.endpoints {
@@ -56,7 +56,7 @@ func hintZones(service *corev1.Service, family corev1.IPFamily, want groups, hav
 	}
 	due, obstacle := dueByZone(ready, nodes)
 	if obstacle != "" {
-		return []reconcile.Event{reconcile.Warning(service, "TopologyAwareHintsDisabled", "%s, addressType: %s", obstacle, family)}
+		return []recorder.Event{recorder.Warning(service, "TopologyAwareHintsDisabled", "%s, addressType: %s", obstacle, family)}
 	}
 	distribute(ready, due)
 	if slices.ContainsFunc(have, func(slice *discoveryv1.EndpointSlice) bool {
@@ -64,7 +64,7 @@ func hintZones(service *corev1.Service, family corev1.IPFamily, want groups, hav
 	}) {
 		return nil
 	}
-	return []reconcile.Event{reconcile.Normal(service, "TopologyAwareHintsEnabled", "Topology Aware Hints has been enabled, addressType: %s", family)}
+	return []recorder.Event{recorder.Normal(service, "TopologyAwareHintsEnabled", "Topology Aware Hints has been enabled, addressType: %s", family)}
 }
 
 // dueByZone divides the endpoints among the zones by their CPUs, or says why that would be unsafe.

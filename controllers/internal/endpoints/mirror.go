@@ -8,18 +8,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 const mirrorManager = "endpointslicemirroring-controller.k8s.io"
 
 // NewMirror returns the controller that gives slices to a Service without a
 // selector, from the Endpoints of its name.
-func NewMirror(env reconcile.Env) reconcile.Part {
-	services := reconcile.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
-	published := reconcile.CacheOf[*corev1.Endpoints](env.Informers.Core().V1().Endpoints())
-	var slicesOf func(reconcile.Key) []*discoveryv1.EndpointSlice
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) reconcile.Plan {
+func NewMirror(env component.Env) component.Runnable {
+	services := informer.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
+	published := informer.CacheOf[*corev1.Endpoints](env.Informers.Core().V1().Endpoints())
+	var slicesOf func(kube.Key) []*discoveryv1.EndpointSlice
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) reconcile.Plan {
 		return planMirror(services.Get(key.Namespace, key.Name), published.Get(key.Namespace, key.Name), slicesOf(key))
 	})
 	slicesOf = watchSlices(env, r, mirrorManager)

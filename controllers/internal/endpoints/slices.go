@@ -11,8 +11,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/selection"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 const (
@@ -23,14 +27,14 @@ const (
 var serviceKind = corev1.SchemeGroupVersion.WithKind("Service")
 
 // NewSlices returns the EndpointSlice controller.
-func NewSlices(env reconcile.Env) reconcile.Part {
-	services := reconcile.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
-	nodes := reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
+func NewSlices(env component.Env) component.Runnable {
+	services := informer.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
+	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
 	var (
 		backends *selection.Index
-		slicesOf func(reconcile.Key) []*discoveryv1.EndpointSlice
+		slicesOf func(kube.Key) []*discoveryv1.EndpointSlice
 	)
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
 		have := slicesOf(key)
 		service := services.Get(key.Namespace, key.Name)
 		if hasSelector(service) {
@@ -41,19 +45,19 @@ func NewSlices(env reconcile.Env) reconcile.Part {
 		backends.Forget(key)
 		return p
 	})
-	backends = selection.New(reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()), backendChanged, r.Add)
+	backends = selection.New(informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()), backendChanged, r.Add)
 	slicesOf = watchSlices(env, r, sliceManager)
 	reconcile.For(r, services)
-	podsOn := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()).Index("node", func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} })
+	podsOn := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()).Index("node", func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} })
 	nodes.OnChange(func(old, current *corev1.Node) {
 		zoneOrName := old == nil || current == nil || old.Labels[corev1.LabelTopologyZone] != current.Labels[corev1.LabelTopologyZone]
 		if !zoneOrName && share(old) == share(current) {
 			return
 		}
-		occupied := len(podsOn(reconcile.Latest(old, current).Name)) > 0
+		occupied := len(podsOn(informer.Latest(old, current).Name)) > 0
 		for _, service := range services.List() {
 			if zoneOrName && occupied || wantsAutoHints(service) {
-				r.Add(reconcile.KeyOf(service))
+				r.Add(kube.KeyOf(service))
 			}
 		}
 	})
@@ -61,21 +65,21 @@ func NewSlices(env reconcile.Env) reconcile.Part {
 }
 
 // watchSlices queues a Service when a slice that manager keeps for it changes, and returns a look-up of those.
-func watchSlices(env reconcile.Env, r *reconcile.Runner[reconcile.Key], manager string) func(reconcile.Key) []*discoveryv1.EndpointSlice {
-	all := reconcile.CacheOf[*discoveryv1.EndpointSlice](env.Informers.Discovery().V1().EndpointSlices())
-	serviceOf := func(slice *discoveryv1.EndpointSlice) reconcile.Key {
-		return reconcile.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
+func watchSlices(env component.Env, r *reconcile.Runner[kube.Key], manager string) func(kube.Key) []*discoveryv1.EndpointSlice {
+	all := informer.CacheOf[*discoveryv1.EndpointSlice](env.Informers.Discovery().V1().EndpointSlices())
+	serviceOf := func(slice *discoveryv1.EndpointSlice) kube.Key {
+		return kube.Key{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
 	}
-	reconcile.Watches(r, all, func(slice *discoveryv1.EndpointSlice) []reconcile.Key {
+	reconcile.Watches(r, all, func(slice *discoveryv1.EndpointSlice) []kube.Key {
 		if slice.Labels[discoveryv1.LabelManagedBy] != manager {
 			return nil
 		}
-		return []reconcile.Key{serviceOf(slice)}
+		return []kube.Key{serviceOf(slice)}
 	})
 	lookup := all.Index("manager-and-service", func(slice *discoveryv1.EndpointSlice) []string {
 		return []string{slice.Labels[discoveryv1.LabelManagedBy] + "/" + serviceOf(slice).String()}
 	})
-	return func(key reconcile.Key) []*discoveryv1.EndpointSlice { return lookup(manager + "/" + key.String()) }
+	return func(key kube.Key) []*discoveryv1.EndpointSlice { return lookup(manager + "/" + key.String()) }
 }
 
 func planSlices(service *corev1.Service, pods []*corev1.Pod, have []*discoveryv1.EndpointSlice, cluster topology) (p reconcile.Plan) {
@@ -84,7 +88,7 @@ func planSlices(service *corev1.Service, pods []*corev1.Pod, have []*discoveryv1
 	}
 	var (
 		want   groups
-		events []reconcile.Event
+		events []recorder.Event
 	)
 	for _, family := range families(service) {
 		before := len(want)

@@ -9,29 +9,33 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // New returns the controller.
-func New(env reconcile.Env) reconcile.Part {
-	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
-	claims := reconcile.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
+func New(env component.Env) component.Runnable {
+	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	claims := informer.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
 	podsOf := pods.Index("claimstate.Keys", claimstate.Keys)
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) reconcile.Plan {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) reconcile.Plan {
 		return plan(pods.Get(key.Namespace, key.Name), claims.Get)
 	})
 	pods.OnChange(func(old, pod *corev1.Pod) {
 		if old == nil && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return volume.Ephemeral != nil }) {
-			r.Add(reconcile.KeyOf(pod))
+			r.Add(kube.KeyOf(pod))
 		}
 	})
 	claims.OnChange(func(old, current *corev1.PersistentVolumeClaim) {
 		if current == nil {
-			for _, pod := range podsOf(reconcile.KeyOf(old).String()) {
-				r.Add(reconcile.KeyOf(pod))
+			for _, pod := range podsOf(kube.KeyOf(old).String()) {
+				r.Add(kube.KeyOf(pod))
 			}
 		}
 	})
@@ -49,7 +53,7 @@ func plan(pod *corev1.Pod, claims func(namespace, name string) *corev1.Persisten
 		switch lack, ok := errors.AsType[*podstate.ClaimError](err); {
 		case !ok || !lack.Ephemeral || volume.Ephemeral.VolumeClaimTemplate == nil:
 		case lack.Foreign != nil:
-			p.Record(reconcile.Warning(pod, "FailedBinding", "ephemeral volume %s: %v", volume.Name, err))
+			p.Record(recorder.Warning(pod, "FailedBinding", "ephemeral volume %s: %v", volume.Name, err))
 		default:
 			p.Add(create(pod, volume, lack.Name))
 		}
@@ -67,10 +71,10 @@ func create(pod *corev1.Pod, volume *corev1.Volume, name string) reconcile.Write
 		Spec: template.Spec,
 	})
 	write.Isolated = true
-	return write.Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
-		if err == nil || reconcile.IsStale(err) || workload.NamespaceIsEnding(err) {
+	return write.Reported(func(_ kube.Object, err error) (none recorder.Event) {
+		if err == nil || kube.IsStale(err) || workload.NamespaceIsEnding(err) {
 			return none
 		}
-		return reconcile.Warning(pod, "FailedBinding", "ephemeral volume %s: create PVC %s: %v", volume.Name, name, err)
+		return recorder.Warning(pod, "FailedBinding", "ephemeral volume %s: create PVC %s: %v", volume.Name, name, err)
 	})
 }

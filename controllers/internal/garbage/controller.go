@@ -14,12 +14,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/anykind"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 type collector struct {
-	catalog reconcile.Catalog
-	get     func(context.Context, reconcile.Object) (reconcile.Object, error)
+	catalog kube.Catalog
+	get     func(context.Context, kube.Object) (kube.Object, error)
 	patcher anykind.Patcher
 	queue   func(item)
 	graph   graph
@@ -29,7 +31,7 @@ type collector struct {
 }
 
 // New returns the garbage collector.
-func New(env reconcile.Env) reconcile.Part {
+func New(env component.Env) component.Runnable {
 	c := &collector{
 		catalog: env.Catalog, get: env.API.Get, patcher: anykind.Patcher{Client: metadata.NewForConfigOrDie(env.Config)},
 		graph: graph{owners: map[types.UID]*owner{}},
@@ -41,7 +43,7 @@ func New(env reconcile.Env) reconcile.Part {
 	return r
 }
 
-func (c *collector) changed(resource reconcile.Resource, old, current reconcile.Object) {
+func (c *collector) changed(resource kube.Resource, old, current kube.Object) {
 	var before, after []metav1.OwnerReference
 	obj := current
 	if old != nil {
@@ -89,7 +91,7 @@ func (c *collector) changed(resource reconcile.Resource, old, current reconcile.
 	}
 }
 
-func (c *collector) queueDependents(of reconcile.Object) {
+func (c *collector) queueDependents(of kube.Object) {
 	for _, dependent := range c.graph.dependents(of.GetUID()) {
 		c.queue(dependent)
 	}
@@ -111,7 +113,7 @@ func orphans(obj metav1.Object) bool {
 }
 
 // locate tells where a reference from dependent points, if its kind is known.
-func (c *collector) locate(dependent item, ref metav1.OwnerReference) (item, reconcile.Resource, bool) {
+func (c *collector) locate(dependent item, ref metav1.OwnerReference) (item, kube.Resource, bool) {
 	at := item{kind: schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), name: ref.Name}
 	resource, known := c.catalog.ResourceFor(at.kind)
 	if resource.Namespaced {
@@ -120,7 +122,7 @@ func (c *collector) locate(dependent item, ref metav1.OwnerReference) (item, rec
 	return at, resource, known
 }
 
-func (c *collector) cachedOwner(dependent item, ref metav1.OwnerReference) (item, reconcile.Object) {
+func (c *collector) cachedOwner(dependent item, ref metav1.OwnerReference) (item, kube.Object) {
 	at, resource, known := c.locate(dependent, ref)
 	if known {
 		if found, ok := c.catalog.Get(resource.GroupResource(), at.namespace, at.name); ok && found.GetUID() == ref.UID {
@@ -131,7 +133,7 @@ func (c *collector) cachedOwner(dependent item, ref metav1.OwnerReference) (item
 }
 
 // cached returns the item's object, or nil.
-func (c *collector) cached(it item) (reconcile.Resource, reconcile.Object) {
+func (c *collector) cached(it item) (kube.Resource, kube.Object) {
 	resource, known := c.catalog.ResourceFor(it.kind)
 	if known {
 		if obj, ok := c.catalog.Get(resource.GroupResource(), it.namespace, it.name); ok {

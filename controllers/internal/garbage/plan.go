@@ -10,7 +10,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/anykind"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // standing is what an owner means for its dependent.
@@ -48,7 +50,7 @@ func (c *collector) plan(ctx context.Context, it item) (p reconcile.Plan, err er
 }
 
 // collect deletes obj if no owner keeps it, and else forgets those that do not.
-func (c *collector) collect(ctx context.Context, it item, resource reconcile.Resource, obj reconcile.Object) (p reconcile.Plan, _ error) {
+func (c *collector) collect(ctx context.Context, it item, resource kube.Resource, obj kube.Object) (p reconcile.Plan, _ error) {
 	var (
 		kept    []metav1.OwnerReference
 		awaited bool
@@ -101,8 +103,8 @@ func (c *collector) collect(ctx context.Context, it item, resource reconcile.Res
 	return p, nil
 }
 
-func invalidNamespace(dependent reconcile.Object, ref metav1.OwnerReference) reconcile.Event {
-	return reconcile.Warning(dependent, "OwnerRefInvalidNamespace", "ownerRef [%s/%s, namespace: %s, name: %s, uid: %s] does not exist in namespace %[3]q",
+func invalidNamespace(dependent kube.Object, ref metav1.OwnerReference) recorder.Event {
+	return recorder.Warning(dependent, "OwnerRefInvalidNamespace", "ownerRef [%s/%s, namespace: %s, name: %s, uid: %s] does not exist in namespace %[3]q",
 		ref.APIVersion, ref.Kind, dependent.GetNamespace(), ref.Name, ref.UID)
 }
 
@@ -111,7 +113,7 @@ func (c *collector) livesElsewhere(dependent item, ref metav1.OwnerReference) bo
 	var deleted bool
 	c.graph.with(ref.UID, func(o *owner) { deleted = o.deleted })
 	_, resource, _ := c.locate(dependent, ref)
-	return !deleted && resource.Namespaced && slices.ContainsFunc(c.catalog.List(corev1.Resource("namespaces"), ""), func(ns reconcile.Object) bool {
+	return !deleted && resource.Namespaced && slices.ContainsFunc(c.catalog.List(corev1.Resource("namespaces"), ""), func(ns kube.Object) bool {
 		found, ok := c.catalog.Get(resource.GroupResource(), ns.GetName(), ref.Name)
 		return ok && found.GetUID() == ref.UID && ns.GetName() != dependent.namespace
 	})
@@ -150,7 +152,7 @@ func (c *collector) judge(ctx context.Context, dependent item, ref metav1.OwnerR
 
 // breakCycle returns obj's references without their blocking, if obj is about to
 // wait for a dependent that waits already, perhaps for obj.
-func (c *collector) breakCycle(obj reconcile.Object) (owners []metav1.OwnerReference, changed bool) {
+func (c *collector) breakCycle(obj kube.Object) (owners []metav1.OwnerReference, changed bool) {
 	if !slices.ContainsFunc(c.graph.dependents(obj.GetUID()), func(it item) bool {
 		_, dependent := c.cached(it)
 		return dependent != nil && waits(dependent)
@@ -161,10 +163,10 @@ func (c *collector) breakCycle(obj reconcile.Object) (owners []metav1.OwnerRefer
 }
 
 // waitsForItself tells whether obj blocks an owner that, in the end, blocks obj. It may be its own owner.
-func (c *collector) waitsForItself(it item, obj reconcile.Object) bool {
+func (c *collector) waitsForItself(it item, obj kube.Object) bool {
 	seen := map[item]bool{}
-	var leadsBack func(item, reconcile.Object) bool
-	leadsBack = func(dependent item, from reconcile.Object) bool {
+	var leadsBack func(item, kube.Object) bool
+	leadsBack = func(dependent item, from kube.Object) bool {
 		seen[dependent] = true
 		return slices.ContainsFunc(from.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 			at, owner := c.cachedOwner(dependent, ref)
@@ -174,7 +176,7 @@ func (c *collector) waitsForItself(it item, obj reconcile.Object) bool {
 	return leadsBack(it, obj)
 }
 
-func withoutBlocking(obj reconcile.Object) (owners []metav1.OwnerReference, changed bool) {
+func withoutBlocking(obj kube.Object) (owners []metav1.OwnerReference, changed bool) {
 	owners = slices.Clone(obj.GetOwnerReferences())
 	for i, ref := range owners {
 		if ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion {
@@ -185,7 +187,7 @@ func withoutBlocking(obj reconcile.Object) (owners []metav1.OwnerReference, chan
 }
 
 // release takes the references to obj off its dependents.
-func (c *collector) release(at item, obj reconcile.Object) (writes []reconcile.Write) {
+func (c *collector) release(at item, obj kube.Object) (writes []reconcile.Write) {
 	for _, it := range c.graph.dependents(obj.GetUID()) {
 		if resource, dependent := c.cached(it); dependent != nil && at.canOwn(it) {
 			others := slices.DeleteFunc(slices.Clone(dependent.GetOwnerReferences()), func(ref metav1.OwnerReference) bool {
@@ -197,6 +199,6 @@ func (c *collector) release(at item, obj reconcile.Object) (writes []reconcile.W
 	return writes
 }
 
-func (c *collector) dropFinalizer(resource reconcile.Resource, obj reconcile.Object, finalizer string) reconcile.Write {
+func (c *collector) dropFinalizer(resource kube.Resource, obj kube.Object, finalizer string) reconcile.Write {
 	return c.patcher.SetFinalizers(resource, obj, slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), func(f string) bool { return f == finalizer }))
 }

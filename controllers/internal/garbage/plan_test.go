@@ -12,26 +12,27 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/controllers/internal/plantest"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // cluster is a catalog of ConfigMaps whose cache may lag behind its server.
 type cluster struct {
-	reconcile.Catalog
+	kube.Catalog
 	*collector
 	cache, server map[string]*corev1.ConfigMap
 	liveReads     int
 }
 
-func configMaps() reconcile.Resource {
-	return reconcile.Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("configmaps"), Kind: "ConfigMap", Namespaced: true}
+func configMaps() kube.Resource {
+	return kube.Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("configmaps"), Kind: "ConfigMap", Namespaced: true}
 }
 
-func (c *cluster) ResourceFor(kind schema.GroupKind) (reconcile.Resource, bool) {
+func (c *cluster) ResourceFor(kind schema.GroupKind) (kube.Resource, bool) {
 	return configMaps(), kind.Kind == "ConfigMap"
 }
 
-func (c *cluster) Get(_ schema.GroupResource, _, name string) (reconcile.Object, bool) {
+func (c *cluster) Get(_ schema.GroupResource, _, name string) (kube.Object, bool) {
 	obj, ok := c.cache[name]
 	return obj, ok
 }
@@ -40,7 +41,7 @@ func (c *cluster) Get(_ schema.GroupResource, _, name string) (reconcile.Object,
 func newCluster(objects ...string) *cluster {
 	c := &cluster{cache: map[string]*corev1.ConfigMap{}, server: map[string]*corev1.ConfigMap{}}
 	c.collector = &collector{catalog: c, queue: func(item) {}, graph: graph{owners: map[types.UID]*owner{}}}
-	c.get = func(_ context.Context, like reconcile.Object) (reconcile.Object, error) {
+	c.get = func(_ context.Context, like kube.Object) (kube.Object, error) {
 		c.liveReads++
 		if obj, ok := c.server[like.GetName()]; ok {
 			return obj, nil

@@ -18,8 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // maxStem leaves room for a hash in a name.
@@ -27,7 +29,7 @@ const maxStem = 223
 
 // Owner is a workload with revisions.
 type Owner struct {
-	Object     reconcile.Object
+	Object     kube.Object
 	Kind       schema.GroupVersionKind
 	Selector   labels.Selector
 	Template   *corev1.PodTemplateSpec
@@ -51,7 +53,7 @@ type History struct {
 // Resolve finds the revision of the owner's template, or the writes that make it the newest.
 func Resolve(owner Owner, candidates []*appsv1.ControllerRevision, nameTaken func(string) bool) (h History) {
 	h.Collisions = owner.Collisions
-	h.Revisions, h.Pending = reconcile.Claim(owner.Object, owner.Kind, reconcile.Matching[*appsv1.ControllerRevision](owner.Selector), candidates)
+	h.Revisions, h.Pending = controllerref.Claim(owner.Object, owner.Kind, controllerref.Matching[*appsv1.ControllerRevision](owner.Selector), candidates)
 	if len(h.Pending) > 0 {
 		return h
 	}

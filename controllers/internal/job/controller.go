@@ -13,19 +13,23 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 var kind = batchv1.SchemeGroupVersion.WithKind("Job")
 
 // New returns the Job controller.
-func New(env reconcile.Env) reconcile.Part {
-	jobs := reconcile.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
-	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
-	children := reconcile.ChildrenIn(pods)
+func New(env component.Env) component.Runnable {
+	jobs := informer.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
+	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	children := controllerref.ChildrenIn(pods)
 	var streaks sync.Map // of a Job's key to its *streak
 
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		job := jobs.Get(key.Namespace, key.Name)
 		if job == nil || Outcome(job) != nil || !ours(job) {
 			streaks.Delete(key)
@@ -40,7 +44,7 @@ func New(env reconcile.Env) reconcile.Part {
 	})
 	reconcile.For(r, jobs)
 	reconcile.Owns(r, pods, kind)
-	reconcile.Adopts(r, pods, jobs, func(job *batchv1.Job) labels.Selector { return reconcile.Selector(job.Spec.Selector) })
+	reconcile.Adopts(r, pods, jobs, func(job *batchv1.Job) labels.Selector { return kube.Selector(job.Spec.Selector) })
 	r.RetryWhenAdmissionChanges()
 
 	// A pod that no Job is going to count must not keep the finalizer.
@@ -55,7 +59,7 @@ func New(env reconcile.Env) reconcile.Part {
 		job := jobs.Get(pod.Namespace, ref.Name)
 		return ref.Kind == kind.Kind && (job == nil || job.UID != ref.UID || (ours(job) && Outcome(job) != nil))
 	}
-	sweeper := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+	sweeper := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
 		if pod := pods.Get(key.Namespace, key.Name); abandoned(pod) {
 			p.Add(untrack(pod))
 		}
@@ -63,17 +67,17 @@ func New(env reconcile.Env) reconcile.Part {
 	})
 	pods.OnChange(func(_, current *corev1.Pod) {
 		if abandoned(current) {
-			sweeper.Add(reconcile.KeyOf(current))
+			sweeper.Add(kube.KeyOf(current))
 		}
 	})
 	jobs.OnChange(func(old, current *batchv1.Job) {
 		if old != nil && Outcome(old) == nil && (current == nil || Outcome(current) != nil) {
 			for _, pod := range slices.DeleteFunc(children.Of(old), func(pod *corev1.Pod) bool { return !tracked(pod) }) {
-				sweeper.Add(reconcile.KeyOf(pod))
+				sweeper.Add(kube.KeyOf(pod))
 			}
 		}
 	})
-	return reconcile.Group{r, sweeper}
+	return component.Group{r, sweeper}
 }
 
 func ours(job *batchv1.Job) bool {

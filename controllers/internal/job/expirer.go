@@ -6,13 +6,16 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // NewExpirer returns the controller of ttlSecondsAfterFinished.
-func NewExpirer(env reconcile.Env) reconcile.Part {
-	jobs := reconcile.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+func NewExpirer(env component.Env) component.Runnable {
+	jobs := informer.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		return expire(now, jobs.Get(key.Namespace, key.Name))
 	})
 	reconcile.For(r, jobs)

@@ -10,16 +10,19 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // plan writes the status before it touches any pod, so that no outcome is lost with its pod.
 func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *streak, limit podlimit.Max) (p reconcile.Plan) {
-	pods, claims := reconcile.Claim(job, kind, reconcile.Matching[*corev1.Pod](reconcile.Selector(job.Spec.Selector)), candidates)
+	pods, claims := controllerref.Claim(job, kind, controllerref.Matching[*corev1.Pod](kube.Selector(job.Spec.Selector)), candidates)
 	if len(claims) > 0 {
 		for _, write := range claims {
 			if pod := write.Object.(*corev1.Pod); metav1.IsControlledBy(pod, job) && !tracked(pod) {
@@ -101,12 +104,12 @@ func (s *survey) conclude(p *reconcile.Plan, status *batchv1.JobStatus, verdict 
 	}
 	if verdict.Type == batchv1.JobFailureTarget {
 		setCondition(status, s.condition(batchv1.JobFailed, corev1.ConditionTrue, verdict.Reason, verdict.Message))
-		p.Record(reconcile.Warning(s.Job, verdict.Reason, "%s", verdict.Message))
+		p.Record(recorder.Warning(s.Job, verdict.Reason, "%s", verdict.Message))
 		return
 	}
 	setCondition(status, s.condition(batchv1.JobComplete, corev1.ConditionTrue, verdict.Reason, verdict.Message))
 	status.CompletionTime = new(metav1.NewTime(s.now))
-	p.Record(reconcile.Normal(s.Job, "Completed", "Job completed"))
+	p.Record(recorder.Normal(s.Job, "Completed", "Job completed"))
 }
 
 func (s *survey) followSuspension(p *reconcile.Plan, status *batchv1.JobStatus) {
@@ -114,10 +117,10 @@ func (s *survey) followSuspension(p *reconcile.Plan, status *batchv1.JobStatus) 
 	case s.suspended() && !was:
 		status.StartTime = nil
 		setCondition(status, s.condition(batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended"))
-		p.Record(reconcile.Normal(s.Job, "Suspended", "Job suspended"))
+		p.Record(recorder.Normal(s.Job, "Suspended", "Job suspended"))
 	case !s.suspended() && was:
 		status.StartTime = new(metav1.NewTime(s.now))
 		setCondition(status, s.condition(batchv1.JobSuspended, corev1.ConditionFalse, "JobResumed", "Job resumed"))
-		p.Record(reconcile.Normal(s.Job, "Resumed", "Job resumed"))
+		p.Record(recorder.Normal(s.Job, "Resumed", "Job resumed"))
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // maxUncounted bounds the UIDs in a status.

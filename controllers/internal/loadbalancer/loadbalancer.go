@@ -12,7 +12,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // pool is set aside for tests, and routed nowhere.
@@ -24,8 +28,8 @@ const (
 )
 
 // New returns the load balancer controller.
-func New(env reconcile.Env) reconcile.Part {
-	services := reconcile.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
+func New(env component.Env) component.Runnable {
+	services := informer.CacheOf[*corev1.Service](env.Informers.Core().V1().Services())
 	byAddress := services.Index("ingress", func(service *corev1.Service) (addresses []string) {
 		for _, ingress := range service.Status.LoadBalancer.Ingress {
 			addresses = append(addresses, ingress.IP)
@@ -33,7 +37,7 @@ func New(env reconcile.Env) reconcile.Part {
 		return addresses
 	})
 	// One worker, so that two Services never pick the same free address.
-	r := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(_ time.Time, key reconcile.Key) reconcile.Plan {
+	r := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(_ time.Time, key kube.Key) reconcile.Plan {
 		return plan(services.Get(key.Namespace, key.Name), func(address string) bool { return len(byAddress(address)) > 0 })
 	})
 	reconcile.For(r, services)
@@ -54,8 +58,8 @@ func plan(service *corev1.Service, taken func(address string) bool) (p reconcile
 	case !wanted && held && (service.Spec.LoadBalancerClass == nil || service.Spec.Type != corev1.ServiceTypeLoadBalancer):
 		next.Finalizers = slices.DeleteFunc(slices.Clone(service.Finalizers), func(f string) bool { return f == finalizer })
 		p.Add(reconcile.Update(&next))
-		p.Record(reconcile.Normal(service, "DeletingLoadBalancer", "Deleting load balancer"))
-		p.Record(reconcile.Normal(service, "DeletedLoadBalancer", "Deleted load balancer"))
+		p.Record(recorder.Normal(service, "DeletingLoadBalancer", "Deleting load balancer"))
+		p.Record(recorder.Normal(service, "DeletedLoadBalancer", "Deleted load balancer"))
 	case !wanted || len(ingress) > 0 && !ours:
 	case !held:
 		next.Finalizers = append(slices.Clone(service.Finalizers), finalizer)
@@ -85,13 +89,13 @@ func planAddress(service *corev1.Service, taken func(address string) bool) (p re
 		}
 	}
 	if !address.IsValid() {
-		p.Record(reconcile.Warning(service, "SyncLoadBalancerFailed", "Error syncing load balancer: all addresses of %s are taken", pool))
+		p.Record(recorder.Warning(service, "SyncLoadBalancerFailed", "Error syncing load balancer: all addresses of %s are taken", pool))
 	} else if address != current {
 		next := *service
 		next.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: address.String(), IPMode: new(corev1.LoadBalancerIPModeVIP)}}
 		p.Add(reconcile.UpdateStatus(&next))
-		p.Record(reconcile.Normal(service, "EnsuringLoadBalancer", "Ensuring load balancer"))
-		p.Record(reconcile.Normal(service, "EnsuredLoadBalancer", "Ensured load balancer"))
+		p.Record(recorder.Normal(service, "EnsuringLoadBalancer", "Ensuring load balancer"))
+		p.Record(recorder.Normal(service, "EnsuredLoadBalancer", "Ensured load balancer"))
 	}
 	return p
 }
@@ -99,7 +103,7 @@ func planAddress(service *corev1.Service, taken func(address string) bool) (p re
 // pick starts from the Service's name, so that it tends to get the same address in every run.
 func pick(service *corev1.Service, taken func(string) bool) (none netip.Addr) {
 	hash := fnv.New32a()
-	hash.Write([]byte(reconcile.KeyOf(service).String()))
+	hash.Write([]byte(kube.KeyOf(service).String()))
 	for i := range uint32(poolSize) {
 		n := hash.Sum32() + i
 		if address := netip.AddrFrom4([4]byte{198, 18, byte(n >> 8), byte(n)}); byte(n) != 0 && byte(n) != 255 && !taken(address.String()) {

@@ -13,15 +13,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // remoteRetry is how often other API servers are asked again, as they need not offer a watch.
 const remoteRetry = 5 * time.Second
 
 // New returns the namespace controller.
-func New(env reconcile.Env) reconcile.Part {
-	namespaces := reconcile.CacheOf[*corev1.Namespace](env.Informers.Core().V1().Namespaces())
+func New(env component.Env) component.Runnable {
+	namespaces := informer.CacheOf[*corev1.Namespace](env.Informers.Core().V1().Namespaces())
 	// A create that was admitted just before the deletion may land after the
 	// namespace has gone. Such an object is swept up as it arrives.
 	doomed := func(ns *corev1.Namespace) bool { return ns == nil || ns.DeletionTimestamp != nil }
@@ -59,7 +62,7 @@ func New(env reconcile.Env) reconcile.Part {
 			r.Add(current.Name)
 		}
 	})
-	env.Catalog.OnChange(func(resource reconcile.Resource, old, current reconcile.Object) {
+	env.Catalog.OnChange(func(resource kube.Resource, old, current kube.Object) {
 		if resource.Kind == "APIService" {
 			for _, ns := range slices.DeleteFunc(namespaces.List(), func(ns *corev1.Namespace) bool { return !doomed(ns) }) {
 				r.Add(ns.Name)
@@ -80,7 +83,7 @@ func New(env reconcile.Env) reconcile.Part {
 }
 
 // list reads what another API server has in a namespace.
-func list(ctx context.Context, client metadata.Interface, resource reconcile.Resource, namespace string) (objects []reconcile.Object, _ error) {
+func list(ctx context.Context, client metadata.Interface, resource kube.Resource, namespace string) (objects []kube.Object, _ error) {
 	all, err := client.Resource(resource.GroupVersionResource).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
 		return nil, nil
@@ -95,7 +98,7 @@ func list(ctx context.Context, client metadata.Interface, resource reconcile.Res
 
 // confirmDoomed fails if the name belongs to a new namespace by now, whose
 // objects may be among those just listed.
-func confirmDoomed(api reconcile.API, name string) reconcile.Write {
+func confirmDoomed(api kube.API, name string) reconcile.Write {
 	like := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	return reconcile.Do("confirm", like, func(ctx context.Context) error {
 		live, err := api.Get(ctx, like)

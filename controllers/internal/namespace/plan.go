@@ -12,13 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/minicp-dev/minicp/controllers/internal/anykind"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // content is a namespace's objects of one resource.
 type content struct {
-	resource reconcile.Resource
-	objects  []reconcile.Object
+	resource kube.Resource
+	objects  []kube.Object
 }
 
 // state is what a namespace still holds, as far as that is known.
@@ -28,7 +29,7 @@ type state struct {
 	failure      error
 }
 
-func (s *state) add(resource reconcile.Resource, objects []reconcile.Object) {
+func (s *state) add(resource kube.Resource, objects []kube.Object) {
 	if len(objects) > 0 {
 		s.contents = append(s.contents, content{resource, objects})
 	}
@@ -62,7 +63,7 @@ func plan(now time.Time, ns *corev1.Namespace, s state, confirm reconcile.Write)
 		p.Then(deletions...)
 		p.Again()
 		p.OnFailure = func(err error) (p reconcile.Plan) {
-			if ns != nil && !reconcile.IsStale(err) {
+			if ns != nil && !kube.IsStale(err) {
 				s.failure = err
 				p.Add(report(now, ns, s)...)
 			}

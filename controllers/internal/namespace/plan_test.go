@@ -7,11 +7,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/minicp-dev/minicp/controllers/internal/plantest"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 func holding(resource string, objects ...string) content {
-	c := content{resource: reconcile.Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource(resource)}}
+	c := content{resource: kube.Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource(resource)}}
 	for _, metadata := range objects {
 		c.objects = append(c.objects, plantest.Object[metav1.PartialObjectMetadata]("metadata: {"+metadata+"}"))
 	}

@@ -8,8 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 const (
@@ -20,10 +23,10 @@ const (
 )
 
 // NewPodCollector returns the controller that removes the pods that no kubelet will.
-func NewPodCollector(env reconcile.Env) reconcile.Part {
+func NewPodCollector(env component.Env) component.Runnable {
 	c := newCaches(env)
 	var nodeless waits
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) (p reconcile.Plan) {
 		pod := c.pods.Get(key.Namespace, key.Name)
 		if pod == nil {
 			nodeless.end(key)
@@ -47,7 +50,7 @@ func NewPodCollector(env reconcile.Env) reconcile.Part {
 			}
 		}
 		if old == nil || current == nil || outOfService(current) {
-			c.queuePods(r, reconcile.Latest(old, current).Name)
+			c.queuePods(r, informer.Latest(old, current).Name)
 		}
 	})
 
@@ -62,19 +65,19 @@ func NewPodCollector(env reconcile.Env) reconcile.Part {
 			trimmer.Add(struct{}{})
 		}
 
-		pod := reconcile.Latest(old, current)
+		pod := informer.Latest(old, current)
 		switch placed := old == nil || current == nil || old.Spec.NodeName != pod.Spec.NodeName; {
 		case pod.Spec.NodeName == "":
 			if pod.DeletionTimestamp != nil && current != nil {
-				r.Add(reconcile.KeyOf(pod))
+				r.Add(kube.KeyOf(pod))
 			}
 		case placed || pod.DeletionTimestamp != nil:
 			if node := c.nodes.Get("", pod.Spec.NodeName); node == nil || outOfService(node) {
-				r.Add(reconcile.KeyOf(pod))
+				r.Add(kube.KeyOf(pod))
 			}
 		}
 	})
-	return reconcile.Group{r, trimmer}
+	return component.Group{r, trimmer}
 }
 
 // outOfService tells whether an administrator has declared the node dead.

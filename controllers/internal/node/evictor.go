@@ -8,15 +8,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // NewEvictor returns the controller that deletes pods from nodes with NoExecute taints.
-func NewEvictor(env reconcile.Env) reconcile.Part {
+func NewEvictor(env component.Env) component.Runnable {
 	c := newCaches(env)
 	var exposed waits
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) (p reconcile.Plan) {
 		pod := c.pods.Get(key.Namespace, key.Name)
 		if pod == nil || pod.DeletionTimestamp != nil {
 			exposed.end(key)
@@ -27,22 +31,22 @@ func NewEvictor(env reconcile.Env) reconcile.Part {
 			return planEviction(now, pod, exposed.since(now, pod).Add(limit))
 		}
 		if exposed.end(key) {
-			p.Record(reconcile.Normal(pod, "TaintManagerEviction", "Cancelling deletion of Pod %s", key))
+			p.Record(recorder.Normal(pod, "TaintManagerEviction", "Cancelling deletion of Pod %s", key))
 		}
 		return p
 	})
 	c.nodes.OnChange(func(old, current *corev1.Node) {
 		if expels(old) || expels(current) {
-			c.queuePods(r, reconcile.Latest(old, current).Name)
+			c.queuePods(r, informer.Latest(old, current).Name)
 		}
 	})
 	c.pods.OnChange(func(old, current *corev1.Pod) {
-		pod := reconcile.Latest(old, current)
+		pod := informer.Latest(old, current)
 		if old != nil && current != nil && old.Spec.NodeName == pod.Spec.NodeName && old.Generation == pod.Generation {
 			return
 		}
 		if pod.Spec.NodeName != "" && expels(c.nodes.Get("", pod.Spec.NodeName)) {
-			r.Add(reconcile.KeyOf(pod))
+			r.Add(kube.KeyOf(pod))
 		}
 	})
 	return r
@@ -61,7 +65,7 @@ func planEviction(now time.Time, pod *corev1.Pod, due time.Time) (p reconcile.Pl
 		p.Add(reconcile.UpdateStatus(marked))
 	}
 	p.Then(reconcile.Delete(pod))
-	p.Record(reconcile.Normal(pod, "TaintManagerEviction", "Marking for deletion Pod %s", reconcile.KeyOf(pod)))
+	p.Record(recorder.Normal(pod, "TaintManagerEviction", "Marking for deletion Pod %s", kube.KeyOf(pod)))
 	return p
 }
 
@@ -75,15 +79,15 @@ type wait struct {
 }
 
 func (w *waits) since(now time.Time, pod *corev1.Pod) time.Time {
-	if known, ok := w.pods.Load(reconcile.KeyOf(pod)); ok && known.(wait).pod == pod.UID {
+	if known, ok := w.pods.Load(kube.KeyOf(pod)); ok && known.(wait).pod == pod.UID {
 		return known.(wait).since
 	}
-	w.pods.Store(reconcile.KeyOf(pod), wait{pod.UID, now})
+	w.pods.Store(kube.KeyOf(pod), wait{pod.UID, now})
 	return now
 }
 
 // end tells whether there was a wait to end.
-func (w *waits) end(key reconcile.Key) bool {
+func (w *waits) end(key kube.Key) bool {
 	_, was := w.pods.LoadAndDelete(key)
 	return was
 }

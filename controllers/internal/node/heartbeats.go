@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/clock"
 )
 
 // A node is lost after 50 seconds of silence, in two stages. The second begins
@@ -17,7 +17,7 @@ const (
 
 // heartbeats judges silence by when this process last heard from each node.
 type heartbeats struct {
-	clock  *reconcile.Clock
+	clock  *clock.Clock
 	silent func(node string)
 
 	mu    sync.Mutex
@@ -25,7 +25,7 @@ type heartbeats struct {
 }
 
 type pulse struct {
-	timer            *reconcile.Timer
+	timer            *clock.Timer
 	heard, suspected time.Time
 }
 
@@ -35,7 +35,7 @@ func (h *heartbeats) hear(node string) {
 	defer h.mu.Unlock()
 	p := h.nodes[node]
 	if p == nil {
-		p = &pulse{timer: h.clock.NewTimer(reconcile.Watchdog, func() { h.silent(node) })}
+		p = &pulse{timer: h.clock.NewTimer(clock.Watchdog, func() { h.silent(node) })}
 		h.nodes[node] = p
 	}
 	p.heard, p.suspected = h.clock.Now(), time.Time{}

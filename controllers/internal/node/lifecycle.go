@@ -9,13 +9,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // NewLifecycle returns the controller that marks silent nodes and their pods, and
 // taints nodes by their conditions.
-func NewLifecycle(env reconcile.Env, unlimitedEviction bool) reconcile.Part {
+func NewLifecycle(env component.Env, unlimitedEviction bool) component.Runnable {
 	c := newCaches(env)
 	beats := &heartbeats{clock: env.Clock, nodes: map[string]*pulse{}}
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, name string) reconcile.Plan {
@@ -30,24 +34,24 @@ func NewLifecycle(env reconcile.Env, unlimitedEviction bool) reconcile.Part {
 	c.nodes.OnChange(func(old, current *corev1.Node) {
 		if current == nil {
 			beats.forget(old.Name)
-			env.Events.Record(env.Component, reconcile.Normal(old, "RemovingNode", "Node %s event: Removing Node %[1]s from Controller", old.Name))
+			env.Events.Record(env.Component, recorder.Normal(old, "RemovingNode", "Node %s event: Removing Node %[1]s from Controller", old.Name))
 			return
 		}
 		if old == nil {
-			env.Events.Record(env.Component, reconcile.Normal(current, "RegisteredNode", "Node %s event: Registered Node %[1]s in Controller", current.Name))
+			env.Events.Record(env.Component, recorder.Normal(current, "RegisteredNode", "Node %s event: Registered Node %[1]s in Controller", current.Name))
 		}
 		if old == nil || reported(condition(old, corev1.NodeReady), condition(current, corev1.NodeReady)) {
 			beats.hear(current.Name)
 		}
 		r.Add(current.Name)
 	})
-	reconcile.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()).OnChange(func(old, current *coordinationv1.Lease) {
+	informer.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()).OnChange(func(old, current *coordinationv1.Lease) {
 		if current != nil && current.Namespace == corev1.NamespaceNodeLease && (old == nil || !old.Spec.RenewTime.Equal(current.Spec.RenewTime)) &&
 			c.nodes.Get("", current.Name) != nil {
 			beats.hear(current.Name)
 		}
 	})
-	return reconcile.Group{r, newEvictionTainter(env, c.nodes, unlimitedEviction)}
+	return component.Group{r, newEvictionTainter(env, c.nodes, unlimitedEviction)}
 }
 
 // reported tells whether a change of the Ready condition is a sign of life.
@@ -60,7 +64,7 @@ func planLifecycle(now time.Time, node *corev1.Node, lost bool, podsOn func(stri
 	if lost && ready != corev1.ConditionUnknown {
 		p.Add(reconcile.UpdateStatus(withUnknownStatus(now, node)))
 		if ready == corev1.ConditionTrue {
-			p.Record(reconcile.Normal(node, "NodeNotReady", "Node %s status is now: NodeNotReady", node.Name))
+			p.Record(recorder.Normal(node, "NodeNotReady", "Node %s status is now: NodeNotReady", node.Name))
 		}
 		return p
 	}
@@ -80,11 +84,11 @@ func planLifecycle(now time.Time, node *corev1.Node, lost bool, podsOn func(stri
 		unready := *podstate.Condition(&pod.Status, corev1.PodReady)
 		unready.Status = corev1.ConditionFalse
 		next, _ := podstate.WithCondition(pod, now, unready)
-		p.Add(reconcile.UpdateStatus(next).Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
+		p.Add(reconcile.UpdateStatus(next).Reported(func(_ kube.Object, err error) (none recorder.Event) {
 			if err != nil {
 				return none
 			}
-			return reconcile.Warning(pod, "NodeNotReady", "Node is not ready")
+			return recorder.Warning(pod, "NodeNotReady", "Node is not ready")
 		}))
 	}
 	return p

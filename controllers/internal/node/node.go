@@ -7,27 +7,30 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // caches is what the controllers of this package read.
 type caches struct {
-	nodes  reconcile.Cache[*corev1.Node]
-	pods   reconcile.Cache[*corev1.Pod]
+	nodes  informer.Cache[*corev1.Node]
+	pods   informer.Cache[*corev1.Pod]
 	podsOn func(node string) []*corev1.Pod
 }
 
-func newCaches(env reconcile.Env) caches {
-	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+func newCaches(env component.Env) caches {
+	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	return caches{
-		nodes: reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes()), pods: pods,
+		nodes: informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes()), pods: pods,
 		podsOn: pods.Index("node", func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} }),
 	}
 }
 
-func (c caches) queuePods(r *reconcile.Runner[reconcile.Key], node string) {
+func (c caches) queuePods(r *reconcile.Runner[kube.Key], node string) {
 	for _, pod := range c.podsOn(node) {
-		r.Add(reconcile.KeyOf(pod))
+		r.Add(kube.KeyOf(pod))
 	}
 }
 

@@ -11,8 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/minicp-dev/minicp/controllers/internal/plantest"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 func nodeThatIs(ready string, more ...string) *corev1.Node {
@@ -33,7 +34,7 @@ func TestLifecycle(t *testing.T) {
 }
 
 func TestSleepingThroughADeadlineLosesNoNode(t *testing.T) {
-	clock := reconcile.NewClock(&reconcile.Activity{}, 0)
+	clock := clock.New(&activity.Counter{}, 0)
 	clock.Stop()
 	beats := &heartbeats{clock: clock, nodes: map[string]*pulse{}}
 	beats.hear("n")

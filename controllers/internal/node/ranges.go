@@ -10,15 +10,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // rangeBits is the prefix length of a node's range.
 const rangeBits = 24
 
 // NewRanges returns the controller that gives each node a pod CIDR out of cluster.
-func NewRanges(env reconcile.Env, cluster netip.Prefix) reconcile.Part {
-	nodes := reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
+func NewRanges(env component.Env, cluster netip.Prefix) component.Runnable {
+	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
 	pool := newPool(cluster)
 	byRange := nodes.Index("without-range", func(node *corev1.Node) []string {
 		if node.Spec.PodCIDR != "" {
@@ -53,7 +56,7 @@ func planRanges(pool *pool, waiting []*corev1.Node) (p reconcile.Plan) {
 	free := pool.free(len(waiting))
 	for i, node := range waiting {
 		if i >= len(free) {
-			p.Record(reconcile.Normal(node, "CIDRNotAvailable", "Node %s status is now: CIDRNotAvailable", node.Name))
+			p.Record(recorder.Normal(node, "CIDRNotAvailable", "Node %s status is now: CIDRNotAvailable", node.Name))
 			continue
 		}
 		next := *node

@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // ttlStep says how long kubelets may cache objects in a cluster of some size. The steps
@@ -19,8 +21,8 @@ type ttlStep struct{ fewest, most, seconds int }
 var ttlSteps = []ttlStep{{0, 100, 0}, {90, 500, 15}, {450, 1000, 30}, {900, 2000, 60}, {1800, math.MaxInt, 300}}
 
 // NewTTL returns the controller of the nodes' TTL annotation.
-func NewTTL(env reconcile.Env) reconcile.Part {
-	nodes := reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
+func NewTTL(env component.Env) component.Runnable {
+	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
 	var count, step int
 	var seconds atomic.Int64
 	r := reconcile.NewRunner(env, reconcile.Options{Workers: 2}, func(_ time.Time, name string) (p reconcile.Plan) {

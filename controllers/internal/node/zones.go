@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // The defaults of kube-controller-manager's --node-eviction-rate, --secondary-node-eviction-rate,
@@ -24,7 +26,7 @@ const (
 )
 
 // newEvictionTainter returns the runner that gives unready nodes their NoExecute taints.
-func newEvictionTainter(env reconcile.Env, nodes reconcile.Cache[*corev1.Node], unlimited bool) reconcile.Part {
+func newEvictionTainter(env component.Env, nodes informer.Cache[*corev1.Node], unlimited bool) component.Runnable {
 	involved := func(node *corev1.Node) bool {
 		return node != nil && (evictionKey(node) != "" || slices.ContainsFunc(node.Spec.Taints, isEvictionTaint))
 	}

@@ -15,7 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // Noon is the time of every situation.
@@ -126,7 +127,7 @@ func Equal[T any](t *testing.T, got, want T) {
 }
 
 // Written returns the objects of one type that a plan writes, in order.
-func Written[T reconcile.Object](p reconcile.Plan) (objects []T) {
+func Written[T kube.Object](p reconcile.Plan) (objects []T) {
 	for _, step := range p.Steps {
 		for _, write := range step.Writes {
 			for _, w := range slices.Concat(write.First, []reconcile.Write{write}) {

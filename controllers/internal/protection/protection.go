@@ -9,18 +9,21 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // guard keeps a finalizer on each object of a cache, until it is deleted and no longer in use.
-func guard[T reconcile.Pointer](env reconcile.Env, c reconcile.Cache[T], finalizer string, inUse func(T) bool) (r *reconcile.Runner[reconcile.Key], review func(namespace, name string)) {
+func guard[T kube.Pointer](env component.Env, c informer.Cache[T], finalizer string, inUse func(T) bool) (r *reconcile.Runner[kube.Key], review func(namespace, name string)) {
 	var none T
 	due := func(obj T) bool {
 		return obj != none && slices.Contains(obj.GetFinalizers(), finalizer) == (obj.GetDeletionTimestamp() != nil)
 	}
-	r = reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+	r = reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
 		obj := c.Get(key.Namespace, key.Name)
 		if !due(obj) || (obj.GetDeletionTimestamp() != nil && inUse(obj)) {
 			return p
@@ -37,26 +40,26 @@ func guard[T reconcile.Pointer](env reconcile.Env, c reconcile.Cache[T], finaliz
 	r.RetryWhenAdmissionChanges()
 	c.OnChange(func(_, current T) {
 		if due(current) {
-			r.Add(reconcile.KeyOf(current))
+			r.Add(kube.KeyOf(current))
 		}
 	})
 	return r, func(namespace, name string) {
 		if due(c.Get(namespace, name)) {
-			r.Add(reconcile.Key{Namespace: namespace, Name: name})
+			r.Add(kube.Key{Namespace: namespace, Name: name})
 		}
 	}
 }
 
 // NewForClaims keeps a claim while a pod holds it.
-func NewForClaims(env reconcile.Env) reconcile.Part {
-	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+func NewForClaims(env component.Env) component.Runnable {
+	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	podsOf := pods.Index("claimstate.Keys", claimstate.Keys)
-	claims := reconcile.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
+	claims := informer.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
 	r, review := guard(env, claims, claimstate.ClaimFinalizer, func(claim *corev1.PersistentVolumeClaim) bool {
-		return slices.ContainsFunc(podsOf(reconcile.KeyOf(claim).String()), func(pod *corev1.Pod) bool { return claimstate.Holds(pod, claim) })
+		return slices.ContainsFunc(podsOf(kube.KeyOf(claim).String()), func(pod *corev1.Pod) bool { return claimstate.Holds(pod, claim) })
 	})
 	pods.OnChange(func(old, current *corev1.Pod) {
-		pod := reconcile.Latest(old, current)
+		pod := informer.Latest(old, current)
 		for _, name := range podstate.ClaimNames(pod) {
 			review(pod.Namespace, name)
 		}
@@ -65,18 +68,18 @@ func NewForClaims(env reconcile.Env) reconcile.Part {
 }
 
 // NewForVolumes keeps a volume while it is bound.
-func NewForVolumes(env reconcile.Env) reconcile.Part {
-	volumes := reconcile.CacheOf[*corev1.PersistentVolume](env.Informers.Core().V1().PersistentVolumes())
+func NewForVolumes(env component.Env) component.Runnable {
+	volumes := informer.CacheOf[*corev1.PersistentVolume](env.Informers.Core().V1().PersistentVolumes())
 	r, _ := guard(env, volumes, claimstate.VolumeFinalizer, func(volume *corev1.PersistentVolume) bool { return volume.Status.Phase == corev1.VolumeBound })
 	return r
 }
 
 // NewForAttributes keeps a VolumeAttributesClass while a claim or a volume refers to it.
-func NewForAttributes(env reconcile.Env) reconcile.Part {
-	claims := reconcile.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
-	volumes := reconcile.CacheOf[*corev1.PersistentVolume](env.Informers.Core().V1().PersistentVolumes())
+func NewForAttributes(env component.Env) component.Runnable {
+	claims := informer.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
+	volumes := informer.CacheOf[*corev1.PersistentVolume](env.Informers.Core().V1().PersistentVolumes())
 	claimsOf, volumesOf := claims.Index("protection.attributes", ofClaim), volumes.Index("protection.attributes", ofVolume)
-	classes := reconcile.CacheOf[*storagev1.VolumeAttributesClass](env.Informers.Storage().V1().VolumeAttributesClasses())
+	classes := informer.CacheOf[*storagev1.VolumeAttributesClass](env.Informers.Storage().V1().VolumeAttributesClasses())
 	r, review := guard(env, classes, claimstate.AttributesFinalizer, func(class *storagev1.VolumeAttributesClass) bool {
 		return len(claimsOf(class.Name))+len(volumesOf(class.Name)) > 0
 	})
@@ -85,7 +88,7 @@ func NewForAttributes(env reconcile.Env) reconcile.Part {
 	return r
 }
 
-func whenLetGo[T reconcile.Pointer](c reconcile.Cache[T], classes func(T) []string, review func(namespace, name string)) {
+func whenLetGo[T kube.Pointer](c informer.Cache[T], classes func(T) []string, review func(namespace, name string)) {
 	var none T
 	c.OnChange(func(old, _ T) {
 		if old != none {

@@ -5,7 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 func attributesOf(claim *corev1.PersistentVolumeClaim) string {
@@ -24,10 +25,10 @@ func reclassed(claim *corev1.PersistentVolumeClaim) bool {
 // planChange brings a bound volume to the size and attributes that its claim asks for.
 func planChange(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, served, hasAttributes bool) (p reconcile.Plan) {
 	nextClaim, nextVolume := *claim, *volume
-	var done reconcile.Event
+	var done recorder.Event
 	switch {
 	case !served && outgrown(claim):
-		p.Record(reconcile.Normal(claim, "ExternalExpanding", "waiting for an external controller to expand this PVC"))
+		p.Record(recorder.Normal(claim, "ExternalExpanding", "waiting for an external controller to expand this PVC"))
 		return p
 	case !served:
 		return p
@@ -36,7 +37,7 @@ func planChange(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVo
 			nextVolume.Spec.Capacity = corev1.ResourceList{corev1.ResourceStorage: *wanted}
 		}
 		nextClaim.Status.Capacity = nextVolume.Spec.Capacity
-		done = reconcile.Normal(claim, "VolumeResizeSuccessful", "Resize volume succeeded")
+		done = recorder.Normal(claim, "VolumeResizeSuccessful", "Resize volume succeeded")
 	case !reclassed(claim):
 		return p
 	case !hasAttributes:
@@ -46,7 +47,7 @@ func planChange(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVo
 	default:
 		nextVolume.Spec.VolumeAttributesClassName = claim.Spec.VolumeAttributesClassName
 		nextClaim.Status.CurrentVolumeAttributesClassName, nextClaim.Status.ModifyVolumeStatus = claim.Spec.VolumeAttributesClassName, nil
-		done = reconcile.Normal(claim, "VolumeModifySuccessful", "volume %s now has the attributes of %s", volume.Name, attributesOf(claim))
+		done = recorder.Normal(claim, "VolumeModifySuccessful", "volume %s now has the attributes of %s", volume.Name, attributesOf(claim))
 	}
 	if !equality.Semantic.DeepEqual(nextVolume.Spec, volume.Spec) {
 		p.Add(reconcile.Update(&nextVolume))

@@ -10,18 +10,21 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // New returns a provisioner that answers to its own name and to the others. "*" is every name.
-func New(env reconcile.Env, others []string) reconcile.Part {
+func New(env component.Env, others []string) component.Runnable {
 	core, storage := env.Informers.Core().V1(), env.Informers.Storage().V1()
-	claims := reconcile.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims())
-	volumes := reconcile.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes())
-	nodes := reconcile.CacheOf[*corev1.Node](core.Nodes())
-	classes := reconcile.CacheOf[*storagev1.StorageClass](storage.StorageClasses())
-	attributes := reconcile.CacheOf[*storagev1.VolumeAttributesClass](storage.VolumeAttributesClasses())
+	claims := informer.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims())
+	volumes := informer.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes())
+	nodes := informer.CacheOf[*corev1.Node](core.Nodes())
+	classes := informer.CacheOf[*storagev1.StorageClass](storage.StorageClasses())
+	attributes := informer.CacheOf[*storagev1.VolumeAttributesClass](storage.VolumeAttributesClasses())
 	names := sets.New(others...).Insert(claimstate.Provisioner)
 	serves := func(name string) bool { return name != "" && (names.Has(name) || names.Has("*")) }
 	ordered := func(claim *corev1.PersistentVolumeClaim) bool {
@@ -34,7 +37,7 @@ func New(env reconcile.Env, others []string) reconcile.Part {
 		return nil
 	})
 
-	maker := reconcile.NewRunner(env, reconcile.Options{Workers: 16}, func(_ time.Time, key reconcile.Key) (p reconcile.Plan) {
+	maker := reconcile.NewRunner(env, reconcile.Options{Workers: 16}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
 		claim := claims.Get(key.Namespace, key.Name)
 		if claim == nil {
 			return p
@@ -55,7 +58,7 @@ func New(env reconcile.Env, others []string) reconcile.Part {
 	})
 	retry := func() {
 		for _, claim := range unfinished("") {
-			maker.Add(reconcile.KeyOf(claim))
+			maker.Add(kube.KeyOf(claim))
 		}
 	}
 	clonesOf := claims.Index("provisioner.source", func(claim *corev1.PersistentVolumeClaim) []string {
@@ -69,10 +72,10 @@ func New(env reconcile.Env, others []string) reconcile.Part {
 			return
 		}
 		if ordered(claim) || outgrown(claim) || reclassed(claim) {
-			maker.Add(reconcile.KeyOf(claim))
+			maker.Add(kube.KeyOf(claim))
 		}
-		for _, clone := range clonesOf(reconcile.KeyOf(claim).String()) {
-			maker.Add(reconcile.KeyOf(clone))
+		for _, clone := range clonesOf(kube.KeyOf(claim).String()) {
+			maker.Add(kube.KeyOf(clone))
 		}
 	})
 	classes.OnChange(func(_, _ *storagev1.StorageClass) { retry() })
@@ -96,10 +99,10 @@ func New(env reconcile.Env, others []string) reconcile.Part {
 		if spent(volume) {
 			deleter.Add(volume.Name)
 		} else if volume == nil && old.Spec.ClaimRef != nil {
-			maker.Add(reconcile.Key{Namespace: old.Spec.ClaimRef.Namespace, Name: old.Spec.ClaimRef.Name})
+			maker.Add(kube.Key{Namespace: old.Spec.ClaimRef.Namespace, Name: old.Spec.ClaimRef.Name})
 		}
 	})
-	return reconcile.Group{maker, deleter}
+	return component.Group{maker, deleter}
 }
 
 func provisionerOf(volume *corev1.PersistentVolume) string {

@@ -15,8 +15,10 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 const maxDriverName = 63
@@ -48,18 +50,18 @@ func (o order) plan() (p reconcile.Plan) {
 		return p
 	}
 	if why := o.refusal(); why != "" {
-		p.Record(reconcile.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %s", o.class.Name, why))
+		p.Record(recorder.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %s", o.class.Name, why))
 		return p
 	}
-	p.Record(reconcile.Normal(claim, "Provisioning", "External provisioner is provisioning volume for claim %q", reconcile.KeyOf(claim)))
-	p.Then(reconcile.Create(o.volume()).Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
+	p.Record(recorder.Normal(claim, "Provisioning", "External provisioner is provisioning volume for claim %q", kube.KeyOf(claim)))
+	p.Then(reconcile.Create(o.volume()).Reported(func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
-			return reconcile.Normal(claim, "ProvisioningSucceeded", "Successfully provisioned volume %s", volumeName(claim))
-		case reconcile.IsStale(err):
+			return recorder.Normal(claim, "ProvisioningSucceeded", "Successfully provisioned volume %s", volumeName(claim))
+		case kube.IsStale(err):
 			return none
 		}
-		return reconcile.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %v", o.class.Name, err)
+		return recorder.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %v", o.class.Name, err)
 	}))
 	return p
 }

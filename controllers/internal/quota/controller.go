@@ -9,29 +9,32 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/quotausage"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/quotausage"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 type controller struct {
-	env    reconcile.Env
-	quotas reconcile.Cache[*corev1.ResourceQuota]
-	runner *reconcile.Runner[reconcile.Key]
+	env    component.Env
+	quotas informer.Cache[*corev1.ResourceQuota]
+	runner *reconcile.Runner[kube.Key]
 
 	mu       sync.Mutex
-	accounts map[reconcile.Key]account
+	accounts map[kube.Key]account
 }
 
 // New returns the quota controller.
-func New(env reconcile.Env) reconcile.Part {
+func New(env component.Env) component.Runnable {
 	c := &controller{
-		env: env, quotas: reconcile.CacheOf[*corev1.ResourceQuota](env.Informers.Core().V1().ResourceQuotas()),
-		accounts: map[reconcile.Key]account{},
+		env: env, quotas: informer.CacheOf[*corev1.ResourceQuota](env.Informers.Core().V1().ResourceQuotas()),
+		accounts: map[kube.Key]account{},
 	}
 	c.runner = reconcile.NewRunner(env, reconcile.Options{}, c.plan)
 	c.quotas.OnChange(func(old, current *corev1.ResourceQuota) {
-		key := reconcile.KeyOf(reconcile.Latest(old, current))
+		key := kube.KeyOf(informer.Latest(old, current))
 		c.mu.Lock()
 		if current == nil {
 			delete(c.accounts, key)
@@ -45,7 +48,7 @@ func New(env reconcile.Env) reconcile.Part {
 	return c.runner
 }
 
-func (c *controller) plan(now time.Time, key reconcile.Key) reconcile.Plan {
+func (c *controller) plan(now time.Time, key kube.Key) reconcile.Plan {
 	quota := c.quotas.Get(key.Namespace, key.Name)
 	if quota == nil {
 		return reconcile.Plan{}
@@ -56,9 +59,9 @@ func (c *controller) plan(now time.Time, key reconcile.Key) reconcile.Plan {
 	known := c.env.Catalog.Resources()
 	remote, _ := c.env.Aggregated()
 	installed := func(resource schema.GroupResource) bool {
-		return slices.ContainsFunc(slices.Concat(known, remote), func(r reconcile.Resource) bool { return r.Namespaced && r.GroupResource() == resource })
+		return slices.ContainsFunc(slices.Concat(known, remote), func(r kube.Resource) bool { return r.Namespaced && r.GroupResource() == resource })
 	}
-	p := plan(now, quota, a, installed, func(resource schema.GroupResource) []reconcile.Object {
+	p := plan(now, quota, a, installed, func(resource schema.GroupResource) []kube.Object {
 		return c.env.Catalog.List(resource, key.Namespace)
 	})
 	// The refunds are spent, unless the write fails.
@@ -71,7 +74,7 @@ func (c *controller) plan(now time.Time, key reconcile.Key) reconcile.Plan {
 }
 
 // refund credits a quota with what a change from before to after has freed.
-func (c *controller) refund(key reconcile.Key, before, after corev1.ResourceList) {
+func (c *controller) refund(key kube.Key, before, after corev1.ResourceList) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if a, ok := c.accounts[key]; ok {
@@ -80,10 +83,10 @@ func (c *controller) refund(key reconcile.Key, before, after corev1.ResourceList
 	}
 }
 
-func (c *controller) changed(resource reconcile.Resource, old, current reconcile.Object) {
+func (c *controller) changed(resource kube.Resource, old, current kube.Object) {
 	if resource.Kind == "CustomResourceDefinition" || resource.Kind == "APIService" {
 		for _, quota := range c.quotas.List() {
-			c.runner.Add(reconcile.KeyOf(quota))
+			c.runner.Add(kube.KeyOf(quota))
 		}
 	}
 	if !resource.Namespaced || (old != nil && current != nil && !usageMayDiffer(old, current)) {
@@ -97,16 +100,16 @@ func (c *controller) changed(resource reconcile.Resource, old, current reconcile
 		if !limits(quota, resource.GroupResource()) {
 			continue
 		}
-		usage := func(obj reconcile.Object) corev1.ResourceList {
+		usage := func(obj kube.Object) corev1.ResourceList {
 			if obj == nil || !quotausage.InScope(quota, obj) {
 				return nil
 			}
 			return quotausage.Of(c.env.Clock.Now(), resource.GroupResource(), obj)
 		}
 		if old != nil {
-			c.refund(reconcile.KeyOf(quota), excess(usage(old), usage(current)), nil)
+			c.refund(kube.KeyOf(quota), excess(usage(old), usage(current)), nil)
 		}
-		c.runner.Add(reconcile.KeyOf(quota))
+		c.runner.Add(kube.KeyOf(quota))
 	}
 }
 
@@ -119,7 +122,7 @@ func limits(quota *corev1.ResourceQuota, resource schema.GroupResource) bool {
 	return false
 }
 
-func usageMayDiffer(old, current reconcile.Object) bool {
+func usageMayDiffer(old, current kube.Object) bool {
 	switch pod := current.(type) {
 	case *corev1.Pod:
 		// A pod's spec changes in a resize, which its status then follows.

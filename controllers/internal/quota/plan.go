@@ -9,8 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/minicp-dev/minicp/controllers/quotausage"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/quotausage"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // landing is how long a charge may wait for its object before it is taken back.
@@ -25,7 +26,7 @@ type account struct {
 	charged time.Time
 }
 
-func plan(now time.Time, quota *corev1.ResourceQuota, a account, installed func(schema.GroupResource) bool, list func(schema.GroupResource) []reconcile.Object) (p reconcile.Plan) {
+func plan(now time.Time, quota *corev1.ResourceQuota, a account, installed func(schema.GroupResource) bool, list func(schema.GroupResource) []kube.Object) (p reconcile.Plan) {
 	used, listed := corev1.ResourceList{}, map[schema.GroupResource]bool{}
 	for name := range quota.Spec.Hard {
 		if of, ok := quotausage.ResourceOf(name); ok && installed(of) {

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/minicp-dev/minicp/controllers/internal/plantest"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 func TestUsageFallsOnlyByWhatWasFreed(t *testing.T) {
@@ -24,7 +24,7 @@ func TestUsageFallsOnlyByWhatWasFreed(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			quota := plantest.Object[corev1.ResourceQuota](`{spec: {hard: {pods: "9"}}, status: {used: {pods: "` + c.charged + `"}}}`)
-			p := plan(plantest.Noon(), quota, c.account, func(schema.GroupResource) bool { return true }, func(schema.GroupResource) (objects []reconcile.Object) {
+			p := plan(plantest.Noon(), quota, c.account, func(schema.GroupResource) bool { return true }, func(schema.GroupResource) (objects []kube.Object) {
 				for _, pod := range plantest.Pods(nil, schema.GroupVersionKind{}, c.pods) {
 					objects = append(objects, pod)
 				}

@@ -12,23 +12,25 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // set is a ReplicaSet or a ReplicationController.
 type set struct {
-	owner                     reconcile.Object
+	owner                     kube.Object
 	kind                      schema.GroupVersionKind
 	selector                  labels.Selector
 	template                  *corev1.PodTemplateSpec
 	replicas, minReadySeconds int32
 	status                    appsv1.ReplicaSetStatus
 	countsTerminating         bool
-	withStatus                func(appsv1.ReplicaSetStatus) reconcile.Object
+	withStatus                func(appsv1.ReplicaSetStatus) kube.Object
 	// relatives gives the pods of all sets under the same controller, if there is one.
 	relatives func() []*corev1.Pod
 	podLimit  podlimit.Max
@@ -43,7 +45,7 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 		}
 		return !podstate.Active(pod)
 	})
-	active, claims := reconcile.Claim(s.owner, s.kind, reconcile.Matching[*corev1.Pod](s.selector), candidates)
+	active, claims := controllerref.Claim(s.owner, s.kind, controllerref.Matching[*corev1.Pod](s.selector), candidates)
 	if len(claims) > 0 {
 		p.Add(claims...)
 		return p
@@ -78,7 +80,7 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 	p.WakeAt(wake)
 	if failure != "" {
 		p.OnFailure = func(err error) (p reconcile.Plan) {
-			if reconcile.IsStale(err) || workload.NamespaceIsEnding(err) {
+			if kube.IsStale(err) || workload.NamespaceIsEnding(err) {
 				return p
 			}
 			status, _ := s.count(now, active, terminating)

@@ -7,20 +7,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 var legacyKind = corev1.SchemeGroupVersion.WithKind("ReplicationController")
 
 // NewForReplicationControllers returns the ReplicationController controller.
-func NewForReplicationControllers(env reconcile.Env) reconcile.Part {
-	controllers := reconcile.CacheOf[*corev1.ReplicationController](env.Informers.Core().V1().ReplicationControllers())
-	pods := reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
-	children := reconcile.ChildrenIn(pods)
+func NewForReplicationControllers(env component.Env) component.Runnable {
+	controllers := informer.CacheOf[*corev1.ReplicationController](env.Informers.Core().V1().ReplicationControllers())
+	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
+	children := controllerref.ChildrenIn(pods)
 	backoff := workload.NewBackoff(env, legacyKind, controllers, nil)
 
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key reconcile.Key) reconcile.Plan {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		rc := controllers.Get(key.Namespace, key.Name)
 		if rc == nil || rc.Spec.Template == nil {
 			return reconcile.Plan{}
@@ -55,7 +59,7 @@ func fromReplicationController(rc *corev1.ReplicationController) set {
 	return set{
 		owner: rc, kind: legacyKind, selector: legacySelector(rc), template: rc.Spec.Template,
 		replicas: *rc.Spec.Replicas, minReadySeconds: rc.Spec.MinReadySeconds, status: status,
-		withStatus: func(status appsv1.ReplicaSetStatus) reconcile.Object {
+		withStatus: func(status appsv1.ReplicaSetStatus) kube.Object {
 			next := *rc
 			next.Status = corev1.ReplicationControllerStatus{
 				ObservedGeneration: status.ObservedGeneration,

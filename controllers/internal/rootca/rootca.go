@@ -9,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 const (
@@ -19,18 +22,18 @@ const (
 )
 
 // New returns the publisher of a CA, given as PEM.
-func New(env reconcile.Env, ca []byte) reconcile.Part {
-	namespaces := reconcile.CacheOf[*corev1.Namespace](env.Informers.Core().V1().Namespaces())
-	configMaps := reconcile.CacheOf[*corev1.ConfigMap](env.Informers.Core().V1().ConfigMaps())
+func New(env component.Env, ca []byte) component.Runnable {
+	namespaces := informer.CacheOf[*corev1.Namespace](env.Informers.Core().V1().Namespaces())
+	configMaps := informer.CacheOf[*corev1.ConfigMap](env.Informers.Core().V1().ConfigMaps())
 	data := map[string]string{corev1.ServiceAccountRootCAKey: string(ca)}
 
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key reconcile.Key) reconcile.Plan {
+	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) reconcile.Plan {
 		return plan(namespaces.Get("", key.Name), configMaps.Get(key.Name, name), data)
 	})
 	reconcile.For(r, namespaces)
 	configMaps.OnChange(func(old, current *corev1.ConfigMap) {
-		if changed := reconcile.Latest(old, current); changed.Name == name {
-			r.Add(reconcile.Key{Name: changed.Namespace})
+		if changed := informer.Latest(old, current); changed.Name == name {
+			r.Add(kube.Key{Name: changed.Namespace})
 		}
 	})
 	return r

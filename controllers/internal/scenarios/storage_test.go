@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 const binderUser = "system:serviceaccount:kube-system:persistent-volume-binder"

@@ -13,15 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // Index holds one selection for each key that has asked for its pods.
 type Index struct {
-	pods reconcile.Cache[*corev1.Pod]
+	pods informer.Cache[*corev1.Pod]
 
 	mu       sync.Mutex
-	byKey    map[reconcile.Key]*selection
+	byKey    map[kube.Key]*selection
 	byAnchor map[anchor][]*selection
 }
 
@@ -29,7 +30,7 @@ type Index struct {
 type anchor struct{ namespace, key, value string }
 
 type selection struct {
-	key      reconcile.Key
+	key      kube.Key
 	selector labels.Selector
 	anchor   anchor
 	members  sets.Set[string]
@@ -37,8 +38,8 @@ type selection struct {
 
 // New calls changed with the keys that select a pod, when it comes, goes, is
 // relabelled or is updated in a way that matters.
-func New(pods reconcile.Cache[*corev1.Pod], matters func(old, current *corev1.Pod) bool, changed func(reconcile.Key)) *Index {
-	x := &Index{pods: pods, byKey: map[reconcile.Key]*selection{}, byAnchor: map[anchor][]*selection{}}
+func New(pods informer.Cache[*corev1.Pod], matters func(old, current *corev1.Pod) bool, changed func(kube.Key)) *Index {
+	x := &Index{pods: pods, byKey: map[kube.Key]*selection{}, byAnchor: map[anchor][]*selection{}}
 	pods.OnChange(func(old, current *corev1.Pod) {
 		x.mu.Lock()
 		defer x.mu.Unlock()
@@ -76,7 +77,7 @@ func (x *Index) each(pod *corev1.Pod, visit func(*selection)) {
 
 // Pods returns, by name, the pods of key's namespace that selector matches, and
 // follows them from now on. Calls for one key must not overlap.
-func (x *Index) Pods(key reconcile.Key, selector labels.Selector) []*corev1.Pod {
+func (x *Index) Pods(key kube.Key, selector labels.Selector) []*corev1.Pod {
 	requirements, selects := selector.Requirements()
 	if !selects {
 		x.Forget(key)
@@ -104,7 +105,7 @@ func (x *Index) Pods(key reconcile.Key, selector labels.Selector) []*corev1.Pod 
 	return pods
 }
 
-func (x *Index) members(key reconcile.Key, selector labels.Selector) ([]string, bool) {
+func (x *Index) members(key kube.Key, selector labels.Selector) ([]string, bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if s := x.byKey[key]; s != nil && s.selector.String() == selector.String() {
@@ -113,7 +114,7 @@ func (x *Index) members(key reconcile.Key, selector labels.Selector) ([]string, 
 	return nil, false
 }
 
-func (x *Index) follow(key reconcile.Key, selector labels.Selector, requirements labels.Requirements) {
+func (x *Index) follow(key kube.Key, selector labels.Selector, requirements labels.Requirements) {
 	x.Forget(key)
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -129,7 +130,7 @@ func (x *Index) follow(key reconcile.Key, selector labels.Selector, requirements
 }
 
 // Forget stops following key's pods.
-func (x *Index) Forget(key reconcile.Key) {
+func (x *Index) Forget(key kube.Key) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	s := x.byKey[key]

@@ -9,7 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // Issuer is what goes into a token Secret.
@@ -19,9 +22,9 @@ type Issuer struct {
 }
 
 // NewTokens returns the controller of Secrets of type kubernetes.io/service-account-token.
-func NewTokens(env reconcile.Env, issuer Issuer) reconcile.Part {
-	accounts := reconcile.CacheOf[*corev1.ServiceAccount](env.Informers.Core().V1().ServiceAccounts())
-	secrets := reconcile.CacheOf[*corev1.Secret](env.Informers.Core().V1().Secrets())
+func NewTokens(env component.Env, issuer Issuer) component.Runnable {
+	accounts := informer.CacheOf[*corev1.ServiceAccount](env.Informers.Core().V1().ServiceAccounts())
+	secrets := informer.CacheOf[*corev1.Secret](env.Informers.Core().V1().Secrets())
 	tokensOf := secrets.Index("service-account", func(secret *corev1.Secret) []string {
 		if secret.Type != corev1.SecretTypeServiceAccountToken {
 			return nil
@@ -29,7 +32,7 @@ func NewTokens(env reconcile.Env, issuer Issuer) reconcile.Part {
 		return []string{secret.Namespace + "/" + secret.Annotations[corev1.ServiceAccountNameKey]}
 	})
 
-	r := reconcile.NewLiveRunner(env, reconcile.Options{}, func(_ context.Context, key reconcile.Key) (reconcile.Plan, error) {
+	r := reconcile.NewLiveRunner(env, reconcile.Options{}, func(_ context.Context, key kube.Key) (reconcile.Plan, error) {
 		secret := secrets.Get(key.Namespace, key.Name)
 		if secret == nil || secret.Type != corev1.SecretTypeServiceAccountToken || secret.DeletionTimestamp != nil {
 			return reconcile.Plan{}, nil
@@ -38,13 +41,13 @@ func NewTokens(env reconcile.Env, issuer Issuer) reconcile.Part {
 	})
 	secrets.OnChange(func(_, current *corev1.Secret) {
 		if current != nil && current.Type == corev1.SecretTypeServiceAccountToken {
-			r.Add(reconcile.KeyOf(current))
+			r.Add(kube.KeyOf(current))
 		}
 	})
 	accounts.OnChange(func(old, current *corev1.ServiceAccount) {
 		if current == nil {
-			for _, secret := range tokensOf(reconcile.KeyOf(old).String()) {
-				r.Add(reconcile.KeyOf(secret))
+			for _, secret := range tokensOf(kube.KeyOf(old).String()) {
+				r.Add(kube.KeyOf(secret))
 			}
 		}
 	})

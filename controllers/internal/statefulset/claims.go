@@ -12,7 +12,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 var podKind = corev1.SchemeGroupVersion.WithKind("Pod")
@@ -95,14 +97,14 @@ func (r *roster) createClaim(template *corev1.PersistentVolumeClaim, ordinal int
 		},
 		Spec: template.Spec,
 	}
-	return reconcile.Create(claim).Reported(func(_ reconcile.Object, err error) (none reconcile.Event) {
+	return reconcile.Create(claim).Reported(func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
-			return reconcile.Normal(set, "SuccessfulCreate", "create Claim %s Pod %s in StatefulSet %s success", claim.Name, pod, set.Name)
-		case reconcile.IsStale(err) || workload.NamespaceIsEnding(err):
+			return recorder.Normal(set, "SuccessfulCreate", "create Claim %s Pod %s in StatefulSet %s success", claim.Name, pod, set.Name)
+		case kube.IsStale(err) || workload.NamespaceIsEnding(err):
 			return none
 		}
-		return reconcile.Warning(set, "FailedCreate", "create Claim %s for Pod %s in StatefulSet %s failed error: %v", claim.Name, pod, set.Name, err)
+		return recorder.Warning(set, "FailedCreate", "create Claim %s for Pod %s in StatefulSet %s failed error: %v", claim.Name, pod, set.Name, err)
 	})
 }
 

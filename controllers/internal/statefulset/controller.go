@@ -13,28 +13,32 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/history"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 var kind = appsv1.SchemeGroupVersion.WithKind("StatefulSet")
 
 type controller struct {
-	sets      reconcile.Cache[*appsv1.StatefulSet]
-	pods      reconcile.Cache[*corev1.Pod]
-	claims    reconcile.Cache[*corev1.PersistentVolumeClaim]
-	revisions reconcile.Cache[*appsv1.ControllerRevision]
+	sets      informer.Cache[*appsv1.StatefulSet]
+	pods      informer.Cache[*corev1.Pod]
+	claims    informer.Cache[*corev1.PersistentVolumeClaim]
+	revisions informer.Cache[*appsv1.ControllerRevision]
 
-	ownedPods      reconcile.Children[*corev1.Pod]
-	ownedRevisions reconcile.Children[*appsv1.ControllerRevision]
-	runner         *reconcile.Runner[reconcile.Key]
+	ownedPods      controllerref.Children[*corev1.Pod]
+	ownedRevisions controllerref.Children[*appsv1.ControllerRevision]
+	runner         *reconcile.Runner[kube.Key]
 	backoff        *workload.Backoff
 	podLimit       podlimit.Max
 
 	mu      sync.Mutex
-	tracked map[reconcile.Key]*tracker
+	tracked map[kube.Key]*tracker
 }
 
 // tracker carries a set's roster from one plan to the next.
@@ -46,15 +50,15 @@ type tracker struct {
 }
 
 // New returns the StatefulSet controller.
-func New(env reconcile.Env) reconcile.Part {
+func New(env component.Env) component.Runnable {
 	c := &controller{
-		sets:      reconcile.CacheOf[*appsv1.StatefulSet](env.Informers.Apps().V1().StatefulSets()),
-		pods:      reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
-		claims:    reconcile.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims()),
-		revisions: reconcile.CacheOf[*appsv1.ControllerRevision](env.Informers.Apps().V1().ControllerRevisions()),
-		tracked:   map[reconcile.Key]*tracker{},
+		sets:      informer.CacheOf[*appsv1.StatefulSet](env.Informers.Apps().V1().StatefulSets()),
+		pods:      informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
+		claims:    informer.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims()),
+		revisions: informer.CacheOf[*appsv1.ControllerRevision](env.Informers.Apps().V1().ControllerRevisions()),
+		tracked:   map[kube.Key]*tracker{},
 	}
-	c.ownedPods, c.ownedRevisions = reconcile.ChildrenIn(c.pods), reconcile.ChildrenIn(c.revisions)
+	c.ownedPods, c.ownedRevisions = controllerref.ChildrenIn(c.pods), controllerref.ChildrenIn(c.revisions)
 	c.backoff, c.podLimit = workload.NewBackoff(env, kind, c.sets, nil), env.PodLimit.Max
 	c.runner = reconcile.NewRunner(env, reconcile.Options{}, c.plan)
 	byClaimStem := c.sets.Index("claim-stem", func(set *appsv1.StatefulSet) (stems []string) {
@@ -66,20 +70,20 @@ func New(env reconcile.Env) reconcile.Part {
 
 	reconcile.For(c.runner, c.sets)
 	c.pods.OnChange(func(old, current *corev1.Pod) {
-		pod := reconcile.Latest(old, current)
+		pod := informer.Latest(old, current)
 		stem, ordinal, numbered := splitOrdinal(pod.Name)
 		if numbered {
-			c.touch(reconcile.Key{Namespace: pod.Namespace, Name: stem}, ordinal)
+			c.touch(kube.Key{Namespace: pod.Namespace, Name: stem}, ordinal)
 		}
 		if ref := metav1.GetControllerOfNoCopy(pod); ref != nil && ref.Kind == kind.Kind && ref.Name != stem {
-			c.reset(reconcile.Key{Namespace: pod.Namespace, Name: ref.Name})
+			c.reset(kube.Key{Namespace: pod.Namespace, Name: ref.Name})
 		}
 	})
 	c.claims.OnChange(func(old, current *corev1.PersistentVolumeClaim) {
-		claim := reconcile.Latest(old, current)
+		claim := informer.Latest(old, current)
 		if stem, ordinal, numbered := splitOrdinal(claim.Name); numbered {
 			for _, set := range byClaimStem(claim.Namespace + "/" + stem) {
-				c.touch(reconcile.KeyOf(set), ordinal)
+				c.touch(kube.KeyOf(set), ordinal)
 			}
 		}
 	})
@@ -89,17 +93,17 @@ func New(env reconcile.Env) reconcile.Part {
 				continue
 			}
 			if ref := metav1.GetControllerOfNoCopy(revision); ref != nil && ref.Kind == kind.Kind {
-				c.reset(reconcile.Key{Namespace: revision.Namespace, Name: ref.Name})
+				c.reset(kube.Key{Namespace: revision.Namespace, Name: ref.Name})
 			}
 		}
 	})
-	reconcile.Adopts(c.runner, c.revisions, c.sets, func(set *appsv1.StatefulSet) labels.Selector { return reconcile.Selector(set.Spec.Selector) })
+	reconcile.Adopts(c.runner, c.revisions, c.sets, func(set *appsv1.StatefulSet) labels.Selector { return kube.Selector(set.Spec.Selector) })
 	c.runner.RetryWhenAdmissionChanges()
 	return c.runner
 }
 
 // touch notes a change to an ordinal. A set with no tracker is about to be read whole, or does not exist.
-func (c *controller) touch(key reconcile.Key, ordinal int) {
+func (c *controller) touch(key kube.Key, ordinal int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if t := c.tracked[key]; t != nil {
@@ -108,18 +112,18 @@ func (c *controller) touch(key reconcile.Key, ordinal int) {
 	}
 }
 
-func (c *controller) reset(key reconcile.Key) {
+func (c *controller) reset(key kube.Key) {
 	c.forget(key)
 	c.runner.Add(key)
 }
 
-func (c *controller) forget(key reconcile.Key) {
+func (c *controller) forget(key kube.Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.tracked, key)
 }
 
-func (c *controller) track(key reconcile.Key) (t *tracker, changed []int) {
+func (c *controller) track(key kube.Key) (t *tracker, changed []int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if t = c.tracked[key]; t == nil {
@@ -130,7 +134,7 @@ func (c *controller) track(key reconcile.Key) (t *tracker, changed []int) {
 	return t, changed
 }
 
-func (c *controller) plan(now time.Time, key reconcile.Key) (p reconcile.Plan) {
+func (c *controller) plan(now time.Time, key kube.Key) (p reconcile.Plan) {
 	t, changed := c.track(key)
 	set := c.sets.Get(key.Namespace, key.Name)
 	if set == nil {
@@ -144,7 +148,7 @@ func (c *controller) plan(now time.Time, key reconcile.Key) (p reconcile.Plan) {
 
 	t.roster = nil
 	h := history.Resolve(history.Owner{
-		Object: set, Kind: kind, Selector: reconcile.Selector(set.Spec.Selector), Template: &set.Spec.Template,
+		Object: set, Kind: kind, Selector: kube.Selector(set.Spec.Selector), Template: &set.Spec.Template,
 		Collisions: set.Status.CollisionCount, HashLabel: "controller.kubernetes.io/hash",
 	}, c.ownedRevisions.Candidates(set), func(name string) bool { return c.revisions.Get(set.Namespace, name) != nil })
 	if h.Latest == nil {

@@ -9,7 +9,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 func (r *roster) plan() (p reconcile.Plan) {
@@ -51,7 +53,7 @@ func (r *roster) plan() (p reconcile.Plan) {
 	status := r.report()
 	p.Then(status...)
 	p.OnFailure = func(err error) (p reconcile.Plan) {
-		if !reconcile.IsStale(err) {
+		if !kube.IsStale(err) {
 			p.Add(status...)
 		}
 		return p
@@ -62,7 +64,7 @@ func (r *roster) plan() (p reconcile.Plan) {
 	if !p.HasWrites() && r.set.DeletionTimestamp == nil {
 		for _, ordinal := range r.lowest(held, 1) {
 			if obstacle := r.obstacle(ordinal); obstacle != "" {
-				p.Record(reconcile.Warning(r.set, "FailedCreate", "create Pod %s in StatefulSet %s failed error: %s", r.podName(ordinal), r.set.Name, obstacle))
+				p.Record(recorder.Warning(r.set, "FailedCreate", "create Pod %s in StatefulSet %s failed error: %s", r.podName(ordinal), r.set.Name, obstacle))
 			}
 		}
 	}
@@ -109,11 +111,11 @@ func (r *roster) nextToUpdate() []int {
 	return r.highest(outdated, min(allowed-absent-r.count(unavailable), workload.Burst))
 }
 
-func (r *roster) recreating(pod *corev1.Pod) reconcile.Event {
+func (r *roster) recreating(pod *corev1.Pod) recorder.Event {
 	if pod.Status.Phase == corev1.PodFailed {
-		return reconcile.Warning(r.set, "RecreatingFailedPod", "StatefulSet %s/%s is recreating failed Pod %s", r.set.Namespace, r.set.Name, pod.Name)
+		return recorder.Warning(r.set, "RecreatingFailedPod", "StatefulSet %s/%s is recreating failed Pod %s", r.set.Namespace, r.set.Name, pod.Name)
 	}
-	return reconcile.Normal(r.set, "RecreatingTerminatedPod", "StatefulSet %s/%s is recreating terminated Pod %s", r.set.Namespace, r.set.Name, pod.Name)
+	return recorder.Normal(r.set, "RecreatingTerminatedPod", "StatefulSet %s/%s is recreating terminated Pod %s", r.set.Namespace, r.set.Name, pod.Name)
 }
 
 func (r *roster) report() []reconcile.Write {

@@ -10,9 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // splitOrdinal takes "web-3" apart. It sees every pod's name, so it does not allocate.
@@ -39,7 +42,7 @@ func releaseStrays(set *appsv1.StatefulSet, candidates []*corev1.Pod) []reconcil
 		stem, _, _ := splitOrdinal(pod.Name)
 		return stem == set.Name
 	})
-	_, writes := reconcile.Claim(set, kind, func(*corev1.Pod) bool { return false }, strays)
+	_, writes := controllerref.Claim(set, kind, func(*corev1.Pod) bool { return false }, strays)
 	return writes
 }
 
@@ -82,15 +85,15 @@ func (r *roster) repairs(ordinal int, pod *corev1.Pod) []reconcile.Write {
 	return writes
 }
 
-func (r *roster) reporter(verb, reason, pod string) func(reconcile.Object, error) reconcile.Event {
+func (r *roster) reporter(verb, reason, pod string) func(kube.Object, error) recorder.Event {
 	set := r.set
-	return func(_ reconcile.Object, err error) (none reconcile.Event) {
+	return func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
-			return reconcile.Normal(set, "Successful"+reason, "%s Pod %s in StatefulSet %s successful", verb, pod, set.Name)
-		case reconcile.IsStale(err) || workload.NamespaceIsEnding(err):
+			return recorder.Normal(set, "Successful"+reason, "%s Pod %s in StatefulSet %s successful", verb, pod, set.Name)
+		case kube.IsStale(err) || workload.NamespaceIsEnding(err):
 			return none
 		}
-		return reconcile.Warning(set, "Failed"+reason, "%s Pod %s in StatefulSet %s failed error: %v", verb, pod, set.Name, err)
+		return recorder.Warning(set, "Failed"+reason, "%s Pod %s in StatefulSet %s failed error: %v", verb, pod, set.Name, err)
 	}
 }

@@ -9,11 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/history"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // class is something true of an ordinal. One may be in several.
@@ -76,7 +78,7 @@ type tally struct{ pods, staying int32 }
 
 func newRoster(now time.Time, set *appsv1.StatefulSet, h history.History, candidates []*corev1.Pod, lookup lookup) *roster {
 	r := &roster{
-		selector: reconcile.Selector(set.Spec.Selector), history: h, lookup: lookup,
+		selector: kube.Selector(set.Spec.Selector), history: h, lookup: lookup,
 		current: h.Latest, currentTemplate: &set.Spec.Template,
 		pods: map[int]*corev1.Pod{}, filed: map[int][]class{}, byRevision: map[string]tally{},
 	}
@@ -208,7 +210,7 @@ func (r *roster) claimPod(ordinal int) (*corev1.Pod, []reconcile.Write) {
 	if pod == nil {
 		return nil, nil
 	}
-	owned, writes := reconcile.Claim(r.set, kind, reconcile.Matching[*corev1.Pod](r.selector), []*corev1.Pod{pod})
+	owned, writes := controllerref.Claim(r.set, kind, controllerref.Matching[*corev1.Pod](r.selector), []*corev1.Pod{pod})
 	if len(owned) == 0 {
 		return nil, writes
 	}

@@ -13,8 +13,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 const (
@@ -41,7 +46,7 @@ const (
 type Backoff struct {
 	mu sync.Mutex
 	// streaks is by owner, and then by node for a DaemonSet and by "" for the others.
-	streaks map[reconcile.Key]map[string]*streak
+	streaks map[kube.Key]map[string]*streak
 }
 
 // streak is an owner's run of pods that ended at once.
@@ -61,18 +66,18 @@ type streak struct {
 
 // NewBackoff follows the pods that owners of one kind control. nodeOf, if not nil, gives
 // each node a backoff of its own. Call it before any handler that queues the owners.
-func NewBackoff[T reconcile.Pointer](env reconcile.Env, kind schema.GroupVersionKind, owners reconcile.Cache[T], nodeOf func(*corev1.Pod) string) *Backoff {
-	b := &Backoff{streaks: map[reconcile.Key]map[string]*streak{}}
-	nodes := reconcile.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
+func NewBackoff[T kube.Pointer](env component.Env, kind schema.GroupVersionKind, owners informer.Cache[T], nodeOf func(*corev1.Pod) string) *Backoff {
+	b := &Backoff{streaks: map[kube.Key]map[string]*streak{}}
+	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
 	var none T
 	owners.OnChange(func(old, current T) {
 		if current == none {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			delete(b.streaks, reconcile.KeyOf(old))
+			delete(b.streaks, kube.KeyOf(old))
 		}
 	})
-	reconcile.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()).OnChange(func(old, pod *corev1.Pod) {
+	informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()).OnChange(func(old, pod *corev1.Pod) {
 		if pod == nil || pod.DeletionTimestamp != nil {
 			return
 		}
@@ -84,7 +89,7 @@ func NewBackoff[T reconcile.Pointer](env reconcile.Env, kind schema.GroupVersion
 		if old != nil && cause == "" {
 			return
 		}
-		key, node := reconcile.Key{Namespace: pod.Namespace, Name: ref.Name}, ""
+		key, node := kube.Key{Namespace: pod.Namespace, Name: ref.Name}, ""
 		if nodeOf != nil {
 			node = nodeOf(pod)
 		}
@@ -102,7 +107,7 @@ func NewBackoff[T reconcile.Pointer](env reconcile.Env, kind schema.GroupVersion
 }
 
 // endsAtOnce returns the cause if this change ends a new pod, or binds it where a taint will.
-func endsAtOnce(clock *reconcile.Clock, old, pod *corev1.Pod, nodes reconcile.Cache[*corev1.Node]) (cause string) {
+func endsAtOnce(clock *clock.Clock, old, pod *corev1.Pod, nodes informer.Cache[*corev1.Node]) (cause string) {
 	switch bound := pod.Spec.NodeName != "" && (old == nil || old.Spec.NodeName == ""); {
 	case old != nil && !podstate.Finished(old) && podstate.Finished(pod):
 		cause = strings.TrimSuffix(cmp.Or(pod.Status.Reason, string(pod.Status.Phase))+": "+pod.Status.Message, ": ")
@@ -117,7 +122,7 @@ func endsAtOnce(clock *reconcile.Clock, old, pod *corev1.Pod, nodes reconcile.Ca
 	return cause
 }
 
-func (b *Backoff) created(clock *reconcile.Clock, owner reconcile.Key, node string, pod types.UID) {
+func (b *Backoff) created(clock *clock.Clock, owner kube.Key, node string, pod types.UID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s := b.streaks[owner][node]
@@ -134,7 +139,7 @@ func (b *Backoff) created(clock *reconcile.Clock, owner reconcile.Key, node stri
 func (b *Backoff) failed(now time.Time, owner metav1.Object, node string, pod *corev1.Pod, cause string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	key := reconcile.KeyOf(owner)
+	key := kube.KeyOf(owner)
 	s := b.streaks[key][node]
 	if s == nil || !s.belongsTo(owner) || s.over(now) {
 		s = &streak{owner: owner.GetUID(), generation: owner.GetGeneration()}
@@ -168,7 +173,7 @@ type Delay struct {
 func (b *Backoff) Delays(now time.Time, owner metav1.Object) (delays map[string]Delay) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for node, s := range b.streaks[reconcile.KeyOf(owner)] {
+	for node, s := range b.streaks[kube.KeyOf(owner)] {
 		s.planned = true
 		if delay := s.delay(now); delay != (Delay{}) && s.belongsTo(owner) {
 			if delays == nil {
@@ -195,7 +200,7 @@ func (s *streak) delay(now time.Time) Delay {
 }
 
 // Allow returns how many of the missing pods may be created now, and has p wake for the rest.
-func (d Delay) Allow(p *reconcile.Plan, owner reconcile.Object, missing int) int {
+func (d Delay) Allow(p *reconcile.Plan, owner kube.Object, missing int) int {
 	switch {
 	case d.Trial:
 		return min(missing, 1)
@@ -204,7 +209,7 @@ func (d Delay) Allow(p *reconcile.Plan, owner reconcile.Object, missing int) int
 	}
 	p.WakeAt(d.Until)
 	if d.Cause != "" {
-		p.Record(reconcile.Warning(owner, "BackOff", "Back-off creating pods: %s", d.Cause))
+		p.Record(recorder.Warning(owner, "BackOff", "Back-off creating pods: %s", d.Cause))
 	}
 	return 0
 }

@@ -15,8 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
@@ -28,21 +30,21 @@ const Burst = 1000
 const DesiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
 
 // CreatePod makes a pod, and tells of the outcome in an event about owner.
-func CreatePod(owner reconcile.Object, pod *corev1.Pod) reconcile.Write {
-	return reconcile.Create(pod).Reported(func(made reconcile.Object, err error) reconcile.Event {
+func CreatePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
+	return reconcile.Create(pod).Reported(func(made kube.Object, err error) recorder.Event {
 		switch {
 		case err == nil:
-			return reconcile.Normal(owner, "SuccessfulCreate", "Created pod: %s", made.GetName())
+			return recorder.Normal(owner, "SuccessfulCreate", "Created pod: %s", made.GetName())
 		case NamespaceIsEnding(err):
-			return reconcile.Event{}
+			return recorder.Event{}
 		}
-		return reconcile.Warning(owner, "FailedCreate", "Error creating: %v", err)
+		return recorder.Warning(owner, "FailedCreate", "Error creating: %v", err)
 	})
 }
 
 // CreatePods adds the creates to a plan. If owner asks for more pods than the cluster may
 // have, it adds one write that fails in their place, and is reported as any failed create.
-func CreatePods(p *reconcile.Plan, owner reconcile.Object, tooMany error, creates []reconcile.Write) {
+func CreatePods(p *reconcile.Plan, owner kube.Object, tooMany error, creates []reconcile.Write) {
 	if tooMany != nil && len(creates) > 0 {
 		rejected := reconcile.Do(reconcile.VerbCreate, creates[0].Object, func(context.Context) error { return tooMany })
 		rejected.Report = CreatePod(owner, nil).Report
@@ -52,15 +54,15 @@ func CreatePods(p *reconcile.Plan, owner reconcile.Object, tooMany error, create
 }
 
 // DeletePod deletes a pod, and tells of the outcome in an event about owner.
-func DeletePod(owner reconcile.Object, pod *corev1.Pod) reconcile.Write {
-	return reconcile.Delete(pod).Reported(func(_ reconcile.Object, err error) reconcile.Event {
+func DeletePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
+	return reconcile.Delete(pod).Reported(func(_ kube.Object, err error) recorder.Event {
 		switch {
 		case err == nil:
-			return reconcile.Normal(owner, "SuccessfulDelete", "Deleted pod: %s", pod.Name)
-		case reconcile.IsStale(err):
-			return reconcile.Event{}
+			return recorder.Normal(owner, "SuccessfulDelete", "Deleted pod: %s", pod.Name)
+		case kube.IsStale(err):
+			return recorder.Event{}
 		}
-		return reconcile.Warning(owner, "FailedDelete", "Error deleting: %v", err)
+		return recorder.Warning(owner, "FailedDelete", "Error deleting: %v", err)
 	})
 }
 

@@ -12,8 +12,8 @@ import (
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/informer"
 )
 
 // defaultClass names the newest of the classes that one of the annotations marks, or is nil.
@@ -30,7 +30,7 @@ func defaultClass[T metav1.Object](classes []T, annotations ...string) *string {
 }
 
 func defaultStorageClass(c Cluster) plugin {
-	classes := reconcile.CacheOf[*storagev1.StorageClass](c.Informers.Storage().V1().StorageClasses())
+	classes := informer.CacheOf[*storagev1.StorageClass](c.Informers.Storage().V1().StorageClasses())
 	return plugin{mutate: onCreate(func(w write[corev1.PersistentVolumeClaim]) error {
 		if !volume.PersistentVolumeClaimHasClass(w.obj) {
 			w.obj.Spec.StorageClassName = claimstate.DefaultClass(classes.List())
@@ -40,7 +40,7 @@ func defaultStorageClass(c Cluster) plugin {
 }
 
 func defaultIngressClass(c Cluster) plugin {
-	classes := reconcile.CacheOf[*networkingv1.IngressClass](c.Informers.Networking().V1().IngressClasses())
+	classes := informer.CacheOf[*networkingv1.IngressClass](c.Informers.Networking().V1().IngressClasses())
 	return plugin{mutate: onCreate(func(w write[networkingv1.Ingress]) error {
 		if _, annotated := w.obj.Annotations["kubernetes.io/ingress.class"]; !annotated && w.obj.Spec.IngressClassName == nil {
 			w.obj.Spec.IngressClassName = defaultClass(classes.List(), networkingv1.AnnotationIsDefaultIngressClass)
@@ -67,7 +67,7 @@ func storageProtection(Cluster) plugin {
 }
 
 func claimResize(c Cluster) plugin {
-	classes := reconcile.CacheOf[*storagev1.StorageClass](c.Informers.Storage().V1().StorageClasses())
+	classes := informer.CacheOf[*storagev1.StorageClass](c.Informers.Storage().V1().StorageClasses())
 	return plugin{validate: on(func(w write[corev1.PersistentVolumeClaim]) error {
 		if w.old == nil || w.obj.Spec.Resources.Requests.Storage().Cmp(*w.old.Spec.Resources.Requests.Storage()) <= 0 {
 			return nil

@@ -11,12 +11,12 @@ import (
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 func limitRanger(c Cluster) plugin {
-	ranges := reconcile.CacheOf[*corev1.LimitRange](c.Informers.Core().V1().LimitRanges())
+	ranges := informer.CacheOf[*corev1.LimitRange](c.Informers.Core().V1().LimitRanges())
 	limits := func(namespace string) (items []corev1.LimitRangeItem) {
 		found := ranges.InNamespace(namespace)
 		slices.SortFunc(found, func(a, b *corev1.LimitRange) int { return strings.Compare(a.Name, b.Name) })

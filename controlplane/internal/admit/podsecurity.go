@@ -19,13 +19,13 @@ import (
 	"k8s.io/pod-security-admission/metrics"
 	"k8s.io/pod-security-admission/policy"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
 )
 
 const podSecurityPrefix = "pod-security.kubernetes.io/"
 
 func podSecurity(c Cluster) plugin {
-	namespaces := reconcile.CacheOf[*corev1.Namespace](c.Informers.Core().V1().Namespaces())
+	namespaces := informer.CacheOf[*corev1.Namespace](c.Informers.Core().V1().Namespaces())
 	build := sync.OnceValues(func() (*podsecurity.Admission, error) {
 		evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
 		if err != nil {

@@ -19,8 +19,8 @@ import (
 	quota "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/apiserver/pkg/quota/v1/generic"
 
-	"github.com/minicp-dev/minicp/controllers/quotausage"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/quotausage"
 )
 
 const quotaWorkers = 5
@@ -28,7 +28,7 @@ const quotaWorkers = 5
 var claims = corev1.Resource("persistentvolumeclaims")
 
 func resourceQuota(c Cluster) plugin {
-	quotas := reconcile.CacheOf[*corev1.ResourceQuota](c.Informers.Core().V1().ResourceQuotas())
+	quotas := informer.CacheOf[*corev1.ResourceQuota](c.Informers.Core().V1().ResourceQuotas())
 	build := sync.OnceValues(func() (plugin, error) {
 		library, err := resourcequota.NewResourceQuota(&quotaconfig.Configuration{}, quotaWorkers)
 		if err != nil {

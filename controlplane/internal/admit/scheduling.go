@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/internal/informer"
 )
 
 func taintNewNodes(Cluster) plugin {
@@ -49,7 +49,7 @@ func defaultTolerations(Cluster) plugin {
 }
 
 func priority(c Cluster) plugin {
-	classes := reconcile.CacheOf[*schedulingv1.PriorityClass](c.Informers.Scheduling().V1().PriorityClasses())
+	classes := informer.CacheOf[*schedulingv1.PriorityClass](c.Informers.Scheduling().V1().PriorityClasses())
 	byDefault := classes.Index("default", func(class *schedulingv1.PriorityClass) []string {
 		return []string{strconv.FormatBool(class.GlobalDefault)}
 	})
@@ -91,7 +91,7 @@ func priority(c Cluster) plugin {
 }
 
 func runtimeClass(c Cluster) plugin {
-	classes := reconcile.CacheOf[*nodev1.RuntimeClass](c.Informers.Node().V1().RuntimeClasses())
+	classes := informer.CacheOf[*nodev1.RuntimeClass](c.Informers.Node().V1().RuntimeClasses())
 	classOf := func(pod *corev1.Pod) (*nodev1.RuntimeClass, error) {
 		name := pod.Spec.RuntimeClassName
 		if name == nil {

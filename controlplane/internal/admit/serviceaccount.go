@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/storage/names"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
 )
 
 const (
@@ -25,14 +25,14 @@ const (
 )
 
 type accounts struct {
-	cache reconcile.Cache[*corev1.ServiceAccount]
+	cache informer.Cache[*corev1.ServiceAccount]
 
 	mu      sync.Mutex
 	arrival chan struct{} // closed and replaced when an account is made
 }
 
 func serviceAccount(c Cluster) (plugin, error) {
-	a := &accounts{cache: reconcile.CacheOf[*corev1.ServiceAccount](c.Informers.Core().V1().ServiceAccounts()), arrival: make(chan struct{})}
+	a := &accounts{cache: informer.CacheOf[*corev1.ServiceAccount](c.Informers.Core().V1().ServiceAccounts()), arrival: make(chan struct{})}
 	a.cache.OnChange(func(old, _ *corev1.ServiceAccount) {
 		if old == nil {
 			a.mu.Lock()

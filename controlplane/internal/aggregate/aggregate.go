@@ -23,8 +23,12 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/kube-aggregator/pkg/apis/apiregistration"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 const (
@@ -57,29 +61,29 @@ type Options struct {
 	Client metadata.Interface
 }
 
-// Aggregator is a reconcile.Part, and the handler of all paths that nobody else serves.
+// Aggregator is a component.Runnable, and the handler of all paths that nobody else serves.
 type Aggregator struct {
 	Options
 	*reconcile.Runner[schema.GroupVersion]
 	Catalog *Catalog
 
 	now         func() time.Time
-	apiServices reconcile.Cache[*apiregistration.APIService]
-	services    reconcile.Cache[*corev1.Service]
+	apiServices informer.Cache[*apiregistration.APIService]
+	services    informer.Cache[*corev1.Service]
 
 	mu      sync.Mutex
 	remotes map[schema.GroupVersion]*remote
 }
 
 // New returns an aggregator. Tell it of each local API with Add.
-func New(env reconcile.Env, options Options) *Aggregator {
+func New(env component.Env, options Options) *Aggregator {
 	a := &Aggregator{
 		Options: options, now: env.Clock.Now, remotes: map[schema.GroupVersion]*remote{},
 		Catalog:     &Catalog{Catalog: env.Catalog, client: options.Client, apis: map[schema.GroupVersion]*remoteAPI{}},
-		apiServices: reconcile.CacheFor[*apiregistration.APIService](options.Informer),
-		services:    reconcile.CacheOf[*corev1.Service](env.Informers.Core().V1().Services()),
+		apiServices: informer.CacheFor[*apiregistration.APIService](options.Informer),
+		services:    informer.CacheOf[*corev1.Service](env.Informers.Core().V1().Services()),
 	}
-	a.Runner = reconcile.NewLiveRunner(env, reconcile.Options{Pace: reconcile.Heartbeat}, a.sync)
+	a.Runner = reconcile.NewLiveRunner(env, reconcile.Options{Pace: clock.Heartbeat}, a.sync)
 	reconcile.Watches(a.Runner, a.apiServices, func(s *apiregistration.APIService) []schema.GroupVersion { return []schema.GroupVersion{versionOf(s)} })
 	behind := a.apiServices.Index("service", func(s *apiregistration.APIService) []string {
 		if s.Spec.Service == nil {
@@ -88,7 +92,7 @@ func New(env reconcile.Env, options Options) *Aggregator {
 		return []string{s.Spec.Service.Namespace + "/" + s.Spec.Service.Name}
 	})
 	reconcile.Watches(a.Runner, a.services, func(service *corev1.Service) (versions []schema.GroupVersion) {
-		for _, s := range behind(reconcile.KeyOf(service).String()) {
+		for _, s := range behind(kube.KeyOf(service).String()) {
 			versions = append(versions, versionOf(s))
 		}
 		return versions
@@ -96,7 +100,7 @@ func New(env reconcile.Env, options Options) *Aggregator {
 	return a
 }
 
-// Run implements reconcile.Part.
+// Run implements component.Runnable.
 func (a *Aggregator) Run(ctx context.Context) {
 	a.Runner.Run(ctx)
 	a.Catalog.informers.Wait()

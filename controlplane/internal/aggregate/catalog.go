@@ -14,19 +14,20 @@ import (
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // Catalog adds the resources of other API servers to the catalog of those that are stored
 // here, so that garbage collection, quotas and autoscalers cover them. Resources lists only
 // the stored ones. It keeps a metadata informer for each resource that can be watched.
 type Catalog struct {
-	reconcile.Catalog
+	kube.Catalog
 	client metadata.Interface
 
 	mu        sync.RWMutex
 	apis      map[schema.GroupVersion]*remoteAPI
-	observers []func(resource reconcile.Resource, old, current reconcile.Object)
+	observers []func(resource kube.Resource, old, current kube.Object)
 	informers sync.WaitGroup
 }
 
@@ -37,7 +38,7 @@ type remoteAPI struct {
 }
 
 type remoteResource struct {
-	reconcile.Resource
+	kube.Resource
 	deletable bool
 	informer  cache.SharedIndexInformer // nil if it cannot be watched
 }
@@ -62,7 +63,7 @@ func (c *Catalog) follow(ctx context.Context, gv schema.GroupVersion, discovered
 		if entry.ResponseKind == nil || !slices.Contains(entry.Verbs, "list") {
 			continue
 		}
-		r := remoteResource{deletable: slices.Contains(entry.Verbs, "delete"), Resource: reconcile.Resource{
+		r := remoteResource{deletable: slices.Contains(entry.Verbs, "delete"), Resource: kube.Resource{
 			GroupVersionResource: gv.WithResource(entry.Resource), Kind: entry.ResponseKind.Kind, Namespaced: entry.Scope == apidiscoveryv2.ScopeNamespace,
 		}}
 		if r.deletable && slices.Contains(entry.Verbs, "watch") {
@@ -73,10 +74,10 @@ func (c *Catalog) follow(ctx context.Context, gv schema.GroupVersion, discovered
 	c.apis[gv] = api
 }
 
-func (c *Catalog) watch(ctx context.Context, resource reconcile.Resource) cache.SharedIndexInformer {
-	informer := metadatainformer.NewFilteredMetadataInformer(c.client, resource.GroupVersionResource, metav1.NamespaceAll, 0,
+func (c *Catalog) watch(ctx context.Context, resource kube.Resource) cache.SharedIndexInformer {
+	shared := metadatainformer.NewFilteredMetadataInformer(c.client, resource.GroupVersionResource, metav1.NamespaceAll, 0,
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}, nil).Informer()
-	reconcile.CacheFor[reconcile.Object](informer).OnChange(func(old, current reconcile.Object) {
+	informer.CacheFor[kube.Object](shared).OnChange(func(old, current kube.Object) {
 		c.mu.RLock()
 		observers := c.observers
 		c.mu.RUnlock()
@@ -87,12 +88,12 @@ func (c *Catalog) watch(ctx context.Context, resource reconcile.Resource) cache.
 			}
 		}
 	})
-	c.informers.Go(func() { informer.RunWithContext(ctx) })
-	return informer
+	c.informers.Go(func() { shared.RunWithContext(ctx) })
+	return shared
 }
 
 // find returns the matching resource in its highest version.
-func (c *Catalog) find(matches func(reconcile.Resource) bool) (best remoteResource, found bool) {
+func (c *Catalog) find(matches func(kube.Resource) bool) (best remoteResource, found bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for _, api := range c.apis {
@@ -106,53 +107,53 @@ func (c *Catalog) find(matches func(reconcile.Resource) bool) (best remoteResour
 }
 
 func (c *Catalog) remote(resource schema.GroupResource) (_ remoteResource, cached bool) {
-	r, _ := c.find(func(r reconcile.Resource) bool { return r.GroupResource() == resource })
+	r, _ := c.find(func(r kube.Resource) bool { return r.GroupResource() == resource })
 	return r, r.informer != nil
 }
 
-// ResourceFor implements reconcile.Catalog.
-func (c *Catalog) ResourceFor(kind schema.GroupKind) (reconcile.Resource, bool) {
+// ResourceFor implements kube.Catalog.
+func (c *Catalog) ResourceFor(kind schema.GroupKind) (kube.Resource, bool) {
 	if stored, ok := c.Catalog.ResourceFor(kind); ok {
 		return stored, true
 	}
-	r, ok := c.find(func(r reconcile.Resource) bool { return r.Group == kind.Group && r.Kind == kind.Kind })
+	r, ok := c.find(func(r kube.Resource) bool { return r.Group == kind.Group && r.Kind == kind.Kind })
 	return r.Resource, ok
 }
 
-// Get implements reconcile.Catalog.
-func (c *Catalog) Get(resource schema.GroupResource, namespace, name string) (reconcile.Object, bool) {
+// Get implements kube.Catalog.
+func (c *Catalog) Get(resource schema.GroupResource, namespace, name string) (kube.Object, bool) {
 	if obj, ok := c.Catalog.Get(resource, namespace, name); ok {
 		return obj, true
 	}
 	if r, cached := c.remote(resource); cached {
-		obj := reconcile.CacheFor[reconcile.Object](r.informer).Get(namespace, name)
+		obj := informer.CacheFor[kube.Object](r.informer).Get(namespace, name)
 		return obj, obj != nil
 	}
 	return nil, false
 }
 
-// List implements reconcile.Catalog.
-func (c *Catalog) List(resource schema.GroupResource, namespace string) []reconcile.Object {
+// List implements kube.Catalog.
+func (c *Catalog) List(resource schema.GroupResource, namespace string) []kube.Object {
 	switch r, cached := c.remote(resource); {
 	case !cached:
 		return c.Catalog.List(resource, namespace)
 	case namespace == "":
-		return reconcile.CacheFor[reconcile.Object](r.informer).List()
+		return informer.CacheFor[kube.Object](r.informer).List()
 	default:
-		return reconcile.CacheFor[reconcile.Object](r.informer).InNamespace(namespace)
+		return informer.CacheFor[kube.Object](r.informer).InNamespace(namespace)
 	}
 }
 
-// OnChange implements reconcile.Catalog. Call it before the aggregator runs.
-func (c *Catalog) OnChange(handle func(resource reconcile.Resource, old, current reconcile.Object)) {
+// OnChange implements kube.Catalog. Call it before the aggregator runs.
+func (c *Catalog) OnChange(handle func(resource kube.Resource, old, current kube.Object)) {
 	c.Catalog.OnChange(handle)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.observers = append(c.observers, handle)
 }
 
-// Aggregated is what reconcile.Env has under that name.
-func (a *Aggregator) Aggregated() (resources []reconcile.Resource, undiscovered []schema.GroupVersion) {
+// Aggregated is what component.Env has under that name.
+func (a *Aggregator) Aggregated() (resources []kube.Resource, undiscovered []schema.GroupVersion) {
 	for _, s := range a.apiServices.List() {
 		if s.Spec.Service == nil {
 			continue

@@ -15,9 +15,9 @@ import (
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 	apiservicestorage "k8s.io/kube-aggregator/pkg/registry/apiservice/etcd"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/aggregate"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // installAPIServices serves the resource with k8s.io/kube-aggregator's storage, and
@@ -29,7 +29,7 @@ func (s *Server) installAPIServices() error {
 	scheme.AddUnversionedTypes(schema.GroupVersion{Version: "v1"}, &metav1.Status{}, &metav1.APIResourceList{})
 	own, resource := serializer.NewCodecFactory(scheme), version.WithResource("apiservices")
 	services := apiservicestorage.NewREST(scheme, s.options.Hub.Options(storage.BuiltIn{
-		Resource: reconcile.Resource{GroupVersionResource: resource, Kind: "APIService"}, Codec: own.LegacyCodec(version),
+		Resource: kube.Resource{GroupVersionResource: resource, Kind: "APIService"}, Codec: own.LegacyCodec(version),
 	}))
 	status := apiservicestorage.NewStatusREST(scheme, services)
 

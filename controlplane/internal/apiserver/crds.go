@@ -25,9 +25,9 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // crdPatience bounds how long the reply to a CRD's write is held.
@@ -51,7 +51,7 @@ func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error
 	config.BuildHandlerChainFunc = func(handler http.Handler, _ *genericapiserver.Config) http.Handler { return handler }
 	config.EnableIndex, config.EnableMetrics, config.EnableProfiling = false, false, false
 	config.RESTOptionsGetter = s.options.Hub.Options(storage.BuiltIn{
-		Resource: reconcile.Resource{
+		Resource: kube.Resource{
 			GroupVersionResource: apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), Kind: "CustomResourceDefinition",
 		},
 		Codec:      extensions.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion),

@@ -22,13 +22,13 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/fieldcache"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
 	"github.com/minicp-dev/minicp/controlplane/internal/openapi"
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // All clusters of a process share these. They never change once made.
@@ -46,7 +46,7 @@ var (
 	})
 )
 
-func (s *Server) storageOptions(resource reconcile.Resource) generic.RESTOptions {
+func (s *Server) storageOptions(resource kube.Resource) generic.RESTOptions {
 	return s.options.Hub.Options(storage.BuiltIn{Resource: resource, Codec: storage.NewCodec(kinds.Scheme(), resource)})
 }
 

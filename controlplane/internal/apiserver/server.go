@@ -28,7 +28,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/admit"
 	"github.com/minicp-dev/minicp/controlplane/internal/aggregate"
 	"github.com/minicp-dev/minicp/controlplane/internal/auth"
@@ -41,13 +40,15 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // Options configure a Server.
 type Options struct {
 	Hub *storage.Hub
 	// Env has the clock, the activity and the log. The rest of it needs the server.
-	Env reconcile.Env
+	Env component.Env
 	// ServiceRange is where cluster IPs come from.
 	ServiceRange netip.Prefix
 
@@ -232,8 +233,8 @@ func (s *Server) Clients(who inmemory.Identity) (c Clients, err error) {
 }
 
 // API returns the direct path for a built-in part.
-func (s *Server) API(who inmemory.Identity, clients Clients) reconcile.API {
-	return s.direct.For(who, reconcile.NewRESTAPI(clients.Typed, clients.Dynamic, s.Aggregator.Catalog))
+func (s *Server) API(who inmemory.Identity, clients Clients) kube.API {
+	return s.direct.For(who, kube.NewRESTAPI(clients.Typed, clients.Dynamic, s.Aggregator.Catalog))
 }
 
 // Handle serves a path outside the resource API, to those whom RBAC allows it as

@@ -12,10 +12,10 @@ import (
 	apiregistrationinstall "k8s.io/kube-aggregator/pkg/apis/apiregistration/install"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // KindGroups are the API groups of the built-in kinds, without those of CRDs and APIServices.
@@ -36,7 +36,7 @@ func NewVerifier() (*storage.Verifier, error) {
 	apiregistrationinstall.Install(scheme)
 	verifier.Add(apiregistration.Resource("apiservices"), serializer.NewCodecFactory(scheme).LegacyCodec(apiregistrationv1.SchemeGroupVersion),
 		func() runtime.Object { return &apiregistration.APIService{} })
-	_, err := registry.Open(&registry.Host{Scheme: kinds.Scheme(), Storage: func(resource reconcile.Resource) generic.RESTOptions {
+	_, err := registry.Open(&registry.Host{Scheme: kinds.Scheme(), Storage: func(resource kube.Resource) generic.RESTOptions {
 		return verifier.Options(storage.BuiltIn{Resource: resource, Codec: storage.NewCodec(kinds.Scheme(), resource)})
 	}}, kinds.All())
 	return verifier, err

@@ -16,16 +16,16 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/informers"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/internal/informer"
 )
 
 // RBAC authorizes by the stored roles and bindings.
 type RBAC struct {
-	roles           reconcile.Cache[*rbacv1.Role]
-	clusterRoles    reconcile.Cache[*rbacv1.ClusterRole]
-	bindings        reconcile.Cache[*rbacv1.RoleBinding]
-	clusterBindings reconcile.Cache[*rbacv1.ClusterRoleBinding]
+	roles           informer.Cache[*rbacv1.Role]
+	clusterRoles    informer.Cache[*rbacv1.ClusterRole]
+	bindings        informer.Cache[*rbacv1.RoleBinding]
+	clusterBindings informer.Cache[*rbacv1.ClusterRoleBinding]
 	allowAll        bool
 }
 
@@ -33,8 +33,8 @@ type RBAC struct {
 func NewRBAC(factory informers.SharedInformerFactory, allowAll bool) *RBAC {
 	v1 := factory.Rbac().V1()
 	return &RBAC{
-		reconcile.CacheOf[*rbacv1.Role](v1.Roles()), reconcile.CacheOf[*rbacv1.ClusterRole](v1.ClusterRoles()),
-		reconcile.CacheOf[*rbacv1.RoleBinding](v1.RoleBindings()), reconcile.CacheOf[*rbacv1.ClusterRoleBinding](v1.ClusterRoleBindings()),
+		informer.CacheOf[*rbacv1.Role](v1.Roles()), informer.CacheOf[*rbacv1.ClusterRole](v1.ClusterRoles()),
+		informer.CacheOf[*rbacv1.RoleBinding](v1.RoleBindings()), informer.CacheOf[*rbacv1.ClusterRoleBinding](v1.ClusterRoleBindings()),
 		allowAll,
 	}
 }

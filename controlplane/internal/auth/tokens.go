@@ -18,7 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	tokenjwt "k8s.io/apiserver/pkg/authentication/token/jwt"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 const (
@@ -33,12 +33,12 @@ const (
 type Tokens struct {
 	issuer  string
 	key     signingKey
-	catalog reconcile.Catalog
+	catalog kube.Catalog
 	now     func() time.Time
 }
 
 // NewTokens signs with an ECDSA or RSA key, and looks accounts up in the catalog.
-func NewTokens(issuer string, key crypto.Signer, catalog reconcile.Catalog, now func() time.Time) (*Tokens, error) {
+func NewTokens(issuer string, key crypto.Signer, catalog kube.Catalog, now func() time.Time) (*Tokens, error) {
 	signing, err := newSigningKey(key)
 	return &Tokens{issuer: issuer, key: signing, catalog: catalog, now: now}, err
 }

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // Cluster is what the objects say about their cluster.
@@ -26,15 +26,15 @@ type Cluster struct {
 // ProxyUser is the name in the certificate with which extension API servers are called.
 const ProxyUser = "front-proxy-client"
 
-func namespaces() (objects []reconcile.Object) {
+func namespaces() (objects []kube.Object) {
 	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
 		objects = append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	}
 	return objects
 }
 
-func priorityClasses() []reconcile.Object {
-	return []reconcile.Object{
+func priorityClasses() []kube.Object {
+	return []kube.Object{
 		&schedulingv1.PriorityClass{
 			ObjectMeta: metav1.ObjectMeta{Name: "system-cluster-critical"}, Value: 2_000_000_000,
 			Description: "For pods that the cluster cannot do without, on whichever node.",
@@ -46,7 +46,7 @@ func priorityClasses() []reconcile.Object {
 	}
 }
 
-func serviceRange(cluster Cluster) reconcile.Object {
+func serviceRange(cluster Cluster) kube.Object {
 	return &networkingv1.ServiceCIDR{
 		ObjectMeta: metav1.ObjectMeta{Name: "kubernetes"},
 		Spec:       networkingv1.ServiceCIDRSpec{CIDRs: []string{cluster.ServiceRange.String()}},
@@ -54,9 +54,9 @@ func serviceRange(cluster Cluster) reconcile.Object {
 }
 
 // serverObjects say how the API server is reached, and how it proves itself to extension servers.
-func serverObjects(cluster Cluster) []reconcile.Object {
+func serverObjects(cluster Cluster) []kube.Object {
 	port := int32(cluster.Server.Port())
-	return []reconcile.Object{
+	return []kube.Object{
 		&corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: metav1.NamespaceDefault, Name: "kubernetes", Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"},

@@ -17,7 +17,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/component-helpers/auth/rbac/validation"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // patience is how long a start waits for a webhook that holds up a system object.
@@ -26,16 +29,16 @@ const patience = 2 * time.Second
 // Reconciler keeps the system objects. As in Kubernetes, namespaces and the objects about
 // the API server are restored whenever they change, and roles and priority classes at a start.
 type Reconciler struct {
-	*reconcile.Runner[reconcile.Object]
-	env reconcile.Env
+	*reconcile.Runner[kube.Object]
+	env component.Env
 	// stages hold the objects in the order in which they can be created.
-	stages [][]reconcile.Object
+	stages [][]kube.Object
 }
 
 // New returns the reconciler, which is to be run as one of the built-in components.
-func New(env reconcile.Env, cluster Cluster) *Reconciler {
+func New(env component.Env, cluster Cluster) *Reconciler {
 	first, server := append(namespaces(), serviceRange(cluster)), serverObjects(cluster)
-	r := &Reconciler{env: env, stages: [][]reconcile.Object{first, slices.Concat(rbacObjects(), priorityClasses(), server)}}
+	r := &Reconciler{env: env, stages: [][]kube.Object{first, slices.Concat(rbacObjects(), priorityClasses(), server)}}
 	r.Runner = reconcile.NewLiveRunner(env, reconcile.Options{Workers: 2}, r.plan)
 	r.RetryWhenAdmissionChanges()
 	kept := slices.Concat(first, server)
@@ -51,17 +54,17 @@ func New(env reconcile.Env, cluster Cluster) *Reconciler {
 
 // restore queues the kept objects of one kind when they change or go. So does the deletion
 // of any Service, which may have held the API server's address.
-func restore[T reconcile.Pointer](r *Reconciler, source interface {
+func restore[T kube.Pointer](r *Reconciler, source interface {
 	Informer() cache.SharedIndexInformer
-}, kept []reconcile.Object) {
+}, kept []kube.Object) {
 	var none T
 	for _, want := range kept {
 		if _, ofKind := want.(T); !ofKind {
 			continue
 		}
 		_, service := want.(*corev1.Service)
-		reconcile.CacheOf[T](source).OnChange(func(old, current T) {
-			if old != none && (reconcile.KeyOf(old) == reconcile.KeyOf(want) || service && current == none) {
+		informer.CacheOf[T](source).OnChange(func(old, current T) {
+			if old != none && (kube.KeyOf(old) == kube.KeyOf(want) || service && current == none) {
 				r.Add(want)
 			}
 		})
@@ -80,7 +83,7 @@ func (r *Reconciler) Ensure(ctx context.Context) (failures []error) {
 			group.Go(func() {
 				p, err := r.plan(limited, want)
 				if errs[i] = err; err == nil {
-					errs[i] = r.env.Execute(limited, p)
+					errs[i] = reconcile.Execute(limited, r.env, p)
 				}
 			})
 		}
@@ -98,7 +101,7 @@ func (r *Reconciler) Ensure(ctx context.Context) (failures []error) {
 	return failures
 }
 
-func (r *Reconciler) plan(ctx context.Context, want reconcile.Object) (p reconcile.Plan, _ error) {
+func (r *Reconciler) plan(ctx context.Context, want kube.Object) (p reconcile.Plan, _ error) {
 	switch stored, err := r.env.API.Get(ctx, want); {
 	case apierrors.IsNotFound(err):
 		p.Add(reconcile.Create(want))
@@ -113,8 +116,8 @@ func (r *Reconciler) plan(ctx context.Context, want reconcile.Object) (p reconci
 }
 
 // restored gives stored what it lacks of want. It keeps what users have added.
-func restored(stored, want reconcile.Object) reconcile.Object {
-	next := stored.DeepCopyObject().(reconcile.Object)
+func restored(stored, want kube.Object) kube.Object {
+	next := stored.DeepCopyObject().(kube.Object)
 	switch next := next.(type) {
 	case *corev1.Service:
 		next.Spec.Ports = want.(*corev1.Service).Spec.Ports

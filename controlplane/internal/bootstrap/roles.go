@@ -9,7 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 //go:embed roles.txt
@@ -27,7 +27,7 @@ type role struct {
 }
 
 // rbacObjects are shared by all clusters, so they must not be changed.
-var rbacObjects = sync.OnceValue(func() (objects []reconcile.Object) {
+var rbacObjects = sync.OnceValue(func() (objects []kube.Object) {
 	roles := parseRoles(rolesText)
 	for _, r := range roles {
 		objects = append(objects, r.objects(roles)...)
@@ -95,7 +95,7 @@ func (r *role) allRules(roles []*role) []rbacv1.PolicyRule {
 	return rules
 }
 
-func (r *role) objects(roles []*role) (objects []reconcile.Object) {
+func (r *role) objects(roles []*role) (objects []kube.Object) {
 	meta := func(name string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{
 			Namespace: r.namespace, Name: name,
@@ -106,7 +106,7 @@ func (r *role) objects(roles []*role) (objects []reconcile.Object) {
 	ref := rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: r.name}
 	if r.namespace != "" {
 		ref.Kind = "Role"
-		return []reconcile.Object{
+		return []kube.Object{
 			&rbacv1.Role{ObjectMeta: meta(r.name), Rules: r.rules},
 			&rbacv1.RoleBinding{ObjectMeta: meta(r.binding), RoleRef: ref, Subjects: r.subjects},
 		}

@@ -21,10 +21,10 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/fieldcache"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // Admission is the server's admission chain.
@@ -128,7 +128,7 @@ func (p *Paths) Track(obj runtime.Object, kind schema.GroupVersionKind, manager 
 }
 
 // For returns the API of one built-in part. What has no direct path goes to fallback.
-func (p *Paths) For(who inmemory.Identity, fallback reconcile.API) reconcile.API {
+func (p *Paths) For(who inmemory.Identity, fallback kube.API) kube.API {
 	return &client{Paths: p, who: who, fallback: fallback}
 }
 
@@ -143,7 +143,7 @@ type call struct {
 
 // begin returns nil if the request has to take the fallback. Objects that say
 // their kind only in TypeMeta will do for requests without a body.
-func (c *client) begin(ctx context.Context, verb string, obj reconcile.Object, subresource string) *call {
+func (c *client) begin(ctx context.Context, verb string, obj kube.Object, subresource string) *call {
 	r := c.byType[reflect.TypeOf(obj)]
 	if r == nil && (verb == "get" || verb == "delete") {
 		r = c.byKind[obj.GetObjectKind().GroupVersionKind()]
@@ -169,7 +169,7 @@ func (c *client) begin(ctx context.Context, verb string, obj reconcile.Object, s
 }
 
 // overHTTP is the context for a request about obj that takes the fallback.
-func (c *client) overHTTP(ctx context.Context, obj reconcile.Object) context.Context {
+func (c *client) overHTTP(ctx context.Context, obj kube.Object) context.Context {
 	return inmemory.SendAs(ctx, c.who.UserFor(obj))
 }
 

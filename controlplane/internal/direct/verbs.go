@@ -9,28 +9,28 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/registry/rest"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 type client struct {
 	*Paths
 	who      inmemory.Identity
-	fallback reconcile.API
+	fallback kube.API
 }
 
 func optionsType(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: kind}
 }
 
-func result(obj runtime.Object, err error) (reconcile.Object, error) {
+func result(obj runtime.Object, err error) (kube.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return obj.(reconcile.Object), nil
+	return obj.(kube.Object), nil
 }
 
-func (c *client) Get(ctx context.Context, like reconcile.Object) (_ reconcile.Object, err error) {
+func (c *client) Get(ctx context.Context, like kube.Object) (_ kube.Object, err error) {
 	call := c.begin(ctx, "get", like, "")
 	if call == nil {
 		return c.fallback.Get(c.overHTTP(ctx, like), like)
@@ -39,7 +39,7 @@ func (c *client) Get(ctx context.Context, like reconcile.Object) (_ reconcile.Ob
 	return result(call.storage.(rest.Getter).Get(call.ctx, like.GetName(), &metav1.GetOptions{}))
 }
 
-func (c *client) Create(ctx context.Context, obj reconcile.Object) (_ reconcile.Object, err error) {
+func (c *client) Create(ctx context.Context, obj kube.Object) (_ kube.Object, err error) {
 	call := c.begin(ctx, "create", obj, "")
 	if call == nil {
 		return c.fallback.Create(c.overHTTP(ctx, obj), obj)
@@ -73,8 +73,8 @@ func (c *client) Bind(ctx context.Context, binding *corev1.Binding) (err error) 
 }
 
 // decoded returns what the server would have had from the wire: its own, defaulted, copy.
-func (c *client) decoded(obj reconcile.Object) reconcile.Object {
-	own := obj.DeepCopyObject().(reconcile.Object)
+func (c *client) decoded(obj kube.Object) kube.Object {
+	own := obj.DeepCopyObject().(kube.Object)
 	c.Scheme.Default(own)
 	return own
 }
@@ -86,7 +86,7 @@ func (c *call) admitCreate(obj runtime.Object) (rest.ValidateObjectFunc, *metav1
 		c.client.Admission.Admit(c.ctx, attributes, c.client.objects)
 }
 
-func (c *client) Update(ctx context.Context, obj reconcile.Object, subresource string) (_ reconcile.Object, err error) {
+func (c *client) Update(ctx context.Context, obj kube.Object, subresource string) (_ kube.Object, err error) {
 	call := c.begin(ctx, "update", obj, subresource)
 	if call == nil {
 		return c.fallback.Update(c.overHTTP(ctx, obj), obj, subresource)
@@ -118,7 +118,7 @@ func (c *client) Update(ctx context.Context, obj reconcile.Object, subresource s
 	return result(updated, err)
 }
 
-func (c *client) Delete(ctx context.Context, obj reconcile.Object, options metav1.DeleteOptions) (err error) {
+func (c *client) Delete(ctx context.Context, obj kube.Object, options metav1.DeleteOptions) (err error) {
 	call := c.begin(ctx, "delete", obj, "")
 	if call == nil {
 		return c.fallback.Delete(c.overHTTP(ctx, obj), obj, options)

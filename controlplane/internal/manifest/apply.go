@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/minicp-dev/minicp/controllers/claimstate"
+	"github.com/minicp-dev/minicp/internal/claimstate"
 )
 
 // Manager owns the fields that Apply sets.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/informers"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
@@ -33,7 +33,7 @@ type Declaration interface {
 type Host struct {
 	Scheme *runtime.Scheme
 	// Storage gives the options for a kind's store.
-	Storage func(reconcile.Resource) generic.RESTOptions
+	Storage func(kube.Resource) generic.RESTOptions
 	// Now is the cluster's clock.
 	Now func() time.Time
 	// ServiceRange is where cluster IPs come from, besides further ServiceCIDRs.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // Store serves a Kind.
@@ -59,7 +59,7 @@ func (k Kind[T]) Open(host *Host) (func() map[string]rest.Storage, error) {
 	if k.TTL > 0 {
 		store.TTLFunc = func(runtime.Object, uint64, bool) (uint64, error) { return uint64(k.TTL.Seconds()), nil }
 	}
-	stored := reconcile.Resource{GroupVersionResource: k.Resource(), Kind: kind.Kind, Namespaced: k.Namespaced}
+	stored := kube.Resource{GroupVersionResource: k.Resource(), Kind: kind.Kind, Namespaced: k.Namespaced}
 	options := &generic.StoreOptions{RESTOptions: host.Storage(stored), AttrFunc: k.attributes}
 	if value := k.Fields[k.IndexedField]; value != nil {
 		options.TriggerFunc = storage.IndexerFuncs{k.IndexedField: func(obj runtime.Object) string { return value(obj.(T)) }}

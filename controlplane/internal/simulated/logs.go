@@ -17,15 +17,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
 // logs serves pods/log.
 type logs struct {
-	pods  reconcile.Cache[*corev1.Pod]
+	pods  informer.Cache[*corev1.Pod]
 	rules *behavior.Rules
 	now   func() time.Time
 
@@ -34,11 +34,11 @@ type logs struct {
 }
 
 func newLogs(host *registry.Host) *logs {
-	l := &logs{pods: reconcile.CacheOf[*corev1.Pod](host.Informers.Core().V1().Pods()), rules: rulesOf(host), now: host.Now, followers: map[types.UID][]*stream{}}
+	l := &logs{pods: informer.CacheOf[*corev1.Pod](host.Informers.Core().V1().Pods()), rules: rulesOf(host), now: host.Now, followers: map[types.UID][]*stream{}}
 	l.pods.OnChange(func(old, pod *corev1.Pod) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		for _, follower := range l.followers[reconcile.Latest(old, pod).UID] {
+		for _, follower := range l.followers[informer.Latest(old, pod).UID] {
 			follower.update(pod)
 		}
 	})

@@ -20,18 +20,19 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	metricsapi "k8s.io/metrics/pkg/apis/metrics"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
 
 // metrics serves a resource of metrics.k8s.io, computed for each request from pods or nodes.
-type metrics[T reconcile.Pointer] struct {
+type metrics[T kube.Pointer] struct {
 	rest.TableConvertor
 	resource   schema.GroupResource
 	namespaced bool
 	item, list runtime.Object
-	subjects   reconcile.Cache[T]
+	subjects   informer.Cache[T]
 	// measurer returns a function that gives a subject's metrics, or nil if it has none.
 	measurer func() func(T) runtime.Object
 }
@@ -49,7 +50,7 @@ func reports(node *corev1.Node) bool {
 
 func podMetrics(host *registry.Host) rest.Storage {
 	core, rules, resource := host.Informers.Core().V1(), rulesOf(host), metricsapi.Resource("pods")
-	nodes := reconcile.CacheOf[*corev1.Node](core.Nodes())
+	nodes := informer.CacheOf[*corev1.Node](core.Nodes())
 	measure := func(pod *corev1.Pod) runtime.Object {
 		result := &metricsapi.PodMetrics{ObjectMeta: metaOf(pod, host.Now()), Timestamp: metav1.NewTime(host.Now()), Window: window}
 		for _, container := range kubeletsim.Usage(rules, pod) {
@@ -62,16 +63,16 @@ func podMetrics(host *registry.Host) rest.Storage {
 	}
 	return &metrics[*corev1.Pod]{
 		rest.NewDefaultTableConvertor(resource), resource, true, &metricsapi.PodMetrics{}, &metricsapi.PodMetricsList{},
-		reconcile.CacheOf[*corev1.Pod](core.Pods()), func() func(*corev1.Pod) runtime.Object { return measure },
+		informer.CacheOf[*corev1.Pod](core.Pods()), func() func(*corev1.Pod) runtime.Object { return measure },
 	}
 }
 
 func nodeMetrics(host *registry.Host) rest.Storage {
 	core, rules, resource := host.Informers.Core().V1(), rulesOf(host), metricsapi.Resource("nodes")
-	pods := reconcile.CacheOf[*corev1.Pod](core.Pods())
+	pods := informer.CacheOf[*corev1.Pod](core.Pods())
 	return &metrics[*corev1.Node]{
 		rest.NewDefaultTableConvertor(resource), resource, false, &metricsapi.NodeMetrics{}, &metricsapi.NodeMetricsList{},
-		reconcile.CacheOf[*corev1.Node](core.Nodes()), func() func(*corev1.Node) runtime.Object {
+		informer.CacheOf[*corev1.Node](core.Nodes()), func() func(*corev1.Node) runtime.Object {
 			used := map[string]corev1.ResourceList{}
 			for _, pod := range pods.List() {
 				for _, container := range kubeletsim.Usage(rules, pod) {

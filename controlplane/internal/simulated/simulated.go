@@ -15,9 +15,9 @@ import (
 	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -64,7 +64,7 @@ func metricsOf(version schema.GroupVersion, plural string, storage func(*registr
 
 func rulesOf(host *registry.Host) *behavior.Rules {
 	rules := &behavior.Rules{}
-	reconcile.CacheFor[*behavior.PodBehavior](Behaviors(host.Informers)).OnChange(rules.Follow)
+	informer.CacheFor[*behavior.PodBehavior](Behaviors(host.Informers)).OnChange(rules.Follow)
 	return rules
 }
 

@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-var _ reconcile.Catalog = (*Hub)(nil)
+var _ kube.Catalog = (*Hub)(nil)
 
 func (h *Hub) sortedFeeds() []*feed {
 	h.mu.RLock()
@@ -19,8 +19,8 @@ func (h *Hub) sortedFeeds() []*feed {
 	return slices.SortedFunc(maps.Values(h.feeds), func(a, b *feed) int { return cmp.Compare(a.prefix, b.prefix) })
 }
 
-// Resources implements reconcile.Catalog.
-func (h *Hub) Resources() (resources []reconcile.Resource) {
+// Resources implements kube.Catalog.
+func (h *Hub) Resources() (resources []kube.Resource) {
 	feeds := h.sortedFeeds()
 	h.mu.RLock()
 	defer h.mu.RUnlock()
@@ -30,8 +30,8 @@ func (h *Hub) Resources() (resources []reconcile.Resource) {
 	return resources
 }
 
-// ResourceFor implements reconcile.Catalog.
-func (h *Hub) ResourceFor(kind schema.GroupKind) (reconcile.Resource, bool) {
+// ResourceFor implements kube.Catalog.
+func (h *Hub) ResourceFor(kind schema.GroupKind) (kube.Resource, bool) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for _, feed := range h.feeds {
@@ -39,11 +39,11 @@ func (h *Hub) ResourceFor(kind schema.GroupKind) (reconcile.Resource, bool) {
 			return feed.resource, true
 		}
 	}
-	return reconcile.Resource{}, false
+	return kube.Resource{}, false
 }
 
-// Get implements reconcile.Catalog.
-func (h *Hub) Get(resource schema.GroupResource, namespace, name string) (reconcile.Object, bool) {
+// Get implements kube.Catalog.
+func (h *Hub) Get(resource schema.GroupResource, namespace, name string) (kube.Object, bool) {
 	feed := h.feedOf(resource)
 	if feed == nil {
 		return nil, false
@@ -52,8 +52,8 @@ func (h *Hub) Get(resource schema.GroupResource, namespace, name string) (reconc
 	return obj, obj != nil
 }
 
-// List implements reconcile.Catalog.
-func (h *Hub) List(resource schema.GroupResource, namespace string) (objects []reconcile.Object) {
+// List implements kube.Catalog.
+func (h *Hub) List(resource schema.GroupResource, namespace string) (objects []kube.Object) {
 	feed := h.feedOf(resource)
 	if feed == nil {
 		return nil
@@ -66,18 +66,18 @@ func (h *Hub) List(resource schema.GroupResource, namespace string) (objects []r
 		items, _ = feed.indexer.ByIndex(cache.NamespaceIndex, namespace)
 	}
 	for _, item := range items {
-		objects = append(objects, item.(reconcile.Object))
+		objects = append(objects, item.(kube.Object))
 	}
 	return objects
 }
 
-// OnChange implements reconcile.Catalog.
-func (h *Hub) OnChange(handle func(resource reconcile.Resource, old, current reconcile.Object)) {
+// OnChange implements kube.Catalog.
+func (h *Hub) OnChange(handle func(resource kube.Resource, old, current kube.Object)) {
 	h.dispatch.Lock()
 	defer h.dispatch.Unlock()
 	for _, feed := range h.sortedFeeds() {
 		for _, obj := range feed.indexer.List() {
-			h.guard(func() { handle(feed.resource, nil, obj.(reconcile.Object)) })
+			h.guard(func() { handle(feed.resource, nil, obj.(kube.Object)) })
 		}
 	}
 	h.observers = append(h.observers, handle)

@@ -10,14 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/runtime/serializer/versioning"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/quantity"
 )
 
 // NewCodec stores a built-in kind as Kubernetes does: in protobuf behind its type,
 // or in JSON if it has no protobuf form. Objects were defaulted when they were
 // written, so reading applies no defaults.
-func NewCodec(scheme *runtime.Scheme, resource reconcile.Resource) runtime.Codec {
+func NewCodec(scheme *runtime.Scheme, resource kube.Resource) runtime.Codec {
 	var serializer runtime.Serializer = protobuf.NewSerializer(scheme, scheme)
 	example, _ := scheme.New(resource.GroupVersion().WithKind(resource.Kind))
 	if _, ok := example.(interface{ Marshal() ([]byte, error) }); !ok || strings.HasSuffix(resource.Group, "minicp.dev") {

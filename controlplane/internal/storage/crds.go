@@ -8,17 +8,17 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // followDefinition keeps a feed for each CustomResourceDefinition whose names
 // have been accepted. It runs before the CRD server can hear of the change.
-func (h *Hub) followDefinition(old, current reconcile.Object, revision int64) {
+func (h *Hub) followDefinition(old, current kube.Object, revision int64) {
 	crd, ok := cmp.Or(current, old).(*apiextensions.CustomResourceDefinition)
 	if !ok || crd.Status.AcceptedNames.Kind == "" {
 		return
 	}
-	resource := reconcile.Resource{
+	resource := kube.Resource{
 		GroupVersionResource: schema.GroupVersionResource{Group: crd.Spec.Group, Version: cheapestVersion(crd), Resource: crd.Spec.Names.Plural},
 		Kind:                 crd.Status.AcceptedNames.Kind, Namespaced: crd.Spec.Scope == apiextensions.NamespaceScoped,
 	}
@@ -31,7 +31,7 @@ func (h *Hub) followDefinition(old, current reconcile.Object, revision int64) {
 		h.mu.Unlock()
 	case existing != nil:
 		for _, obj := range existing.indexer.List() {
-			existing.publish(obj.(reconcile.Object), nil, revision)
+			existing.publish(obj.(kube.Object), nil, revision)
 		}
 		h.mu.Lock()
 		delete(h.feeds, existing.prefix)
@@ -53,7 +53,7 @@ func cheapestVersion(crd *apiextensions.CustomResourceDefinition) (name string) 
 	return name
 }
 
-func decodeMetadata(data []byte) (reconcile.Object, error) {
+func decodeMetadata(data []byte) (kube.Object, error) {
 	obj := &metav1.PartialObjectMetadata{}
 	err := json.Unmarshal(data, obj)
 	obj.ManagedFields = nil

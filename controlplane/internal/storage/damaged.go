@@ -17,7 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // Damaged is a stored value that is not the object that its key names.
@@ -28,7 +28,7 @@ type Damaged struct {
 	Err      error
 }
 
-func checkName(obj reconcile.Object, name string) error {
+func checkName(obj kube.Object, name string) error {
 	if actual := cache.MetaObjectToName(obj).String(); actual != name {
 		return fmt.Errorf("it holds an object named %q", actual)
 	}
@@ -58,13 +58,13 @@ func (h *Hub) Remove(ctx context.Context, d Damaged) error {
 // Verifier finds the damaged values that a hub would, without one. The zero value
 // takes every key for a custom resource's.
 type Verifier struct {
-	builtIn map[string]func([]byte) (reconcile.Object, error) // by key prefix
+	builtIn map[string]func([]byte) (kube.Object, error) // by key prefix
 }
 
 // Add declares how a built-in resource is stored.
 func (v *Verifier) Add(resource schema.GroupResource, codec runtime.Codec, newObject func() runtime.Object) {
 	if v.builtIn == nil {
-		v.builtIn = map[string]func([]byte) (reconcile.Object, error){}
+		v.builtIn = map[string]func([]byte) (kube.Object, error){}
 	}
 	v.builtIn[Root+resourcePrefix(resource)+"/"] = decodeWith(codec, newObject)
 }

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage/podwire"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // loadPage is how many objects are read from etcd at a time.
@@ -24,12 +24,12 @@ const loadPage = 5000
 // feed is the cache of one resource. Its handlers are guarded by the hub's dispatch lock.
 type feed struct {
 	hub      *Hub
-	resource reconcile.Resource
+	resource kube.Resource
 	prefix   string
 	// custom is set for a custom resource. Its objects are cached as metadata
 	// alone, which no version or conversion webhook can change.
 	custom bool
-	decode func(data []byte) (reconcile.Object, error)
+	decode func(data []byte) (kube.Object, error)
 
 	indexer  cache.Indexer
 	present  *present
@@ -113,7 +113,7 @@ func (f *feed) load(revision int64) error {
 	return nil
 }
 
-func (f *feed) object(stored *mvccpb.KeyValue, old version) (obj reconcile.Object, err error) {
+func (f *feed) object(stored *mvccpb.KeyValue, old version) (obj kube.Object, err error) {
 	var pod *corev1.Pod
 	if before, isPod := old.object.(*corev1.Pod); isPod {
 		pod = podwire.DecodeNext(before, old.stored.Value, stored.Value)
@@ -128,9 +128,9 @@ func (f *feed) object(stored *mvccpb.KeyValue, old version) (obj reconcile.Objec
 	return obj, nil
 }
 
-func (f *feed) get(name string) reconcile.Object {
+func (f *feed) get(name string) kube.Object {
 	item, _, _ := f.indexer.GetByKey(name)
-	obj, _ := item.(reconcile.Object)
+	obj, _ := item.(kube.Object)
 	return obj
 }
 
@@ -155,7 +155,7 @@ func (f *feed) apply(event *mvccpb.Event) {
 }
 
 // publish changes the cache and then tells the handlers. old or current is nil for a creation or a deletion.
-func (f *feed) publish(old, current reconcile.Object, revision int64) {
+func (f *feed) publish(old, current kube.Object, revision int64) {
 	// The indexer fails only on an object without metadata.
 	f.hub.guard(func() {
 		if current == nil {

@@ -18,8 +18,10 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/v3/kubernetes"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // Root is the prefix of every key. A resource's keys start with Root/GROUP/PLURAL/,
@@ -36,8 +38,8 @@ var errClosed = errors.New("the cluster has stopped")
 type Hub struct {
 	backend  etcd.Backend
 	client   *kubernetes.Client // tracks writes
-	clock    *reconcile.Clock
-	activity *reconcile.Activity
+	clock    *clock.Clock
+	activity *activity.Counter
 	log      logr.Logger
 	ctx      context.Context
 	stop     context.CancelCauseFunc
@@ -50,7 +52,7 @@ type Hub struct {
 
 	// dispatch is held while a change is handed out, and to join in between two changes.
 	dispatch  sync.Mutex
-	observers []func(reconcile.Resource, reconcile.Object, reconcile.Object)
+	observers []func(kube.Resource, kube.Object, kube.Object)
 	damaged   map[string]Damaged // by key
 
 	mu      sync.RWMutex
@@ -65,7 +67,7 @@ type waiter struct {
 }
 
 // Open starts to follow the backend.
-func Open(ctx context.Context, backend etcd.Backend, clock *reconcile.Clock, activity *reconcile.Activity, log logr.Logger) (*Hub, error) {
+func Open(ctx context.Context, backend etcd.Backend, clock *clock.Clock, activity *activity.Counter, log logr.Logger) (*Hub, error) {
 	h := &Hub{
 		backend: backend, clock: clock, activity: activity, log: log,
 		writes: make(chan struct{}, maxWrites), feeds: map[string]*feed{}, damaged: map[string]Damaged{},

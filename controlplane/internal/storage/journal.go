@@ -7,7 +7,7 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 type version struct {
 	stored *mvccpb.KeyValue
 	// object is the feed's decoded one. It may be nil even so.
-	object reconcile.Object
+	object kube.Object
 }
 
 type change struct {
@@ -97,7 +97,7 @@ func (j *journal) seek(revision int64) (position, floor int64) {
 }
 
 // decoded returns the object that the change at a revision stored or deleted, if it is still at hand.
-func (j *journal) decoded(revision int64) reconcile.Object {
+func (j *journal) decoded(revision int64) kube.Object {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	recent := j.changes[len(j.changes)-j.decodedCount:]

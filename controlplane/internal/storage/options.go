@@ -17,7 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // deleteCollectionWorkers is how many deletions of one request share a commit.
@@ -25,7 +25,7 @@ const deleteCollectionWorkers = 16
 
 // BuiltIn describes a resource that the server stores from the start.
 type BuiltIn struct {
-	reconcile.Resource
+	kube.Resource
 	// Codec encodes for etcd, and decodes to the type that the registry holds.
 	Codec runtime.Codec
 	// AfterWrite, if set, runs before a write is answered.
@@ -89,8 +89,8 @@ func (h *Hub) options(resource schema.GroupResource, codec runtime.Codec, afterW
 	}
 }
 
-func decodeWith(codec runtime.Codec, newObject func() runtime.Object) func([]byte) (reconcile.Object, error) {
-	return func(data []byte) (reconcile.Object, error) {
+func decodeWith(codec runtime.Codec, newObject func() runtime.Object) func([]byte) (kube.Object, error) {
+	return func(data []byte) (kube.Object, error) {
 		into := newObject()
 		obj, _, err := codec.Decode(data, nil, into)
 		if err != nil {
@@ -101,6 +101,6 @@ func decodeWith(codec runtime.Codec, newObject func() runtime.Object) func([]byt
 		}
 		// Decoding into a given object leaves its type set, which would defeat the detection of no-op writes.
 		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-		return obj.(reconcile.Object), nil
+		return obj.(kube.Object), nil
 	}
 }

@@ -18,8 +18,10 @@ import (
 	suite "k8s.io/apiserver/pkg/storage/testing"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // fixture is a store of example pods on a new etcd. The suite's keys lack the group.
@@ -46,8 +48,8 @@ func startEtcd(t testing.TB) etcd.Backend {
 func newFixture(t testing.TB) fixture { return openFixture(t, startEtcd(t)) }
 
 func openFixture(t testing.TB, backend etcd.Backend) fixture {
-	activity := &reconcile.Activity{}
-	hub, err := Open(t.Context(), backend, reconcile.NewClock(activity, 0), activity, logr.Discard())
+	activity := &activity.Counter{}
+	hub, err := Open(t.Context(), backend, clock.New(activity, 0), activity, logr.Discard())
 	must(t, err)
 	t.Cleanup(hub.Close)
 
@@ -55,7 +57,7 @@ func openFixture(t testing.TB, backend etcd.Backend) fixture {
 	metav1.AddToGroupVersion(scheme, metav1.SchemeGroupVersion)
 	must(t, example.AddToScheme(scheme))
 	must(t, examplev1.AddToScheme(scheme))
-	resource := reconcile.Resource{Kind: "Pod", Namespaced: true}
+	resource := kube.Resource{Kind: "Pod", Namespaced: true}
 	resource.Resource = "pods"
 	options := hub.Options(BuiltIn{Resource: resource, Codec: apitesting.TestCodec(serializer.NewCodecFactory(scheme), examplev1.SchemeGroupVersion)})
 	opened, _, err := options.Decorator(options.StorageConfig, options.ResourcePrefix, nil,

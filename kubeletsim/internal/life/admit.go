@@ -12,7 +12,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
 
@@ -54,7 +54,7 @@ func (p *pod) admit() bool {
 		return true
 	}
 	p.status.Phase, p.status.Reason, p.status.Message = corev1.PodFailed, rejected.reason, "Pod was rejected: "+rejected.message
-	p.out = Output{Status: p.status, Events: []reconcile.Event{reconcile.Warning(p.Pod, rejected.reason, "%s", rejected.message)}}
+	p.out = Output{Status: p.status, Events: []recorder.Event{recorder.Warning(p.Pod, rejected.reason, "%s", rejected.message)}}
 	return false
 }
 

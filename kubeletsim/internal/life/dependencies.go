@@ -11,8 +11,8 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // mount creates the pod's sandbox once all volumes that its containers use can be mounted.
@@ -29,7 +29,7 @@ func (p *pod) mount() {
 		p.out.NeedsObject = true
 		if problem != p.unmounted && !p.almostBound(volume) {
 			p.unmounted = problem
-			p.out.Events = append(p.out.Events, reconcile.Warning(p.Pod, "FailedMount", "%s", problem))
+			p.out.Events = append(p.out.Events, recorder.Warning(p.Pod, "FailedMount", "%s", problem))
 		}
 		return
 	}

@@ -12,8 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
@@ -59,7 +59,7 @@ type Output struct {
 	Status  corev1.PodStatus
 	// Memory goes with Status: keep it only once that has been written.
 	Memory Memory
-	Events []reconcile.Event
+	Events []recorder.Event
 	// Pulled lists the images whose pull has taken time, and is done.
 	Pulled []string
 	// Preempt lists the pods that must stop before this one is admitted.
@@ -213,11 +213,11 @@ func (p *pod) checkEnd() {
 	case !working || p.initFailed() || p.killed():
 	case !deadline.IsZero() && !deadline.After(p.at):
 		p.failure = deadlineExceeded
-		p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, p.failure, "%s", p.failureMessage()))
+		p.out.Events = append(p.out.Events, recorder.Normal(p.Pod, p.failure, "%s", p.failureMessage()))
 	case p.DeletionTimestamp != nil:
 	case p.Preempted:
 		p.failure = preempting
-		p.out.Events = append(p.out.Events, reconcile.Warning(p.Pod, p.failure, "%s", p.failureMessage()))
+		p.out.Events = append(p.out.Events, recorder.Warning(p.Pod, p.failure, "%s", p.failureMessage()))
 	default:
 		return
 	}

@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/internal/podresources"
+	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
 
@@ -58,13 +58,13 @@ func (p *pod) resize() {
 		p.resizePending, p.out.NeedsResources = &rejection{corev1.PodReasonDeferred, shortages[0].String()}, true
 		if old := podstate.Condition(&p.Status, corev1.PodResizePending); old == nil || old.ObservedGeneration != p.Generation {
 			p.out.Events = append(p.out.Events,
-				reconcile.Warning(p.Pod, "ResizeDeferred", "Pod resize OutOf%s: %s", shortages[0].Resource, p.resizeSummary(p.resizePending.message)))
+				recorder.Warning(p.Pod, "ResizeDeferred", "Pod resize OutOf%s: %s", shortages[0].Resource, p.resizeSummary(p.resizePending.message)))
 		}
 		return
 	}
 	p.out.Reserve, p.status.Resources = &wanted, podResources(p.Pod)
 	p.status.AllocatedResources = p.status.Resources.Requests
-	p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, "ResizeStarted", "Pod resize started: %s", p.resizeSummary("")))
+	p.out.Events = append(p.out.Events, recorder.Normal(p.Pod, "ResizeStarted", "Pod resize started: %s", p.resizeSummary("")))
 	for _, c := range p.containers {
 		switch {
 		case !p.needsResize(c):
@@ -91,7 +91,7 @@ func (p *pod) finishResize(c *container) {
 
 func (p *pod) reportResized() {
 	if !p.resizeInProgress() {
-		p.out.Events = append(p.out.Events, reconcile.Normal(p.Pod, "ResizeCompleted", "Pod resize completed: %s", p.resizeSummary("")))
+		p.out.Events = append(p.out.Events, recorder.Normal(p.Pod, "ResizeCompleted", "Pod resize completed: %s", p.resizeSummary("")))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -50,7 +50,7 @@ func (p *pod) creating() string {
 }
 
 func (p *pod) event(c *container, kind, reason, message string) {
-	p.out.Events = append(p.out.Events, reconcile.Event{About: p.Pod, Type: kind, Reason: reason, Message: message, FieldPath: fieldPath(c.spec, c.role)})
+	p.out.Events = append(p.out.Events, recorder.Event{About: p.Pod, Type: kind, Reason: reason, Message: message, FieldPath: fieldPath(c.spec, c.role)})
 }
 
 func fieldPath(spec *corev1.Container, role behavior.Role) string {

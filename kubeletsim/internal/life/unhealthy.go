@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
@@ -30,7 +30,7 @@ func AnyUnready(pod *corev1.Pod) bool {
 
 // Unhealthy returns the events of the readiness probes that fail in containers that are unready
 // already, and when to ask again. Step does not run those probes, as they change no status.
-func Unhealthy(now time.Time, pod *corev1.Pod, rules *behavior.Rules) (events []reconcile.Event, next time.Time) {
+func Unhealthy(now time.Time, pod *corev1.Pod, rules *behavior.Rules) (events []recorder.Event, next time.Time) {
 	ready := podstate.Condition(&pod.Status, corev1.ContainersReady)
 	Each(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
 		if ready == nil || spec.ReadinessProbe == nil || status == nil || !unready(*status) {
@@ -42,7 +42,7 @@ func Unhealthy(now time.Time, pod *corev1.Pod, rules *behavior.Rules) (events []
 			return
 		}
 		if age >= saturate.Seconds(spec.ReadinessProbe.InitialDelaySeconds) && !timeline.Passes(age) {
-			events = append(events, reconcile.Event{
+			events = append(events, recorder.Event{
 				About: pod, Type: corev1.EventTypeWarning, Reason: "Unhealthy", Message: readiness + probeFailure, FieldPath: fieldPath(spec, role),
 			})
 		}

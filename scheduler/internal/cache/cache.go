@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
@@ -246,7 +246,7 @@ func (c *Cache) Nominate(pod *framework.PodInfo, node string) {
 }
 
 // ChangeOf turns an informer's pair, with its typed nils, into a Change.
-func ChangeOf[T reconcile.Pointer](old, current T) (change framework.Change) {
+func ChangeOf[T kube.Pointer](old, current T) (change framework.Change) {
 	var none T
 	if old != none {
 		change.Old = old

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
@@ -56,7 +56,7 @@ func (c *Cache) Select(query Query) *Selection {
 	}
 	s := &Selection{
 		PodSet: PodSet{cache: c, groups: map[*group]struct{}{}},
-		Query:  query, Parsed: reconcile.Selector(query.Selector), key: string(key), used: c.selects,
+		Query:  query, Parsed: kube.Selector(query.Selector), key: string(key), used: c.selects,
 	}
 	s.anchors = c.anchorsFor(query.Scope, s.Parsed)
 	for groups := range c.groupsUnder(s.anchors) {

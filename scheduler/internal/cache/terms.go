@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
@@ -82,7 +82,7 @@ type Term struct {
 func parse(rule Rule) *Term {
 	return &Term{
 		Rule: rule, named: rule.Named(),
-		selector: reconcile.Selector(rule.LabelSelector), namespaceSelector: reconcile.Selector(rule.NamespaceSelector),
+		selector: kube.Selector(rule.LabelSelector), namespaceSelector: kube.Selector(rule.NamespaceSelector),
 	}
 }
 

@@ -10,16 +10,16 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
 )
 
 // Peers returns a function that selects the pods which share a pod's Services and
 // its controller, or gives nil if it has neither. Default constraints spread those.
 func Peers(factory informers.SharedInformerFactory) func(*corev1.Pod) *metav1.LabelSelector {
-	replicaSets := reconcile.CacheOf[*appsv1.ReplicaSet](factory.Apps().V1().ReplicaSets())
-	statefulSets := reconcile.CacheOf[*appsv1.StatefulSet](factory.Apps().V1().StatefulSets())
-	replicators := reconcile.CacheOf[*corev1.ReplicationController](factory.Core().V1().ReplicationControllers())
-	servicesBy := reconcile.CacheOf[*corev1.Service](factory.Core().V1().Services()).Index("first-selected-label", func(service *corev1.Service) []string {
+	replicaSets := informer.CacheOf[*appsv1.ReplicaSet](factory.Apps().V1().ReplicaSets())
+	statefulSets := informer.CacheOf[*appsv1.StatefulSet](factory.Apps().V1().StatefulSets())
+	replicators := informer.CacheOf[*corev1.ReplicationController](factory.Core().V1().ReplicationControllers())
+	servicesBy := informer.CacheOf[*corev1.Service](factory.Core().V1().Services()).Index("first-selected-label", func(service *corev1.Service) []string {
 		if len(service.Spec.Selector) == 0 {
 			return nil
 		}

@@ -11,7 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
@@ -20,7 +21,7 @@ import (
 // InterPodAffinity honours pods' wishes to be with, or away from, other pods.
 type InterPodAffinity struct {
 	Cache      *cache.Cache
-	Namespaces reconcile.Cache[*corev1.Namespace]
+	Namespaces informer.Cache[*corev1.Namespace]
 	// HardWeight is what a placed pod's required affinity adds to the score of a pod that it matches.
 	HardWeight int32
 	// IgnoreOthers scores only pods that have preferences of their own.
@@ -41,7 +42,7 @@ func (p *InterPodAffinity) scopeOf(rule cache.Rule) cache.Scope {
 	if rule.NamespaceSelector == nil {
 		return cache.Scope{Names: rule.Named()}
 	}
-	selector := reconcile.Selector(rule.NamespaceSelector)
+	selector := kube.Selector(rule.NamespaceSelector)
 	if selector.Empty() {
 		return cache.Scope{All: true}
 	}

@@ -8,7 +8,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
@@ -116,7 +116,7 @@ func (b *budgets) in(namespace string) []budget {
 	parsed, known := b.byNamespace[namespace]
 	if !known {
 		for _, pdb := range b.list(namespace) {
-			if selector := reconcile.Selector(pdb.Spec.Selector); !selector.Empty() {
+			if selector := kube.Selector(pdb.Spec.Selector); !selector.Empty() {
 				parsed = append(parsed, budget{pdb, selector})
 			}
 		}

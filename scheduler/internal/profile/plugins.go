@@ -11,7 +11,7 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
@@ -45,11 +45,11 @@ func (b *builder) plugins(args *arguments) ([]engine.Scorer, error) {
 		spread.Defaults, spread.SystemDefaults = plugins.SystemSpread(), true
 	}
 	affinity := &plugins.InterPodAffinity{
-		Cache: b.Cache, Namespaces: reconcile.CacheOf[*corev1.Namespace](b.Informers.Core().V1().Namespaces()),
+		Cache: b.Cache, Namespaces: informer.CacheOf[*corev1.Namespace](b.Informers.Core().V1().Namespaces()),
 		HardWeight: ptr.Deref(args.podAffinity.HardPodAffinityWeight, 1), IgnoreOthers: args.podAffinity.IgnorePreferredTermsOfExistingPods,
 	}
 	preempt := &preemption.Plugin{
-		Budgets:       reconcile.CacheOf[*policyv1.PodDisruptionBudget](b.Informers.Policy().V1().PodDisruptionBudgets()).InNamespace,
+		Budgets:       informer.CacheOf[*policyv1.PodDisruptionBudget](b.Informers.Policy().V1().PodDisruptionBudgets()).InNamespace,
 		Nomination:    b.Cache.Nomination,
 		MinPercentage: int(ptr.Deref(args.preemption.MinCandidateNodesPercentage, 10)),
 		MinNodes:      int(ptr.Deref(args.preemption.MinCandidateNodesAbsolute, 100)),

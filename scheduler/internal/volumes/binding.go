@@ -12,7 +12,7 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
@@ -126,7 +126,7 @@ func (s *Storage) waitingClaim(claim *corev1.PersistentVolumeClaim, class *stora
 		w.tracked = true
 		for _, capacity := range s.capacities.List() {
 			if limit := cmp.Or(capacity.MaximumVolumeSize, capacity.Capacity); capacity.StorageClassName == class.Name && limit != nil && size.Cmp(*limit) <= 0 {
-				w.capacities = append(w.capacities, reconcile.Selector(capacity.NodeTopology))
+				w.capacities = append(w.capacities, kube.Selector(capacity.NodeTopology))
 			}
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // maxConflicts bounds the tries to write an object that others keep writing.
@@ -71,7 +71,7 @@ func (r *Reservation) Release() {
 
 // Write asks the volume binder to bind the chosen volumes, and provisioners to make
 // the others. Unlike the other methods it may be called from any goroutine.
-func (r *Reservation) Write(ctx context.Context, api reconcile.API) error {
+func (r *Reservation) Write(ctx context.Context, api kube.API) error {
 	for i, claim := range r.Claims {
 		var err error
 		if volume := r.Volumes[i]; volume != nil {
@@ -101,7 +101,7 @@ func (r *Reservation) selectNode(claim *corev1.PersistentVolumeClaim) (*corev1.P
 }
 
 // update reads the live object after a conflict, which would otherwise cost the pod a backoff.
-func update[T reconcile.Pointer](ctx context.Context, api reconcile.API, object T, change func(T) (T, bool, error)) error {
+func update[T kube.Pointer](ctx context.Context, api kube.API, object T, change func(T) (T, bool, error)) error {
 	for try := 1; ; try++ {
 		next, changed, err := change(object)
 		if err != nil || !changed {

@@ -14,8 +14,9 @@ import (
 	"k8s.io/client-go/informers"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 )
@@ -24,13 +25,13 @@ import (
 // them but not yet seen written. It belongs to the cache's goroutine.
 type Storage struct {
 	cache       *cache.Cache
-	claims      reconcile.Cache[*corev1.PersistentVolumeClaim]
-	volumes     reconcile.Cache[*corev1.PersistentVolume]
-	classes     reconcile.Cache[*storagev1.StorageClass]
-	drivers     reconcile.Cache[*storagev1.CSIDriver]
-	csiNodes    reconcile.Cache[*storagev1.CSINode]
-	capacities  reconcile.Cache[*storagev1.CSIStorageCapacity]
-	attachments reconcile.Cache[*storagev1.VolumeAttachment]
+	claims      informer.Cache[*corev1.PersistentVolumeClaim]
+	volumes     informer.Cache[*corev1.PersistentVolume]
+	classes     informer.Cache[*storagev1.StorageClass]
+	drivers     informer.Cache[*storagev1.CSIDriver]
+	csiNodes    informer.Cache[*storagev1.CSINode]
+	capacities  informer.Cache[*storagev1.CSIStorageCapacity]
+	attachments informer.Cache[*storagev1.VolumeAttachment]
 
 	// volumesFor takes a claim's key, or a class's name for its unclaimed volumes.
 	volumesFor    func(string) []*corev1.PersistentVolume
@@ -38,7 +39,7 @@ type Storage struct {
 
 	promisedVolumes map[string]bool
 	promises        map[types.UID]*promise // by claim
-	pretended       map[reconcile.Key]*corev1.PersistentVolumeClaim
+	pretended       map[kube.Key]*corev1.PersistentVolumeClaim
 }
 
 // A promise is a volume, or else provisioning on a node, for a claim.
@@ -52,13 +53,13 @@ func NewStorage(factory informers.SharedInformerFactory, cluster *cache.Cache, c
 	core, storage := factory.Core().V1(), factory.Storage().V1()
 	s := &Storage{
 		cache:           cluster,
-		claims:          watch(reconcile.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()), changed),
-		volumes:         watch(reconcile.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes()), changed),
-		classes:         watch(reconcile.CacheOf[*storagev1.StorageClass](storage.StorageClasses()), changed),
-		drivers:         watch(reconcile.CacheOf[*storagev1.CSIDriver](storage.CSIDrivers()), changed),
-		csiNodes:        watch(reconcile.CacheOf[*storagev1.CSINode](storage.CSINodes()), changed),
-		capacities:      watch(reconcile.CacheOf[*storagev1.CSIStorageCapacity](storage.CSIStorageCapacities()), changed),
-		attachments:     watch(reconcile.CacheOf[*storagev1.VolumeAttachment](storage.VolumeAttachments()), changed),
+		claims:          watch(informer.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()), changed),
+		volumes:         watch(informer.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes()), changed),
+		classes:         watch(informer.CacheOf[*storagev1.StorageClass](storage.StorageClasses()), changed),
+		drivers:         watch(informer.CacheOf[*storagev1.CSIDriver](storage.CSIDrivers()), changed),
+		csiNodes:        watch(informer.CacheOf[*storagev1.CSINode](storage.CSINodes()), changed),
+		capacities:      watch(informer.CacheOf[*storagev1.CSIStorageCapacity](storage.CSIStorageCapacities()), changed),
+		attachments:     watch(informer.CacheOf[*storagev1.VolumeAttachment](storage.VolumeAttachments()), changed),
 		promisedVolumes: map[string]bool{}, promises: map[types.UID]*promise{},
 	}
 	s.volumesFor = s.volumes.Index("claim-or-class", func(volume *corev1.PersistentVolume) []string {
@@ -73,7 +74,7 @@ func NewStorage(factory informers.SharedInformerFactory, cluster *cache.Cache, c
 	return s
 }
 
-func watch[T reconcile.Pointer](objects reconcile.Cache[T], changed func(framework.Change)) reconcile.Cache[T] {
+func watch[T kube.Pointer](objects informer.Cache[T], changed func(framework.Change)) informer.Cache[T] {
 	objects.OnChange(func(old, current T) { changed(cache.ChangeOf(old, current)) })
 	return objects
 }
@@ -82,7 +83,7 @@ func (s *Storage) claim(namespace, name string) *corev1.PersistentVolumeClaim {
 	if claim := s.claims.Get(namespace, name); claim != nil {
 		return claim
 	}
-	return s.pretended[reconcile.Key{Namespace: namespace, Name: name}]
+	return s.pretended[kube.Key{Namespace: namespace, Name: name}]
 }
 
 // claimsOf returns the claims that a pod may use, once each, and the first problem with any other.
@@ -101,7 +102,7 @@ func (s *Storage) claimsOf(pod *corev1.Pod) (claims []*corev1.PersistentVolumeCl
 
 // Pretend makes believe, until undo, that the ephemeral claims of a pod that does not exist had been made.
 func (s *Storage) Pretend(pod *corev1.Pod) (undo func()) {
-	s.pretended = map[reconcile.Key]*corev1.PersistentVolumeClaim{}
+	s.pretended = map[kube.Key]*corev1.PersistentVolumeClaim{}
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
 		if volume.Ephemeral == nil || volume.Ephemeral.VolumeClaimTemplate == nil {
@@ -117,7 +118,7 @@ func (s *Storage) Pretend(pod *corev1.Pod) (undo func()) {
 		if claim.Spec.StorageClassName == nil {
 			claim.Spec.StorageClassName = s.defaultClass()
 		}
-		s.pretended[reconcile.KeyOf(claim)] = claim
+		s.pretended[kube.KeyOf(claim)] = claim
 	}
 	return func() { s.pretended = nil }
 }

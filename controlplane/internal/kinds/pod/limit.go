@@ -9,14 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/informer"
 )
 
 // enforceLimit rejects new pods while the cluster has as many as it may.
 func enforceLimit(host *registry.Host, store *registry.Store[*corev1.Pod]) {
 	limit := host.PodLimit
-	reconcile.CacheOf[*corev1.Pod](host.Informers.Core().V1().Pods()).OnChange(func(old, current *corev1.Pod) {
+	informer.CacheOf[*corev1.Pod](host.Informers.Core().V1().Pods()).OnChange(func(old, current *corev1.Pod) {
 		if old == nil {
 			limit.Added(current.UID)
 		} else if current == nil {

@@ -10,19 +10,19 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/controllers/reconcile"
+	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // Creation sets a new object's creationTimestamp.
-func Creation(clock *reconcile.Clock, obj runtime.Object) {
+func Creation(clock *clock.Clock, obj runtime.Object) {
 	if meta, ok := obj.(metav1.Object); ok && clock.Offset() != 0 {
 		meta.SetCreationTimestamp(metav1.NewTime(clock.Now()))
 	}
 }
 
 // Update wraps an update that may create its object, or start or shorten its deletion.
-func Update(clock *reconcile.Clock, update storage.UpdateFunc) storage.UpdateFunc {
+func Update(clock *clock.Clock, update storage.UpdateFunc) storage.UpdateFunc {
 	if clock.Offset() == 0 {
 		return update
 	}

@@ -1,33 +1,22 @@
-package reconcile
+// Package informer gives typed access to shared informers: listers, indexes and change handlers.
+package informer
 
 import (
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/minicp-dev/minicp/internal/kube"
 )
-
-// Key names an object of a known kind.
-type Key = types.NamespacedName
-
-// KeyOf returns obj's key.
-func KeyOf(obj metav1.Object) Key { return Key{Namespace: obj.GetNamespace(), Name: obj.GetName()} }
-
-// Pointer is a pointer to an API type, such as *corev1.Pod.
-type Pointer interface {
-	Object
-	comparable
-}
 
 // Cache is a typed view of a shared informer. Its objects are the very ones
 // that the API server serves: never change one. Lists come in no order.
-type Cache[T Pointer] struct {
+type Cache[T kube.Pointer] struct {
 	informer cache.SharedIndexInformer
 }
 
 // CacheOf views an informer such as env.Informers.Core().V1().Pods().
-func CacheOf[T Pointer](source interface {
+func CacheOf[T kube.Pointer](source interface {
 	Informer() cache.SharedIndexInformer
 },
 ) Cache[T] {
@@ -35,7 +24,7 @@ func CacheOf[T Pointer](source interface {
 }
 
 // CacheFor views an informer that client-go's factory has no method for.
-func CacheFor[T Pointer](informer cache.SharedIndexInformer) Cache[T] { return Cache[T]{informer} }
+func CacheFor[T kube.Pointer](informer cache.SharedIndexInformer) Cache[T] { return Cache[T]{informer} }
 
 // Get returns the object of that name, or nil.
 func (c Cache[T]) Get(namespace, name string) (obj T) {
@@ -100,7 +89,7 @@ func (c Cache[T]) OnChange(handle func(old, current T)) {
 }
 
 // Latest returns current, or old if the object has been deleted.
-func Latest[T Pointer](old, current T) T {
+func Latest[T kube.Pointer](old, current T) T {
 	var none T
 	if current == none {
 		return old

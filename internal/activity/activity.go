@@ -1,14 +1,16 @@
-package reconcile
+// Package activity counts the work that is queued or under way, so that a caller can wait until a
+// cluster is idle.
+package activity
 
 import (
 	"context"
 	"sync"
 )
 
-// Activity counts the work that is queued or under way. Whoever hands work on
+// Counter counts the work that is queued or under way. Whoever hands work on
 // begins the new piece before ending its own, so the count is zero only when
 // nothing is left. The zero value is idle.
-type Activity struct {
+type Counter struct {
 	mu    sync.Mutex
 	busy  int
 	begun uint64
@@ -16,7 +18,7 @@ type Activity struct {
 }
 
 // Begin counts one piece of work, until the matching End.
-func (a *Activity) Begin() {
+func (a *Counter) Begin() {
 	a.mu.Lock()
 	a.busy++
 	a.begun++
@@ -24,7 +26,7 @@ func (a *Activity) Begin() {
 }
 
 // End finishes a piece of work.
-func (a *Activity) End() {
+func (a *Counter) End() {
 	a.mu.Lock()
 	a.busy--
 	if a.busy == 0 && a.idle != nil {
@@ -36,14 +38,14 @@ func (a *Activity) End() {
 
 // State tells how much work has ever begun, and whether all of it has ended. Two
 // idle states with the same count mean that nothing happened between them.
-func (a *Activity) State() (begun uint64, idle bool) {
+func (a *Counter) State() (begun uint64, idle bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.begun, a.busy == 0
 }
 
 // Wait returns once no work is left, even if only for a moment.
-func (a *Activity) Wait(ctx context.Context) error {
+func (a *Counter) Wait(ctx context.Context) error {
 	a.mu.Lock()
 	if a.busy == 0 {
 		a.mu.Unlock()

@@ -1,10 +1,14 @@
-package reconcile
+// Package clock is the cluster's clock: wall time plus an offset that tests can advance, with one
+// timer queue.
+package clock
 
 import (
 	"container/heap"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/minicp-dev/minicp/internal/activity"
 )
 
 // Pace says how a timer behaves when the clock is advanced a long way. Without
@@ -18,7 +22,7 @@ const (
 	// due ones first at each stop.
 	Heartbeat
 	// Watchdog timers are pushed back by a heartbeat. A long advance stops for
-	// them only in its first minutes, by when each unfed one has fired.
+	// them only in its first minutes, by when each one without a heartbeat has fired.
 	Watchdog
 	paces
 )
@@ -27,19 +31,19 @@ const (
 // a cluster.
 type Clock struct {
 	offset   atomic.Int64
-	activity *Activity
+	activity *activity.Counter
 
 	mu      sync.Mutex
 	timers  [paces]timerHeap
 	alarm   *time.Timer
 	alarmAt time.Time // zero while the alarm is not set
-	leaping bool      // Advance decides what fires
+	jumping bool      // between Jump and Resume
 	stopped bool
 }
 
-// NewClock returns a clock that is offset ahead of wall time. Firing timers
+// New returns a clock that is offset ahead of wall time. Firing timers
 // count as activity.
-func NewClock(activity *Activity, offset time.Duration) *Clock {
+func New(activity *activity.Counter, offset time.Duration) *Clock {
 	c := &Clock{activity: activity}
 	c.offset.Store(int64(offset))
 	return c
@@ -70,48 +74,8 @@ func (c *Clock) Stop() {
 	}
 }
 
-// Timer calls a function at a time of the cluster's clock.
-type Timer struct {
-	clock *Clock
-	pace  Pace
-	fire  func()
-	at    time.Time
-	index int // in the heap, or -1
-}
-
-// NewTimer returns a timer that is not yet set. fire may queue work, but must
-// not block.
-func (c *Clock) NewTimer(pace Pace, fire func()) *Timer {
-	return &Timer{clock: c, pace: pace, fire: fire, index: -1}
-}
-
-// Set makes at the timer's one deadline.
-func (t *Timer) Set(at time.Time) {
-	c := t.clock
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	t.at = at
-	if t.index < 0 {
-		heap.Push(&c.timers[t.pace], t)
-	} else {
-		heap.Fix(&c.timers[t.pace], t.index)
-	}
-	if c.alarmAt.IsZero() || at.Before(c.alarmAt) {
-		c.setAlarm(at)
-	}
-}
-
-// Stop takes the deadline away. A call that is already being made goes ahead.
-func (t *Timer) Stop() {
-	t.clock.mu.Lock()
-	defer t.clock.mu.Unlock()
-	if t.index >= 0 {
-		heap.Remove(&t.clock.timers[t.pace], t.index)
-	}
-}
-
 func (c *Clock) setAlarm(at time.Time) {
-	if c.stopped || c.leaping {
+	if c.stopped || c.jumping {
 		return
 	}
 	c.alarmAt = at
@@ -123,14 +87,12 @@ func (c *Clock) setAlarm(at time.Time) {
 }
 
 // FireDue fires the timers whose time has come, and tells whether there were any.
-func (c *Clock) FireDue() bool { return c.fireDue(false) }
-
-func (c *Clock) fireDue(heartbeatsOnly bool) bool {
+func (c *Clock) FireDue() bool {
 	c.mu.Lock()
 	var due []*Timer
 	now := c.Now()
 	for _, pace := range []Pace{Heartbeat, Exact, Watchdog} {
-		if c.stopped || (pace != Heartbeat && (heartbeatsOnly || c.leaping)) {
+		if c.stopped || (pace != Heartbeat && c.jumping) {
 			break
 		}
 		for timers := &c.timers[pace]; timers.Len() > 0 && !(*timers)[0].at.After(now); {
@@ -162,28 +124,4 @@ func (c *Clock) next(of ...Pace) (at time.Time, ok bool) {
 		}
 	}
 	return at, ok
-}
-
-type timerHeap []*Timer
-
-func (h timerHeap) Len() int           { return len(h) }
-func (h timerHeap) Less(i, j int) bool { return h[i].at.Before(h[j].at) }
-
-func (h timerHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
-}
-
-func (h *timerHeap) Push(x any) {
-	timer := x.(*Timer)
-	timer.index = len(*h)
-	*h = append(*h, timer)
-}
-
-func (h *timerHeap) Pop() any {
-	last := len(*h) - 1
-	timer := (*h)[last]
-	(*h)[last], timer.index = nil, -1
-	*h = (*h)[:last]
-	return timer
 }

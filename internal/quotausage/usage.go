@@ -16,8 +16,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/storage/volume"
 
-	"github.com/minicp-dev/minicp/controllers/podstate"
 	"github.com/minicp-dev/minicp/internal/podresources"
+	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 

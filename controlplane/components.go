@@ -14,11 +14,11 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/minicp-dev/minicp/controllers"
-	"github.com/minicp-dev/minicp/controllers/claimstate"
-	"github.com/minicp-dev/minicp/controllers/reconcile"
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
 	"github.com/minicp-dev/minicp/controlplane/internal/simulated"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/scheduler"
 )
@@ -31,46 +31,46 @@ const (
 	restartSettle = time.Second
 )
 
-// envFor returns the surroundings of one built-in part.
-func (c *Cluster) envFor(component string, who inmemory.Identity) (reconcile.Env, error) {
+// envFor returns the environment of one built-in component, whose events have the given source.
+func (c *Cluster) envFor(source string, who inmemory.Identity) (component.Env, error) {
 	clients, err := c.server.Clients(who)
 	env := c.env
-	env.Component, env.Log = component, c.config.Log.WithName(component)
+	env.Component, env.Log = source, c.config.Log.WithName(source)
 	env.Config, env.Client, env.API = clients.Config, clients.Typed, c.server.API(who, clients)
 	return env, err
 }
 
-// buildParts constructs the parts that are on. They have the identities that they have in Kubernetes.
-func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err error) {
-	add := func(name, component string, who inmemory.Identity, construct func(reconcile.Env) (reconcile.Part, error)) {
+// buildComponents constructs the parts that are on. They have the identities that they have in Kubernetes.
+func (c *Cluster) buildComponents(on map[string]bool) (parts component.Group, err error) {
+	add := func(name, source string, who inmemory.Identity, construct func(component.Env) (component.Runnable, error)) {
 		if !on[name] || err != nil {
 			return
 		}
 		var (
-			env  reconcile.Env
-			part reconcile.Part
+			env  component.Env
+			part component.Runnable
 		)
-		if env, err = c.envFor(component, who); err == nil {
-			env.Events.WriteAs(component, env.API)
+		if env, err = c.envFor(source, who); err == nil {
+			env.Events.WriteAs(source, env.API)
 			part, err = construct(env)
 		}
 		if err != nil {
 			err = fmt.Errorf("%s: %w", name, err)
 		}
-		parts = append(parts, monitored{part, component, c.env.Health})
+		parts = append(parts, monitored{part, source, c.env.Health})
 	}
 	for _, controller := range controllers.All(controllers.Config{
 		RootCA: c.serverCA(), SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
 		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange), Provisioners: c.config.Provisioners,
 		UnlimitedEviction: c.config.UnlimitedEviction, On: on,
 	}) {
-		add(controller.Name, controller.Component, controllerIdentity(controller.Account), func(env reconcile.Env) (reconcile.Part, error) { return controller.New(env), nil })
+		add(controller.Name, controller.Component, controllerIdentity(controller.Account), func(env component.Env) (component.Runnable, error) { return controller.New(env), nil })
 	}
-	add(schedulerPart, "default-scheduler", identity("kube-scheduler", user.KubeScheduler), func(env reconcile.Env) (_ reconcile.Part, err error) {
+	add(schedulerPart, "default-scheduler", identity("kube-scheduler", user.KubeScheduler), func(env component.Env) (_ component.Runnable, err error) {
 		c.scheduler, err = scheduler.New(env, c.config.Scheduler)
 		return c.scheduler, err
 	})
-	add(kubeletPart, "kubelet", kubeletIdentity(), func(env reconcile.Env) (reconcile.Part, error) {
+	add(kubeletPart, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers)}
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)
@@ -90,8 +90,8 @@ func (c *Cluster) buildParts(on map[string]bool) (parts reconcile.Group, err err
 		monitored{c.system, "system-objects", c.env.Health}, monitored{c.server.Aggregator, "aggregator", c.env.Health}), err
 }
 
-func (c *Cluster) startParts(ctx context.Context, on map[string]bool) error {
-	parts, err := c.buildParts(on)
+func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error {
+	parts, err := c.buildComponents(on)
 	if err != nil {
 		return err
 	}

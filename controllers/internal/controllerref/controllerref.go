@@ -1,4 +1,6 @@
-package reconcile
+// Package controllerref finds an owner's children by their controller reference, and adopts and
+// releases them.
+package controllerref
 
 import (
 	"slices"
@@ -6,15 +8,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // Children looks objects up by their controller.
-type Children[T Pointer] struct {
+type Children[T kube.Pointer] struct {
 	lookup func(string) []T
 }
 
 // ChildrenIn indexes c by controller. Call it from a part's constructor.
-func ChildrenIn[T Pointer](c Cache[T]) Children[T] {
+func ChildrenIn[T kube.Pointer](c informer.Cache[T]) Children[T] {
 	return Children[T]{c.Index("controller", func(obj T) []string {
 		if ref := metav1.GetControllerOfNoCopy(obj); ref != nil {
 			return []string{string(ref.UID)}
@@ -42,7 +48,7 @@ func (c Children[T]) Candidates(owner metav1.Object) []T {
 // Claim sorts candidates into those that owner controls and keeps, and the writes
 // that adopt matching orphans and release children that no longer match. While
 // there are such writes the owner's count is unsettled: make them and plan again.
-func Claim[T Pointer](owner Object, kind schema.GroupVersionKind, matches func(T) bool, candidates []T) (owned []T, writes []Write) {
+func Claim[T kube.Pointer](owner kube.Object, kind schema.GroupVersionKind, matches func(T) bool, candidates []T) (owned []T, writes []reconcile.Write) {
 	owned = make([]T, 0, len(candidates))
 	terminating := owner.GetDeletionTimestamp() != nil
 	for _, child := range candidates {
@@ -53,11 +59,11 @@ func Claim[T Pointer](owner Object, kind schema.GroupVersionKind, matches func(T
 			owned = append(owned, child)
 		case terminating:
 		case ref != nil:
-			writes = append(writes, Update(withoutOwner(child, owner)))
+			writes = append(writes, reconcile.Update(withoutOwner(child, owner)))
 		case child.GetDeletionTimestamp() == nil && matches(child):
 			adopted := withoutOwner(child, owner)
 			adopted.SetOwnerReferences(append(adopted.GetOwnerReferences(), *metav1.NewControllerRef(owner, kind)))
-			write := Update(adopted)
+			write := reconcile.Update(adopted)
 			// An owner that is being deleted with orphaning must not take its children back.
 			write.IfLive = owner
 			writes = append(writes, write)
@@ -66,24 +72,15 @@ func Claim[T Pointer](owner Object, kind schema.GroupVersionKind, matches func(T
 	return owned, writes
 }
 
-func withoutOwner(child, owner Object) Object {
-	child = child.DeepCopyObject().(Object)
+func withoutOwner(child, owner kube.Object) kube.Object {
+	child = child.DeepCopyObject().(kube.Object)
 	child.SetOwnerReferences(slices.DeleteFunc(child.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 		return ref.UID == owner.GetUID()
 	}))
 	return child
 }
 
-// Selector converts a stored, and so valid, label selector. A nil or broken one selects nothing.
-func Selector(selector *metav1.LabelSelector) labels.Selector {
-	converted, err := metav1.LabelSelectorAsSelector(selector)
-	if err != nil {
-		return labels.Nothing()
-	}
-	return converted
-}
-
 // Matching adapts a selector for Claim.
-func Matching[T Pointer](selector labels.Selector) func(T) bool {
+func Matching[T kube.Pointer](selector labels.Selector) func(T) bool {
 	return func(obj T) bool { return selector.Matches(labels.Set(obj.GetLabels())) }
 }

@@ -1,4 +1,4 @@
-package reconcile
+package component
 
 import (
 	"context"
@@ -8,6 +8,11 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // Connect returns the surroundings of a part that runs outside a control plane,
@@ -18,7 +23,7 @@ import (
 func Connect(config *rest.Config, component string, log logr.Logger) (env Env, err error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.UserAgent = -1, component
-	env = Env{Component: component, Config: config, Log: log, Activity: &Activity{}, CatchUp: func(context.Context) error { return nil }}
+	env = Env{Component: component, Config: config, Log: log, Activity: &activity.Counter{}, CatchUp: func(context.Context) error { return nil }}
 	if env.Client, err = kubernetes.NewForConfig(config); err != nil {
 		return env, err
 	}
@@ -26,9 +31,9 @@ func Connect(config *rest.Config, component string, log logr.Logger) (env Env, e
 	if err != nil {
 		return env, err
 	}
-	env.API = NewRESTAPI(env.Client, client, nil)
+	env.API = kube.NewRESTAPI(env.Client, client, nil)
 	env.Informers = informers.NewSharedInformerFactory(env.Client, 0)
-	env.Clock = NewClock(env.Activity, 0)
-	env.Events = NewRecorder(env.API, env.Clock, env.Activity)
+	env.Clock = clock.New(env.Activity, 0)
+	env.Events = recorder.New(env.API, env.Clock, env.Activity)
 	return env, nil
 }

@@ -52,7 +52,7 @@ func (e *ClaimError) Error() string {
 // Claim is the one way from a pod's volume to its claim. It returns a *ClaimError
 // if the claim is missing, or if the volume is ephemeral and the claim of that name
 // is not the pod's own. Both results are nil for a volume of another sort. get
-// returns nil for an unknown claim, as a reconcile.Cache's Get does.
+// returns nil for an unknown claim, as a informer.Cache's Get does.
 func Claim(pod *corev1.Pod, volume *corev1.Volume, get func(namespace, name string) *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, error) {
 	name := ClaimName(pod, volume)
 	if name == "" {

@@ -8,6 +8,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
 // Plan is a decision as a value: steps of writes, and when to look again. The
@@ -27,7 +30,7 @@ type Plan struct {
 // Step is a set of independent writes, and the events to record once all succeed.
 type Step struct {
 	Writes []Write
-	Events []Event
+	Events []recorder.Event
 }
 
 func (p *Plan) step() *Step {
@@ -52,7 +55,7 @@ func (p *Plan) Then(writes ...Write) {
 }
 
 // Record adds an event to the current step.
-func (p *Plan) Record(event Event) {
+func (p *Plan) Record(event recorder.Event) {
 	step := p.step()
 	step.Events = append(step.Events, event)
 }
@@ -113,36 +116,36 @@ const (
 // cache and with other writes.
 type Write struct {
 	Verb        Verb
-	Object      Object
+	Object      kube.Object
 	Subresource string
 	Options     metav1.DeleteOptions
 	// IfLive is an object that must still exist, with its UID and not
 	// terminating, by a live read just before the write.
-	IfLive Object
+	IfLive kube.Object
 	// First are made one by one before this write, which fails if one of them does.
 	First []Write
 	// Isolated keeps a refusal of this write from holding up the rest of its step.
 	Isolated bool
 	// Report gives the event for the write's result. One with no reason is not recorded.
-	Report func(result Object, err error) Event
+	Report func(result kube.Object, err error) recorder.Event
 
 	do func(context.Context) error
 }
 
 // Create makes obj.
-func Create(obj Object) Write { return Write{Verb: VerbCreate, Object: obj} }
+func Create(obj kube.Object) Write { return Write{Verb: VerbCreate, Object: obj} }
 
 // Update replaces obj, if its resourceVersion is still current.
-func Update(obj Object) Write { return Write{Verb: VerbUpdate, Object: obj} }
+func Update(obj kube.Object) Write { return Write{Verb: VerbUpdate, Object: obj} }
 
 // UpdateStatus replaces obj's status, if its resourceVersion is still current.
-func UpdateStatus(obj Object) Write {
+func UpdateStatus(obj kube.Object) Write {
 	return Write{Verb: VerbUpdate, Object: obj, Subresource: "status"}
 }
 
 // Delete deletes the object with obj's UID, and what it owns in the background.
 // It succeeds if the object has gone already.
-func Delete(obj Object) Write {
+func Delete(obj kube.Object) Write {
 	return Write{Verb: VerbDelete, Object: obj, Options: metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(obj.GetUID())},
 		PropagationPolicy: new(metav1.DeletePropagationBackground),
@@ -150,19 +153,19 @@ func Delete(obj Object) Write {
 }
 
 // DeleteNow is Delete without a grace period.
-func DeleteNow(obj Object) Write {
+func DeleteNow(obj kube.Object) Write {
 	write := Delete(obj)
 	write.Options.GracePeriodSeconds = new(int64(0))
 	return write
 }
 
 // Do is any other request about obj, such as a patch. verb names it in transcripts.
-func Do(verb Verb, obj Object, request func(context.Context) error) Write {
+func Do(verb Verb, obj kube.Object, request func(context.Context) error) Write {
 	return Write{Verb: verb, Object: obj, do: request}
 }
 
 // Reported returns the write with its Report set.
-func (w Write) Reported(report func(result Object, err error) Event) Write {
+func (w Write) Reported(report func(result kube.Object, err error) recorder.Event) Write {
 	w.Report = report
 	return w
 }

@@ -11,17 +11,22 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/informers"
+
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-func testEnv(t *testing.T) Env {
-	env := Env{Activity: &Activity{}, CatchUp: func(context.Context) error { return nil }, Informers: informers.NewSharedInformerFactory(nil, 0)}
-	env.Clock = NewClock(env.Activity, 0)
-	env.Events = NewRecorder(nil, env.Clock, env.Activity)
+func testEnv(t *testing.T) component.Env {
+	env := component.Env{Activity: &activity.Counter{}, CatchUp: func(context.Context) error { return nil }, Informers: informers.NewSharedInformerFactory(nil, 0)}
+	env.Clock = clock.New(env.Activity, 0)
+	env.Events = recorder.New(nil, env.Clock, env.Activity)
 	t.Cleanup(env.Clock.Stop)
 	return env
 }
 
-func running(t *testing.T, part Part) {
+func running(t *testing.T, part component.Runnable) {
 	var stopped sync.WaitGroup
 	stopped.Go(func() { part.Run(t.Context()) })
 	t.Cleanup(stopped.Wait)
@@ -51,7 +56,7 @@ func TestSlowStartStopsAfterTheBatchThatIsRefused(t *testing.T) {
 	plan.Then(request(func() error { t.Error("a step ran after one that failed"); return nil }))
 	var reported error
 	plan.OnFailure = func(err error) Plan { reported = err; return Plan{} }
-	if err := testEnv(t).Execute(t.Context(), plan); !errors.Is(err, refusal) || !errors.Is(reported, refusal) || made.Load() != 1+2+4 {
+	if err := Execute(t.Context(), testEnv(t), plan); !errors.Is(err, refusal) || !errors.Is(reported, refusal) || made.Load() != 1+2+4 {
 		t.Errorf("got %v, reported %v, after %d requests; want the refusal after 7", err, reported, made.Load())
 	}
 }
@@ -95,46 +100,5 @@ func TestKeyWaitsForTheCachesToShowItsWrites(t *testing.T) {
 	succeed(t, env.Activity.Wait(t.Context()))
 	if plans.Load() != 100 {
 		t.Errorf("planned %d times, want 100", plans.Load())
-	}
-}
-
-func TestAdvanceStopsAtTimersAndSkipsHeartbeats(t *testing.T) {
-	env := testEnv(t)
-	start := env.Clock.Now()
-	var (
-		beats, barks atomic.Int32
-		beat, watch  *Timer
-		fired        []time.Duration
-	)
-	watch = env.Clock.NewTimer(Watchdog, func() { barks.Add(1) })
-	beat = env.Clock.NewTimer(Heartbeat, func() {
-		beats.Add(1)
-		watch.Set(env.Clock.Now().Add(50 * time.Second))
-		beat.Set(env.Clock.Now().Add(10 * time.Second))
-	})
-	beat.Set(start)
-	note := func() { fired = append(fired, env.Clock.Since(start).Truncate(time.Minute)) }
-	for _, after := range []time.Duration{5 * time.Hour, time.Hour} {
-		env.Clock.NewTimer(Exact, note).Set(start.Add(after))
-	}
-	env.Clock.NewTimer(Watchdog, note).Set(start.Add(time.Minute))
-
-	succeed(t, env.Advance(t.Context(), 24*time.Hour))
-	if want := []time.Duration{time.Minute, time.Hour, 5 * time.Hour}; !slices.Equal(fired, want) {
-		t.Errorf("timers fired at %v, want %v", fired, want)
-	}
-	if barks.Load() != 0 || beats.Load() > 20 || env.Clock.Offset() != 24*time.Hour {
-		t.Errorf("the fed watchdog fired %d times, over %d beats, in %s", barks.Load(), beats.Load(), env.Clock.Offset())
-	}
-}
-
-func TestRecorderDropsNormalEventsBeforeWarnings(t *testing.T) {
-	env := testEnv(t)
-	for range eventBacklog + 5 {
-		env.Record(Normal(&corev1.Pod{}, "Reason", "text"))
-	}
-	env.Record(Warning(&corev1.Pod{}, "Reason", "text"))
-	if dropped := env.Events.Dropped(); dropped != 5 || len(env.Events.warnings) != 1 {
-		t.Errorf("dropped %d and kept %d warnings, want 5 and 1", dropped, len(env.Events.warnings))
 	}
 }

@@ -3,14 +3,18 @@ package reconcile
 import (
 	"sync"
 	"time"
+
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
 )
 
 // queue holds each key once and hands it to one worker at a time. It counts as
 // activity for as long as any key is waiting or being worked on.
 type queue[K comparable] struct {
-	clock    *Clock
-	activity *Activity
-	pace     Pace
+	clock    *clock.Clock
+	activity *activity.Counter
+	pace     clock.Pace
 
 	mu     sync.Mutex
 	wake   *sync.Cond
@@ -23,7 +27,7 @@ type keyState struct {
 	queued   bool // in order, or to be put there when the worker lets go
 	held     bool // by a worker, or resting
 	failures int
-	timer    *Timer
+	timer    *clock.Timer
 	rest     *time.Timer
 }
 
@@ -36,7 +40,7 @@ type outcome struct {
 	rest time.Duration
 }
 
-func newQueue[K comparable](env Env, pace Pace) *queue[K] {
+func newQueue[K comparable](env component.Env, pace clock.Pace) *queue[K] {
 	q := &queue[K]{clock: env.Clock, activity: env.Activity, pace: pace, keys: map[K]*keyState{}}
 	q.wake = sync.NewCond(&q.mu)
 	return q

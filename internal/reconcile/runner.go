@@ -7,9 +7,10 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/health"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 const (
@@ -32,7 +33,7 @@ type Options struct {
 	// Workers is how many keys may be worked on at once; 8 if zero.
 	Workers int
 	// Pace is that of the timers behind Plan.WakeAt.
-	Pace Pace
+	Pace clock.Pace
 	// ToleratesStaleCaches lets a key be planned again before the caches show its
 	// writes. It is for parts that remember what they wrote.
 	ToleratesStaleCaches bool
@@ -42,14 +43,14 @@ type Options struct {
 // every failure with backoff, and does not plan a key again until the caches
 // show that key's own writes.
 type Runner[K comparable] struct {
-	env     Env
+	env     component.Env
 	options Options
 	queue   *queue[K]
 	plan    func(ctx context.Context, key K) (Plan, time.Duration, error)
 }
 
 // NewRunner returns a runner whose decisions are made by plan, from caches alone.
-func NewRunner[K comparable](env Env, options Options, plan func(now time.Time, key K) Plan) *Runner[K] {
+func NewRunner[K comparable](env component.Env, options Options, plan func(now time.Time, key K) Plan) *Runner[K] {
 	return newRunner(env, options, func(_ context.Context, key K) (Plan, time.Duration, error) {
 		start := time.Now()
 		p := plan(env.Clock.Now(), key)
@@ -58,7 +59,7 @@ func NewRunner[K comparable](env Env, options Options, plan func(now time.Time, 
 }
 
 // NewLiveRunner is NewRunner for the few parts that must read the API to decide.
-func NewLiveRunner[K comparable](env Env, options Options, sync func(ctx context.Context, key K) (Plan, error)) *Runner[K] {
+func NewLiveRunner[K comparable](env component.Env, options Options, sync func(ctx context.Context, key K) (Plan, error)) *Runner[K] {
 	return newRunner(env, options, func(ctx context.Context, key K) (Plan, time.Duration, error) {
 		p, err := sync(ctx, key)
 		p.live = true
@@ -66,7 +67,7 @@ func NewLiveRunner[K comparable](env Env, options Options, sync func(ctx context
 	})
 }
 
-func newRunner[K comparable](env Env, options Options, plan func(context.Context, K) (Plan, time.Duration, error)) *Runner[K] {
+func newRunner[K comparable](env component.Env, options Options, plan func(context.Context, K) (Plan, time.Duration, error)) *Runner[K] {
 	if options.Workers == 0 {
 		options.Workers = 8
 	}
@@ -109,7 +110,7 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 		}
 		// Writes may wait for webhooks, so only planning can count as stuck.
 		worker.End()
-		return r.env.Execute(ctx, plan)
+		return Execute(ctx, r.env, plan)
 	})
 	if err != nil || (!r.options.ToleratesStaleCaches && (plan.live || plan.HasWrites())) {
 		// This fails only when the runner is stopping.
@@ -124,7 +125,7 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 	}
 
 	out.failures, out.again = failures+1, false
-	if IsStale(err) && out.failures <= freeRetries {
+	if kube.IsStale(err) && out.failures <= freeRetries {
 		out.again = true
 		return out
 	}
@@ -138,12 +139,6 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 	return out
 }
 
-// IsStale tells whether a write failed only because it was planned from a cache
-// that lagged. Such failures are retried, and not worth reporting to users.
-func IsStale(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)
-}
-
 // guarded turns a panic into an error, so that one bad object ends no process.
 func guarded(do func() error) (err error) {
 	defer func() {
@@ -152,16 +147,4 @@ func guarded(do func() error) (err error) {
 		}
 	}()
 	return do()
-}
-
-// Group runs several parts as one.
-type Group []Part
-
-// Run returns when all parts have.
-func (g Group) Run(ctx context.Context) {
-	var parts sync.WaitGroup
-	for _, part := range g {
-		parts.Go(func() { part.Run(ctx) })
-	}
-	parts.Wait()
 }

@@ -1,4 +1,4 @@
-package reconcile
+package component
 
 import (
 	"context"
@@ -24,7 +24,7 @@ func (e Env) Settle(ctx context.Context) error {
 			return err
 		}
 		e.Clock.FireDue()
-		if after, _ := e.Activity.State(); idle && after == before && e.Events.flushed() {
+		if after, _ := e.Activity.State(); idle && after == before && e.Events.Flushed() {
 			return nil
 		}
 	}
@@ -38,10 +38,9 @@ func (e Env) Advance(ctx context.Context, d time.Duration) error {
 		return err
 	}
 	for moved := time.Duration(0); moved < d; {
-		moved += e.Clock.leap(d-moved, moved < watchdogSpan)
-		e.Clock.fireDue(true)
+		moved += e.Clock.Jump(d-moved, moved < watchdogSpan)
 		err := e.Settle(ctx)
-		e.Clock.land()
+		e.Clock.Resume()
 		if err != nil {
 			return err
 		}
@@ -50,29 +49,4 @@ func (e Env) Advance(ctx context.Context, d time.Duration) error {
 		}
 	}
 	return nil
-}
-
-// leap moves the clock to the next stop, at most limit away, and holds back all
-// but heartbeats until land.
-func (c *Clock) leap(limit time.Duration, stopForWatchdogs bool) time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	stops := []Pace{Exact}
-	if stopForWatchdogs {
-		stops = append(stops, Watchdog)
-	}
-	step := limit
-	if next, ok := c.next(stops...); ok {
-		step = min(max(next.Sub(c.Now()), 0), limit)
-	}
-	c.leaping = true
-	c.offset.Add(int64(step))
-	return step
-}
-
-func (c *Clock) land() {
-	c.mu.Lock()
-	c.leaping = false
-	c.mu.Unlock()
-	c.FireDue()
 }

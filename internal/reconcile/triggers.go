@@ -6,16 +6,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // For queues each object of c when it changes.
-func For[T Pointer](r *Runner[Key], c Cache[T]) {
-	c.OnChange(func(old, current T) { r.Add(KeyOf(Latest(old, current))) })
+func For[T kube.Pointer](r *Runner[kube.Key], c informer.Cache[T]) {
+	c.OnChange(func(old, current T) { r.Add(kube.KeyOf(informer.Latest(old, current))) })
 }
 
 // Watches queues the keys that an object of c gives, before and after each change.
-func Watches[K comparable, T Pointer](r *Runner[K], c Cache[T], keys func(T) []K) {
+func Watches[K comparable, T kube.Pointer](r *Runner[K], c informer.Cache[T], keys func(T) []K) {
 	var none T
 	c.OnChange(func(old, current T) {
 		for _, obj := range [...]T{old, current} {
@@ -29,7 +33,7 @@ func Watches[K comparable, T Pointer](r *Runner[K], c Cache[T], keys func(T) []K
 }
 
 // Owns queues the controller of each object of c that changes, if it is of the given kind.
-func Owns[T Pointer](r *Runner[Key], c Cache[T], kind schema.GroupVersionKind) {
+func Owns[T kube.Pointer](r *Runner[kube.Key], c informer.Cache[T], kind schema.GroupVersionKind) {
 	var none T
 	c.OnChange(func(old, current T) {
 		for _, obj := range [...]T{old, current} {
@@ -37,14 +41,14 @@ func Owns[T Pointer](r *Runner[Key], c Cache[T], kind schema.GroupVersionKind) {
 				continue
 			}
 			if ref := metav1.GetControllerOfNoCopy(obj); ref != nil && ref.Kind == kind.Kind {
-				r.Add(Key{Namespace: obj.GetNamespace(), Name: ref.Name})
+				r.Add(kube.Key{Namespace: obj.GetNamespace(), Name: ref.Name})
 			}
 		}
 	})
 }
 
 // Adopts queues the owners whose selector matches an object of c that has no controller.
-func Adopts[O, T Pointer](r *Runner[Key], c Cache[T], owners Cache[O], selector func(O) labels.Selector) {
+func Adopts[O, T kube.Pointer](r *Runner[kube.Key], c informer.Cache[T], owners informer.Cache[O], selector func(O) labels.Selector) {
 	var none T
 	c.OnChange(func(old, current T) {
 		if current == none || metav1.GetControllerOfNoCopy(current) != nil {
@@ -55,7 +59,7 @@ func Adopts[O, T Pointer](r *Runner[Key], c Cache[T], owners Cache[O], selector 
 		}
 		for _, owner := range owners.InNamespace(current.GetNamespace()) {
 			if selector(owner).Matches(labels.Set(current.GetLabels())) {
-				r.Add(KeyOf(owner))
+				r.Add(kube.KeyOf(owner))
 			}
 		}
 	})
@@ -83,6 +87,6 @@ func (r *Runner[K]) RetryWhenAdmissionChanges() {
 		hooks.ValidatingAdmissionPolicies(), hooks.ValidatingAdmissionPolicyBindings(),
 	} {
 		_, err := source.Informer().AddEventHandler(retry)
-		must(err)
+		utilruntime.Must(err)
 	}
 }

@@ -1,4 +1,5 @@
-package reconcile
+// Package recorder writes Kubernetes Events asynchronously, from a bounded queue.
+package recorder
 
 import (
 	"cmp"
@@ -14,6 +15,10 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/tools/record/util"
 	"k8s.io/client-go/tools/reference"
+
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 const (
@@ -27,7 +32,7 @@ const (
 
 // Event is something to tell users about an object.
 type Event struct {
-	About                 Object
+	About                 kube.Object
 	Type, Reason, Message string
 	// FieldPath narrows About, as in "spec.containers{app}".
 	FieldPath string
@@ -35,16 +40,16 @@ type Event struct {
 	Host string
 	// Action and Related are set by the scheduler, as in the events.k8s.io API.
 	Action  string
-	Related Object
+	Related kube.Object
 }
 
 // Normal returns an event of that type.
-func Normal(about Object, reason, format string, args ...any) Event {
+func Normal(about kube.Object, reason, format string, args ...any) Event {
 	return Event{About: about, Type: corev1.EventTypeNormal, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
 // Warning returns an event of that type.
-func Warning(about Object, reason, format string, args ...any) Event {
+func Warning(about kube.Object, reason, format string, args ...any) Event {
 	return Event{About: about, Type: corev1.EventTypeWarning, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
@@ -58,12 +63,12 @@ type pendingEvent struct {
 // queue. Repeats are counted and floods thinned out by client-go's correlator,
 // as in any cluster.
 type Recorder struct {
-	api        API
-	writers    map[string]API // by component
-	clock      *Clock
-	cluster    *Activity
+	api        kube.API
+	writers    map[string]kube.API // by component
+	clock      *clock.Clock
+	cluster    *activity.Counter
 	correlator *record.EventCorrelator
-	pending    Activity
+	pending    activity.Counter
 	warnings   chan pendingEvent
 	normal     chan pendingEvent
 
@@ -72,10 +77,10 @@ type Recorder struct {
 	named   int64 // the time in the latest event's name
 }
 
-// NewRecorder returns a recorder that gives way to the work that cluster counts.
-func NewRecorder(api API, clock *Clock, cluster *Activity) *Recorder {
+// New returns a recorder that gives way to the work that cluster counts.
+func New(api kube.API, clock *clock.Clock, cluster *activity.Counter) *Recorder {
 	return &Recorder{
-		api: api, writers: map[string]API{}, clock: clock, cluster: cluster,
+		api: api, writers: map[string]kube.API{}, clock: clock, cluster: cluster,
 		correlator: record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{Clock: clock}),
 		warnings:   make(chan pendingEvent, eventBacklog/8),
 		normal:     make(chan pendingEvent, eventBacklog),
@@ -83,7 +88,7 @@ func NewRecorder(api API, clock *Clock, cluster *Activity) *Recorder {
 }
 
 // WriteAs has a component's events written through its own API, and so under its identity. Call it before Run.
-func (r *Recorder) WriteAs(component string, api API) { r.writers[component] = api }
+func (r *Recorder) WriteAs(component string, api kube.API) { r.writers[component] = api }
 
 // Record queues an event, or drops it if the queue is full. It never blocks.
 func (r *Recorder) Record(component string, event Event) {
@@ -117,7 +122,8 @@ func (r *Recorder) Dropped() int64 {
 // Flush returns once no event is waiting.
 func (r *Recorder) Flush(ctx context.Context) error { return r.pending.Wait(ctx) }
 
-func (r *Recorder) flushed() bool {
+// Flushed tells whether no event is waiting.
+func (r *Recorder) Flushed() bool {
 	_, idle := r.pending.State()
 	return idle
 }

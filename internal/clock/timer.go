@@ -1,0 +1,70 @@
+package clock
+
+import (
+	"container/heap"
+	"time"
+)
+
+// Timer calls a function at a time of the cluster's clock.
+type Timer struct {
+	clock *Clock
+	pace  Pace
+	fire  func()
+	at    time.Time
+	index int // in the heap, or -1
+}
+
+// NewTimer returns a timer that is not yet set. fire may queue work, but must
+// not block.
+func (c *Clock) NewTimer(pace Pace, fire func()) *Timer {
+	return &Timer{clock: c, pace: pace, fire: fire, index: -1}
+}
+
+// Set makes at the timer's one deadline.
+func (t *Timer) Set(at time.Time) {
+	c := t.clock
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t.at = at
+	if t.index < 0 {
+		heap.Push(&c.timers[t.pace], t)
+	} else {
+		heap.Fix(&c.timers[t.pace], t.index)
+	}
+	if c.alarmAt.IsZero() || at.Before(c.alarmAt) {
+		c.setAlarm(at)
+	}
+}
+
+// Stop takes the deadline away. A call that is already being made goes ahead.
+func (t *Timer) Stop() {
+	t.clock.mu.Lock()
+	defer t.clock.mu.Unlock()
+	if t.index >= 0 {
+		heap.Remove(&t.clock.timers[t.pace], t.index)
+	}
+}
+
+type timerHeap []*Timer
+
+func (h timerHeap) Len() int           { return len(h) }
+func (h timerHeap) Less(i, j int) bool { return h[i].at.Before(h[j].at) }
+
+func (h timerHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *timerHeap) Push(x any) {
+	timer := x.(*Timer)
+	timer.index = len(*h)
+	*h = append(*h, timer)
+}
+
+func (h *timerHeap) Pop() any {
+	last := len(*h) - 1
+	timer := (*h)[last]
+	(*h)[last], timer.index = nil, -1
+	*h = (*h)[:last]
+	return timer
+}

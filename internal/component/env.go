@@ -1,0 +1,55 @@
+// Package component defines what a built-in component (a controller, the scheduler or the kubelets) is
+// given and how it is run.
+package component
+
+import (
+	"context"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/health"
+	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/recorder"
+)
+
+// Env is all that a built-in part may use of its cluster.
+type Env struct {
+	// Component is the source of the part's events, such as "replicaset-controller".
+	Component string
+	// API serves the hot verbs. Inside a control plane it skips HTTP.
+	API kube.API
+	// Client and Config serve every other request, under the same identity.
+	Client kubernetes.Interface
+	Config *rest.Config
+	// Informers are shared by all parts. Inside a control plane they are synced
+	// from the start, and handlers run on the goroutine that feeds them: a
+	// handler may read caches and queue work, but must never block or write.
+	Informers informers.SharedInformerFactory
+	// CatchUp returns once the informers and their handlers have seen every
+	// write that was acknowledged before the call.
+	CatchUp func(context.Context) error
+	// Catalog spans all resources. It is nil outside a control plane.
+	Catalog kube.Catalog
+	// Aggregated lists the namespaced resources that other API servers serve and can delete,
+	// and the APIs whose resources are not known. It is nil outside a control plane.
+	Aggregated func() (resources []kube.Resource, undiscovered []schema.GroupVersion)
+	// PodLimit bounds the cluster's pods. It is nil outside a control plane.
+	PodLimit *podlimit.Counter
+
+	Clock    *clock.Clock
+	Activity *activity.Counter
+	Events   *recorder.Recorder
+	Log      logr.Logger
+	// Health is told of each step, to find those that are stuck. It may be nil.
+	Health *health.Monitor
+}
+
+// Record queues an event with the part as its source.
+func (e Env) Record(event recorder.Event) { e.Events.Record(e.Component, event) }

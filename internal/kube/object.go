@@ -1,0 +1,35 @@
+package kube
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Object is any Kubernetes object with metadata.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Key names an object of a known kind.
+type Key = types.NamespacedName
+
+// KeyOf returns obj's key.
+func KeyOf(obj metav1.Object) Key { return Key{Namespace: obj.GetNamespace(), Name: obj.GetName()} }
+
+// Pointer is a pointer to an API type, such as *corev1.Pod.
+type Pointer interface {
+	Object
+	comparable
+}
+
+// Selector converts a stored, and so valid, label selector. A nil or broken one selects nothing.
+func Selector(selector *metav1.LabelSelector) labels.Selector {
+	converted, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return converted
+}
