@@ -14,7 +14,7 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
-// Apply applies the manifests in files and folders as the administrator, CRDs and
+// Apply applies the manifests in files and directories as the administrator, CRDs and
 // namespaces first. It reads them all before it applies any.
 func (c *Cluster) Apply(ctx context.Context, paths ...string) error {
 	objects, err := manifest.Read(paths...)
@@ -24,7 +24,7 @@ func (c *Cluster) Apply(ctx context.Context, paths ...string) error {
 	return c.apply(ctx, objects)
 }
 
-// ReadManifests reads files and folders as Apply does, and applies nothing.
+// ReadManifests reads files and directories as Apply does, and applies nothing.
 func ReadManifests(paths ...string) (objects []*unstructured.Unstructured, err error) {
 	read, err := manifest.Read(paths...)
 	for _, obj := range read {

@@ -31,8 +31,8 @@ type Cluster struct {
 	address   netip.AddrPort
 	listener  net.Listener
 	faults    *faults.Injector
-	inherited *inheritance // nil unless this is a restart
-	keepsDir  bool         // for the next life
+	inherited *restartState // nil unless this is a restart
+	keepsDir  bool          // set by Restart
 	dir       *datadir.Dir
 	keys      *pki.Cluster
 	backend   etcd.Backend
@@ -64,7 +64,7 @@ func (c *Cluster) url() string { return "https://" + c.address.String() }
 
 // serverCA is the PEM that clients check the server with.
 func (c *Cluster) serverCA() []byte {
-	if given := c.config.foreign.servingPEM; given != nil {
+	if given := c.config.overrides.servingPEM; given != nil {
 		return given
 	}
 	return c.keys.Authority.CertificatePEM
@@ -84,7 +84,7 @@ func (c *Cluster) Kubeconfig(name string) *clientcmdapi.Config {
 // Now is the cluster's time: wall time plus all that it has been advanced by.
 func (c *Cluster) Now() time.Time { return c.env.Clock.Now() }
 
-// Settle returns once the built-in parts have nothing left to do at the present time.
+// Settle returns once the built-in components have nothing left to do at the present time.
 func (c *Cluster) Settle(ctx context.Context) error {
 	ctx, cancel := c.whileRunning(ctx)
 	defer cancel()
@@ -92,7 +92,7 @@ func (c *Cluster) Settle(ctx context.Context) error {
 }
 
 // Advance moves the cluster's clock forward, stopping at each deadline on the way
-// until the built-in parts have acted on it.
+// until the built-in components have acted on it.
 func (c *Cluster) Advance(ctx context.Context, d time.Duration) error {
 	if d < 0 {
 		return fmt.Errorf("cannot advance by %s: the clock only moves forward", d)
@@ -118,17 +118,17 @@ func (c *Cluster) whileRunning(ctx context.Context) (context.Context, func()) {
 	}
 }
 
-// Warnings tells what the start had to make do without, such as a damaged probe checkpoint.
+// Warnings lists the problems that did not fail the start, such as a damaged probe checkpoint.
 func (c *Cluster) Warnings() []string { return slices.Clone(c.warnings) }
 
-// LogFile is a place in the cluster's data dir for the program to log to.
+// LogFile is the path of the log file in the cluster's data dir.
 func (c *Cluster) LogFile() string { return c.dir.Path(datadir.LogFile) }
 
 // Close stops the cluster at once, open watches included, and releases all that
 // it took. It may be called more than once.
 func (c *Cluster) Close() error { return c.close() }
 
-// onClose adds a step to Close, which takes them in reverse.
+// onClose adds a clean-up step. Close runs them in reverse order.
 func (c *Cluster) onClose(release func()) {
 	c.releases = append(c.releases, func() error {
 		release()

@@ -33,13 +33,13 @@ const (
 	maxNodes     = kubeletsim.MaxPool
 )
 
-// Config describes a cluster. The zero value is a whole one with three nodes,
-// which leaves nothing behind.
+// Config describes a cluster. The zero value is a complete cluster with three
+// nodes and temporary storage.
 type Config struct {
-	// Nodes is how many of node-0, node-1, ... to make where they are missing. Zero
+	// Nodes is how many of node-0, node-1, ... to create if they are missing. Zero
 	// gives a new cluster three, and leaves one that is started again as it was.
 	Nodes int
-	// NodePools are further nodes to make where they are missing. With any, zero Nodes means none.
+	// NodePools are further nodes to create if they are missing. With any, zero Nodes means none.
 	NodePools []NodePool
 	// DataDir keeps the cluster between runs. If it is empty, the data is
 	// temporary and never synced to disk.
@@ -57,10 +57,10 @@ type Config struct {
 	CertificateNames []string
 
 	// APIOnly runs what envtest runs: no controllers, scheduler, kubelets or nodes,
-	// and pods need no service account. Controllers may switch single parts back on.
+	// and pods need no service account. Controllers may switch single components back on.
 	APIOnly bool
 
-	// Controllers switches built-in parts on and off by name: {"*", "-deployment"} is
+	// Controllers switches built-in components on and off by name: {"*", "-deployment"} is
 	// all but one, {"garbagecollector"} is that one alone, and {"-*"} is none. The
 	// scheduler is "scheduler", and the hollow kubelets are "kubelet". Empty is all.
 	Controllers []string
@@ -79,21 +79,21 @@ type Config struct {
 	// Routes sends the webhook, conversion and APIService calls for a Service, given
 	// as "NAMESPACE/NAME", to a "HOST:PORT". Calls to any other Service fail.
 	Routes map[string]string
-	// AuditLog is a file to append an audit log to, built-in parts' requests included.
+	// AuditLog is a file to append an audit log to, built-in components' requests included.
 	// AuditPolicy is a file with an audit.k8s.io Policy; without one, all metadata is logged.
 	AuditLog, AuditPolicy string
-	// Manifests are files and folders to apply, as Cluster.Apply does. They are read before anything starts.
+	// Manifests are files and directories to apply, as Cluster.Apply does. They are read before anything starts.
 	Manifests []string
 	// Behaviors are applied before the manifests. Each needs a name.
 	Behaviors []behavior.PodBehavior
 	// Faults are in force once the cluster has started.
 	Faults []Fault
 
-	// Log receives the built-in parts' and etcd's messages. Kubernetes' libraries
+	// Log receives the built-in components' and etcd's messages. Kubernetes' libraries
 	// log to klog, which is the whole process's.
 	Log logr.Logger
 
-	foreign foreign
+	overrides envtestOverrides
 }
 
 // Etcd is an etcd cluster that one minicp has to itself: minicp follows and compacts all its keys.
@@ -110,7 +110,7 @@ const (
 	kubeletPart   = "kubelet"
 )
 
-// validate checks what needs no resources, and returns which parts are on.
+// validate checks what needs no resources, and returns which components are on.
 func (c Config) validate() (map[string]bool, error) {
 	if c.Nodes < NoNodes || c.Nodes > maxNodes {
 		return nil, fmt.Errorf("cannot make %d nodes: ask for 0 to %d", c.Nodes, maxNodes)

@@ -19,8 +19,8 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/admit"
 )
 
-// foreign is what a cluster takes from envtest instead of making its own.
-type foreign struct {
+// envtestOverrides are the keys and settings that envtest supplies.
+type envtestOverrides struct {
 	serving      *tls.Certificate
 	servingPEM   []byte
 	clientCAs    []byte
@@ -55,7 +55,7 @@ func (f *apiServerFlags) addTo(flags *flag.FlagSet) {
 	flags.StringVar(&f.config.Etcd.KeyFile, "etcd-keyfile", "", "the key of that certificate")
 	flags.StringVar(&f.config.BindAddress, "bind-address", "127.0.0.1", "the address to listen on")
 	flags.IntVar(&f.config.Port, "secure-port", 6443, "the port to listen on")
-	flags.StringVar(&f.certDir, "cert-dir", "", "the folder with apiserver.crt and apiserver.key")
+	flags.StringVar(&f.certDir, "cert-dir", "", "the directory with apiserver.crt and apiserver.key")
 	flags.StringVar(&f.certFile, "tls-cert-file", "", "the server's certificate, instead of that in the cert dir")
 	flags.StringVar(&f.keyFile, "tls-private-key-file", "", "the key of that certificate")
 	flags.StringVar(&f.clientCAFile, "client-ca-file", "", "the CAs of clients' certificates")
@@ -68,7 +68,7 @@ func (f *apiServerFlags) addTo(flags *flag.FlagSet) {
 }
 
 func (p EnvtestProgram) serveAPI(ctx context.Context, f apiServerFlags) error {
-	config, err := p.parts(f.config)
+	config, err := p.selectComponents(f.config)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (p EnvtestProgram) serveAPI(ctx context.Context, f apiServerFlags) error {
 	if !f.privileged {
 		p.warn(`"--allow-privileged=false" is not supported, and is ignored`)
 	}
-	if config.foreign, err = f.load(); err != nil {
+	if config.overrides, err = f.load(); err != nil {
 		return err
 	}
 	cluster, err := Start(ctx, config)
@@ -102,8 +102,8 @@ func (p EnvtestProgram) serveAPI(ctx context.Context, f apiServerFlags) error {
 	return cluster.Close()
 }
 
-// parts switches on only what the environment asks for: suites rely on nothing acting behind their backs.
-func (p EnvtestProgram) parts(config Config) (Config, error) {
+// selectComponents enables only what the environment asks for, because envtest suites assume that no controller runs.
+func (p EnvtestProgram) selectComponents(config Config) (Config, error) {
 	config.Controllers, config.Nodes = []string{"-*"}, NoNodes
 	if p.Controllers != "" {
 		config.Controllers = strings.Split(p.Controllers, ",")
@@ -121,7 +121,7 @@ func (p EnvtestProgram) parts(config Config) (Config, error) {
 	return config, nil
 }
 
-func (f apiServerFlags) load() (given foreign, err error) {
+func (f apiServerFlags) load() (given envtestOverrides, err error) {
 	given.allowAll = slices.Contains(f.modes, "AlwaysAllow")
 	if len(f.issuer) > 0 {
 		given.issuer = f.issuer[0]

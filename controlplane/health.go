@@ -36,7 +36,7 @@ func (c *Cluster) checkDataDir() error {
 	return nil
 }
 
-// monitored is a built-in part that fails /readyz if it returns before the cluster stops.
+// monitored is a built-in component that fails /readyz if it returns before the cluster stops.
 type monitored struct {
 	component.Runnable
 	name    string

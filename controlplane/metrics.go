@@ -10,7 +10,7 @@ import (
 func (c *Cluster) serveMetrics() {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "minicp_events_dropped_total", Help: "Events that built-in parts could not write."},
+		prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "minicp_events_dropped_total", Help: "Events that built-in components could not write."},
 			func() float64 { return float64(c.env.Events.Dropped()) }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "minicp_clock_offset_seconds", Help: "How far the cluster's clock has been advanced."},
 			func() float64 { return c.env.Clock.Offset().Seconds() }),

@@ -9,8 +9,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/datadir"
 )
 
-// inheritance is what a cluster hands to its next life.
-type inheritance struct {
+// restartState is what Restart carries over to the new Cluster.
+type restartState struct {
 	listener   net.Listener
 	dir        *datadir.Dir
 	offset     time.Duration
@@ -24,12 +24,12 @@ func (c *Cluster) Restart(ctx context.Context) (*Cluster, error) {
 	if c.running.Err() != nil {
 		return nil, errors.New("the cluster has been closed")
 	}
-	// A second handle keeps the port from being free for even a moment.
+	// Duplicate the socket, so that no other process can take the port in between.
 	socket, err := c.listener.(*net.TCPListener).File()
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	left := &inheritance{dir: c.dir}
+	left := &restartState{dir: c.dir}
 	left.listener, err = net.FileListener(socket)
 	if err = errors.Join(err, socket.Close()); err != nil {
 		return nil, errors.Join(err, c.Close())

@@ -116,11 +116,11 @@ func RestoreSnapshot(ctx context.Context, dataDir, path string) (err error) {
 	if err := kubeletsim.ImportProbeState(dir.Path(restoringDir, checkpointFile), file.ProbeState); err != nil {
 		return fmt.Errorf("restoring the probe state of %s: %w", path, err)
 	}
-	return adoptRestored(dir, file.Header)
+	return installRestored(dir, file.Header)
 }
 
-// adoptRestored moves the objects in last. If it is cut short, a start refuses the dir, and another restore mends it.
-func adoptRestored(dir *datadir.Dir, header snapshot.Header) error {
+// installRestored moves etcd's directory into place last. If it is interrupted, Start rejects the data dir until the restore is repeated.
+func installRestored(dir *datadir.Dir, header snapshot.Header) error {
 	defer dir.Sync()
 	if err := errors.Join(dir.WriteFile(startedFile, nil), os.RemoveAll(dir.Path(creatingFile))); err != nil {
 		return err

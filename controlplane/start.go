@@ -41,7 +41,7 @@ const (
 	offsetFile   = "clock-offset"
 )
 
-// Start returns a cluster that is wholly usable: the API is served, the default
+// Start returns a cluster that is ready for use: the API is served, the default
 // namespace has its service account, and the nodes are Ready. ctx bounds the start
 // alone; the cluster runs until Close. A start that fails releases all that it took.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
@@ -79,7 +79,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	}
 	process.Prepare()
 
-	// The port comes before the data dir, so that a taken one leaves no folder behind.
+	// The port comes before the data dir, so that a taken one leaves no directory behind.
 	if c.listener == nil {
 		if err := c.listen(ctx); err != nil {
 			return err
@@ -197,7 +197,7 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 }
 
 func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *apiserver.Audit) (err error) {
-	given, disabled := c.config.foreign, c.config.DisableAdmissionPlugins
+	given, disabled := c.config.overrides, c.config.DisableAdmissionPlugins
 	if c.config.APIOnly {
 		disabled = append([]string{"ServiceAccount"}, disabled...)
 	}

@@ -24,10 +24,10 @@ import (
 )
 
 const (
-	// patience bounds what only a broken cluster would not finish, so that a stuck
-	// test says where before go test's own timeout.
-	patience       = 2 * time.Minute
-	defaultTimeout = 30 * time.Second
+	// operationTimeout bounds calls that only a broken cluster would not finish, so that
+	// a stuck test fails with the call's name before go test times out.
+	operationTimeout = 2 * time.Minute
+	defaultTimeout   = 30 * time.Second
 )
 
 // Cluster is a cluster that lasts as long as its test.
@@ -39,12 +39,12 @@ type Cluster struct {
 	grace     time.Duration
 }
 
-// running is what all views of a Cluster share.
+// running is the state shared by a Cluster and its copies from In, Within, WithGrace and For.
 type running struct {
 	cluster *controlplane.Cluster
 	client  kubernetes.Interface
 	dynamic dynamic.Interface
-	// observer is the user that waits read as, so that faults meant for "admin" spare them.
+	// observer is the identity that waits use, so that faults injected for "admin" do not affect them.
 	observer *rest.Config
 
 	log       *logTail
@@ -91,7 +91,7 @@ func (c *Cluster) close() {
 func (c *Cluster) must(doing string, do func(context.Context) error) {
 	c.t.Helper()
 	// Not the test's context, which has ended by the time that its cleanups run.
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), operationTimeout)
 	defer cancel()
 	if err := do(ctx); err != nil {
 		c.t.Fatalf("%s: %v", doing, err)
@@ -112,7 +112,7 @@ func (c *Cluster) Within(d time.Duration) *Cluster {
 	return &view
 }
 
-// WithGrace returns the same cluster, with a WaitReady that bears with a blocker for
+// WithGrace returns the same cluster, with a WaitReady that tolerates a blocker for
 // d instead of about a second: the test's own controller may be about to remove it.
 func (c *Cluster) WithGrace(d time.Duration) *Cluster {
 	view := *c
@@ -133,7 +133,7 @@ func (c *Cluster) RESTConfig() *rest.Config { return c.cluster.RESTConfig() }
 // Client returns the administrator's client.
 func (c *Cluster) Client() kubernetes.Interface { return c.client }
 
-// Apply applies the manifests in files and folders, CRDs and namespaces first.
+// Apply applies the manifests in files and directories, CRDs and namespaces first.
 // When it returns, the CRDs are served.
 func (c *Cluster) Apply(paths ...string) {
 	c.t.Helper()

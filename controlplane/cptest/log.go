@@ -5,11 +5,11 @@ import (
 	"sync"
 )
 
-// logLines of the built-in parts are shown when a test fails.
+// logLines of the built-in components are shown when a test fails.
 const logLines = 30
 
-// logTail keeps the latest lines. It knows nothing of its cluster, as a library's
-// stopped timer can hold on to a logger long after the test.
+// logTail keeps the latest lines. It must not refer to its cluster, because a
+// library's stopped timer can keep a logger alive long after the test.
 type logTail struct {
 	mu    sync.Mutex
 	lines []string

@@ -20,7 +20,7 @@ import (
 func (c *Cluster) WaitReady(object string) {
 	c.t.Helper()
 	if err := c.TryWaitReady(object); err != nil {
-		c.t.Fatalf("%s%s", err, c.evidence(object, false))
+		c.t.Fatalf("%s%s", err, c.failureReport(object, false))
 	}
 }
 
@@ -94,15 +94,15 @@ func (c *Cluster) await(object, goal string, done func(*unstructured.Unstructure
 		err = fmt.Errorf("%s did not %s within %s", object, goal, c.timeout)
 	}
 	if err != nil {
-		c.t.Fatalf("%s%s", err, c.evidence(object, true))
+		c.t.Fatalf("%s%s", err, c.failureReport(object, true))
 	}
 }
 
-// Settle returns once the built-in parts have nothing left to do, so that a test
+// Settle returns once the built-in components have nothing left to do, so that a test
 // can assert that something did not happen. It knows nothing of the test's own controllers.
 func (c *Cluster) Settle() {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), max(c.timeout, patience))
+	ctx, cancel := context.WithTimeout(context.Background(), max(c.timeout, operationTimeout))
 	defer cancel()
 	if err := c.cluster.Settle(ctx); err != nil {
 		c.t.Fatalf("the cluster did not settle (%v): something keeps writing, or a webhook does not answer%s", err, c.events("", nil))

@@ -1,16 +1,16 @@
-// Package direct is how built-in parts reach the registry without HTTP. It skips
-// authentication, authorization and encoding. Defaults, managedFields, admission,
-// validation and preconditions apply as to any request.
+// Package direct lets built-in components call the registry without HTTP.
+//
+// It skips authentication, authorization, encoding and the limit on requests in flight,
+// and drops warnings. Every other step of the library's handlers applies: defaults,
+// managedFields, admission, validation, preconditions, the timeout and the request metrics.
 package direct
 
 import (
 	"context"
-	"fmt"
-	"path"
 	"reflect"
-	"runtime/debug"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -44,9 +44,9 @@ type Options struct {
 	Fields      *fieldcache.Cache
 	Equivalents runtime.EquivalentResourceMapper
 	Admission   Admission
-	// Detour tells whether a request must go through the HTTP handlers after all,
+	// NeedsHTTP tells whether a request must go through the HTTP handlers after all,
 	// for what only they do: auditing, and injected faults.
-	Detour func(who user.Info, info *request.RequestInfo) bool
+	NeedsHTTP func(who user.Info, info *request.RequestInfo) bool
 }
 
 // Paths is the direct path to every built-in resource.
@@ -127,7 +127,7 @@ func (p *Paths) Track(obj runtime.Object, kind schema.GroupVersionKind, manager 
 	return p.Fields.Update(e.fields(), e.storage.New(), obj, manager)
 }
 
-// For returns the API of one built-in part. What has no direct path goes to fallback.
+// For returns the API of one built-in component. What has no direct path goes to fallback.
 func (p *Paths) For(who inmemory.Identity, fallback kube.API) kube.API {
 	return &client{Paths: p, who: who, fallback: fallback}
 }
@@ -136,6 +136,8 @@ func (p *Paths) For(who inmemory.Identity, fallback kube.API) kube.API {
 type call struct {
 	*endpoint
 	ctx    context.Context
+	cancel context.CancelFunc
+	start  time.Time
 	client *client
 	user   user.Info
 	info   *request.RequestInfo
@@ -161,11 +163,12 @@ func (c *client) begin(ctx context.Context, verb string, obj kube.Object, subres
 		info.Namespace = obj.GetName()
 	}
 	who := c.who.UserFor(obj)
-	if c.Detour(who, info) {
+	if c.NeedsHTTP(who, info) {
 		return nil
 	}
 	ctx = request.WithRequestInfo(request.WithNamespace(request.WithUser(inmemory.WithUser(ctx, who), who), info.Namespace), info)
-	return &call{endpoint: r.endpoints[subresource], ctx: ctx, client: c, user: who, info: info}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	return &call{endpoint: r.endpoints[subresource], ctx: ctx, cancel: cancel, start: time.Now(), client: c, user: who, info: info}
 }
 
 // overHTTP is the context for a request about obj that takes the fallback.
@@ -181,11 +184,4 @@ func (c *call) attributes(obj, old runtime.Object, operation admission.Operation
 
 func (c *call) validated() bool {
 	return c.client.Admission.Validates(schema.GroupResource{Group: c.info.APIGroup, Resource: c.info.Resource}, c.info.Subresource)
-}
-
-// recover answers a panic as the HTTP server would: with an error, and no harm to the process.
-func (c *call) recover(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("%s %s: panic: %v\n%s", c.info.Verb, path.Join(c.info.Resource, c.info.Subresource), cause, debug.Stack())
-	}
 }

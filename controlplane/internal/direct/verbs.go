@@ -35,7 +35,7 @@ func (c *client) Get(ctx context.Context, like kube.Object) (_ kube.Object, err 
 	if call == nil {
 		return c.fallback.Get(c.overHTTP(ctx, like), like)
 	}
-	defer call.recover(&err)
+	defer call.finish(&err)
 	return result(call.storage.(rest.Getter).Get(call.ctx, like.GetName(), &metav1.GetOptions{}))
 }
 
@@ -44,7 +44,7 @@ func (c *client) Create(ctx context.Context, obj kube.Object) (_ kube.Object, er
 	if call == nil {
 		return c.fallback.Create(c.overHTTP(ctx, obj), obj)
 	}
-	defer call.recover(&err)
+	defer call.finish(&err)
 	own := c.decoded(obj)
 	rest.WipeObjectMetaSystemFields(own)
 	if err := c.Fields.Update(call.fields(), call.storage.New(), own, c.who.Manager); err != nil {
@@ -62,7 +62,7 @@ func (c *client) Bind(ctx context.Context, binding *corev1.Binding) (err error) 
 	if call == nil {
 		return c.fallback.Bind(ctx, binding)
 	}
-	defer call.recover(&err)
+	defer call.finish(&err)
 	own := c.decoded(binding)
 	validate, options, err := call.admitCreate(own)
 	if err != nil {
@@ -76,14 +76,14 @@ func (c *client) Bind(ctx context.Context, binding *corev1.Binding) (err error) 
 func (c *client) decoded(obj kube.Object) kube.Object {
 	own := obj.DeepCopyObject().(kube.Object)
 	c.Scheme.Default(own)
+	dedupOwnerReferences(own)
 	return own
 }
 
 func (c *call) admitCreate(obj runtime.Object) (rest.ValidateObjectFunc, *metav1.CreateOptions, error) {
 	options := &metav1.CreateOptions{TypeMeta: optionsType("CreateOptions")}
 	attributes := c.attributes(obj, nil, admission.Create, options)
-	return rest.AdmissionToValidateObjectFunc(c.client.Admission, attributes, c.client.objects), options,
-		c.client.Admission.Admit(c.ctx, attributes, c.client.objects)
+	return rest.AdmissionToValidateObjectFunc(c.client.Admission, attributes, c.client.objects), options, c.mutate(attributes)
 }
 
 func (c *client) Update(ctx context.Context, obj kube.Object, subresource string) (_ kube.Object, err error) {
@@ -91,7 +91,7 @@ func (c *client) Update(ctx context.Context, obj kube.Object, subresource string
 	if call == nil {
 		return c.fallback.Update(c.overHTTP(ctx, obj), obj, subresource)
 	}
-	defer call.recover(&err)
+	defer call.finish(&err)
 	options := &metav1.UpdateOptions{TypeMeta: optionsType("UpdateOptions")}
 	var (
 		validateCreate rest.ValidateObjectFunc
@@ -105,6 +105,7 @@ func (c *client) Update(ctx context.Context, obj kube.Object, subresource string
 	// The registry copies obj anew for each attempt.
 	info := rest.DefaultUpdatedObjectInfo(obj, func(_ context.Context, obj, old runtime.Object) (runtime.Object, error) {
 		c.Scheme.Default(obj)
+		dedupOwnerReferences(obj.(metav1.Object))
 		if err := c.Fields.Update(call.fields(), old, obj, c.who.Manager); err != nil {
 			return nil, err
 		}
@@ -112,7 +113,7 @@ func (c *client) Update(ctx context.Context, obj kube.Object, subresource string
 			_, _, err := call.admitCreate(obj)
 			return obj, err
 		}
-		return obj, c.Admission.Admit(call.ctx, call.attributes(obj, old, admission.Update, options), c.objects)
+		return obj, call.mutate(call.attributes(obj, old, admission.Update, options))
 	})
 	updated, _, err := call.storage.(rest.Updater).Update(call.ctx, obj.GetName(), info, validateCreate, validateUpdate, false, options)
 	return result(updated, err)
@@ -123,7 +124,10 @@ func (c *client) Delete(ctx context.Context, obj kube.Object, options metav1.Del
 	if call == nil {
 		return c.fallback.Delete(c.overHTTP(ctx, obj), obj, options)
 	}
-	defer call.recover(&err)
+	defer call.finish(&err)
+	if err := validateDeleteOptions(&options); err != nil {
+		return err
+	}
 	own := options.DeepCopy()
 	own.TypeMeta = optionsType("DeleteOptions")
 	validate := rest.AdmissionToValidateObjectDeleteFunc(c.Admission, call.attributes(nil, nil, admission.Delete, own), c.objects)

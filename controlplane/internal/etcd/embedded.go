@@ -62,7 +62,7 @@ func Start(ctx context.Context, options Options) (_ *Embedded, err error) {
 		return nil, err
 	}
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(options.Log))
-	// Nobody listens to a lone member's heartbeat, and each one wakes an idle process.
+	// A single member needs no heartbeats, and each one would wake an idle process.
 	config.TickMs, config.ElectionMs = 1000, 5000
 	config.WarningApplyDuration = 5 * time.Second
 
@@ -100,8 +100,8 @@ func (e *Embedded) start(ctx context.Context, options Options, quota int64) (err
 	return nil
 }
 
-// elect has the member campaign at once instead of after an election timeout.
-// It declines until it has applied its own membership, and no event says when that is.
+// elect starts a leader election at once instead of after an election timeout.
+// raft declines until it has applied its own membership, and no event says when that is.
 func elect(ctx context.Context, etcd *embed.Etcd) error {
 	id := uint64(etcd.Server.MemberID())
 	retry := time.NewTicker(time.Millisecond)

@@ -16,7 +16,7 @@ type localKV struct {
 	space  *space
 }
 
-// Get skips the round through raft: a lone member has applied every write that it acknowledged.
+// Get skips raft's read index: a single member has applied every write that it acknowledged.
 func (l localKV) Get(ctx context.Context, key string, options kubernetes.GetOptions) (kubernetes.GetResponse, error) {
 	response, err := l.server.Range(ctx, &pb.RangeRequest{Key: []byte(key), Revision: options.Revision, Serializable: true})
 	if err != nil {

@@ -41,8 +41,8 @@ const (
 	smallValue = 32 << 10
 )
 
-// writeClass decides how far a write may go. Updates go further than creations, since
-// it takes some to delete a pod or a namespace.
+// writeClass decides how much of the reserve a write may use. Updates may use more than
+// creations, because deleting a pod or a namespace needs updates.
 type writeClass int
 
 const (
@@ -132,7 +132,7 @@ func (s *space) close() {
 	_ = s.raftLog.dir.Close()
 }
 
-// admit makes space for a value, or says why there is none. Call done once it is stored.
+// admit reserves space for a value, or returns why there is none. Call done once it is stored.
 func (s *space) admit(ctx context.Context, bytes int, creates bool) (done func(), err error) {
 	class := smallUpdate
 	if creates {

@@ -20,7 +20,7 @@ type Standalone struct{ config *embed.Config }
 func NewStandalone(flags *flag.FlagSet) Standalone {
 	config, own := embed.NewConfig(), flag.NewFlagSet("", flag.ContinueOnError)
 	config.AddFlags(own)
-	// A lone member needs no peers, and nothing else may take their default port.
+	// A single member needs no peers, and nothing else may take their default port.
 	config.ListenPeerUrls = nil
 	lists := map[string]*[]url.URL{
 		"listen-client-urls": &config.ListenClientUrls, "advertise-client-urls": &config.AdvertiseClientUrls,

@@ -17,7 +17,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 )
 
-// Verify reads an etcd's folder without changing it. etcd itself would start
+// Verify reads an etcd's directory without changing it. etcd itself would start
 // empty where files are missing, and end the process where its database is damaged.
 func Verify(dir string) (err error) {
 	logged, err := lastEntry(datadir.ToWALDir(dir))

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
-	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/watchfault"
 )
 
 // Filter applies the rules to requests that have been authorized. The server's
@@ -47,7 +47,7 @@ func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerialize
 		case asked.Verb == "watch":
 			open := in.open(asked)
 			defer in.closed(open)
-			next.ServeHTTP(w, r.WithContext(storage.WithDisturbance(r.Context(), open)))
+			next.ServeHTTP(w, r.WithContext(watchfault.NewContext(r.Context(), open)))
 		default:
 			next.ServeHTTP(w, r)
 		}
@@ -111,7 +111,7 @@ func (unheard) Write(data []byte) (int, error) { return len(data), nil }
 
 func (unheard) WriteHeader(int) {}
 
-// openWatch implements storage.Disturbance. The injector's lock guards delays.
+// openWatch implements watchfault.Faults. The injector's lock guards delays.
 type openWatch struct {
 	injector *Injector
 	request  Request

@@ -1,13 +1,13 @@
 // Package fieldcache computes the managedFields of a write without asking the library every time.
 //
-// The library's field manager takes longer than all the rest of a write. But its answer
+// The library's field manager takes longer than all the rest of a write. But its result
 // depends only on the entries before, on the manager, and on which fields change, not on
 // their values. So it is asked once for each such fingerprint.
 //
 // For example, a kubelet starts the 1,000 pods of a Deployment. Each has the one entry of
 // kube-controller-manager, and each gains status.phase, five conditions and an address. The
 // first pod's update goes to the library. The other 999 have the same fingerprint, and get a
-// copy of that answer with their own address and the present time put in.
+// copy of that result with their own address and the present time put in.
 package fieldcache
 
 import (
@@ -26,19 +26,19 @@ import (
 )
 
 const (
-	// maxBytes bounds the fingerprints in the cache. The answers take about as much again.
+	// maxBytes bounds the fingerprints in the cache. The results take about as much again.
 	maxBytes = 4 << 20
-	// With this many entries the library starts to merge them by their age.
+	// With this many entries, the library starts to merge them by their age.
 	maxManagers = 10
 )
 
-// Cache holds finished answers only, so all clusters of a process share one.
+// Cache holds finished results only, so all clusters of a process share one.
 type Cache struct {
 	typeOf func(schema.GroupVersionKind) (typed.ParseableType, error)
 	trees  sync.Map // reflect.Type to *node
 
 	mu      sync.RWMutex
-	answers map[string][]metav1.ManagedFieldsEntry // only the entries that the write renews have a time
+	results map[string][]metav1.ManagedFieldsEntry // only the entries that the write updates have a time
 	size    int
 }
 
@@ -53,7 +53,7 @@ type Endpoint struct {
 	Subresource string
 	// IgnoresSpec tells that the field manager resets all of the spec.
 	IgnoresSpec bool
-	// FieldManager is called when the cache has no answer.
+	// FieldManager is called when the cache has no result.
 	FieldManager func() (*managedfields.FieldManager, error)
 }
 
@@ -71,23 +71,23 @@ func (c *Cache) Update(e Endpoint, old, obj runtime.Object, manager string) erro
 	}
 
 	c.mu.RLock()
-	answer, known := c.answers[string(f.bytes)]
+	result, known := c.results[string(f.bytes)]
 	c.mu.RUnlock()
-	if !known || f.unsure {
-		entries, err := ask(e, old, obj, manager, !f.unsure)
-		if err != nil || f.unsure {
+	if !known || f.uncacheable {
+		entries, err := compute(e, old, obj, manager, !f.uncacheable)
+		if err != nil || f.uncacheable {
 			next.SetManagedFields(entries)
 			return err
 		}
-		answer = rewritten(entries, f.hide)
-		c.remember(string(f.bytes), answer)
+		result = rewritten(entries, f.maskVariables)
+		c.remember(string(f.bytes), result)
 	}
-	next.SetManagedFields(timed(rewritten(answer, f.reveal), before))
+	next.SetManagedFields(timed(rewritten(result, f.fillVariables), before))
 	return nil
 }
 
-// ask calls the library. Without times before, those after show which entries are renewed.
-func ask(e Endpoint, old, obj runtime.Object, manager string, timeless bool) ([]metav1.ManagedFieldsEntry, error) {
+// compute calls the library's field manager. If timeless, it clears the old entries' times first, so that the result shows which entries were updated.
+func compute(e Endpoint, old, obj runtime.Object, manager string, timeless bool) ([]metav1.ManagedFieldsEntry, error) {
 	fields, err := e.FieldManager()
 	if err != nil {
 		return nil, err
@@ -137,7 +137,7 @@ func (c *Cache) take(f *fingerprint, e Endpoint, old, obj runtime.Object, manage
 	live, given := old.(metav1.Object), obj.(metav1.Object).GetManagedFields()
 	before, version := live.GetManagedFields(), e.Kind.GroupVersion().String()
 	*f = fingerprint{bytes: f.bytes[:0], variables: f.variables[:0]}
-	f.unsure = len(before) >= maxManagers-1 || len(before) == 0 && live.GetUID() != "" ||
+	f.uncacheable = len(before) >= maxManagers-1 || len(before) == 0 && live.GetUID() != "" ||
 		e.Subresource == "" && len(given) > 0 && !reflect.DeepEqual(given, before)
 
 	f.text(version, e.Kind.Kind, e.Subresource, manager)
@@ -149,9 +149,9 @@ func (c *Cache) take(f *fingerprint, e Endpoint, old, obj runtime.Object, manage
 	}
 	f.number(end)
 	for _, entry := range before {
-		f.unsure = f.unsure || entry.APIVersion != version
+		f.uncacheable = f.uncacheable || entry.APIVersion != version
 		f.text(entry.Manager, string(entry.Operation), entry.Subresource, entry.FieldsType)
-		paths := f.hide(entry.FieldsV1.GetRawBytes())
+		paths := f.maskVariables(entry.FieldsV1.GetRawBytes())
 		f.number(len(paths))
 		f.bytes = append(f.bytes, paths...)
 	}
@@ -171,13 +171,13 @@ func (c *Cache) tree(kind schema.GroupVersionKind, goType reflect.Type) (*node, 
 	return tree, nil
 }
 
-func (c *Cache) remember(fingerprint string, answer []metav1.ManagedFieldsEntry) {
+func (c *Cache) remember(fingerprint string, result []metav1.ManagedFieldsEntry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.size += len(fingerprint); c.answers == nil || c.size > maxBytes {
-		c.answers, c.size = map[string][]metav1.ManagedFieldsEntry{}, len(fingerprint)
+	if c.size += len(fingerprint); c.results == nil || c.size > maxBytes {
+		c.results, c.size = map[string][]metav1.ManagedFieldsEntry{}, len(fingerprint)
 	}
-	c.answers[fingerprint] = answer
+	c.results[fingerprint] = result
 }
 
 // rewritten copies the entries, with their paths passed through rewrite.
@@ -191,15 +191,15 @@ func rewritten(entries []metav1.ManagedFieldsEntry, rewrite func([]byte) []byte)
 	return entries
 }
 
-// hide replaces each variable in the paths of an entry by its number, which no JSON holds.
-func (f *fingerprint) hide(paths []byte) []byte {
+// maskVariables replaces each variable in the paths of an entry by its number, which no JSON holds.
+func (f *fingerprint) maskVariables(paths []byte) []byte {
 	for i, v := range f.variables {
 		paths = replace(paths, v.path(), []byte{0, byte(i)})
 	}
 	return paths
 }
 
-func (f *fingerprint) reveal(paths []byte) []byte {
+func (f *fingerprint) fillVariables(paths []byte) []byte {
 	for i, v := range f.variables {
 		paths = replace(paths, []byte{0, byte(i)}, v.path())
 	}
@@ -214,7 +214,7 @@ func replace(paths, old, replacement []byte) []byte {
 	return bytes.ReplaceAll(paths, old, replacement)
 }
 
-// timed gives the renewed entries the present time and the others their old one, and
+// timed gives the updated entries the current time and the others their old one, and
 // puts them in the order that follows from it.
 func timed(entries, old []metav1.ManagedFieldsEntry) []metav1.ManagedFieldsEntry {
 	byName := func(a, b metav1.ManagedFieldsEntry) int {

@@ -22,8 +22,8 @@ type fingerprint struct {
 	bytes []byte
 	// variables are the list keys that differ from one object to the next, and are left out.
 	variables []variable
-	// unsure is set if the answer may depend on more than the fingerprint holds.
-	unsure bool
+	// uncacheable is set if the result may depend on more than the fingerprint holds.
+	uncacheable bool
 }
 
 var fingerprints = sync.Pool{New: func() any { return &fingerprint{} }}
@@ -192,7 +192,7 @@ func soleKey(n *node, a, b reflect.Value) (v variable, ok bool) {
 // keysOf gives up on duplicates, which the library treats apart, and on empty keys, which may have defaults.
 func (f *fingerprint) keysOf(n *node, list reflect.Value) []string {
 	if list.Len() > maxItems {
-		f.unsure = true
+		f.uncacheable = true
 		return nil
 	}
 	keys := make([]string, list.Len())
@@ -203,7 +203,7 @@ func (f *fingerprint) keysOf(n *node, list reflect.Value) []string {
 		for j := range n.keys {
 			keys[i] += "\x00" + f.keyText(n.keys[j].of(list.Index(i)))
 		}
-		f.unsure = f.unsure || slices.Contains(keys[:i], keys[i])
+		f.uncacheable = f.uncacheable || slices.Contains(keys[:i], keys[i])
 	}
 	return keys
 }
@@ -216,6 +216,6 @@ func (f *fingerprint) keyText(key reflect.Value) string {
 	case key.CanInt():
 		return strconv.FormatInt(key.Int(), 10)
 	}
-	f.unsure = true
+	f.uncacheable = true
 	return ""
 }

@@ -1,4 +1,4 @@
-// Package inmemory lets built-in parts call the API server's handler without a
+// Package inmemory lets built-in components call the API server's handler without a
 // connection, under identities that no request from outside can take.
 package inmemory
 
@@ -18,7 +18,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/health"
 )
 
-// Identity is who a built-in part is.
+// Identity is the user and field manager of a built-in component.
 type Identity struct {
 	User user.Info
 	// Manager is the name that its writes have in managedFields.
@@ -46,18 +46,18 @@ func SendAs(ctx context.Context, who user.Info) context.Context {
 
 type userKey struct{}
 
-// WithUser marks a context as that of a built-in part's request.
+// WithUser marks a context as that of a built-in component's request.
 func WithUser(ctx context.Context, who user.Info) context.Context {
 	return context.WithValue(ctx, userKey{}, who)
 }
 
-// UserFrom returns the built-in part that makes the request, if one does.
+// UserFrom returns the built-in component that makes the request, if one does.
 func UserFrom(ctx context.Context) (user.Info, bool) {
 	who, ok := ctx.Value(userKey{}).(user.Info)
 	return who, ok
 }
 
-// Server hands requests to a handler. The zero value refuses them until Serve.
+// Server hands requests to a handler. The zero value rejects them until Serve.
 type Server struct {
 	mu      sync.RWMutex
 	handler http.Handler
@@ -112,7 +112,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if who, ok := request.Context().Value(senderKey{}).(user.Info); ok {
 		t.user = who
 	}
-	// The caller may itself be serving a request, whose values must not pass for this one's.
+	// Drop the caller's context values: it may itself be serving a request.
 	ctx, cancel := context.WithCancel(WithUser(base, t.user))
 	unlink := context.AfterFunc(request.Context(), cancel)
 	inner := request.Clone(ctx)

@@ -21,7 +21,7 @@ import (
 // Manager owns the fields that Apply sets.
 const Manager = "minicp"
 
-// rank puts first what others need, and last what could stand in their way.
+// rank orders objects: dependencies such as CRDs first, and webhooks and policies, which could reject the others, last.
 func rank(obj Object) int {
 	switch obj.GetKind() {
 	case "CustomResourceDefinition", "Namespace":
@@ -127,7 +127,7 @@ func write(ctx context.Context, target dynamic.ResourceInterface, live, own *uns
 	return err
 }
 
-// isBuiltInClass tells the StorageClass that minicp adds, and Kubernetes does not. It gives way to a user's of its name.
+// isBuiltInClass tells the StorageClass that minicp adds, and Kubernetes does not. A user's class of the same name replaces it.
 func isBuiltInClass(obj *unstructured.Unstructured) bool {
 	provisioner, _, _ := unstructured.NestedString(obj.Object, "provisioner")
 	return obj.GetKind() == "StorageClass" && obj.GetName() == claimstate.StandardClass && provisioner == claimstate.Provisioner
@@ -146,7 +146,7 @@ func replace(ctx context.Context, target dynamic.ResourceInterface, live, own *u
 	return write(ctx, target, nil, own)
 }
 
-// holds tells whether a JSON value has all that is wanted, with defaults beside it.
+// holds tells whether a JSON value contains all wanted fields. It may have more, such as defaults.
 func holds(have, want any) bool {
 	switch want := want.(type) {
 	case nil:

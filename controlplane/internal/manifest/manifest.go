@@ -38,7 +38,7 @@ func (r *reader) parse(name string, data []byte) error {
 	}
 	for _, document := range documents {
 		var content map[string]any
-		// What is no mapping has no kind either.
+		// A document that is not a mapping is reported as having no kind.
 		_ = utiljson.Unmarshal(document.JSON, &content)
 		if err := r.add(Object{&unstructured.Unstructured{Object: content}, fmt.Sprintf("%s, document %d", name, document.Number)}); err != nil {
 			return err

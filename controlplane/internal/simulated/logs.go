@@ -152,7 +152,7 @@ func (s *stream) write(lines []kubeletsim.LogLine) {
 	}
 }
 
-// update adds what has become of the followed run.
+// update appends the followed container's new log lines.
 func (s *stream) update(pod *corev1.Pod) {
 	if s.log.Ended {
 		return

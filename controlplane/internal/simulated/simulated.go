@@ -1,5 +1,5 @@
-// Package simulated is what the API server says in the kubelets' stead: logs,
-// usage metrics, and why a hollow pod cannot be entered. It also declares PodBehavior.
+// Package simulated serves what a real API server would fetch from kubelets: logs and
+// usage metrics, and an error for exec, attach and port-forward. It also declares PodBehavior.
 package simulated
 
 import (
@@ -30,21 +30,21 @@ func Declarations() []registry.Declaration {
 		find := finder[*corev1.Pod](host, "pods")
 		return map[string]rest.Storage{
 			"log":         newLogs(host),
-			"exec":        refusal{&corev1.PodExecOptions{}, streamMethods, find, "pod", "run a command in"},
-			"attach":      refusal{&corev1.PodAttachOptions{}, streamMethods, find, "pod", "attach to"},
-			"portforward": refusal{&corev1.PodPortForwardOptions{}, streamMethods, find, "pod", "forward a port to"},
-			"proxy":       refusal{&corev1.PodProxyOptions{}, proxyMethods, find, "pod", "proxy to"},
+			"exec":        unsupported{&corev1.PodExecOptions{}, streamMethods, find, "pod", "run a command in"},
+			"attach":      unsupported{&corev1.PodAttachOptions{}, streamMethods, find, "pod", "attach to"},
+			"portforward": unsupported{&corev1.PodPortForwardOptions{}, streamMethods, find, "pod", "forward a port to"},
+			"proxy":       unsupported{&corev1.PodProxyOptions{}, proxyMethods, find, "pod", "proxy to"},
 		}
 	})
 	pods.Register = registerOptions
 	return []registry.Declaration{
 		pods,
 		core("nodes", func(host *registry.Host) map[string]rest.Storage {
-			return map[string]rest.Storage{"proxy": refusal{&corev1.NodeProxyOptions{}, proxyMethods, finder[*corev1.Node](host, "nodes"), "node", "proxy to"}}
+			return map[string]rest.Storage{"proxy": unsupported{&corev1.NodeProxyOptions{}, proxyMethods, finder[*corev1.Node](host, "nodes"), "node", "proxy to"}}
 		}),
 		core("services", func(host *registry.Host) map[string]rest.Storage {
 			find := finder[*corev1.Service](host, "services")
-			return map[string]rest.Storage{"proxy": refusal{&corev1.ServiceProxyOptions{}, proxyMethods, find, "every pod of service", "proxy to"}}
+			return map[string]rest.Storage{"proxy": unsupported{&corev1.ServiceProxyOptions{}, proxyMethods, find, "every pod of service", "proxy to"}}
 		}),
 		podBehaviors(),
 		metricsOf(metricsv1.SchemeGroupVersion, "pods", podMetrics),

@@ -50,9 +50,9 @@ func Save(ctx context.Context, out io.Writer, client *kubernetes.Client, prefix 
 
 // Unpack makes a new etcd in dir that holds the snapshot's objects.
 //
-// Their revisions must be above any that a client has seen, whatever became of the
-// cluster after the snapshot, other restores included. The time in microseconds
-// is, since no cluster makes a million changes a second.
+// The restored revisions must be above any that a client has seen, also after later
+// writes or other restores. The time in microseconds is high enough,
+// since no cluster makes a million changes a second.
 func (f *File) Unpack(ctx context.Context, dir string) error {
 	backend, err := etcd.StartAt(ctx, etcd.Options{Dir: dir}, max(f.Revision+revisionGap, time.Now().UnixMicro()))
 	if err != nil {

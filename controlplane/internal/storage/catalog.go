@@ -13,19 +13,19 @@ import (
 
 var _ kube.Catalog = (*Hub)(nil)
 
-func (h *Hub) sortedFeeds() []*feed {
+func (h *Hub) sortedCaches() []*resourceCache {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(h.feeds), func(a, b *feed) int { return cmp.Compare(a.prefix, b.prefix) })
+	return slices.SortedFunc(maps.Values(h.caches), func(a, b *resourceCache) int { return cmp.Compare(a.prefix, b.prefix) })
 }
 
 // Resources implements kube.Catalog.
 func (h *Hub) Resources() (resources []kube.Resource) {
-	feeds := h.sortedFeeds()
+	caches := h.sortedCaches()
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	for _, feed := range feeds {
-		resources = append(resources, feed.resource)
+	for _, rc := range caches {
+		resources = append(resources, rc.resource)
 	}
 	return resources
 }
@@ -34,9 +34,9 @@ func (h *Hub) Resources() (resources []kube.Resource) {
 func (h *Hub) ResourceFor(kind schema.GroupKind) (kube.Resource, bool) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	for _, feed := range h.feeds {
-		if feed.resource.Kind == kind.Kind && feed.resource.Group == kind.Group {
-			return feed.resource, true
+	for _, rc := range h.caches {
+		if rc.resource.Kind == kind.Kind && rc.resource.Group == kind.Group {
+			return rc.resource, true
 		}
 	}
 	return kube.Resource{}, false
@@ -44,26 +44,26 @@ func (h *Hub) ResourceFor(kind schema.GroupKind) (kube.Resource, bool) {
 
 // Get implements kube.Catalog.
 func (h *Hub) Get(resource schema.GroupResource, namespace, name string) (kube.Object, bool) {
-	feed := h.feedOf(resource)
-	if feed == nil {
+	rc := h.cacheOf(resource)
+	if rc == nil {
 		return nil, false
 	}
-	obj := feed.get(cache.ObjectName{Namespace: namespace, Name: name}.String())
+	obj := rc.get(cache.ObjectName{Namespace: namespace, Name: name}.String())
 	return obj, obj != nil
 }
 
 // List implements kube.Catalog.
 func (h *Hub) List(resource schema.GroupResource, namespace string) (objects []kube.Object) {
-	feed := h.feedOf(resource)
-	if feed == nil {
+	rc := h.cacheOf(resource)
+	if rc == nil {
 		return nil
 	}
 	var items []any
 	if namespace == "" {
-		items = feed.indexer.List()
+		items = rc.indexer.List()
 	} else {
-		// Every feed has this index.
-		items, _ = feed.indexer.ByIndex(cache.NamespaceIndex, namespace)
+		// Every cache has this index.
+		items, _ = rc.indexer.ByIndex(cache.NamespaceIndex, namespace)
 	}
 	for _, item := range items {
 		objects = append(objects, item.(kube.Object))
@@ -75,9 +75,9 @@ func (h *Hub) List(resource schema.GroupResource, namespace string) (objects []k
 func (h *Hub) OnChange(handle func(resource kube.Resource, old, current kube.Object)) {
 	h.dispatch.Lock()
 	defer h.dispatch.Unlock()
-	for _, feed := range h.sortedFeeds() {
-		for _, obj := range feed.indexer.List() {
-			h.guard(func() { handle(feed.resource, nil, obj.(kube.Object)) })
+	for _, rc := range h.sortedCaches() {
+		for _, obj := range rc.indexer.List() {
+			h.recovering(func() { handle(rc.resource, nil, obj.(kube.Object)) })
 		}
 	}
 	h.observers = append(h.observers, handle)

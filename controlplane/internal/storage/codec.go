@@ -39,7 +39,7 @@ func (c untyped) Decode(data []byte, kind *schema.GroupVersionKind, into runtime
 	obj, actual, err := c.Codec.Decode(data, kind, into)
 	if err == nil {
 		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
-		// Earlier releases stored quantities that no comparison survives.
+		// Earlier releases stored quantities so large that comparing them hangs.
 		if quantity.In(reflect.TypeOf(obj)) && quantity.Suspect(data) {
 			quantity.Clamp(obj)
 		}

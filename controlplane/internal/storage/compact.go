@@ -10,18 +10,18 @@ import (
 	"go.etcd.io/etcd/client/v3/kubernetes"
 )
 
-// History is measured out in spans, which end after so many changes or bytes.
-// The latest whole span is always kept. A period of time would keep too much
-// under a benchmark, and wake an idle cluster.
+// etcd is compacted each time this many changes or bytes have been written. Each compaction
+// goes up to the revision at which the previous one was triggered. A time interval would
+// keep too much under a benchmark, and wake an idle cluster.
 const (
-	spanChanges = 30_000
-	spanBytes   = 96 << 20
+	compactionChanges = 30_000
+	compactionBytes   = 96 << 20
 )
 
-// history decides when etcd's old revisions go.
+// history counts writes and decides when to compact etcd.
 type history struct {
 	changes, bytes int
-	mark           int64 // where the current span began
+	mark           int64 // the revision at which the last compaction was triggered
 	due            chan int64
 	compacted      atomic.Int64
 }
@@ -29,7 +29,7 @@ type history struct {
 func (h *history) note(change *mvccpb.KeyValue) {
 	h.changes++
 	h.bytes += len(change.Value)
-	if h.changes < spanChanges && h.bytes < spanBytes {
+	if h.changes < compactionChanges && h.bytes < compactionBytes {
 		return
 	}
 	select {
@@ -62,24 +62,24 @@ func (h *Hub) compactTo(revision int64) {
 	}
 }
 
-// CompactEarlierRuns drops the history that runs too short to end a span have piled
-// up. Call it once the feeds are loaded. etcd removes the revisions in the background.
+// CompactEarlierRuns compacts the history left by earlier runs that were too short to trigger
+// a compaction. Call it once the caches are loaded. etcd removes the revisions in the background.
 func (h *Hub) CompactEarlierRuns(ctx context.Context) {
 	h.dispatch.Lock()
-	revision, live := h.seen, int64(0)
-	for _, feed := range h.feeds {
-		for _, v := range feed.present.byName {
+	revision, live := h.dispatched, int64(0)
+	for _, rc := range h.caches {
+		for _, v := range rc.latest.byName {
 			live += int64(len(v.stored.Key) + len(v.stored.Value))
 		}
 	}
 	h.dispatch.Unlock()
 
-	// The database's pages may be half empty. Which revisions hold the other bytes is not known, so all go.
-	if used, err := h.backend.BytesInUse(ctx); err == nil && used > 2*live+spanBytes {
+	// Pages may be half empty, so up to twice the live size is normal. Past that, compact everything.
+	if used, err := h.backend.BytesInUse(ctx); err == nil && used > 2*live+compactionBytes {
 		h.compactTo(revision)
-	} else if oldest := revision - 2*spanChanges; oldest > 0 {
+	} else if oldest := revision - 2*compactionChanges; oldest > 0 {
 		if _, err := h.backend.Client().Kubernetes.Get(ctx, Root, kubernetes.GetOptions{Revision: oldest}); err == nil {
-			h.compactTo(revision - spanChanges)
+			h.compactTo(revision - compactionChanges)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/crd"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
@@ -35,14 +36,14 @@ func checkName(obj kube.Object, name string) error {
 	return nil
 }
 
-// noteDamaged records a value that a feed has to leave out. The dispatch lock is held.
+// noteDamaged records a value that a cache has to leave out. The dispatch lock is held.
 func (h *Hub) noteDamaged(stored *mvccpb.KeyValue, err error) {
 	key := string(stored.Key)
 	h.log.Error(err, "Cannot decode a stored object", "key", key)
 	h.damaged[key] = Damaged{Key: key, Value: stored.Value, Revision: stored.ModRevision, Err: err}
 }
 
-// Damaged returns the values that the feeds have left out, in key order.
+// Damaged returns the values that the caches have left out, in key order.
 func (h *Hub) Damaged() []Damaged {
 	h.dispatch.Lock()
 	defer h.dispatch.Unlock()
@@ -91,7 +92,7 @@ func (v *Verifier) Verify(key string, value []byte) error {
 	}
 	decode := v.builtIn[prefix]
 	if decode == nil {
-		decode = decodeMetadata
+		decode = crd.DecodeMetadata
 	}
 	obj, err := decode(value)
 	if err != nil {

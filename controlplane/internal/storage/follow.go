@@ -20,7 +20,7 @@ const (
 )
 
 // follow delivers etcd's changes until the hub closes. A broken watch is resumed where
-// it ended, which clients do not notice. If those changes are gone, all feeds are reloaded.
+// it ended, which clients do not notice. If those changes are gone, all caches are reloaded.
 func (h *Hub) follow(changes etcd.Changes) {
 	backoff := minWatchBackoff
 	for {
@@ -51,7 +51,7 @@ func (h *Hub) follow(changes etcd.Changes) {
 	}
 }
 
-// reload brings every feed to the present after changes were missed.
+// reload brings every cache to the present after changes were missed.
 func (h *Hub) reload() (etcd.Changes, error) {
 	ctx, cancel := context.WithTimeout(h.ctx, readTimeout)
 	defer cancel()
@@ -68,14 +68,14 @@ func (h *Hub) reload() (etcd.Changes, error) {
 func (h *Hub) loadAll(revision int64) error {
 	h.dispatch.Lock()
 	defer h.dispatch.Unlock()
-	h.begun.Store(revision)
+	h.dispatching.Store(revision)
 	clear(h.damaged)
-	for _, feed := range h.sortedFeeds() {
-		if err := feed.load(revision); err != nil {
+	for _, rc := range h.sortedCaches() {
+		if err := rc.load(revision); err != nil {
 			return err
 		}
 	}
-	h.advance(revision)
+	h.markDispatched(revision)
 	return nil
 }
 
@@ -85,16 +85,16 @@ func (h *Hub) CheckEtcd(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("etcd does not answer: %w", err)
 	}
-	h.told(response.Header.Revision)
+	h.observeRevision(response.Header.Revision)
 	return nil
 }
 
-// CheckCaughtUp returns once the hub has handed out all that etcd is known to have.
+// CheckCaughtUp returns once the hub has dispatched etcd's latest known revision.
 func (h *Hub) CheckCaughtUp(ctx context.Context) error {
 	if err := h.CatchUp(ctx); err == nil {
 		return nil
 	}
-	behind := fmt.Sprintf("the watch cache is behind etcd, at revision %d of %d", h.revision(), h.written.Load())
+	behind := fmt.Sprintf("the watch cache is behind etcd, at revision %d of %d", h.revision(), h.observed.Load())
 	if lost := h.lost.Load(); lost != nil {
 		return fmt.Errorf("%s: %w", behind, *lost)
 	}

@@ -19,7 +19,7 @@ func CheckOwnership(ctx context.Context, kv clientv3.KV, groups sets.Set[string]
 		own     bool
 		unknown string
 	)
-	// Each step reads one key, and skips all others that would tell the same.
+	// Each step reads one key, and skips the rest of its group.
 	for from := "\x00"; from != ""; {
 		response, err := kv.Get(ctx, from, clientv3.WithFromKey(), clientv3.WithKeysOnly(), clientv3.WithLimit(1))
 		if err != nil {

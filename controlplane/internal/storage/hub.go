@@ -1,9 +1,18 @@
-// Package storage is the one decorator that every resource's store goes through.
+// Package storage puts a watch cache in front of every resource's etcd store.
 //
-// A hub follows all of etcd with one watch. It decodes each change once, and in
-// revision order hands it to the shared informers, their handlers and the
-// journals that watches read. A write returns only after that, so whatever a write configures is in
-// force for the next request.
+// The Hub follows all of etcd with one watch and dispatches each change in revision
+// order. A write is answered only after its change has been dispatched, so whatever
+// it configures is in force for the next request.
+//
+// For example, a client creates pod default/web:
+//
+//  1. The store puts it in etcd, which answers with revision 42. The request now waits.
+//  2. The hub's watch receives revision 42, and finds the pods' resourceCache by the key's prefix.
+//  3. The cache decodes the pod, records it as the latest version and appends the change to its journal.
+//  4. It updates the informers' indexer and calls their handlers, such as the scheduler's.
+//  5. The hub marks revision 42 as dispatched, and the request is answered.
+//
+// Each open watch reads the change from the journal on its own goroutine, at its own pace.
 package storage
 
 import (
@@ -28,37 +37,37 @@ import (
 // with "core" for the group that has no name.
 const Root = "/registry"
 
-// maxWrites in flight is below the 128 changes that etcd buffers for a watcher.
-// One that overflows is left behind for up to 100 ms.
+// maxWrites bounds the writes in flight to fewer than the 128 changes that etcd buffers
+// for a watcher. A watcher whose buffer overflows gets no events for up to 100 ms.
 const maxWrites = 120
 
 var errClosed = errors.New("the cluster has stopped")
 
 // Hub owns the stores of one cluster.
 type Hub struct {
-	backend  etcd.Backend
-	client   *kubernetes.Client // tracks writes
-	clock    *clock.Clock
-	activity *activity.Counter
-	log      logr.Logger
-	ctx      context.Context
-	stop     context.CancelCauseFunc
-	workers  sync.WaitGroup
-	writes   chan struct{}
-	written  atomic.Int64 // the highest revision that etcd has told a request of
-	begun    atomic.Int64 // the highest revision that any feed may show
-	history  history
-	lost     atomic.Pointer[error] // why the hub is not following etcd, if it is not
+	backend     etcd.Backend
+	client      *kubernetes.Client // tracks writes
+	clock       *clock.Clock
+	activity    *activity.Counter
+	log         logr.Logger
+	ctx         context.Context
+	stop        context.CancelCauseFunc
+	workers     sync.WaitGroup
+	writes      chan struct{}
+	observed    atomic.Int64 // the highest revision that etcd has returned to any request
+	dispatching atomic.Int64 // the revision being dispatched, or else the last one
+	history     history
+	lost        atomic.Pointer[error] // why the hub is not following etcd, if it is not
 
-	// dispatch is held while a change is handed out, and to join in between two changes.
+	// dispatch is held while a change is dispatched. Take it to add a handler or read the caches between two changes.
 	dispatch  sync.Mutex
 	observers []func(kube.Resource, kube.Object, kube.Object)
 	damaged   map[string]Damaged // by key
 
-	mu      sync.RWMutex
-	seen    int64 // written under both locks
-	waiters []waiter
-	feeds   map[string]*feed // by key prefix; written under both locks
+	mu         sync.RWMutex
+	dispatched int64 // written under both locks
+	waiters    []waiter
+	caches     map[string]*resourceCache // by key prefix; written under both locks
 }
 
 type waiter struct {
@@ -70,22 +79,22 @@ type waiter struct {
 func Open(ctx context.Context, backend etcd.Backend, clock *clock.Clock, activity *activity.Counter, log logr.Logger) (*Hub, error) {
 	h := &Hub{
 		backend: backend, clock: clock, activity: activity, log: log,
-		writes: make(chan struct{}, maxWrites), feeds: map[string]*feed{}, damaged: map[string]Damaged{},
+		writes: make(chan struct{}, maxWrites), caches: map[string]*resourceCache{}, damaged: map[string]Damaged{},
 	}
 	h.client = &kubernetes.Client{Client: backend.Client().Client, Kubernetes: trackedKV{backend.Client().Kubernetes, h}}
 	h.history.due = make(chan int64, 1)
 	var err error
-	if h.seen, err = h.currentRevision(ctx); err != nil {
+	if h.dispatched, err = h.currentRevision(ctx); err != nil {
 		return nil, err
 	}
 	h.ctx, h.stop = context.WithCancelCause(context.Background())
-	changes, err := backend.Watch(h.ctx, h.seen)
+	changes, err := backend.Watch(h.ctx, h.dispatched)
 	if err != nil {
 		h.stop(err)
 		return nil, err
 	}
-	h.history.mark = h.seen
-	h.begun.Store(h.seen)
+	h.history.mark = h.dispatched
+	h.dispatching.Store(h.dispatched)
 	h.workers.Go(func() { h.follow(changes) })
 	h.workers.Go(h.compact)
 	return h, nil
@@ -110,13 +119,13 @@ func (h *Hub) deliver(events []*mvccpb.Event) {
 	h.dispatch.Lock()
 	defer h.dispatch.Unlock()
 	for _, event := range events {
-		h.begun.Store(event.Kv.ModRevision)
+		h.dispatching.Store(event.Kv.ModRevision)
 		h.history.note(event.Kv)
-		if feed := h.feeds[prefixOf(string(event.Kv.Key))]; feed != nil {
-			feed.apply(event)
+		if rc := h.caches[prefixOf(string(event.Kv.Key))]; rc != nil {
+			rc.apply(event)
 		}
 	}
-	h.advance(events[len(events)-1].Kv.ModRevision)
+	h.markDispatched(events[len(events)-1].Kv.ModRevision)
 }
 
 // prefixOf cuts a key after its group and resource.
@@ -135,10 +144,10 @@ func prefixOf(key string) string {
 	return key[:end+1]
 }
 
-func (h *Hub) advance(revision int64) {
+func (h *Hub) markDispatched(revision int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.seen = revision
+	h.dispatched = revision
 	h.waiters = slices.DeleteFunc(h.waiters, func(w waiter) bool {
 		if w.revision > revision {
 			return false
@@ -151,13 +160,13 @@ func (h *Hub) advance(revision int64) {
 func (h *Hub) revision() int64 {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	return h.seen
+	return h.dispatched
 }
 
-// reach returns once every change up to the revision has been handed out.
-func (h *Hub) reach(ctx context.Context, revision int64) error {
+// waitFor returns once every change up to the revision has been dispatched.
+func (h *Hub) waitFor(ctx context.Context, revision int64) error {
 	h.mu.Lock()
-	if h.seen >= revision {
+	if h.dispatched >= revision {
 		h.mu.Unlock()
 		return nil
 	}
@@ -174,5 +183,5 @@ func (h *Hub) reach(ctx context.Context, revision int64) error {
 	}
 }
 
-// CatchUp returns once the informers show all that any request has been told of.
-func (h *Hub) CatchUp(ctx context.Context) error { return h.reach(ctx, h.written.Load()) }
+// CatchUp returns once the informers have seen every revision that etcd has returned to a request.
+func (h *Hub) CatchUp(ctx context.Context) error { return h.waitFor(ctx, h.observed.Load()) }

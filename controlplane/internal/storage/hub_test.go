@@ -23,14 +23,14 @@ import (
 	"github.com/minicp-dev/minicp/internal/mutation"
 )
 
-func (f fixture) createPod(t *testing.T, name string, bytes int) {
+func (rc fixture) createPod(t *testing.T, name string, bytes int) {
 	t.Helper()
 	pod := &example.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name, Annotations: map[string]string{"a": strings.Repeat("a", bytes)}}}
-	must(t, f.Create(t.Context(), "/pods/a/"+name, pod, &example.Pod{}, 0))
+	must(t, rc.Create(t.Context(), "/pods/a/"+name, pod, &example.Pod{}, 0))
 }
 
-func (f fixture) watchAll(t *testing.T) <-chan watch.Event {
-	w, err := f.Watch(t.Context(), "/pods/", storage.ListOptions{Recursive: true, Predicate: storage.Everything})
+func (rc fixture) watchAll(t *testing.T) <-chan watch.Event {
+	w, err := rc.Watch(t.Context(), "/pods/", storage.ListOptions{Recursive: true, Predicate: storage.Everything})
 	must(t, err)
 	return w.ResultChan()
 }
@@ -62,14 +62,14 @@ func (b *flakyWatches) Watch(ctx context.Context, after int64) (etcd.Changes, er
 func TestTheHubOutlastsFailedWatches(t *testing.T) {
 	t.Parallel()
 	for failure, want := range map[error]watch.EventType{rpctypes.ErrNoLeader: watch.Added, rpctypes.ErrCompacted: watch.Error} {
-		f := openFixture(t, &flakyWatches{Backend: startEtcd(t), failure: failure})
-		events := f.watchAll(t)
-		f.createPod(t, "first", 0)
+		rc := openFixture(t, &flakyWatches{Backend: startEtcd(t), failure: failure})
+		events := rc.watchAll(t)
+		rc.createPod(t, "first", 0)
 		if event := <-events; event.Type != want {
 			t.Errorf("after %q a client's watch gets %s, want %s", failure, event.Type, want)
 		}
-		f.createPod(t, "second", 0)
-		if cached := f.feed.indexer.ListKeys(); len(cached) != 2 {
+		rc.createPod(t, "second", 0)
+		if cached := rc.cache.indexer.ListKeys(); len(cached) != 2 {
 			t.Errorf("after %q the cache has %v", failure, cached)
 		}
 	}
@@ -77,17 +77,17 @@ func TestTheHubOutlastsFailedWatches(t *testing.T) {
 
 func TestAHubThatIsHeldUpIsBehind(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
-	f.hub.dispatch.Lock()
-	f.increase(t.Context(), t)
-	must(t, f.hub.CheckEtcd(t.Context()))
+	rc := newFixture(t)
+	rc.hub.dispatch.Lock()
+	rc.increase(t.Context(), t)
+	must(t, rc.hub.CheckEtcd(t.Context()))
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := f.hub.CheckCaughtUp(ended); err == nil || !strings.Contains(err.Error(), "at revision 1 of 2") {
+	if err := rc.hub.CheckCaughtUp(ended); err == nil || !strings.Contains(err.Error(), "at revision 1 of 2") {
 		t.Errorf("the check gives %v", err)
 	}
-	f.hub.dispatch.Unlock()
-	must(t, f.hub.CheckCaughtUp(t.Context()))
+	rc.hub.dispatch.Unlock()
+	must(t, rc.hub.CheckCaughtUp(t.Context()))
 }
 
 func TestHistoryFromEarlierRunsIsCompacted(t *testing.T) {
@@ -97,7 +97,7 @@ func TestHistoryFromEarlierRunsIsCompacted(t *testing.T) {
 		want          int64
 	}{
 		"little":       {10, 0, 0},
-		"many changes": {2 * spanChanges, 0, spanChanges + 1},
+		"many changes": {2 * compactionChanges, 0, compactionChanges + 1},
 		"many bytes":   {100, 1 << 20, 101},
 	} {
 		backend := startEtcd(t)
@@ -122,10 +122,10 @@ func TestHistoryFromEarlierRunsIsCompacted(t *testing.T) {
 
 func TestWatchesShareALargeObjectAndQueueOnlyOne(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
-	watches := []<-chan watch.Event{f.watchAll(t), f.watchAll(t)}
+	rc := newFixture(t)
+	watches := []<-chan watch.Event{rc.watchAll(t), rc.watchAll(t)}
 	for i := range 5 {
-		f.createPod(t, strconv.Itoa(i), largeObjectBytes)
+		rc.createPod(t, strconv.Itoa(i), largeObjectBytes)
 	}
 	for i := range 5 {
 		encodings := 0
@@ -155,9 +155,9 @@ func TestMain(m *testing.M) {
 
 func TestAMutatedCachedObjectIsDetected(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t)
-	f.createPod(t, "pod", 0)
-	annotations := f.feed.get("a/pod").GetAnnotations()
+	rc := newFixture(t)
+	rc.createPod(t, "pod", 0)
+	annotations := rc.cache.get("a/pod").GetAnnotations()
 	annotations["b"] = "mutated"
 	defer delete(annotations, "b")
 	defer func() {
@@ -165,5 +165,5 @@ func TestAMutatedCachedObjectIsDetected(t *testing.T) {
 			t.Errorf("the detector says %q", report)
 		}
 	}()
-	f.hub.detectMutations()
+	rc.hub.detectMutations()
 }

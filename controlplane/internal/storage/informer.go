@@ -14,13 +14,13 @@ import (
 )
 
 // Informers returns a factory whose informers for the stored kinds are the hub's
-// feeds: synced from the start, and sharing their objects with lists and watches.
+// caches: synced from the start, and sharing their objects with lists and watches.
 // For any other kind it makes an ordinary informer on client.
 func (h *Hub) Informers(client kubernetes.Interface, scheme runtime.ObjectCreater) informers.SharedInformerFactory {
 	factory := informers.NewSharedInformerFactory(client, 0)
-	for _, feed := range h.sortedFeeds() {
-		if example, err := scheme.New(feed.resource.GroupVersion().WithKind(feed.resource.Kind)); err == nil {
-			factory.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer { return informer{feed} })
+	for _, rc := range h.sortedCaches() {
+		if example, err := scheme.New(rc.resource.GroupVersion().WithKind(rc.resource.Kind)); err == nil {
+			factory.InformerFor(example, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer { return informer{rc} })
 		}
 	}
 	return factory
@@ -28,11 +28,11 @@ func (h *Hub) Informers(client kubernetes.Interface, scheme runtime.ObjectCreate
 
 // Informer returns the informer of a built-in resource, also of one that client-go has no types for.
 func (h *Hub) Informer(resource schema.GroupResource) cache.SharedIndexInformer {
-	return informer{h.feedOf(resource)}
+	return informer{h.cacheOf(resource)}
 }
 
-// informer presents a feed as client-go's. It never resyncs, and there is nothing to run.
-type informer struct{ feed *feed }
+// informer presents a cache as client-go's. It never resyncs, and there is nothing to run.
+type informer struct{ cache *resourceCache }
 
 type registration struct {
 	alwaysSynced
@@ -40,13 +40,13 @@ type registration struct {
 }
 
 func (i informer) AddEventHandler(handler cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
-	i.feed.hub.dispatch.Lock()
-	defer i.feed.hub.dispatch.Unlock()
-	for _, obj := range i.feed.indexer.List() {
-		i.feed.hub.guard(func() { handler.OnAdd(obj, true) })
+	i.cache.hub.dispatch.Lock()
+	defer i.cache.hub.dispatch.Unlock()
+	for _, obj := range i.cache.indexer.List() {
+		i.cache.hub.recovering(func() { handler.OnAdd(obj, true) })
 	}
 	r := &registration{handler: handler}
-	i.feed.handlers = append(i.feed.handlers, r)
+	i.cache.handlers = append(i.cache.handlers, r)
 	return r, nil
 }
 
@@ -59,27 +59,27 @@ func (i informer) AddEventHandlerWithOptions(handler cache.ResourceEventHandler,
 }
 
 func (i informer) RemoveEventHandler(handle cache.ResourceEventHandlerRegistration) error {
-	i.feed.hub.dispatch.Lock()
-	defer i.feed.hub.dispatch.Unlock()
-	i.feed.handlers = slices.DeleteFunc(i.feed.handlers, func(r *registration) bool { return r == handle })
+	i.cache.hub.dispatch.Lock()
+	defer i.cache.hub.dispatch.Unlock()
+	i.cache.handlers = slices.DeleteFunc(i.cache.handlers, func(r *registration) bool { return r == handle })
 	return nil
 }
 
 func (i informer) AddIndexers(indexers cache.Indexers) error {
-	return i.feed.indexer.AddIndexers(indexers)
+	return i.cache.indexer.AddIndexers(indexers)
 }
 
-func (i informer) GetIndexer() cache.Indexer { return i.feed.indexer }
+func (i informer) GetIndexer() cache.Indexer { return i.cache.indexer }
 
-func (i informer) GetStore() cache.Store { return i.feed.indexer }
+func (i informer) GetStore() cache.Store { return i.cache.indexer }
 
 func (i informer) GetController() cache.Controller { return i }
 
 func (i informer) LastSyncResourceVersion() string {
-	return i.feed.indexer.LastStoreSyncResourceVersion()
+	return i.cache.indexer.LastStoreSyncResourceVersion()
 }
 
-func (i informer) IsStopped() bool { return i.feed.hub.ctx.Err() != nil }
+func (i informer) IsStopped() bool { return i.cache.hub.ctx.Err() != nil }
 
 func (informer) Run(<-chan struct{}) {}
 
@@ -99,7 +99,7 @@ func (informer) SetTransform(cache.TransformFunc) error {
 
 type alwaysSynced struct{}
 
-func (alwaysSynced) Name() string { return "minicp feed" }
+func (alwaysSynced) Name() string { return "minicp watch cache" }
 
 func (alwaysSynced) HasSynced() bool { return true }
 

@@ -18,7 +18,7 @@ const (
 	// Only the newest changes keep their decoded objects, which are five times the size.
 	journalDecoded      = 2048
 	journalDecodedBytes = 16 << 20
-	// These bound what a stalled watch holds on to.
+	// These bound the memory that a stalled watch retains.
 	readBatch      = 256
 	readBatchBytes = 1 << 20
 )
@@ -26,7 +26,7 @@ const (
 // version is one state of an object. The zero value is its absence.
 type version struct {
 	stored *mvccpb.KeyValue
-	// object is the feed's decoded one. It may be nil even so.
+	// object is the decoded form. It is nil in the journal's older changes.
 	object kube.Object
 }
 
@@ -42,12 +42,12 @@ func (c change) size() int { return len(c.current.stored.GetValue()) + len(c.old
 // journal is a resource's recent changes. Each watch reads it at its own pace, so
 // a slow one costs the writers nothing and is not cut off by a burst.
 type journal struct {
-	mu      sync.Mutex
-	changes []change
-	bytes   int
-	first   int64 // the position of changes[0]
-	floor   int64 // the journal has every change after this revision
-	grown   chan struct{}
+	mu             sync.Mutex
+	changes        []change
+	bytes          int
+	first          int64 // the position of changes[0]
+	oldestRevision int64 // the journal has every change after this revision
+	appended       chan struct{}
 	// The newest decodedCount changes have their objects, and are stored in decodedBytes.
 	decodedCount, decodedBytes int
 }
@@ -64,7 +64,7 @@ func (j *journal) append(c change) {
 		j.decodedCount, j.decodedBytes = j.decodedCount-1, j.decodedBytes-oldest.size()
 	}
 	for len(j.changes) > journalChanges || j.bytes > 2*journalBytes {
-		j.floor, j.bytes = j.changes[0].revision, j.bytes-j.changes[0].size()
+		j.oldestRevision, j.bytes = j.changes[0].revision, j.bytes-j.changes[0].size()
 		j.changes[0] = change{}
 		j.changes, j.first = j.changes[1:], j.first+1
 	}
@@ -76,27 +76,27 @@ func (j *journal) restart(revision int64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.first += int64(len(j.changes)) + 1
-	j.changes, j.bytes, j.floor = nil, 0, revision
+	j.changes, j.bytes, j.oldestRevision = nil, 0, revision
 	j.decodedCount, j.decodedBytes = 0, 0
 	j.wake()
 }
 
 func (j *journal) wake() {
-	if j.grown != nil {
-		close(j.grown)
-		j.grown = nil
+	if j.appended != nil {
+		close(j.appended)
+		j.appended = nil
 	}
 }
 
-// seek returns the position of the first change after a revision, and the oldest revision that has one.
-func (j *journal) seek(revision int64) (position, floor int64) {
+// seek returns the position of the first change after a revision, and the oldest revision that a watch can start from.
+func (j *journal) seek(revision int64) (position, oldestRevision int64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	i, _ := slices.BinarySearchFunc(j.changes, revision+1, func(c change, target int64) int { return cmp.Compare(c.revision, target) })
-	return j.first + int64(i), j.floor
+	return j.first + int64(i), j.oldestRevision
 }
 
-// decoded returns the object that the change at a revision stored or deleted, if it is still at hand.
+// decoded returns the object that the change at a revision stored or deleted, if the journal still has it decoded.
 func (j *journal) decoded(revision int64) kube.Object {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -107,13 +107,14 @@ func (j *journal) decoded(revision int64) kube.Object {
 	return nil
 }
 
-// read copies the changes from a position on into buffer. If there are none, grown
-// is closed by the next. If they are no longer kept, expired is the oldest revision that is.
-func (j *journal) read(position int64, buffer []change) (changes []change, grown <-chan struct{}, expired int64) {
+// read copies the changes from a position on into buffer. If there are none, it returns
+// a channel that the next change closes. If the position has been dropped, expired is the
+// oldest revision that a watch can start from.
+func (j *journal) read(position int64, buffer []change) (changes []change, appended <-chan struct{}, expired int64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if position < j.first {
-		return nil, nil, j.floor
+		return nil, nil, j.oldestRevision
 	}
 	if unread := j.changes[position-j.first:]; len(unread) > 0 {
 		count := 0
@@ -122,8 +123,8 @@ func (j *journal) read(position int64, buffer []change) (changes []change, grown
 		}
 		return append(buffer[:0], unread[:count]...), nil, 0
 	}
-	if j.grown == nil {
-		j.grown = make(chan struct{})
+	if j.appended == nil {
+		j.appended = make(chan struct{})
 	}
-	return nil, j.grown, 0
+	return nil, j.appended, 0
 }

@@ -15,7 +15,7 @@ import (
 // encoded forms. Otherwise each watch would keep buffers of three times that size.
 const largeObjectBytes = 32 << 10
 
-// largeObjects are those of one store that some watch still holds.
+// largeObjects holds a store's large objects for as long as any watch refers to them.
 type largeObjects struct {
 	mu   sync.Mutex
 	held map[largeKey]weak.Pointer[largeObject]
@@ -96,10 +96,10 @@ func (e largeEvent) DeepCopyObject() runtime.Object { return e.GetObject() }
 
 func (largeEvent) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
 
-// pickAt is pick for a watch, which sends the object with the given resourceVersion.
-func (w *watcher) pickAt(v version, revision int64) (runtime.Object, error) {
+// selectAt is selectObject for a watch, which sends the object with the given resourceVersion.
+func (w *watcher) selectAt(v version, revision int64) (runtime.Object, error) {
 	if len(v.stored.GetValue()) < largeObjectBytes {
-		obj, err := w.pick(v)
+		obj, err := w.selectObject(v)
 		if obj != nil && revision != v.stored.ModRevision {
 			err = w.store.Versioner().UpdateObject(obj, uint64(revision))
 		}

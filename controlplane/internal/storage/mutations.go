@@ -11,11 +11,11 @@ import (
 
 // detectMutation compares a cached object with its stored bytes, if the detector is on.
 // Each version is checked when the next one replaces it, or else when the hub closes.
-func (f *feed) detectMutation(v version) {
+func (rc *resourceCache) detectMutation(v version) {
 	if !mutation.Detecting() || v.object == nil {
 		return
 	}
-	if stored, err := f.object(v.stored, version{}); err == nil && !equality.Semantic.DeepEqual(stored, v.object) {
+	if stored, err := rc.object(v.stored, version{}); err == nil && !equality.Semantic.DeepEqual(stored, v.object) {
 		panic(fmt.Sprintf("the cached object %s was mutated (-stored +cached):\n%s", v.stored.Key, diff.Diff(stored, v.object)))
 	}
 }
@@ -26,9 +26,9 @@ func (h *Hub) detectMutations() {
 	}
 	h.dispatch.Lock()
 	defer h.dispatch.Unlock()
-	for _, f := range h.feeds {
-		for _, v := range f.present.byName {
-			f.detectMutation(v)
+	for _, rc := range h.caches {
+		for _, v := range rc.latest.byName {
+			rc.detectMutation(v)
 		}
 	}
 }

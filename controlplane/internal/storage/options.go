@@ -33,13 +33,13 @@ type BuiltIn struct {
 }
 
 // Options returns what a registry needs to store a built-in resource. Opening the
-// store loads the resource into its feed.
+// store loads the resource into its cache.
 func (h *Hub) Options(resource BuiltIn) generic.RESTOptions {
-	options := h.options(resource.GroupResource(), resource.Codec, resource.AfterWrite, func(newFunc func() runtime.Object) (*feed, error) {
-		f := &feed{resource: resource.Resource, decode: decodeWith(resource.Codec, newFunc)}
+	options := h.options(resource.GroupResource(), resource.Codec, resource.AfterWrite, func(newFunc func() runtime.Object) (*resourceCache, error) {
+		rc := &resourceCache{resource: resource.Resource, decode: decodeWith(resource.Codec, newFunc)}
 		h.dispatch.Lock()
 		defer h.dispatch.Unlock()
-		return f, h.addFeed(f, h.seen)
+		return rc, h.addCache(rc, h.dispatched)
 	})
 	options.StorageConfig.EncodeVersioner = resource.GroupVersion()
 	return options
@@ -47,36 +47,36 @@ func (h *Hub) Options(resource BuiltIn) generic.RESTOptions {
 
 // CustomOptions returns what the CRD server needs to store one version of a custom resource.
 func (h *Hub) CustomOptions(resource schema.GroupResource, codec runtime.Codec) generic.RESTOptions {
-	return h.options(resource, codec, nil, func(func() runtime.Object) (*feed, error) {
-		// The feed is there once the change that the CRD server heard of has been handed out in full.
+	return h.options(resource, codec, nil, func(func() runtime.Object) (*resourceCache, error) {
+		// The lock waits out the dispatch of the CRD's change, which creates the cache.
 		h.dispatch.Lock()
 		defer h.dispatch.Unlock()
-		if f := h.feedOf(resource); f != nil && f.custom {
-			return f, nil
+		if rc := h.cacheOf(resource); rc != nil && rc.custom {
+			return rc, nil
 		}
 		return nil, apierrors.NewNotFound(resource, "")
 	})
 }
 
 func (h *Hub) options(resource schema.GroupResource, codec runtime.Codec, afterWrite func(context.Context, runtime.Object),
-	openFeed func(newFunc func() runtime.Object) (*feed, error),
+	openCache func(newFunc func() runtime.Object) (*resourceCache, error),
 ) generic.RESTOptions {
 	decorate := func(config *storagebackend.ConfigForResource, prefix string, _ func(runtime.Object) (string, error),
 		newFunc, newListFunc func() runtime.Object, _ storage.AttrFunc, indexed storage.IndexerFuncs, _ *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
-		feed, err := openFeed(newFunc)
+		rc, err := openCache(newFunc)
 		if err != nil {
 			return nil, nil, err
 		}
 		versioner := storage.APIObjectVersioner{}
 		raw, err := etcd3.New(h.client, &h.history, config.Codec, newFunc, newListFunc, Root, prefix, resource,
-			identity.NewEncryptCheckTransformer(), etcd3.NewDefaultLeaseManagerConfig(), sharingDecoder{etcd3.NewDefaultDecoder(config.Codec, versioner), feed}, versioner)
+			identity.NewEncryptCheckTransformer(), etcd3.NewDefaultLeaseManagerConfig(), sharingDecoder{etcd3.NewDefaultDecoder(config.Codec, versioner), rc}, versioner)
 		if err != nil {
 			return nil, nil, err
 		}
 		ctx, destroy := context.WithCancel(h.ctx)
 		return &store{
-			Interface: raw, hub: h, feed: feed, prefix: prefix, codec: config.Codec, newObject: newFunc,
+			Interface: raw, hub: h, cache: rc, prefix: prefix, codec: config.Codec, newObject: newFunc,
 			indexed: indexed, afterWrite: afterWrite, ctx: ctx, large: &largeObjects{held: map[largeKey]weak.Pointer[largeObject]{}},
 		}, factory.DestroyFunc(destroy), nil
 	}

@@ -32,14 +32,14 @@ func (s selection) covers(key []byte) bool {
 	return bytes.HasPrefix(key, s.key) && (s.recursive || len(key) == len(s.key))
 }
 
-// pick returns the version's object if it is selected. The caller may change its
+// selectObject returns the version's object if it is selected. The caller may change its
 // top level, as encoding does, and nothing below.
-func (s selection) pick(v version) (runtime.Object, error) {
+func (s selection) selectObject(v version) (runtime.Object, error) {
 	if v.stored == nil || v.object != nil && !s.mayMatch(v.object) {
 		return nil, nil
 	}
 	var obj runtime.Object = v.object
-	shared := v.object != nil && !s.store.feed.custom
+	shared := v.object != nil && !s.store.cache.custom
 	if !shared {
 		var err error
 		if obj, err = s.store.decode(v); err != nil {
@@ -55,12 +55,12 @@ func (s selection) pick(v version) (runtime.Object, error) {
 	return obj, nil
 }
 
-// mayMatch rules most objects out for less than it costs to gather their fields.
+// mayMatch is a cheap pre-filter that avoids building the field set of most objects.
 func (s selection) mayMatch(obj runtime.Object) bool {
 	if selector := s.predicate.Label; selector != nil && !selector.Matches(labels.Set(obj.(metav1.Object).GetLabels())) {
 		return false
 	}
-	if s.predicate.Field == nil || s.store.feed.custom {
+	if s.predicate.Field == nil || s.store.cache.custom {
 		return true
 	}
 	for field, valueOf := range s.store.indexed {
@@ -85,32 +85,32 @@ func shallowCopy(obj runtime.Object) runtime.Object {
 	return value.Interface().(runtime.Object)
 }
 
-// snapshot returns the covered objects in key order, as of a revision that no
-// earlier read or write is ahead of, and the journal's position after them.
+// snapshot returns the covered objects in key order, at a revision at least as new as
+// any earlier read or write, and the journal position that follows that revision.
 func (s selection) snapshot(ctx context.Context) (versions []version, revision, position int64, err error) {
-	hub, feed := s.store.hub, s.store.feed
+	hub, rc := s.store.hub, s.store.cache
 	if err := s.store.RequestWatchProgress(ctx); err != nil {
 		return nil, 0, 0, err
 	}
 	hub.dispatch.Lock()
 	if s.recursive {
-		for _, v := range feed.present.byName {
+		for _, v := range rc.latest.byName {
 			if s.covers(v.stored.Key) {
 				versions = append(versions, v)
 			}
 		}
-	} else if v, found := feed.present.byName[strings.TrimPrefix(string(s.key), feed.prefix)]; found {
+	} else if v, found := rc.latest.byName[strings.TrimPrefix(string(s.key), rc.prefix)]; found {
 		versions = []version{v}
 	}
-	revision = hub.seen
-	position, _ = feed.journal.seek(revision)
+	revision = hub.dispatched
+	position, _ = rc.journal.seek(revision)
 	hub.dispatch.Unlock()
 	slices.SortFunc(versions, func(a, b version) int { return bytes.Compare(a.stored.Key, b.stored.Key) })
 	return versions, revision, position, nil
 }
 
-// GetList answers from the feed what is about the present and fits one page. etcd
-// has the past, which later pages are read from.
+// GetList serves a list of the latest state from the cache if it fits in one page.
+// Lists at an older revision and paged lists are read from etcd.
 func (s *store) GetList(ctx context.Context, key string, options storage.ListOptions, out runtime.Object) error {
 	past, _, err := storage.ValidateListOptions(Root+s.prefix, s.Versioner(), options)
 	if err != nil || past != 0 || options.Predicate.Continue != "" {
@@ -129,7 +129,7 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 	}
 	var items []runtime.Object
 	for _, v := range versions {
-		obj, err := selected.pick(v)
+		obj, err := selected.selectObject(v)
 		if err != nil {
 			return err
 		} else if obj == nil {
@@ -145,7 +145,7 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 	return s.Versioner().UpdateList(out, uint64(revision), "", nil)
 }
 
-// listFromEtcd lets the feed catch up before it answers, so that no later fromFeed is older.
+// listFromEtcd waits for the cache to catch up before it answers, so that a later get from the cache is not older.
 func (s *store) listFromEtcd(ctx context.Context, key string, options storage.ListOptions, out runtime.Object) error {
 	if err := s.Interface.GetList(ctx, key, options, out); err != nil || !s.hub.backend.Private() {
 		return err
@@ -159,5 +159,5 @@ func (s *store) RequestWatchProgress(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.hub.reach(ctx, revision)
+	return s.hub.waitFor(ctx, revision)
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/storage/restamp"
 )
 
-// store is what a registry gets: the library's etcd store for writes and for the
-// past, and the hub's feed for lists and watches. It owns no goroutine but its watches'.
+// store is a registry's storage.Interface. Writes and reads of old revisions go to the
+// library's etcd store. Lists and watches are served from the hub's cache.
 type store struct {
 	storage.Interface
 	hub        *Hub
-	feed       *feed
+	cache      *resourceCache
 	prefix     string
 	codec      runtime.Codec
 	newObject  func() runtime.Object
@@ -47,9 +47,9 @@ func (s *store) Delete(ctx context.Context, key string, out runtime.Object, prec
 }
 
 func (s *store) write(ctx context.Context, result runtime.Object, do func() error) error {
-	if !s.feed.custom && result != nil {
-		s.feed.results.Store(result, nil)
-		defer s.feed.results.Delete(result)
+	if !s.cache.custom && result != nil {
+		s.cache.results.Store(result, nil)
+		defer s.cache.results.Delete(result)
 	}
 	err := do()
 	if err == nil && s.afterWrite != nil {
@@ -58,22 +58,22 @@ func (s *store) write(ctx context.Context, result runtime.Object, do func() erro
 	return err
 }
 
-// sharingDecoder spares a request the decoding that the hub has done. As with a list's
-// items, only the top level of a write's result is the caller's own. All else is a copy.
+// sharingDecoder reuses the objects that the hub has already decoded. A write's result is a
+// shallow copy, so the caller may change only its top level. Other reads get a deep copy.
 type sharingDecoder struct {
 	etcd3.Decoder
-	feed *feed
+	cache *resourceCache
 }
 
 func (d sharingDecoder) Decode(data []byte, into runtime.Object, revision int64) error {
-	if _, isResult := d.feed.results.Load(into); isResult {
-		if obj := d.feed.journal.decoded(revision); obj != nil {
+	if _, isResult := d.cache.results.Load(into); isResult {
+		if obj := d.cache.journal.decoded(revision); obj != nil {
 			assign(into, obj)
 			return storage.APIObjectVersioner{}.UpdateObject(into, uint64(revision))
 		}
 	}
-	if !d.feed.custom {
-		if obj := d.feed.present.storedAs(data, revision).object; reflect.TypeOf(obj) == reflect.TypeOf(into) {
+	if !d.cache.custom {
+		if obj := d.cache.latest.storedAs(data, revision).object; reflect.TypeOf(obj) == reflect.TypeOf(into) {
 			assign(into, obj.DeepCopyObject())
 			return nil
 		}

@@ -6,7 +6,7 @@ import (
 	"go.etcd.io/etcd/client/v3/kubernetes"
 )
 
-// trackedKV counts writes as activity, and holds their replies until the hub has handed them out.
+// trackedKV counts writes as activity, and holds their replies until the hub has dispatched them.
 type trackedKV struct {
 	kubernetes.Interface
 	hub *Hub
@@ -14,30 +14,30 @@ type trackedKV struct {
 
 func (t trackedKV) Get(ctx context.Context, key string, options kubernetes.GetOptions) (kubernetes.GetResponse, error) {
 	if options.Revision == 0 && ctx.Err() == nil {
-		if response, ok := t.hub.fromFeed(key); ok {
-			t.hub.told(response.Revision)
+		if response, ok := t.hub.getCached(key); ok {
+			t.hub.observeRevision(response.Revision)
 			return response, nil
 		}
 	}
 	response, err := t.Interface.Get(ctx, key, options)
-	t.hub.told(response.Revision)
+	t.hub.observeRevision(response.Revision)
 	return response, err
 }
 
-// fromFeed reads a built-in object without asking etcd. That is as fresh while all
-// writes pass through this hub, as none is answered before its feed has it.
-func (h *Hub) fromFeed(key string) (kubernetes.GetResponse, bool) {
+// getCached reads a built-in object without asking etcd. This is a consistent read as long
+// as all writes go through this hub, because none is answered before the cache has it.
+func (h *Hub) getCached(key string) (kubernetes.GetResponse, bool) {
 	if !h.backend.Private() || h.ctx.Err() != nil {
 		return kubernetes.GetResponse{}, false
 	}
 	h.mu.RLock()
-	feed := h.feeds[prefixOf(key)]
+	rc := h.caches[prefixOf(key)]
 	h.mu.RUnlock()
-	if feed == nil || feed.custom || key == feed.prefix {
+	if rc == nil || rc.custom || key == rc.prefix {
 		return kubernetes.GetResponse{}, false
 	}
-	stored := feed.present.named(key[len(feed.prefix):]).stored
-	return kubernetes.GetResponse{KV: stored, Revision: h.begun.Load()}, true
+	stored := rc.latest.named(key[len(rc.prefix):]).stored
+	return kubernetes.GetResponse{KV: stored, Revision: h.dispatching.Load()}, true
 }
 
 func (t trackedKV) OptimisticPut(ctx context.Context, key string, value []byte, revision int64, options kubernetes.PutOptions) (response kubernetes.PutResponse, err error) {
@@ -69,16 +69,16 @@ func (h *Hub) write(ctx context.Context, commit func() (revision int64, err erro
 	if err != nil {
 		return err
 	}
-	h.told(revision)
-	// The write has happened. If the hub stops now, that is still the answer.
-	_ = h.reach(context.Background(), revision)
+	h.observeRevision(revision)
+	// The write has happened. Report success even if the hub stops now.
+	_ = h.waitFor(context.Background(), revision)
 	return nil
 }
 
-func (h *Hub) told(revision int64) {
+func (h *Hub) observeRevision(revision int64) {
 	for {
-		known := h.written.Load()
-		if known >= revision || h.written.CompareAndSwap(known, revision) {
+		known := h.observed.Load()
+		if known >= revision || h.observed.CompareAndSwap(known, revision) {
 			return
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/storage"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/watchfault"
 )
 
 const (
@@ -26,7 +28,7 @@ type watcher struct {
 	largeQueued chan struct{}
 	ctx         context.Context
 	cancel      context.CancelFunc
-	// position is that of the next change, and revision what the client has been told up to.
+	// position is the journal position of the next change. revision is the last one that the client knows.
 	position, revision int64
 	// after is the revision that the watch started from.
 	after int64
@@ -50,23 +52,23 @@ func (s *store) Watch(ctx context.Context, key string, options storage.ListOptio
 		initial, marked = *asked, *asked && options.Predicate.AllowWatchBookmarks
 	}
 
-	// A watch that cannot start says so in an event, which is where clients look.
+	// A watch that cannot start reports that as an ERROR event, as clients expect.
 	var (
 		existing []version
-		refusal  error
+		startErr error
 	)
 	if initial || from == 0 {
 		if existing, w.revision, w.position, err = w.snapshot(ctx); err != nil {
 			return nil, err
 		}
 		if int64(from) > w.revision {
-			refusal = storage.NewTooLargeResourceVersionError(from, uint64(w.revision), 1)
+			startErr = storage.NewTooLargeResourceVersionError(from, uint64(w.revision), 1)
 		}
 		if !initial {
 			existing = nil
 		}
-	} else if position, floor := s.feed.journal.seek(w.revision); w.revision < floor {
-		refusal = w.expired(floor)
+	} else if position, oldestRevision := s.cache.journal.seek(w.revision); w.revision < oldestRevision {
+		startErr = w.expired(oldestRevision)
 	} else {
 		w.position = position
 	}
@@ -78,7 +80,7 @@ func (s *store) Watch(ctx context.Context, key string, options storage.ListOptio
 		defer close(w.events)
 		defer unlink()
 		defer w.cancel()
-		err := refusal
+		err := startErr
 		if err == nil {
 			err = w.sendInitial(existing, marked)
 		}
@@ -96,8 +98,8 @@ func (s *store) Watch(ctx context.Context, key string, options storage.ListOptio
 	return w, nil
 }
 
-func (w *watcher) expired(floor int64) error {
-	return apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", w.revision, floor))
+func (w *watcher) expired(oldestRevision int64) error {
+	return apierrors.NewResourceExpired(fmt.Sprintf("too old resource version: %d (%d)", w.revision, oldestRevision))
 }
 
 func (w *watcher) send(kind watch.EventType, obj runtime.Object) error {
@@ -119,7 +121,7 @@ func (w *watcher) send(kind watch.EventType, obj runtime.Object) error {
 func (w *watcher) sendInitial(existing []version, marked bool) error {
 	for i, v := range existing {
 		existing[i] = version{}
-		obj, err := w.pickAt(v, v.stored.ModRevision)
+		obj, err := w.selectAt(v, v.stored.ModRevision)
 		if obj != nil {
 			err = w.send(watch.Added, obj)
 		}
@@ -157,16 +159,16 @@ func (w *watcher) nextBookmark() <-chan time.Time {
 
 func (w *watcher) follow() error {
 	var buffer []change
-	bookmark, disturbance := w.nextBookmark(), disturbanceOf(w.ctx)
+	bookmark, faults := w.nextBookmark(), watchfault.FromContext(w.ctx)
 	for {
-		// Read first: once the journal turns out to have nothing more, the client is up to here.
-		seen := w.store.hub.revision()
-		changes, grown, floor := w.store.feed.journal.read(w.position, buffer)
-		if floor != 0 {
-			return w.expired(floor)
+		// Read the revision first. If the journal then has nothing new, a bookmark may carry it.
+		dispatched := w.store.hub.revision()
+		changes, appended, oldestRevision := w.store.cache.journal.read(w.position, buffer)
+		if oldestRevision != 0 {
+			return w.expired(oldestRevision)
 		}
 		if len(changes) > 0 {
-			if ended, err := w.applyFaults(disturbance); ended {
+			if ended, err := watchfault.BeforeSend(w.ctx, faults); ended {
 				return err
 			}
 		}
@@ -181,14 +183,14 @@ func (w *watcher) follow() error {
 			continue
 		}
 		if bookmark == nil && w.predicate.AllowWatchBookmarks {
-			w.revision, bookmark = max(w.revision, seen), w.nextBookmark()
+			w.revision, bookmark = max(w.revision, dispatched), w.nextBookmark()
 			if err := w.sendBookmark(w.store.newObject()); err != nil {
 				return err
 			}
 		}
 		select {
-		case <-grown:
-		case err := <-disturbance.End():
+		case <-appended:
+		case err := <-faults.End():
 			return err
 		case <-bookmark:
 			bookmark = nil
@@ -204,14 +206,14 @@ func (w *watcher) sendChange(c change) error {
 		return nil
 	}
 	w.revision = c.revision
-	current, err := w.pickAt(c.current, c.revision)
+	current, err := w.selectAt(c.current, c.revision)
 	if err != nil {
 		return err
 	}
 	if current != nil && c.old.stored != nil && w.predicate.Empty() {
 		return w.send(watch.Modified, current)
 	}
-	switch old, err := w.pickAt(c.old, c.revision); {
+	switch old, err := w.selectAt(c.old, c.revision); {
 	case err != nil:
 		return err
 	case current != nil && old != nil:

@@ -29,42 +29,42 @@ import (
 )
 
 const (
-	evidenceTime = 10 * time.Second
-	shownEvents  = 20
+	reportTimeout = 10 * time.Second
+	shownEvents   = 20
 )
 
-// located is an object's place in the API.
-type located struct {
+// objectClient is a client for one named object.
+type objectClient struct {
 	dynamic.ResourceInterface
 	name string
 }
 
-func (c *Cluster) find(object string) (located, error) {
+func (c *Cluster) find(object string) (objectClient, error) {
 	ref, err := readiness.ParseRef(c.namespace, object)
 	if err != nil {
-		return located{}, err
+		return objectClient{}, err
 	}
 	discovery := memory.NewMemCacheClient(c.client.Discovery())
 	mapper := restmapper.NewShortcutExpander(restmapper.NewDeferredDiscoveryRESTMapper(discovery), discovery, nil)
 	kind, err := mapper.KindFor(schema.ParseGroupResource(strings.ToLower(ref.Kind)).WithVersion(""))
 	if err != nil {
-		return located{}, fmt.Errorf("%s: the cluster serves no such kind: %w", object, err)
+		return objectClient{}, fmt.Errorf("%s: the cluster serves no such kind: %w", object, err)
 	}
 	mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
 	if err != nil {
-		return located{}, err
+		return objectClient{}, err
 	}
 	client, err := dynamic.NewForConfig(c.observer)
 	if err != nil {
-		return located{}, err
+		return objectClient{}, err
 	}
 	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
 		ref.Namespace = ""
 	}
-	return located{client.Resource(mapping.Resource).Namespace(ref.Namespace), ref.Name}, nil
+	return objectClient{client.Resource(mapping.Resource).Namespace(ref.Namespace), ref.Name}, nil
 }
 
-func (l located) listWatch() cache.ListerWatcher {
+func (l objectClient) listWatch() cache.ListerWatcher {
 	only := fields.OneTermEqualSelector("metadata.name", l.name).String()
 	return &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -78,13 +78,13 @@ func (l located) listWatch() cache.ListerWatcher {
 	}
 }
 
-// evidence is what a failed wait shows. What cannot be had is left out, as it
-// must not hide the failure itself.
-func (c *Cluster) evidence(object string, diagnose bool) (text string) {
-	ctx, cancel := context.WithTimeout(context.Background(), evidenceTime)
+// failureReport is what a failed wait prints. Sections that cannot be read are left
+// out, so that their errors do not hide the failure itself.
+func (c *Cluster) failureReport(object string, diagnose bool) (text string) {
+	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
 	defer cancel()
 	_ = c.cluster.Settle(ctx)
-	ctx, cancel = context.WithTimeout(context.Background(), evidenceTime)
+	ctx, cancel = context.WithTimeout(context.Background(), reportTimeout)
 	defer cancel()
 	found, err := c.find(object)
 	if err != nil {
@@ -111,7 +111,7 @@ func (c *Cluster) evidence(object string, diagnose bool) (text string) {
 			return err
 		})
 	}
-	// What it owns is named after it, and a warning may be about what it needs.
+	// Include the events of its children, which share its name prefix, and all warnings, which may concern its dependencies.
 	text += c.events(obj.GetNamespace(), func(event corev1.Event) bool {
 		return event.Type == corev1.EventTypeWarning || event.InvolvedObject.UID == obj.GetUID() || strings.HasPrefix(event.InvolvedObject.Name, obj.GetName()+"-")
 	})
@@ -120,9 +120,9 @@ func (c *Cluster) evidence(object string, diagnose bool) (text string) {
 	return text + section(object, string(shown))
 }
 
-// events shows the latest of a namespace's events that are wanted, or of all.
+// events formats a namespace's latest events. A nil filter selects all.
 func (c *Cluster) events(namespace string, wanted func(corev1.Event) bool) string {
-	ctx, cancel := context.WithTimeout(context.Background(), evidenceTime)
+	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
 	defer cancel()
 	client, err := kubernetes.NewForConfig(c.observer)
 	if err != nil {

@@ -25,9 +25,9 @@ var (
 	proxyMethods  = []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodHead, http.MethodOptions}
 )
 
-// refusal serves a subresource that needs a real container. Authorization and
+// unsupported rejects requests for a subresource that needs a real container. Authorization and
 // admission see the request as they would in any cluster.
-type refusal struct {
+type unsupported struct {
 	options      runtime.Object
 	methods      []string
 	find         func(ctx context.Context, name string) error
@@ -46,20 +46,20 @@ func finder[T registry.Object](host *registry.Host, plural string) func(context.
 	}
 }
 
-func (r refusal) New() runtime.Object { return r.options.DeepCopyObject() }
+func (r unsupported) New() runtime.Object { return r.options.DeepCopyObject() }
 
-func (refusal) Destroy() {}
+func (unsupported) Destroy() {}
 
-func (r refusal) ConnectMethods() []string { return r.methods }
+func (r unsupported) ConnectMethods() []string { return r.methods }
 
-func (r refusal) NewConnectOptions() (runtime.Object, bool, string) {
+func (r unsupported) NewConnectOptions() (runtime.Object, bool, string) {
 	if len(r.methods) == len(proxyMethods) {
 		return r.New(), true, "path"
 	}
 	return r.New(), false, ""
 }
 
-func (r refusal) Connect(ctx context.Context, name string, _ runtime.Object, _ rest.Responder) (http.Handler, error) {
+func (r unsupported) Connect(ctx context.Context, name string, _ runtime.Object, _ rest.Responder) (http.Handler, error) {
 	if err := r.find(ctx, name); err != nil {
 		return nil, err
 	}

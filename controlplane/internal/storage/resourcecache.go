@@ -1,0 +1,193 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"strconv"
+	"sync"
+
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/client/v3/kubernetes"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/podwire"
+	"github.com/minicp-dev/minicp/internal/kube"
+)
+
+// loadPage is how many objects are read from etcd at a time.
+const loadPage = 5000
+
+// resourceCache is the cache of one resource. Its handlers are guarded by the hub's dispatch lock.
+type resourceCache struct {
+	hub      *Hub
+	resource kube.Resource
+	prefix   string
+	// custom is set for a custom resource. Its objects are cached as metadata
+	// alone, which no version or conversion webhook can change.
+	custom bool
+	decode func(data []byte) (kube.Object, error)
+
+	indexer  cache.Indexer
+	latest   *latest
+	results  sync.Map // the out parameters of the writes in flight
+	journal  journal
+	handlers []*registration
+}
+
+func resourcePrefix(resource schema.GroupResource) string {
+	if resource.Group == "" {
+		return "/core/" + resource.Resource
+	}
+	return "/" + resource.Group + "/" + resource.Resource
+}
+
+// addCache loads a cache as of the revision. The caller holds the dispatch lock.
+func (h *Hub) addCache(rc *resourceCache, revision int64) error {
+	rc.hub, rc.prefix = h, Root+resourcePrefix(rc.resource.GroupResource())+"/"
+	rc.indexer = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	rc.latest = newLatest()
+	h.mu.Lock()
+	h.caches[rc.prefix] = rc
+	h.mu.Unlock()
+	return rc.load(revision)
+}
+
+func (h *Hub) cacheOf(resource schema.GroupResource) *resourceCache {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.caches[Root+resourcePrefix(resource)+"/"]
+}
+
+// scan reads the resource's stored objects as of a revision.
+func (rc *resourceCache) scan(revision int64, visit func(*mvccpb.KeyValue)) error {
+	options := kubernetes.ListOptions{Revision: revision, Limit: loadPage}
+	for {
+		ctx, cancel := context.WithTimeout(rc.hub.ctx, readTimeout)
+		page, err := rc.hub.backend.Client().Kubernetes.List(ctx, rc.prefix, options)
+		cancel()
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", rc.resource.GroupResource(), err)
+		}
+		for _, stored := range page.Kvs {
+			visit(stored)
+		}
+		if len(page.Kvs) < loadPage {
+			return nil
+		}
+		options.Continue = string(page.Kvs[loadPage-1].Key) + "\x00"
+	}
+}
+
+// load replaces the cache with etcd's content at the revision, and publishes the differences.
+func (rc *resourceCache) load(revision int64) error {
+	// The differences are not in revision order, so open watches must list again.
+	rc.journal.restart(revision)
+	gone := sets.KeySet(rc.latest.byName)
+	err := rc.scan(revision, func(stored *mvccpb.KeyValue) {
+		name := string(stored.Key[len(rc.prefix):])
+		obj, err := rc.object(stored, version{})
+		if err == nil {
+			err = checkName(obj, name)
+		}
+		if err != nil {
+			rc.hub.noteDamaged(stored, err)
+			return
+		}
+		gone.Delete(name)
+		rc.latest.set(name, version{stored, obj})
+		if old := rc.get(name); old == nil || old.GetResourceVersion() != obj.GetResourceVersion() {
+			rc.publish(old, obj, revision)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	for name := range gone {
+		rc.latest.set(name, version{})
+		rc.publish(rc.get(name), nil, revision)
+	}
+	return nil
+}
+
+func (rc *resourceCache) object(stored *mvccpb.KeyValue, old version) (obj kube.Object, err error) {
+	var pod *corev1.Pod
+	if before, isPod := old.object.(*corev1.Pod); isPod {
+		pod = podwire.DecodeNext(before, old.stored.Value, stored.Value)
+	}
+	if pod != nil {
+		obj = pod
+	} else if obj, err = rc.decode(stored.Value); err != nil {
+		return nil, err
+	}
+	cacheQuantityStrings(obj)
+	obj.SetResourceVersion(strconv.FormatInt(stored.ModRevision, 10))
+	return obj, nil
+}
+
+func (rc *resourceCache) get(name string) kube.Object {
+	item, _, _ := rc.indexer.GetByKey(name)
+	obj, _ := item.(kube.Object)
+	return obj
+}
+
+func (rc *resourceCache) apply(event *mvccpb.Event) {
+	name := string(event.Kv.Key[len(rc.prefix):])
+	delete(rc.hub.damaged, string(event.Kv.Key))
+	c := change{revision: event.Kv.ModRevision, old: rc.latest.byName[name]}
+	rc.detectMutation(c.old)
+	if event.Type == mvccpb.PUT {
+		obj, err := rc.object(event.Kv, c.old)
+		if err != nil {
+			rc.hub.noteDamaged(event.Kv, err)
+			return
+		}
+		c.current = version{event.Kv, obj}
+	} else if c.old.stored == nil {
+		return
+	}
+	rc.latest.set(name, c.current)
+	rc.journal.append(c)
+	rc.publish(c.old.object, c.current.object, c.revision)
+}
+
+// publish changes the cache and then tells the handlers. old or current is nil for a creation or a deletion.
+func (rc *resourceCache) publish(old, current kube.Object, revision int64) {
+	// The indexer fails only on an object without metadata.
+	rc.hub.recovering(func() {
+		if current == nil {
+			_ = rc.indexer.Delete(old)
+		} else {
+			_ = rc.indexer.Update(current)
+		}
+	})
+	rc.hub.syncCustomCache(old, current, revision)
+	for _, r := range rc.handlers {
+		rc.hub.recovering(func() {
+			switch {
+			case old == nil:
+				r.handler.OnAdd(current, false)
+			case current == nil:
+				r.handler.OnDelete(old)
+			default:
+				r.handler.OnUpdate(old, current)
+			}
+		})
+	}
+	for _, observe := range rc.hub.observers {
+		rc.hub.recovering(func() { observe(rc.resource, old, current) })
+	}
+}
+
+// recovering keeps one handler's panic from stopping the changes to all others.
+func (h *Hub) recovering(handle func()) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.log.Error(fmt.Errorf("panic: %v", cause), "An informer's handler failed", "stack", string(debug.Stack()))
+		}
+	}()
+	handle()
+}
