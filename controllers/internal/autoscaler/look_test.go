@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
-	"github.com/minicp-dev/minicp/controllers/internal/plantest"
+	"github.com/minicp-dev/minicp/internal/plantest"
 )
 
 func newAutoscaler(more string) *autoscaler {

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/controllers/internal/history"
-	"github.com/minicp-dev/minicp/controllers/internal/plantest"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/internal/plantest"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 

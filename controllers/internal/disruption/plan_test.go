@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/minicp-dev/minicp/controllers/internal/plantest"
+	"github.com/minicp-dev/minicp/internal/plantest"
 )
 
 func TestAllowance(t *testing.T) {
