@@ -22,22 +22,22 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// rig is a running scheduler before an API that only echoes its writes, so that a
-// benchmark's time is the scheduler's alone.
-type rig struct {
+// harness runs a scheduler against a fake API that echoes its writes, so that a benchmark times the scheduler
+// alone.
+type harness struct {
 	kube.API
 	*Scheduler
 	b      *testing.B
 	serial int
 	known  sync.Map // of UID to *corev1.Pod
 	bound  atomic.Int64
-	// finish has each pod go away once it is bound.
-	finish atomic.Bool
-	halt   func()
+	// finish deletes each pod as soon as it is bound.
+	finish   atomic.Bool
+	shutDown func()
 }
 
-func newRig(b *testing.B, nodes int) *rig {
-	r, activity := &rig{b: b}, &activity.Counter{}
+func newHarness(b *testing.B, nodes int) *harness {
+	r, activity := &harness{b: b}, &activity.Counter{}
 	clock := clock.New(activity, 0)
 	factory := informers.NewSharedInformerFactory(nil, 0)
 	var err error
@@ -65,14 +65,14 @@ func newRig(b *testing.B, nodes int) *rig {
 	ctx, stop := context.WithCancel(b.Context())
 	var running sync.WaitGroup
 	running.Go(func() { r.Run(ctx) })
-	r.halt = func() {
+	r.shutDown = func() {
 		stop()
 		running.Wait()
 	}
 	return r
 }
 
-func (r *rig) Bind(_ context.Context, binding *corev1.Binding) error {
+func (r *harness) Bind(_ context.Context, binding *corev1.Binding) error {
 	known, _ := r.known.LoadAndDelete(binding.UID)
 	pod := *known.(*corev1.Pod)
 	pod.Spec.NodeName = binding.Target.Name
@@ -83,11 +83,11 @@ func (r *rig) Bind(_ context.Context, binding *corev1.Binding) error {
 	return nil
 }
 
-func (r *rig) Update(_ context.Context, obj kube.Object, _ string) (kube.Object, error) {
+func (r *harness) Update(_ context.Context, obj kube.Object, _ string) (kube.Object, error) {
 	return obj, nil
 }
 
-func (r *rig) Delete(_ context.Context, obj kube.Object, _ metav1.DeleteOptions) error {
+func (r *harness) Delete(_ context.Context, obj kube.Object, _ metav1.DeleteOptions) error {
 	r.inbox.put(message{old: obj.(*corev1.Pod)}, true)
 	return nil
 }
@@ -103,7 +103,7 @@ func avoiding(app string) *corev1.Affinity {
 }
 
 // replicas returns the replicas of a ReplicaSet, which the default constraints spread.
-func (r *rig) replicas(count int, cpu string, edit func(*corev1.Pod)) []*corev1.Pod {
+func (r *harness) replicas(count int, cpu string, edit func(*corev1.Pod)) []*corev1.Pod {
 	pods := make([]*corev1.Pod, count)
 	for i := range pods {
 		r.serial++
@@ -126,7 +126,7 @@ func (r *rig) replicas(count int, cpu string, edit func(*corev1.Pod)) []*corev1.
 }
 
 // schedule waits until the scheduler is idle, and checks how many pods it bound.
-func (r *rig) schedule(pods []*corev1.Pod, want int) {
+func (r *harness) schedule(pods []*corev1.Pod, want int) {
 	before := r.bound.Load()
 	for _, pod := range pods {
 		r.inbox.put(message{pod: pod}, true)
@@ -140,22 +140,22 @@ func (r *rig) schedule(pods []*corev1.Pod, want int) {
 }
 
 // measure times rounds of count pods, each in a cluster that prepare has set up.
-func measure(b *testing.B, nodes, count int, prepare func(*rig) []*corev1.Pod) {
+func measure(b *testing.B, nodes, count int, prepare func(*harness) []*corev1.Pod) {
 	for range b.N {
 		b.StopTimer()
-		r := newRig(b, nodes)
+		r := newHarness(b, nodes)
 		pods := prepare(r)
 		runtime.GC()
 		b.StartTimer()
 		r.schedule(pods, count)
 		b.StopTimer()
-		r.halt()
+		r.shutDown()
 	}
 	b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*count), "µs/pod")
 }
 
 func BenchmarkSchedule(b *testing.B) {
-	sorts := []struct {
+	variants := []struct {
 		name string
 		edit func(*corev1.Pod)
 	}{
@@ -171,9 +171,9 @@ func BenchmarkSchedule(b *testing.B) {
 		{"anti-affinity", func(pod *corev1.Pod) { pod.Spec.Affinity = avoiding("web") }},
 	}
 	for _, nodes := range []int{1000, 5000} {
-		for _, sort := range sorts {
-			b.Run(fmt.Sprintf("nodes=%d/%s", nodes, sort.name), func(b *testing.B) {
-				measure(b, nodes, nodes, func(r *rig) []*corev1.Pod { return r.replicas(nodes, "100m", sort.edit) })
+		for _, variant := range variants {
+			b.Run(fmt.Sprintf("nodes=%d/%s", nodes, variant.name), func(b *testing.B) {
+				measure(b, nodes, nodes, func(r *harness) []*corev1.Pod { return r.replicas(nodes, "100m", variant.edit) })
 			})
 		}
 	}
@@ -183,7 +183,7 @@ func BenchmarkSchedule(b *testing.B) {
 func BenchmarkScheduleAmongPlaced(b *testing.B) {
 	for _, placed := range []int{1000, 50_000} {
 		b.Run(fmt.Sprint("placed=", placed), func(b *testing.B) {
-			measure(b, 1000, 5000, func(r *rig) []*corev1.Pod {
+			measure(b, 1000, 5000, func(r *harness) []*corev1.Pod {
 				r.schedule(r.replicas(placed, "100m", nil), placed)
 				return r.replicas(5000, "100m", nil)
 			})
@@ -191,7 +191,7 @@ func BenchmarkScheduleAmongPlaced(b *testing.B) {
 	}
 }
 
-// Pods come and go beside parked ones of high priority that no preemption helps.
+// Pods come and go while high-priority pods that preemption cannot help stay unschedulable.
 func BenchmarkScheduleBesideHopeless(b *testing.B) {
 	for _, c := range []struct {
 		name, cpu string
@@ -208,7 +208,7 @@ func BenchmarkScheduleBesideHopeless(b *testing.B) {
 		}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			measure(b, 1000, 5000, func(r *rig) []*corev1.Pod {
+			measure(b, 1000, 5000, func(r *harness) []*corev1.Pod {
 				r.schedule(r.replicas(1000, "17", func(pod *corev1.Pod) { pod.Spec.Priority, pod.Labels["app"] = new(int32(200)), "db" }), 1000)
 				r.schedule(r.replicas(c.count, c.cpu, func(pod *corev1.Pod) {
 					pod.Spec.Priority, pod.Labels["name"] = new(int32(100)), pod.Name
@@ -222,7 +222,7 @@ func BenchmarkScheduleBesideHopeless(b *testing.B) {
 }
 
 func BenchmarkPreemption(b *testing.B) {
-	measure(b, 500, 500, func(r *rig) []*corev1.Pod {
+	measure(b, 500, 500, func(r *harness) []*corev1.Pod {
 		r.schedule(r.replicas(2000, "8", nil), 2000)
 		return r.replicas(500, "24", func(pod *corev1.Pod) { pod.Spec.Priority = new(int32(100)) })
 	})

@@ -17,7 +17,8 @@ import (
 // maxBinds bounds the binds in flight. It is enough for etcd to share each fsync among many.
 const maxBinds = 64
 
-// assume counts the pod on its node at once, so that the next decision need not wait for the bind.
+// assume adds the pod to the cache and starts its bind, so that the next scheduling cycle need not wait for the
+// API.
 func (s *Scheduler) assume(ctx context.Context, pod *queue.Pod, node *framework.NodeInfo) {
 	var reservation *volumes.Reservation
 	if s.profileOf(pod.Info.Pod).BindsVolumes {
@@ -28,8 +29,8 @@ func (s *Scheduler) assume(ctx context.Context, pod *queue.Pod, node *framework.
 			return
 		}
 	}
-	s.queue.Hold(pod)
-	s.place(pod.Info, node.Node.Name)
+	s.queue.Deactivate(pod)
+	s.addToCache(pod.Info, node.Node.Name)
 	if reservation != nil {
 		s.awaitVolumes(ctx, pod, node.Node.Name, reservation)
 	} else {
@@ -81,7 +82,7 @@ func (s *Scheduler) writeBinding(ctx context.Context, profile *engine.Profile, p
 	return nil
 }
 
-// bindFailed gives the pod's room back, unless the pod has gone or is bound after all.
+// bindFailed forgets the assumed pod and retries it, unless it has been deleted or was bound after all.
 func (s *Scheduler) bindFailed(waiting *queue.Pod, err error) {
 	pod := waiting.Info.Pod
 	if s.queue.Get(pod.UID) != waiting {
@@ -89,9 +90,9 @@ func (s *Scheduler) bindFailed(waiting *queue.Pod, err error) {
 	}
 	latest := s.pods.Get(pod.Namespace, pod.Name)
 	if latest == nil || latest.UID != pod.UID || latest.Spec.NodeName != "" {
-		return // that news is on its way
+		return // the event for that change is on its way
 	}
-	s.unplace(pod)
+	s.removeFromCache(pod)
 	waiting.Info = framework.NewPodInfo(latest)
 	s.retry(waiting, err)
 }

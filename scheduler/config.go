@@ -19,8 +19,7 @@ import (
 
 // Config sets the scheduler up. The zero value is Kubernetes' default scheduler.
 type Config struct {
-	// Configuration holds profiles, plugin switches, weights and extenders. New
-	// refuses what minicp cannot honour.
+	// Configuration holds profiles, enabled plugins, weights and extenders. New rejects an invalid one.
 	Configuration *configv1.KubeSchedulerConfiguration
 	// Plugins are added to every profile, after the built-in ones and with weight 1,
 	// unless the Configuration says otherwise.
@@ -32,14 +31,14 @@ type Config struct {
 // Validate returns the error that New would, without needing a cluster.
 func (c Config) Validate() error {
 	// The informers are never started, so they need no client.
-	world := profile.World{Cache: cache.New(), Informers: informers.NewSharedInformerFactory(nil, 0)}
-	_, err := c.build(world)
+	deps := profile.Dependencies{Cache: cache.New(), Informers: informers.NewSharedInformerFactory(nil, 0)}
+	_, err := c.build(deps)
 	return err
 }
 
-func (c Config) build(world profile.World) (*profile.Settings, error) {
-	world.Extra, world.Seed = c.Plugins, cmp.Or(c.Seed, rand.Uint64())
-	settings, err := profile.Build(cmp.Or(c.Configuration, &configv1.KubeSchedulerConfiguration{}), world)
+func (c Config) build(deps profile.Dependencies) (*profile.Settings, error) {
+	deps.Extra, deps.Seed = c.Plugins, cmp.Or(c.Seed, rand.Uint64())
+	settings, err := profile.Build(cmp.Or(c.Configuration, &configv1.KubeSchedulerConfiguration{}), deps)
 	if err != nil {
 		return nil, fmt.Errorf("scheduler configuration: %w", err)
 	}

@@ -51,7 +51,7 @@ profiles:
 	}
 }
 
-func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
+func TestInvalidConfigurationIsRejectedByName(t *testing.T) {
 	for text, want := range map[string]string{
 		"kind: Pod":            "must have apiVersion kubescheduler.config.k8s.io/v1",
 		"{":                    "yaml: line 1",
@@ -76,13 +76,13 @@ func TestWhatCannotBeHonouredIsRefusedByName(t *testing.T) {
 	}
 }
 
-type idle string
+type noopPlugin string
 
-func (name idle) Name() string { return string(name) }
+func (name noopPlugin) Name() string { return string(name) }
 
-func TestUnusablePluginsAreRefused(t *testing.T) {
+func TestUnusablePluginsAreRejected(t *testing.T) {
 	for want, plugin := range map[string]framework.Plugin{
-		"named NodePorts already": plugins.NodePorts{}, "Idle implements none": idle("Idle"), "is nil": nil,
+		"named NodePorts already": plugins.NodePorts{}, "Idle implements none": noopPlugin("Idle"), "is nil": nil,
 	} {
 		if err := (Config{Plugins: []framework.Plugin{plugin}}).Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

@@ -18,15 +18,17 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/explainer"
 )
 
-// An eviction is a remedy's victims. They go once their preemptor's status shows the nomination.
+// An eviction is the victims of one preemption. They are deleted once the preemptor's nominatedNodeName is
+// written.
 type eviction struct {
 	node    string
 	victims []*corev1.Pod
 	record  explain.Record
 }
 
-// adopt holds the room that a remedy will make, and takes it from pods of lower priority.
-func (s *Scheduler) adopt(pod *framework.PodInfo, remedy framework.Remedy, r *report) {
+// startPreemption nominates the pod, clears the nominations of lower-priority pods on that node, and queues the
+// victims' eviction.
+func (s *Scheduler) startPreemption(pod *framework.PodInfo, remedy framework.Remedy, r *statusUpdate) {
 	s.nominate(pod, remedy.Node)
 	if node := s.cache.Node(remedy.Node); node != nil {
 		for _, other := range slices.Clone(node.Nominated) {
@@ -46,12 +48,12 @@ func (s *Scheduler) adopt(pod *framework.PodInfo, remedy framework.Remedy, r *re
 	}
 	if len(e.victims) > 0 {
 		r.evictions = append(r.evictions, e)
-		s.reports.enqueue(r)
+		s.statusUpdates.push(r)
 	}
 }
 
-// spare takes back the choice of the victims that are not on their way out.
-func (s *Scheduler) spare(e eviction) {
+// cancelEviction unmarks the victims that have not been deleted yet.
+func (s *Scheduler) cancelEviction(e eviction) {
 	for _, victim := range e.victims {
 		if known, _ := s.cache.Pod(victim.UID); known != nil && known.Pod.DeletionTimestamp == nil {
 			known.Evicting = false
@@ -59,7 +61,8 @@ func (s *Scheduler) spare(e eviction) {
 	}
 }
 
-// evict names the preemptor by its UID alone, as it may be of another namespace.
+// evict deletes a victim. Its messages identify the preemptor by UID only, because the preemptor may be in another
+// namespace.
 func (s *Scheduler) evict(ctx context.Context, preemptor, victim *corev1.Pod, node string) error {
 	needed := false
 	err := s.updateStatus(ctx, victim, func(pod *corev1.Pod) *corev1.Pod {
@@ -76,7 +79,7 @@ func (s *Scheduler) evict(ctx context.Context, preemptor, victim *corev1.Pod, no
 		err = s.env.API.Delete(ctx, victim, *metav1.NewPreconditionDeleteOptions(string(victim.UID)))
 	}
 	switch {
-	case apierrors.IsNotFound(err), apierrors.IsConflict(err) && !s.stillThere(victim):
+	case apierrors.IsNotFound(err), apierrors.IsConflict(err) && !s.stillExists(victim):
 		return nil
 	case err != nil:
 		return fmt.Errorf("preempting pod %s: %s", victim.UID, strings.ReplaceAll(err.Error(), strconv.Quote(victim.Name), "(victim)"))
@@ -89,12 +92,12 @@ func (s *Scheduler) evict(ctx context.Context, preemptor, victim *corev1.Pod, no
 	return nil
 }
 
-func (s *Scheduler) stillThere(pod *corev1.Pod) bool {
+func (s *Scheduler) stillExists(pod *corev1.Pod) bool {
 	current := s.pods.Get(pod.Namespace, pod.Name)
 	return current != nil && current.UID == pod.UID
 }
 
-// maxHistory bounds the preemptions that explanations can tell of.
+// maxHistory is how many past preemptions are kept for explanations.
 const maxHistory = 4096
 
 type history struct {
@@ -108,8 +111,8 @@ func (h *history) add(record explain.Record) {
 	h.records = append(h.records, record)
 }
 
-// about returns the preemptions in which any pod of that name had a part, oldest first.
-func (h *history) about(namespace, name string) (records []explain.Record) {
+// involving returns the preemptions in which a pod of that name was the preemptor or a victim, oldest first.
+func (h *history) involving(namespace, name string) (records []explain.Record) {
 	named := func(ref explain.PodRef) bool { return ref.Name == name && ref.Namespace == namespace }
 	for _, record := range h.records {
 		if named(record.Preemptor) || slices.ContainsFunc(record.Victims, named) {

@@ -17,24 +17,24 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/explainer"
 )
 
-// Explain says why a pod is where it is. A pod that has gone gives a NotFound
-// error, unless the scheduler remembers its part in a preemption.
+// Explain says why a pod is where it is. A deleted pod gives a NotFound error, unless it appears in the preemption
+// history.
 func (s *Scheduler) Explain(ctx context.Context, namespace, name string) (*explain.Pod, error) {
 	if err := s.env.CatchUp(ctx); err != nil {
 		return nil, err
 	}
-	// Read before the question is posted, so that the scheduler has seen at least this much.
+	// Read the pod before posting to the inbox, so that the scheduler has seen this version by the time it answers.
 	pod := s.pods.Get(namespace, name)
-	return s.ask(ctx, func() (*explain.Pod, error) {
-		records := s.history.about(namespace, name)
+	return s.runExplain(ctx, func() (*explain.Pod, error) {
+		records := s.history.involving(namespace, name)
 		if pod == nil {
 			return explainGone(namespace, name, records)
 		}
-		account, err := s.explain(ctx, pod)
+		explanation, err := s.explain(ctx, pod)
 		if err == nil {
-			account.History = records
+			explanation.History = records
 		}
-		return account, err
+		return explanation, err
 	})
 }
 
@@ -46,33 +46,33 @@ func (s *Scheduler) ExplainNew(ctx context.Context, pod *corev1.Pod) (*explain.P
 	}
 	pod = pod.DeepCopy()
 	pod.UID, pod.Status = uuid.NewUUID(), corev1.PodStatus{}
-	return s.ask(ctx, func() (*explain.Pod, error) {
-		defer s.storage.Pretend(pod)()
-		account, err := s.explain(ctx, pod)
+	return s.runExplain(ctx, func() (*explain.Pod, error) {
+		defer s.storage.AssumeEphemeralClaims(pod)()
+		explanation, err := s.explain(ctx, pod)
 		if err != nil {
 			return nil, err
 		}
-		if account.DryRun, account.UID = true, ""; account.State == explain.Scheduled {
-			account.Summary = "would bypass the scheduler, as it names node " + account.Node
+		if explanation.DryRun, explanation.UID = true, ""; explanation.State == explain.Scheduled {
+			explanation.Summary = "would bypass the scheduler, as it names node " + explanation.Node
 		}
-		return account, nil
+		return explanation, nil
 	})
 }
 
-// ask has the scheduler's goroutine answer between two decisions.
-func (s *Scheduler) ask(ctx context.Context, answer func() (*explain.Pod, error)) (*explain.Pod, error) {
-	var account *explain.Pod
+// runExplain runs answer on the scheduler's goroutine, between two scheduling cycles.
+func (s *Scheduler) runExplain(ctx context.Context, answer func() (*explain.Pod, error)) (*explain.Pod, error) {
+	var explanation *explain.Pod
 	answered := make(chan error, 1)
 	s.inbox.post(func() {
 		err := ctx.Err()
 		if err == nil {
-			account, err = answer()
+			explanation, err = answer()
 		}
 		answered <- err
 	})
 	select {
 	case err := <-answered:
-		return account, err
+		return explanation, err
 	case <-s.inbox.done:
 		return nil, errors.New("the scheduler has stopped")
 	case <-ctx.Done():
@@ -85,44 +85,44 @@ func explainGone(namespace, name string, records []explain.Record) (*explain.Pod
 		return nil, apierrors.NewNotFound(corev1.Resource("pods"), name)
 	}
 	last := records[len(records)-1]
-	account := &explain.Pod{PodRef: last.Preemptor, State: explain.Gone, Summary: "no longer exists", History: records}
+	explanation := &explain.Pod{PodRef: last.Preemptor, State: explain.Gone, Summary: "no longer exists", History: records}
 	if at := slices.IndexFunc(last.Victims, func(ref explain.PodRef) bool { return ref.Namespace == namespace && ref.Name == name }); at >= 0 {
-		account.PodRef = last.Victims[at]
-		account.Summary = fmt.Sprintf("was preempted on %s by %s/%s", last.Node, last.Preemptor.Namespace, last.Preemptor.Name)
+		explanation.PodRef = last.Victims[at]
+		explanation.Summary = fmt.Sprintf("was preempted on %s by %s/%s", last.Node, last.Preemptor.Namespace, last.Preemptor.Name)
 	}
-	return account, nil
+	return explanation, nil
 }
 
 func (s *Scheduler) explain(ctx context.Context, pod *corev1.Pod) (*explain.Pod, error) {
 	unbound := *pod
 	unbound.Spec.NodeName = ""
 	info, profile := framework.NewPodInfo(&unbound), s.profileOf(pod)
-	account := &explain.Pod{PodRef: explainer.Ref(info), Scheduler: schedulerOf(pod), Node: pod.Spec.NodeName}
+	explanation := &explain.Pod{PodRef: explainer.Ref(info), Scheduler: schedulerOf(pod), Node: pod.Spec.NodeName}
 	placed, node := s.cache.Pod(pod.UID)
 	switch w := s.waits.byPod[pod.UID]; {
 	case pod.Spec.NodeName != "":
-		account.State, account.Summary = explain.Scheduled, "is on "+pod.Spec.NodeName
+		explanation.State, explanation.Summary = explain.Scheduled, "is on "+pod.Spec.NodeName
 	case !podstate.Active(pod):
-		account.State, account.Summary = explain.Ignored, "has ended, or is being deleted, without a node"
+		explanation.State, explanation.Summary = explain.Ignored, "has ended, or is being deleted, without a node"
 	case profile == nil:
-		account.State, account.Summary = explain.Ignored, fmt.Sprintf("is left to scheduler %q, which is none of minicp's profiles", account.Scheduler)
+		explanation.State, explanation.Summary = explain.Ignored, fmt.Sprintf("is left to scheduler %q, which is none of minicp's profiles", explanation.Scheduler)
 	case w != nil:
 		var claims []string
 		for _, claim := range w.Claims {
 			claims = append(claims, claim.Name)
 		}
-		account.State, account.Node = explain.Binding, node
-		account.Summary = fmt.Sprintf("goes to %s once its claims are bound: %s", node, strings.Join(claims, ", "))
+		explanation.State, explanation.Node = explain.Binding, node
+		explanation.Summary = fmt.Sprintf("goes to %s once its claims are bound: %s", node, strings.Join(claims, ", "))
 	case placed != nil:
-		account.State, account.Node, account.Summary = explain.Binding, node, "is being bound to "+node
+		explanation.State, explanation.Node, explanation.Summary = explain.Binding, node, "is being bound to "+node
 	}
-	if profile == nil || account.State == explain.Ignored {
-		return account, nil
+	if profile == nil || explanation.State == explain.Ignored {
+		return explanation, nil
 	}
 	if placed != nil {
-		// A placed pod is judged as if it came now, so it must not be in its own way.
+		// Evaluate an assigned pod as if it were new, so that its own requests do not count against it.
 		s.cache.RemovePod(pod.UID)
 		defer s.cache.AddPod(placed, node)
 	}
-	return account, explainer.Explain(s.worker.Context(ctx), profile.Engine, s.cache, info, account)
+	return explanation, explainer.Explain(s.worker.Context(ctx), profile.Engine, s.cache, info, explanation)
 }

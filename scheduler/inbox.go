@@ -9,20 +9,21 @@ import (
 	"github.com/minicp-dev/minicp/internal/activity"
 )
 
-// maxUnhurried is how many messages may pile up without waking the scheduler.
-const maxUnhurried = 256
+// maxDeferred is how many non-urgent messages may accumulate before they wake the scheduler.
+const maxDeferred = 256
 
-// A message is a change to a pod, which is too common to cost a closure, or a function to run.
+// A message is a pod event or a function to run. Pod events have their own fields to avoid allocating a closure
+// for each.
 type message struct {
 	old, pod *corev1.Pod
 	run      func()
 }
 
-// inbox carries messages to the scheduler's goroutine. It counts as activity from
-// the first message until that goroutine has run out of work.
+// inbox carries messages to the scheduler's goroutine. The cluster counts as busy from the first message until
+// that goroutine runs out of work.
 type inbox struct {
 	activity *activity.Counter
-	bell     chan struct{}
+	notify   chan struct{}
 	done     chan struct{} // closed once no message will be taken
 
 	mu           sync.Mutex
@@ -31,12 +32,12 @@ type inbox struct {
 }
 
 func newInbox(activity *activity.Counter) *inbox {
-	return &inbox{activity: activity, bell: make(chan struct{}, 1), done: make(chan struct{})}
+	return &inbox{activity: activity, notify: make(chan struct{}, 1), done: make(chan struct{})}
 }
 
 func (b *inbox) post(run func()) { b.put(message{run: run}, true) }
 
-// put never blocks. A message that is not urgent waits for the next that is.
+// put never blocks. A non-urgent message is handled together with the next urgent one.
 func (b *inbox) put(m message, urgent bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -44,23 +45,23 @@ func (b *inbox) put(m message, urgent bool) {
 		return
 	}
 	b.messages = append(b.messages, m)
-	if !b.busy && (urgent || len(b.messages) > maxUnhurried) {
+	if !b.busy && (urgent || len(b.messages) > maxDeferred) {
 		b.busy = true
 		b.activity.Begin()
 		select {
-		case b.bell <- struct{}{}:
+		case b.notify <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// take returns the messages, in exchange for the memory of the last batch.
-func (b *inbox) take(spent []message) []message {
-	clear(spent)
+// take returns the pending messages, and reuses the previous batch's slice for the next ones.
+func (b *inbox) take(previous []message) []message {
+	clear(previous)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	batch := b.messages
-	b.messages = spent[:0]
+	b.messages = previous[:0]
 	return batch
 }
 
@@ -71,17 +72,17 @@ func (b *inbox) wait(ctx context.Context) {
 		b.mu.Unlock()
 		return
 	}
-	b.rest()
+	b.becomeIdle()
 	b.mu.Unlock()
 	select {
-	case <-b.bell:
+	case <-b.notify:
 	case <-ctx.Done():
 	}
 }
 
-func (b *inbox) rest() {
+func (b *inbox) becomeIdle() {
 	select {
-	case <-b.bell:
+	case <-b.notify:
 	default:
 	}
 	if b.busy {
@@ -95,17 +96,17 @@ func (b *inbox) close() {
 	defer b.mu.Unlock()
 	b.closed, b.messages = true, nil
 	close(b.done)
-	b.rest()
+	b.becomeIdle()
 }
 
-// writers are goroutines that are kept for the next write, as one that has grown
-// its stack through the API server is worth keeping. Callers bound their number.
-type writers struct {
+// workerPool runs API writes. It reuses its goroutines, because a write grows a goroutine's stack and that is slow
+// to repeat. Callers limit how many jobs run at once.
+type workerPool struct {
 	jobs chan func()
 	wg   sync.WaitGroup
 }
 
-func (w *writers) do(job func()) {
+func (w *workerPool) do(job func()) {
 	select {
 	case w.jobs <- job:
 	default:
@@ -118,12 +119,12 @@ func (w *writers) do(job func()) {
 	}
 }
 
-func (w *writers) stop() {
+func (w *workerPool) stop() {
 	close(w.jobs)
 	w.wg.Wait()
 }
 
-// async runs write off the scheduling path, and then done back on it.
+// async runs write on a worker, and then done on the scheduler's goroutine.
 func (s *Scheduler) async(write func() error, done func(error)) {
 	s.env.Activity.Begin()
 	s.writers.do(func() {

@@ -1,7 +1,7 @@
-// Package scheduler places pods on nodes as kube-scheduler does, and can say why.
+// Package scheduler assigns pods to nodes as kube-scheduler does, and can explain its decisions.
 //
-// One goroutine owns the cache and the queue and makes every decision. Informers
-// hand it changes through an inbox, and workers make its writes.
+// One goroutine owns the cache and the queue and runs every scheduling cycle. Informers send it events through an
+// inbox, and a worker pool creates its API writes.
 package scheduler
 
 import (
@@ -26,41 +26,41 @@ import (
 
 // Scheduler is a component.Runnable.
 type Scheduler struct {
-	env      component.Env
-	pods     informer.Cache[*corev1.Pod]
-	settings *profile.Settings
-	inbox    *inbox
-	alarm    *clock.Timer
-	worker   *health.Worker
+	env        component.Env
+	pods       informer.Cache[*corev1.Pod]
+	settings   *profile.Settings
+	inbox      *inbox
+	retryTimer *clock.Timer
+	worker     *health.Worker
 
-	// All else belongs to the goroutine of Run.
-	cache   *cache.Cache
-	queue   *queue.Queue
-	storage *volumes.Storage
-	writers writers
-	binding int // binds in flight
-	reports reports
-	waits   volumeWaits
-	history history
+	// The remaining fields belong to Run's goroutine.
+	cache         *cache.Cache
+	queue         *queue.Queue
+	storage       *volumes.Storage
+	writers       workerPool
+	binding       int // binds in flight
+	statusUpdates statusUpdates
+	waits         volumeWaits
+	history       history
 }
 
-// New returns a scheduler that has begun to take note of the cluster.
+// New returns a scheduler whose event handlers are registered.
 func New(env component.Env, config Config) (*Scheduler, error) {
 	s := &Scheduler{
 		env: env, pods: informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
 		inbox: newInbox(env.Activity), cache: cache.New(), worker: env.Health.NewWorker(env.Component),
-		writers: writers{jobs: make(chan func())},
-		reports: reports{byPod: map[types.UID]*report{}},
-		waits:   volumeWaits{byPod: map[types.UID]*volumeWait{}, byObject: map[kube.Key][]*volumeWait{}},
+		writers:       workerPool{jobs: make(chan func())},
+		statusUpdates: statusUpdates{byPod: map[types.UID]*statusUpdate{}},
+		waits:         volumeWaits{byPod: map[types.UID]*volumeWait{}, byObject: map[kube.Key][]*volumeWait{}},
 	}
 	s.storage = volumes.NewStorage(env.Informers, s.cache, s.postObjectChange)
 	var err error
-	if s.settings, err = config.build(profile.World{Cache: s.cache, Storage: s.storage, Informers: env.Informers, Log: env.Log}); err != nil {
+	if s.settings, err = config.build(profile.Dependencies{Cache: s.cache, Storage: s.storage, Informers: env.Informers, Log: env.Log}); err != nil {
 		s.inbox.close()
 		return nil, err
 	}
 	s.queue = queue.New(s.settings.InitialBackoff, s.settings.MaxBackoff)
-	s.alarm = env.Clock.NewTimer(clock.Exact, func() { s.inbox.post(func() {}) })
+	s.retryTimer = env.Clock.NewTimer(clock.Exact, func() { s.inbox.post(func() {}) })
 	s.watch()
 	return s, nil
 }
@@ -68,7 +68,7 @@ func New(env component.Env, config Config) (*Scheduler, error) {
 // Run schedules until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) {
 	defer s.stop()
-	// A pod must not be placed before the pods that are placed already are known.
+	// Load the assigned pods into the cache before scheduling any other.
 	if err := s.env.CatchUp(ctx); err != nil {
 		return
 	}
@@ -81,7 +81,7 @@ func (s *Scheduler) Run(ctx context.Context) {
 			s.receive(message)
 		}
 		s.worker.Begin()
-		s.sendReports(ctx)
+		s.sendStatusUpdates(ctx)
 		if !s.bindReady(ctx) && !s.scheduleNext(ctx) {
 			s.worker.End()
 			s.inbox.wait(ctx)
@@ -92,7 +92,7 @@ func (s *Scheduler) Run(ctx context.Context) {
 func (s *Scheduler) stop() {
 	s.inbox.close()
 	s.writers.stop()
-	s.alarm.Stop()
+	s.retryTimer.Stop()
 	for _, wait := range s.waits.byPod {
 		wait.timeout.Stop()
 	}
@@ -101,7 +101,7 @@ func (s *Scheduler) stop() {
 	}
 }
 
-// scheduleNext tries one pod, and tells whether there was one to try.
+// scheduleNext runs one scheduling cycle. It returns false if no pod was ready.
 func (s *Scheduler) scheduleNext(ctx context.Context) bool {
 	if s.binding >= maxBinds {
 		return false
@@ -109,9 +109,9 @@ func (s *Scheduler) scheduleNext(ctx context.Context) bool {
 	pod := s.queue.Pop(s.env.Clock.Now())
 	if pod == nil {
 		if at, ok := s.queue.NextRetry(); ok {
-			s.alarm.Set(at)
+			s.retryTimer.Set(at)
 		} else {
-			s.alarm.Stop()
+			s.retryTimer.Stop()
 		}
 		return false
 	}
@@ -122,7 +122,7 @@ func (s *Scheduler) scheduleNext(ctx context.Context) bool {
 	case decision.Node != nil:
 		s.assume(ctx, pod, decision.Node)
 	default:
-		s.park(pod, attempt, decision)
+		s.handleUnschedulable(pod, attempt, decision)
 	}
 	return true
 }
@@ -136,23 +136,24 @@ func schedulerOf(pod *corev1.Pod) string {
 	return cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName)
 }
 
-// park tells a pod why it fits nowhere, and sets any remedy going.
-func (s *Scheduler) park(pod *queue.Pod, attempt *engine.Attempt, decision engine.Decision) {
-	report := s.report(pod, corev1.PodReasonUnschedulable, decision.Message)
+// handleUnschedulable reports why the pod fits on no node, starts any preemption, and puts the pod back in the
+// queue.
+func (s *Scheduler) handleUnschedulable(pod *queue.Pod, attempt *engine.Attempt, decision engine.Decision) {
+	update := s.recordFailure(pod, corev1.PodReasonUnschedulable, decision.Message)
 	if remedy := decision.Remedy; remedy.Node != "" {
-		s.adopt(pod.Info, remedy, report)
+		s.startPreemption(pod.Info, remedy, update)
 	} else if !remedy.KeepNomination {
 		s.nominate(pod.Info, "")
 	}
-	s.queue.Park(pod, s.env.Clock.Now(), attempt.Cause(decision.Message))
+	s.queue.AddUnschedulable(pod, s.env.Clock.Now(), attempt.Cause(decision.Message))
 }
 
 func (s *Scheduler) retry(pod *queue.Pod, err error) {
 	s.queue.Retry(pod, s.env.Clock.Now())
-	s.report(pod, corev1.PodReasonSchedulerError, err.Error())
+	s.recordFailure(pod, corev1.PodReasonSchedulerError, err.Error())
 }
 
-// record has the event come from the profile of a pod.
+// record records an event whose source is the pod's scheduler profile.
 func (s *Scheduler) record(by *corev1.Pod, event recorder.Event) {
 	env := s.env
 	env.Component = schedulerOf(by)

@@ -17,13 +17,13 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
-// volumeWaits are the pods that have a node but wait for their volumes. That is
-// no activity and takes no goroutine: it may last minutes.
+// volumeWaits are the assumed pods that wait for their claims to be bound. A wait can last minutes, so it uses no
+// goroutine and does not keep the cluster busy.
 type volumeWaits struct {
 	byPod map[types.UID]*volumeWait
-	// byObject has the waits by claim, and by volume.
+	// byObject indexes the waits by claim and by volume.
 	byObject map[kube.Key][]*volumeWait
-	// ready have their volumes, and wait for a turn to be bound.
+	// ready pods have their volumes, and are bound as soon as fewer than maxBinds binds are in flight.
 	ready []*volumeWait
 }
 
@@ -44,7 +44,7 @@ func (w *volumeWait) objects() (keys []kube.Key) {
 	return keys
 }
 
-// awaitVolumes has the reserved volumes bound or provisioned, and then the pod bound.
+// awaitVolumes requests the binding or provisioning of the reserved volumes. The pod is bound when that is done.
 func (s *Scheduler) awaitVolumes(ctx context.Context, pod *queue.Pod, node string, reservation *volumes.Reservation) {
 	w := &volumeWait{Reservation: reservation, pod: pod, node: node}
 	w.timeout = s.env.Clock.NewTimer(clock.Exact, func() {
@@ -59,7 +59,7 @@ func (s *Scheduler) awaitVolumes(ctx context.Context, pod *queue.Pod, node strin
 		s.binding--
 		w.written = true
 		if err != nil || s.queue.Get(pod.Info.Pod.UID) != pod {
-			s.endWait(w, cmp.Or(err, errPodGone))
+			s.endWait(w, cmp.Or(err, errPodDequeued))
 			return
 		}
 		w.timeout.Set(s.env.Clock.Now().Add(s.profileOf(pod.Info.Pod).VolumeTimeout))
@@ -67,7 +67,7 @@ func (s *Scheduler) awaitVolumes(ctx context.Context, pod *queue.Pod, node strin
 	})
 }
 
-var errPodGone = errors.New("the pod waits no longer")
+var errPodDequeued = errors.New("the pod is no longer in the queue")
 
 func (s *Scheduler) checkWait(w *volumeWait) {
 	if !w.written {
@@ -78,7 +78,7 @@ func (s *Scheduler) checkWait(w *volumeWait) {
 	}
 }
 
-// checkWaits looks at the waits that a change to a claim or a volume concerns.
+// checkWaits rechecks the waits that depend on a changed claim or volume.
 func (s *Scheduler) checkWaits(change framework.Change) {
 	waits := slices.Clone(s.waits.byObject[kube.KeyOf(change.Latest())])
 	if volume, ok := change.New.(*corev1.PersistentVolume); ok && volume.Spec.ClaimRef != nil {
@@ -107,16 +107,16 @@ func (s *Scheduler) endWait(w *volumeWait, err error) {
 		return
 	}
 	s.bindFailed(w.pod, fmt.Errorf("running PreBind plugin %q: binding volumes: %w", "VolumeBinding", err))
-	// Other pods may have been refused what was promised to this one.
+	// Other pods may have been rejected because these volumes were reserved.
 	for i, claim := range w.Claims {
-		s.queue.Wake(queue.Event{Topic: queue.ObjectChanged, Change: framework.Change{New: claim}})
+		s.queue.Wake(queue.Event{EventKind: queue.ObjectChanged, Change: framework.Change{New: claim}})
 		if volume := w.Volumes[i]; volume != nil {
-			s.queue.Wake(queue.Event{Topic: queue.ObjectChanged, Change: framework.Change{New: volume}})
+			s.queue.Wake(queue.Event{EventKind: queue.ObjectChanged, Change: framework.Change{New: volume}})
 		}
 	}
 }
 
-// bindReady binds a pod whose volumes have come, and tells whether there was one.
+// bindReady starts the bind of a pod whose volumes are ready. It returns false if there is none.
 func (s *Scheduler) bindReady(ctx context.Context) bool {
 	if len(s.waits.ready) == 0 || s.binding >= maxBinds {
 		return false

@@ -7,8 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/minicp-dev/minicp/internal/claimstate"
@@ -27,19 +25,19 @@ func (v *view) claim(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) 
 	}
 	all, name := list[*corev1.PersistentVolume](v, query{resource: volumes}), volumehelper.GetPersistentVolumeClaimClass(claim)
 	if i := slices.IndexFunc(all, func(volume *corev1.PersistentVolume) bool {
-		return volumehelper.IsVolumeBoundToClaim(volume, claim) && claimstate.Mismatch(volume, claim) == ""
+		return claimstate.PreBound(volume, claim)
 	}); i >= 0 {
 		return underway(ref, "is being bound to %s", all[i].Name)
 	}
 	class := among[*storagev1.StorageClass](v, query{resource: classes}, name)
 	supply := underway(ref, "is yet to be bound")
-	if !slices.ContainsFunc(all, func(volume *corev1.PersistentVolume) bool { return suits(volume, claim) }) {
+	if !slices.ContainsFunc(all, claimstate.Matcher(claim)) {
 		supply = v.provisioning(claim, class, all)
 		if supply.State == Blocked && (class == nil || class.Provisioner == volumehelper.NotSupportedProvisioner) {
 			supply = nearMiss(claim, all, supply)
 		}
 	}
-	if supply.State == Blocked || !claimstate.Delays(class) || volumehelper.IsDelayBindingProvisioning(claim) {
+	if supply.State == Blocked || !claimstate.DelaysBinding(class) || volumehelper.IsDelayBindingProvisioning(claim) {
 		return supply
 	}
 	return v.delayed(claim, consumer)
@@ -48,7 +46,7 @@ func (v *view) claim(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) 
 // delayed is for a claim that is bound only once a scheduler has placed its pod.
 func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) Diagnosis {
 	ref, consumers := refOf(claim), claimstate.Consumers(list[*corev1.Pod](v, query{resource: pods, namespace: claim.Namespace}), claim)
-	i := slices.IndexFunc(consumers, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || claimstate.Stranded(pod) })
+	i := slices.IndexFunc(consumers, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || claimstate.AssignedByScheduler(pod) })
 	switch {
 	case i < 0 && len(consumers) > 0:
 		return blocked(ref, NoConsumer, "is bound when a scheduler places its pod, but %s names its node itself", consumers[0].Name)
@@ -58,14 +56,6 @@ func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod
 		return blocked(ref, NoConsumer, "is bound when a pod uses it, and none does")
 	}
 	return underway(ref, "is bound when its pod is placed").because(v.pod(consumers[i]))
-}
-
-func suits(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) bool {
-	if volume.Spec.ClaimRef != nil || claimstate.NamedMismatch(volume, claim) != "" {
-		return false
-	}
-	selector, err := metav1.LabelSelectorAsSelector(claim.Spec.Selector)
-	return claim.Spec.Selector == nil || (err == nil && selector.Matches(labels.Set(volume.Labels)))
 }
 
 // nearMiss blames a free volume of the claim's class, as that was probably meant for it.
@@ -123,7 +113,7 @@ func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev
 		return volume.Annotations[volumehelper.AnnDynamicallyProvisioned] == class.Provisioner
 	}):
 	case among[*storagev1.CSIDriver](v, query{resource: drivers}, class.Provisioner) != nil:
-	case claimstate.Delays(class) && !volumehelper.IsDelayBindingProvisioning(claim):
+	case claimstate.DelaysBinding(class) && !volumehelper.IsDelayBindingProvisioning(claim):
 		// The provisioner has not been asked yet.
 	default:
 		if err := v.source(traces).err; err != nil {

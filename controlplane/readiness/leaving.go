@@ -59,7 +59,7 @@ func (v *view) holder(obj object) Diagnosis {
 	switch obj := obj.(type) {
 	case *corev1.PersistentVolumeClaim:
 		for _, pod := range list[*corev1.Pod](v, query{resource: pods, namespace: obj.Namespace}) {
-			if has(claimstate.ClaimFinalizer) && claimstate.Holds(pod, obj) {
+			if has(claimstate.ClaimFinalizer) && claimstate.BlocksDeletion(pod, obj) {
 				return v.user(pod, "uses the claim, and holds it until the pod is deleted, even once it has finished")
 			}
 		}

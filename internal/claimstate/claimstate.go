@@ -1,6 +1,5 @@
-// Package claimstate answers questions about claims and volumes with pure
-// functions, so that the controllers and the diagnosis agree. It is no part of
-// minicp's stable API.
+// Package claimstate has the rules about claims and volumes that the scheduler, the controllers, the kubelets and
+// readiness share.
 package claimstate
 
 import (
@@ -11,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -42,8 +40,8 @@ func Standard() *storagev1.StorageClass {
 	}
 }
 
-// DefaultClass names the newest default class, or is nil. A test may make its own
-// within the cluster's first second, so StandardClass loses every tie.
+// DefaultClass returns the name of the newest default class, or nil. Ties go to the first name in order, except
+// that StandardClass loses them all: a test may create its own default in the cluster's first second.
 func DefaultClass(classes []*storagev1.StorageClass) *string {
 	rank := func(class *storagev1.StorageClass) string {
 		if class.Name == StandardClass && class.Provisioner == Provisioner {
@@ -66,42 +64,28 @@ func DefaultClass(classes []*storagev1.StorageClass) *string {
 	return new(best.Name)
 }
 
-// Delays tells whether a class, which may be nil, binds claims only once a pod needs them.
-func Delays(class *storagev1.StorageClass) bool {
+// DelaysBinding reports whether a class, which may be nil, is WaitForFirstConsumer.
+func DelaysBinding(class *storagev1.StorageClass) bool {
 	return class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer
 }
 
-// Mismatch says why a volume is no good for a claim whatever their classes, or is empty.
-func Mismatch(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) string {
-	switch {
-	case volume.DeletionTimestamp != nil:
-		return "the volume is marked for deletion"
-	case volume.Spec.Capacity.Storage().Cmp(*claim.Spec.Resources.Requests.Storage()) < 0:
-		return "requested PV is too small"
-	case ptr.Deref(volume.Spec.VolumeAttributesClassName, "") != ptr.Deref(claim.Spec.VolumeAttributesClassName, ""):
-		return "volumeAttributesClassName does not match"
-	case volumehelper.CheckVolumeModeMismatches(&claim.Spec, &volume.Spec):
-		return "incompatible volumeMode"
-	case !volumehelper.CheckAccessModes(claim, volume):
-		return "incompatible accessMode"
-	}
-	return ""
+// AllowsNode reports whether a class's allowedTopologies include a node.
+func AllowsNode(class *storagev1.StorageClass, node *corev1.Node) bool {
+	return len(class.AllowedTopologies) == 0 || slices.ContainsFunc(class.AllowedTopologies, func(term corev1.TopologySelectorTerm) bool {
+		unmet := slices.ContainsFunc(term.MatchLabelExpressions, func(r corev1.TopologySelectorLabelRequirement) bool {
+			value, ok := node.Labels[r.Key]
+			return !ok || !slices.Contains(r.Values, value)
+		})
+		return len(term.MatchLabelExpressions) > 0 && !unmet
+	})
 }
 
-// NamedMismatch is Mismatch for a free volume that the claim asks for by name.
-func NamedMismatch(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) string {
-	if volumehelper.GetPersistentVolumeClass(volume) != volumehelper.GetPersistentVolumeClaimClass(claim) {
-		return "storageClassName does not match"
-	}
-	return Mismatch(volume, claim)
-}
-
-// Holds tells whether a pod keeps a deleted claim from going.
-func Holds(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
+// BlocksDeletion reports whether a pod keeps the protection finalizer on a deleted claim.
+func BlocksDeletion(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
 	if pod.Spec.NodeName == "" || !podstate.UsesClaim(pod, claim) {
 		return false
 	}
-	// Its kubelet says that it has mounted nothing. It would wait for the claim, and the claim for it.
+	// The kubelet has mounted nothing. If the pod counted, it and the claim would wait for each other for ever.
 	if sandbox := podstate.Condition(&pod.Status, corev1.PodReadyToStartContainers); pod.Status.Phase == corev1.PodPending &&
 		sandbox != nil && sandbox.Status == corev1.ConditionFalse {
 		return false
@@ -111,9 +95,11 @@ func Holds(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
 	return !shutDown || !slices.ContainsFunc(claim.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == pod.UID })
 }
 
-// Stranded tells whether a pod is on the node that a scheduler gave it. If one of
-// its claims has been made anew since, no scheduler will come back to place that.
-func Stranded(pod *corev1.Pod) bool {
+// AssignedByScheduler reports whether an active pod got its node from a binding, not from the spec that it was
+// created with. If its claim is recreated afterwards, the scheduler will not select a node for that claim again.
+//
+// A binding adds no managedFields entry, so an entry for nodeName means that the pod's creator set it.
+func AssignedByScheduler(pod *corev1.Pod) bool {
 	namesNode := func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:nodeName"`)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/plantest"
 )
 
-func TestHolds(t *testing.T) {
+func TestBlocksDeletion(t *testing.T) {
 	const (
 		plain     = `spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: p-v}}]}`
 		ephemeral = `spec: {volumes: [{name: v, ephemeral: {}}]}`
@@ -31,16 +31,20 @@ func TestHolds(t *testing.T) {
 		"ephemeral and shutdown": {ephemeral, shutDown, owned, false},
 	} {
 		pod := plantest.Object[corev1.Pod](`{metadata: {name: p}, spec: {nodeName: host}, status: {phase: Running}}`, c.volume, c.pod)
-		if got := Holds(pod, plantest.Object[corev1.PersistentVolumeClaim](`metadata: {name: p-v}`, c.claim)); got != c.want {
-			t.Errorf("%s: Holds gives %t", name, got)
+		if got := BlocksDeletion(pod, plantest.Object[corev1.PersistentVolumeClaim](`metadata: {name: p-v}`, c.claim)); got != c.want {
+			t.Errorf("%s: BlocksDeletion gives %t", name, got)
 		}
 	}
 }
 
-func TestStandardYieldsToADefaultOfTheSameSecond(t *testing.T) {
+func TestDefaultClass(t *testing.T) {
 	own := Standard()
 	own.Name = "zonal"
 	plantest.Equal(t, *DefaultClass([]*storagev1.StorageClass{Standard(), own}), "zonal")
 	own.CreationTimestamp, own.Name = plantest.Ago(0), "zz"
 	plantest.Equal(t, *DefaultClass([]*storagev1.StorageClass{own, Standard()}), "zz")
+	own.Annotations = map[string]string{betaDefaultAnnotation: "true"}
+	plantest.Equal(t, *DefaultClass([]*storagev1.StorageClass{own, Standard()}), "zz")
+	own.Annotations = nil
+	plantest.Equal(t, DefaultClass([]*storagev1.StorageClass{own}), nil)
 }

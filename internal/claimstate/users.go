@@ -9,7 +9,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
-// Keys returns NAMESPACE/NAME for each claim that a pod names. It suits an index.
+// Keys is an index function that returns NAMESPACE/NAME for each claim that a pod names.
 func Keys(pod *corev1.Pod) []string {
 	names := podstate.ClaimNames(pod)
 	for i, name := range names {
@@ -18,15 +18,15 @@ func Keys(pod *corev1.Pod) []string {
 	return names
 }
 
-// Promised returns the NAMESPACE/NAME of the claim that a volume is set aside for. It suits an index.
-func Promised(volume *corev1.PersistentVolume) []string {
+// ClaimRefKey is an index function that returns the NAMESPACE/NAME of a volume's claimRef.
+func ClaimRefKey(volume *corev1.PersistentVolume) []string {
 	if ref := volume.Spec.ClaimRef; ref != nil {
 		return []string{ref.Namespace + "/" + ref.Name}
 	}
 	return nil
 }
 
-// Consumers keeps the pods that use a claim and are yet to finish, in order of name.
+// Consumers returns the active pods that use a claim, sorted by name.
 func Consumers(pods []*corev1.Pod, claim *corev1.PersistentVolumeClaim) []*corev1.Pod {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !podstate.Active(pod) || !podstate.UsesClaim(pod, claim) })
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })

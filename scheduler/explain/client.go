@@ -31,7 +31,7 @@ func ForNew(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod) (
 	pods, dryRun := client.CoreV1().Pods(pod.Namespace), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 	admitted, err := pods.Create(ctx, pod, dryRun)
 	if apierrors.IsAlreadyExists(err) {
-		// The question is then about one more pod like it.
+		// The name is taken, so explain another pod with the same spec.
 		pod.Name, pod.GenerateName = "", pod.Name+"-"
 		admitted, err = pods.Create(ctx, pod, dryRun)
 	}
@@ -53,9 +53,9 @@ func read(result rest.Result) (*Pod, error) {
 		return nil, err
 	}
 	body, _ := result.Raw()
-	account := &Pod{}
-	if err := json.Unmarshal(body, account); err != nil {
+	explanation := &Pod{}
+	if err := json.Unmarshal(body, explanation); err != nil {
 		return nil, fmt.Errorf("reading the explanation: %w", err)
 	}
-	return account, nil
+	return explanation, nil
 }

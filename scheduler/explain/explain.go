@@ -1,4 +1,4 @@
-// Package explain is the scheduler's account of one pod, as `minicp explain -o json` prints it.
+// Package explain has the scheduler's explanation of one pod, as `minicp explain -o json` prints it.
 package explain
 
 import (
@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// State is where a pod stands with the scheduler.
+// State is a pod's scheduling state.
 type State string
 
 // The states.
@@ -23,7 +23,7 @@ const (
 	Preempting State = "Preempting"
 	// Unschedulable pods fit nowhere, and preemption does not help.
 	Unschedulable State = "Unschedulable"
-	// Gated pods are not tried. The rest of the account says what would happen without the gate.
+	// Gated pods are not scheduled. The rest of the explanation says what would happen without the gate.
 	Gated State = "Gated"
 	// Ignored pods are another scheduler's, or ended before they had a node.
 	Ignored State = "Ignored"
@@ -31,7 +31,7 @@ const (
 	Gone State = "Gone"
 )
 
-// Pod says why a pod is where it is. All but History is worked out on the present state of the cluster.
+// Pod says why a pod is where it is. Everything but History is computed from the current state of the cluster.
 type Pod struct {
 	PodRef
 	// DryRun is set for a pod that does not exist.
@@ -43,7 +43,7 @@ type Pod struct {
 	Summary string `json:"summary"`
 	// Message is set if no node fits. It is worded as the PodScheduled condition is.
 	Message string `json:"message,omitempty"`
-	// Failures hold whatever the node, as a missing claim does.
+	// Failures apply to all nodes, such as a missing claim.
 	Failures []Failure `json:"failures,omitempty"`
 	// Nodes has every node: the best scores first, then preemption's candidates, then the fewest failures.
 	Nodes       []Node       `json:"nodes,omitempty"`
@@ -51,7 +51,7 @@ type Pod struct {
 	History     []Record     `json:"history,omitempty"`
 }
 
-// On returns the account of one node, or nil.
+// On returns the result for one node, or nil.
 func (p *Pod) On(node string) *Node {
 	if at := slices.IndexFunc(p.Nodes, func(n Node) bool { return n.Name == node }); at >= 0 {
 		return &p.Nodes[at]
@@ -65,14 +65,14 @@ type PodRef struct {
 	Name      string    `json:"name"`
 	UID       types.UID `json:"uid,omitempty"`
 	Priority  int32     `json:"priority"`
-	// Nominated is set for a pod that is not on the node, but has room held there.
+	// Nominated is set for a pod that is nominated to the node, but not bound to it.
 	Nominated bool `json:"nominated,omitempty"`
 }
 
-// Node is how one node fares.
+// Node is the result for one node.
 type Node struct {
 	Name string `json:"name"`
-	// Fits is set if nothing objects. Score is then the sum of Scores, each times its weight.
+	// Fits is set if no filter rejects the node. Score is then the weighted sum of Scores.
 	Fits   bool    `json:"fits"`
 	Score  int64   `json:"score,omitempty"`
 	Scores []Score `json:"scores,omitempty"`
@@ -81,17 +81,17 @@ type Node struct {
 	Preemption *Preemption `json:"preemption,omitempty"`
 }
 
-// Score is one plugin's opinion of a node, from 0 to 100. An extender's has its weight in it.
+// Score is one plugin's score for a node, from 0 to 100. An extender's score already includes its weight.
 type Score struct {
 	Plugin string `json:"plugin"`
 	Score  int64  `json:"score"`
 	Weight int64  `json:"weight"`
 }
 
-// Failure is one plugin's objection.
+// Failure is one plugin's rejection.
 type Failure struct {
 	Plugin string `json:"plugin"`
-	// Reasons are Kubernetes' words, and Detail has the figures.
+	// Reasons are kube-scheduler's messages, and Detail adds the numbers.
 	Reasons []string `json:"reasons"`
 	Detail  string   `json:"detail,omitempty"`
 	// Unresolvable is set if no eviction from the node could help.
@@ -103,7 +103,7 @@ type Failure struct {
 // MaxResponsible bounds the pods that one Failure names: a zone may hold thousands.
 const MaxResponsible = 16
 
-// Verdict is what became of preemption on a node.
+// Verdict is the outcome of preemption on a node.
 type Verdict string
 
 // The verdicts.
@@ -113,7 +113,7 @@ const (
 	Tied   Verdict = "Tied"
 	// Lost is a candidate that loses a tie-break.
 	Lost Verdict = "Lost"
-	// Blocked nodes would not do even without all pods of lower priority.
+	// Blocked nodes reject the pod even without all their pods of lower priority.
 	Blocked Verdict = "Blocked"
 	// NoVictims nodes have no pod of lower priority.
 	NoVictims Verdict = "NoVictims"
@@ -124,29 +124,29 @@ const (
 // Preemption is what preemption tried on one node.
 type Preemption struct {
 	Verdict Verdict `json:"verdict"`
-	// Removable are the pods of lower priority, and StillBlocked is what objects without them.
+	// Removable are the pods of lower priority, and StillBlocked the failures that remain without them.
 	Removable    []PodRef  `json:"removable,omitempty"`
 	StillBlocked []Failure `json:"stillBlocked,omitempty"`
-	// Victims are those of Removable that cannot be spared.
+	// Victims are the Removable pods that must be evicted.
 	Victims []PodRef `json:"victims,omitempty"`
-	// Budgets are the PodDisruptionBudgets that their loss would break, as NAMESPACE/NAME.
+	// Budgets are the PodDisruptionBudgets that evicting them would violate, as NAMESPACE/NAME.
 	Budgets []string `json:"budgets,omitempty"`
-	// TieBreak names the rule by which the node won or lost, and Figures are its own against Rival's.
+	// TieBreak names the rule by which the node won or lost against Rival. Figures has both nodes' values.
 	TieBreak string `json:"tieBreak,omitempty"`
 	Figures  string `json:"figures,omitempty"`
 	Rival    string `json:"rival,omitempty"`
 }
 
-// Suggestion is a set of changes with which the filters were seen to pass. None of them can be left out.
+// Suggestion is a minimal set of changes after which the filters pass.
 type Suggestion struct {
 	Changes []string `json:"changes"`
-	// Node would then take the pod: as one of Fits nodes, or else by the preemption of Victims.
+	// Node would then take the pod: either as one of Fits feasible nodes, or by preempting Victims.
 	Node    string   `json:"node"`
 	Fits    int      `json:"fits,omitempty"`
 	Victims []PodRef `json:"victims,omitempty"`
 }
 
-// Record is a preemption that the scheduler has set going.
+// Record is a preemption that the scheduler has started.
 type Record struct {
 	Time      metav1.Time `json:"time"`
 	Preemptor PodRef      `json:"preemptor"`

@@ -23,8 +23,7 @@ type Plugin interface {
 	Name() string
 }
 
-// Snapshot is the cluster as the scheduler sees it, with the pods that it is
-// still binding. It is valid until the pod at hand has been decided.
+// Snapshot is the cluster as the scheduler sees it, including assumed pods. It is valid for one scheduling cycle.
 type Snapshot interface {
 	Nodes() []*NodeInfo
 	// Node returns nil for an unknown name.
@@ -61,39 +60,38 @@ type FilterPlugin interface {
 	PreFilter(pod *PodInfo, cluster Snapshot) (Filter, *Status)
 }
 
-// Filter judges nodes for one pod. It may also be a [Describer] and a [Waker].
+// Filter evaluates nodes for one pod. It may also be a [Describer] and a [Waker].
 type Filter interface {
-	// Filter judges the node that it is handed, which may be an imagined one:
-	// see [NodeInfo.Imagine].
+	// Filter evaluates the given node, which may be a hypothetical copy made by [NodeInfo.Imagine].
 	Filter(node *NodeInfo) *Status
 }
 
-// FilterFunc makes a Filter of a function.
+// FilterFunc adapts a function to a Filter.
 type FilterFunc func(node *NodeInfo) *Status
 
 // Filter calls f.
 func (f FilterFunc) Filter(node *NodeInfo) *Status { return f(node) }
 
-// Describer adds to a rejection what only an explanation needs.
+// Describer adds details to a rejection. Only explanations call it.
 type Describer interface {
-	// Describe is called for a node that the filter rejects. It returns the facts
-	// in words, and the pods responsible. Nodes with the same words are grouped.
+	// Describe is called for a node that the filter rejects. It returns a description and the pods responsible. Nodes
+	// with the same description are grouped.
 	Describe(node *NodeInfo) (detail string, responsible []*PodInfo)
 }
 
-// Waker tells which changes could help a pod that the filter rejected. Without
-// it, the pod is tried again whenever a node or a placed pod changes.
+// Waker is a filter's queueing hint: it reports whether a change could make a pod that the filter rejected
+// schedulable. Without it, the pod is retried whenever a node or an assigned pod changes.
 type Waker interface {
 	CouldHelp(change Change) bool
 }
 
-// Change is a change to a node, a placed pod, a namespace or a storage object.
-// Old is nil for a new object, and New for one that has gone.
+// Change is a change to a node, an assigned pod, a namespace or a storage object.
+// Old is nil for a new object, and New for one that was deleted.
 type Change struct {
 	Old, New metav1.Object
 }
 
-// Latest returns New, or Old if the object has gone.
+// Latest returns New, or Old if the object was deleted.
 func (c Change) Latest() metav1.Object {
 	if c.New != nil {
 		return c.New
@@ -108,19 +106,19 @@ type ScorePlugin interface {
 	Score(pod *PodInfo, cluster Snapshot, nodes []*NodeInfo, scores []int64)
 }
 
-// PostFilterPlugin looks for a way to make room for a pod that fits nowhere.
+// PostFilterPlugin runs for a pod that fits on no node, typically to preempt other pods.
 type PostFilterPlugin interface {
 	Plugin
 	PostFilter(ctx context.Context, attempt Attempt) (Remedy, error)
 }
 
-// Attempt is a failed try to place a pod.
+// Attempt is a scheduling cycle that found no feasible node.
 type Attempt interface {
 	Snapshot
 	Pod() *PodInfo
-	// Rejection returns the first objection to one of the snapshot's nodes.
+	// Rejection returns the status of the first filter that rejected one of the snapshot's nodes.
 	Rejection(node *NodeInfo) *Status
-	// Filter runs all filters again, as a rule on an imagined node.
+	// Filter runs all filters again, usually on a hypothetical node.
 	Filter(node *NodeInfo) *Status
 }
 

@@ -11,22 +11,22 @@ import (
 	"github.com/minicp-dev/minicp/internal/podresources"
 )
 
-// PodInfo is a pod with what the scheduler has worked out about it.
+// PodInfo is a pod with the values that the scheduler precomputes for it.
 type PodInfo struct {
 	Pod      *corev1.Pod
 	Priority int32
-	// Requests take in init containers, sidecars, overhead and pod-level resources.
+	// Requests include init containers, sidecars, overhead and pod-level resources.
 	Requests Resources
-	// ScoredMilliCPU and ScoredMemory count a container that requests none as
-	// 100m and 200Mi, so that such pods spread too.
+	// ScoredMilliCPU and ScoredMemory are the non-zero requests used for scoring: a container without a request counts
+	// as 100m and 200Mi, so that such pods spread too.
 	ScoredMilliCPU, ScoredMemory int64
 	// Evicting is set from the moment that the pod is chosen as a victim.
 	Evicting bool
-	// Group is shared by placed pods that no selector can tell apart. It is 0 for other pods.
+	// Group is the same for assigned pods with the same namespace, labels and pod affinity. It is 0 for other pods.
 	Group int
 }
 
-// NewPodInfo works out a pod's PodInfo.
+// NewPodInfo computes a pod's PodInfo.
 func NewPodInfo(pod *corev1.Pod) *PodInfo {
 	options, requests := podresources.Options(pod), podresources.Requests(pod)
 	info := &PodInfo{Pod: pod, Priority: corev1helper.PodPriority(pod), Requests: resourcesOf(requests)}
@@ -49,15 +49,15 @@ func NewPodInfo(pod *corev1.Pod) *PodInfo {
 
 // NodeInfo is a node with the pods that it holds.
 type NodeInfo struct {
-	// Index is small, and unique among a snapshot's nodes: use it to keep facts in slices.
+	// Index is small and unique among a snapshot's nodes, so it can index a slice of per-node data.
 	Index int
-	// Generation changes whenever the node or its pods do. It is 0 in an imagined node.
+	// Generation changes whenever the node or its pods do. It is 0 in a hypothetical node made by Imagine.
 	Generation uint64
-	// Nominated pods wait for room that has been made for them here. The scheduler
-	// adds those that count to the node before it calls a filter.
+	// Nominated pods have this node as their nominatedNodeName. Before it calls a filter, the scheduler adds those of
+	// equal or higher priority to the node.
 	Nominated []*PodInfo
-	// Added and Removed say how an imagined node differs from the snapshot's. A
-	// filter that counts pods over many nodes corrects its counts by them.
+	// Added and Removed say how a hypothetical node differs from the snapshot's. A filter that counts pods across
+	// nodes must adjust its counts by them.
 	Added, Removed []*PodInfo
 
 	Node *corev1.Node
@@ -72,8 +72,8 @@ func (n *NodeInfo) SetNode(node *corev1.Node) {
 	n.Node, n.Allocatable = node, resourcesOf(node.Status.Allocatable)
 }
 
-// Imagine makes n a copy of other, whose pods may then be added and removed
-// without harm. It reuses n's memory.
+// Imagine turns n into a hypothetical copy of other, to which pods can be added and removed without affecting the
+// snapshot. It reuses n's memory.
 func (n *NodeInfo) Imagine(other *NodeInfo) {
 	pods, added, removed, amounts := n.Pods[:0], n.Added[:0], n.Removed[:0], n.Requested.Other[:0]
 	*n = *other
@@ -110,7 +110,7 @@ func (n *NodeInfo) count(pod *PodInfo, sign int64) {
 	n.ScoredMemory += sign * pod.ScoredMemory
 }
 
-// drop searches from the end, where preemption's latest trial stands.
+// drop searches from the end, because preemption usually removes the pod that it added last.
 func drop(pods *[]*PodInfo, pod *PodInfo) bool {
 	for i, other := range slices.Backward(*pods) {
 		if other == pod {

@@ -17,7 +17,7 @@ type Resources struct {
 	Other []Amount
 }
 
-// Amount is so much of one resource.
+// Amount is a quantity of one resource.
 type Amount struct {
 	Name  corev1.ResourceName
 	Value int64

@@ -14,28 +14,29 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-func completed(claim *corev1.PersistentVolumeClaim) bool {
+func bindCompleted(claim *corev1.PersistentVolumeClaim) bool {
 	return metav1.HasAnnotation(claim.ObjectMeta, volumehelper.AnnBindCompleted)
 }
 
-// planNamed is for a claim whose volume is settled: it names one, or one is set aside for it. volume may be nil.
-func planNamed(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (p reconcile.Plan) {
+// planClaimWithVolume plans a claim that names a volume, or that a volume's claimRef names. volume is nil if it
+// does not exist.
+func planClaimWithVolume(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (p reconcile.Plan) {
 	switch {
-	case completed(claim) && claim.Spec.VolumeName == "":
-		return lose(claim, "ClaimLost", "Bound claim has lost reference to PersistentVolume. Data on the volume is lost!")
-	case completed(claim) && volume == nil:
-		return lose(claim, "ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!")
+	case bindCompleted(claim) && claim.Spec.VolumeName == "":
+		return markLost(claim, "ClaimLost", "Bound claim has lost reference to PersistentVolume. Data on the volume is lost!")
+	case bindCompleted(claim) && volume == nil:
+		return markLost(claim, "ClaimLost", "Bound claim has lost its PersistentVolume. Data on the volume is lost!")
 	case volume == nil:
 	case volume.Spec.ClaimRef == nil:
-		if why := claimstate.NamedMismatch(volume, claim); why != "" && !completed(claim) {
+		if why := claimstate.NamedMismatch(volume, claim); why != "" && !bindCompleted(claim) {
 			p.Record(recorder.Warning(claim, "VolumeMismatch", "Cannot bind to requested volume %q: %s", volume.Name, why))
 		}
-	case !volumehelper.IsVolumeBoundToClaim(volume, claim) && completed(claim):
-		return lose(claim, "ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly")
+	case !volumehelper.IsVolumeBoundToClaim(volume, claim) && bindCompleted(claim):
+		return markLost(claim, "ClaimMisbound", "Two claims are bound to the same volume, this one is bound incorrectly")
 	case !volumehelper.IsVolumeBoundToClaim(volume, claim):
 		p.Record(recorder.Warning(claim, "FailedBinding", "volume %q already bound to a different claim.", volume.Name))
 	case volume.Spec.ClaimRef.UID == "":
-	case !completed(claim):
+	case !bindCompleted(claim):
 		next := *claim
 		next.Spec.VolumeName, next.Annotations = volume.Name, labels.Merge(claim.Annotations, labels.Set{volumehelper.AnnBindCompleted: "yes"})
 		if claim.Spec.VolumeName == "" {
@@ -57,7 +58,7 @@ func planNamed(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVol
 	return p
 }
 
-func lose(claim *corev1.PersistentVolumeClaim, reason, message string) (p reconcile.Plan) {
+func markLost(claim *corev1.PersistentVolumeClaim, reason, message string) (p reconcile.Plan) {
 	if claim.Status.Phase != corev1.ClaimLost {
 		next := *claim
 		next.Status.Phase, next.Status.AccessModes, next.Status.Capacity = corev1.ClaimLost, nil, nil
@@ -67,23 +68,23 @@ func lose(claim *corev1.PersistentVolumeClaim, reason, message string) (p reconc
 	return p
 }
 
-// waiting is a claim that no volume suits.
-type waiting struct {
+// unboundClaim is a claim that no volume matches.
+type unboundClaim struct {
 	claim *corev1.PersistentVolumeClaim
 	class *storagev1.StorageClass
 	// defaultClass is set if the claim has no class and there is one to give it.
 	defaultClass *string
 	consumers    []*corev1.Pod
-	strandedOn   *corev1.Node
+	consumerNode *corev1.Node
 }
 
-func (w waiting) plan() (p reconcile.Plan) {
+func (w unboundClaim) plan() (p reconcile.Plan) {
 	claim, next := w.claim, *w.claim
 	annotate := func(annotations labels.Set) {
 		next.Annotations = labels.Merge(claim.Annotations, annotations)
 		p.Add(reconcile.Update(&next))
 	}
-	unplaced := claimstate.Delays(w.class) && !volumehelper.IsDelayBindingProvisioning(claim)
+	needsNode := claimstate.DelaysBinding(w.class) && !volumehelper.IsDelayBindingProvisioning(claim)
 	switch class := volumehelper.GetPersistentVolumeClaimClass(claim); {
 	case claim.DeletionTimestamp != nil:
 	case w.defaultClass != nil:
@@ -93,11 +94,11 @@ func (w waiting) plan() (p reconcile.Plan) {
 		p.Record(recorder.Normal(claim, "FailedBinding", "no persistent volumes available for this claim and no storage class is set"))
 	case w.class == nil:
 		p.Record(recorder.Warning(claim, "ProvisioningFailed", "storageclass.storage.k8s.io %q not found", class))
-	case unplaced && w.strandedOn != nil && w.class.Provisioner != volumehelper.NotSupportedProvisioner:
-		annotate(labels.Set{volumehelper.AnnSelectedNode: w.strandedOn.Name})
-	case unplaced && len(w.consumers) > 0:
+	case needsNode && w.consumerNode != nil && w.class.Provisioner != volumehelper.NotSupportedProvisioner:
+		annotate(labels.Set{volumehelper.AnnSelectedNode: w.consumerNode.Name})
+	case needsNode && len(w.consumers) > 0:
 		p.Record(recorder.Normal(claim, "WaitForPodScheduled", "waiting for pod %s to be scheduled", w.consumers[0].Name))
-	case unplaced:
+	case needsNode:
 		p.Record(recorder.Normal(claim, "WaitForFirstConsumer", "waiting for first consumer to be created before binding"))
 	case w.class.Provisioner == volumehelper.NotSupportedProvisioner:
 		p.Record(recorder.Warning(claim, "ProvisioningFailed", "no volume plugin matched name: %s", w.class.Provisioner))

@@ -1,9 +1,8 @@
-// Package binder binds claims to volumes, and keeps the phases of both.
+// Package binder is the PersistentVolume controller: it binds claims to volumes, and maintains the phases of both.
 //
-// A volume is written only under its own key and a claim only under its own, so
-// the binder never races itself. A bind is four writes, each planned from what
-// the one before left in the API: the volume's claimRef, the claim's volumeName,
-// the volume's phase, the claim's phase. It can thus be cut off anywhere.
+// A volume is written only by its own sync and a claim only by its own, so the binder never conflicts with itself.
+// A bind is four writes: the volume's claimRef, the claim's volumeName, the volume's phase and the claim's phase.
+// Each is planned from the API's state alone, so a bind can be interrupted at any point.
 package binder
 
 import (
@@ -32,11 +31,11 @@ type binder struct {
 	classes informer.Cache[*storagev1.StorageClass]
 	nodes   informer.Cache[*corev1.Node]
 
-	promisedTo func(claim string) []*corev1.PersistentVolume
-	naming     func(volume string) []*corev1.PersistentVolumeClaim
-	podsOf     func(claim string) []*corev1.Pod
+	volumesByClaimRef  func(claim string) []*corev1.PersistentVolume
+	claimsByVolumeName func(volume string) []*corev1.PersistentVolumeClaim
+	podsOf             func(claim string) []*corev1.Pod
 
-	market      *market
+	matcher     *matcher
 	volumeQueue *reconcile.Runner[string]
 	claimQueue  *reconcile.Runner[kube.Key]
 }
@@ -52,8 +51,8 @@ func New(env component.Env) component.Runnable {
 		nodes:   informer.CacheOf[*corev1.Node](core.Nodes()),
 		podsOf:  pods.Index("claimstate.Keys", claimstate.Keys),
 	}
-	b.promisedTo = b.volumes.Index("claimstate.Promised", claimstate.Promised)
-	b.naming = b.claims.Index("binder.volume", func(claim *corev1.PersistentVolumeClaim) []string { return []string{claim.Spec.VolumeName} })
+	b.volumesByClaimRef = b.volumes.Index("claimstate.ClaimRefKey", claimstate.ClaimRefKey)
+	b.claimsByVolumeName = b.claims.Index("binder.volume", func(claim *corev1.PersistentVolumeClaim) []string { return []string{claim.Spec.VolumeName} })
 	unboundOf := b.claims.Index("binder.unbound", func(claim *corev1.PersistentVolumeClaim) []string {
 		if claim.Spec.VolumeName != "" {
 			return nil
@@ -62,14 +61,14 @@ func New(env component.Env) component.Runnable {
 	})
 	b.volumeQueue = reconcile.NewRunner(env, reconcile.Options{Workers: workers}, b.planVolume)
 	b.claimQueue = reconcile.NewRunner(env, reconcile.Options{Workers: workers}, b.planClaim)
-	b.market = newMarket(b.supply, b.demand, b.volumeQueue.Add, b.claimQueue.Add)
+	b.matcher = newMatcher(b.availableVolume, b.pendingClaim, b.volumeQueue.Add, b.claimQueue.Add)
 
-	// Volumes come first, so that the claims of a cluster that is started again choose among them all.
+	// Register volumes first, so that after a restart each claim chooses among all of them.
 	b.volumes.OnChange(b.volumeChanged)
 	b.claims.OnChange(b.claimChanged)
 	b.classes.OnChange(func(old, current *storagev1.StorageClass) {
 		for _, claim := range slices.Concat(unboundOf(informer.Latest(old, current).Name), unboundOf("")) {
-			b.touchClaim(kube.KeyOf(claim))
+			b.claimNeedsSync(kube.KeyOf(claim))
 		}
 	})
 	pods.OnChange(func(old, current *corev1.Pod) {
@@ -79,7 +78,7 @@ func New(env component.Env) component.Runnable {
 		pod := informer.Latest(old, current)
 		for _, name := range podstate.ClaimNames(pod) {
 			if claim := b.claims.Get(pod.Namespace, name); claim != nil && claim.Spec.VolumeName == "" {
-				b.touchClaim(kube.KeyOf(claim))
+				b.claimNeedsSync(kube.KeyOf(claim))
 			}
 		}
 	})
@@ -88,25 +87,25 @@ func New(env component.Env) component.Runnable {
 	return component.Group{b.volumeQueue, b.claimQueue}
 }
 
-func (b *binder) touchVolume(name string) {
-	b.market.reviewVolume(name)
+func (b *binder) volumeNeedsSync(name string) {
+	b.matcher.updateVolume(name)
 	b.volumeQueue.Add(name)
 }
 
-func (b *binder) touchClaim(key kube.Key) {
-	b.market.reviewClaim(key)
+func (b *binder) claimNeedsSync(key kube.Key) {
+	b.matcher.updateClaim(key)
 	b.claimQueue.Add(key)
 }
 
 func (b *binder) volumeChanged(old, current *corev1.PersistentVolume) {
 	name := informer.Latest(old, current).Name
-	b.touchVolume(name)
+	b.volumeNeedsSync(name)
 	for _, volume := range [...]*corev1.PersistentVolume{old, current} {
 		if volume != nil && volume.Spec.ClaimRef != nil {
-			b.touchClaim(kube.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name})
+			b.claimNeedsSync(kube.Key{Namespace: volume.Spec.ClaimRef.Namespace, Name: volume.Spec.ClaimRef.Name})
 		}
 	}
-	for _, claim := range b.naming(name) {
+	for _, claim := range b.claimsByVolumeName(name) {
 		b.claimQueue.Add(kube.KeyOf(claim))
 	}
 }
@@ -114,19 +113,19 @@ func (b *binder) volumeChanged(old, current *corev1.PersistentVolume) {
 func (b *binder) claimChanged(old, current *corev1.PersistentVolumeClaim) {
 	claim := informer.Latest(old, current)
 	key := kube.KeyOf(claim)
-	b.touchClaim(key)
+	b.claimNeedsSync(key)
 	if claim.Spec.VolumeName != "" {
-		b.touchVolume(claim.Spec.VolumeName)
+		b.volumeNeedsSync(claim.Spec.VolumeName)
 	}
-	for _, volume := range b.promisedTo(key.String()) {
+	for _, volume := range b.volumesByClaimRef(key.String()) {
 		b.volumeQueue.Add(volume.Name)
 	}
 }
 
-// askedFor returns the oldest claim that names a free volume and may have it.
-func (b *binder) askedFor(volume *corev1.PersistentVolume) *corev1.PersistentVolumeClaim {
-	claims := slices.DeleteFunc(b.naming(volume.Name), func(claim *corev1.PersistentVolumeClaim) bool {
-		return !completed(claim) && claimstate.NamedMismatch(volume, claim) != ""
+// claimNaming returns the oldest claim that names an unbound volume and can be bound to it.
+func (b *binder) claimNaming(volume *corev1.PersistentVolume) *corev1.PersistentVolumeClaim {
+	claims := slices.DeleteFunc(b.claimsByVolumeName(volume.Name), func(claim *corev1.PersistentVolumeClaim) bool {
+		return !bindCompleted(claim) && claimstate.NamedMismatch(volume, claim) != ""
 	})
 	if len(claims) == 0 {
 		return nil
@@ -136,45 +135,45 @@ func (b *binder) askedFor(volume *corev1.PersistentVolume) *corev1.PersistentVol
 	})
 }
 
-// setAside returns the best of the volumes whose claimRef is for a claim that names none.
-func (b *binder) setAside(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
-	volumes := slices.DeleteFunc(b.promisedTo(kube.KeyOf(claim).String()), func(volume *corev1.PersistentVolume) bool {
-		return !volumehelper.IsVolumeBoundToClaim(volume, claim) || claimstate.Mismatch(volume, claim) != ""
+// preBoundVolume returns the best matching volume whose claimRef names the claim, or nil.
+func (b *binder) preBoundVolume(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
+	volumes := slices.DeleteFunc(b.volumesByClaimRef(kube.KeyOf(claim).String()), func(volume *corev1.PersistentVolume) bool {
+		return !claimstate.PreBound(volume, claim)
 	})
 	if len(volumes) == 0 {
 		return nil
 	}
 	return slices.MinFunc(volumes, func(a, b *corev1.PersistentVolume) int {
-		// One that has the claim's UID is further along.
+		// Prefer a volume that already has the claim's UID.
 		return cmp.Or(cmp.Compare(b.Spec.ClaimRef.UID, a.Spec.ClaimRef.UID), cmp.Compare(a.Name, b.Name))
 	})
 }
 
-func (b *binder) supply(name string) *corev1.PersistentVolume {
+func (b *binder) availableVolume(name string) *corev1.PersistentVolume {
 	volume := b.volumes.Get("", name)
-	if volume == nil || volume.Spec.ClaimRef != nil || volume.DeletionTimestamp != nil || b.askedFor(volume) != nil {
+	if volume == nil || volume.Spec.ClaimRef != nil || volume.DeletionTimestamp != nil || b.claimNaming(volume) != nil {
 		return nil
 	}
 	return volume
 }
 
-func (b *binder) demand(key kube.Key) (*corev1.PersistentVolumeClaim, *corev1.Node) {
+func (b *binder) pendingClaim(key kube.Key) (*corev1.PersistentVolumeClaim, *corev1.Node) {
 	claim := b.claims.Get(key.Namespace, key.Name)
-	if claim == nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || completed(claim) || b.setAside(claim) != nil {
+	if claim == nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil || bindCompleted(claim) || b.preBoundVolume(claim) != nil {
 		return nil, nil
 	}
-	if !claimstate.Delays(b.classes.Get("", volumehelper.GetPersistentVolumeClaimClass(claim))) {
+	if !claimstate.DelaysBinding(b.classes.Get("", volumehelper.GetPersistentVolumeClaimClass(claim))) {
 		return claim, nil
 	}
-	if node := b.strandedOn(claim); node != nil && !volumehelper.IsDelayBindingProvisioning(claim) {
+	if node := b.consumerNode(claim); node != nil && !volumehelper.IsDelayBindingProvisioning(claim) {
 		return claim, node
 	}
 	return nil, nil
 }
 
-func (b *binder) strandedOn(claim *corev1.PersistentVolumeClaim) *corev1.Node {
+func (b *binder) consumerNode(claim *corev1.PersistentVolumeClaim) *corev1.Node {
 	for _, pod := range claimstate.Consumers(b.podsOf(kube.KeyOf(claim).String()), claim) {
-		if claimstate.Stranded(pod) {
+		if claimstate.AssignedByScheduler(pod) {
 			return b.nodes.Get("", pod.Spec.NodeName)
 		}
 	}
@@ -188,19 +187,19 @@ func (b *binder) planVolume(_ time.Time, name string) (p reconcile.Plan) {
 	}
 	ref := volume.Spec.ClaimRef
 	if ref == nil {
-		if claim := b.askedFor(volume); claim != nil {
-			return planFree(volume, claim)
+		if claim := b.claimNaming(volume); claim != nil {
+			return planUnboundVolume(volume, claim)
 		}
-		return planFree(volume, b.market.claimFor(volume))
+		return planUnboundVolume(volume, b.matcher.claimFor(volume))
 	}
 	claim := b.claims.Get(ref.Namespace, ref.Name)
 	if ref.UID != "" {
-		return planTaken(volume, claim)
+		return planBoundVolume(volume, claim)
 	}
-	if claim != nil && claim.Spec.VolumeName != name && (claim.Spec.VolumeName != "" || b.setAside(claim) != volume) {
+	if claim != nil && claim.Spec.VolumeName != name && (claim.Spec.VolumeName != "" || b.preBoundVolume(claim) != volume) {
 		claim = nil
 	}
-	return planFree(volume, claim)
+	return planUnboundVolume(volume, claim)
 }
 
 func (b *binder) planClaim(_ time.Time, key kube.Key) (p reconcile.Plan) {
@@ -208,17 +207,17 @@ func (b *binder) planClaim(_ time.Time, key kube.Key) (p reconcile.Plan) {
 	switch {
 	case claim == nil:
 		return p
-	case claim.Spec.VolumeName != "" || completed(claim):
-		return planNamed(claim, b.volumes.Get("", claim.Spec.VolumeName))
-	case b.market.matched(key):
+	case claim.Spec.VolumeName != "" || bindCompleted(claim):
+		return planClaimWithVolume(claim, b.volumes.Get("", claim.Spec.VolumeName))
+	case b.matcher.matched(key):
 		return p
 	}
-	if volume := b.setAside(claim); volume != nil {
-		return planNamed(claim, volume)
+	if volume := b.preBoundVolume(claim); volume != nil {
+		return planClaimWithVolume(claim, volume)
 	}
-	w := waiting{
+	w := unboundClaim{
 		claim: claim, class: b.classes.Get("", volumehelper.GetPersistentVolumeClaimClass(claim)),
-		consumers: claimstate.Consumers(b.podsOf(key.String()), claim), strandedOn: b.strandedOn(claim),
+		consumers: claimstate.Consumers(b.podsOf(key.String()), claim), consumerNode: b.consumerNode(claim),
 	}
 	if !volumehelper.PersistentVolumeClaimHasClass(claim) {
 		w.defaultClass = claimstate.DefaultClass(b.classes.List())

@@ -27,31 +27,31 @@ func claim(texts ...string) *corev1.PersistentVolumeClaim {
 
 func TestBindIsFourWritesInTurn(t *testing.T) {
 	v, c := volume(), claim()
-	v = plantest.Written[*corev1.PersistentVolume](planFree(v, c))[0]
-	plantest.Expect(t, planTaken(v, c), "")
-	c = plantest.Written[*corev1.PersistentVolumeClaim](planNamed(c, v))[0]
-	plantest.Expect(t, planNamed(c, v), "")
-	v = plantest.Written[*corev1.PersistentVolume](planTaken(v, c))[0]
-	c = plantest.Written[*corev1.PersistentVolumeClaim](planNamed(c, v))[0]
+	v = plantest.Written[*corev1.PersistentVolume](planUnboundVolume(v, c))[0]
+	plantest.Expect(t, planBoundVolume(v, c), "")
+	c = plantest.Written[*corev1.PersistentVolumeClaim](planClaimWithVolume(c, v))[0]
+	plantest.Expect(t, planClaimWithVolume(c, v), "")
+	v = plantest.Written[*corev1.PersistentVolume](planBoundVolume(v, c))[0]
+	c = plantest.Written[*corev1.PersistentVolumeClaim](planClaimWithVolume(c, v))[0]
 	plantest.Equal(t, []string{string(v.Status.Phase), v.Spec.ClaimRef.Name, string(c.Status.Phase), c.Spec.VolumeName, c.Status.Capacity.Storage().String()},
 		[]string{"Bound", "c", "Bound", "v", "2Gi"})
-	plantest.Expect(t, planTaken(v, c), "")
-	plantest.Expect(t, planNamed(c, v), "")
+	plantest.Expect(t, planBoundVolume(v, c), "")
+	plantest.Expect(t, planClaimWithVolume(c, v), "")
 }
 
 func TestVolumeWhoseClaimHasGoneOrChoseAnother(t *testing.T) {
 	const released, deletes = `status: {phase: Released}`, `spec: {persistentVolumeReclaimPolicy: Delete}`
 	const made = `metadata: {annotations: {pv.kubernetes.io/provisioned-by: x}}`
-	plantest.Expect(t, planTaken(volume(taken), nil), "update PersistentVolume v status")
-	plantest.Expect(t, planTaken(volume(taken, released), claim(`metadata: {uid: namesake}`, named)), "")
-	plantest.Expect(t, planTaken(volume(taken, released, deletes, made), nil), "")
-	plantest.Expect(t, planTaken(volume(taken, released, deletes, `spec: {hostPath: {path: /tmp/x}}`), nil), "delete PersistentVolume v")
-	plantest.Expect(t, planTaken(volume(taken, released, deletes), nil), `update PersistentVolume v status; `+
+	plantest.Expect(t, planBoundVolume(volume(taken), nil), "update PersistentVolume v status")
+	plantest.Expect(t, planBoundVolume(volume(taken, released), claim(`metadata: {uid: namesake}`, named)), "")
+	plantest.Expect(t, planBoundVolume(volume(taken, released, deletes, made), nil), "")
+	plantest.Expect(t, planBoundVolume(volume(taken, released, deletes, `spec: {hostPath: {path: /tmp/x}}`), nil), "delete PersistentVolume v")
+	plantest.Expect(t, planBoundVolume(volume(taken, released, deletes), nil), `update PersistentVolume v status; `+
 		`event Warning VolumeFailedDelete: error getting deleter volume plugin for volume "v": no deletable volume plugin matched`)
 
 	elsewhere := claim(`spec: {volumeName: other}`)
 	after := func(texts ...string) *corev1.PersistentVolume {
-		return plantest.Written[*corev1.PersistentVolume](planTaken(volume(texts...), elsewhere))[0]
+		return plantest.Written[*corev1.PersistentVolume](planBoundVolume(volume(texts...), elsewhere))[0]
 	}
 	plantest.Equal(t, after(taken).Spec.ClaimRef, &corev1.ObjectReference{Name: "c"})
 	plantest.Equal(t, after(taken, `metadata: {annotations: {pv.kubernetes.io/bound-by-controller: "yes"}}`).Spec.ClaimRef, nil)
@@ -60,29 +60,29 @@ func TestVolumeWhoseClaimHasGoneOrChoseAnother(t *testing.T) {
 
 func TestClaimThatNamesAVolume(t *testing.T) {
 	rival := volume(`spec: {claimRef: {name: rival, uid: rival}}`)
-	plantest.Expect(t, planNamed(claim(named), nil), "")
-	plantest.Expect(t, planNamed(claim(named), rival), `event Warning FailedBinding: volume "v" already bound to a different claim.`)
-	plantest.Expect(t, planNamed(claim(named), volume(`spec: {capacity: {storage: 1Mi}}`)),
+	plantest.Expect(t, planClaimWithVolume(claim(named), nil), "")
+	plantest.Expect(t, planClaimWithVolume(claim(named), rival), `event Warning FailedBinding: volume "v" already bound to a different claim.`)
+	plantest.Expect(t, planClaimWithVolume(claim(named), volume(`spec: {capacity: {storage: 1Mi}}`)),
 		`event Warning VolumeMismatch: Cannot bind to requested volume "v": requested PV is too small`)
-	plantest.Expect(t, planNamed(claim(done), nil),
+	plantest.Expect(t, planClaimWithVolume(claim(done), nil),
 		"update PersistentVolumeClaim c status; event Warning ClaimLost: Bound claim has lost its PersistentVolume. Data on the volume is lost!")
-	plantest.Expect(t, planNamed(claim(done), rival),
+	plantest.Expect(t, planClaimWithVolume(claim(done), rival),
 		"update PersistentVolumeClaim c status; event Warning ClaimMisbound: Two claims are bound to the same volume, this one is bound incorrectly")
-	plantest.Expect(t, planNamed(claim(done, `status: {phase: Lost}`), nil), "")
+	plantest.Expect(t, planClaimWithVolume(claim(done, `status: {phase: Lost}`), nil), "")
 }
 
 func TestClaimWithoutAVolume(t *testing.T) {
 	classed, class := claim(`spec: {storageClassName: fast}`), plantest.Object[storagev1.StorageClass](`provisioner: example.com/disk`)
 	delayed := plantest.Object[storagev1.StorageClass](`{provisioner: example.com/disk, volumeBindingMode: WaitForFirstConsumer}`)
-	written := func(w waiting) *corev1.PersistentVolumeClaim {
+	written := func(w unboundClaim) *corev1.PersistentVolumeClaim {
 		return plantest.Written[*corev1.PersistentVolumeClaim](w.plan())[0]
 	}
-	plantest.Expect(t, waiting{claim: classed}.plan(), `event Warning ProvisioningFailed: storageclass.storage.k8s.io "fast" not found`)
-	plantest.Expect(t, waiting{claim: classed, class: delayed}.plan(), "event Normal WaitForFirstConsumer: waiting for first consumer to be created before binding")
-	plantest.Equal(t, *written(waiting{claim: claim(), defaultClass: new("fast")}).Spec.StorageClassName, "fast")
-	plantest.Equal(t, written(waiting{claim: classed, class: class}).Annotations, map[string]string{
+	plantest.Expect(t, unboundClaim{claim: classed}.plan(), `event Warning ProvisioningFailed: storageclass.storage.k8s.io "fast" not found`)
+	plantest.Expect(t, unboundClaim{claim: classed, class: delayed}.plan(), "event Normal WaitForFirstConsumer: waiting for first consumer to be created before binding")
+	plantest.Equal(t, *written(unboundClaim{claim: claim(), defaultClass: new("fast")}).Spec.StorageClassName, "fast")
+	plantest.Equal(t, written(unboundClaim{claim: classed, class: class}).Annotations, map[string]string{
 		"volume.kubernetes.io/storage-provisioner": "example.com/disk", "volume.beta.kubernetes.io/storage-provisioner": "example.com/disk",
 	})
-	plantest.Equal(t, written(waiting{claim: classed, class: delayed, strandedOn: plantest.Object[corev1.Node](`metadata: {name: host}`)}).Annotations,
+	plantest.Equal(t, written(unboundClaim{claim: classed, class: delayed, consumerNode: plantest.Object[corev1.Node](`metadata: {name: host}`)}).Annotations,
 		map[string]string{"volume.kubernetes.io/selected-node": "host"})
 }

@@ -14,10 +14,11 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// planFree is for a volume that has no claim's UID. taker is the claim that is to have it, or nil.
-func planFree(volume *corev1.PersistentVolume, taker *corev1.PersistentVolumeClaim) (p reconcile.Plan) {
-	if taker == nil {
-		return enter(volume, corev1.VolumeAvailable, "", "")
+// planUnboundVolume plans a volume whose claimRef is absent or has no UID. claim is the claim to bind it to, or
+// nil.
+func planUnboundVolume(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) (p reconcile.Plan) {
+	if claim == nil {
+		return setPhase(volume, corev1.VolumeAvailable, "", "")
 	}
 	next := *volume
 	if volume.Spec.ClaimRef == nil {
@@ -25,26 +26,26 @@ func planFree(volume *corev1.PersistentVolume, taker *corev1.PersistentVolumeCla
 	}
 	next.Spec.ClaimRef = &corev1.ObjectReference{
 		APIVersion: "v1", Kind: "PersistentVolumeClaim",
-		Namespace: taker.Namespace, Name: taker.Name, UID: taker.UID, ResourceVersion: taker.ResourceVersion,
+		Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID, ResourceVersion: claim.ResourceVersion,
 	}
 	p.Add(reconcile.Update(&next))
 	return p
 }
 
-// planTaken is for a volume whose claimRef has a UID. claim is the one of that name, or nil.
-func planTaken(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) (p reconcile.Plan) {
+// planBoundVolume plans a volume whose claimRef has a UID. claim is the claim of that name, or nil.
+func planBoundVolume(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) (p reconcile.Plan) {
 	switch {
 	case claim == nil || claim.UID != volume.Spec.ClaimRef.UID:
 		return reclaim(volume)
 	case claim.Spec.VolumeName == volume.Name:
-		return enter(volume, corev1.VolumeBound, "", "")
+		return setPhase(volume, corev1.VolumeBound, "", "")
 	case claim.Spec.VolumeName == "" && volumehelper.CheckVolumeModeMismatches(&claim.Spec, &volume.Spec):
 		p.Record(recorder.Warning(volume, "VolumeMismatch", "Cannot bind PersistentVolume to requested PersistentVolumeClaim %q due to incompatible volumeMode.", claim.Name))
 		return p
 	case claim.Spec.VolumeName == "":
 		return p
 	case provisioned(volume) && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete:
-		// It was made for a claim that has found another meanwhile.
+		// The volume was provisioned for a claim that has since been bound to another.
 		return reclaim(volume)
 	}
 	return unbind(volume)
@@ -54,7 +55,7 @@ func provisioned(volume *corev1.PersistentVolume) bool {
 	return metav1.HasAnnotation(volume.ObjectMeta, volumehelper.AnnDynamicallyProvisioned)
 }
 
-// unbind leaves a claimRef that a user wrote, less its UID.
+// unbind removes a claimRef that the binder set. From one that a user set, it removes only the UID.
 func unbind(volume *corev1.PersistentVolume) (p reconcile.Plan) {
 	next := *volume
 	if metav1.HasAnnotation(volume.ObjectMeta, volumehelper.AnnBoundByController) {
@@ -68,34 +69,34 @@ func unbind(volume *corev1.PersistentVolume) (p reconcile.Plan) {
 	return p
 }
 
-// reclaim is for a volume whose claim has gone. No volume holds data, so scrubbing
+// reclaim is for a volume whose claim was deleted. No volume holds data, so scrubbing
 // or deleting one takes only a write.
 func reclaim(volume *corev1.PersistentVolume) (p reconcile.Plan) {
 	if volume.Status.Phase != corev1.VolumeReleased && volume.Status.Phase != corev1.VolumeFailed {
-		return enter(volume, corev1.VolumeReleased, "", "")
+		return setPhase(volume, corev1.VolumeReleased, "", "")
 	}
 	const failedDelete = "VolumeFailedDelete"
 	switch policy, host := volume.Spec.PersistentVolumeReclaimPolicy, volume.Spec.HostPath; {
 	case policy == corev1.PersistentVolumeReclaimRetain || volume.DeletionTimestamp != nil:
 	case policy == corev1.PersistentVolumeReclaimRecycle && host == nil && volume.Spec.NFS == nil:
-		return enter(volume, corev1.VolumeFailed, "VolumeFailedRecycle", "No recycler plugin found for the volume!")
+		return setPhase(volume, corev1.VolumeFailed, "VolumeFailedRecycle", "No recycler plugin found for the volume!")
 	case policy == corev1.PersistentVolumeReclaimRecycle:
 		p = unbind(volume)
 		p.Record(recorder.Normal(volume, "VolumeRecycled", "Volume recycled"))
 	case provisioned(volume) || volume.Spec.CSI != nil:
 		// Its provisioner deletes it.
 	case host == nil:
-		return enter(volume, corev1.VolumeFailed, failedDelete, fmt.Sprintf("error getting deleter volume plugin for volume %q: no deletable volume plugin matched", volume.Name))
+		return setPhase(volume, corev1.VolumeFailed, failedDelete, fmt.Sprintf("error getting deleter volume plugin for volume %q: no deletable volume plugin matched", volume.Name))
 	case !strings.HasPrefix(host.Path, "/tmp/"):
-		return enter(volume, corev1.VolumeFailed, failedDelete, "host_path deleter only supports /tmp/.+ but received provided "+host.Path)
+		return setPhase(volume, corev1.VolumeFailed, failedDelete, "host_path deleter only supports /tmp/.+ but received provided "+host.Path)
 	default:
 		p.Add(reconcile.Delete(volume))
 	}
 	return p
 }
 
-// enter moves a volume to a phase. With a reason it also warns.
-func enter(volume *corev1.PersistentVolume, phase corev1.PersistentVolumePhase, reason, message string) (p reconcile.Plan) {
+// setPhase moves a volume to a phase. If reason is set, it also records a warning.
+func setPhase(volume *corev1.PersistentVolume, phase corev1.PersistentVolumePhase, reason, message string) (p reconcile.Plan) {
 	if volume.Status.Phase == phase {
 		return p
 	}

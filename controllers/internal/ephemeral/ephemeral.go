@@ -1,4 +1,4 @@
-// Package ephemeral makes the claims of pods' generic ephemeral volumes.
+// Package ephemeral creates the claims of pods' generic ephemeral volumes.
 package ephemeral
 
 import (
@@ -50,12 +50,12 @@ func plan(pod *corev1.Pod, claims func(namespace, name string) *corev1.Persisten
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
 		_, err := podstate.Claim(pod, volume, claims)
-		switch lack, ok := errors.AsType[*podstate.ClaimError](err); {
-		case !ok || !lack.Ephemeral || volume.Ephemeral.VolumeClaimTemplate == nil:
-		case lack.Foreign != nil:
+		switch claimErr, ok := errors.AsType[*podstate.ClaimError](err); {
+		case !ok || !claimErr.Ephemeral || volume.Ephemeral.VolumeClaimTemplate == nil:
+		case claimErr.Foreign != nil:
 			p.Record(recorder.Warning(pod, "FailedBinding", "ephemeral volume %s: %v", volume.Name, err))
 		default:
-			p.Add(create(pod, volume, lack.Name))
+			p.Add(create(pod, volume, claimErr.Name))
 		}
 	}
 	return p

@@ -1,4 +1,4 @@
-// Package protection keeps claims, volumes and attributes classes from going while they are in use.
+// Package protection keeps claims, volumes and attributes classes from being deleted while they are in use.
 package protection
 
 import (
@@ -17,15 +17,15 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// guard keeps a finalizer on each object of a cache, until it is deleted and no longer in use.
-func guard[T kube.Pointer](env component.Env, c informer.Cache[T], finalizer string, inUse func(T) bool) (r *reconcile.Runner[kube.Key], review func(namespace, name string)) {
+// protect keeps a finalizer on each object of a cache, until it is deleted and no longer in use.
+func protect[T kube.Pointer](env component.Env, c informer.Cache[T], finalizer string, inUse func(T) bool) (r *reconcile.Runner[kube.Key], enqueue func(namespace, name string)) {
 	var none T
-	due := func(obj T) bool {
+	needsSync := func(obj T) bool {
 		return obj != none && slices.Contains(obj.GetFinalizers(), finalizer) == (obj.GetDeletionTimestamp() != nil)
 	}
 	r = reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
 		obj := c.Get(key.Namespace, key.Name)
-		if !due(obj) || (obj.GetDeletionTimestamp() != nil && inUse(obj)) {
+		if !needsSync(obj) || (obj.GetDeletionTimestamp() != nil && inUse(obj)) {
 			return p
 		}
 		next := obj.DeepCopyObject().(T)
@@ -39,12 +39,12 @@ func guard[T kube.Pointer](env component.Env, c informer.Cache[T], finalizer str
 	})
 	r.RetryWhenAdmissionChanges()
 	c.OnChange(func(_, current T) {
-		if due(current) {
+		if needsSync(current) {
 			r.Add(kube.KeyOf(current))
 		}
 	})
 	return r, func(namespace, name string) {
-		if due(c.Get(namespace, name)) {
+		if needsSync(c.Get(namespace, name)) {
 			r.Add(kube.Key{Namespace: namespace, Name: name})
 		}
 	}
@@ -55,13 +55,13 @@ func NewForClaims(env component.Env) component.Runnable {
 	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	podsOf := pods.Index("claimstate.Keys", claimstate.Keys)
 	claims := informer.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
-	r, review := guard(env, claims, claimstate.ClaimFinalizer, func(claim *corev1.PersistentVolumeClaim) bool {
-		return slices.ContainsFunc(podsOf(kube.KeyOf(claim).String()), func(pod *corev1.Pod) bool { return claimstate.Holds(pod, claim) })
+	r, enqueue := protect(env, claims, claimstate.ClaimFinalizer, func(claim *corev1.PersistentVolumeClaim) bool {
+		return slices.ContainsFunc(podsOf(kube.KeyOf(claim).String()), func(pod *corev1.Pod) bool { return claimstate.BlocksDeletion(pod, claim) })
 	})
 	pods.OnChange(func(old, current *corev1.Pod) {
 		pod := informer.Latest(old, current)
 		for _, name := range podstate.ClaimNames(pod) {
-			review(pod.Namespace, name)
+			enqueue(pod.Namespace, name)
 		}
 	})
 	return r
@@ -70,7 +70,7 @@ func NewForClaims(env component.Env) component.Runnable {
 // NewForVolumes keeps a volume while it is bound.
 func NewForVolumes(env component.Env) component.Runnable {
 	volumes := informer.CacheOf[*corev1.PersistentVolume](env.Informers.Core().V1().PersistentVolumes())
-	r, _ := guard(env, volumes, claimstate.VolumeFinalizer, func(volume *corev1.PersistentVolume) bool { return volume.Status.Phase == corev1.VolumeBound })
+	r, _ := protect(env, volumes, claimstate.VolumeFinalizer, func(volume *corev1.PersistentVolume) bool { return volume.Status.Phase == corev1.VolumeBound })
 	return r
 }
 
@@ -80,20 +80,20 @@ func NewForAttributes(env component.Env) component.Runnable {
 	volumes := informer.CacheOf[*corev1.PersistentVolume](env.Informers.Core().V1().PersistentVolumes())
 	claimsOf, volumesOf := claims.Index("protection.attributes", ofClaim), volumes.Index("protection.attributes", ofVolume)
 	classes := informer.CacheOf[*storagev1.VolumeAttributesClass](env.Informers.Storage().V1().VolumeAttributesClasses())
-	r, review := guard(env, classes, claimstate.AttributesFinalizer, func(class *storagev1.VolumeAttributesClass) bool {
+	r, enqueue := protect(env, classes, claimstate.AttributesFinalizer, func(class *storagev1.VolumeAttributesClass) bool {
 		return len(claimsOf(class.Name))+len(volumesOf(class.Name)) > 0
 	})
-	whenLetGo(claims, ofClaim, review)
-	whenLetGo(volumes, ofVolume, review)
+	onRelease(claims, ofClaim, enqueue)
+	onRelease(volumes, ofVolume, enqueue)
 	return r
 }
 
-func whenLetGo[T kube.Pointer](c informer.Cache[T], classes func(T) []string, review func(namespace, name string)) {
+func onRelease[T kube.Pointer](c informer.Cache[T], classes func(T) []string, enqueue func(namespace, name string)) {
 	var none T
 	c.OnChange(func(old, _ T) {
 		if old != none {
 			for _, name := range classes(old) {
-				review("", name)
+				enqueue("", name)
 			}
 		}
 	})

@@ -1,5 +1,5 @@
-// Package provisioner makes, grows and deletes simulated volumes, by the protocol
-// that external provisioners and resizers follow.
+// Package provisioner creates, expands and deletes simulated volumes. It follows the protocol of the CSI
+// external-provisioner and external-resizer.
 package provisioner
 
 import (
@@ -17,7 +17,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// New returns a provisioner that answers to its own name and to the others. "*" is every name.
+// New returns a provisioner that serves its own name and the others. "*" is every name.
 func New(env component.Env, others []string) component.Runnable {
 	core, storage := env.Informers.Core().V1(), env.Informers.Storage().V1()
 	claims := informer.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims())
@@ -27,38 +27,38 @@ func New(env component.Env, others []string) component.Runnable {
 	attributes := informer.CacheOf[*storagev1.VolumeAttributesClass](storage.VolumeAttributesClasses())
 	names := sets.New(others...).Insert(claimstate.Provisioner)
 	serves := func(name string) bool { return name != "" && (names.Has(name) || names.Has("*")) }
-	ordered := func(claim *corev1.PersistentVolumeClaim) bool {
+	needsProvisioning := func(claim *corev1.PersistentVolumeClaim) bool {
 		return claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && serves(claim.Annotations[volumehelper.AnnStorageProvisioner])
 	}
 	unfinished := claims.Index("provisioner.unfinished", func(claim *corev1.PersistentVolumeClaim) []string {
-		if ordered(claim) || outgrown(claim) || reclassed(claim) {
+		if needsProvisioning(claim) || needsExpansion(claim) || needsModification(claim) {
 			return []string{""}
 		}
 		return nil
 	})
 
-	maker := reconcile.NewRunner(env, reconcile.Options{Workers: 16}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
+	claimQueue := reconcile.NewRunner(env, reconcile.Options{Workers: 16}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
 		claim := claims.Get(key.Namespace, key.Name)
 		if claim == nil {
 			return p
 		}
 		hasAttributes := attributesOf(claim) == "" || attributes.Get("", attributesOf(claim)) != nil
 		if volume := volumes.Get("", claim.Spec.VolumeName); volume != nil {
-			return planChange(claim, volume, serves(provisionerOf(volume)), hasAttributes)
+			return planResize(claim, volume, serves(provisionerOf(volume)), hasAttributes)
 		}
 		class := classes.Get("", volumehelper.GetPersistentVolumeClaimClass(claim))
-		if !ordered(claim) || class == nil || !serves(class.Provisioner) || volumes.Get("", volumeName(claim)) != nil {
+		if !needsProvisioning(claim) || class == nil || !serves(class.Provisioner) || volumes.Get("", volumeName(claim)) != nil {
 			return p
 		}
-		o := order{claim: claim, class: class, hasAttributes: hasAttributes, nodes: nodes.List, node: nodes.Get("", claim.Annotations[volumehelper.AnnSelectedNode])}
+		r := request{claim: claim, class: class, hasAttributes: hasAttributes, nodes: nodes.List, node: nodes.Get("", claim.Annotations[volumehelper.AnnSelectedNode])}
 		if source := claim.Spec.DataSource; source != nil {
-			o.source = claims.Get(claim.Namespace, source.Name)
+			r.source = claims.Get(claim.Namespace, source.Name)
 		}
-		return o.plan()
+		return r.plan()
 	})
 	retry := func() {
 		for _, claim := range unfinished("") {
-			maker.Add(kube.KeyOf(claim))
+			claimQueue.Add(kube.KeyOf(claim))
 		}
 	}
 	clonesOf := claims.Index("provisioner.source", func(claim *corev1.PersistentVolumeClaim) []string {
@@ -71,38 +71,38 @@ func New(env component.Env, others []string) component.Runnable {
 		if claim == nil {
 			return
 		}
-		if ordered(claim) || outgrown(claim) || reclassed(claim) {
-			maker.Add(kube.KeyOf(claim))
+		if needsProvisioning(claim) || needsExpansion(claim) || needsModification(claim) {
+			claimQueue.Add(kube.KeyOf(claim))
 		}
 		for _, clone := range clonesOf(kube.KeyOf(claim).String()) {
-			maker.Add(kube.KeyOf(clone))
+			claimQueue.Add(kube.KeyOf(clone))
 		}
 	})
 	classes.OnChange(func(_, _ *storagev1.StorageClass) { retry() })
 	attributes.OnChange(func(_, _ *storagev1.VolumeAttributesClass) { retry() })
-	maker.RetryWhenAdmissionChanges()
+	claimQueue.RetryWhenAdmissionChanges()
 
-	spent := func(volume *corev1.PersistentVolume) bool {
+	deletable := func(volume *corev1.PersistentVolume) bool {
 		return volume != nil && volume.DeletionTimestamp == nil && volume.Status.Phase == corev1.VolumeReleased && volume.Spec.ClaimRef != nil &&
 			volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && serves(provisionerOf(volume))
 	}
-	deleter := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, name string) (p reconcile.Plan) {
-		if volume := volumes.Get("", name); spent(volume) {
+	deleteQueue := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, name string) (p reconcile.Plan) {
+		if volume := volumes.Get("", name); deletable(volume) {
 			write := reconcile.Delete(volume)
-			// Somebody may be rescuing it by changing its policy.
+			// Do not delete the volume if its reclaim policy has just been changed.
 			write.Options.Preconditions.ResourceVersion = new(volume.ResourceVersion)
 			p.Add(write)
 		}
 		return p
 	})
 	volumes.OnChange(func(old, volume *corev1.PersistentVolume) {
-		if spent(volume) {
-			deleter.Add(volume.Name)
+		if deletable(volume) {
+			deleteQueue.Add(volume.Name)
 		} else if volume == nil && old.Spec.ClaimRef != nil {
-			maker.Add(kube.Key{Namespace: old.Spec.ClaimRef.Namespace, Name: old.Spec.ClaimRef.Name})
+			claimQueue.Add(kube.Key{Namespace: old.Spec.ClaimRef.Namespace, Name: old.Spec.ClaimRef.Name})
 		}
 	})
-	return component.Group{maker, deleter}
+	return component.Group{claimQueue, deleteQueue}
 }
 
 func provisionerOf(volume *corev1.PersistentVolume) string {

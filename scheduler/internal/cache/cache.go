@@ -1,6 +1,5 @@
-// Package cache is the scheduler's picture of the cluster: nodes, the pods that are
-// bound or being bound to them, and counts that follow every change. One
-// goroutine owns it.
+// Package cache is the scheduler cache: nodes, their assigned and assumed pods, and pod counts by topology domain
+// that are updated incrementally. One goroutine owns it.
 package cache
 
 import (
@@ -19,16 +18,16 @@ import (
 // Cache is a framework.Snapshot that is kept up to date in place.
 type Cache struct {
 	// nodes also has an entry, with a nil Node, for an unknown node that pods name.
-	nodes map[string]*framework.NodeInfo
-	zones map[string][]*framework.NodeInfo // each sorted by name
-	order []*framework.NodeInfo            // nil when stale
-	slots int
-	free  []int
+	nodes      map[string]*framework.NodeInfo
+	zones      map[string][]*framework.NodeInfo // each sorted by name
+	order      []*framework.NodeInfo            // nil when stale
+	indexLimit int
+	free       []int
 
-	pods      map[types.UID]placement
-	nominated map[types.UID]placement
-	repellers int
-	images    map[string]int
+	pods                      map[types.UID]placement
+	nominated                 map[types.UID]placement
+	nominatedWithAntiAffinity int
+	images                    map[string]int
 
 	generation uint64
 	counts
@@ -48,8 +47,8 @@ func New() *Cache {
 	}
 }
 
-// Slots is above every node's Index.
-func (c *Cache) Slots() int { return c.slots }
+// IndexLimit is greater than every node's Index.
+func (c *Cache) IndexLimit() int { return c.indexLimit }
 
 // Node returns nil for an unknown name.
 func (c *Cache) Node(name string) *framework.NodeInfo {
@@ -59,7 +58,7 @@ func (c *Cache) Node(name string) *framework.NodeInfo {
 	return nil
 }
 
-// Nodes takes nodes from each zone in turn, so that any stretch of the list is a fair sample.
+// Nodes interleaves the zones, so that any range of the list is a fair sample.
 func (c *Cache) Nodes() []*framework.NodeInfo {
 	if c.order != nil {
 		return c.order
@@ -75,7 +74,7 @@ func (c *Cache) Nodes() []*framework.NodeInfo {
 	return c.order
 }
 
-// HasImages tells whether any node reports an image.
+// HasImages reports whether any node reports an image.
 func (c *Cache) HasImages() bool { return len(c.images) > 0 }
 
 // NodesWithImage counts the nodes that report an image.
@@ -92,7 +91,7 @@ func (c *Cache) SetNode(node *corev1.Node) {
 		return
 	}
 	if old != nil {
-		c.unlist(info)
+		c.removeFromZone(info)
 	}
 	info.SetNode(node)
 	zone := zoneOf(node)
@@ -100,13 +99,13 @@ func (c *Cache) SetNode(node *corev1.Node) {
 	c.zones[zone] = slices.Insert(c.zones[zone], at, info)
 	c.order = nil
 	c.countImages(node, 1)
-	c.touch(info)
+	c.bumpGeneration(info)
 	if old == nil || !maps.Equal(old.Labels, node.Labels) || !SameTaints(old, node) {
-		c.layout++
+		c.topologyVersion++
 	}
 }
 
-// NodeChanged tells whether an update is more to the scheduler than a heartbeat.
+// NodeChanged reports whether an update can affect the built-in plugins, unlike a heartbeat.
 func NodeChanged(old, node *corev1.Node) bool {
 	return old.Spec.Unschedulable != node.Spec.Unschedulable ||
 		!maps.Equal(old.Labels, node.Labels) || !maps.Equal(old.Annotations, node.Annotations) ||
@@ -126,13 +125,13 @@ func (c *Cache) RemoveNode(name string) {
 	if info == nil {
 		return
 	}
-	c.unlist(info)
+	c.removeFromZone(info)
 	info.Node = nil
-	c.layout++
+	c.topologyVersion++
 	c.release(name, info)
 }
 
-func (c *Cache) unlist(info *framework.NodeInfo) {
+func (c *Cache) removeFromZone(info *framework.NodeInfo) {
 	zone := zoneOf(info.Node)
 	at, _ := slices.BinarySearchFunc(c.zones[zone], info.Node.Name, byName)
 	if c.zones[zone] = slices.Delete(c.zones[zone], at, at+1); len(c.zones[zone]) == 0 {
@@ -161,14 +160,14 @@ func byName(info *framework.NodeInfo, name string) int { return cmp.Compare(info
 func (c *Cache) entry(name string) *framework.NodeInfo {
 	info := c.nodes[name]
 	if info == nil {
-		info = &framework.NodeInfo{Index: c.slots}
+		info = &framework.NodeInfo{Index: c.indexLimit}
 		if last := len(c.free) - 1; last >= 0 {
 			info.Index, c.free = c.free[last], c.free[:last]
 		} else {
-			c.slots++
+			c.indexLimit++
 		}
 		c.nodes[name] = info
-		c.touch(info)
+		c.bumpGeneration(info)
 	}
 	return info
 }
@@ -180,12 +179,12 @@ func (c *Cache) release(name string, info *framework.NodeInfo) {
 	}
 }
 
-func (c *Cache) touch(info *framework.NodeInfo) {
+func (c *Cache) bumpGeneration(info *framework.NodeInfo) {
 	c.generation++
 	info.Generation = c.generation
 }
 
-// Pod returns a placed pod and its node's name, or nil.
+// Pod returns an assigned pod and its node's name, or nil.
 func (c *Cache) Pod(uid types.UID) (*framework.PodInfo, string) {
 	placed := c.pods[uid]
 	return placed.pod, placed.node
@@ -197,12 +196,12 @@ func (c *Cache) AddPod(pod *framework.PodInfo, node string) {
 	info := c.entry(node)
 	c.pods[pod.Pod.UID] = placement{pod, node}
 	info.AddPod(pod)
-	c.touch(info)
-	c.join(pod, info)
+	c.bumpGeneration(info)
+	c.addToGroup(pod, info)
 	c.trim()
 }
 
-// RemovePod forgets a placed pod.
+// RemovePod forgets an assigned pod.
 func (c *Cache) RemovePod(uid types.UID) {
 	placed, ok := c.pods[uid]
 	if !ok {
@@ -210,42 +209,42 @@ func (c *Cache) RemovePod(uid types.UID) {
 	}
 	delete(c.pods, uid)
 	info := c.nodes[placed.node]
-	c.leave(placed.pod, info)
+	c.removeFromGroup(placed.pod, info)
 	info.RemovePod(placed.pod)
-	c.touch(info)
+	c.bumpGeneration(info)
 	c.release(placed.node, info)
 	c.trim()
 }
 
-// Nomination returns the node on which room is held for a pod, if any.
+// Nomination returns a pod's nominated node, or "".
 func (c *Cache) Nomination(uid types.UID) string { return c.nominated[uid].node }
 
-// NomineesRepel tells whether any nominated pod has anti-affinity to other pods.
-func (c *Cache) NomineesRepel() bool { return c.repellers > 0 }
+// NominatedHaveAntiAffinity reports whether any nominated pod has anti-affinity to other pods.
+func (c *Cache) NominatedHaveAntiAffinity() bool { return c.nominatedWithAntiAffinity > 0 }
 
-func repels(pod *framework.PodInfo) int {
+func countAntiAffinity(pod *framework.PodInfo) int {
 	return int(flag(pod.Pod.Spec.Affinity != nil && pod.Pod.Spec.Affinity.PodAntiAffinity != nil))
 }
 
-// Nominate holds room for a pod on a node, or on none if the name is empty.
+// Nominate sets a pod's nominated node. An empty name clears it.
 func (c *Cache) Nominate(pod *framework.PodInfo, node string) {
 	uid := pod.Pod.UID
 	if old, ok := c.nominated[uid]; ok {
 		info := c.nodes[old.node]
 		info.Nominated = slices.DeleteFunc(info.Nominated, func(other *framework.PodInfo) bool { return other == old.pod })
 		delete(c.nominated, uid)
-		c.repellers -= repels(old.pod)
+		c.nominatedWithAntiAffinity -= countAntiAffinity(old.pod)
 		c.release(old.node, info)
 	}
 	if node != "" {
 		info := c.entry(node)
 		info.Nominated = append(info.Nominated, pod)
 		c.nominated[uid] = placement{pod, node}
-		c.repellers += repels(pod)
+		c.nominatedWithAntiAffinity += countAntiAffinity(pod)
 	}
 }
 
-// ChangeOf turns an informer's pair, with its typed nils, into a Change.
+// ChangeOf turns an informer's old and new objects into a Change, with typed nils as nil.
 func ChangeOf[T kube.Pointer](old, current T) (change framework.Change) {
 	var none T
 	if old != none {

@@ -10,10 +10,12 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
-// counts is what lets a pod be judged without a look at other pods. Pods that no
-// selector can tell apart form a group. A PodSet is a union of groups, and its
-// tallies count it by topology domain. Placing a pod touches only the tallies
-// of the sets that hold its group.
+// counts lets spread and affinity be evaluated without scanning pods. Pods with the same namespace, labels and pod
+// affinity form a group. A PodSet is a union of groups, and its DomainCounts count its pods by topology domain.
+//
+// For example, the selector app=web has a PodSet with the groups {app=web, version=1} and {app=web, version=2},
+// and the counts by zone {a: 3, b: 2}. Adding a version=2 pod in zone b looks up its group, and increments b in
+// each PodSet that contains the group. No selector is evaluated.
 type counts struct {
 	groups     map[string]*group
 	groupByID  map[int]*group
@@ -28,11 +30,11 @@ type counts struct {
 	terms     map[string]*Term
 	termIndex index[*Term]
 
-	// layout changes when nodes come, go, or change labels or taints. Views and
-	// tallies of an earlier layout are made again when next asked for.
-	layout      uint64
-	viewsLayout uint64
-	views       map[string]*View
+	// topologyVersion changes when a node is added or removed, or its labels or taints change. Older Topologies and
+	// DomainCounts are rebuilt on their next use.
+	topologyVersion   uint64
+	topologiesVersion uint64
+	topologies        map[string]*Topology
 
 	claimUsers map[claimKey][]*framework.PodInfo
 	key        []byte
@@ -45,7 +47,7 @@ func newCounts() counts {
 		groups: map[string]*group{}, groupByID: map[int]*group{}, groupIndex: index[*group]{}, namespaces: map[string]int{},
 		selections: map[string]*Selection{}, selectionIndex: index[*Selection]{},
 		terms: map[string]*Term{}, termIndex: index[*Term]{},
-		views: map[string]*View{}, claimUsers: map[claimKey][]*framework.PodInfo{},
+		topologies: map[string]*Topology{}, claimUsers: map[claimKey][]*framework.PodInfo{},
 	}
 }
 
@@ -60,11 +62,11 @@ type group struct {
 	terms       []*Term
 }
 
-// PodSet is some of the placed pods.
+// PodSet is some of the assigned pods.
 type PodSet struct {
-	cache   *Cache
-	groups  map[*group]struct{}
-	tallies []*Tally
+	cache        *Cache
+	groups       map[*group]struct{}
+	domainCounts []*DomainCounts
 }
 
 func (s *PodSet) include(g *group) {
@@ -72,13 +74,13 @@ func (s *PodSet) include(g *group) {
 	g.sets = append(g.sets, s)
 }
 
-// holds is for placed pods only.
+// holds is for assigned pods only.
 func (s *PodSet) holds(pod *framework.PodInfo) bool {
 	g := s.cache.groupByID[pod.Group]
 	return g != nil && slices.Contains(g.sets, s)
 }
 
-func (c *Cache) join(pod *framework.PodInfo, node *framework.NodeInfo) {
+func (c *Cache) addToGroup(pod *framework.PodInfo, node *framework.NodeInfo) {
 	g := c.groupOf(pod.Pod)
 	pod.Group = g.id
 	c.count(g, node, 1)
@@ -88,11 +90,11 @@ func (c *Cache) join(pod *framework.PodInfo, node *framework.NodeInfo) {
 	}
 }
 
-func (c *Cache) leave(pod *framework.PodInfo, node *framework.NodeInfo) {
+func (c *Cache) removeFromGroup(pod *framework.PodInfo, node *framework.NodeInfo) {
 	g := c.groupByID[pod.Group]
 	pod.Group = 0
 	if c.count(g, node, -1); len(g.onNode) == 0 {
-		c.dissolve(g)
+		c.deleteGroup(g)
 	}
 	for _, name := range podstate.ClaimNames(pod.Pod) {
 		key := claimKey{pod.Pod.Namespace, name}
@@ -103,7 +105,7 @@ func (c *Cache) leave(pod *framework.PodInfo, node *framework.NodeInfo) {
 	}
 }
 
-// ClaimUsers returns the placed pods that name a claim.
+// ClaimUsers returns the assigned pods that name a claim.
 func (c *Cache) ClaimUsers(namespace, name string) []*framework.PodInfo {
 	return c.claimUsers[claimKey{namespace, name}]
 }
@@ -113,9 +115,9 @@ func (c *Cache) count(g *group, node *framework.NodeInfo, delta int32) {
 		delete(g.onNode, node)
 	}
 	for _, set := range g.sets {
-		for _, tally := range set.tallies {
-			if tally.layout == c.layout {
-				tally.add(node, delta)
+		for _, counts := range set.domainCounts {
+			if counts.topologyVersion == c.topologyVersion {
+				counts.add(node, delta)
 			}
 		}
 	}
@@ -139,25 +141,25 @@ func (c *Cache) groupOf(pod *corev1.Pod) *group {
 	}
 	c.groups[g.key], c.groupByID[g.id] = g, g
 	c.namespaces[g.namespace]++
-	c.groupIndex.add(anchorsOf(g.namespace, g.labels), g)
+	c.groupIndex.add(indexKeysOf(g.namespace, g.labels), g)
 	for selection := range c.selectionIndex.candidates(g.namespace, g.labels) {
 		if selection.matches(g.namespace, g.labels, g.terminating) {
 			selection.include(g)
 		}
 	}
-	c.holdTerms(g, pod)
+	c.addTerms(g, pod)
 	return g
 }
 
-func (c *Cache) dissolve(g *group) {
+func (c *Cache) deleteGroup(g *group) {
 	delete(c.groups, g.key)
 	delete(c.groupByID, g.id)
 	if c.namespaces[g.namespace]--; c.namespaces[g.namespace] == 0 {
 		delete(c.namespaces, g.namespace)
 	}
-	c.groupIndex.remove(anchorsOf(g.namespace, g.labels), g)
+	c.groupIndex.remove(indexKeysOf(g.namespace, g.labels), g)
 	for _, set := range g.sets {
 		delete(set.groups, g)
 	}
-	c.dropTerms(g)
+	c.removeTerms(g)
 }

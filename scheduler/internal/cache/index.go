@@ -7,15 +7,14 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 )
 
-// An anchor is a label in a namespace. An empty namespace stands for any, and so
-// does an empty key. A group is filed under all its labels, and a selector under
-// one label that it demands, so that each finds the other without a scan.
-type anchor struct{ namespace, key, value string }
+// An indexKey is a label in a namespace. An empty namespace or key matches any. A group is indexed under each of
+// its labels, and a selector under one label that it requires, so that each finds the other without a scan.
+type indexKey struct{ namespace, key, value string }
 
-type index[T comparable] map[anchor]map[T]struct{}
+type index[T comparable] map[indexKey]map[T]struct{}
 
-func (x index[T]) add(anchors []anchor, item T) {
-	for _, a := range anchors {
+func (x index[T]) add(keys []indexKey, item T) {
+	for _, a := range keys {
 		if x[a] == nil {
 			x[a] = map[T]struct{}{}
 		}
@@ -23,8 +22,8 @@ func (x index[T]) add(anchors []anchor, item T) {
 	}
 }
 
-func (x index[T]) remove(anchors []anchor, item T) {
-	for _, a := range anchors {
+func (x index[T]) remove(keys []indexKey, item T) {
+	for _, a := range keys {
 		if delete(x[a], item); len(x[a]) == 0 {
 			delete(x, a)
 		}
@@ -37,7 +36,7 @@ func (x index[T]) candidates(namespace string, podLabels labels.Set) iter.Seq[T]
 		if len(x) == 0 {
 			return
 		}
-		for _, a := range anchorsOf(namespace, podLabels) {
+		for _, a := range indexKeysOf(namespace, podLabels) {
 			for _, a.namespace = range [...]string{namespace, ""} {
 				for item := range x[a] {
 					if !yield(item) {
@@ -49,16 +48,16 @@ func (x index[T]) candidates(namespace string, podLabels labels.Set) iter.Seq[T]
 	}
 }
 
-func anchorsOf(namespace string, podLabels labels.Set) []anchor {
-	anchors := append(make([]anchor, 0, len(podLabels)+1), anchor{namespace: namespace})
+func indexKeysOf(namespace string, podLabels labels.Set) []indexKey {
+	keys := append(make([]indexKey, 0, len(podLabels)+1), indexKey{namespace: namespace})
 	for key, value := range podLabels {
-		anchors = append(anchors, anchor{namespace, key, value})
+		keys = append(keys, indexKey{namespace, key, value})
 	}
-	return anchors
+	return keys
 }
 
-// anchorsFor picks the demand that the fewest groups meet at present.
-func (c *Cache) anchorsFor(scope Scope, selector labels.Selector) []anchor {
+// indexKeysFor picks the selector's requirement that currently matches the fewest groups.
+func (c *Cache) indexKeysFor(scope Scope, selector labels.Selector) []indexKey {
 	requirements, selectable := selector.Requirements()
 	if !selectable {
 		return nil
@@ -67,33 +66,33 @@ func (c *Cache) anchorsFor(scope Scope, selector labels.Selector) []anchor {
 	if scope.All {
 		namespaces = []string{""}
 	}
-	under := func(key string, values ...string) (anchors []anchor) {
+	under := func(key string, values ...string) (keys []indexKey) {
 		for _, namespace := range namespaces {
 			for _, value := range values {
-				anchors = append(anchors, anchor{namespace, key, value})
+				keys = append(keys, indexKey{namespace, key, value})
 			}
 		}
-		return anchors
+		return keys
 	}
 	best, fewest := under("", ""), -1
 	for _, r := range requirements {
 		if op := r.Operator(); op != selection.In && op != selection.Equals {
 			continue
 		}
-		anchors, groups := under(r.Key(), r.Values().UnsortedList()...), 0
-		for filed := range c.groupsUnder(anchors) {
-			groups += len(filed)
+		keys, groups := under(r.Key(), r.Values().UnsortedList()...), 0
+		for indexed := range c.groupsUnder(keys) {
+			groups += len(indexed)
 		}
 		if fewest < 0 || groups < fewest {
-			best, fewest = anchors, groups
+			best, fewest = keys, groups
 		}
 	}
 	return best
 }
 
-func (c *Cache) groupsUnder(anchors []anchor) iter.Seq[map[*group]struct{}] {
+func (c *Cache) groupsUnder(keys []indexKey) iter.Seq[map[*group]struct{}] {
 	return func(yield func(map[*group]struct{}) bool) {
-		for _, a := range anchors {
+		for _, a := range keys {
 			if a.namespace != "" {
 				if !yield(c.groupIndex[a]) {
 					return

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Keys are built of parts that carry their length, so that different values never share one.
+// Each field of a key is prefixed with its length, so that different values never give the same key.
 
 // AppendString adds a string to a key.
 func AppendString(key []byte, s string) []byte {

@@ -20,7 +20,7 @@ type Scope struct {
 	Names []string
 }
 
-// Has tells whether a namespace is in scope.
+// Has reports whether a namespace is in scope.
 func (s Scope) Has(namespace string) bool { return s.All || slices.Contains(s.Names, namespace) }
 
 // Query selects pods. A nil Selector selects none.
@@ -30,18 +30,18 @@ type Query struct {
 	SkipTerminating bool
 }
 
-// Selection is the placed pods that a Query selects.
+// Selection is the assigned pods that a Query selects.
 type Selection struct {
 	PodSet
 	Query
-	Parsed  labels.Selector
-	key     string
-	anchors []anchor
-	used    uint64
+	Parsed labels.Selector
+	key    string
+	keys   []indexKey
+	used   uint64
 }
 
-// Select returns a selection whose tallies are good until the cache changes. Only
-// the first call for a query looks at pods, and then only at likely ones.
+// Select returns a selection whose counts are valid until the cache changes. Only the first call for a query looks
+// at pods, and it uses the label index.
 func (c *Cache) Select(query Query) *Selection {
 	key := append(c.key[:0], flag(query.All), flag(query.SkipTerminating), flag(query.Selector == nil))
 	key = AppendMessage(key, query.Selector)
@@ -58,8 +58,8 @@ func (c *Cache) Select(query Query) *Selection {
 		PodSet: PodSet{cache: c, groups: map[*group]struct{}{}},
 		Query:  query, Parsed: kube.Selector(query.Selector), key: string(key), used: c.selects,
 	}
-	s.anchors = c.anchorsFor(query.Scope, s.Parsed)
-	for groups := range c.groupsUnder(s.anchors) {
+	s.keys = c.indexKeysFor(query.Scope, s.Parsed)
+	for groups := range c.groupsUnder(s.keys) {
 		for g := range groups {
 			if s.matches(g.namespace, g.labels, g.terminating) {
 				s.include(g)
@@ -67,7 +67,7 @@ func (c *Cache) Select(query Query) *Selection {
 		}
 	}
 	c.selections[s.key] = s
-	c.selectionIndex.add(s.anchors, s)
+	c.selectionIndex.add(s.keys, s)
 	return s
 }
 
@@ -78,12 +78,12 @@ func flag(set bool) byte {
 	return 0
 }
 
-// trim drops the selections that have gone unused longest, if there are too many.
-// It is called on a change, when nobody relies on one.
+// trim evicts the least recently used selections if there are too many. It runs only when the cache changes, which
+// invalidates them for callers anyway.
 func (c *Cache) trim() {
-	if len(c.views) > maxSelections {
-		c.layout++
-		clear(c.views)
+	if len(c.topologies) > maxSelections {
+		c.topologyVersion++
+		clear(c.topologies)
 	}
 	if len(c.selections) <= maxSelections {
 		return
@@ -93,11 +93,11 @@ func (c *Cache) trim() {
 			continue
 		}
 		delete(c.selections, s.key)
-		c.selectionIndex.remove(s.anchors, s)
+		c.selectionIndex.remove(s.keys, s)
 		for g := range s.groups {
 			g.sets = slices.DeleteFunc(g.sets, func(set *PodSet) bool { return set == &s.PodSet })
 		}
-		s.groups, s.tallies = nil, nil
+		s.groups, s.domainCounts = nil, nil
 	}
 }
 
@@ -108,12 +108,12 @@ func (s *Selection) matches(namespace string, podLabels labels.Set, terminating 
 // Key is the same for selections of the same query.
 func (s *Selection) Key() string { return s.key }
 
-// Matches tells whether the query selects a pod. It stays right when the cache changes.
+// Matches reports whether the query selects a pod. It stays right when the cache changes.
 func (s *Selection) Matches(pod *corev1.Pod) bool {
 	return s.matches(pod.Namespace, pod.Labels, pod.DeletionTimestamp != nil)
 }
 
-// Contains is Matches, but quicker for a placed pod.
+// Contains is Matches, but quicker for an assigned pod.
 func (s *Selection) Contains(pod *framework.PodInfo) bool {
 	if pod.Group != 0 {
 		return s.holds(pod)
@@ -121,7 +121,7 @@ func (s *Selection) Contains(pod *framework.PodInfo) bool {
 	return s.Matches(pod.Pod)
 }
 
-// Delta is how many more of the selected pods an imagined node has than the real one.
+// Delta is how many more selected pods a hypothetical node has than the real one.
 func (s *Selection) Delta(node *framework.NodeInfo) (delta int32) {
 	for _, pod := range node.Added {
 		if s.Contains(pod) {

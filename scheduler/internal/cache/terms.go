@@ -19,23 +19,23 @@ type Rule struct {
 	Anti bool
 	// Weight is 0 in a required term.
 	Weight int32
-	// Home is the namespace of the pod that has the rule.
-	Home string
+	// PodNamespace is the namespace of the pod that has the rule.
+	PodNamespace string
 }
 
-// Forbids tells whether the rule is a required anti-affinity.
-func (r Rule) Forbids() bool { return r.Anti && r.Weight == 0 }
+// IsRequiredAntiAffinity reports whether the rule is a required anti-affinity.
+func (r Rule) IsRequiredAntiAffinity() bool { return r.Anti && r.Weight == 0 }
 
 // Named returns the namespaces that the rule covers besides those that it selects.
 func (r Rule) Named() []string {
 	if len(r.Namespaces) == 0 && r.NamespaceSelector == nil {
-		return []string{r.Home}
+		return []string{r.PodNamespace}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(r.Namespaces)))
 }
 
-// Matches tells whether the rule is about a pod, given the labels of its namespace.
-// It parses the selectors anew, which a Term does not.
+// Matches reports whether the rule selects a pod, given the labels of its namespace. Unlike Term.Matches, it
+// parses the selectors on every call.
 func (r Rule) Matches(pod *corev1.Pod, namespace labels.Set) bool {
 	return parse(r).Matches(pod, namespace)
 }
@@ -69,14 +69,14 @@ func RulesOf(pod *corev1.Pod) iter.Seq[Rule] {
 	}
 }
 
-// Term is a rule, with the placed pods that have it.
+// Term is a rule, with the assigned pods that have it.
 type Term struct {
 	PodSet
 	Rule
 	named                       []string
 	selector, namespaceSelector labels.Selector
 	key                         string
-	anchors                     []anchor
+	keys                        []indexKey
 }
 
 func parse(rule Rule) *Term {
@@ -86,7 +86,7 @@ func parse(rule Rule) *Term {
 	}
 }
 
-// Matches tells whether the term is about a pod, given the labels of its namespace.
+// Matches reports whether the term selects a pod, given the labels of its namespace.
 func (t *Term) Matches(pod *corev1.Pod, namespace labels.Set) bool {
 	return (slices.Contains(t.named, pod.Namespace) || t.namespaceSelector.Matches(namespace)) && t.selector.Matches(labels.Set(pod.Labels))
 }
@@ -94,14 +94,14 @@ func (t *Term) Matches(pod *corev1.Pod, namespace labels.Set) bool {
 // Key is the same for terms of the same rule.
 func (t *Term) Key() string { return t.key }
 
-// HeldBy tells whether a placed pod has the term.
+// HeldBy reports whether an assigned pod has the term.
 func (t *Term) HeldBy(pod *framework.PodInfo) bool { return t.holds(pod) }
 
-// HasTerms tells whether any placed pod has a rule.
+// HasTerms reports whether any assigned pod has a rule.
 func (c *Cache) HasTerms() bool { return len(c.terms) > 0 }
 
-// TermsAbout returns the placed pods' terms that match a pod.
-func (c *Cache) TermsAbout(pod *corev1.Pod, namespace labels.Set) (terms []*Term) {
+// TermsMatching returns the assigned pods' terms that match a pod.
+func (c *Cache) TermsMatching(pod *corev1.Pod, namespace labels.Set) (terms []*Term) {
 	for term := range c.termIndex.candidates(pod.Namespace, pod.Labels) {
 		if term.Matches(pod, namespace) {
 			terms = append(terms, term)
@@ -111,11 +111,11 @@ func (c *Cache) TermsAbout(pod *corev1.Pod, namespace labels.Set) (terms []*Term
 	return terms
 }
 
-func (c *Cache) holdTerms(g *group, pod *corev1.Pod) {
+func (c *Cache) addTerms(g *group, pod *corev1.Pod) {
 	for rule := range RulesOf(pod) {
 		base := binary.AppendVarint([]byte{flag(rule.Anti)}, int64(rule.Weight))
-		base = AppendMessage(AppendString(base, rule.Home), rule.PodAffinityTerm)
-		// A rule that a pod states twice weighs twice.
+		base = AppendMessage(AppendString(base, rule.PodNamespace), rule.PodAffinityTerm)
+		// A rule that a pod lists twice counts twice.
 		key := string(base)
 		for slices.Contains(g.terms, c.terms[key]) {
 			key += "'"
@@ -124,20 +124,20 @@ func (c *Cache) holdTerms(g *group, pod *corev1.Pod) {
 		if term == nil {
 			term = parse(rule)
 			term.PodSet, term.key = PodSet{cache: c, groups: map[*group]struct{}{}}, key
-			term.anchors = c.anchorsFor(Scope{All: rule.NamespaceSelector != nil, Names: term.named}, term.selector)
+			term.keys = c.indexKeysFor(Scope{All: rule.NamespaceSelector != nil, Names: term.named}, term.selector)
 			c.terms[key] = term
-			c.termIndex.add(term.anchors, term)
+			c.termIndex.add(term.keys, term)
 		}
 		term.include(g)
 		g.terms = append(g.terms, term)
 	}
 }
 
-func (c *Cache) dropTerms(g *group) {
+func (c *Cache) removeTerms(g *group) {
 	for _, term := range g.terms {
 		if len(term.groups) == 0 {
 			delete(c.terms, term.key)
-			c.termIndex.remove(term.anchors, term)
+			c.termIndex.remove(term.keys, term)
 		}
 	}
 }

@@ -54,22 +54,22 @@ func ignoreGone(err error) {
 // churn makes one change, and says which.
 func (c *cluster) churn(g *scenario.Generator, nodes map[string]*corev1.Node) string {
 	ctx, name, pods := c.t.Context(), fmt.Sprint("n", g.IntN(4)), c.allPods()
-	switch dice := g.IntN(20); {
-	case dice < 6 && nodes[name] == nil:
+	switch roll := g.IntN(20); {
+	case roll < 6 && nodes[name] == nil:
 		nodes[name] = must(c.core.Nodes().Create(ctx, g.Node(name), metav1.CreateOptions{}))
 		return "add " + name
-	case dice < 2:
+	case roll < 2:
 		other := g.Node(name)
 		nodes[name].Labels, nodes[name].Spec = other.Labels, other.Spec
 		nodes[name] = must(c.core.Nodes().Update(ctx, nodes[name], metav1.UpdateOptions{}))
 		return "change " + name
-	case dice == 2:
+	case roll == 2:
 		cpu := nodes[name].Status.Allocatable[corev1.ResourceCPU]
 		cpu.Add(resource.MustParse("1"))
 		nodes[name].Status.Allocatable[corev1.ResourceCPU] = cpu
 		nodes[name] = must(c.core.Nodes().UpdateStatus(ctx, nodes[name], metav1.UpdateOptions{}))
 		return "enlarge " + name
-	case dice == 3:
+	case roll == 3:
 		// Its pods stay, so a node of that name must not be smaller.
 		check(c.core.Nodes().Delete(ctx, name, metav1.DeleteOptions{}))
 		c.Settle()
@@ -78,19 +78,19 @@ func (c *cluster) churn(g *scenario.Generator, nodes map[string]*corev1.Node) st
 		next.Status = nodes[name].Status
 		nodes[name] = must(c.core.Nodes().Create(ctx, next, metav1.CreateOptions{}))
 		return "replace " + name
-	case dice < 13 && len(pods) < 20 || len(pods) == 0:
+	case roll < 13 && len(pods) < 20 || len(pods) == 0:
 		pod := g.Pod(3)
 		pod.UID, pod.Spec.TerminationGracePeriodSeconds = "", new(scenario.Pick[int64](g, 0, 0, 30))
 		pod.GenerateName, pod.Name = pod.Name+"-", ""
 		for range scenario.Pick(g, 1, 1, 3) {
-			// Alike but for their labels, they may or may not be fit to wait together.
+			// Pods that differ only in their labels may or may not belong in one unschedulable group.
 			if g.OneIn(2) {
 				pod.Labels["app"] = scenario.Pick(g, "web", "db", "job")
 			}
 			must(c.core.Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}))
 		}
 		return "create " + pod.GenerateName
-	case dice < 15:
+	case roll < 15:
 		pod := scenario.Pick(g, pods...)
 		patch := fmt.Appendf(nil, `{"metadata":{"labels":{"app":%q}}}`, scenario.Pick(g, "web", "db", "job"))
 		_, err := c.core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{})
@@ -119,10 +119,10 @@ func (c *cluster) checkSettled(when string, nodes map[string]*corev1.Node) {
 			}
 			continue
 		}
-		account := c.Explain(pod.Namespace, pod.Name)
-		waitsForVictims := account.State == explain.Preempting && account.On(account.Node).Preemption == nil && pod.Status.NominatedNodeName == account.Node
-		if account.State != explain.Unschedulable && !waitsForVictims {
-			c.t.Fatalf("%s: %s %s, but waits with %q\n%s", when, pod.Name, account.Summary, message(&pod), must(yaml.Marshal(pod.Spec)))
+		explanation := c.Explain(pod.Namespace, pod.Name)
+		waitsForVictims := explanation.State == explain.Preempting && explanation.On(explanation.Node).Preemption == nil && pod.Status.NominatedNodeName == explanation.Node
+		if explanation.State != explain.Unschedulable && !waitsForVictims {
+			c.t.Fatalf("%s: %s %s, but waits with %q\n%s", when, pod.Name, explanation.Summary, message(&pod), must(yaml.Marshal(pod.Spec)))
 		}
 	}
 }

@@ -51,10 +51,10 @@ extenders:
 	})
 
 	c.node("a", "z1")
-	c.pod("refused", "1")
-	c.wantPending("refused", "0/1 nodes are available: 1 no licence.")
-	equal(t, "who objects", c.Explain("default", "refused").On("a").Failures[0].Plugin, server.URL)
-	c.remove("refused")
+	c.pod("rejected", "1")
+	c.wantPending("rejected", "0/1 nodes are available: 1 no licence.")
+	equal(t, "the rejecting plugin", c.Explain("default", "rejected").On("a").Failures[0].Plugin, server.URL)
+	c.remove("rejected")
 
 	c.node("b", "z1")
 	c.node("c", "z1")

@@ -30,8 +30,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// cluster runs the scheduler alone. The test plays every other part, so a pod with a
-// grace period stays Terminating until the test removes it.
+// cluster runs only the scheduler. There are no kubelets, so a pod with a grace period stays Terminating until the
+// test removes it.
 type cluster struct {
 	*cptest.Cluster
 	t    *testing.T
@@ -76,7 +76,7 @@ func configured(format string, args ...any) scheduler.Config {
 	return scheduler.Config{Configuration: parse[configv1.KubeSchedulerConfiguration](format, args...)}
 }
 
-// node makes a node with 4 CPUs in a zone.
+// node creates a node with 4 CPUs in a zone.
 func (c *cluster) node(name, zone string) {
 	must(c.core.Nodes().Create(c.t.Context(), parse[corev1.Node](`
 metadata: {name: %s, labels: {kubernetes.io/hostname: %[1]s, topology.kubernetes.io/zone: %s}}
@@ -113,7 +113,7 @@ func (c *cluster) pod(name, cpu string, spec ...string) *corev1.Pod {
 	return c.create(newPod(name, cpu, spec...))
 }
 
-// get returns nil for a pod that has gone.
+// get returns nil for a pod that was deleted.
 func (c *cluster) get(name string) *corev1.Pod {
 	pod, err := c.core.Pods("default").Get(c.t.Context(), name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -150,10 +150,10 @@ func message(pod *corev1.Pod) string {
 	return ""
 }
 
-func (c *cluster) wantPending(name, part string) {
+func (c *cluster) wantPending(name, substring string) {
 	c.t.Helper()
-	if pod := c.get(name); pod.Spec.NodeName != "" || !strings.Contains(message(pod), part) {
-		c.t.Fatalf("%s is on %q with the message\n  %s\nwant it pending with\n  %s", name, pod.Spec.NodeName, message(pod), part)
+	if pod := c.get(name); pod.Spec.NodeName != "" || !strings.Contains(message(pod), substring) {
+		c.t.Fatalf("%s is on %q with the message\n  %s\nwant it pending with\n  %s", name, pod.Spec.NodeName, message(pod), substring)
 	}
 }
 

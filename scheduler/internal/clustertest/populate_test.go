@@ -11,7 +11,7 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/scenario"
 )
 
-// populate makes a crowded cluster, and returns its pods.
+// populate creates a crowded cluster, and returns its pods.
 func (c *cluster) populate(g *scenario.Generator) (placed []*corev1.Pod) {
 	ctx, nodes := c.t.Context(), 3+g.IntN(5)
 	node := func() string { return fmt.Sprint("n", g.IntN(nodes)) }
@@ -58,7 +58,7 @@ func (c *cluster) populate(g *scenario.Generator) (placed []*corev1.Pod) {
 	return placed
 }
 
-// restore makes those of the pods that are missing.
+// restore creates those of the pods that are missing.
 func (c *cluster) restore(placed []*corev1.Pod) {
 	present := c.allPods()
 	for _, pod := range placed {

@@ -80,7 +80,7 @@ func TestASlowVictim(t *testing.T) {
 	equal(t, "the preemptor's history", names(c.Explain("red", "secret").History[0].Victims), "victim")
 }
 
-func TestANominationGivesWay(t *testing.T) {
+func TestHigherPriorityPodTakesOverANomination(t *testing.T) {
 	t.Parallel()
 	c := start(t, scheduler.Config{})
 	c.node("a", "z1")
@@ -90,7 +90,7 @@ func TestANominationGivesWay(t *testing.T) {
 	equal(t, "the lower nomination", c.get("middle").Status.NominatedNodeName, "")
 	equal(t, "the higher nomination", c.get("high").Status.NominatedNodeName, "a")
 
-	// The room is held only for as long as somebody waits for it.
+	// A nomination reserves resources only while its pod exists.
 	c.pod("low", "2")
 	c.remove("high")
 	equal(t, "the nomination, taken up again", c.get("middle").Status.NominatedNodeName, "a")
@@ -124,8 +124,8 @@ func TestTieBreaks(t *testing.T) {
 				}
 			}
 			high := newPod("high", "4", "priorityClassName: p30")
-			account := c.ExplainNew(high)
-			won, lost := account.On("winner").Preemption, account.On("loser").Preemption
+			explanation := c.ExplainNew(high)
+			won, lost := explanation.On("winner").Preemption, explanation.On("loser").Preemption
 			equal(t, "the winner", fmt.Sprint(won.Verdict, " by ", won.TieBreak), "Chosen by "+rule)
 			equal(t, "the loser", fmt.Sprint(lost.Verdict, " by ", lost.TieBreak), "Lost by "+rule)
 			equal(t, "a budget is named", fmt.Sprint(lost.Budgets) == "[default/guard]", rule == "fewest budget violations")

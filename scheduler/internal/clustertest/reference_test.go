@@ -46,13 +46,13 @@ func TestAgainstKubeScheduler(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			c, g := start(t, configured("profiles: [{plugins: %s}]", comparedPlugins)), scenario.New(seed)
 			placed := c.populate(g)
-			witness := c.startReference()
+			recordingExtender := c.startReference()
 			for range 40 {
 				pod := g.Pod(4)
 				if g.OneIn(4) {
 					useClaim(g, pod)
 				}
-				outcomes[c.compare(witness, pod)]++
+				outcomes[c.compare(recordingExtender, pod)]++
 				c.restore(placed)
 			}
 		})
@@ -60,15 +60,15 @@ func TestAgainstKubeScheduler(t *testing.T) {
 	t.Logf("pods compared: %v", outcomes)
 }
 
-// witness keeps what kube-scheduler first told its extender about each pod.
-type witness struct {
+// recordingExtender keeps what kube-scheduler first told its extender about each pod.
+type recordingExtender struct {
 	mu         sync.Mutex
 	feasible   map[types.UID][]string
 	candidates map[types.UID]map[string]*extenderv1.MetaVictims
 }
 
-func (c *cluster) startReference() *witness {
-	w := &witness{feasible: map[types.UID][]string{}, candidates: map[types.UID]map[string]*extenderv1.MetaVictims{}}
+func (c *cluster) startReference() *recordingExtender {
+	w := &recordingExtender{feasible: map[types.UID][]string{}, candidates: map[types.UID]map[string]*extenderv1.MetaVictims{}}
 	mux := http.NewServeMux()
 	serve(mux, "filter", func(args extenderv1.ExtenderArgs) extenderv1.ExtenderFilterResult {
 		w.mu.Lock()
@@ -137,7 +137,7 @@ func (c *cluster) decided(pod *corev1.Pod) (_ *corev1.Pod, firstChoice string) {
 	return nil, ""
 }
 
-func (c *cluster) compare(w *witness, pod *corev1.Pod) (outcome string) {
+func (c *cluster) compare(w *recordingExtender, pod *corev1.Pod) (outcome string) {
 	pod.UID = ""
 	ours := c.ExplainNew(pod)
 	pod.Spec.SchedulerName = "reference"

@@ -56,9 +56,9 @@ func TestPodsThatAreNotTried(t *testing.T) {
 
 	c.pod("gated", "1", "schedulingGates: [{name: example.com/wait}]")
 	c.wantOn("gated", "")
-	account := c.Explain("default", "gated")
-	equal(t, "the gated pod's state", account.State, explain.Gated)
-	equal(t, "the suggestion", fmt.Sprint(account.Suggestions[0].Changes), "[remove the pod's scheduling gates]")
+	explanation := c.Explain("default", "gated")
+	equal(t, "the gated pod's state", explanation.State, explain.Gated)
+	equal(t, "the suggestion", fmt.Sprint(explanation.Suggestions[0].Changes), "[remove the pod's scheduling gates]")
 	gated := c.get("gated")
 	gated.Spec.SchedulingGates = nil
 	must(c.core.Pods("default").Update(t.Context(), gated, metav1.UpdateOptions{}))
@@ -99,7 +99,7 @@ func TestWaitingPodsAreTriedOnlyWhenItCouldHelp(t *testing.T) {
 	equal(t, "tries for one freed slot", tries.Swap(0), 2)
 }
 
-func TestAPodWaitsForItsCompanion(t *testing.T) {
+func TestAPodWaitsForItsPodAffinity(t *testing.T) {
 	t.Parallel()
 	c := start(t, scheduler.Config{})
 	c.node("a", "z1")
@@ -151,12 +151,12 @@ profiles:
 	}
 }
 
-// moody keeps pods off node a, likes node c, and fails the first bind.
-type moody struct{ binds atomic.Int32 }
+// flakyPlugin keeps pods off node a, likes node c, and fails the first bind.
+type flakyPlugin struct{ binds atomic.Int32 }
 
-func (*moody) Name() string { return "Moody" }
+func (*flakyPlugin) Name() string { return "Flaky" }
 
-func (*moody) PreFilter(*framework.PodInfo, framework.Snapshot) (framework.Filter, *framework.Status) {
+func (*flakyPlugin) PreFilter(*framework.PodInfo, framework.Snapshot) (framework.Filter, *framework.Status) {
 	return framework.FilterFunc(func(node *framework.NodeInfo) *framework.Status {
 		if node.Node.Name == "a" {
 			return framework.Unresolvable("node(s) were out of favour")
@@ -165,13 +165,13 @@ func (*moody) PreFilter(*framework.PodInfo, framework.Snapshot) (framework.Filte
 	}), nil
 }
 
-func (*moody) Score(_ *framework.PodInfo, _ framework.Snapshot, nodes []*framework.NodeInfo, scores []int64) {
+func (*flakyPlugin) Score(_ *framework.PodInfo, _ framework.Snapshot, nodes []*framework.NodeInfo, scores []int64) {
 	if at := slices.IndexFunc(nodes, func(node *framework.NodeInfo) bool { return node.Node.Name == "c" }); at >= 0 {
 		scores[at] = framework.MaxScore
 	}
 }
 
-func (m *moody) PreBind(context.Context, *corev1.Pod, string) error {
+func (m *flakyPlugin) PreBind(context.Context, *corev1.Pod, string) error {
 	if m.binds.Add(1) == 1 {
 		return errors.New("not now")
 	}
@@ -181,14 +181,14 @@ func (m *moody) PreBind(context.Context, *corev1.Pod, string) error {
 func TestAPluginOfOnesOwnAndAFailedBind(t *testing.T) {
 	t.Parallel()
 	config := configured(`{podInitialBackoffSeconds: 3600, podMaxBackoffSeconds: 3600}`)
-	config.Plugins = []framework.Plugin{&moody{}}
+	config.Plugins = []framework.Plugin{&flakyPlugin{}}
 	c := start(t, config)
 	c.node("a", "z1")
 	c.pod("web", "4")
 	c.wantPending("web", "1 node(s) were out of favour")
 	c.node("c", "z1")
-	c.wantPending("web", `running PreBind plugin "Moody": not now`)
-	equal(t, "with its room given back, a new pod's state", c.ExplainNew(newPod("other", "4")).State, explain.Schedulable)
+	c.wantPending("web", `running PreBind plugin "Flaky": not now`)
+	equal(t, "after the failed bind, a new pod's state", c.ExplainNew(newPod("other", "4")).State, explain.Schedulable)
 	c.node("b", "z1")
 	c.Advance(time.Hour)
 	c.wantOn("web", "c")

@@ -54,7 +54,7 @@ func (c *cluster) editClaim(name string, edit func(*corev1.PersistentVolumeClaim
 	c.Settle()
 }
 
-// volume makes an Available volume, which only that node reaches if one is named.
+// volume creates an Available volume, which only that node reaches if one is named.
 func (c *cluster) volume(name, class, size, node string, labels map[string]string) {
 	volume := parse[corev1.PersistentVolume](`
 metadata: {name: %s}
@@ -76,7 +76,7 @@ func (c *cluster) claimOf(volume string) string {
 	return ""
 }
 
-// bind plays the volume binder's part.
+// bind does what the volume binder would.
 func (c *cluster) bind(claim, volume string) {
 	c.editClaim(claim, func(claim *corev1.PersistentVolumeClaim) {
 		claim.Spec.VolumeName = volume
@@ -109,7 +109,7 @@ func TestDelayedBindingToExistingVolumes(t *testing.T) {
 	c.bind("three", "late")
 	c.wantOn("three", "a")
 
-	// A binder that never answers costs the pod its turn, but not its volume.
+	// If the binder never answers, the bind times out, but the volume stays reserved for the claim.
 	c.Advance(10 * time.Minute)
 	equal(t, "the events of the timeout", len(c.events("default", "two", "FailedScheduling")), 1)
 	c.bind("two", "large")
@@ -125,7 +125,7 @@ func TestProvisioningForTheChosenNode(t *testing.T) {
 	equal(t, "the selected node", c.getClaim("data").Annotations[volumehelper.AnnSelectedNode], "b")
 
 	c.editClaim("data", func(claim *corev1.PersistentVolumeClaim) { delete(claim.Annotations, volumehelper.AnnSelectedNode) })
-	equal(t, "the provisioner's refusal", c.events("default", "web", "FailedScheduling")[0].Message,
+	equal(t, "the provisioner's failure", c.events("default", "web", "FailedScheduling")[0].Message,
 		`running PreBind plugin "VolumeBinding": binding volumes: provisioning failed for PVC "data"`)
 	c.Advance(time.Second)
 	equal(t, "the selected node, again", c.getClaim("data").Annotations[volumehelper.AnnSelectedNode], "b")

@@ -8,17 +8,17 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 )
 
-// Engine decides for the pods of one profile.
+// Engine runs the scheduling cycles of one profile.
 type Engine struct {
 	*Profile
 	cache  *cache.Cache
 	random *rand.Rand
 	next   int // where the next search starts, so that all nodes get their turn
 
-	shapes map[string]*shape
-	uses   uint64
+	classes map[string]*equivalenceClass
+	uses    uint64
 
-	// Memory that one decision after another reuses.
+	// Buffers that are reused between scheduling cycles.
 	key            []byte
 	feasible       []*framework.NodeInfo
 	scores, totals []int64
@@ -27,92 +27,92 @@ type Engine struct {
 
 // New returns an engine whose tie-breaks follow from seed.
 func New(profile *Profile, cluster *cache.Cache, seed uint64) *Engine {
-	return &Engine{Profile: profile, cache: cluster, random: rand.New(rand.NewPCG(seed, 0)), shapes: map[string]*shape{}}
+	return &Engine{Profile: profile, cache: cluster, random: rand.New(rand.NewPCG(seed, 0)), classes: map[string]*equivalenceClass{}}
 }
 
-// Check is one plugin's filter, ready for one pod.
-type Check struct {
+// PreparedFilter is the result of one plugin's PreFilter for one pod.
+type PreparedFilter struct {
 	Plugin string
 	framework.Filter
-	// Refusal, if set, rejects every node.
-	Refusal *framework.Status
-	Local   bool
+	// PreFilterStatus, if set, rejects every node.
+	PreFilterStatus *framework.Status
+	NodeLocal       bool
 
-	only     []string
-	narrowed bool
+	nodeSubset []string
+	restricted bool
 }
 
-func prepare(plugin framework.FilterPlugin, pod *framework.PodInfo, cluster framework.Snapshot) Check {
-	check := Check{Plugin: plugin.Name()}
-	check.Filter, check.Refusal = plugin.PreFilter(pod, cluster)
-	if narrower, ok := check.Filter.(Narrower); ok {
-		check.only, check.narrowed = narrower.OnlyNodes()
+func prepare(plugin framework.FilterPlugin, pod *framework.PodInfo, cluster framework.Snapshot) PreparedFilter {
+	prepared := PreparedFilter{Plugin: plugin.Name()}
+	prepared.Filter, prepared.PreFilterStatus = plugin.PreFilter(pod, cluster)
+	if result, ok := prepared.Filter.(PreFilterResult); ok {
+		prepared.nodeSubset, prepared.restricted = result.NodeNames()
 	}
-	return check
+	return prepared
 }
 
-func (c *Check) judge(node *framework.NodeInfo) *framework.Status {
-	if c.Refusal != nil {
-		return c.Refusal
+func (c *PreparedFilter) evaluate(node *framework.NodeInfo) *framework.Status {
+	if c.PreFilterStatus != nil {
+		return c.PreFilterStatus
 	}
 	return c.Filter.Filter(node)
 }
 
-// Attempt is one try to place a pod. It is valid until the cache changes.
+// Attempt is one pod's scheduling cycle. It is valid until the cache changes.
 type Attempt struct {
 	*cache.Cache
 	engine *Engine
 	pod    *framework.PodInfo
-	shape  *shape
+	class  *equivalenceClass
 
-	// Checks are the filters that have something to say about this pod.
-	Checks []Check
-	// reusable is how many of the first Checks are local.
+	// Filters are the filters that did not skip this pod.
+	Filters []PreparedFilter
+	// reusable is how many leading Filters are node-local, and so have cached results.
 	reusable int
-	// objected has a mark for each of the Checks that has rejected a node.
-	objected []bool
+	// rejectedBy marks each of the Filters that has rejected a node.
+	rejectedBy []bool
 	// byExtender holds the extenders' rejections by node name.
 	byExtender map[string]Rejection
-	// outside rejects the nodes that a Narrower left out.
-	outside Rejection
-	only    []*framework.NodeInfo
+	// outsideSubset rejects the nodes that a PreFilterResult left out. nodeSubset has the others.
+	outsideSubset Rejection
+	nodeSubset    []*framework.NodeInfo
 }
 
 // Begin prepares the filters for a pod.
 func (e *Engine) Begin(pod *framework.PodInfo) *Attempt {
-	a := &Attempt{Cache: e.cache, engine: e, pod: pod, shape: e.shapeOf(pod), Checks: make([]Check, 0, 6)}
+	a := &Attempt{Cache: e.cache, engine: e, pod: pod, class: e.classOf(pod), Filters: make([]PreparedFilter, 0, 6)}
 	for i, plugin := range e.Filters {
-		check := a.shape.filters[i]
-		if !check.Local {
-			check = prepare(plugin, pod, e.cache)
+		prepared := a.class.filters[i]
+		if !prepared.NodeLocal {
+			prepared = prepare(plugin, pod, e.cache)
 		}
-		if check.Filter == nil && check.Refusal == nil {
+		if prepared.Filter == nil && prepared.PreFilterStatus == nil {
 			continue
 		}
-		if check.narrowed && a.outside.Status == nil {
-			a.narrow(check)
+		if prepared.restricted && a.outsideSubset.Status == nil {
+			a.restrictNodes(prepared)
 		}
-		a.Checks = append(a.Checks, check)
+		a.Filters = append(a.Filters, prepared)
 	}
-	// Only local plugins that precede all others in the profile are sure to have
-	// the same places among the Checks of every pod of this shape.
-	for _, check := range a.shape.filters {
-		if !check.Local {
+	// Cache only the node-local plugins that come before all others. A later plugin's index in Filters can differ
+	// between pods of one class.
+	for _, prepared := range a.class.filters {
+		if !prepared.NodeLocal {
 			break
 		}
-		if check.Filter != nil || check.Refusal != nil {
+		if prepared.Filter != nil || prepared.PreFilterStatus != nil {
 			a.reusable++
 		}
 	}
-	a.objected = make([]bool, len(a.Checks))
+	a.rejectedBy = make([]bool, len(a.Filters))
 	return a
 }
 
-func (a *Attempt) narrow(check Check) {
-	a.outside = Rejection{check.Plugin, framework.Unresolvable("node(s) didn't satisfy plugin(s) [" + check.Plugin + "]")}
-	for _, name := range check.only {
+func (a *Attempt) restrictNodes(prepared PreparedFilter) {
+	a.outsideSubset = Rejection{prepared.Plugin, framework.Unresolvable("node(s) didn't satisfy plugin(s) [" + prepared.Plugin + "]")}
+	for _, name := range prepared.nodeSubset {
 		if node := a.Node(name); node != nil {
-			a.only = append(a.only, node)
+			a.nodeSubset = append(a.nodeSubset, node)
 		}
 	}
 }
@@ -120,24 +120,24 @@ func (a *Attempt) narrow(check Check) {
 // Pod is the pod to place.
 func (a *Attempt) Pod() *framework.PodInfo { return a.pod }
 
-// Refusal returns the first objection that holds for all nodes at once.
-func (a *Attempt) Refusal() Rejection {
-	for i, check := range a.Checks {
-		if check.Refusal != nil {
-			a.objected[i] = true
-			return Rejection{check.Plugin, check.Refusal}
+// PreFilterRejection returns the first PreFilter status that rejects all nodes.
+func (a *Attempt) PreFilterRejection() Rejection {
+	for i, prepared := range a.Filters {
+		if prepared.PreFilterStatus != nil {
+			a.rejectedBy[i] = true
+			return Rejection{prepared.Plugin, prepared.PreFilterStatus}
 		}
 	}
 	return Rejection{}
 }
 
-// Rejection returns the first objection to one of the cache's nodes.
+// Rejection returns the first status that rejects one of the cache's nodes.
 func (a *Attempt) Rejection(node *framework.NodeInfo) *framework.Status {
-	if refusal := a.Refusal(); refusal.Status != nil {
-		return refusal.Status
+	if rejection := a.PreFilterRejection(); rejection.Status != nil {
+		return rejection.Status
 	}
-	if a.outside.Status != nil && !slices.Contains(a.only, node) {
-		return a.outside.Status
+	if a.outsideSubset.Status != nil && !slices.Contains(a.nodeSubset, node) {
+		return a.outsideSubset.Status
 	}
 	if status := a.Filter(node); status != nil || a.byExtender == nil {
 		return status
@@ -145,8 +145,8 @@ func (a *Attempt) Rejection(node *framework.NodeInfo) *framework.Status {
 	return a.byExtender[node.Node.Name].Status
 }
 
-// Filter returns the first objection to a node. The node must do both with and
-// without the pods nominated to it, as those may come or not.
+// Filter returns the first status that rejects a node. The node must pass both with and without its nominated
+// pods, because they may or may not end up there.
 func (a *Attempt) Filter(node *framework.NodeInfo) *framework.Status {
 	if len(node.Nominated) > 0 && a.addNominated(&a.engine.withNominated, node) {
 		if status := a.filter(&a.engine.withNominated); status != nil {
@@ -171,55 +171,55 @@ func (a *Attempt) addNominated(into, node *framework.NodeInfo) (added bool) {
 
 func (a *Attempt) filter(node *framework.NodeInfo) *framework.Status {
 	from := 0
-	if node.Generation != 0 && node.Index < len(a.shape.verdicts) {
-		known := &a.shape.verdicts[node.Index]
+	if node.Generation != 0 && node.Index < len(a.class.filterResults) {
+		known := &a.class.filterResults[node.Index]
 		if known.generation != node.Generation {
 			known.generation = node.Generation
-			known.check, known.status = a.run(node, 0, a.reusable)
+			known.filter, known.status = a.run(node, 0, a.reusable)
 		}
 		if known.status != nil {
-			a.objected[known.check] = true
+			a.rejectedBy[known.filter] = true
 			return known.status
 		}
-		if from = a.reusable; from == len(a.Checks) {
+		if from = a.reusable; from == len(a.Filters) {
 			return nil
 		}
 	}
-	check, status := a.run(node, from, len(a.Checks))
+	prepared, status := a.run(node, from, len(a.Filters))
 	if status != nil {
-		a.objected[check] = true
+		a.rejectedBy[prepared] = true
 	}
 	return status
 }
 
 func (a *Attempt) run(node *framework.NodeInfo, from, to int) (int32, *framework.Status) {
 	for i := from; i < to; i++ {
-		if status := a.Checks[i].judge(node); status != nil {
+		if status := a.Filters[i].evaluate(node); status != nil {
 			return int32(i), status
 		}
 	}
 	return 0, nil
 }
 
-// Objection is a filter's rejection of a node, with the node as the filter saw it.
-type Objection struct {
-	Check
+// FilterFailure is a filter's rejection of a node, with the node as the filter saw it.
+type FilterFailure struct {
+	PreparedFilter
 	Status *framework.Status
 	Node   *framework.NodeInfo
 }
 
-// Objections runs every filter, where Filter stops at the first that objects.
-func (a *Attempt) Objections(node *framework.NodeInfo) (all []Objection) {
-	views := []*framework.NodeInfo{node}
+// FilterFailures runs every filter, whereas Filter stops at the first failure.
+func (a *Attempt) FilterFailures(node *framework.NodeInfo) (all []FilterFailure) {
+	variants := []*framework.NodeInfo{node}
 	if len(node.Nominated) > 0 {
-		if crowded := new(framework.NodeInfo); a.addNominated(crowded, node) {
-			views = []*framework.NodeInfo{crowded, node}
+		if withNominated := new(framework.NodeInfo); a.addNominated(withNominated, node) {
+			variants = []*framework.NodeInfo{withNominated, node}
 		}
 	}
-	for _, check := range a.Checks {
-		for _, view := range views {
-			if status := check.judge(view); status != nil {
-				all = append(all, Objection{check, status, view})
+	for _, prepared := range a.Filters {
+		for _, variant := range variants {
+			if status := prepared.evaluate(variant); status != nil {
+				all = append(all, FilterFailure{prepared, status, variant})
 				break
 			}
 		}

@@ -22,13 +22,13 @@ func (a *Attempt) Decide(ctx context.Context) (Decision, error) {
 	if len(a.Nodes()) == 0 {
 		return Decision{Message: noNodes}, nil
 	}
-	feasible, err := a.search(ctx)
+	feasible, err := a.findNodesThatFit(ctx)
 	if err != nil {
 		return Decision{}, err
 	}
 	switch len(feasible) {
 	case 0:
-		return a.FailWith(func(plugin framework.PostFilterPlugin) (framework.Remedy, error) { return plugin.PostFilter(ctx, a) })
+		return a.RunPostFilters(func(plugin framework.PostFilterPlugin) (framework.Remedy, error) { return plugin.PostFilter(ctx, a) })
 	case 1:
 		return Decision{Node: feasible[0]}, nil
 	}
@@ -36,29 +36,29 @@ func (a *Attempt) Decide(ctx context.Context) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
-	return Decision{Node: feasible[a.engine.best(totals)]}, nil
+	return Decision{Node: feasible[a.engine.selectHost(totals)]}, nil
 }
 
 const noNodes = "no nodes available to schedule pods"
 
-// search returns enough feasible nodes, or just the nominated one if that is feasible.
-func (a *Attempt) search(ctx context.Context) ([]*framework.NodeInfo, error) {
-	if a.Refusal().Status != nil {
+// findNodesThatFit returns enough feasible nodes, or just the nominated one if that is feasible.
+func (a *Attempt) findNodesThatFit(ctx context.Context) ([]*framework.NodeInfo, error) {
+	if a.PreFilterRejection().Status != nil {
 		return nil, nil
 	}
 	if node := a.Node(a.Nomination(a.pod.Pod.UID)); node != nil && a.Filter(node) == nil {
-		if feasible, err := a.Extend(ctx, []*framework.NodeInfo{node}); len(feasible) > 0 || err != nil {
+		if feasible, err := a.FilterWithExtenders(ctx, []*framework.NodeInfo{node}); len(feasible) > 0 || err != nil {
 			return feasible, err
 		}
 	}
 	e, nodes := a.engine, a.Nodes()
-	if a.outside.Status != nil {
-		nodes = a.only
+	if a.outsideSubset.Status != nil {
+		nodes = a.nodeSubset
 	}
 	if len(nodes) == 0 {
 		return nil, nil
 	}
-	feasible, enough, at := e.feasible[:0], e.enough(len(nodes)), e.next%len(nodes)
+	feasible, enough, at := e.feasible[:0], e.numFeasibleNodesToFind(len(nodes)), e.next%len(nodes)
 	for range nodes {
 		node := nodes[at]
 		if at++; at == len(nodes) {
@@ -70,14 +70,14 @@ func (a *Attempt) search(ctx context.Context) ([]*framework.NodeInfo, error) {
 			}
 		}
 	}
-	if e.feasible = feasible; a.outside.Status == nil {
+	if e.feasible = feasible; a.outsideSubset.Status == nil {
 		e.next = at
 	}
-	return a.Extend(ctx, feasible)
+	return a.FilterWithExtenders(ctx, feasible)
 }
 
-// Extend drops the nodes that an extender rejects.
-func (a *Attempt) Extend(ctx context.Context, nodes []*framework.NodeInfo) ([]*framework.NodeInfo, error) {
+// FilterWithExtenders drops the nodes that an extender rejects.
+func (a *Attempt) FilterWithExtenders(ctx context.Context, nodes []*framework.NodeInfo) ([]*framework.NodeInfo, error) {
 	for _, extender := range a.engine.Extenders {
 		if len(nodes) == 0 || !extender.Interested(a.pod.Pod) {
 			continue
@@ -100,17 +100,17 @@ func (a *Attempt) Extend(ctx context.Context, nodes []*framework.NodeInfo) ([]*f
 	return nodes, nil
 }
 
-// ExtenderRejection returns what Extend learned about a node.
+// ExtenderRejection returns an extender's rejection of a node, after FilterWithExtenders has run.
 func (a *Attempt) ExtenderRejection(node string) Rejection { return a.byExtender[node] }
 
-// Summary words the first pass, for a pod that fits nowhere.
+// Summary returns the "0/N nodes are available" message, without preemption's addition.
 func (a *Attempt) Summary() string {
 	nodes := a.Nodes()
 	if len(nodes) == 0 {
 		return noNodes
 	}
-	if refusal := a.Refusal(); refusal.Status != nil {
-		return fmt.Sprintf("0/%d nodes are available: %s.", len(nodes), strings.Join(refusal.Status.Reasons, ", "))
+	if rejection := a.PreFilterRejection(); rejection.Status != nil {
+		return fmt.Sprintf("0/%d nodes are available: %s.", len(nodes), strings.Join(rejection.Status.Reasons, ", "))
 	}
 	var histogram Histogram
 	for _, node := range nodes {
@@ -119,8 +119,8 @@ func (a *Attempt) Summary() string {
 	return histogram.Message(len(nodes))
 }
 
-// FailWith words the rejections, and asks one PostFilter plugin after another for a remedy.
-func (a *Attempt) FailWith(ask func(framework.PostFilterPlugin) (framework.Remedy, error)) (Decision, error) {
+// RunPostFilters builds the failure message, and calls the PostFilter plugins in turn until one nominates a node.
+func (a *Attempt) RunPostFilters(ask func(framework.PostFilterPlugin) (framework.Remedy, error)) (Decision, error) {
 	decision := Decision{Message: a.Summary()}
 	var notes []string
 	keep := len(a.engine.PostFilters) == 0
@@ -147,7 +147,7 @@ func (a *Attempt) FailWith(ask func(framework.PostFilterPlugin) (framework.Remed
 // Histogram counts the reasons of many nodes' rejections.
 type Histogram struct {
 	counts map[string]int
-	// Neighbours tend to share one status, which saves most of the map's work.
+	// Consecutive nodes often share one status, so runs are counted before the map is updated.
 	last *framework.Status
 	run  int
 }
@@ -173,7 +173,7 @@ func (h *Histogram) flush() {
 	h.run = 0
 }
 
-// Message is the sentence that Kubernetes' clients know.
+// Message formats the counts as kube-scheduler does.
 func (h *Histogram) Message(nodes int) string {
 	h.flush()
 	parts := make([]string, 0, len(h.counts))

@@ -18,7 +18,7 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/scenario"
 )
 
-// naive is the rules stated directly: it keeps nothing, and looks at every pod for every question.
+// naive is a direct implementation of the filters and scores: it caches nothing, and scans every pod.
 type naive struct {
 	nodes map[string]*corev1.Node
 	pods  []*corev1.Pod
@@ -33,20 +33,20 @@ func (n naive) without(gone func(*corev1.Pod) bool) naive {
 
 // failing names the filters that reject the node, with or without its nominated pods.
 func (n naive) failing(pod *corev1.Pod, node *corev1.Node) (plugins []string) {
-	crowded := n
+	withNominated := n
 	for _, other := range n.nominated {
 		if other.Spec.NodeName == node.Name && *other.Spec.Priority >= *pod.Spec.Priority {
-			crowded.pods = append(slices.Clone(crowded.pods), other)
+			withNominated.pods = append(slices.Clone(withNominated.pods), other)
 		}
 	}
 	for _, filter := range []struct {
 		plugin string
 		passes func(naive, *corev1.Pod, *corev1.Node) bool
 	}{
-		{"NodeUnschedulable", naive.open}, {"TaintToleration", naive.tolerated}, {"NodeAffinity", naive.selected},
-		{"NodePorts", naive.portsFree}, {"NodeResourcesFit", naive.fits}, {"PodTopologySpread", naive.even}, {"InterPodAffinity", naive.sociable},
+		{"NodeUnschedulable", naive.schedulable}, {"TaintToleration", naive.tolerated}, {"NodeAffinity", naive.selected},
+		{"NodePorts", naive.portsFree}, {"NodeResourcesFit", naive.fits}, {"PodTopologySpread", naive.satisfiesSpread}, {"InterPodAffinity", naive.satisfiesPodAffinity},
 	} {
-		if !filter.passes(n, pod, node) || !filter.passes(crowded, pod, node) {
+		if !filter.passes(n, pod, node) || !filter.passes(withNominated, pod, node) {
 			plugins = append(plugins, filter.plugin)
 		}
 	}
@@ -57,7 +57,7 @@ func tolerates(pod *corev1.Pod, taint corev1.Taint) bool {
 	return corev1helper.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, &taint, false)
 }
 
-func (naive) open(pod *corev1.Pod, node *corev1.Node) bool {
+func (naive) schedulable(pod *corev1.Pod, node *corev1.Node) bool {
 	return !node.Spec.Unschedulable || tolerates(pod, corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
 }
 
@@ -134,7 +134,7 @@ func (n naive) spreadCounts(pod *corev1.Pod, c corev1.TopologySpreadConstraint) 
 	return counts
 }
 
-func (n naive) even(pod *corev1.Pod, node *corev1.Node) bool {
+func (n naive) satisfiesSpread(pod *corev1.Pod, node *corev1.Node) bool {
 	for _, c := range constraints(pod, corev1.DoNotSchedule) {
 		counts, least := n.spreadCounts(pod, c), 0
 		if len(counts) >= int(ptr.Deref(c.MinDomains, 1)) {
@@ -175,8 +175,8 @@ func (n naive) spreadScores(pod *corev1.Pod, nodes []*corev1.Node) map[string]in
 	return scores
 }
 
-// about tells whether a term of holder's is about a pod.
-func about(term corev1.PodAffinityTerm, holder, pod *corev1.Pod) bool {
+// termMatches reports whether one of holder's terms matches a pod.
+func termMatches(term corev1.PodAffinityTerm, holder, pod *corev1.Pod) bool {
 	inScope := slices.Contains(term.Namespaces, pod.Namespace) || term.Namespaces == nil && term.NamespaceSelector == nil && holder.Namespace == pod.Namespace
 	for _, namespace := range scenario.Namespaces() {
 		inScope = inScope || namespace.Name == pod.Namespace && selects(term.NamespaceSelector, namespace.Labels)
@@ -200,12 +200,12 @@ func rules(pod *corev1.Pod) (corev1.PodAffinity, corev1.PodAntiAffinity) {
 	return ptr.Deref(affinity.PodAffinity, corev1.PodAffinity{}), ptr.Deref(affinity.PodAntiAffinity, corev1.PodAntiAffinity{})
 }
 
-func (n naive) sociable(pod *corev1.Pod, node *corev1.Node) bool {
+func (n naive) satisfiesPodAffinity(pod *corev1.Pod, node *corev1.Node) bool {
 	for _, other := range n.pods {
 		for _, pair := range [][2]*corev1.Pod{{pod, other}, {other, pod}} {
 			_, anti := rules(pair[0])
 			for _, term := range anti.RequiredDuringSchedulingIgnoredDuringExecution {
-				if about(term, pair[0], pair[1]) && n.near(other, node, term.TopologyKey) {
+				if termMatches(term, pair[0], pair[1]) && n.near(other, node, term.TopologyKey) {
 					return false
 				}
 			}
@@ -214,7 +214,7 @@ func (n naive) sociable(pod *corev1.Pod, node *corev1.Node) bool {
 	affinity, _ := rules(pod)
 	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution
 	wanted := func(other *corev1.Pod) bool {
-		return !slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool { return !about(term, pod, other) })
+		return !slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool { return !termMatches(term, pod, other) })
 	}
 	met, first := true, wanted(pod)
 	for _, term := range terms {
@@ -234,7 +234,7 @@ func (n naive) affinityScores(pod *corev1.Pod, nodes []*corev1.Node) map[string]
 		for _, other := range n.pods {
 			for _, pair := range [][2]*corev1.Pod{{pod, other}, {other, pod}} {
 				add := func(term corev1.PodAffinityTerm, weight int32) {
-					if about(term, pair[0], pair[1]) && n.near(other, node, term.TopologyKey) {
+					if termMatches(term, pair[0], pair[1]) && n.near(other, node, term.TopologyKey) {
 						scores[node.Name] += int64(weight)
 					}
 				}

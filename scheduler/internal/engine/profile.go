@@ -1,5 +1,5 @@
-// Package engine runs a profile's plugins for one pod over the cache. It decides,
-// and changes nothing.
+// Package engine runs one pod's scheduling cycle: filters, scores and PostFilter plugins. It changes nothing in
+// the cache or the API.
 package engine
 
 import (
@@ -13,58 +13,58 @@ import (
 
 // Profile is the plugins behind one scheduler name, in their order.
 type Profile struct {
-	Name        string
-	Gates       []framework.PreEnqueuePlugin
-	Filters     []framework.FilterPlugin
-	PostFilters []framework.PostFilterPlugin
-	Scorers     []Scorer
-	PreBinders  []framework.PreBindPlugin
-	Extenders   []Extender
-	// Preempts is set if DefaultPreemption is the one PostFilter, and no extender overrules it.
-	Preempts bool
+	Name              string
+	PreEnqueuePlugins []framework.PreEnqueuePlugin
+	Filters           []framework.FilterPlugin
+	PostFilters       []framework.PostFilterPlugin
+	Scorers           []Scorer
+	PreBinders        []framework.PreBindPlugin
+	Extenders         []Extender
+	// DefaultPreemptionOnly is set if DefaultPreemption is the only PostFilter plugin, and there are no extenders.
+	DefaultPreemptionOnly bool
 	// PercentageOfNodes is how many feasible nodes end the search. 0 adapts to the cluster's size.
 	PercentageOfNodes int
 }
 
-// Scorer is a ScorePlugin or a LocalScorer, with its weight.
+// Scorer is a ScorePlugin or a NodeLocalScorer, with its weight.
 type Scorer struct {
 	framework.Plugin
 	Weight int64
 }
 
-// Local marks a filter plugin whose verdict follows from the pod's shape and the
-// one node alone. The verdict is reused for pods of that shape until the node changes.
-type Local interface {
+// NodeLocal marks a filter plugin whose result depends only on the pod's equivalence class and on the one node.
+// The result is cached until the node changes.
+type NodeLocal interface {
 	framework.FilterPlugin
-	Local()
+	NodeLocal()
 }
 
-// LocalScorer is a score plugin whose raw scores are reused like a Local's verdicts.
-type LocalScorer interface {
+// NodeLocalScorer is a score plugin whose raw scores are cached like a NodeLocal filter's results.
+type NodeLocalScorer interface {
 	framework.Plugin
-	// RawScore returns nil if the plugin has no opinion on this pod.
+	// RawScore returns nil to skip scoring for this pod.
 	RawScore(pod *framework.PodInfo) func(*framework.NodeInfo) int64
 }
 
-// Normalizer is a LocalScorer whose raw scores are brought into range together.
+// Normalizer is a NodeLocalScorer that scales its raw scores to the range of 0 to MaxScore.
 type Normalizer interface {
 	Normalize(scores []int64)
 }
 
-// Narrower is a Filter that can name the only nodes worth a look.
-type Narrower interface {
-	OnlyNodes() (names []string, narrowed bool)
+// PreFilterResult is a Filter that can restrict the search to some nodes.
+type PreFilterResult interface {
+	NodeNames() (names []string, restricted bool)
 }
 
-// Shared is a Waker whose pods may wait together.
-type Shared interface {
-	// AppendLikeness adds to a key all that the filter sees of a pod besides its shape.
-	AppendLikeness(key []byte) []byte
+// Groupable is a Waker whose rejected pods may share an unschedulable group.
+type Groupable interface {
+	// AppendGroupKey appends everything about the pod that the filter reads, apart from its equivalence class.
+	AppendGroupKey(key []byte) []byte
 }
 
-// Selective is a Waker that need not hear of every sort of change.
-type Selective interface {
-	Topics() queue.Topic
+// EnqueueExtension is a Waker that needs only some kinds of event.
+type EnqueueExtension interface {
+	EventsToRegister() queue.EventKind
 }
 
 // Extender is a scheduler extender.
@@ -75,28 +75,28 @@ type Extender interface {
 	Filter(ctx context.Context, pod *corev1.Pod, nodes []*framework.NodeInfo) (map[string]*framework.Status, error)
 	// Prioritize returns weighted scores by node name.
 	Prioritize(ctx context.Context, pod *corev1.Pod, nodes []*framework.NodeInfo) map[string]int64
-	// Bind tells whether binding is this extender's job, and does it if so.
+	// Bind reports whether binding is this extender's job, and does it if so.
 	Bind(ctx context.Context, pod *corev1.Pod, node string) (bool, error)
 }
 
-// Gate returns the first objection to queueing a pod.
-func (p *Profile) Gate(pod *corev1.Pod) Rejection {
-	for _, gate := range p.Gates {
-		if status := gate.PreEnqueue(pod); status != nil {
-			return Rejection{gate.Name(), status}
+// PreEnqueue returns the first rejection by a PreEnqueue plugin.
+func (p *Profile) PreEnqueue(pod *corev1.Pod) Rejection {
+	for _, plugin := range p.PreEnqueuePlugins {
+		if status := plugin.PreEnqueue(pod); status != nil {
+			return Rejection{plugin.Name(), status}
 		}
 	}
 	return Rejection{}
 }
 
-// Rejection is a plugin's objection. The zero value is none.
+// Rejection is a plugin's failure status. The zero value means success.
 type Rejection struct {
 	Plugin string
 	Status *framework.Status
 }
 
-// enough is how many feasible nodes are worth finding among so many.
-func (p *Profile) enough(nodes int) int {
+// numFeasibleNodesToFind is how many feasible nodes end the search in a cluster of that size.
+func (p *Profile) numFeasibleNodesToFind(nodes int) int {
 	const floor = 100
 	percentage := p.PercentageOfNodes
 	if percentage == 0 {

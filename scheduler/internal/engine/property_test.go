@@ -22,8 +22,8 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
-// world plays each change on the real cache and on the naive model.
-type world struct {
+// fixture applies each change to both the real cache and the naive model.
+type fixture struct {
 	*scenario.Generator
 	t       *testing.T
 	factory informers.SharedInformerFactory
@@ -32,8 +32,8 @@ type world struct {
 	model   naive
 }
 
-func newWorld(t *testing.T, seed uint64) *world {
-	w := &world{
+func newFixture(t *testing.T, seed uint64) *fixture {
+	w := &fixture{
 		Generator: scenario.New(seed), t: t, factory: informers.NewSharedInformerFactory(nil, 0),
 		cache: cache.New(), model: naive{nodes: map[string]*corev1.Node{}},
 	}
@@ -53,48 +53,48 @@ func newWorld(t *testing.T, seed uint64) *world {
 	return w
 }
 
-func (w *world) must(err error) {
+func (w *fixture) must(err error) {
 	w.t.Helper()
 	if err != nil {
 		w.t.Fatal(err)
 	}
 }
 
-func (w *world) newEngine() *engine.Engine {
-	settings, err := profile.Build(&configv1.KubeSchedulerConfiguration{}, profile.World{
+func (w *fixture) newEngine() *engine.Engine {
+	settings, err := profile.Build(&configv1.KubeSchedulerConfiguration{}, profile.Dependencies{
 		Cache: w.cache, Informers: w.factory, Storage: volumes.NewStorage(w.factory, w.cache, func(framework.Change) {}),
 	})
 	w.must(err)
 	return settings.Profiles[corev1.DefaultSchedulerName].Engine
 }
 
-func (w *world) nodeName() string { return fmt.Sprint("n", w.IntN(7)) }
+func (w *fixture) nodeName() string { return fmt.Sprint("n", w.IntN(7)) }
 
-func (w *world) setNode() {
+func (w *fixture) setNode() {
 	node := w.Node(w.nodeName())
 	w.model.nodes[node.Name] = node
 	w.cache.SetNode(node)
 }
 
-func (w *world) place(pod *corev1.Pod) {
+func (w *fixture) place(pod *corev1.Pod) {
 	w.model.pods = append(w.model.pods, pod)
 	w.cache.AddPod(framework.NewPodInfo(pod), pod.Spec.NodeName)
 }
 
-func (w *world) remove(pod *corev1.Pod) {
+func (w *fixture) remove(pod *corev1.Pod) {
 	w.model = w.model.without(func(other *corev1.Pod) bool { return other == pod })
 	w.cache.RemovePod(pod.UID)
 }
 
-func (w *world) change() {
-	switch dice := w.IntN(20); {
-	case dice == 0:
+func (w *fixture) change() {
+	switch roll := w.IntN(20); {
+	case roll == 0:
 		name := w.nodeName()
 		delete(w.model.nodes, name)
 		w.cache.RemoveNode(name)
-	case dice < 3:
+	case roll < 3:
 		w.setNode()
-	case dice == 3:
+	case roll == 3:
 		if len(w.model.nominated) > 2 {
 			w.cache.Nominate(framework.NewPodInfo(w.model.nominated[0]), "")
 			w.model.nominated = w.model.nominated[1:]
@@ -102,7 +102,7 @@ func (w *world) change() {
 		pod := w.Placed(w.nodeName())
 		w.model.nominated = append(w.model.nominated, pod)
 		w.cache.Nominate(framework.NewPodInfo(pod), pod.Spec.NodeName)
-	case dice < 8 || len(w.model.pods) < 12:
+	case roll < 8 || len(w.model.pods) < 12:
 		w.place(w.Placed(w.nodeName()))
 	default:
 		pod := scenario.Pick(w.Generator, w.model.pods...)
@@ -114,20 +114,20 @@ func (w *world) change() {
 	}
 }
 
-func (w *world) explain(e *engine.Engine, pod *corev1.Pod) *explain.Pod {
-	account := &explain.Pod{}
-	w.must(explainer.Explain(w.t.Context(), e, w.cache, framework.NewPodInfo(pod), account))
-	return account
+func (w *fixture) explain(e *engine.Engine, pod *corev1.Pod) *explain.Pod {
+	explanation := &explain.Pod{}
+	w.must(explainer.Explain(w.t.Context(), e, w.cache, framework.NewPodInfo(pod), explanation))
+	return explanation
 }
 
-// check holds one decision, and its explanation, to the naive model.
-func (w *world) check(pod *corev1.Pod) engine.Decision {
+// check compares one decision, and its explanation, with the naive model.
+func (w *fixture) check(pod *corev1.Pod) engine.Decision {
 	t := w.t
-	account := w.explain(w.engine, pod)
+	explanation := w.explain(w.engine, pod)
 	var feasible []*corev1.Node
 	for name, node := range w.model.nodes {
 		var got []string
-		for _, failure := range account.On(name).Failures {
+		for _, failure := range explanation.On(name).Failures {
 			got = append(got, failure.Plugin)
 		}
 		want := w.model.failing(pod, node)
@@ -137,14 +137,14 @@ func (w *world) check(pod *corev1.Pod) engine.Decision {
 		if want == nil {
 			feasible = append(feasible, node)
 		}
-		w.checkTrial(pod, node, account.On(name).Preemption)
+		w.checkPreemption(pod, node, explanation.On(name).Preemption)
 	}
 	for plugin, want := range map[string]map[string]int64{
 		"PodTopologySpread": w.model.spreadScores(pod, feasible), "InterPodAffinity": w.model.affinityScores(pod, feasible),
 	} {
 		for _, node := range feasible {
 			got := int64(0)
-			for _, score := range account.On(node.Name).Scores {
+			for _, score := range explanation.On(node.Name).Scores {
 				if score.Plugin == plugin {
 					got = score.Score
 				}
@@ -155,7 +155,7 @@ func (w *world) check(pod *corev1.Pod) engine.Decision {
 		}
 	}
 	if w.OneIn(4) {
-		if diff := cmp.Diff(w.explain(w.newEngine(), pod).Nodes, account.Nodes); diff != "" {
+		if diff := cmp.Diff(w.explain(w.newEngine(), pod).Nodes, explanation.Nodes); diff != "" {
 			t.Fatalf("reused results differ from fresh ones for %s:\n%s", pod.Name, diff)
 		}
 	}
@@ -166,39 +166,39 @@ func (w *world) check(pod *corev1.Pod) engine.Decision {
 	case (decision.Node != nil) != (len(feasible) > 0):
 		t.Fatalf("%s fits on %d nodes, but the decision is %+v", pod.Name, len(feasible), decision)
 	case decision.Node != nil:
-		if chosen := account.On(decision.Node.Node.Name); !chosen.Fits || chosen.Score != account.Nodes[0].Score {
-			t.Fatalf("%s goes to %+v, but the best is %+v", pod.Name, chosen, account.Nodes[0])
+		if chosen := explanation.On(decision.Node.Node.Name); !chosen.Fits || chosen.Score != explanation.Nodes[0].Score {
+			t.Fatalf("%s goes to %+v, but the best is %+v", pod.Name, chosen, explanation.Nodes[0])
 		}
 	case decision.Remedy.Node != "":
-		if trial := account.On(decision.Remedy.Node).Preemption; trial.Verdict != explain.Chosen && trial.Verdict != explain.Tied {
-			t.Fatalf("%s preempts on %s, whose trial is %+v", pod.Name, decision.Remedy.Node, trial)
+		if result := explanation.On(decision.Remedy.Node).Preemption; result.Verdict != explain.Chosen && result.Verdict != explain.Tied {
+			t.Fatalf("%s preempts on %s, whose dry run gave %+v", pod.Name, decision.Remedy.Node, result)
 		}
-	case decision.Message != account.Message:
-		t.Fatalf("%s is told %q, but explained as %q", pod.Name, decision.Message, account.Message)
+	case decision.Message != explanation.Message:
+		t.Fatalf("%s is told %q, but explained as %q", pod.Name, decision.Message, explanation.Message)
 	}
 	return decision
 }
 
-func (w *world) checkTrial(pod *corev1.Pod, node *corev1.Node, trial *explain.Preemption) {
-	if trial == nil || trial.Verdict == explain.NotHelpful {
+func (w *fixture) checkPreemption(pod *corev1.Pod, node *corev1.Node, result *explain.Preemption) {
+	if result == nil || result.Verdict == explain.NotHelpful {
 		return
 	}
 	stripped := w.model.without(func(other *corev1.Pod) bool {
 		return other.Spec.NodeName == node.Name && *other.Spec.Priority < *pod.Spec.Priority
 	})
-	if possible := stripped.failing(pod, node) == nil; possible != (len(trial.Victims) > 0) {
-		w.t.Fatalf("%s could preempt on %s: %v, but the trial is %+v", pod.Name, node.Name, possible, trial)
+	if possible := stripped.failing(pod, node) == nil; possible != (len(result.Victims) > 0) {
+		w.t.Fatalf("%s could preempt on %s: %v, but the dry run gave %+v", pod.Name, node.Name, possible, result)
 	}
 	evicting := func(victims []explain.PodRef) naive {
 		return w.model.without(func(other *corev1.Pod) bool {
 			return slices.ContainsFunc(victims, func(victim explain.PodRef) bool { return victim.UID == other.UID })
 		})
 	}
-	for i, victim := range trial.Victims {
-		if failing := evicting(trial.Victims).failing(pod, node); failing != nil || victim.Priority >= *pod.Spec.Priority {
-			w.t.Fatalf("%s with victims %v on %s still fails %v, or outranks not all", pod.Name, trial.Victims, node.Name, failing)
+	for i, victim := range result.Victims {
+		if failing := evicting(result.Victims).failing(pod, node); failing != nil || victim.Priority >= *pod.Spec.Priority {
+			w.t.Fatalf("%s with victims %v on %s still fails %v, or one has no lower priority", pod.Name, result.Victims, node.Name, failing)
 		}
-		if evicting(slices.Delete(slices.Clone(trial.Victims), i, i+1)).failing(pod, node) == nil {
+		if evicting(slices.Delete(slices.Clone(result.Victims), i, i+1)).failing(pod, node) == nil {
 			w.t.Fatalf("%s could have spared %s on %s", pod.Name, victim.Name, node.Name)
 		}
 	}
@@ -208,15 +208,15 @@ func TestDecisionsAgreeWithTheNaiveRules(t *testing.T) {
 	var placed, preempted, stuck int
 	for seed := range uint64(20) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w := newWorld(t, seed)
-			// Few sorts of pod, so that each meets results kept from before a change.
-			var sorts []*corev1.Pod
+			w := newFixture(t, seed)
+			// Use few templates, so that pods hit results that were cached before a change.
+			var templates []*corev1.Pod
 			for range 8 {
-				sorts = append(sorts, w.Pod(3))
+				templates = append(templates, w.Pod(3))
 			}
 			for step := range 60 {
 				w.change()
-				pod := scenario.Pick(w.Generator, sorts...).DeepCopy()
+				pod := scenario.Pick(w.Generator, templates...).DeepCopy()
 				pod.Name = fmt.Sprint(pod.Name, "-", step)
 				pod.UID += types.UID(fmt.Sprint("-", step))
 				switch decision := w.check(pod); {
@@ -238,7 +238,7 @@ func TestDecisionsAgreeWithTheNaiveRules(t *testing.T) {
 }
 
 func TestCountsSurviveMoreSelectorsThanAreKept(t *testing.T) {
-	w := newWorld(t, 1)
+	w := newFixture(t, 1)
 	pod := w.Pod(1)
 	for i := range 3000 {
 		w.cache.Select(cache.Query{Scope: cache.Scope{All: true}, Selector: &metav1.LabelSelector{

@@ -8,8 +8,8 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
-// Score returns each node's weighted total, in memory that the next call reuses.
-// observe, if set, is shown each plugin's part.
+// Score returns each node's weighted total, in a slice that the next call reuses. If observe is set, it is called
+// with each plugin's scores.
 func (a *Attempt) Score(ctx context.Context, nodes []*framework.NodeInfo, observe func(plugin string, weight int64, scores []int64)) ([]int64, error) {
 	e := a.engine
 	e.totals = slices.Grow(e.totals[:0], len(nodes))[:len(nodes)]
@@ -48,26 +48,26 @@ func (a *Attempt) Score(ctx context.Context, nodes []*framework.NodeInfo, observ
 	return totals, nil
 }
 
-// Abstainer is a ScorePlugin that can tell cheaply when it has no opinion.
-type Abstainer interface {
-	Abstains(pod *framework.PodInfo) bool
+// ScoreSkipper is a ScorePlugin that can tell cheaply that it does not apply to a pod.
+type ScoreSkipper interface {
+	SkipsScore(pod *framework.PodInfo) bool
 }
 
 func (a *Attempt) scoreWith(i int, nodes []*framework.NodeInfo, scores []int64, reuse bool) bool {
 	plugin := a.engine.Scorers[i].Plugin
 	if general, ok := plugin.(framework.ScorePlugin); ok {
-		if abstainer, ok := plugin.(Abstainer); ok && abstainer.Abstains(a.pod) {
+		if skipper, ok := plugin.(ScoreSkipper); ok && skipper.SkipsScore(a.pod) {
 			return false
 		}
 		clear(scores)
 		general.Score(a.pod, a.Cache, nodes, scores)
 		return true
 	}
-	switch score := a.shape.scorers[i]; {
+	switch score := a.class.scorers[i]; {
 	case score == nil:
 		return false
 	case reuse:
-		raw := a.shape.raw[i]
+		raw := a.class.raw[i]
 		for j, node := range nodes {
 			scores[j] = raw[node.Index]
 		}
@@ -82,10 +82,10 @@ func (a *Attempt) scoreWith(i int, nodes []*framework.NodeInfo, scores []int64, 
 	return true
 }
 
-// refreshScores brings the shape's raw scores up to date, and tells whether it keeps any.
+// refreshScores updates the class's cached raw scores. It returns false if the class has no cache yet.
 func (a *Attempt) refreshScores(nodes []*framework.NodeInfo) bool {
-	s := a.shape
-	if len(s.scored) < a.Slots() {
+	s := a.class
+	if len(s.scored) < a.IndexLimit() {
 		return false
 	}
 	for _, node := range nodes {
@@ -102,8 +102,8 @@ func (a *Attempt) refreshScores(nodes []*framework.NodeInfo) bool {
 	return true
 }
 
-// best picks evenly among the highest totals.
-func (e *Engine) best(totals []int64) int {
+// selectHost picks one of the highest totals at random.
+func (e *Engine) selectHost(totals []int64) int {
 	top, ties := totals[0], 0
 	for _, total := range totals {
 		if total > top {

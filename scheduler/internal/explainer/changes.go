@@ -21,9 +21,9 @@ func toSpec(text string, edit func(*corev1.PodSpec)) change {
 	return change{text: text, cost: 1, pod: func(p *framework.PodInfo) { edit(&p.Pod.Spec) }}
 }
 
-// podChanges returns changes to the pod that might answer an objection. They are
-// guesses: the filters have the last word.
-func podChanges(info *framework.PodInfo, o engine.Objection) (changes []change) {
+// podChanges returns changes to the pod that might fix a failure. They are guesses, which the caller checks with
+// the filters.
+func podChanges(info *framework.PodInfo, o engine.FilterFailure) (changes []change) {
 	pod, node := info.Pod, o.Node.Node
 	switch o.Plugin {
 	case plugins.TaintToleration{}.Name():
@@ -67,7 +67,7 @@ func podChanges(info *framework.PodInfo, o engine.Objection) (changes []change) 
 			}
 		}
 	case (*plugins.InterPodAffinity)(nil).Name():
-		return softerRules(pod)
+		return relaxedAffinity(pod)
 	}
 	return changes
 }
@@ -79,42 +79,42 @@ func unmetSelectors(pod *corev1.Pod, node *corev1.Node) []string {
 	})
 }
 
-func smallerRequests(o engine.Objection) (changes []change) {
-	for _, lack := range o.Filter.(*plugins.FitFilter).Shortages(o.Node) {
-		if lack.Name == corev1.ResourcePods {
+func smallerRequests(o engine.FilterFailure) (changes []change) {
+	for _, shortage := range o.Filter.(*plugins.FitFilter).Shortages(o.Node) {
+		if shortage.Name == corev1.ResourcePods {
 			return nil
 		}
-		text := fmt.Sprintf("lower the pod's %s request from %s to %s", lack.Name, plugins.Quantity(lack.Name, lack.Wants), plugins.Quantity(lack.Name, lack.Free))
-		cost := 0.5 + float64(lack.Wants-lack.Free)/float64(lack.Wants)
-		if lack.Free == 0 {
-			text, cost = fmt.Sprintf("request no %s", lack.Name), 1.9
+		text := fmt.Sprintf("lower the pod's %s request from %s to %s", shortage.Name, plugins.Quantity(shortage.Name, shortage.Wants), plugins.Quantity(shortage.Name, shortage.Free))
+		cost := 0.5 + float64(shortage.Wants-shortage.Free)/float64(shortage.Wants)
+		if shortage.Free == 0 {
+			text, cost = fmt.Sprintf("request no %s", shortage.Name), 1.9
 		}
 		changes = append(changes, change{text: text, cost: cost, pod: func(p *framework.PodInfo) {
-			switch lack.Name {
+			switch shortage.Name {
 			case corev1.ResourceCPU:
-				p.Requests.MilliCPU = lack.Free
+				p.Requests.MilliCPU = shortage.Free
 			case corev1.ResourceMemory:
-				p.Requests.Memory = lack.Free
+				p.Requests.Memory = shortage.Free
 			case corev1.ResourceEphemeralStorage:
-				p.Requests.EphemeralStorage = lack.Free
+				p.Requests.EphemeralStorage = shortage.Free
 			default:
-				p.Requests.Other[slices.IndexFunc(p.Requests.Other, func(a framework.Amount) bool { return a.Name == lack.Name })].Value = lack.Free
+				p.Requests.Other[slices.IndexFunc(p.Requests.Other, func(a framework.Amount) bool { return a.Name == shortage.Name })].Value = shortage.Free
 			}
 		}})
 	}
 	return changes
 }
 
-func softerRules(pod *corev1.Pod) (changes []change) {
+func relaxedAffinity(pod *corev1.Pod) (changes []change) {
 	for rule := range cache.RulesOf(pod) {
 		if rule.Weight != 0 {
 			continue
 		}
-		sort := "affinity"
+		kind := "affinity"
 		if rule.Anti {
-			sort = "anti-affinity"
+			kind = "anti-affinity"
 		}
-		text := fmt.Sprintf("make the pod's %s to %s over %s preferred instead of required", sort, metav1.FormatLabelSelector(rule.LabelSelector), rule.TopologyKey)
+		text := fmt.Sprintf("make the pod's %s to %s over %s preferred instead of required", kind, metav1.FormatLabelSelector(rule.LabelSelector), rule.TopologyKey)
 		changes = append(changes, toSpec(text, func(spec *corev1.PodSpec) {
 			var terms *[]corev1.PodAffinityTerm
 			if rule.Anti {
@@ -130,8 +130,8 @@ func softerRules(pod *corev1.Pod) (changes []change) {
 	return changes
 }
 
-// clusterChanges returns changes to the node, or the deletion of a pod, that might answer an objection.
-func clusterChanges(pod *corev1.Pod, o engine.Objection) (changes []change) {
+// clusterChanges returns changes to the node, or a pod deletion, that might fix a failure.
+func clusterChanges(pod *corev1.Pod, o engine.FilterFailure) (changes []change) {
 	node := o.Node.Node
 	untaint := func(node *corev1.Node, key string, effect corev1.TaintEffect) {
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key && t.Effect == effect })
@@ -153,7 +153,7 @@ func clusterChanges(pod *corev1.Pod, o engine.Objection) (changes []change) {
 		return changes
 	case plugins.NodeAffinity{}.Name():
 		for _, key := range unmetSelectors(pod, node) {
-			// A label that the node has says what the node is: changing it would be a lie.
+			// Suggest only missing labels. An existing one describes the node, such as its zone.
 			if _, has := node.Labels[key]; !has {
 				value := pod.Spec.NodeSelector[key]
 				changes = append(changes, change{
@@ -164,7 +164,7 @@ func clusterChanges(pod *corev1.Pod, o engine.Objection) (changes []change) {
 		}
 		return changes
 	}
-	if describer, ok := o.Filter.(framework.Describer); ok && o.Refusal == nil {
+	if describer, ok := o.Filter.(framework.Describer); ok && o.PreFilterStatus == nil {
 		_, responsible := describer.Describe(o.Node)
 		for _, other := range responsible {
 			if other.Group != 0 {

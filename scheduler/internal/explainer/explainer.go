@@ -1,5 +1,5 @@
-// Package explainer works a pod's explanation out with the real plugins, so that
-// scheduling itself need keep no diagnostics.
+// Package explainer computes a pod's explanation by running the real plugins, so that scheduling itself keeps no
+// diagnostics.
 package explainer
 
 import (
@@ -16,17 +16,16 @@ import (
 )
 
 type explainer struct {
-	engine  *engine.Engine
-	cache   *cache.Cache
-	pod     *framework.PodInfo
-	account *explain.Pod
+	engine      *engine.Engine
+	cache       *cache.Cache
+	pod         *framework.PodInfo
+	explanation *explain.Pod
 }
 
-// Explain fills in the account of a pod that is not in the cache. If the account has
-// a State already, the pod has a node, and only filters and scores are of interest.
-// The cache is as it was afterwards.
-func Explain(ctx context.Context, e *engine.Engine, cluster *cache.Cache, pod *framework.PodInfo, account *explain.Pod) error {
-	x := explainer{e, cluster, pod, account}
+// Explain fills in the explanation of a pod that is not in the cache. If the explanation already has a State, the
+// pod has a node, and only filters and scores are run. The cache is left unchanged.
+func Explain(ctx context.Context, e *engine.Engine, cluster *cache.Cache, pod *framework.PodInfo, explanation *explain.Pod) error {
+	x := explainer{e, cluster, pod, explanation}
 	attempt := e.Begin(pod)
 	feasible, err := x.filter(ctx, attempt)
 	if err != nil {
@@ -35,13 +34,13 @@ func Explain(ctx context.Context, e *engine.Engine, cluster *cache.Cache, pod *f
 	if err := x.score(ctx, attempt, feasible); err != nil {
 		return err
 	}
-	pending := account.State == ""
+	pending := explanation.State == ""
 	if pending && len(feasible) == 0 {
 		if err := x.preempt(ctx, attempt); err != nil {
 			return err
 		}
 	}
-	slices.SortFunc(account.Nodes, func(a, b explain.Node) int {
+	slices.SortFunc(explanation.Nodes, func(a, b explain.Node) int {
 		return cmp.Or(cmp.Compare(rank(&a), rank(&b)), cmp.Compare(b.Score, a.Score), cmp.Compare(len(a.Failures), len(b.Failures)),
 			cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
@@ -49,16 +48,16 @@ func Explain(ctx context.Context, e *engine.Engine, cluster *cache.Cache, pod *f
 		return nil
 	}
 	if len(feasible) > 0 {
-		account.State, account.Node = explain.Schedulable, account.Nodes[0].Name
-		account.Summary = fmt.Sprintf("fits on %d of %d nodes, best on %s", len(feasible), len(account.Nodes), account.Node)
+		explanation.State, explanation.Node = explain.Schedulable, explanation.Nodes[0].Name
+		explanation.Summary = fmt.Sprintf("fits on %d of %d nodes, best on %s", len(feasible), len(explanation.Nodes), explanation.Node)
 	}
-	gate := e.Gate(pod.Pod)
+	gate := e.PreEnqueue(pod.Pod)
 	if gate.Status != nil {
-		account.State, account.Summary = explain.Gated, "is not tried: "+strings.Join(gate.Status.Reasons, ", ")+"; otherwise it "+account.Summary
-		account.Failures = slices.Insert(account.Failures, 0, failureOf(gate))
+		explanation.State, explanation.Summary = explain.Gated, "is not tried: "+strings.Join(gate.Status.Reasons, ", ")+"; otherwise it "+explanation.Summary
+		explanation.Failures = slices.Insert(explanation.Failures, 0, failureOf(gate))
 	}
-	if account.State == explain.Unschedulable || account.State == explain.Gated {
-		account.Suggestions = x.suggest(ctx, attempt)
+	if explanation.State == explain.Unschedulable || explanation.State == explain.Gated {
+		explanation.Suggestions = x.suggest(ctx, attempt)
 	}
 	return nil
 }
@@ -74,31 +73,31 @@ func rank(node *explain.Node) int {
 	return slices.Index(verdicts, node.Preemption.Verdict)
 }
 
-// filter makes the account's Nodes, in the cache's order.
+// filter fills in the explanation's Nodes, in the cache's order.
 func (x explainer) filter(ctx context.Context, attempt *engine.Attempt) (feasible []*framework.NodeInfo, err error) {
 	nodes := attempt.Nodes()
-	for _, check := range attempt.Checks {
-		if check.Refusal != nil {
-			x.account.Failures = append(x.account.Failures, refusalOf(check))
+	for _, check := range attempt.Filters {
+		if check.PreFilterStatus != nil {
+			x.explanation.Failures = append(x.explanation.Failures, preFilterFailure(check))
 		}
 	}
-	x.account.Nodes = make([]explain.Node, len(nodes))
+	x.explanation.Nodes = make([]explain.Node, len(nodes))
 	for i, node := range nodes {
-		objections := attempt.Objections(node)
-		x.account.Nodes[i] = explain.Node{Name: node.Node.Name, Failures: failuresOf(objections)}
-		if len(objections) == 0 {
+		filterFailures := attempt.FilterFailures(node)
+		x.explanation.Nodes[i] = explain.Node{Name: node.Node.Name, Failures: failuresOf(filterFailures)}
+		if len(filterFailures) == 0 {
 			feasible = append(feasible, node)
 		}
 	}
-	if feasible, err = attempt.Extend(ctx, feasible); err != nil {
+	if feasible, err = attempt.FilterWithExtenders(ctx, feasible); err != nil {
 		return nil, err
 	}
-	for i := range x.account.Nodes {
-		node := &x.account.Nodes[i]
+	for i := range x.explanation.Nodes {
+		node := &x.explanation.Nodes[i]
 		if rejection := attempt.ExtenderRejection(node.Name); rejection.Status != nil {
 			node.Failures = append(node.Failures, failureOf(rejection))
 		}
-		node.Fits = len(node.Failures)+len(x.account.Failures) == 0
+		node.Fits = len(node.Failures)+len(x.explanation.Failures) == 0
 	}
 	return feasible, nil
 }
@@ -108,9 +107,9 @@ func (x explainer) score(ctx context.Context, attempt *engine.Attempt, feasible 
 		return nil
 	}
 	var fitting []*explain.Node
-	for i := range x.account.Nodes {
-		if x.account.Nodes[i].Fits {
-			fitting = append(fitting, &x.account.Nodes[i])
+	for i := range x.explanation.Nodes {
+		if x.explanation.Nodes[i].Fits {
+			fitting = append(fitting, &x.explanation.Nodes[i])
 		}
 	}
 	_, err := attempt.Score(ctx, feasible, func(plugin string, weight int64, scores []int64) {
@@ -126,21 +125,21 @@ func failureOf(rejection engine.Rejection) explain.Failure {
 	return explain.Failure{Plugin: rejection.Plugin, Reasons: slices.Clone(rejection.Status.Reasons), Unresolvable: rejection.Status.Unresolvable}
 }
 
-// A refuser is a filter with more to say about its refusal of all nodes.
-type refuser interface{ DescribeRefusal() string }
+// A preFilterDescriber is a filter that can add details to a PreFilter rejection.
+type preFilterDescriber interface{ DescribeRefusal() string }
 
-func refusalOf(check engine.Check) explain.Failure {
-	failure := failureOf(engine.Rejection{Plugin: check.Plugin, Status: check.Refusal})
-	if r, ok := check.Filter.(refuser); ok {
+func preFilterFailure(check engine.PreparedFilter) explain.Failure {
+	failure := failureOf(engine.Rejection{Plugin: check.Plugin, Status: check.PreFilterStatus})
+	if r, ok := check.Filter.(preFilterDescriber); ok {
 		failure.Detail = r.DescribeRefusal()
 	}
 	return failure
 }
 
-// failuresOf leaves out refusals, which the account has once for all nodes.
-func failuresOf(objections []engine.Objection) (failures []explain.Failure) {
-	for _, o := range objections {
-		if o.Refusal != nil {
+// failuresOf leaves out PreFilter rejections, which the explanation lists once for all nodes.
+func failuresOf(filterFailures []engine.FilterFailure) (failures []explain.Failure) {
+	for _, o := range filterFailures {
+		if o.PreFilterStatus != nil {
 			continue
 		}
 		failure := failureOf(engine.Rejection{Plugin: o.Plugin, Status: o.Status})

@@ -30,8 +30,8 @@ const (
 	highestUserPriority = 1_000_000_000
 )
 
-// A change is one thing that a user could do: to the pod, to the target node, or
-// by deleting another pod. Its cost is about 1, less if it is slight.
+// A change is one thing that a user could do: edit the pod, edit the target node, or delete another pod.
+// Suggestions are ranked by cost, which is about 1 for each change and less for a small one.
 type change struct {
 	text   string
 	cost   float64
@@ -54,20 +54,20 @@ func (x explainer) suggest(ctx context.Context, attempt *engine.Attempt) (sugges
 	var proposals []proposal
 	tried := map[string]bool{}
 	for _, node := range targets(attempt) {
-		for _, how := range x.approaches(node) {
-			changes := x.mend(node, slices.Clone(base), how)
+		for _, how := range x.strategies(node) {
+			changes := x.fix(node, slices.Clone(base), how)
 			if key := strings.Join(propose(changes, node, 0).Changes, "\n"); len(changes) > 0 && !tried[key] {
 				tried[key] = true
 				proposals = append(proposals, x.verify(ctx, node, changes)...)
 			}
 		}
 	}
-	if x.account.Message != "" {
+	if x.explanation.Message != "" {
 		proposals = append(proposals, x.byPreemption(ctx, base)...)
 	}
 	slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Or(cmp.Compare(a.cost, b.cost), cmp.Compare(b.Fits, a.Fits)) })
 	for _, p := range proposals {
-		// One that adds to a smaller suggestion is no news.
+		// Skip a proposal that contains a smaller suggestion.
 		known := slices.ContainsFunc(suggestions, func(smaller explain.Suggestion) bool {
 			return !slices.ContainsFunc(smaller.Changes, func(text string) bool { return !slices.Contains(p.Changes, text) })
 		})
@@ -78,38 +78,38 @@ func (x explainer) suggest(ctx context.Context, attempt *engine.Attempt) (sugges
 	return suggestions
 }
 
-// targets returns, for each way of being rejected, the node that misses by least.
+// targets returns, for each combination of rejection reasons, the node that is closest to fitting.
 func targets(attempt *engine.Attempt) []string {
 	type target struct {
-		name string
-		miss float64
+		name     string
+		distance float64
 	}
 	best := map[string]target{}
 	for _, node := range attempt.Nodes() {
-		var way strings.Builder
+		var reasons strings.Builder
 		t := target{name: node.Node.Name}
-		for _, o := range attempt.Objections(node) {
-			way.WriteString(strings.Join(o.Status.Reasons, ",") + ";")
-			t.miss++
+		for _, o := range attempt.FilterFailures(node) {
+			reasons.WriteString(strings.Join(o.Status.Reasons, ",") + ";")
+			t.distance++
 			if fit, ok := o.Filter.(*plugins.FitFilter); ok {
-				for _, lack := range fit.Shortages(o.Node) {
-					t.miss += float64(lack.Wants-lack.Free) / float64(lack.Wants) / 8
+				for _, shortage := range fit.Shortages(o.Node) {
+					t.distance += float64(shortage.Wants-shortage.Free) / float64(shortage.Wants) / 8
 				}
 			}
 		}
-		if other, ok := best[way.String()]; !ok || t.miss < other.miss {
-			best[way.String()] = t
+		if other, ok := best[reasons.String()]; !ok || t.distance < other.distance {
+			best[reasons.String()] = t
 		}
 	}
 	var names []string
-	for _, t := range slices.SortedFunc(maps.Values(best), func(a, b target) int { return cmp.Or(cmp.Compare(a.miss, b.miss), cmp.Compare(a.name, b.name)) }) {
+	for _, t := range slices.SortedFunc(maps.Values(best), func(a, b target) int { return cmp.Or(cmp.Compare(a.distance, b.distance), cmp.Compare(a.name, b.name)) }) {
 		names = append(names, t.name)
 	}
 	return names[:min(len(names), maxTargets)]
 }
 
-// with shows look the cluster as the changes would leave it, and then puts it back.
-func (x explainer) with(target string, changes []change, look func(*engine.Attempt, *framework.NodeInfo)) {
+// with applies the changes to the cache, calls inspect, and undoes them.
+func (x explainer) with(target string, changes []change, inspect func(*engine.Attempt, *framework.NodeInfo)) {
 	pod := *x.pod
 	pod.Pod, pod.Requests.Other = x.pod.Pod.DeepCopy(), slices.Clone(x.pod.Requests.Other)
 	node := x.cache.Node(target)
@@ -128,45 +128,45 @@ func (x explainer) with(target string, changes []change, look func(*engine.Attem
 			defer x.cache.AddPod(other, host)
 		}
 	}
-	look(x.engine.Begin(&pod), node)
+	inspect(x.engine.Begin(&pod), node)
 }
 
-// An approach is one way to look for changes.
-type approach struct {
-	// leavePod prefers changes to the cluster. preempt counts on the pod's making room for itself.
+// A strategy is one way to search for changes.
+type strategy struct {
+	// leavePod prefers changes to the cluster. preempt assumes that the pod evicts lower-priority pods.
 	leavePod, preempt bool
 }
 
-func (x explainer) approaches(target string) []approach {
-	all := []approach{{false, false}, {true, false}}
+func (x explainer) strategies(target string) []strategy {
+	all := []strategy{{false, false}, {true, false}}
 	outranks := func(other *framework.PodInfo) bool { return other.Priority < x.pod.Priority }
 	if x.preemptor() != nil && slices.ContainsFunc(x.cache.Node(target).Pods, outranks) {
-		all = append(all, approach{false, true}, approach{true, true})
+		all = append(all, strategy{false, true}, strategy{true, true})
 	}
 	return all
 }
 
-func (x explainer) passes(target string, changes []change, how approach) (ok bool) {
+func (x explainer) passes(target string, changes []change, how strategy) (ok bool) {
 	x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
-		ok = x.engine.Gate(attempt.Pod().Pod).Status == nil &&
+		ok = x.engine.PreEnqueue(attempt.Pod().Pod).Status == nil &&
 			(attempt.Filter(node) == nil || how.preempt && x.preemptor().VictimsOn(attempt, node) != nil)
 	})
 	return ok
 }
 
-// mend answers one objection after another, then drops the changes that were not
-// needed after all. It returns nil if it finds no way.
-func (x explainer) mend(target string, changes []change, how approach) []change {
+// fix adds changes for one failure after another, and then drops those that turn out to be unnecessary. It returns
+// nil if the node cannot be made to fit.
+func (x explainer) fix(target string, changes []change, how strategy) []change {
 	for !x.passes(target, changes, how) {
 		var more []change
 		x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
 			if how.preempt {
 				stripped := new(framework.NodeInfo)
-				preemption.Strip(stripped, node, attempt.Pod())
+				preemption.RemoveLowerPriority(stripped, node, attempt.Pod())
 				node = stripped
 			}
-			if objections := attempt.Objections(node); len(objections) > 0 {
-				toPod, toCluster := podChanges(attempt.Pod(), objections[0]), clusterChanges(attempt.Pod().Pod, objections[0])
+			if filterFailures := attempt.FilterFailures(node); len(filterFailures) > 0 {
+				toPod, toCluster := podChanges(attempt.Pod(), filterFailures[0]), clusterChanges(attempt.Pod().Pod, filterFailures[0])
 				if more = toPod; len(toPod) == 0 || how.leavePod && len(toCluster) > 0 {
 					more = toCluster
 				}
@@ -188,16 +188,16 @@ func (x explainer) mend(target string, changes []change, how approach) []change 
 func (x explainer) verify(ctx context.Context, target string, changes []change) (verified []proposal) {
 	x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
 		feasible := slices.DeleteFunc(slices.Clone(attempt.Nodes()), func(other *framework.NodeInfo) bool { return attempt.Filter(other) != nil })
-		feasible, err := attempt.Extend(ctx, feasible)
+		feasible, err := attempt.FilterWithExtenders(ctx, feasible)
 		switch {
-		case err != nil || x.engine.Gate(attempt.Pod().Pod).Status != nil:
+		case err != nil || x.engine.PreEnqueue(attempt.Pod().Pod).Status != nil:
 		case len(feasible) > 0:
 			if !slices.Contains(feasible, node) {
 				target = feasible[0].Node.Name
 			}
 			verified = []proposal{propose(changes, target, len(feasible))}
 		case x.preemptor() != nil:
-			if outcome, err := x.preemptor().Survey(ctx, attempt); err == nil && outcome.Winner != nil {
+			if outcome, err := x.preemptor().DryRunAll(ctx, attempt); err == nil && outcome.Winner != nil {
 				p := propose(changes, outcome.Node, 0)
 				p.Victims, p.cost = refs(outcome.Victims), p.cost+0.25
 				verified = []proposal{p}
@@ -215,7 +215,7 @@ func propose(changes []change, node string, fits int) proposal {
 	return p
 }
 
-// byPreemption finds the lowest priority with which the pod could make room for itself.
+// byPreemption finds the lowest priority at which preemption would succeed.
 func (x explainer) byPreemption(ctx context.Context, base []change) []proposal {
 	if x.preemptor() == nil {
 		return nil

@@ -70,7 +70,7 @@ func (e *Extender) Name() string { return e.config.URLPrefix }
 // Close ends the connections that are kept open.
 func (e *Extender) Close() { e.client.CloseIdleConnections() }
 
-// Interested tells whether the pod asks for a resource that the extender manages, if it names any.
+// Interested reports whether the pod asks for a resource that the extender manages, if it names any.
 func (e *Extender) Interested(pod *corev1.Pod) bool {
 	return len(e.config.ManagedResources) == 0 || slices.ContainsFunc(e.config.ManagedResources, func(managed configv1.ExtenderManagedResource) bool {
 		asks := func(container corev1.Container) bool {
@@ -108,8 +108,8 @@ func call[Result, Args any](ctx context.Context, e *Extender, verb string, args 
 	return result, nil
 }
 
-// excuse drops the error of an ignorable extender.
-func (e *Extender) excuse(err error) error {
+// ignoreIfIgnorable drops the error of an ignorable extender.
+func (e *Extender) ignoreIfIgnorable(err error) error {
 	if e.config.Ignorable {
 		e.log.Error(err, "Skipping an ignorable extender", "extender", e.Name())
 		return nil
@@ -142,7 +142,7 @@ func (e *Extender) Filter(ctx context.Context, pod *corev1.Pod, nodes []*framewo
 		err = errors.New(result.Error)
 	}
 	if err != nil {
-		return nil, e.excuse(err)
+		return nil, e.ignoreIfIgnorable(err)
 	}
 	passed := sets.New[string]()
 	if e.config.NodeCacheCapable && result.NodeNames != nil {
@@ -195,16 +195,16 @@ func (e *Extender) Bind(ctx context.Context, pod *corev1.Pod, node string) (bool
 	return true, err
 }
 
-// Narrow implements preemption.Extender.
-func (e *Extender) Narrow(ctx context.Context, pod *corev1.Pod, candidates []*preemption.Trial) ([]*preemption.Trial, error) {
+// ProcessPreemption implements preemption.Extender.
+func (e *Extender) ProcessPreemption(ctx context.Context, pod *corev1.Pod, candidates []*preemption.DryRun) ([]*preemption.DryRun, error) {
 	if e.config.PreemptVerb == "" || !e.Interested(pod) {
 		return candidates, nil
 	}
 	result, err := call[extenderv1.ExtenderPreemptionResult](ctx, e, e.config.PreemptVerb, e.preemptionArgs(pod, candidates))
 	if err != nil {
-		return candidates, e.excuse(err)
+		return candidates, e.ignoreIfIgnorable(err)
 	}
-	var kept []*preemption.Trial
+	var kept []*preemption.DryRun
 	var victims [][]*framework.PodInfo
 	for _, candidate := range candidates {
 		answer, pods := result.NodeNameToMetaVictims[candidate.Node.Node.Name], candidate.Node.Pods
@@ -215,7 +215,7 @@ func (e *Extender) Narrow(ctx context.Context, pod *corev1.Pod, candidates []*pr
 		for _, meta := range answer.Pods {
 			at := slices.IndexFunc(pods, func(other *framework.PodInfo) bool { return meta != nil && string(other.Pod.UID) == meta.UID })
 			if at < 0 {
-				return candidates, e.excuse(fmt.Errorf("extender %s chose a victim that is not on node %s", e.Name(), candidate.Node.Node.Name))
+				return candidates, e.ignoreIfIgnorable(fmt.Errorf("extender %s chose a victim that is not on node %s", e.Name(), candidate.Node.Node.Name))
 			}
 			chosen = append(chosen, pods[at])
 		}
@@ -227,19 +227,19 @@ func (e *Extender) Narrow(ctx context.Context, pod *corev1.Pod, candidates []*pr
 	return kept, nil
 }
 
-func (e *Extender) preemptionArgs(pod *corev1.Pod, candidates []*preemption.Trial) extenderv1.ExtenderPreemptionArgs {
-	whole, brief := map[string]*extenderv1.Victims{}, map[string]*extenderv1.MetaVictims{}
+func (e *Extender) preemptionArgs(pod *corev1.Pod, candidates []*preemption.DryRun) extenderv1.ExtenderPreemptionArgs {
+	victims, metaVictims := map[string]*extenderv1.Victims{}, map[string]*extenderv1.MetaVictims{}
 	for _, candidate := range candidates {
 		name := candidate.Node.Node.Name
-		whole[name] = &extenderv1.Victims{NumPDBViolations: candidate.Violations}
-		brief[name] = &extenderv1.MetaVictims{NumPDBViolations: candidate.Violations}
+		victims[name] = &extenderv1.Victims{NumPDBViolations: candidate.Violations}
+		metaVictims[name] = &extenderv1.MetaVictims{NumPDBViolations: candidate.Violations}
 		for _, victim := range candidate.Victims {
-			whole[name].Pods = append(whole[name].Pods, victim.Pod)
-			brief[name].Pods = append(brief[name].Pods, &extenderv1.MetaPod{UID: string(victim.Pod.UID)})
+			victims[name].Pods = append(victims[name].Pods, victim.Pod)
+			metaVictims[name].Pods = append(metaVictims[name].Pods, &extenderv1.MetaPod{UID: string(victim.Pod.UID)})
 		}
 	}
 	if e.config.NodeCacheCapable {
-		return extenderv1.ExtenderPreemptionArgs{Pod: pod, NodeNameToMetaVictims: brief}
+		return extenderv1.ExtenderPreemptionArgs{Pod: pod, NodeNameToMetaVictims: metaVictims}
 	}
-	return extenderv1.ExtenderPreemptionArgs{Pod: pod, NodeNameToVictims: whole}
+	return extenderv1.ExtenderPreemptionArgs{Pod: pod, NodeNameToVictims: victims}
 }

@@ -19,8 +19,8 @@ type Strategy struct {
 	Shape []configv1.UtilizationShapePoint
 }
 
-// weighed leaves out the extended resources that the pod does not ask for.
-func weighed(resources []configv1.ResourceSpec, pod *framework.PodInfo) []configv1.ResourceSpec {
+// scoredResources leaves out the extended resources that the pod does not ask for.
+func scoredResources(resources []configv1.ResourceSpec, pod *framework.PodInfo) []configv1.ResourceSpec {
 	if len(resources) == 0 {
 		return []configv1.ResourceSpec{{Name: "cpu", Weight: 1}, {Name: "memory", Weight: 1}}
 	}
@@ -33,7 +33,7 @@ func weighed(resources []configv1.ResourceSpec, pod *framework.PodInfo) []config
 
 // RawScore is the weighted mean of each resource's score.
 func (p NodeResourcesFit) RawScore(pod *framework.PodInfo) func(*framework.NodeInfo) int64 {
-	resources := weighed(p.Strategy.Resources, pod)
+	resources := scoredResources(p.Strategy.Resources, pod)
 	ratio := p.Strategy.Type == configv1.RequestedToCapacityRatio
 	return func(node *framework.NodeInfo) int64 {
 		var sum, weights int64
@@ -107,7 +107,7 @@ func (BalancedAllocation) Name() string { return "NodeResourcesBalancedAllocatio
 // RawScore is 75 for a pod that leaves the balance as it is, and from 50 to 100 in all.
 func (p BalancedAllocation) RawScore(pod *framework.PodInfo) func(*framework.NodeInfo) int64 {
 	var wants []framework.Amount
-	for _, spec := range weighed(p.Resources, pod) {
+	for _, spec := range scoredResources(p.Resources, pod) {
 		name := corev1.ResourceName(spec.Name)
 		wants = append(wants, framework.Amount{Name: name, Value: pod.Requests.Get(name)})
 	}

@@ -11,12 +11,12 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 )
 
-// domainOf words a node's domain so that alike nodes read alike.
-func domainOf(view *cache.View, node *framework.NodeInfo) string {
-	if len(view.Members(view.Domain(node))) <= 1 && view.Key == corev1.LabelHostname {
+// domainOf describes a node's domain. It omits the node's name, so that similar nodes are grouped.
+func domainOf(topology *cache.Topology, node *framework.NodeInfo) string {
+	if len(topology.Members(topology.Domain(node))) <= 1 && topology.Key == corev1.LabelHostname {
 		return "the node"
 	}
-	return view.Key + "=" + view.Values[view.Domain(node)]
+	return topology.Key + "=" + topology.Values[topology.Domain(node)]
 }
 
 func matching(selector labels.Selector) string {
@@ -29,32 +29,32 @@ func matching(selector labels.Selector) string {
 	return "matching " + selector.String()
 }
 
-// culprits finds the pods behind a count. It remembers each domain's, as a zone has many nodes.
-type culprits map[*cache.Tally]map[int32][]*framework.PodInfo
+// responsiblePods finds the pods behind a count. It caches them by domain, because a zone has many nodes.
+type responsiblePods map[*cache.DomainCounts]map[int32][]*framework.PodInfo
 
-// maxCulprits is how many pods of other nodes are enough to name.
-const maxCulprits = 16
+// maxResponsiblePods is how many pods of other nodes are enough to name.
+const maxResponsiblePods = 16
 
 // in returns wanted pods that count in the node's domain, the node's own first.
-func (c *culprits) in(tally *cache.Tally, node *framework.NodeInfo, wanted func(*framework.PodInfo) bool) (pods []*framework.PodInfo) {
-	if tally.Counts(node) {
-		pods = Keep(node.Pods, wanted)
+func (c *responsiblePods) in(counts *cache.DomainCounts, node *framework.NodeInfo, wanted func(*framework.PodInfo) bool) (pods []*framework.PodInfo) {
+	if counts.Eligible(node) {
+		pods = SelectSorted(node.Pods, wanted)
 	}
 	if *c == nil {
-		*c = culprits{}
+		*c = responsiblePods{}
 	}
-	if (*c)[tally] == nil {
-		(*c)[tally] = map[int32][]*framework.PodInfo{}
+	if (*c)[counts] == nil {
+		(*c)[counts] = map[int32][]*framework.PodInfo{}
 	}
-	domain := tally.Domain(node)
-	all, known := (*c)[tally][domain]
+	domain := counts.Domain(node)
+	all, known := (*c)[counts][domain]
 	if !known {
-		for _, member := range tally.Members(domain) {
-			all = append(all, Keep(member.Pods, wanted)...)
+		for _, member := range counts.Members(domain) {
+			all = append(all, SelectSorted(member.Pods, wanted)...)
 		}
-		(*c)[tally][domain] = all
+		(*c)[counts][domain] = all
 	}
-	limit := len(pods) + maxCulprits
+	limit := len(pods) + maxResponsiblePods
 	for _, pod := range all {
 		if len(pods) == limit {
 			break
@@ -66,8 +66,8 @@ func (c *culprits) in(tally *cache.Tally, node *framework.NodeInfo, wanted func(
 	return pods
 }
 
-// Keep returns the wanted pods in an order that does not depend on when they came.
-func Keep(pods []*framework.PodInfo, wanted func(*framework.PodInfo) bool) (kept []*framework.PodInfo) {
+// SelectSorted returns the wanted pods, sorted by namespace and name.
+func SelectSorted(pods []*framework.PodInfo, wanted func(*framework.PodInfo) bool) (kept []*framework.PodInfo) {
 	for _, pod := range pods {
 		if wanted(pod) {
 			kept = append(kept, pod)

@@ -14,7 +14,7 @@ import (
 
 // NodeResourcesFit keeps a node's requests within what it has, and scores by how full it would be.
 type NodeResourcesFit struct {
-	local
+	nodeLocal
 	// Ignored and IgnoredGroups name extended resources that somebody else accounts for.
 	Ignored, IgnoredGroups []string
 	Strategy               Strategy
@@ -65,11 +65,11 @@ func (f *FitFilter) Filter(node *framework.NodeInfo) *framework.Status {
 	status := f.statuses[short]
 	if status == nil {
 		status = &framework.Status{Unresolvable: short.unresolvable}
-		for _, lack := range f.Shortages(node) {
-			if lack.Name == corev1.ResourcePods {
+		for _, shortage := range f.Shortages(node) {
+			if shortage.Name == corev1.ResourcePods {
 				status.Reasons = append(status.Reasons, "Too many pods")
 			} else {
-				status.Reasons = append(status.Reasons, "Insufficient "+string(lack.Name))
+				status.Reasons = append(status.Reasons, "Insufficient "+string(shortage.Name))
 			}
 		}
 		f.statuses[short] = status
@@ -98,28 +98,28 @@ func (f *FitFilter) Shortages(node *framework.NodeInfo) (all []Shortage) {
 func (f *FitFilter) Describe(node *framework.NodeInfo) (string, []*framework.PodInfo) {
 	var facts []string
 	var users []*framework.PodInfo
-	for _, lack := range f.Shortages(node) {
-		amount := func(value int64) string { return Quantity(lack.Name, value).String() }
+	for _, shortage := range f.Shortages(node) {
+		amount := func(value int64) string { return Quantity(shortage.Name, value).String() }
 		name := "CPU"
-		if lack.Name != corev1.ResourceCPU {
-			name = string(lack.Name)
+		if shortage.Name != corev1.ResourceCPU {
+			name = string(shortage.Name)
 		}
 		switch {
-		case lack.Name == corev1.ResourcePods:
-			facts = append(facts, fmt.Sprintf("all %d pod slots are taken", lack.Allocatable))
-		case lack.Allocatable == 0:
-			facts = append(facts, fmt.Sprintf("wants %s %s, the node has none", amount(lack.Wants), name))
+		case shortage.Name == corev1.ResourcePods:
+			facts = append(facts, fmt.Sprintf("all %d pod slots are taken", shortage.Allocatable))
+		case shortage.Allocatable == 0:
+			facts = append(facts, fmt.Sprintf("wants %s %s, the node has none", amount(shortage.Wants), name))
 		default:
-			facts = append(facts, fmt.Sprintf("wants %s %s, %s free of %s", amount(lack.Wants), name, amount(lack.Free), amount(lack.Allocatable)))
+			facts = append(facts, fmt.Sprintf("wants %s %s, %s free of %s", amount(shortage.Wants), name, amount(shortage.Free), amount(shortage.Allocatable)))
 		}
-		if lack.Wants > lack.Allocatable {
+		if shortage.Wants > shortage.Allocatable {
 			continue
 		}
 		more := slices.DeleteFunc(slices.Clone(node.Pods), func(pod *framework.PodInfo) bool {
-			return pod.Requests.Get(lack.Name) == 0 || slices.Contains(users, pod)
+			return pod.Requests.Get(shortage.Name) == 0 || slices.Contains(users, pod)
 		})
 		slices.SortFunc(more, func(a, b *framework.PodInfo) int {
-			return cmp.Or(cmp.Compare(b.Requests.Get(lack.Name), a.Requests.Get(lack.Name)), cmp.Compare(a.Pod.Name, b.Pod.Name))
+			return cmp.Or(cmp.Compare(b.Requests.Get(shortage.Name), a.Requests.Get(shortage.Name)), cmp.Compare(a.Pod.Name, b.Pod.Name))
 		})
 		users = append(users, more...)
 	}

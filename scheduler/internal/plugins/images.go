@@ -16,13 +16,13 @@ type ImageLocality struct{ Cache *cache.Cache }
 // Name implements framework.Plugin.
 func (ImageLocality) Name() string { return "ImageLocality" }
 
-// Abstains implements engine.Abstainer.
-func (p ImageLocality) Abstains(*framework.PodInfo) bool { return !p.Cache.HasImages() }
+// SkipsScore implements engine.ScoreSkipper.
+func (p ImageLocality) SkipsScore(*framework.PodInfo) bool { return !p.Cache.HasImages() }
 
-// Score grows with the bytes that need no pull. An image counts by the share of
-// nodes that have it, lest all its pods crowd onto the first.
+// Score grows with the size of the images that the node has. Each size is scaled by the share of nodes that have
+// the image, so that its pods do not all go to the first node that pulled it.
 func (p ImageLocality) Score(pod *framework.PodInfo, cluster framework.Snapshot, nodes []*framework.NodeInfo, scores []int64) {
-	const trivial, plenty = 23 << 20, 1000 << 20
+	const minThreshold, maxThreshold = 23 << 20, 1000 << 20
 	names := imagesOf(pod.Pod)
 	for _, name := range names {
 		share := float64(p.Cache.NodesWithImage(name)) / float64(len(cluster.Nodes()))
@@ -36,9 +36,9 @@ func (p ImageLocality) Score(pod *framework.PodInfo, cluster framework.Snapshot,
 			}
 		}
 	}
-	ceiling := plenty * int64(max(len(names), 1))
+	ceiling := maxThreshold * int64(max(len(names), 1))
 	for i, bytes := range scores {
-		scores[i] = framework.MaxScore * (min(max(bytes, trivial), ceiling) - trivial) / (ceiling - trivial)
+		scores[i] = framework.MaxScore * (min(max(bytes, minThreshold), ceiling) - minThreshold) / (ceiling - minThreshold)
 	}
 }
 

@@ -14,10 +14,10 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
-// local marks a plugin as an engine.Local.
-type local struct{}
+// nodeLocal marks a plugin as an engine.NodeLocal.
+type nodeLocal struct{}
 
-func (local) Local() {}
+func (nodeLocal) NodeLocal() {}
 
 // described is a Filter made of two functions.
 type described struct {
@@ -58,7 +58,7 @@ func (SchedulingGates) PreEnqueue(pod *corev1.Pod) *framework.Status {
 }
 
 // NodeUnschedulable keeps pods off cordoned nodes.
-type NodeUnschedulable struct{ local }
+type NodeUnschedulable struct{ nodeLocal }
 
 // Name implements framework.Plugin.
 func (NodeUnschedulable) Name() string { return "NodeUnschedulable" }
@@ -75,7 +75,7 @@ func (NodeUnschedulable) PreFilter(pod *framework.PodInfo, _ framework.Snapshot)
 }
 
 // NodeName keeps a pod to the node that it names.
-type NodeName struct{ local }
+type NodeName struct{ nodeLocal }
 
 // Name implements framework.Plugin.
 func (NodeName) Name() string { return "NodeName" }
@@ -91,7 +91,7 @@ func (NodeName) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framewo
 }
 
 // TaintToleration keeps pods off nodes whose taints they do not tolerate.
-type TaintToleration struct{ local }
+type TaintToleration struct{ nodeLocal }
 
 // Name implements framework.Plugin.
 func (TaintToleration) Name() string { return "TaintToleration" }
@@ -100,7 +100,7 @@ func (TaintToleration) Name() string { return "TaintToleration" }
 func (TaintToleration) PreFilter(info *framework.PodInfo, _ framework.Snapshot) (framework.Filter, *framework.Status) {
 	pod := info.Pod
 	return described{
-		rejectIf(framework.Unresolvable("node(s) had untolerated taint(s)"), func(node *framework.NodeInfo) bool { return repels(node.Node, pod) }),
+		rejectIf(framework.Unresolvable("node(s) had untolerated taint(s)"), func(node *framework.NodeInfo) bool { return hasUntoleratedTaint(node.Node, pod) }),
 		func(node *framework.NodeInfo) (string, []*framework.PodInfo) {
 			var taints []string
 			for _, taint := range Untolerated(node.Node, pod) {
@@ -111,7 +111,7 @@ func (TaintToleration) PreFilter(info *framework.PodInfo, _ framework.Snapshot) 
 	}, nil
 }
 
-// RawScore counts the taints that ask the pod to stay away.
+// RawScore counts the untolerated PreferNoSchedule taints.
 func (TaintToleration) RawScore(info *framework.PodInfo) func(*framework.NodeInfo) int64 {
 	pod := info.Pod
 	return func(node *framework.NodeInfo) (count int64) {
@@ -145,7 +145,7 @@ func Untolerated(node *corev1.Node, pod *corev1.Pod) []corev1.Taint {
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(taint corev1.Taint) bool { return !blocks(&taint, pod) })
 }
 
-func repels(node *corev1.Node, pod *corev1.Pod) bool {
+func hasUntoleratedTaint(node *corev1.Node, pod *corev1.Pod) bool {
 	for i := range node.Spec.Taints {
 		if blocks(&node.Spec.Taints[i], pod) {
 			return true

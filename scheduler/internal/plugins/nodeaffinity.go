@@ -15,9 +15,9 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
-// NodeAffinity honours node selectors and node affinity.
+// NodeAffinity applies node selectors and node affinity.
 type NodeAffinity struct {
-	local
+	nodeLocal
 	// Added applies to every pod of the profile, besides its own.
 	Added corev1.NodeAffinity
 }
@@ -26,11 +26,11 @@ type NodeAffinity struct {
 func (NodeAffinity) Name() string { return "NodeAffinity" }
 
 type nodeAffinityFilter struct {
-	selector        map[string]string
-	own, added      *corev1.NodeSelector
-	required        nodeaffinity.RequiredNodeAffinity
-	enforced        *nodeaffinity.LazyErrorNodeSelector
-	unmet, unforced *framework.Status
+	selector             map[string]string
+	own, added           *corev1.NodeSelector
+	required             nodeaffinity.RequiredNodeAffinity
+	enforced             *nodeaffinity.LazyErrorNodeSelector
+	unmet, enforcedUnmet *framework.Status
 }
 
 // PreFilter implements framework.FilterPlugin.
@@ -47,9 +47,9 @@ func (p NodeAffinity) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (f
 	f.unmet = framework.Unresolvable("node(s) didn't match Pod's node affinity/selector")
 	if f.added != nil {
 		f.enforced = nodeaffinity.NewLazyErrorNodeSelector(f.added)
-		f.unforced = framework.Unresolvable("node(s) didn't match scheduler-enforced node affinity")
+		f.enforcedUnmet = framework.Unresolvable("node(s) didn't match scheduler-enforced node affinity")
 	}
-	if names, narrowed := f.OnlyNodes(); narrowed && len(names) == 0 {
+	if names, restricted := f.NodeNames(); restricted && len(names) == 0 {
 		return f, framework.Unresolvable("pod affinity terms conflict")
 	}
 	return f, nil
@@ -62,11 +62,11 @@ func nodeAffinityOf(pod *corev1.Pod) corev1.NodeAffinity {
 	return corev1.NodeAffinity{}
 }
 
-// A term that cannot be parsed matches no node, which is all that the errors say.
+// Filter ignores match errors, which only mean that an invalid term matches no node.
 func (f *nodeAffinityFilter) Filter(node *framework.NodeInfo) *framework.Status {
 	if f.enforced != nil {
 		if matches, _ := f.enforced.Match(node.Node); !matches {
-			return f.unforced
+			return f.enforcedUnmet
 		}
 	}
 	if matches, _ := f.required.Match(node.Node); !matches {
@@ -75,8 +75,9 @@ func (f *nodeAffinityFilter) Filter(node *framework.NodeInfo) *framework.Status 
 	return nil
 }
 
-// OnlyNodes spares a DaemonSet's pods the search: each names its node.
-func (f *nodeAffinityFilter) OnlyNodes() ([]string, bool) {
+// NodeNames implements engine.PreFilterResult. It skips the search for pods that name their node, as a DaemonSet's
+// do.
+func (f *nodeAffinityFilter) NodeNames() ([]string, bool) {
 	if f.own == nil || len(f.own.NodeSelectorTerms) == 0 {
 		return nil, false
 	}
@@ -116,7 +117,7 @@ func (f *nodeAffinityFilter) Describe(node *framework.NodeInfo) (string, []*fram
 	return strings.Join(unmet, "; "), nil
 }
 
-// nodeHas leaves out a node's own name, which would keep alike nodes apart.
+// nodeHas describes a node's label. It omits the node's own name, so that similar nodes are grouped.
 func nodeHas(node *corev1.Node, key string) string {
 	switch value, ok := node.Labels[key]; {
 	case !ok:
@@ -128,7 +129,7 @@ func nodeHas(node *corev1.Node, key string) string {
 	}
 }
 
-// UnmetTerms words what a selector misses in a node. It is empty if the node matches.
+// UnmetTerms describes the requirements that a node does not meet. It is empty if the node matches.
 func UnmetTerms(selector *corev1.NodeSelector, node *corev1.Node) string {
 	matches := func(terms ...corev1.NodeSelectorTerm) bool {
 		ok, _ := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: terms}).Match(node)
@@ -137,7 +138,7 @@ func UnmetTerms(selector *corev1.NodeSelector, node *corev1.Node) string {
 	if selector == nil || matches(selector.NodeSelectorTerms...) {
 		return ""
 	}
-	word := func(r corev1.NodeSelectorRequirement) string {
+	format := func(r corev1.NodeSelectorRequirement) string {
 		if len(r.Values) == 0 {
 			return fmt.Sprintf("%s %s", r.Key, r.Operator)
 		}
@@ -148,12 +149,12 @@ func UnmetTerms(selector *corev1.NodeSelector, node *corev1.Node) string {
 		var unmet []string
 		for i, r := range term.MatchExpressions {
 			if !matches(corev1.NodeSelectorTerm{MatchExpressions: term.MatchExpressions[i : i+1]}) {
-				unmet = append(unmet, word(r)+nodeHas(node, r.Key))
+				unmet = append(unmet, format(r)+nodeHas(node, r.Key))
 			}
 		}
 		for i, r := range term.MatchFields {
 			if !matches(corev1.NodeSelectorTerm{MatchFields: term.MatchFields[i : i+1]}) {
-				unmet = append(unmet, word(r))
+				unmet = append(unmet, format(r))
 			}
 		}
 		terms = append(terms, cmp.Or(strings.Join(unmet, " and "), "an empty term, which matches no node"))

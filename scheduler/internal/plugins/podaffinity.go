@@ -18,11 +18,11 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
-// InterPodAffinity honours pods' wishes to be with, or away from, other pods.
+// InterPodAffinity implements pod affinity and anti-affinity.
 type InterPodAffinity struct {
 	Cache      *cache.Cache
 	Namespaces informer.Cache[*corev1.Namespace]
-	// HardWeight is what a placed pod's required affinity adds to the score of a pod that it matches.
+	// HardWeight is what an assigned pod's required affinity adds to the score of a pod that it matches.
 	HardWeight int32
 	// IgnoreOthers scores only pods that have preferences of their own.
 	IgnoreOthers bool
@@ -82,111 +82,111 @@ func both(a, b *metav1.LabelSelector) *metav1.LabelSelector {
 	return merged
 }
 
-func (p *InterPodAffinity) tally(set *cache.PodSet, key string) *cache.Tally {
-	return set.Tally(p.Cache.View(key, "", nil))
+func (p *InterPodAffinity) counts(set *cache.PodSet, key string) *cache.DomainCounts {
+	return set.DomainCounts(p.Cache.Topology(key, "", nil))
 }
 
-type avoided struct {
-	*cache.Tally
+type antiAffinity struct {
+	*cache.DomainCounts
 	pods *cache.Selection
 }
 
-type repelling struct {
-	*cache.Tally
+type existingAntiAffinity struct {
+	*cache.DomainCounts
 	term *cache.Term
 }
 
 type affinityFilter struct {
 	pod       *corev1.Pod
 	namespace labels.Set
-	// A wanted pod must match all required terms, and each term's domain must hold one.
-	wanted   *cache.Selection
-	wantedBy []*cache.Tally
-	// founder is set if the pod matches its own terms, and so may go first.
-	founder   bool
-	avoided   []avoided
-	repelling []repelling
-	// repellentNominees remembers by which labels each nominated pod keeps this one away.
-	repellentNominees map[*framework.PodInfo][]string
+	// affinity selects the pods that match all required affinity terms. Each term's domain must have one.
+	affinity       *cache.Selection
+	affinityCounts []*cache.DomainCounts
+	// matchesSelf is set if the pod matches its own terms. It may then be scheduled as the first of its kind.
+	matchesSelf          bool
+	antiAffinity         []antiAffinity
+	existingAntiAffinity []existingAntiAffinity
+	// nominatedTopologyKeys caches antiAffinityKeys for each nominated pod.
+	nominatedTopologyKeys map[*framework.PodInfo][]string
 
-	lonely, averse, unwelcome *framework.Status
-	culprits                  culprits
+	affinityMismatch, antiAffinityMismatch, existingAntiAffinityMismatch *framework.Status
+	responsiblePods                                                      responsiblePods
 }
 
 // PreFilter implements framework.FilterPlugin.
 func (p *InterPodAffinity) PreFilter(info *framework.PodInfo, _ framework.Snapshot) (framework.Filter, *framework.Status) {
 	pod := info.Pod
-	if pod.Spec.Affinity == nil && !p.Cache.HasTerms() && !p.Cache.NomineesRepel() {
+	if pod.Spec.Affinity == nil && !p.Cache.HasTerms() && !p.Cache.NominatedHaveAntiAffinity() {
 		return nil, nil
 	}
 	f := &affinityFilter{pod: pod, namespace: p.namespaceLabels(pod)}
 	var required []cache.Rule
 	for rule := range cache.RulesOf(pod) {
-		if rule.Forbids() {
+		if rule.IsRequiredAntiAffinity() {
 			pods := p.selectAll(rule)
-			f.avoided = append(f.avoided, avoided{p.tally(&pods.PodSet, rule.TopologyKey), pods})
+			f.antiAffinity = append(f.antiAffinity, antiAffinity{p.counts(&pods.PodSet, rule.TopologyKey), pods})
 		} else if rule.Weight == 0 {
 			required = append(required, rule)
 		}
 	}
 	if len(required) > 0 {
-		f.wanted = p.selectAll(required...)
-		f.founder = f.wanted.Matches(pod)
+		f.affinity = p.selectAll(required...)
+		f.matchesSelf = f.affinity.Matches(pod)
 		for _, rule := range required {
-			f.wantedBy = append(f.wantedBy, p.tally(&f.wanted.PodSet, rule.TopologyKey))
+			f.affinityCounts = append(f.affinityCounts, p.counts(&f.affinity.PodSet, rule.TopologyKey))
 		}
 	}
-	for _, term := range p.Cache.TermsAbout(pod, f.namespace) {
-		if term.Forbids() {
-			f.repelling = append(f.repelling, repelling{p.tally(&term.PodSet, term.TopologyKey), term})
+	for _, term := range p.Cache.TermsMatching(pod, f.namespace) {
+		if term.IsRequiredAntiAffinity() {
+			f.existingAntiAffinity = append(f.existingAntiAffinity, existingAntiAffinity{p.counts(&term.PodSet, term.TopologyKey), term})
 		}
 	}
-	if f.wanted == nil && f.avoided == nil && f.repelling == nil && !p.Cache.NomineesRepel() {
+	if f.affinity == nil && f.antiAffinity == nil && f.existingAntiAffinity == nil && !p.Cache.NominatedHaveAntiAffinity() {
 		return nil, nil
 	}
-	f.lonely = framework.Unresolvable("node(s) didn't match pod affinity rules")
-	f.averse = framework.Unschedulable("node(s) didn't match pod anti-affinity rules")
-	f.unwelcome = framework.Unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
+	f.affinityMismatch = framework.Unresolvable("node(s) didn't match pod affinity rules")
+	f.antiAffinityMismatch = framework.Unschedulable("node(s) didn't match pod anti-affinity rules")
+	f.existingAntiAffinityMismatch = framework.Unschedulable("node(s) didn't satisfy existing pods anti-affinity rules")
 	return f, nil
 }
 
 func (f *affinityFilter) Filter(node *framework.NodeInfo) *framework.Status {
-	if f.wanted != nil && !f.accompanied(node) {
-		return f.lonely
+	if f.affinity != nil && !f.satisfiesAffinity(node) {
+		return f.affinityMismatch
 	}
-	for _, a := range f.avoided {
+	for _, a := range f.antiAffinity {
 		if a.present(node) {
-			return f.averse
+			return f.antiAffinityMismatch
 		}
 	}
-	for _, r := range f.repelling {
+	for _, r := range f.existingAntiAffinity {
 		if r.present(node) {
-			return f.unwelcome
+			return f.existingAntiAffinityMismatch
 		}
 	}
 	for _, other := range node.Added {
-		if f.repelledBy(other, node) {
-			return f.unwelcome
+		if f.rejectedByNominated(other, node) {
+			return f.existingAntiAffinityMismatch
 		}
 	}
 	return nil
 }
 
-func (f *affinityFilter) accompanied(node *framework.NodeInfo) bool {
-	delta := f.wanted.Delta(node)
+func (f *affinityFilter) satisfiesAffinity(node *framework.NodeInfo) bool {
+	delta := f.affinity.Delta(node)
 	everywhere, anywhere := true, false
-	for _, tally := range f.wantedBy {
-		domain := tally.Domain(node)
+	for _, counts := range f.affinityCounts {
+		domain := counts.Domain(node)
 		if domain == cache.NoDomain {
 			return false
 		}
-		everywhere = everywhere && tally.In[domain]+delta > 0
-		anywhere = anywhere || tally.Total+delta > 0
+		everywhere = everywhere && counts.In[domain]+delta > 0
+		anywhere = anywhere || counts.Total+delta > 0
 	}
-	return everywhere || f.founder && !anywhere
+	return everywhere || f.matchesSelf && !anywhere
 }
 
-func (a avoided) present(node *framework.NodeInfo) bool {
+func (a antiAffinity) present(node *framework.NodeInfo) bool {
 	domain := a.Domain(node)
 	if domain == cache.NoDomain {
 		return false
@@ -197,7 +197,7 @@ func (a avoided) present(node *framework.NodeInfo) bool {
 	return a.In[domain]+a.pods.Delta(node) > 0
 }
 
-func (r repelling) present(node *framework.NodeInfo) bool {
+func (r existingAntiAffinity) present(node *framework.NodeInfo) bool {
 	domain := r.Domain(node)
 	if domain == cache.NoDomain {
 		return false
@@ -211,28 +211,29 @@ func (r repelling) present(node *framework.NodeInfo) bool {
 	return count > 0
 }
 
-// repelledBy is for a pod that is imagined on the node, and so in no tally.
-func (f *affinityFilter) repelledBy(other *framework.PodInfo, node *framework.NodeInfo) bool {
+// rejectedByNominated checks the anti-affinity of a pod that was added to a hypothetical node, and so is in no
+// DomainCounts.
+func (f *affinityFilter) rejectedByNominated(other *framework.PodInfo, node *framework.NodeInfo) bool {
 	if other.Pod.Spec.Affinity == nil {
 		return false
 	}
-	keys, known := f.repellentNominees[other]
+	keys, known := f.nominatedTopologyKeys[other]
 	if !known {
-		if keys = f.forbiddenBy(other.Pod); f.repellentNominees == nil {
-			f.repellentNominees = map[*framework.PodInfo][]string{}
+		if keys = f.antiAffinityKeys(other.Pod); f.nominatedTopologyKeys == nil {
+			f.nominatedTopologyKeys = map[*framework.PodInfo][]string{}
 		}
-		f.repellentNominees[other] = keys
+		f.nominatedTopologyKeys[other] = keys
 	}
 	return slices.ContainsFunc(keys, labels.Set(node.Node.Labels).Has)
 }
 
-// forbiddenBy returns the topology keys by which another pod keeps this one away.
-func (f *affinityFilter) forbiddenBy(other *corev1.Pod) (keys []string) {
+// antiAffinityKeys returns the topology keys of another pod's required anti-affinity terms that match this pod.
+func (f *affinityFilter) antiAffinityKeys(other *corev1.Pod) (keys []string) {
 	if other == nil {
 		return nil
 	}
 	for rule := range cache.RulesOf(other) {
-		if rule.Forbids() && rule.Matches(f.pod, f.namespace) {
+		if rule.IsRequiredAntiAffinity() && rule.Matches(f.pod, f.namespace) {
 			keys = append(keys, rule.TopologyKey)
 		}
 	}
@@ -242,54 +243,54 @@ func (f *affinityFilter) forbiddenBy(other *corev1.Pod) (keys []string) {
 func (f *affinityFilter) Describe(node *framework.NodeInfo) (string, []*framework.PodInfo) {
 	var facts []string
 	var pods []*framework.PodInfo
-	if f.wanted != nil && !f.accompanied(node) {
-		for _, tally := range f.wantedBy {
-			if domain := tally.Domain(node); domain == cache.NoDomain {
-				facts = append(facts, "affinity needs the label "+tally.Key+", which the node lacks")
-			} else if tally.In[domain]+f.wanted.Delta(node) <= 0 {
-				facts = append(facts, fmt.Sprintf("affinity wants a pod %s, and %s has none", matching(f.wanted.Parsed), domainOf(tally.View, node)))
+	if f.affinity != nil && !f.satisfiesAffinity(node) {
+		for _, counts := range f.affinityCounts {
+			if domain := counts.Domain(node); domain == cache.NoDomain {
+				facts = append(facts, "affinity needs the label "+counts.Key+", which the node lacks")
+			} else if counts.In[domain]+f.affinity.Delta(node) <= 0 {
+				facts = append(facts, fmt.Sprintf("affinity wants a pod %s, and %s has none", matching(f.affinity.Parsed), domainOf(counts.Topology, node)))
 			}
 		}
 	}
-	for _, a := range f.avoided {
+	for _, a := range f.antiAffinity {
 		if a.present(node) {
-			facts = append(facts, fmt.Sprintf("anti-affinity avoids pods %s, which %s has", matching(a.pods.Parsed), domainOf(a.View, node)))
-			pods = append(pods, f.culprits.in(a.Tally, node, a.pods.Contains)...)
+			facts = append(facts, fmt.Sprintf("anti-affinity avoids pods %s, which %s has", matching(a.pods.Parsed), domainOf(a.Topology, node)))
+			pods = append(pods, f.responsiblePods.in(a.DomainCounts, node, a.pods.Contains)...)
 		}
 	}
 	own := len(facts)
-	for _, r := range f.repelling {
+	for _, r := range f.existingAntiAffinity {
 		if r.present(node) {
-			facts = append(facts, fmt.Sprintf("%s has pods whose anti-affinity avoids this one", domainOf(r.View, node)))
-			pods = append(pods, f.culprits.in(r.Tally, node, r.term.HeldBy)...)
+			facts = append(facts, fmt.Sprintf("%s has pods whose anti-affinity avoids this one", domainOf(r.Topology, node)))
+			pods = append(pods, f.responsiblePods.in(r.DomainCounts, node, r.term.HeldBy)...)
 		}
 	}
 	slices.Sort(facts[own:])
-	if nominees := Keep(node.Added, func(other *framework.PodInfo) bool { return f.repelledBy(other, node) }); len(nominees) > 0 {
+	if nominated := SelectSorted(node.Added, func(other *framework.PodInfo) bool { return f.rejectedByNominated(other, node) }); len(nominated) > 0 {
 		facts = append(facts, "a pod nominated to the node avoids this one")
-		pods = append(pods, nominees...)
+		pods = append(pods, nominated...)
 	}
 	return strings.Join(slices.Compact(facts), "; "), pods
 }
 
-// AppendLikeness leaves the pod's labels out where it can, as a StatefulSet's pods each have their own.
-func (f *affinityFilter) AppendLikeness(key []byte) []byte {
-	key = fmt.Appendf(key, "%q %t", f.pod.Namespace, f.founder)
+// AppendGroupKey omits the pod's labels where it can, because each pod of a StatefulSet has different ones.
+func (f *affinityFilter) AppendGroupKey(key []byte) []byte {
+	key = fmt.Appendf(key, "%q %t", f.pod.Namespace, f.matchesSelf)
 	key = cache.AppendMessage(key, f.pod.Spec.Affinity)
-	for _, r := range f.repelling {
+	for _, r := range f.existingAntiAffinity {
 		key = cache.AppendString(append(key, 'r'), r.term.Key())
 	}
-	if f.repellentNominees != nil {
+	if f.nominatedTopologyKeys != nil {
 		key = cache.AppendLabels(append(key, 'l'), f.pod.Labels)
 	}
 	return key
 }
 
-func (f *affinityFilter) Topics() queue.Topic {
-	if f.wanted == nil {
-		return queue.AnyTopic &^ queue.PodPlaced
+func (f *affinityFilter) EventsToRegister() queue.EventKind {
+	if f.affinity == nil {
+		return queue.AnyEvent &^ queue.PodAdded
 	}
-	return queue.AnyTopic
+	return queue.AnyEvent
 }
 
 func (f *affinityFilter) CouldHelp(change framework.Change) bool {
@@ -301,17 +302,17 @@ func (f *affinityFilter) CouldHelp(change framework.Change) bool {
 	}
 	old, _ := change.Old.(*corev1.Pod)
 	pod, _ := change.New.(*corev1.Pod)
-	if f.wanted != nil {
-		if was, is := selected(f.wanted, old), selected(f.wanted, pod); is && !was || was && !is && f.founder {
+	if f.affinity != nil {
+		if was, is := selected(f.affinity, old), selected(f.affinity, pod); is && !was || was && !is && f.matchesSelf {
 			return true
 		}
 	}
-	return slices.ContainsFunc(f.avoided, func(a avoided) bool { return selected(a.pods, old) && !selected(a.pods, pod) }) ||
-		pod == nil && len(f.forbiddenBy(old)) > 0
+	return slices.ContainsFunc(f.antiAffinity, func(a antiAffinity) bool { return selected(a.pods, old) && !selected(a.pods, pod) }) ||
+		pod == nil && len(f.antiAffinityKeys(old)) > 0
 }
 
-// Abstains implements engine.Abstainer.
-func (p *InterPodAffinity) Abstains(pod *framework.PodInfo) bool {
+// SkipsScore implements engine.ScoreSkipper.
+func (p *InterPodAffinity) SkipsScore(pod *framework.PodInfo) bool {
 	for rule := range cache.RulesOf(pod.Pod) {
 		if rule.Weight != 0 {
 			return false
@@ -328,10 +329,10 @@ func (p *InterPodAffinity) Score(pod *framework.PodInfo, _ framework.Snapshot, n
 		if rule.Anti {
 			weight = -weight
 		}
-		tally := p.tally(set, rule.TopologyKey)
+		counts := p.counts(set, rule.TopologyKey)
 		for i, node := range nodes {
-			if domain := tally.Domain(node); domain != cache.NoDomain {
-				scores[i] += weight * int64(tally.In[domain])
+			if domain := counts.Domain(node); domain != cache.NoDomain {
+				scores[i] += weight * int64(counts.In[domain])
 			}
 		}
 	}
@@ -340,8 +341,8 @@ func (p *InterPodAffinity) Score(pod *framework.PodInfo, _ framework.Snapshot, n
 			add(&p.selectAll(rule).PodSet, rule)
 		}
 	}
-	for _, term := range p.Cache.TermsAbout(pod.Pod, p.namespaceLabels(pod.Pod)) {
-		if !term.Forbids() {
+	for _, term := range p.Cache.TermsMatching(pod.Pod, p.namespaceLabels(pod.Pod)) {
+		if !term.IsRequiredAntiAffinity() {
 			add(&term.PodSet, term.Rule)
 		}
 	}

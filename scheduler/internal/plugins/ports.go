@@ -12,7 +12,7 @@ import (
 )
 
 // NodePorts keeps two pods from one host port.
-type NodePorts struct{ local }
+type NodePorts struct{ nodeLocal }
 
 // Name implements framework.Plugin.
 func (NodePorts) Name() string { return "NodePorts" }
@@ -23,14 +23,14 @@ func (NodePorts) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framew
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	inTheWay := func(other *framework.PodInfo) bool {
+	conflicts := func(other *framework.PodInfo) bool {
 		return slices.ContainsFunc(wanted, func(port *corev1.ContainerPort) bool { return HoldsPort(other.Pod, port) })
 	}
 	return described{
 		rejectIf(framework.Unschedulable("node(s) didn't have free ports for the requested pod ports"),
-			func(node *framework.NodeInfo) bool { return slices.ContainsFunc(node.Pods, inTheWay) }),
+			func(node *framework.NodeInfo) bool { return slices.ContainsFunc(node.Pods, conflicts) }),
 		func(node *framework.NodeInfo) (string, []*framework.PodInfo) {
-			holders := Keep(node.Pods, inTheWay)
+			holders := SelectSorted(node.Pods, conflicts)
 			var taken []string
 			for _, port := range wanted {
 				if slices.ContainsFunc(holders, func(other *framework.PodInfo) bool { return HoldsPort(other.Pod, port) }) {
@@ -42,7 +42,7 @@ func (NodePorts) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framew
 	}, nil
 }
 
-// HoldsPort tells whether a pod has a host port that rules out another.
+// HoldsPort reports whether a pod has a host port that rules out another.
 func HoldsPort(pod *corev1.Pod, port *corev1.ContainerPort) bool {
 	for held := range podresources.HostPorts(pod) {
 		if podresources.PortsConflict(held, port) {

@@ -17,14 +17,14 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 )
 
-// PodTopologySpread evens alike pods out over zones, nodes and other domains.
+// PodTopologySpread spreads matching pods over zones, nodes and other topology domains.
 type PodTopologySpread struct {
 	Cache *cache.Cache
-	// Defaults apply to a pod without constraints. They select its Peers.
+	// Defaults apply to a pod without constraints. Their selector comes from DefaultSelector.
 	Defaults []corev1.TopologySpreadConstraint
 	// SystemDefaults lets a node that lacks one of the Defaults' labels score by the others.
-	SystemDefaults bool
-	Peers          func(*corev1.Pod) *metav1.LabelSelector
+	SystemDefaults  bool
+	DefaultSelector func(*corev1.Pod) *metav1.LabelSelector
 
 	sums []float64
 	seen []bool
@@ -42,10 +42,10 @@ func SystemSpread() []corev1.TopologySpreadConstraint {
 func (*PodTopologySpread) Name() string { return "PodTopologySpread" }
 
 type spread struct {
-	*cache.Tally
+	*cache.DomainCounts
 	selection           *cache.Selection
 	maxSkew, minDomains int32
-	// self is 1 if the pod counts among those that it spreads.
+	// self is 1 if the pod matches its own selector.
 	self int32
 }
 
@@ -54,18 +54,18 @@ func (p *PodTopologySpread) constraints(pod *corev1.Pod, action corev1.Unsatisfi
 	if len(all) == 0 {
 		all, own = p.Defaults, false
 	}
-	var peers *metav1.LabelSelector
+	var selector *metav1.LabelSelector
 	for _, constraint := range all {
 		if constraint.WhenUnsatisfiable != action {
 			continue
 		}
 		if !own {
-			if peers == nil {
-				if peers = p.Peers(pod); peers == nil {
+			if selector == nil {
+				if selector = p.DefaultSelector(pod); selector == nil {
 					return nil
 				}
 			}
-			constraint.LabelSelector = peers
+			constraint.LabelSelector = selector
 		}
 		chosen = append(chosen, constraint)
 	}
@@ -89,11 +89,11 @@ func (p *PodTopologySpread) spreads(pod *corev1.Pod, constraints []corev1.Topolo
 			s.self = 1
 		}
 		if selection.Parsed.Empty() {
-			// As in Kubernetes, an empty selector counts no placed pod.
+			// As in Kubernetes, an empty selector counts no assigned pod.
 			query.Selector = nil
 			selection = p.Cache.Select(query)
 		}
-		s.selection, s.Tally = selection, selection.Tally(p.view(pod, constraint, keys))
+		s.selection, s.DomainCounts = selection, selection.DomainCounts(p.topology(pod, constraint, keys))
 		spreads[i] = s
 	}
 	return spreads
@@ -114,8 +114,8 @@ func selectorOf(constraint *corev1.TopologySpreadConstraint, pod *corev1.Pod) *m
 	return selector
 }
 
-// view counts the nodes that have all the keys and meet the constraint's inclusion policies.
-func (p *PodTopologySpread) view(pod *corev1.Pod, constraint *corev1.TopologySpreadConstraint, keys []string) *cache.View {
+// topology makes eligible the nodes that have all the keys and meet the constraint's inclusion policies.
+func (p *PodTopologySpread) topology(pod *corev1.Pod, constraint *corev1.TopologySpreadConstraint, keys []string) *cache.Topology {
 	required := nodeAffinityOf(pod).RequiredDuringSchedulingIgnoredDuringExecution
 	byAffinity := ptr.Deref(constraint.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor &&
 		(required != nil || len(pod.Spec.NodeSelector) > 0)
@@ -132,8 +132,8 @@ func (p *PodTopologySpread) view(pod *corev1.Pod, constraint *corev1.TopologySpr
 		name = cache.AppendMessage(append(name, 't'), &corev1.PodSpec{Tolerations: pod.Spec.Tolerations})
 	}
 	var affinity *nodeaffinity.RequiredNodeAffinity
-	return p.Cache.View(constraint.TopologyKey, string(name), func(node *corev1.Node) bool {
-		if byTaints && repels(node, pod) || slices.ContainsFunc(keys, func(key string) bool { return !labels.Set(node.Labels).Has(key) }) {
+	return p.Cache.Topology(constraint.TopologyKey, string(name), func(node *corev1.Node) bool {
+		if byTaints && hasUntoleratedTaint(node, pod) || slices.ContainsFunc(keys, func(key string) bool { return !labels.Set(node.Labels).Has(key) }) {
 			return false
 		}
 		if !byAffinity {
@@ -150,7 +150,7 @@ func (p *PodTopologySpread) view(pod *corev1.Pod, constraint *corev1.TopologySpr
 type spreadFilter struct {
 	spreads            []spread
 	skewed, unlabelled *framework.Status
-	culprits           culprits
+	responsiblePods    responsiblePods
 }
 
 // PreFilter implements framework.FilterPlugin.
@@ -166,16 +166,16 @@ func (p *PodTopologySpread) PreFilter(pod *framework.PodInfo, _ framework.Snapsh
 	}, nil
 }
 
-// measure returns the count in the node's domain, and the lowest that it is held against.
-func (s *spread) measure(node *framework.NodeInfo, domain int32) (count, least int32) {
+// measure returns the count in the node's domain, and the global minimum.
+func (s *spread) measure(node *framework.NodeInfo, domain int32) (count, minimum int32) {
 	var delta int32
-	if node.Generation == 0 && s.Counts(node) {
+	if node.Generation == 0 && s.Eligible(node) {
 		delta = s.selection.Delta(node)
 	}
-	if s.Open >= int(s.minDomains) {
-		least = s.Least(domain, delta)
+	if s.EligibleDomains >= int(s.minDomains) {
+		minimum = s.Min(domain, delta)
 	}
-	return s.In[domain] + delta, least
+	return s.In[domain] + delta, minimum
 }
 
 func (f *spreadFilter) Filter(node *framework.NodeInfo) *framework.Status {
@@ -185,7 +185,7 @@ func (f *spreadFilter) Filter(node *framework.NodeInfo) *framework.Status {
 		if domain == cache.NoDomain {
 			return f.unlabelled
 		}
-		if count, least := s.measure(node, domain); count+s.self-least > s.maxSkew {
+		if count, minimum := s.measure(node, domain); count+s.self-minimum > s.maxSkew {
 			return f.skewed
 		}
 	}
@@ -202,22 +202,22 @@ func (f *spreadFilter) Describe(node *framework.NodeInfo) (string, []*framework.
 			facts = append(facts, "the node has no label "+s.Key)
 			continue
 		}
-		count, least := s.measure(node, domain)
-		if count+s.self-least <= s.maxSkew {
+		count, minimum := s.measure(node, domain)
+		if count+s.self-minimum <= s.maxSkew {
 			continue
 		}
-		against := fmt.Sprintf("the emptiest domain has %d", least)
-		if s.Open < int(s.minDomains) {
-			against = fmt.Sprintf("only %d of minDomains %d exist", s.Open, s.minDomains)
+		against := fmt.Sprintf("the emptiest domain has %d", minimum)
+		if s.EligibleDomains < int(s.minDomains) {
+			against = fmt.Sprintf("only %d of minDomains %d exist", s.EligibleDomains, s.minDomains)
 		}
 		facts = append(facts, fmt.Sprintf("%s has %d of the pods %s and %s: the skew would be %d, maxSkew is %d",
-			domainOf(s.View, node), count, matching(s.selection.Parsed), against, count+s.self-least, s.maxSkew))
-		pods = append(pods, f.culprits.in(s.Tally, node, s.selection.Contains)...)
+			domainOf(s.Topology, node), count, matching(s.selection.Parsed), against, count+s.self-minimum, s.maxSkew))
+		pods = append(pods, f.responsiblePods.in(s.DomainCounts, node, s.selection.Contains)...)
 	}
 	return strings.Join(facts, "; "), pods
 }
 
-func (f *spreadFilter) AppendLikeness(key []byte) []byte {
+func (f *spreadFilter) AppendGroupKey(key []byte) []byte {
 	for _, s := range f.spreads {
 		key = fmt.Appendf(key, "%q %q %q %d %d %d;", s.selection.Key(), s.Key, s.Name, s.maxSkew, s.minDomains, s.self)
 	}
@@ -226,7 +226,7 @@ func (f *spreadFilter) AppendLikeness(key []byte) []byte {
 
 func (f *spreadFilter) CouldHelp(change framework.Change) bool {
 	if _, isNode := change.Latest().(*corev1.Node); isNode {
-		return layoutChanged(change)
+		return topologyChanged(change)
 	}
 	old, _ := change.Old.(*corev1.Pod)
 	pod, _ := change.New.(*corev1.Pod)
@@ -237,17 +237,17 @@ func selected(selection *cache.Selection, pod *corev1.Pod) bool {
 	return pod != nil && selection.Matches(pod)
 }
 
-// layoutChanged tells whether a node came, went, or changed its labels or taints.
-func layoutChanged(change framework.Change) bool {
+// topologyChanged reports whether a node came, went, or changed its labels or taints.
+func topologyChanged(change framework.Change) bool {
 	old, _ := change.Old.(*corev1.Node)
 	node, _ := change.New.(*corev1.Node)
 	return old == nil || node == nil || !maps.Equal(old.Labels, node.Labels) || !cache.SameTaints(old, node)
 }
 
-// Abstains implements engine.Abstainer.
-func (p *PodTopologySpread) Abstains(pod *framework.PodInfo) bool {
+// SkipsScore implements engine.ScoreSkipper.
+func (p *PodTopologySpread) SkipsScore(pod *framework.PodInfo) bool {
 	if len(pod.Pod.Spec.TopologySpreadConstraints) == 0 {
-		// Score finds out the rest: looking for peers twice would cost more than it saves.
+		// Leave the other cases to Score, to avoid computing the default selector twice.
 		return len(p.Defaults) == 0 || len(pod.Pod.Labels) == 0
 	}
 	return !slices.ContainsFunc(pod.Pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
@@ -275,7 +275,7 @@ func (p *PodTopologySpread) Score(pod *framework.PodInfo, _ framework.Snapshot, 
 	sums := p.sums
 	clear(sums)
 	for _, s := range spreads {
-		weight, floor := math.Log(float64(p.domainsAmong(s.View, nodes, scores)+2)), float64(s.maxSkew-1)
+		weight, floor := math.Log(float64(p.domainsAmong(s.Topology, nodes, scores)+2)), float64(s.maxSkew-1)
 		for j, node := range nodes {
 			if domain := s.Domain(node); domain != cache.NoDomain {
 				sums[j] += float64(s.In[domain])*weight + floor
@@ -289,22 +289,22 @@ func (p *PodTopologySpread) Score(pod *framework.PodInfo, _ framework.Snapshot, 
 			low, high = min(low, scores[j]), max(high, scores[j])
 		}
 	}
-	for j, crowding := range scores {
-		switch crowding {
+	for j, raw := range scores {
+		switch raw {
 		case ignored:
 			scores[j] = 0
 		case low:
 			scores[j] = framework.MaxScore
 		default:
 			// Exact for such small numbers, and several times quicker than an integer division.
-			scores[j] = int64(float64(framework.MaxScore*(high+low-crowding)) / float64(high))
+			scores[j] = int64(float64(framework.MaxScore*(high+low-raw)) / float64(high))
 		}
 	}
 }
 
 // domainsAmong counts the domains of the nodes whose score is not yet negative.
-func (p *PodTopologySpread) domainsAmong(view *cache.View, nodes []*framework.NodeInfo, scores []int64) (count int) {
-	if view.Key == corev1.LabelHostname {
+func (p *PodTopologySpread) domainsAmong(topology *cache.Topology, nodes []*framework.NodeInfo, scores []int64) (count int) {
+	if topology.Key == corev1.LabelHostname {
 		for _, score := range scores {
 			if score >= 0 {
 				count++
@@ -312,10 +312,10 @@ func (p *PodTopologySpread) domainsAmong(view *cache.View, nodes []*framework.No
 		}
 		return count
 	}
-	p.seen = slices.Grow(p.seen[:0], len(view.Values)+1)[:len(view.Values)+1]
+	p.seen = slices.Grow(p.seen[:0], len(topology.Values)+1)[:len(topology.Values)+1]
 	clear(p.seen)
 	for j, node := range nodes {
-		if at := view.Domain(node) + 1; scores[j] >= 0 && !p.seen[at] {
+		if at := topology.Domain(node) + 1; scores[j] >= 0 && !p.seen[at] {
 			p.seen[at] = true
 			count++
 		}

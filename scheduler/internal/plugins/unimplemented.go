@@ -14,7 +14,7 @@ type Unimplemented struct {
 	needed       func(*corev1.Pod) bool
 }
 
-// DynamicResources refuses pods with resource claims.
+// DynamicResources rejects pods with resource claims.
 func DynamicResources() Unimplemented {
 	return Unimplemented{
 		"DynamicResources", "minicp does not implement resource claims (spec.resourceClaims)",
@@ -22,7 +22,7 @@ func DynamicResources() Unimplemented {
 	}
 }
 
-// GangScheduling refuses pods that are to be placed as a group.
+// GangScheduling rejects pods that are to be placed as a group.
 func GangScheduling() Unimplemented {
 	return Unimplemented{
 		"GangScheduling", "minicp does not implement pod groups (spec.schedulingGroup)",
@@ -39,12 +39,12 @@ func (u Unimplemented) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (
 		return nil, nil
 	}
 	status := framework.Unresolvable(u.reason)
-	return forever{status}, status
+	return rejectAll{status}, status
 }
 
-type forever struct{ status *framework.Status }
+type rejectAll struct{ status *framework.Status }
 
-func (f forever) Filter(*framework.NodeInfo) *framework.Status { return f.status }
-func (forever) CouldHelp(framework.Change) bool                { return false }
+func (f rejectAll) Filter(*framework.NodeInfo) *framework.Status { return f.status }
+func (rejectAll) CouldHelp(framework.Change) bool                { return false }
 
-func (forever) Topics() queue.Topic { return 0 }
+func (rejectAll) EventsToRegister() queue.EventKind { return 0 }

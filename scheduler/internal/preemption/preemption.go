@@ -1,6 +1,5 @@
-// Package preemption is the PostFilter plugin that makes room for a pod by choosing
-// pods of lower priority to evict. It only proposes: it writes nothing, and
-// remembers nothing from one pod to the next.
+// Package preemption is the DefaultPreemption plugin, which chooses lower-priority pods to evict. It only proposes
+// victims: it writes nothing, and keeps no state between pods.
 package preemption
 
 import (
@@ -21,8 +20,8 @@ import (
 // Extender may drop candidates and change their victims.
 type Extender interface {
 	Name() string
-	// Narrow returns the candidates that remain. It must leave each some victims.
-	Narrow(ctx context.Context, pod *corev1.Pod, candidates []*Trial) ([]*Trial, error)
+	// ProcessPreemption returns the candidates that remain. Each must keep at least one victim.
+	ProcessPreemption(ctx context.Context, pod *corev1.Pod, candidates []*DryRun) ([]*DryRun, error)
 }
 
 // Plugin is DefaultPreemption.
@@ -30,7 +29,7 @@ type Plugin struct {
 	Budgets    func(namespace string) []*policyv1.PodDisruptionBudget
 	Nomination func(pod types.UID) string
 	Extenders  []Extender
-	// The search ends at MinPercentage of the nodes, but no fewer than MinNodes, as candidates.
+	// The search stops once MinPercentage of the nodes, and at least MinNodes, are candidates.
 	MinPercentage, MinNodes int
 	// Random picks where it starts.
 	Random *rand.Rand
@@ -39,13 +38,13 @@ type Plugin struct {
 // Name implements framework.Plugin.
 func (*Plugin) Name() string { return "DefaultPreemption" }
 
-// Outcome is the whole of one pass.
+// Outcome is the full result of preemption for one pod.
 type Outcome struct {
 	framework.Remedy
-	// Trials has an entry for each node tried, if Survey made the Outcome.
-	Trials []*Trial
+	// DryRuns has an entry for each node. Only DryRunAll sets it.
+	DryRuns []*DryRun
 	// Winner and RunnerUp are the best candidates, if there are so many.
-	Winner, RunnerUp *Trial
+	Winner, RunnerUp *DryRun
 }
 
 // PostFilter implements framework.PostFilterPlugin.
@@ -54,50 +53,50 @@ func (p *Plugin) PostFilter(ctx context.Context, attempt framework.Attempt) (fra
 	return outcome.Remedy, err
 }
 
-// Survey is PostFilter for an explanation: it tries every node, and keeps what it finds.
-func (p *Plugin) Survey(ctx context.Context, attempt framework.Attempt) (Outcome, error) {
+// DryRunAll is PostFilter for an explanation: it evaluates every node, and returns each result.
+func (p *Plugin) DryRunAll(ctx context.Context, attempt framework.Attempt) (Outcome, error) {
 	return p.run(ctx, attempt, true)
 }
 
-func (p *Plugin) run(ctx context.Context, attempt framework.Attempt, survey bool) (outcome Outcome, err error) {
+func (p *Plugin) run(ctx context.Context, attempt framework.Attempt, explaining bool) (outcome Outcome, err error) {
 	if reason := p.ineligible(attempt); reason != "" {
 		outcome.KeepNomination, outcome.Message = true, "preemption: not eligible due to "+reason+"."
 		return outcome, nil
 	}
-	// The second pass has statuses of its own: what blocks a node once its pods of
-	// lower priority have gone is seldom what blocked it first.
-	var blockers engine.Histogram
-	note := func(trial Trial) {
-		blockers.Add(trial.Blocker)
-		if survey {
-			outcome.Trials = append(outcome.Trials, new(trial))
+	// Preemption counts its own reasons: without its lower-priority pods, a node is often rejected by a different
+	// filter.
+	var reasons engine.Histogram
+	note := func(result DryRun) {
+		reasons.Add(result.Status)
+		if explaining {
+			outcome.DryRuns = append(outcome.DryRuns, new(result))
 		}
 	}
 	unhelpful := framework.Unresolvable("Preemption is not helpful for scheduling")
-	var hopeful []*framework.NodeInfo
+	var potential []*framework.NodeInfo
 	for _, node := range attempt.Nodes() {
 		if status := attempt.Rejection(node); status != nil && !status.Unresolvable {
-			hopeful = append(hopeful, node)
+			potential = append(potential, node)
 		} else {
-			note(Trial{Node: node, Blocker: unhelpful})
+			note(DryRun{Node: node, Status: unhelpful})
 		}
 	}
-	start, enough := 0, len(hopeful)
-	if !survey && len(hopeful) > 0 {
-		start, enough = p.Random.IntN(len(hopeful)), max(p.MinNodes, len(hopeful)*p.MinPercentage/100)
+	start, enough := 0, len(potential)
+	if !explaining && len(potential) > 0 {
+		start, enough = p.Random.IntN(len(potential)), max(p.MinNodes, len(potential)*p.MinPercentage/100)
 	}
-	candidates := p.search(attempt, hopeful, start, enough, note)
-	if candidates, err = p.narrow(ctx, attempt.Pod().Pod, candidates, note); err != nil {
+	candidates := p.findCandidates(attempt, potential, start, enough, note)
+	if candidates, err = p.callExtenders(ctx, attempt.Pod().Pod, candidates, note); err != nil {
 		return outcome, err
 	}
 	if len(candidates) == 0 {
-		outcome.Message = "preemption: " + blockers.Message(len(attempt.Nodes()))
+		outcome.Message = "preemption: " + reasons.Message(len(attempt.Nodes()))
 		return outcome, nil
 	}
-	if survey {
-		outcome.Trials = append(outcome.Trials, candidates...)
+	if explaining {
+		outcome.DryRuns = append(outcome.DryRuns, candidates...)
 	}
-	outcome.Winner, outcome.RunnerUp = choose(candidates)
+	outcome.Winner, outcome.RunnerUp = pickOneNode(candidates)
 	outcome.Node, outcome.Victims = outcome.Winner.Node.Node.Name, outcome.Winner.Victims
 	outcome.Message = fmt.Sprintf("preemption: found a potential placement for pod on node %s, preempting %d victims", outcome.Node, len(outcome.Victims))
 	outcome.Rationale = rationale(outcome.Winner, outcome.RunnerUp, len(candidates))
@@ -117,41 +116,41 @@ func (p *Plugin) ineligible(attempt framework.Attempt) string {
 	return ""
 }
 
-func (p *Plugin) trials(attempt framework.Attempt) *trials {
-	return &trials{
+func (p *Plugin) dryRunner(attempt framework.Attempt) *dryRunner {
+	return &dryRunner{
 		attempt: attempt, budgets: budgets{p.Budgets, map[string][]budget{}},
 		noVictims: framework.Unresolvable("No preemption victims found for incoming pod"),
 	}
 }
 
-// VictimsOn returns the victims on one node that rejects the pod, or nil if preemption has no way there.
+// VictimsOn returns the victims on one node that rejects the pod, or nil if preemption cannot help there.
 func (p *Plugin) VictimsOn(attempt framework.Attempt, node *framework.NodeInfo) []*framework.PodInfo {
 	if status := attempt.Rejection(node); status == nil || status.Unresolvable || p.ineligible(attempt) != "" {
 		return nil
 	}
-	return p.trials(attempt).try(node).Victims
+	return p.dryRunner(attempt).selectVictims(node).Victims
 }
 
-// search goes on until it has enough candidates, of which one breaks no budget.
-func (p *Plugin) search(attempt framework.Attempt, nodes []*framework.NodeInfo, start, enough int, failed func(Trial)) (candidates []*Trial) {
-	t, harmless := p.trials(attempt), false
-	for i := 0; i < len(nodes) && (len(candidates) < enough || !harmless); i++ {
-		if trial := t.try(nodes[(start+i)%len(nodes)]); trial.Blocker != nil {
-			failed(trial)
+// findCandidates stops when it has enough candidates, and one of them violates no PodDisruptionBudget.
+func (p *Plugin) findCandidates(attempt framework.Attempt, nodes []*framework.NodeInfo, start, enough int, failed func(DryRun)) (candidates []*DryRun) {
+	t, foundNonViolating := p.dryRunner(attempt), false
+	for i := 0; i < len(nodes) && (len(candidates) < enough || !foundNonViolating); i++ {
+		if result := t.selectVictims(nodes[(start+i)%len(nodes)]); result.Status != nil {
+			failed(result)
 		} else {
-			candidates = append(candidates, new(trial))
-			harmless = harmless || trial.Violations == 0
+			candidates = append(candidates, new(result))
+			foundNonViolating = foundNonViolating || result.Violations == 0
 		}
 	}
 	return candidates
 }
 
-func (p *Plugin) narrow(ctx context.Context, pod *corev1.Pod, candidates []*Trial, failed func(Trial)) ([]*Trial, error) {
+func (p *Plugin) callExtenders(ctx context.Context, pod *corev1.Pod, candidates []*DryRun, failed func(DryRun)) ([]*DryRun, error) {
 	for _, extender := range p.Extenders {
 		if len(candidates) == 0 {
 			break
 		}
-		kept, err := extender.Narrow(ctx, pod, candidates)
+		kept, err := extender.ProcessPreemption(ctx, pod, candidates)
 		if err != nil {
 			return nil, err
 		}
@@ -160,7 +159,7 @@ func (p *Plugin) narrow(ctx context.Context, pod *corev1.Pod, candidates []*Tria
 			if slices.Contains(kept, candidate) {
 				slices.SortFunc(candidate.Victims, byImportance)
 			} else {
-				failed(Trial{Node: candidate.Node, Blocker: dropped})
+				failed(DryRun{Node: candidate.Node, Status: dropped})
 			}
 		}
 		candidates = kept
@@ -168,11 +167,11 @@ func (p *Plugin) narrow(ctx context.Context, pod *corev1.Pod, candidates []*Tria
 	return candidates, nil
 }
 
-func rationale(winner, runnerUp *Trial, candidates int) string {
+func rationale(winner, runnerUp *DryRun, candidates int) string {
 	if runnerUp == nil {
 		return "the only candidate"
 	}
-	name, figures := Decider(winner, runnerUp)
+	name, figures := TieBreakBetween(winner, runnerUp)
 	if name == "" {
 		return fmt.Sprintf("one of the equally good among %d candidates", candidates)
 	}

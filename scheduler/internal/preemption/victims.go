@@ -12,77 +12,88 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
-// Trial is what preemption could do on one node.
-type Trial struct {
+// DryRun is the result of simulating preemption on one node.
+type DryRun struct {
 	Node *framework.NodeInfo
-	// Blocker says why the node is no candidate. It is nil for a candidate.
-	Blocker *framework.Status
+	// Status says why the node is no candidate. It is nil for a candidate.
+	Status *framework.Status
 	// Victims come most important first.
 	Victims []*framework.PodInfo
-	// Violations counts the victims whose loss would break a budget, and Broken has those budgets.
+	// Violations counts the victims whose eviction would violate a PodDisruptionBudget. Violated has those budgets.
 	Violations int64
-	Broken     []*policyv1.PodDisruptionBudget
+	Violated   []*policyv1.PodDisruptionBudget
 }
 
-// Strip makes imagined a copy of node without the pods that pod outranks. They are its Removed.
-func Strip(imagined, node *framework.NodeInfo, pod *framework.PodInfo) {
-	imagined.Imagine(node)
+// RemoveLowerPriority makes simulated a copy of node without the pods of lower priority than pod. They end up in
+// simulated.Removed.
+func RemoveLowerPriority(simulated, node *framework.NodeInfo, pod *framework.PodInfo) {
+	simulated.Imagine(node)
 	for _, other := range slices.Backward(node.Pods) {
 		if other.Priority < pod.Priority {
-			imagined.RemovePod(other)
+			simulated.RemovePod(other)
 		}
 	}
 }
 
-// trials tries node after node with the same memory.
-type trials struct {
-	attempt                framework.Attempt
-	budgets                budgets
-	noVictims              *framework.Status
-	imagined               framework.NodeInfo
-	protected, unprotected []*framework.PodInfo
+// dryRunner simulates preemption on one node after another, reusing its buffers.
+type dryRunner struct {
+	attempt                 framework.Attempt
+	budgets                 budgets
+	noVictims               *framework.Status
+	simulated               framework.NodeInfo
+	violating, nonViolating []*framework.PodInfo
 }
 
-// try removes every pod of lower priority and, if that is enough, puts back all that fit.
-func (t *trials) try(node *framework.NodeInfo) Trial {
-	trial, pod := Trial{Node: node, Blocker: t.noVictims}, t.attempt.Pod()
+// selectVictims removes every lower-priority pod. If the preemptor then fits, it reprieves as many as it can:
+// first those that a PodDisruptionBudget protects, then the rest, each in order of priority.
+//
+// For example, a pod with priority 100 needs 3 CPUs, and a node with 6 CPUs has:
+//
+//	db     priority 50  2 CPUs
+//	web    priority 20  2 CPUs  protected by a budget
+//	batch  priority 10  1 CPU
+//
+// Without all three, 3 CPUs are left over. web is reprieved, which leaves 1. db does not fit in that, so it is a
+// victim. batch fits and is reprieved. The only victim is db, although it has the highest priority.
+func (t *dryRunner) selectVictims(node *framework.NodeInfo) DryRun {
+	result, pod := DryRun{Node: node, Status: t.noVictims}, t.attempt.Pod()
 	if !slices.ContainsFunc(node.Pods, func(other *framework.PodInfo) bool { return other.Priority < pod.Priority }) {
-		return trial
+		return result
 	}
-	Strip(&t.imagined, node, pod)
-	if trial.Blocker = t.attempt.Filter(&t.imagined); trial.Blocker != nil {
-		return trial
+	RemoveLowerPriority(&t.simulated, node, pod)
+	if result.Status = t.attempt.Filter(&t.simulated); result.Status != nil {
+		return result
 	}
-	t.protected, t.unprotected = t.protected[:0], append(t.unprotected[:0], t.imagined.Removed...)
-	slices.SortFunc(t.unprotected, byImportance)
-	breaks := t.budgets.spend(t.unprotected)
-	if len(breaks) > 0 {
-		t.unprotected = slices.DeleteFunc(t.unprotected, func(other *framework.PodInfo) bool {
-			if breaks[other] != nil {
-				t.protected = append(t.protected, other)
+	t.violating, t.nonViolating = t.violating[:0], append(t.nonViolating[:0], t.simulated.Removed...)
+	slices.SortFunc(t.nonViolating, byImportance)
+	violations := t.budgets.violations(t.nonViolating)
+	if len(violations) > 0 {
+		t.nonViolating = slices.DeleteFunc(t.nonViolating, func(other *framework.PodInfo) bool {
+			if violations[other] != nil {
+				t.violating = append(t.violating, other)
 			}
-			return breaks[other] != nil
+			return violations[other] != nil
 		})
 	}
-	for _, pods := range [...][]*framework.PodInfo{t.protected, t.unprotected} {
+	for _, pods := range [...][]*framework.PodInfo{t.violating, t.nonViolating} {
 		for _, other := range pods {
-			if t.imagined.AddPod(other); t.attempt.Filter(&t.imagined) == nil {
+			if t.simulated.AddPod(other); t.attempt.Filter(&t.simulated) == nil {
 				continue
 			}
-			t.imagined.RemovePod(other)
-			if broken := breaks[other]; broken != nil {
-				trial.Violations++
-				trial.Broken = append(trial.Broken, broken...)
+			t.simulated.RemovePod(other)
+			if violated := violations[other]; violated != nil {
+				result.Violations++
+				result.Violated = append(result.Violated, violated...)
 			}
 		}
 	}
-	if len(t.imagined.Removed) == 0 {
-		// Only an extender objects to this node, and evictions here would be blind.
-		return Trial{Node: node, Blocker: t.noVictims}
+	if len(t.simulated.Removed) == 0 {
+		// Only an extender rejects this node, and there is no way to know which pods it wants removed.
+		return DryRun{Node: node, Status: t.noVictims}
 	}
-	trial.Victims = slices.Clone(t.imagined.Removed)
-	slices.SortFunc(trial.Victims, byImportance)
-	return trial
+	result.Victims = slices.Clone(t.simulated.Removed)
+	slices.SortFunc(result.Victims, byImportance)
+	return result
 }
 
 // byImportance puts higher priority first, and then the longer running.
@@ -125,8 +136,8 @@ func (b *budgets) in(namespace string) []budget {
 	return parsed
 }
 
-// spend charges the pods to their budgets in turn, and returns those that overdraw one.
-func (b *budgets) spend(pods []*framework.PodInfo) (breaks map[*framework.PodInfo][]*policyv1.PodDisruptionBudget) {
+// violations charges the pods to their budgets in order, and returns the pods that exceed disruptionsAllowed.
+func (b *budgets) violations(pods []*framework.PodInfo) (violations map[*framework.PodInfo][]*policyv1.PodDisruptionBudget) {
 	var spent map[*policyv1.PodDisruptionBudget]int32
 	for _, info := range pods {
 		pod := info.Pod
@@ -139,12 +150,12 @@ func (b *budgets) spend(pods []*framework.PodInfo) (breaks map[*framework.PodInf
 			}
 			if spent == nil {
 				spent = map[*policyv1.PodDisruptionBudget]int32{}
-				breaks = map[*framework.PodInfo][]*policyv1.PodDisruptionBudget{}
+				violations = map[*framework.PodInfo][]*policyv1.PodDisruptionBudget{}
 			}
 			if spent[budget.PodDisruptionBudget]++; spent[budget.PodDisruptionBudget] > budget.Status.DisruptionsAllowed {
-				breaks[info] = append(breaks[info], budget.PodDisruptionBudget)
+				violations[info] = append(violations[info], budget.PodDisruptionBudget)
 			}
 		}
 	}
-	return breaks
+	return violations
 }

@@ -19,20 +19,20 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
-// fixed names a step that is built in and cannot be replaced.
-type fixed string
+// builtinStep names a step that is built in and cannot be replaced.
+type builtinStep string
 
-func (f fixed) Name() string { return string(f) }
+func (f builtinStep) Name() string { return string(f) }
 
 const (
-	prioritySort  fixed = "PrioritySort"
-	defaultBinder fixed = "DefaultBinder"
+	prioritySort  builtinStep = "PrioritySort"
+	defaultBinder builtinStep = "DefaultBinder"
 )
 
 // plugins returns every plugin with its default weight, in Kubernetes' order, and then the user's.
 func (b *builder) plugins(args *arguments) ([]engine.Scorer, error) {
 	fit := plugins.NodeResourcesFit{
-		Ignored: slices.Concat(args.fit.IgnoredResources, b.outsourced), IgnoredGroups: args.fit.IgnoredResourceGroups,
+		Ignored: slices.Concat(args.fit.IgnoredResources, b.ignoredResources), IgnoredGroups: args.fit.IgnoredResourceGroups,
 	}
 	if strategy := args.fit.ScoringStrategy; strategy != nil {
 		fit.Strategy = plugins.Strategy{Type: strategy.Type, Resources: strategy.Resources}
@@ -40,7 +40,7 @@ func (b *builder) plugins(args *arguments) ([]engine.Scorer, error) {
 			fit.Strategy.Shape = ratio.Shape
 		}
 	}
-	spread := &plugins.PodTopologySpread{Cache: b.Cache, Peers: plugins.Peers(b.Informers), Defaults: args.spread.DefaultConstraints}
+	spread := &plugins.PodTopologySpread{Cache: b.Cache, DefaultSelector: plugins.DefaultSelector(b.Informers), Defaults: args.spread.DefaultConstraints}
 	if args.spread.DefaultingType != configv1.ListDefaulting {
 		spread.Defaults, spread.SystemDefaults = plugins.SystemSpread(), true
 	}
@@ -94,7 +94,7 @@ func is[T framework.Plugin](plugin framework.Plugin) bool {
 }
 
 func scores(plugin framework.Plugin) bool {
-	return is[framework.ScorePlugin](plugin) || is[engine.LocalScorer](plugin)
+	return is[framework.ScorePlugin](plugin) || is[engine.NodeLocalScorer](plugin)
 }
 
 func named(name string) func(engine.Scorer) bool {

@@ -1,5 +1,5 @@
 // Package profile turns a KubeSchedulerConfiguration into the profiles that the
-// engine runs, and refuses by name whatever minicp could not honour.
+// engine runs, and rejects by name whatever minicp could not honour.
 package profile
 
 import (
@@ -26,8 +26,8 @@ import (
 // maxSeconds keeps durations far from overflow.
 const maxSeconds = 365 * 24 * 60 * 60
 
-// World is what plugins are built from.
-type World struct {
+// Dependencies is what plugins are built from.
+type Dependencies struct {
 	Cache     *cache.Cache
 	Storage   *volumes.Storage
 	Informers informers.SharedInformerFactory
@@ -52,8 +52,8 @@ type Settings struct {
 	InitialBackoff, MaxBackoff time.Duration
 }
 
-// Build checks a configuration and makes its plugins.
-func Build(config *configv1.KubeSchedulerConfiguration, world World) (*Settings, error) {
+// Build checks a configuration and creates its plugins.
+func Build(config *configv1.KubeSchedulerConfiguration, deps Dependencies) (*Settings, error) {
 	initial, limit := ptr.Deref(config.PodInitialBackoffSeconds, 1), ptr.Deref(config.PodMaxBackoffSeconds, 10)
 	if initial <= 0 || limit < initial || limit > maxSeconds {
 		return nil, errors.New("podInitialBackoffSeconds must be above 0, and podMaxBackoffSeconds from there to a year")
@@ -62,7 +62,7 @@ func Build(config *configv1.KubeSchedulerConfiguration, world World) (*Settings,
 		Profiles:       map[string]*Profile{},
 		InitialBackoff: saturate.Seconds(initial), MaxBackoff: saturate.Seconds(limit),
 	}
-	b := builder{World: world, percentage: config.PercentageOfNodesToScore}
+	b := builder{Dependencies: deps, percentage: config.PercentageOfNodesToScore}
 	if err := b.addExtenders(config.Extenders); err != nil {
 		return nil, err
 	}
@@ -89,11 +89,11 @@ func Build(config *configv1.KubeSchedulerConfiguration, world World) (*Settings,
 }
 
 type builder struct {
-	World
+	Dependencies
 	percentage *int32
 	extenders  []*extender.Extender
-	// outsourced are the resources that extenders account for.
-	outsourced []string
+	// ignoredResources are the resources that extenders account for.
+	ignoredResources []string
 }
 
 // addExtenders puts the ignorable ones last, so that they see the fewest nodes.
@@ -109,7 +109,7 @@ func (b *builder) addExtenders(configs []configv1.Extender) error {
 		}
 		for _, managed := range config.ManagedResources {
 			if managed.IgnoredByScheduler {
-				b.outsourced = append(b.outsourced, managed.Name)
+				b.ignoredResources = append(b.ignoredResources, managed.Name)
 			}
 		}
 		if config.Ignorable {
@@ -135,19 +135,19 @@ func (b *builder) build(name string, wanted configv1.KubeSchedulerProfile) (*Pro
 	if err != nil {
 		return nil, err
 	}
-	switches := switchboard{known: known, Plugins: ptr.Deref(wanted.Plugins, configv1.Plugins{})}
-	if err := switches.check(); err != nil {
+	sets := pluginSets{known: known, Plugins: ptr.Deref(wanted.Plugins, configv1.Plugins{})}
+	if err := sets.check(); err != nil {
 		return nil, err
 	}
 	p := &engine.Profile{
 		Name: name, PercentageOfNodes: int(percentage),
-		Gates:       pluginsAt[framework.PreEnqueuePlugin](switches, switches.PreEnqueue),
-		Filters:     pluginsAt[framework.FilterPlugin](switches, switches.Filter),
-		PostFilters: pluginsAt[framework.PostFilterPlugin](switches, switches.PostFilter),
-		PreBinders:  pluginsAt[framework.PreBindPlugin](switches, switches.PreBind),
-		Scorers:     switches.at(switches.Score, scores),
+		PreEnqueuePlugins: pluginsAt[framework.PreEnqueuePlugin](sets, sets.PreEnqueue),
+		Filters:           pluginsAt[framework.FilterPlugin](sets, sets.Filter),
+		PostFilters:       pluginsAt[framework.PostFilterPlugin](sets, sets.PostFilter),
+		PreBinders:        pluginsAt[framework.PreBindPlugin](sets, sets.PreBind),
+		Scorers:           sets.at(sets.Score, scores),
 	}
-	p.Preempts = len(p.PostFilters) == 1 && is[*preemption.Plugin](p.PostFilters[0]) && len(b.extenders) == 0
+	p.DefaultPreemptionOnly = len(p.PostFilters) == 1 && is[*preemption.Plugin](p.PostFilters[0]) && len(b.extenders) == 0
 	for _, e := range b.extenders {
 		p.Extenders = append(p.Extenders, e)
 	}

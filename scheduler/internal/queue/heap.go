@@ -2,12 +2,12 @@ package queue
 
 import "container/heap"
 
-// A pod is in at most one heap of each order, and remembers its place there.
+// order is how a heap sorts. A pod is in at most one heap of each order, and stores its index in it.
 type order int
 
 const (
 	byPriority order = iota
-	byDeadline
+	byBackoffExpiry
 )
 
 type podHeap struct {
@@ -16,7 +16,7 @@ type podHeap struct {
 }
 
 func (h *podHeap) add(pod *Pod)    { heap.Push(h, pod) }
-func (h *podHeap) remove(pod *Pod) { heap.Remove(h, pod.place[h.order]) }
+func (h *podHeap) remove(pod *Pod) { heap.Remove(h, pod.index[h.order]) }
 
 func (h *podHeap) first() *Pod {
 	if len(h.pods) == 0 {
@@ -30,8 +30,8 @@ func (h *podHeap) Len() int { return len(h.pods) }
 func (h *podHeap) Less(i, j int) bool {
 	a, b := h.pods[i], h.pods[j]
 	switch {
-	case h.order == byDeadline && !a.notBefore.Equal(b.notBefore):
-		return a.notBefore.Before(b.notBefore)
+	case h.order == byBackoffExpiry && !a.backoffExpiry.Equal(b.backoffExpiry):
+		return a.backoffExpiry.Before(b.backoffExpiry)
 	case a.Info.Priority != b.Info.Priority:
 		return a.Info.Priority > b.Info.Priority
 	case a.Backlog != b.Backlog:
@@ -42,12 +42,12 @@ func (h *podHeap) Less(i, j int) bool {
 
 func (h *podHeap) Swap(i, j int) {
 	h.pods[i], h.pods[j] = h.pods[j], h.pods[i]
-	h.pods[i].place[h.order], h.pods[j].place[h.order] = i, j
+	h.pods[i].index[h.order], h.pods[j].index[h.order] = i, j
 }
 
 func (h *podHeap) Push(x any) {
 	pod := x.(*Pod)
-	pod.place[h.order] = len(h.pods)
+	pod.index[h.order] = len(h.pods)
 	h.pods = append(h.pods, pod)
 }
 

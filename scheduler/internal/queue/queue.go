@@ -1,5 +1,5 @@
-// Package queue orders the pods that wait to be scheduled. It has no goroutine and
-// no clock: one goroutine owns it and tells it the time.
+// Package queue is the scheduling queue: the active queue, the backoff queue and the unschedulable pods. It has no
+// goroutine and no clock: one goroutine owns it and passes in the time.
 package queue
 
 import (
@@ -15,40 +15,40 @@ import (
 type state int
 
 const (
-	held    state = iota // gated, being tried or being bound
-	active               // to be tried
-	cooling              // woken during its backoff: tried when that ends, or when nothing else waits
-	failed               // met an error: tried when its backoff ends
-	waiting              // parked until a change could help
+	inactive      state = iota // gated, being scheduled or being bound
+	active                     // in the active queue
+	backoff                    // woken by an event: popped when its backoff expires, or when the active queue is empty
+	errorBackoff               // failed with an error: popped only when its backoff expires
+	unschedulable              // waits in its group for an event
 )
 
 // Pod is a pod that is not yet bound.
 type Pod struct {
 	Info *framework.PodInfo
-	// Backlog is set if the pod's owner had very many pods waiting when this one came.
-	// Such a pod goes after the others of its priority.
+	// Backlog is set if the pod's controller already had backlogAfter pods in the queue when it arrived. It then goes
+	// after other pods of its priority, so that one huge workload does not starve the rest.
 	Backlog bool
 
-	owner     types.UID
-	state     state
-	arrival   uint64
-	failures  int
-	notBefore time.Time
-	place     [2]int
-	message   string // the last that it was parked with
-	// lot is where the pod is parked or, once woken, the lot that it scouts for.
-	lot *lot
+	owner         types.UID
+	state         state
+	arrival       uint64
+	failures      int
+	backoffExpiry time.Time
+	index         [2]int
+	message       string // from its last AddUnschedulable
+	// group is the group that the pod is in, or that it represents after it was woken.
+	group *unschedulableGroup
 }
 
 // Queue holds every pod that is not yet bound.
 type Queue struct {
 	initialBackoff, maxBackoff time.Duration
 
-	pods                              map[types.UID]*Pod
-	active, cooling, cooled, failures podHeap
-	lots                              lots
-	arrivals                          uint64
-	owners                            map[types.UID]ownerCount
+	pods                                              map[types.UID]*Pod
+	activeQ, backoffQ, backoffByExpiry, errorBackoffQ podHeap
+	groups                                            unschedulableGroups
+	arrivals                                          uint64
+	owners                                            map[types.UID]ownerCount
 }
 
 // backlogAfter is how many waiting pods of one owner keep their place in the order of arrival.
@@ -73,15 +73,15 @@ func (q *Queue) count(pod *Pod, by int) {
 func New(initial, limit time.Duration) *Queue {
 	return &Queue{
 		initialBackoff: initial, maxBackoff: limit, pods: map[types.UID]*Pod{}, owners: map[types.UID]ownerCount{},
-		cooled: podHeap{order: byDeadline}, failures: podHeap{order: byDeadline},
-		lots: lots{byKey: map[string]*lot{}},
+		backoffByExpiry: podHeap{order: byBackoffExpiry}, errorBackoffQ: podHeap{order: byBackoffExpiry},
+		groups: unschedulableGroups{byKey: map[string]*unschedulableGroup{}},
 	}
 }
 
 // Get returns nil for an unknown pod.
 func (q *Queue) Get(uid types.UID) *Pod { return q.pods[uid] }
 
-// Add takes in a pod, and holds it until Activate.
+// Add adds a pod, which stays inactive until Activate.
 func (q *Queue) Add(info *framework.PodInfo) *Pod {
 	q.arrivals++
 	pod := &Pod{Info: info, arrival: q.arrivals}
@@ -96,37 +96,37 @@ func (q *Queue) Add(info *framework.PodInfo) *Pod {
 
 // Remove forgets a pod.
 func (q *Queue) Remove(pod *Pod) {
-	q.Hold(pod)
+	q.Deactivate(pod)
 	q.count(pod, -1)
 	delete(q.pods, pod.Info.Pod.UID)
 }
 
-// Hold keeps a pod from being tried.
-func (q *Queue) Hold(pod *Pod) {
+// Deactivate keeps Pop from returning a pod.
+func (q *Queue) Deactivate(pod *Pod) {
 	q.detach(pod)
-	q.relieve(pod)
+	q.releaseRepresentative(pod)
 }
 
-// Activate has a pod tried as soon as its priority allows.
+// Activate moves a pod to the active queue.
 func (q *Queue) Activate(pod *Pod) {
-	q.Hold(pod)
+	q.Deactivate(pod)
 	pod.state = active
-	q.active.add(pod)
+	q.activeQ.add(pod)
 }
 
-// Pop returns the next pod to try, or nil. The caller goes on to Hold, Park,
-// Retry or Remove it.
+// Pop returns the next pod to schedule, or nil. The caller must then pass it to Deactivate, AddUnschedulable,
+// Retry or Remove.
 func (q *Queue) Pop(now time.Time) *Pod {
-	for _, timed := range []*podHeap{&q.cooled, &q.failures} {
-		for pod := timed.first(); pod != nil && !pod.notBefore.After(now); pod = timed.first() {
+	for _, timed := range []*podHeap{&q.backoffByExpiry, &q.errorBackoffQ} {
+		for pod := timed.first(); pod != nil && !pod.backoffExpiry.After(now); pod = timed.first() {
 			q.detach(pod)
 			pod.state = active
-			q.active.add(pod)
+			q.activeQ.add(pod)
 		}
 	}
-	pod := q.active.first()
+	pod := q.activeQ.first()
 	if pod == nil {
-		pod = q.cooling.first()
+		pod = q.backoffQ.first()
 	}
 	if pod != nil {
 		q.detach(pod)
@@ -134,18 +134,18 @@ func (q *Queue) Pop(now time.Time) *Pod {
 	return pod
 }
 
-// Retry has a pod tried again after its backoff.
+// Retry requeues a pod after an error. It waits for its whole backoff.
 func (q *Queue) Retry(pod *Pod, now time.Time) {
-	q.Hold(pod)
+	q.Deactivate(pod)
 	q.backOff(pod, now)
-	pod.state = failed
-	q.failures.add(pod)
+	pod.state = errorBackoff
+	q.errorBackoffQ.add(pod)
 }
 
-// NextRetry tells when Pop will next have a pod without a change.
+// NextRetry returns when the first error backoff expires.
 func (q *Queue) NextRetry() (time.Time, bool) {
-	if pod := q.failures.first(); pod != nil {
-		return pod.notBefore, true
+	if pod := q.errorBackoffQ.first(); pod != nil {
+		return pod.backoffExpiry, true
 	}
 	return time.Time{}, false
 }
@@ -156,23 +156,23 @@ func (q *Queue) backOff(pod *Pod, now time.Time) {
 		delay = saturate.Mul(delay, 2)
 	}
 	pod.failures++
-	pod.notBefore = now.Add(min(delay, q.maxBackoff))
+	pod.backoffExpiry = now.Add(min(delay, q.maxBackoff))
 }
 
 func (q *Queue) detach(pod *Pod) {
 	switch pod.state {
 	case active:
-		q.active.remove(pod)
-	case cooling:
-		q.cooling.remove(pod)
-		q.cooled.remove(pod)
-	case failed:
-		q.failures.remove(pod)
-	case waiting:
-		pod.lot.pods.remove(pod)
-		q.lots.closeIfEmpty(pod.lot)
-		pod.lot = nil
-	case held:
+		q.activeQ.remove(pod)
+	case backoff:
+		q.backoffQ.remove(pod)
+		q.backoffByExpiry.remove(pod)
+	case errorBackoff:
+		q.errorBackoffQ.remove(pod)
+	case unschedulable:
+		pod.group.pods.remove(pod)
+		q.groups.deleteIfEmpty(pod.group)
+		pod.group = nil
+	case inactive:
 	}
-	pod.state = held
+	pod.state = inactive
 }

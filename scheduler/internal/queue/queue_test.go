@@ -30,9 +30,9 @@ func drain(t *testing.T, q *Queue, now time.Time, then func(*Pod), want ...strin
 	}
 }
 
-func parkAs(q *Queue, now time.Time, message string) func(*Pod) {
+func rejectWith(q *Queue, now time.Time, message string) func(*Pod) {
 	return func(pod *Pod) {
-		q.Park(pod, now, Cause{Key: "full", Message: message, Topics: RoomFreed, CouldHelp: func(e Event) bool { return e.Node == "useful" }})
+		q.AddUnschedulable(pod, now, Cause{Key: "full", Message: message, EventKinds: PodRemoved, QueueingHint: func(e Event) bool { return e.Node == "useful" }})
 	}
 }
 
@@ -59,38 +59,38 @@ func TestErrorsBackOffByDoubling(t *testing.T) {
 	}
 }
 
-func TestParkedPodsWakeOnlyForWhatCouldHelp(t *testing.T) {
+func TestUnschedulablePodsWakeOnlyForUsefulEvents(t *testing.T) {
 	q, now := New(time.Second, 10*time.Second), time.Now()
 	for _, name := range []string{"a", "b", "c", "d"} {
 		add(q, name, 0)
 	}
-	park, useful := parkAs(q, now, "no room"), Event{Topic: RoomFreed, Node: "useful"}
-	drain(t, q, now, park, "a", "b", "c", "d")
+	reject, useful := rejectWith(q, now, "insufficient cpu"), Event{EventKind: PodRemoved, Node: "useful"}
+	drain(t, q, now, reject, "a", "b", "c", "d")
 
-	q.Wake(Event{Topic: PodPlaced, Node: "useful"})
-	q.Wake(Event{Topic: RoomFreed, Node: "other"})
-	drain(t, q, now.Add(time.Hour), park)
+	q.Wake(Event{EventKind: PodAdded, Node: "useful"})
+	q.Wake(Event{EventKind: PodRemoved, Node: "other"})
+	drain(t, q, now.Add(time.Hour), reject)
 
 	// One slot: the first takes it, and the second finds that there is no other.
 	q.Wake(useful)
 	drain(t, q, now, func(pod *Pod) {
 		if pod.Info.Pod.Name == "a" {
-			q.Hold(pod)
+			q.Deactivate(pod)
 		} else {
-			park(pod)
+			reject(pod)
 		}
 	}, "a", "b")
 
-	// All hear of a new message.
+	// A new message wakes every pod.
 	q.Wake(useful)
-	drain(t, q, now, parkAs(q, now, "still no room"), "b", "c", "d")
+	drain(t, q, now, rejectWith(q, now, "insufficient memory"), "b", "c", "d")
 
-	// A scout that is deleted does not take the news with it.
+	// Deleting the representative wakes the next pod.
 	q.Wake(useful)
 	q.Remove(q.Get("b"))
 	drain(t, q, now, q.Remove, "c", "d")
-	if len(q.lots.byKey) != 0 {
-		t.Errorf("%d lots are left", len(q.lots.byKey))
+	if len(q.groups.byKey) != 0 {
+		t.Errorf("%d groups are left", len(q.groups.byKey))
 	}
 }
 
@@ -98,8 +98,8 @@ func TestAWokenPodYieldsToOthersDuringItsBackoff(t *testing.T) {
 	for wait, want := range map[time.Duration][]string{0: {"new", "woken"}, time.Second: {"woken", "new"}} {
 		q, now := New(time.Second, 10*time.Second), time.Now()
 		add(q, "woken", 5)
-		drain(t, q, now, parkAs(q, now, "no room"), "woken")
-		q.Wake(Event{Topic: RoomFreed, Node: "useful"})
+		drain(t, q, now, rejectWith(q, now, "insufficient cpu"), "woken")
+		q.Wake(Event{EventKind: PodRemoved, Node: "useful"})
 		add(q, "new", 0)
 		drain(t, q, now.Add(wait), q.Remove, want...)
 	}

@@ -1,5 +1,5 @@
-// Package scenario makes small, crowded clusters from a seed, for tests. Values are
-// drawn from few choices, so that rules meet and clash often.
+// Package scenario generates small, crowded clusters from a seed, for tests. Values come from small sets, so that
+// constraints often conflict.
 package scenario
 
 import (
@@ -34,7 +34,7 @@ func (g *Generator) OneIn(n int) bool { return g.IntN(n) == 0 }
 // Pick returns one of the choices.
 func Pick[T any](g *Generator, choices ...T) T { return choices[g.IntN(len(choices))] }
 
-// Namespaces are those that pods are made in.
+// Namespaces are the namespaces of the generated pods.
 func Namespaces() []*corev1.Namespace {
 	return []*corev1.Namespace{
 		{ObjectMeta: metav1.ObjectMeta{Name: "red", Labels: map[string]string{"team": "a"}}},
@@ -57,7 +57,7 @@ func SetClass(pod *corev1.Pod, class *schedulingv1.PriorityClass) {
 	pod.Spec.PriorityClassName, pod.Spec.Priority, pod.Spec.PreemptionPolicy = class.Name, &class.Value, class.PreemptionPolicy
 }
 
-// Node returns a node that no kubelet looks after.
+// Node returns a node without a kubelet.
 func (g *Generator) Node(name string) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
 		Name: name, Labels: map[string]string{corev1.LabelHostname: name}, Annotations: map[string]string{"minicp.dev/managed": "false"},
@@ -83,7 +83,7 @@ func (g *Generator) Node(name string) *corev1.Node {
 	return node
 }
 
-// Pod returns an unbound pod. One in rarity of them has each sort of rule.
+// Pod returns an unbound pod. Each kind of constraint appears with a probability of 1/rarity.
 func (g *Generator) Pod(rarity int) *corev1.Pod {
 	g.serial++
 	name := fmt.Sprint("pod-", g.serial)

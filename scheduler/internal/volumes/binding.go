@@ -12,6 +12,7 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/claimstate"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
@@ -19,39 +20,40 @@ import (
 )
 
 const (
-	reasonAffinity = "node(s) didn't match PersistentVolume's node affinity"
-	reasonNoVolume = "node(s) didn't find available persistent volumes to bind"
-	reasonNoSpace  = "node(s) did not have enough free storage"
-	reasonVanished = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+	reasonAffinity      = "node(s) didn't match PersistentVolume's node affinity"
+	reasonNoVolume      = "node(s) didn't find available persistent volumes to bind"
+	reasonNoSpace       = "node(s) did not have enough free storage"
+	reasonVolumeMissing = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
 )
 
-// Binding is the VolumeBinding plugin: a node must reach the pod's bound volumes,
-// and be able to get one for each claim that waits for its first consumer.
+// Binding is the VolumeBinding plugin. A node must match the node affinity of the pod's bound volumes, and each
+// WaitForFirstConsumer claim must find a volume there or be provisionable there.
 type Binding struct{ *Storage }
 
 // Name implements framework.Plugin.
 func (Binding) Name() string { return "VolumeBinding" }
 
 type bindingFilter struct {
-	pod     *corev1.Pod
-	refused string // what an explanation adds to the refusal
-	bound   []boundClaim
-	waiting []*waitingClaim
+	pod             *corev1.Pod
+	preFilterDetail string // for explanations
+	bound           []boundClaim
+	unbound         []*unboundClaim
 }
 
 type boundClaim struct {
-	claim  *corev1.PersistentVolumeClaim
-	volume *corev1.PersistentVolume // nil if it has gone
-	reach  reach
+	claim        *corev1.PersistentVolumeClaim
+	volume       *corev1.PersistentVolume // nil if it was deleted
+	nodeAffinity nodeAffinity
 }
 
-type waitingClaim struct {
+type unboundClaim struct {
 	*corev1.PersistentVolumeClaim
 	class *storagev1.StorageClass
-	// selected is the node for which provisioning has been asked already.
-	selected string
-	shelf    shelf
-	// capacities are those that are large enough, if the driver publishes any.
+	// selected is the claim's selected-node, if provisioning has started.
+	selected   string
+	candidates candidates
+	// tracked is set if the driver publishes CSIStorageCapacities. capacities has the topologies of those that are
+	// large enough.
 	tracked    bool
 	capacities []labels.Selector
 }
@@ -82,19 +84,19 @@ func (s *Storage) prepare(pod *corev1.Pod) (*bindingFilter, *framework.Status) {
 			return f, framework.Unresolvable(fmt.Sprintf("persistentvolumeclaim %q is being deleted", claim.Name))
 		case fullyBound(claim):
 			volume := s.volumes.Get("", claim.Spec.VolumeName)
-			f.bound = append(f.bound, boundClaim{claim, volume, reachOf(volume)})
-		case claim.Spec.VolumeName == "" && class != nil && ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer:
-			f.waiting = append(f.waiting, s.waitingClaim(claim, class))
+			f.bound = append(f.bound, boundClaim{claim, volume, nodeAffinityOf(volume)})
+		case claim.Spec.VolumeName == "" && claimstate.DelaysBinding(class):
+			f.unbound = append(f.unbound, s.unboundClaim(claim, class))
 		default:
 			immediate = append(immediate, whyUnbound(claim, class))
 		}
 	}
 	if len(immediate) > 0 {
-		f.refused = strings.Join(immediate, "; ")
+		f.preFilterDetail = strings.Join(immediate, "; ")
 		return f, framework.Unresolvable("pod has unbound immediate PersistentVolumeClaims")
 	}
-	// Small claims choose first, each the smallest volume that will do.
-	slices.SortStableFunc(f.waiting, func(a, b *waitingClaim) int {
+	// Match small claims first, so that they do not take the volumes that large ones need.
+	slices.SortStableFunc(f.unbound, func(a, b *unboundClaim) int {
 		return a.Spec.Resources.Requests.Storage().Cmp(*b.Spec.Resources.Requests.Storage())
 	})
 	return f, nil
@@ -113,13 +115,13 @@ func whyUnbound(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageCla
 	}
 }
 
-func (s *Storage) waitingClaim(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) *waitingClaim {
-	w := &waitingClaim{PersistentVolumeClaim: claim, class: class, selected: claim.Annotations[volumehelper.AnnSelectedNode]}
-	if promised := s.promises[claim.UID]; promised != nil {
-		w.selected = cmp.Or(promised.node, w.selected)
+func (s *Storage) unboundClaim(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) *unboundClaim {
+	w := &unboundClaim{PersistentVolumeClaim: claim, class: class, selected: claim.Annotations[volumehelper.AnnSelectedNode]}
+	if assumed := s.assumed[claim.UID]; assumed != nil {
+		w.selected = cmp.Or(assumed.node, w.selected)
 	}
 	if w.selected == "" {
-		w.shelf = s.shelfFor(claim, class.Name)
+		w.candidates = s.candidatesFor(claim, class.Name)
 	}
 	size := claim.Spec.Resources.Requests.Storage()
 	if driver := s.drivers.Get("", class.Provisioner); driver != nil && ptr.Deref(driver.Spec.StorageCapacity, false) && !size.IsZero() {
@@ -133,50 +135,50 @@ func (s *Storage) waitingClaim(claim *corev1.PersistentVolumeClaim, class *stora
 	return w
 }
 
-// An obstacle is why one claim rules a node out. Its words are made only when asked for.
-type obstacle struct {
+// A conflict is why one claim rules out a node. Its detail is formatted only for explanations.
+type conflict struct {
 	reason string
-	words  func() string
+	detail func() string
 }
 
-// plan returns a volume for each waiting claim, or nil where one is to be provisioned.
-func (f *bindingFilter) plan(node *corev1.Node) (chosen []*corev1.PersistentVolume, obstacles []obstacle) {
+// findVolumes returns a volume for each unbound claim, or nil for a claim that must be provisioned.
+func (f *bindingFilter) findVolumes(node *corev1.Node) (chosen []*corev1.PersistentVolume, conflicts []conflict) {
 	for _, b := range f.bound {
 		switch {
 		case b.volume == nil:
-			obstacles = append(obstacles, obstacle{reasonVanished, func() string {
+			conflicts = append(conflicts, conflict{reasonVolumeMissing, func() string {
 				return fmt.Sprintf("volume %s of claim %s does not exist", b.claim.Spec.VolumeName, b.claim.Name)
 			}})
-		case !b.reach.has(node):
-			obstacles = append(obstacles, obstacle{reasonAffinity, func() string {
+		case !b.nodeAffinity.has(node):
+			conflicts = append(conflicts, conflict{reasonAffinity, func() string {
 				return fmt.Sprintf("volume %s of claim %s wants %s", b.volume.Name, b.claim.Name, plugins.UnmetTerms(b.volume.Spec.NodeAffinity.Required, node))
 			}})
 		}
 	}
-	for _, w := range f.waiting {
-		volume := w.shelf.pick(node, chosen)
+	for _, w := range f.unbound {
+		volume := w.candidates.pick(node, chosen)
 		if chosen = append(chosen, volume); volume != nil {
 			continue
 		}
-		if reason, why := w.unprovisionable(node); reason != "" {
-			obstacles = append(obstacles, obstacle{reason, func() string {
-				return fmt.Sprintf("no volume within the node's reach suits claim %s (%s, class %s), and %s",
+		if reason, why := w.whyNotProvisionable(node); reason != "" {
+			conflicts = append(conflicts, conflict{reason, func() string {
+				return fmt.Sprintf("no volume on the node matches claim %s (%s, class %s), and %s",
 					w.Name, w.Spec.Resources.Requests.Storage(), w.class.Name, why)
 			}})
 		}
 	}
-	return chosen, obstacles
+	return chosen, conflicts
 }
 
-func (w *waitingClaim) unprovisionable(node *corev1.Node) (reason, why string) {
+func (w *unboundClaim) whyNotProvisionable(node *corev1.Node) (reason, why string) {
 	switch {
 	case w.selected != "" && w.selected != node.Name:
 		return reasonNoVolume, "one is being provisioned for node " + w.selected
-	case w.shelf.spokenFor:
-		return reasonNoVolume, "a volume elsewhere is set aside for it"
+	case w.candidates.preBound:
+		return reasonNoVolume, "a volume on another node is reserved for it"
 	case w.class.Provisioner == "" || w.class.Provisioner == volumehelper.NotSupportedProvisioner:
 		return reasonNoVolume, "the class has no provisioner"
-	case !allows(w.class.AllowedTopologies, node):
+	case !claimstate.AllowsNode(w.class, node):
 		return reasonNoVolume, "the class's allowedTopologies leave the node out"
 	case w.tracked && !slices.ContainsFunc(w.capacities, func(topology labels.Selector) bool { return topology.Matches(labels.Set(node.Labels)) }):
 		return reasonNoSpace, "no CSIStorageCapacity for the node is large enough"
@@ -184,23 +186,13 @@ func (w *waitingClaim) unprovisionable(node *corev1.Node) (reason, why string) {
 	return "", ""
 }
 
-func allows(terms []corev1.TopologySelectorTerm, node *corev1.Node) bool {
-	unmet := func(r corev1.TopologySelectorLabelRequirement) bool {
-		value, ok := node.Labels[r.Key]
-		return !ok || !slices.Contains(r.Values, value)
-	}
-	return len(terms) == 0 || slices.ContainsFunc(terms, func(term corev1.TopologySelectorTerm) bool {
-		return len(term.MatchLabelExpressions) > 0 && !slices.ContainsFunc(term.MatchLabelExpressions, unmet)
-	})
-}
-
 func (f *bindingFilter) Filter(node *framework.NodeInfo) *framework.Status {
-	_, obstacles := f.plan(node.Node)
-	if len(obstacles) == 0 {
+	_, conflicts := f.findVolumes(node.Node)
+	if len(conflicts) == 0 {
 		return nil
 	}
 	status := framework.Unresolvable()
-	for _, o := range obstacles {
+	for _, o := range conflicts {
 		if !slices.Contains(status.Reasons, o.reason) {
 			status.Reasons = append(status.Reasons, o.reason)
 		}
@@ -208,13 +200,13 @@ func (f *bindingFilter) Filter(node *framework.NodeInfo) *framework.Status {
 	return status
 }
 
-func (f *bindingFilter) DescribeRefusal() string { return f.refused }
+func (f *bindingFilter) DescribePreFilter() string { return f.preFilterDetail }
 
 func (f *bindingFilter) Describe(node *framework.NodeInfo) (string, []*framework.PodInfo) {
-	_, obstacles := f.plan(node.Node)
-	facts := make([]string, len(obstacles))
-	for i, o := range obstacles {
-		facts[i] = o.words()
+	_, conflicts := f.findVolumes(node.Node)
+	facts := make([]string, len(conflicts))
+	for i, o := range conflicts {
+		facts[i] = o.detail()
 	}
 	return strings.Join(facts, "; "), nil
 }
@@ -224,14 +216,14 @@ func (f *bindingFilter) CouldHelp(change framework.Change) bool {
 	case *corev1.Pod:
 		return false
 	case *corev1.Node:
-		return offersNode(change) && len(f.bound)+len(f.waiting) > 0
+		return nodeAddedOrRelabeled(change) && len(f.bound)+len(f.unbound) > 0
 	case *storagev1.StorageClass:
 		return true
 	case *storagev1.CSIDriver, *storagev1.CSIStorageCapacity:
-		return slices.ContainsFunc(f.waiting, func(w *waitingClaim) bool { return w.tracked })
+		return slices.ContainsFunc(f.unbound, func(w *unboundClaim) bool { return w.tracked })
 	case *corev1.PersistentVolume:
-		offered := change.New != nil && object.Spec.ClaimRef == nil && object.Status.Phase == corev1.VolumeAvailable
-		if offered && slices.ContainsFunc(f.waiting, func(w *waitingClaim) bool { return w.class.Name == volumehelper.GetPersistentVolumeClass(object) }) ||
+		offered := change.New != nil && object.Spec.ClaimRef == nil
+		if offered && slices.ContainsFunc(f.unbound, func(w *unboundClaim) bool { return w.class.Name == volumehelper.GetPersistentVolumeClass(object) }) ||
 			slices.ContainsFunc(f.bound, func(b boundClaim) bool { return b.claim.Spec.VolumeName == object.Name }) {
 			return true
 		}
@@ -239,4 +231,6 @@ func (f *bindingFilter) CouldHelp(change framework.Change) bool {
 	return touchesClaims(change, f.pod)
 }
 
-func (*bindingFilter) Topics() queue.Topic { return queue.NodeChanged | queue.ObjectChanged }
+func (*bindingFilter) EventsToRegister() queue.EventKind {
+	return queue.NodeChanged | queue.ObjectChanged
+}

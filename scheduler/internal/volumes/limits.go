@@ -21,7 +21,7 @@ type Limits struct{ *Storage }
 // Name implements framework.Plugin.
 func (Limits) Name() string { return "NodeVolumeLimits" }
 
-// An attachable is a volume of a CSI driver. One that is still to be made goes by its claim.
+// An attachable is a CSI volume. One that is not provisioned yet is identified by its claim.
 type attachable struct{ driver, handle string }
 
 func (s *Storage) attachablesOf(pod *corev1.Pod) (all []attachable) {
@@ -95,7 +95,7 @@ func (f *limitsFilter) excess(node *framework.NodeInfo) (excess, bool) {
 	return excess{}, false
 }
 
-// attached has the volumes of the node's pods, and those that are still attached without one.
+// attached returns the volumes of the node's pods, and those that still have a VolumeAttachment but no pod.
 func (f *limitsFilter) attached(node *framework.NodeInfo, driver string) map[string]bool {
 	handles := map[string]bool{}
 	for _, attachment := range f.attachmentsOn(node.Node.Name) {
@@ -129,7 +129,7 @@ func (f *limitsFilter) Describe(node *framework.NodeInfo) (string, []*framework.
 	if e.missing {
 		return "the node's CSINode does not list " + e.driver, nil
 	}
-	users := plugins.Keep(node.Pods, func(pod *framework.PodInfo) bool {
+	users := plugins.SelectSorted(node.Pods, func(pod *framework.PodInfo) bool {
 		return slices.ContainsFunc(f.attachablesOf(pod.Pod), func(a attachable) bool { return a.driver == e.driver })
 	})
 	return fmt.Sprintf("wants %d more of driver %s's volumes, the node has %d of at most %d", e.wants, e.driver, e.has, e.allows), users
@@ -144,10 +144,10 @@ func (f *limitsFilter) CouldHelp(change framework.Change) bool {
 	case *corev1.Node:
 		return change.Old == nil
 	}
-	if gone := departed(change); gone != nil {
+	if gone := removedPod(change); gone != nil {
 		return len(podstate.ClaimNames(gone)) > 0
 	}
 	return touchesClaims(change, f.pod)
 }
 
-func (*limitsFilter) Topics() queue.Topic { return queue.AnyTopic &^ queue.PodPlaced }
+func (*limitsFilter) EventsToRegister() queue.EventKind { return queue.AnyEvent &^ queue.PodAdded }

@@ -13,10 +13,10 @@ import (
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-// maxConflicts bounds the tries to write an object that others keep writing.
+// maxConflicts limits the retries of a write that keeps getting conflicts.
 const maxConflicts = 8
 
-// Reservation keeps volumes, and the choice of node, for the waiting claims of one pod.
+// Reservation holds the assumed volumes, or the selected node, for one pod's unbound claims.
 type Reservation struct {
 	storage *Storage
 	node    string
@@ -25,52 +25,52 @@ type Reservation struct {
 	Volumes []*corev1.PersistentVolume
 }
 
-// Reserve returns nil if the pod has no claim that waits for it.
+// Reserve assumes volumes for the pod's unbound claims. It returns nil if there are none.
 func (s *Storage) Reserve(pod *corev1.Pod, node *corev1.Node) (*Reservation, error) {
-	f, refusal := s.prepare(pod)
-	if refusal != nil {
-		return nil, errors.New(refusal.Reasons[0])
+	f, rejection := s.prepare(pod)
+	if rejection != nil {
+		return nil, errors.New(rejection.Reasons[0])
 	}
 	if f == nil {
 		return nil, nil
 	}
-	volumes, obstacles := f.plan(node)
-	if len(obstacles) > 0 {
-		return nil, errors.New(obstacles[0].words())
+	volumes, conflicts := f.findVolumes(node)
+	if len(conflicts) > 0 {
+		return nil, errors.New(conflicts[0].detail())
 	}
-	if len(f.waiting) == 0 {
+	if len(f.unbound) == 0 {
 		return nil, nil
 	}
 	r := &Reservation{storage: s, node: node.Name, Volumes: volumes}
-	for i, w := range f.waiting {
+	for i, w := range f.unbound {
 		r.Claims = append(r.Claims, w.PersistentVolumeClaim)
-		promised := s.promises[w.UID]
-		if promised == nil {
-			promised = &promise{node: node.Name}
+		assumed := s.assumed[w.UID]
+		if assumed == nil {
+			assumed = &assumption{node: node.Name}
 			if volumes[i] != nil {
-				promised = &promise{volume: volumes[i].Name}
-				s.promisedVolumes[promised.volume] = true
+				assumed = &assumption{volume: volumes[i].Name}
+				s.assumedVolumes[assumed.volume] = true
 			}
-			s.promises[w.UID] = promised
+			s.assumed[w.UID] = assumed
 		}
-		promised.holders++
+		assumed.holders++
 	}
 	return r, nil
 }
 
-// Release forgets the promises. What has been written of them stays.
+// Release forgets the assumed bindings. It does not undo Write.
 func (r *Reservation) Release() {
 	for _, claim := range r.Claims {
-		promised := r.storage.promises[claim.UID]
-		if promised.holders--; promised.holders == 0 {
-			delete(r.storage.promises, claim.UID)
-			delete(r.storage.promisedVolumes, promised.volume)
+		assumed := r.storage.assumed[claim.UID]
+		if assumed.holders--; assumed.holders == 0 {
+			delete(r.storage.assumed, claim.UID)
+			delete(r.storage.assumedVolumes, assumed.volume)
 		}
 	}
 }
 
-// Write asks the volume binder to bind the chosen volumes, and provisioners to make
-// the others. Unlike the other methods it may be called from any goroutine.
+// Write sets claimRef on the chosen volumes, and selected-node on the claims that must be provisioned. Unlike the
+// other methods, it may be called from any goroutine.
 func (r *Reservation) Write(ctx context.Context, api kube.API) error {
 	for i, claim := range r.Claims {
 		var err error
@@ -93,14 +93,14 @@ func (r *Reservation) Write(ctx context.Context, api kube.API) error {
 
 func (r *Reservation) selectNode(claim *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, bool, error) {
 	if claim.Spec.VolumeName != "" || volumehelper.IsDelayBindingProvisioning(claim) {
-		return nil, false, nil // Check tells whether that suits the pod
+		return nil, false, nil // Check reports whether that suits the pod
 	}
 	claim = claim.DeepCopy()
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelper.AnnSelectedNode, r.node)
 	return claim, true, nil
 }
 
-// update reads the live object after a conflict, which would otherwise cost the pod a backoff.
+// update retries a conflict with the live object, because failing would put the pod in backoff.
 func update[T kube.Pointer](ctx context.Context, api kube.API, object T, change func(T) (T, bool, error)) error {
 	for try := 1; ; try++ {
 		next, changed, err := change(object)
@@ -121,13 +121,13 @@ func update[T kube.Pointer](ctx context.Context, api kube.API, object T, change 
 	}
 }
 
-// Check tells whether every claim is bound within the node's reach, or why that will
-// not happen. The caches must show what Write wrote.
+// Check reports whether every claim is bound to a volume that the node can use. It returns an error if that can no
+// longer happen. The caches must show Write's changes.
 func (r *Reservation) Check() (done bool, err error) {
 	s := r.storage
 	node := s.cache.Node(r.node)
 	if node == nil {
-		return false, fmt.Errorf("node %q has gone", r.node)
+		return false, fmt.Errorf("node %q was deleted", r.node)
 	}
 	done = true
 	for i, wanted := range r.Claims {
@@ -137,17 +137,17 @@ func (r *Reservation) Check() (done bool, err error) {
 			return false, fmt.Errorf("persistentvolumeclaim %q has been deleted", wanted.Name)
 		case fullyBound(claim):
 			volume := s.volumes.Get("", claim.Spec.VolumeName)
-			if !reachOf(volume).has(node.Node) {
+			if !nodeAffinityOf(volume).has(node.Node) {
 				return false, fmt.Errorf("pv %q node affinity doesn't match node %q", volume.Name, r.node)
 			}
 			done = done && volume != nil
 			continue
 		case r.Volumes[i] != nil:
 			if volume := s.volumes.Get("", r.Volumes[i].Name); volume == nil || !volumehelper.IsVolumeBoundToClaim(volume, claim) {
-				return false, fmt.Errorf("volume %q is no longer set aside for PVC %q", r.Volumes[i].Name, claim.Name)
+				return false, fmt.Errorf("volume %q is no longer reserved for PVC %q", r.Volumes[i].Name, claim.Name)
 			}
 		case claim.Spec.VolumeName == "" && claim.Annotations[volumehelper.AnnSelectedNode] != r.node:
-			// Taking the annotation away is how a provisioner asks for another node.
+			// A provisioner removes the annotation to ask for another node.
 			return false, fmt.Errorf("provisioning failed for PVC %q", claim.Name)
 		}
 		done = false

@@ -22,7 +22,7 @@ type restrictionsFilter struct {
 	pod       *corev1.Pod
 	disks     []*corev1.Volume
 	exclusive []*corev1.PersistentVolumeClaim
-	// holders are the placed pods that use one of the exclusive claims.
+	// holders are the assigned pods that use one of the exclusive claims.
 	holders          []*framework.PodInfo
 	diskTaken, inUse *framework.Status
 }
@@ -61,14 +61,14 @@ func (f *restrictionsFilter) holdsClaim(other *corev1.Pod) bool {
 
 func (f *restrictionsFilter) holdsDisk(other *corev1.Pod) bool {
 	for i := range other.Spec.Volumes {
-		if slices.ContainsFunc(f.disks, func(disk *corev1.Volume) bool { return clash(disk, &other.Spec.Volumes[i]) }) {
+		if slices.ContainsFunc(f.disks, func(disk *corev1.Volume) bool { return disksConflict(disk, &other.Spec.Volumes[i]) }) {
 			return true
 		}
 	}
 	return false
 }
 
-func clash(a, b *corev1.Volume) bool {
+func disksConflict(a, b *corev1.Volume) bool {
 	switch {
 	case a.GCEPersistentDisk != nil && b.GCEPersistentDisk != nil:
 		x, y := a.GCEPersistentDisk, b.GCEPersistentDisk
@@ -85,7 +85,7 @@ func clash(a, b *corev1.Volume) bool {
 	return false
 }
 
-func (f *restrictionsFilter) rivals(node *framework.NodeInfo) (forDisks, forClaims []*framework.PodInfo) {
+func (f *restrictionsFilter) conflictingPods(node *framework.NodeInfo) (forDisks, forClaims []*framework.PodInfo) {
 	for i := 0; f.disks != nil && i < len(node.Pods); i++ {
 		if f.holdsDisk(node.Pods[i].Pod) {
 			forDisks = append(forDisks, node.Pods[i])
@@ -105,7 +105,7 @@ func (f *restrictionsFilter) rivals(node *framework.NodeInfo) (forDisks, forClai
 }
 
 func (f *restrictionsFilter) Filter(node *framework.NodeInfo) *framework.Status {
-	switch forDisks, forClaims := f.rivals(node); {
+	switch forDisks, forClaims := f.conflictingPods(node); {
 	case forDisks != nil:
 		return f.diskTaken
 	case forClaims != nil:
@@ -116,7 +116,7 @@ func (f *restrictionsFilter) Filter(node *framework.NodeInfo) *framework.Status 
 
 func (f *restrictionsFilter) Describe(node *framework.NodeInfo) (string, []*framework.PodInfo) {
 	var facts []string
-	forDisks, forClaims := f.rivals(node)
+	forDisks, forClaims := f.conflictingPods(node)
 	if forDisks != nil {
 		facts = append(facts, "a pod on the node has the same disk")
 	}
@@ -129,10 +129,12 @@ func (f *restrictionsFilter) Describe(node *framework.NodeInfo) (string, []*fram
 }
 
 func (f *restrictionsFilter) CouldHelp(change framework.Change) bool {
-	if gone := departed(change); gone != nil {
+	if gone := removedPod(change); gone != nil {
 		return f.holdsDisk(gone) || f.holdsClaim(gone)
 	}
-	return f.disks != nil && offersNode(change) || touchesClaims(change, f.pod)
+	return f.disks != nil && nodeAddedOrRelabeled(change) || touchesClaims(change, f.pod)
 }
 
-func (*restrictionsFilter) Topics() queue.Topic { return queue.AnyTopic &^ queue.PodPlaced }
+func (*restrictionsFilter) EventsToRegister() queue.EventKind {
+	return queue.AnyEvent &^ queue.PodAdded
+}

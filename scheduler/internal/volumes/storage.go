@@ -1,9 +1,7 @@
-// Package volumes holds the plugins that look at a pod's storage, and the writes
-// by which the scheduler has a claim bound or provisioned for the chosen node.
+// Package volumes has the volume plugins, and the writes that bind or provision a claim for the chosen node.
 package volumes
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -14,6 +12,7 @@ import (
 	"k8s.io/client-go/informers"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
+	"github.com/minicp-dev/minicp/internal/claimstate"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -21,8 +20,8 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 )
 
-// Storage is the cluster's storage objects, with what the scheduler has promised of
-// them but not yet seen written. It belongs to the cache's goroutine.
+// Storage is the cluster's storage objects, plus the bindings that the scheduler has assumed but not yet seen in
+// them. It belongs to the cache's goroutine.
 type Storage struct {
 	cache       *cache.Cache
 	claims      informer.Cache[*corev1.PersistentVolumeClaim]
@@ -37,13 +36,13 @@ type Storage struct {
 	volumesFor    func(string) []*corev1.PersistentVolume
 	attachmentsOn func(node string) []*storagev1.VolumeAttachment
 
-	promisedVolumes map[string]bool
-	promises        map[types.UID]*promise // by claim
-	pretended       map[kube.Key]*corev1.PersistentVolumeClaim
+	assumedVolumes map[string]bool
+	assumed        map[types.UID]*assumption // by claim
+	dryRunClaims   map[kube.Key]*corev1.PersistentVolumeClaim
 }
 
-// A promise is a volume, or else provisioning on a node, for a claim.
-type promise struct {
+// An assumption is the volume that a claim will be bound to, or else the node that it will be provisioned for.
+type assumption struct {
 	volume, node string
 	holders      int
 }
@@ -52,15 +51,15 @@ type promise struct {
 func NewStorage(factory informers.SharedInformerFactory, cluster *cache.Cache, changed func(framework.Change)) *Storage {
 	core, storage := factory.Core().V1(), factory.Storage().V1()
 	s := &Storage{
-		cache:           cluster,
-		claims:          watch(informer.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()), changed),
-		volumes:         watch(informer.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes()), changed),
-		classes:         watch(informer.CacheOf[*storagev1.StorageClass](storage.StorageClasses()), changed),
-		drivers:         watch(informer.CacheOf[*storagev1.CSIDriver](storage.CSIDrivers()), changed),
-		csiNodes:        watch(informer.CacheOf[*storagev1.CSINode](storage.CSINodes()), changed),
-		capacities:      watch(informer.CacheOf[*storagev1.CSIStorageCapacity](storage.CSIStorageCapacities()), changed),
-		attachments:     watch(informer.CacheOf[*storagev1.VolumeAttachment](storage.VolumeAttachments()), changed),
-		promisedVolumes: map[string]bool{}, promises: map[types.UID]*promise{},
+		cache:          cluster,
+		claims:         watch(informer.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()), changed),
+		volumes:        watch(informer.CacheOf[*corev1.PersistentVolume](core.PersistentVolumes()), changed),
+		classes:        watch(informer.CacheOf[*storagev1.StorageClass](storage.StorageClasses()), changed),
+		drivers:        watch(informer.CacheOf[*storagev1.CSIDriver](storage.CSIDrivers()), changed),
+		csiNodes:       watch(informer.CacheOf[*storagev1.CSINode](storage.CSINodes()), changed),
+		capacities:     watch(informer.CacheOf[*storagev1.CSIStorageCapacity](storage.CSIStorageCapacities()), changed),
+		attachments:    watch(informer.CacheOf[*storagev1.VolumeAttachment](storage.VolumeAttachments()), changed),
+		assumedVolumes: map[string]bool{}, assumed: map[types.UID]*assumption{},
 	}
 	s.volumesFor = s.volumes.Index("claim-or-class", func(volume *corev1.PersistentVolume) []string {
 		if ref := volume.Spec.ClaimRef; ref != nil {
@@ -83,7 +82,7 @@ func (s *Storage) claim(namespace, name string) *corev1.PersistentVolumeClaim {
 	if claim := s.claims.Get(namespace, name); claim != nil {
 		return claim
 	}
-	return s.pretended[kube.Key{Namespace: namespace, Name: name}]
+	return s.dryRunClaims[kube.Key{Namespace: namespace, Name: name}]
 }
 
 // claimsOf returns the claims that a pod may use, once each, and the first problem with any other.
@@ -100,9 +99,9 @@ func (s *Storage) claimsOf(pod *corev1.Pod) (claims []*corev1.PersistentVolumeCl
 	return claims, problem
 }
 
-// Pretend makes believe, until undo, that the ephemeral claims of a pod that does not exist had been made.
-func (s *Storage) Pretend(pod *corev1.Pod) (undo func()) {
-	s.pretended = map[kube.Key]*corev1.PersistentVolumeClaim{}
+// AssumeEphemeralClaims adds the ephemeral claims of a dry-run pod, until undo is called.
+func (s *Storage) AssumeEphemeralClaims(pod *corev1.Pod) (undo func()) {
+	s.dryRunClaims = map[kube.Key]*corev1.PersistentVolumeClaim{}
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
 		if volume.Ephemeral == nil || volume.Ephemeral.VolumeClaimTemplate == nil {
@@ -116,23 +115,11 @@ func (s *Storage) Pretend(pod *corev1.Pod) (undo func()) {
 			Spec: volume.Ephemeral.VolumeClaimTemplate.Spec,
 		}
 		if claim.Spec.StorageClassName == nil {
-			claim.Spec.StorageClassName = s.defaultClass()
+			claim.Spec.StorageClassName = claimstate.DefaultClass(s.classes.List())
 		}
-		s.pretended[kube.KeyOf(claim)] = claim
+		s.dryRunClaims[kube.KeyOf(claim)] = claim
 	}
-	return func() { s.pretended = nil }
-}
-
-func (s *Storage) defaultClass() *string {
-	defaults := slices.DeleteFunc(s.classes.List(), func(class *storagev1.StorageClass) bool {
-		return class.Annotations["storageclass.kubernetes.io/is-default-class"] != "true"
-	})
-	if len(defaults) == 0 {
-		return nil
-	}
-	return &slices.MinFunc(defaults, func(a, b *storagev1.StorageClass) int {
-		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	}).Name
+	return func() { s.dryRunClaims = nil }
 }
 
 func (s *Storage) classOf(claim *corev1.PersistentVolumeClaim) *storagev1.StorageClass {
@@ -143,7 +130,7 @@ func fullyBound(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.Spec.VolumeName != "" && metav1.HasAnnotation(claim.ObjectMeta, volumehelper.AnnBindCompleted)
 }
 
-// touchesClaims tells whether a change is to one of a pod's claims, or to a volume that is meant for one.
+// touchesClaims reports whether a change is to one of a pod's claims, or to a volume whose claimRef names one.
 func touchesClaims(change framework.Change, pod *corev1.Pod) bool {
 	switch object := change.Latest().(type) {
 	case *corev1.PersistentVolumeClaim:
@@ -155,14 +142,14 @@ func touchesClaims(change framework.Change, pod *corev1.Pod) bool {
 	return false
 }
 
-// offersNode tells whether a change is a new or relabelled node.
-func offersNode(change framework.Change) bool {
+// nodeAddedOrRelabeled reports whether a change is a new or relabelled node.
+func nodeAddedOrRelabeled(change framework.Change) bool {
 	node, _ := change.New.(*corev1.Node)
 	return node != nil && (change.Old == nil || !maps.Equal(change.Old.GetLabels(), node.Labels))
 }
 
-// departed returns the placed pod that has gone, if that is the change.
-func departed(change framework.Change) *corev1.Pod {
+// removedPod returns the pod if the change is the removal of an assigned pod, and nil otherwise.
+func removedPod(change framework.Change) *corev1.Pod {
 	if pod, ok := change.Old.(*corev1.Pod); ok && change.New == nil {
 		return pod
 	}

@@ -12,13 +12,13 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
 
-// Zone is the VolumeZone plugin: it honours the zone and region labels of bound volumes.
+// Zone is the VolumeZone plugin: it applies the zone and region labels of bound volumes.
 type Zone struct{ *Storage }
 
 // Name implements framework.Plugin.
 func (Zone) Name() string { return "VolumeZone" }
 
-// zoneLabels pairs each label with the one that stands in for it on a node.
+// zoneLabels pairs each volume label with the node label that is accepted in its place.
 func zoneLabels() [4][2]string {
 	return [...][2]string{
 		{corev1.LabelTopologyZone, corev1.LabelTopologyZone},
@@ -28,21 +28,21 @@ func zoneLabels() [4][2]string {
 	}
 }
 
-type zoneDemand struct {
+type zoneRequirement struct {
 	volume string
 	keys   [2]string
 	values []string
 }
 
 type zoneFilter struct {
-	pod      *corev1.Pod
-	demands  []zoneDemand
-	conflict *framework.Status
+	pod          *corev1.Pod
+	requirements []zoneRequirement
+	conflict     *framework.Status
 }
 
 // PreFilter implements framework.FilterPlugin. Claims without a volume are VolumeBinding's concern.
 func (z Zone) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framework.Filter, *framework.Status) {
-	var demands []zoneDemand
+	var requirements []zoneRequirement
 	claims, _ := z.claimsOf(pod.Pod)
 	for _, claim := range claims {
 		volume := z.volumes.Get("", claim.Spec.VolumeName)
@@ -51,27 +51,27 @@ func (z Zone) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framework
 		}
 		for _, keys := range zoneLabels() {
 			if value := volume.Labels[keys[0]]; value != "" {
-				demands = append(demands, zoneDemand{volume.Name, keys, strings.Split(value, "__")})
+				requirements = append(requirements, zoneRequirement{volume.Name, keys, strings.Split(value, "__")})
 			}
 		}
 	}
-	if len(demands) == 0 {
+	if len(requirements) == 0 {
 		return nil, nil
 	}
-	return &zoneFilter{pod.Pod, demands, framework.Unresolvable("node(s) had no available volume zone")}, nil
+	return &zoneFilter{pod.Pod, requirements, framework.Unresolvable("node(s) had no available volume zone")}, nil
 }
 
 // unmet returns nil for a node without any zone label, as in a cluster of one zone.
-func (f *zoneFilter) unmet(node *corev1.Node) *zoneDemand {
+func (f *zoneFilter) unmet(node *corev1.Node) *zoneRequirement {
 	zoned := false
 	for _, keys := range zoneLabels() {
 		_, has := node.Labels[keys[0]]
 		zoned = zoned || has
 	}
-	for i := 0; zoned && i < len(f.demands); i++ {
-		demand := &f.demands[i]
-		if !slices.Contains(demand.values, cmp.Or(node.Labels[demand.keys[0]], node.Labels[demand.keys[1]])) {
-			return demand
+	for i := 0; zoned && i < len(f.requirements); i++ {
+		requirement := &f.requirements[i]
+		if !slices.Contains(requirement.values, cmp.Or(node.Labels[requirement.keys[0]], node.Labels[requirement.keys[1]])) {
+			return requirement
 		}
 	}
 	return nil
@@ -85,15 +85,15 @@ func (f *zoneFilter) Filter(node *framework.NodeInfo) *framework.Status {
 }
 
 func (f *zoneFilter) Describe(node *framework.NodeInfo) (string, []*framework.PodInfo) {
-	demand := f.unmet(node.Node)
-	return fmt.Sprintf("volume %s is in %s=%s", demand.volume, demand.keys[0], strings.Join(demand.values, " or ")), nil
+	requirement := f.unmet(node.Node)
+	return fmt.Sprintf("volume %s is in %s=%s", requirement.volume, requirement.keys[0], strings.Join(requirement.values, " or ")), nil
 }
 
 func (f *zoneFilter) CouldHelp(change framework.Change) bool {
 	if volume, ok := change.Latest().(*corev1.PersistentVolume); ok {
-		return slices.ContainsFunc(f.demands, func(demand zoneDemand) bool { return demand.volume == volume.Name })
+		return slices.ContainsFunc(f.requirements, func(requirement zoneRequirement) bool { return requirement.volume == volume.Name })
 	}
-	return offersNode(change) || touchesClaims(change, f.pod)
+	return nodeAddedOrRelabeled(change) || touchesClaims(change, f.pod)
 }
 
-func (*zoneFilter) Topics() queue.Topic { return queue.NodeChanged | queue.ObjectChanged }
+func (*zoneFilter) EventsToRegister() queue.EventKind { return queue.NodeChanged | queue.ObjectChanged }

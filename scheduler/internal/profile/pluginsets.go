@@ -14,14 +14,14 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
-// switchboard applies a profile's "plugins" to the known ones, which are all on by default.
-type switchboard struct {
+// pluginSets applies a profile's "plugins" to the known ones, which are all on by default.
+type pluginSets struct {
 	configv1.Plugins
 	known []engine.Scorer
 }
 
 // apply drops what a set disables. What it enables takes its weight, and goes last unless it is there.
-func (s switchboard) apply(set configv1.PluginSet, list []engine.Scorer) []engine.Scorer {
+func (s pluginSets) apply(set configv1.PluginSet, list []engine.Scorer) []engine.Scorer {
 	list = slices.DeleteFunc(slices.Clone(list), func(entry engine.Scorer) bool { return disables(set, entry.Name()) })
 	for _, wanted := range set.Enabled {
 		at := slices.IndexFunc(list, named(wanted.Name))
@@ -38,8 +38,8 @@ func disables(set configv1.PluginSet, name string) bool {
 }
 
 // at returns the plugins at one extension point. Those that it names come before the rest of multiPoint's.
-func (s switchboard) at(point configv1.PluginSet, serves func(framework.Plugin) bool) []engine.Scorer {
-	general := slices.DeleteFunc(s.apply(s.MultiPoint, s.known), func(entry engine.Scorer) bool { return !serves(entry.Plugin) })
+func (s pluginSets) at(point configv1.PluginSet, implements func(framework.Plugin) bool) []engine.Scorer {
+	general := slices.DeleteFunc(s.apply(s.MultiPoint, s.known), func(entry engine.Scorer) bool { return !implements(entry.Plugin) })
 	var first []engine.Scorer
 	for _, wanted := range point.Enabled {
 		if at := slices.IndexFunc(general, named(wanted.Name)); at >= 0 {
@@ -50,26 +50,26 @@ func (s switchboard) at(point configv1.PluginSet, serves func(framework.Plugin) 
 	return s.apply(point, append(first, general...))
 }
 
-func pluginsAt[T framework.Plugin](s switchboard, point configv1.PluginSet) (list []T) {
+func pluginsAt[T framework.Plugin](s pluginSets, point configv1.PluginSet) (list []T) {
 	for _, entry := range s.at(point, is[T]) {
 		list = append(list, entry.Plugin.(T))
 	}
 	return list
 }
 
-func (s switchboard) check() error {
+func (s pluginSets) check() error {
 	anyone := func(framework.Plugin) bool { return true }
 	nobody := func(framework.Plugin) bool { return false }
-	only := func(step fixed) func(framework.Plugin) bool {
+	only := func(step builtinStep) func(framework.Plugin) bool {
 		return func(plugin framework.Plugin) bool { return plugin.Name() == step.Name() }
 	}
 	prebinds := func(plugin framework.Plugin) bool {
 		return is[framework.PreBindPlugin](plugin) || is[volumes.Binding](plugin)
 	}
 	for _, point := range []struct {
-		name   string
-		set    configv1.PluginSet
-		serves func(framework.Plugin) bool
+		name       string
+		set        configv1.PluginSet
+		implements func(framework.Plugin) bool
 	}{
 		{"multiPoint", s.MultiPoint, anyone},
 		{"preEnqueue", s.PreEnqueue, is[framework.PreEnqueuePlugin]},
@@ -88,7 +88,7 @@ func (s switchboard) check() error {
 		{"placementScore", s.PlacementScore, nobody},
 		{"podGroupPostFilter", s.PodGroupPostFilter, nobody},
 	} {
-		if err := s.checkSet(point.set, point.serves); err != nil {
+		if err := s.checkSet(point.set, point.implements); err != nil {
 			return fmt.Errorf("plugins.%s: %w", point.name, err)
 		}
 	}
@@ -107,14 +107,14 @@ func (s switchboard) check() error {
 	)
 }
 
-func (s switchboard) checkSet(set configv1.PluginSet, serves func(framework.Plugin) bool) error {
+func (s pluginSets) checkSet(set configv1.PluginSet, implements func(framework.Plugin) bool) error {
 	for i, wanted := range set.Enabled {
 		switch at := slices.IndexFunc(s.known, named(wanted.Name)); {
 		case at < 0:
 			return fmt.Errorf("minicp has no plugin %q", wanted.Name)
 		case is[plugins.Unimplemented](s.known[at].Plugin):
 			return fmt.Errorf("minicp does not implement %s: take it out", wanted.Name)
-		case !serves(s.known[at].Plugin):
+		case !implements(s.known[at].Plugin):
 			return fmt.Errorf("minicp does not implement %s at this extension point", wanted.Name)
 		case ptr.Deref(wanted.Weight, 0) < 0:
 			return fmt.Errorf("the weight of %s is negative", wanted.Name)
@@ -125,7 +125,7 @@ func (s switchboard) checkSet(set configv1.PluginSet, serves func(framework.Plug
 	return nil
 }
 
-// inseparable refuses to switch off a step that minicp runs as part of another.
+// inseparable rejects to switch off a step that minicp runs as part of another.
 func inseparable(step string, set configv1.PluginSet, whole string, running []engine.Scorer, concerned func(framework.Plugin) bool) error {
 	for _, entry := range running {
 		enabled := slices.ContainsFunc(set.Enabled, func(p configv1.Plugin) bool { return p.Name == entry.Name() })

@@ -15,25 +15,25 @@ import (
 )
 
 const (
-	// maxReports is far below maxBinds, so that bad news never crowds out binds.
-	maxReports = 4
-	// maxConflicts bounds the tries to write a pod that others keep writing.
+	// maxStatusUpdates is far below maxBinds, so that reporting unschedulable pods never delays binds.
+	maxStatusUpdates = 4
+	// maxConflicts limits the retries of a write that keeps getting conflicts.
 	maxConflicts = 8
 	// maxEventMessage is the API's limit for the note of an event.
 	maxEventMessage = 1024
 )
 
-// reports are the PodScheduled conditions still to write. A pod has at most one
-// write in flight, and newer news replaces what has not been sent.
-type reports struct {
-	byPod map[types.UID]*report
-	// Those that evictions wait for are urgent. Those of a large backlog come last.
-	// Any list may have spent entries.
-	urgent, plain, backlog []*report
-	inFlight               int
+// statusUpdates are the PodScheduled conditions that remain to be written. A pod has at most one write in flight,
+// and a newer condition replaces an unsent one.
+type statusUpdates struct {
+	byPod map[types.UID]*statusUpdate
+	// Updates that evictions wait for are urgent. Those of pods in a large backlog go last. A list may contain updates
+	// that were sent already; next skips them.
+	urgent, normal, backlog []*statusUpdate
+	inFlight                int
 }
 
-type report struct {
+type statusUpdate struct {
 	uid             types.UID
 	reason, message string
 	evictions       []eviction
@@ -41,22 +41,22 @@ type report struct {
 	backlog         bool
 }
 
-func (all *reports) enqueue(r *report) {
+func (all *statusUpdates) push(r *statusUpdate) {
 	if len(r.evictions) > 0 {
 		all.urgent = append(all.urgent, r)
 	} else if r.backlog {
 		all.backlog = append(all.backlog, r)
 	} else {
-		all.plain = append(all.plain, r)
+		all.normal = append(all.normal, r)
 	}
 }
 
-// next returns a report that may be sent now, or nil.
-func (all *reports) next() *report {
+// next returns an update that may be sent now, or nil.
+func (all *statusUpdates) next() *statusUpdate {
 	for {
 		list, limit := &all.urgent, maxBinds
 		if len(*list) == 0 {
-			list, limit = &all.plain, maxReports
+			list, limit = &all.normal, maxStatusUpdates
 		}
 		if len(*list) == 0 {
 			list = &all.backlog
@@ -73,8 +73,8 @@ func (all *reports) next() *report {
 	}
 }
 
-// report tells a pod why it is not scheduled, with an event and in its status.
-func (s *Scheduler) report(waiting *queue.Pod, reason, message string) *report {
+// recordFailure records a FailedScheduling event, and queues the update of the pod's PodScheduled condition.
+func (s *Scheduler) recordFailure(waiting *queue.Pod, reason, message string) *statusUpdate {
 	pod := waiting.Info.Pod
 	note := message
 	if len(note) > maxEventMessage {
@@ -83,42 +83,42 @@ func (s *Scheduler) report(waiting *queue.Pod, reason, message string) *report {
 	s.record(pod, recorder.Event{
 		About: pod, Type: corev1.EventTypeWarning, Reason: "FailedScheduling", Action: "Scheduling", Message: note,
 	})
-	r := s.reports.byPod[pod.UID]
+	r := s.statusUpdates.byPod[pod.UID]
 	if r == nil {
-		r = &report{uid: pod.UID, backlog: waiting.Backlog}
-		s.reports.byPod[pod.UID] = r
-		s.reports.enqueue(r)
+		r = &statusUpdate{uid: pod.UID, backlog: waiting.Backlog}
+		s.statusUpdates.byPod[pod.UID] = r
+		s.statusUpdates.push(r)
 	}
 	r.reason, r.message, r.unsent = reason, message, true
 	return r
 }
 
-// unplaced returns a pod that still has no node, or nil.
-func (s *Scheduler) unplaced(uid types.UID) *queue.Pod {
+// unassigned returns a pod that still has no node, or nil.
+func (s *Scheduler) unassigned(uid types.UID) *queue.Pod {
 	if assumed, _ := s.cache.Pod(uid); assumed != nil {
 		return nil
 	}
 	return s.queue.Get(uid)
 }
 
-func (s *Scheduler) sendReports(ctx context.Context) {
-	for r := s.reports.next(); r != nil; r = s.reports.next() {
-		waiting, nominated := s.unplaced(r.uid), s.cache.Nomination(r.uid)
+func (s *Scheduler) sendStatusUpdates(ctx context.Context) {
+	for r := s.statusUpdates.next(); r != nil; r = s.statusUpdates.next() {
+		waiting, nominated := s.unassigned(r.uid), s.cache.Nomination(r.uid)
 		var evictions []eviction
 		for _, e := range r.evictions {
 			if e.node == nominated {
 				evictions = append(evictions, e)
 				s.history.add(e.record)
 			} else {
-				s.spare(e)
+				s.cancelEviction(e)
 			}
 		}
 		if r.evictions = nil; waiting == nil {
-			delete(s.reports.byPod, r.uid)
+			delete(s.statusUpdates.byPod, r.uid)
 			continue
 		}
 		r.sending = true
-		s.reports.inFlight++
+		s.statusUpdates.inFlight++
 		pod := waiting.Info.Pod
 		condition := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: r.reason, Message: r.message}
 		s.async(func() error {
@@ -133,30 +133,30 @@ func (s *Scheduler) sendReports(ctx context.Context) {
 				}
 			}
 			return nil
-		}, func(err error) { s.reportSent(r, evictions, err) })
+		}, func(err error) { s.statusUpdateDone(r, evictions, err) })
 	}
 }
 
-func (s *Scheduler) reportSent(r *report, evictions []eviction, err error) {
-	s.reports.inFlight--
+func (s *Scheduler) statusUpdateDone(r *statusUpdate, evictions []eviction, err error) {
+	s.statusUpdates.inFlight--
 	if r.sending = false; r.unsent {
-		s.reports.enqueue(r)
+		s.statusUpdates.push(r)
 	} else {
-		delete(s.reports.byPod, r.uid)
+		delete(s.statusUpdates.byPod, r.uid)
 	}
 	if err == nil {
 		return
 	}
 	for _, e := range evictions {
-		s.spare(e)
+		s.cancelEviction(e)
 	}
-	switch waiting := s.unplaced(r.uid); {
+	switch waiting := s.unassigned(r.uid); {
 	case waiting == nil:
 	case len(evictions) > 0:
 		s.nominate(waiting.Info, "")
 		s.retry(waiting, err)
 	default:
-		// Another attempt ends in another report.
+		// The next attempt writes the condition again.
 		s.env.Log.Error(err, "Cannot write why a pod is not scheduled", "pod", kube.KeyOf(waiting.Info.Pod))
 		s.queue.Retry(waiting, s.env.Clock.Now())
 	}
@@ -174,9 +174,10 @@ func (s *Scheduler) writeUnscheduled(ctx context.Context, pod *corev1.Pod, condi
 	})
 }
 
-// updateStatus writes what change makes of the pod, unless that is nil or the pod
-// has gone. A cached pod is good for a write, which a stale one fails, but only the
-// live pod can show that there is nothing to write.
+// updateStatus writes the pod that change returns. It writes nothing if change returns nil or the pod is deleted.
+//
+// It starts from the cached pod, since a stale write only gets a conflict. If change returns nil for the cached
+// pod, it checks the live pod too, because the cache may be behind.
 func (s *Scheduler) updateStatus(ctx context.Context, pod *corev1.Pod, change func(*corev1.Pod) *corev1.Pod) (err error) {
 	current := pod
 	if cached := s.pods.Get(pod.Namespace, pod.Name); cached != nil && cached.UID == pod.UID {

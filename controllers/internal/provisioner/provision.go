@@ -23,8 +23,8 @@ import (
 
 const maxDriverName = 63
 
-// order is a claim that the binder has handed to the provisioner.
-type order struct {
+// request is a claim that needs a volume from this provisioner.
+type request struct {
 	claim *corev1.PersistentVolumeClaim
 	class *storagev1.StorageClass
 	// node is the selected one, and source the claim to clone. Either may be nil.
@@ -36,12 +36,12 @@ type order struct {
 
 func volumeName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
 
-func (o order) plan() (p reconcile.Plan) {
-	claim := o.claim
+func (r request) plan() (p reconcile.Plan) {
+	claim := r.claim
 	switch selected := volumehelper.IsDelayBindingProvisioning(claim); {
-	case !selected && claimstate.Delays(o.class):
+	case !selected && claimstate.DelaysBinding(r.class):
 		return p
-	case selected && o.node == nil:
+	case selected && r.node == nil:
 		// This is how a provisioner asks the scheduler for another node.
 		next := *claim
 		next.Annotations = maps.Clone(claim.Annotations)
@@ -49,51 +49,51 @@ func (o order) plan() (p reconcile.Plan) {
 		p.Add(reconcile.Update(&next))
 		return p
 	}
-	if why := o.refusal(); why != "" {
-		p.Record(recorder.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %s", o.class.Name, why))
+	if why := r.problem(); why != "" {
+		p.Record(recorder.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %s", r.class.Name, why))
 		return p
 	}
 	p.Record(recorder.Normal(claim, "Provisioning", "External provisioner is provisioning volume for claim %q", kube.KeyOf(claim)))
-	p.Then(reconcile.Create(o.volume()).Reported(func(_ kube.Object, err error) (none recorder.Event) {
+	p.Then(reconcile.Create(r.volume()).Reported(func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
 			return recorder.Normal(claim, "ProvisioningSucceeded", "Successfully provisioned volume %s", volumeName(claim))
 		case kube.IsStale(err):
 			return none
 		}
-		return recorder.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %v", o.class.Name, err)
+		return recorder.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %v", r.class.Name, err)
 	}))
 	return p
 }
 
-func (o order) refusal() string {
-	source := o.claim.Spec.DataSource
+func (r request) problem() string {
+	source := r.claim.Spec.DataSource
 	clones := source != nil && source.Kind == "PersistentVolumeClaim" && ptr.Deref(source.APIGroup, "") == ""
 	switch {
-	case o.claim.Spec.Selector != nil:
+	case r.claim.Spec.Selector != nil:
 		return "claim Selector is not supported"
-	case !o.hasAttributes:
-		return fmt.Sprintf("volumeattributesclass %q not found", attributesOf(o.claim))
-	case clones && (o.source == nil || o.source.Status.Phase != corev1.ClaimBound):
+	case !r.hasAttributes:
+		return fmt.Sprintf("volumeattributesclass %q not found", attributesOf(r.claim))
+	case clones && (r.source == nil || r.source.Status.Phase != corev1.ClaimBound):
 		return fmt.Sprintf("the claim to clone, %q, is missing or not bound", source.Name)
-	case clones && o.source.Status.Capacity.Storage().Cmp(*o.claim.Spec.Resources.Requests.Storage()) > 0:
+	case clones && r.source.Status.Capacity.Storage().Cmp(*r.claim.Spec.Resources.Requests.Storage()) > 0:
 		return fmt.Sprintf("the claim to clone, %q, is larger than this one", source.Name)
 	}
 	return ""
 }
 
-func (o order) volume() *corev1.PersistentVolume {
-	claim, driver := o.claim, o.class.Provisioner
+func (r request) volume() *corev1.PersistentVolume {
+	claim, driver := r.claim, r.class.Provisioner
 	if len(driver) > maxDriverName || validation.IsDNS1123Subdomain(strings.ToLower(driver)) != nil {
 		// A provisioner such as rancher.io/local-path is no CSI driver.
 		driver = claimstate.Provisioner
 	}
 	volume := &corev1.PersistentVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: volumeName(claim), Annotations: map[string]string{volumehelper.AnnDynamicallyProvisioned: o.class.Provisioner}},
+		ObjectMeta: metav1.ObjectMeta{Name: volumeName(claim), Annotations: map[string]string{volumehelper.AnnDynamicallyProvisioned: r.class.Provisioner}},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity:    corev1.ResourceList{corev1.ResourceStorage: *claim.Spec.Resources.Requests.Storage()},
-			AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode, StorageClassName: o.class.Name, MountOptions: o.class.MountOptions,
-			PersistentVolumeReclaimPolicy: ptr.Deref(o.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
+			AccessModes: claim.Spec.AccessModes, VolumeMode: claim.Spec.VolumeMode, StorageClassName: r.class.Name, MountOptions: r.class.MountOptions,
+			PersistentVolumeReclaimPolicy: ptr.Deref(r.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
 			PersistentVolumeSource:        corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: driver, VolumeHandle: volumeName(claim)}},
 			ClaimRef: &corev1.ObjectReference{
 				APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID, ResourceVersion: claim.ResourceVersion,
@@ -103,7 +103,7 @@ func (o order) volume() *corev1.PersistentVolume {
 	if attributesOf(claim) != "" {
 		volume.Spec.VolumeAttributesClassName = claim.Spec.VolumeAttributesClassName
 	}
-	if zone := o.zone(); zone != "" {
+	if zone := r.zone(); zone != "" {
 		volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}}},
 		}}}}
@@ -111,31 +111,23 @@ func (o order) volume() *corev1.PersistentVolume {
 	return volume
 }
 
-// zone is empty for a volume that every node can reach: one that many are to
-// share, as a file server's is, or one for nodes without zones.
-func (o order) zone() string {
-	if modes := o.claim.Spec.AccessModes; slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany) {
+// zone returns the volume's zone. It is empty for a ReadWriteMany or ReadOnlyMany volume, and if the nodes have no
+// zones.
+func (r request) zone() string {
+	if modes := r.claim.Spec.AccessModes; slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany) {
 		return ""
 	}
-	if o.node != nil {
-		return o.node.Labels[corev1.LabelTopologyZone]
+	if r.node != nil {
+		return r.node.Labels[corev1.LabelTopologyZone]
 	}
 	zones := sets.New[string]()
-	for _, node := range o.nodes() {
-		if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && allows(o.class.AllowedTopologies, node) {
+	for _, node := range r.nodes() {
+		if zone := node.Labels[corev1.LabelTopologyZone]; zone != "" && claimstate.AllowsNode(r.class, node) {
 			zones.Insert(zone)
 		}
 	}
 	if len(zones) == 0 {
 		return ""
 	}
-	return sets.List(zones)[crc32.ChecksumIEEE([]byte(o.claim.Name))%uint32(len(zones))]
-}
-
-func allows(terms []corev1.TopologySelectorTerm, node *corev1.Node) bool {
-	return len(terms) == 0 || slices.ContainsFunc(terms, func(term corev1.TopologySelectorTerm) bool {
-		return !slices.ContainsFunc(term.MatchLabelExpressions, func(r corev1.TopologySelectorLabelRequirement) bool {
-			return !slices.Contains(r.Values, node.Labels[r.Key])
-		})
-	})
+	return sets.List(zones)[crc32.ChecksumIEEE([]byte(r.claim.Name))%uint32(len(zones))]
 }

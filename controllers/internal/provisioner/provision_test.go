@@ -9,8 +9,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/plantest"
 )
 
-func newOrder(claim, class string) order {
-	return order{
+func newRequest(claim, class string) request {
+	return request{
 		claim: plantest.Object[corev1.PersistentVolumeClaim](`{metadata: {name: c}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, claim),
 		class: plantest.Object[storagev1.StorageClass](`{metadata: {name: disk}, provisioner: disk.example.com}`, class), hasAttributes: true,
 		nodes: func() []*corev1.Node {
@@ -24,16 +24,16 @@ func newOrder(claim, class string) order {
 
 func TestZone(t *testing.T) {
 	for _, zone := range []string{"a", "b"} {
-		plantest.Equal(t, newOrder(``, `allowedTopologies: [{matchLabelExpressions: [{key: topology.kubernetes.io/zone, values: [`+zone+`]}]}]`).zone(), zone)
+		plantest.Equal(t, newRequest(``, `allowedTopologies: [{matchLabelExpressions: [{key: topology.kubernetes.io/zone, values: [`+zone+`]}]}]`).zone(), zone)
 	}
-	plantest.Equal(t, newOrder(`spec: {accessModes: [ReadWriteMany]}`, ``).zone(), "")
+	plantest.Equal(t, newRequest(`spec: {accessModes: [ReadWriteMany]}`, ``).zone(), "")
 }
 
-func TestOrdersThatMakeNoVolume(t *testing.T) {
+func TestRequestsThatCreateNoVolume(t *testing.T) {
 	const failed = `event Warning ProvisioningFailed: failed to provision volume with StorageClass "disk": `
-	plantest.Expect(t, newOrder(`spec: {selector: {}}`, ``).plan(), failed+"claim Selector is not supported")
-	plantest.Expect(t, newOrder(`spec: {dataSource: {kind: PersistentVolumeClaim, name: old}}`, ``).plan(), failed+`the claim to clone, "old", is missing or not bound`)
-	plantest.Expect(t, newOrder(``, `volumeBindingMode: WaitForFirstConsumer`).plan(), "")
-	back := newOrder(`metadata: {annotations: {volume.kubernetes.io/selected-node: gone}}`, ``).plan()
+	plantest.Expect(t, newRequest(`spec: {selector: {}}`, ``).plan(), failed+"claim Selector is not supported")
+	plantest.Expect(t, newRequest(`spec: {dataSource: {kind: PersistentVolumeClaim, name: old}}`, ``).plan(), failed+`the claim to clone, "old", is missing or not bound`)
+	plantest.Expect(t, newRequest(``, `volumeBindingMode: WaitForFirstConsumer`).plan(), "")
+	back := newRequest(`metadata: {annotations: {volume.kubernetes.io/selected-node: gone}}`, ``).plan()
 	plantest.Equal(t, plantest.Written[*corev1.PersistentVolumeClaim](back)[0].Annotations, map[string]string{})
 }

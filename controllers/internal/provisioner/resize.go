@@ -13,32 +13,32 @@ func attributesOf(claim *corev1.PersistentVolumeClaim) string {
 	return ptr.Deref(claim.Spec.VolumeAttributesClassName, "")
 }
 
-func outgrown(claim *corev1.PersistentVolumeClaim) bool {
+func needsExpansion(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.Status.Phase == corev1.ClaimBound && claim.Spec.Resources.Requests.Storage().Cmp(*claim.Status.Capacity.Storage()) > 0
 }
 
-func reclassed(claim *corev1.PersistentVolumeClaim) bool {
+func needsModification(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.Status.Phase == corev1.ClaimBound && (claim.Status.ModifyVolumeStatus != nil ||
 		(attributesOf(claim) != "" && attributesOf(claim) != ptr.Deref(claim.Status.CurrentVolumeAttributesClassName, "")))
 }
 
-// planChange brings a bound volume to the size and attributes that its claim asks for.
-func planChange(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, served, hasAttributes bool) (p reconcile.Plan) {
+// planResize brings a bound volume to the size and attributes that its claim asks for.
+func planResize(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume, served, hasAttributes bool) (p reconcile.Plan) {
 	nextClaim, nextVolume := *claim, *volume
 	var done recorder.Event
 	switch {
-	case !served && outgrown(claim):
+	case !served && needsExpansion(claim):
 		p.Record(recorder.Normal(claim, "ExternalExpanding", "waiting for an external controller to expand this PVC"))
 		return p
 	case !served:
 		return p
-	case outgrown(claim):
+	case needsExpansion(claim):
 		if wanted := claim.Spec.Resources.Requests.Storage(); wanted.Cmp(*volume.Spec.Capacity.Storage()) > 0 {
 			nextVolume.Spec.Capacity = corev1.ResourceList{corev1.ResourceStorage: *wanted}
 		}
 		nextClaim.Status.Capacity = nextVolume.Spec.Capacity
 		done = recorder.Normal(claim, "VolumeResizeSuccessful", "Resize volume succeeded")
-	case !reclassed(claim):
+	case !needsModification(claim):
 		return p
 	case !hasAttributes:
 		nextClaim.Status.ModifyVolumeStatus = &corev1.ModifyVolumeStatus{TargetVolumeAttributesClassName: attributesOf(claim), Status: corev1.PersistentVolumeClaimModifyVolumePending}

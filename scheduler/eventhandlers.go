@@ -16,8 +16,8 @@ import (
 
 func (s *Scheduler) watch() {
 	informer.CacheOf[*corev1.Node](s.env.Informers.Core().V1().Nodes()).OnChange(func(old, node *corev1.Node) {
-		material := old == nil || node == nil || cache.NodeChanged(old, node)
-		s.inbox.put(message{run: func() { s.nodeChanged(old, node, material) }}, material)
+		relevant := old == nil || node == nil || cache.NodeChanged(old, node)
+		s.inbox.put(message{run: func() { s.nodeChanged(old, node, relevant) }}, relevant)
 	})
 	informer.CacheOf[*corev1.Namespace](s.env.Informers.Core().V1().Namespaces()).OnChange(func(old, namespace *corev1.Namespace) {
 		if old != nil && namespace != nil && !maps.Equal(old.Labels, namespace.Labels) {
@@ -25,25 +25,25 @@ func (s *Scheduler) watch() {
 		}
 	})
 	s.pods.OnChange(func(old, pod *corev1.Pod) {
-		routine := old != nil && pod != nil && old.Spec.NodeName != "" && !podstate.Finished(pod) && sameFootprint(old, pod)
+		routine := old != nil && pod != nil && old.Spec.NodeName != "" && !podstate.Finished(pod) && sameForScheduling(old, pod)
 		s.inbox.put(message{old: old, pod: pod}, !routine)
 	})
 }
 
-// sameFootprint tells cheaply that an update to a placed pod changes nothing for
-// other pods. A pod of generation 1 has never been resized.
-func sameFootprint(old, pod *corev1.Pod) bool {
+// sameForScheduling is a fast check that an update to an assigned pod cannot affect other pods. A pod of
+// generation 1 has never been resized.
+func sameForScheduling(old, pod *corev1.Pod) bool {
 	return pod.Generation == 1 && (old.DeletionTimestamp == nil) == (pod.DeletionTimestamp == nil) && maps.Equal(old.Labels, pod.Labels)
 }
 
 func (s *Scheduler) postObjectChange(change framework.Change) {
 	s.inbox.post(func() {
 		s.checkWaits(change)
-		s.queue.Wake(queue.Event{Topic: queue.ObjectChanged, Change: change})
+		s.queue.Wake(queue.Event{EventKind: queue.ObjectChanged, Change: change})
 	})
 }
 
-func (s *Scheduler) nodeChanged(old, node *corev1.Node, material bool) {
+func (s *Scheduler) nodeChanged(old, node *corev1.Node, relevant bool) {
 	if node == nil {
 		s.cache.RemoveNode(old.Name)
 		for _, w := range s.waits.byPod {
@@ -54,8 +54,8 @@ func (s *Scheduler) nodeChanged(old, node *corev1.Node, material bool) {
 	} else {
 		s.cache.SetNode(node)
 	}
-	if material {
-		s.queue.Wake(queue.Event{Topic: queue.NodeChanged, Change: cache.ChangeOf(old, node), Node: informer.Latest(old, node).Name})
+	if relevant {
+		s.queue.Wake(queue.Event{EventKind: queue.NodeChanged, Change: cache.ChangeOf(old, node), Node: informer.Latest(old, node).Name})
 	}
 }
 
@@ -69,18 +69,18 @@ func (s *Scheduler) receive(m message) {
 		s.forget(pod)
 	case pod.Spec.NodeName != "":
 		s.dequeue(pod, pod.Spec.NodeName)
-		s.placed(pod)
+		s.assignedPodChanged(pod)
 	case s.profileOf(pod) != nil:
-		s.pending(pod)
+		s.pendingPodChanged(pod)
 	}
 }
 
 func (s *Scheduler) forget(pod *corev1.Pod) {
 	s.dequeue(pod, "")
-	s.unplace(pod)
+	s.removeFromCache(pod)
 }
 
-// dequeue ends the wait of a pod that has been bound to a node, or has gone.
+// dequeue removes a pod from the queue after it was bound to node, or deleted if node is empty.
 func (s *Scheduler) dequeue(pod *corev1.Pod, node string) {
 	waiting := s.queue.Get(pod.UID)
 	if waiting == nil {
@@ -88,49 +88,49 @@ func (s *Scheduler) dequeue(pod *corev1.Pod, node string) {
 	}
 	s.queue.Remove(waiting)
 	if w := s.waits.byPod[pod.UID]; w != nil && w.written {
-		s.endWait(w, errPodGone)
+		s.endWait(w, errPodDequeued)
 	}
 	if s.cache.Nomination(pod.UID) != node {
 		s.nominate(waiting.Info, "")
 	}
 }
 
-// nominate moves the room that is held for a pod, and offers the old room to others.
+// nominate changes a pod's nominated node, and wakes the pods that the old nomination may have blocked.
 func (s *Scheduler) nominate(pod *framework.PodInfo, node string) {
 	old := s.cache.Nomination(pod.Pod.UID)
 	s.cache.Nominate(pod, node)
 	if old != "" && old != node {
-		s.queue.Wake(queue.Event{Topic: queue.RoomFreed, Change: framework.Change{Old: pod.Pod}, Node: old})
+		s.queue.Wake(queue.Event{EventKind: queue.PodRemoved, Change: framework.Change{Old: pod.Pod}, Node: old})
 	}
 }
 
-func (s *Scheduler) place(pod *framework.PodInfo, node string) {
+func (s *Scheduler) addToCache(pod *framework.PodInfo, node string) {
 	if s.cache.Nomination(pod.Pod.UID) != node {
 		s.nominate(pod, "")
 	}
 	s.cache.AddPod(pod, node)
-	s.queue.Wake(queue.Event{Topic: queue.PodPlaced, Change: framework.Change{New: pod.Pod}, Node: node})
+	s.queue.Wake(queue.Event{EventKind: queue.PodAdded, Change: framework.Change{New: pod.Pod}, Node: node})
 }
 
-func (s *Scheduler) unplace(pod *corev1.Pod) {
+func (s *Scheduler) removeFromCache(pod *corev1.Pod) {
 	if known, node := s.cache.Pod(pod.UID); known != nil {
 		s.cache.RemovePod(pod.UID)
-		s.queue.Wake(queue.Event{Topic: queue.RoomFreed, Change: framework.Change{Old: known.Pod}, Node: node})
+		s.queue.Wake(queue.Event{EventKind: queue.PodRemoved, Change: framework.Change{Old: known.Pod}, Node: node})
 	}
 }
 
-// placed takes note of a bound pod, which as a rule only confirms what is known.
-func (s *Scheduler) placed(pod *corev1.Pod) {
+// assignedPodChanged updates the cache for a bound pod. Usually the event only confirms an assumed pod.
+func (s *Scheduler) assignedPodChanged(pod *corev1.Pod) {
 	known, node := s.cache.Pod(pod.UID)
-	if known != nil && node == pod.Spec.NodeName && sameFootprint(known.Pod, pod) {
+	if known != nil && node == pod.Spec.NodeName && sameForScheduling(known.Pod, pod) {
 		known.Pod = pod
 		return
 	}
 	info := framework.NewPodInfo(pod)
 	info.Evicting = preempted(pod) || known != nil && known.Evicting
 	if known == nil || node != pod.Spec.NodeName {
-		s.unplace(pod)
-		s.place(info, pod.Spec.NodeName)
+		s.removeFromCache(pod)
+		s.addToCache(info, pod.Spec.NodeName)
 		return
 	}
 	old := known.Pod
@@ -142,8 +142,8 @@ func (s *Scheduler) placed(pod *corev1.Pod) {
 	}
 	s.cache.RemovePod(pod.UID)
 	s.cache.AddPod(info, node)
-	for _, topic := range []queue.Topic{queue.RoomFreed, queue.PodPlaced} {
-		s.queue.Wake(queue.Event{Topic: topic, Change: cache.ChangeOf(old, pod), Node: node, SameRoom: !resized})
+	for _, kind := range []queue.EventKind{queue.PodRemoved, queue.PodAdded} {
+		s.queue.Wake(queue.Event{EventKind: kind, Change: cache.ChangeOf(old, pod), Node: node, SameRequests: !resized})
 	}
 }
 
@@ -158,23 +158,23 @@ func preempted(pod *corev1.Pod) bool {
 		condition.Reason == corev1.PodReasonPreemptionByScheduler
 }
 
-// pending queues an unbound pod of ours, unless only its status has changed.
-func (s *Scheduler) pending(pod *corev1.Pod) {
+// pendingPodChanged queues an unbound pod of one of our profiles, unless only its status changed.
+func (s *Scheduler) pendingPodChanged(pod *corev1.Pod) {
 	if assumed, _ := s.cache.Pod(pod.UID); assumed != nil {
-		return // its bind, or that bind's failure, brings the news
+		return // the pod is read again when its bind succeeds or fails
 	}
 	waiting, nomination := s.queue.Get(pod.UID), s.cache.Nomination(pod.UID)
 	switch {
 	case waiting == nil:
 		waiting, nomination = s.queue.Add(framework.NewPodInfo(pod)), pod.Status.NominatedNodeName
-	case sameRequest(waiting.Info.Pod, pod):
+	case sameSpecAndMetadata(waiting.Info.Pod, pod):
 		waiting.Info.Pod = pod
 		return
 	default:
-		s.queue.Hold(waiting)
+		s.queue.Deactivate(waiting)
 		waiting.Info = framework.NewPodInfo(pod)
 	}
-	if s.profileOf(pod).Gate(pod).Status != nil {
+	if s.profileOf(pod).PreEnqueue(pod).Status != nil {
 		s.nominate(waiting.Info, "")
 		return
 	}
@@ -182,7 +182,7 @@ func (s *Scheduler) pending(pod *corev1.Pod) {
 	s.queue.Activate(waiting)
 }
 
-func sameRequest(old, pod *corev1.Pod) bool {
+func sameSpecAndMetadata(old, pod *corev1.Pod) bool {
 	return old.Generation == pod.Generation && maps.Equal(old.Labels, pod.Labels) && maps.Equal(old.Annotations, pod.Annotations) &&
 		(pod.Generation != 0 || equality.Semantic.DeepEqual(&old.Spec, &pod.Spec))
 }

@@ -10,24 +10,24 @@ import (
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-type stall struct {
-	*market
+type fakeMatcher struct {
+	*matcher
 	free    map[string]*corev1.PersistentVolume
-	seeking map[string]*corev1.PersistentVolumeClaim
+	pending map[string]*corev1.PersistentVolumeClaim
 }
 
-func newStall() *stall {
-	s := &stall{free: map[string]*corev1.PersistentVolume{}, seeking: map[string]*corev1.PersistentVolumeClaim{}}
-	s.market = newMarket(func(name string) *corev1.PersistentVolume { return s.free[name] },
-		func(key kube.Key) (*corev1.PersistentVolumeClaim, *corev1.Node) { return s.seeking[key.Name], nil },
+func newFakeMatcher() *fakeMatcher {
+	s := &fakeMatcher{free: map[string]*corev1.PersistentVolume{}, pending: map[string]*corev1.PersistentVolumeClaim{}}
+	s.matcher = newMatcher(func(name string) *corev1.PersistentVolume { return s.free[name] },
+		func(key kube.Key) (*corev1.PersistentVolumeClaim, *corev1.Node) { return s.pending[key.Name], nil },
 		func(string) {}, func(kube.Key) {})
 	return s
 }
 
-// TestMarketAgreesWithASearchOfAll changes volumes and claims at random.
-func TestMarketAgreesWithASearchOfAll(t *testing.T) {
+// TestMatcherAgreesWithALinearSearch changes volumes and claims at random.
+func TestMatcherAgreesWithALinearSearch(t *testing.T) {
 	for seed := range uint64(10) {
-		random, s := rand.New(rand.NewPCG(seed, 0)), newStall()
+		random, s := rand.New(rand.NewPCG(seed, 0)), newFakeMatcher()
 		pick := func(options ...string) string { return options[random.IntN(len(options))] }
 		for step := range 200 {
 			name, gone := fmt.Sprint("o", random.IntN(12)), random.IntN(4) == 0
@@ -38,16 +38,16 @@ func TestMarketAgreesWithASearchOfAll(t *testing.T) {
 				if s.free[name] = volume(common, "spec: {capacity: "+size+"}"); gone {
 					delete(s.free, name)
 				}
-				s.reviewVolume(name)
+				s.updateVolume(name)
 			} else {
 				selector := pick("null", "{matchLabels: {tier: a}}", "{matchExpressions: [{key: tier, operator: NotIn, values: [a]}]}")
-				if s.seeking[name] = claim(common, "spec: {selector: "+selector+", resources: {requests: "+size+"}}"); gone {
-					delete(s.seeking, name)
+				if s.pending[name] = claim(common, "spec: {selector: "+selector+", resources: {requests: "+size+"}}"); gone {
+					delete(s.pending, name)
 				}
 				isNew := s.claims[key] == nil
-				s.reviewClaim(key)
+				s.updateClaim(key)
 				for _, v := range s.volumes {
-					if c := s.claims[key]; isNew && !gone && c.partner != nil && v.partner == nil && fits(v, c) && smaller(v, c.partner) {
+					if c := s.claims[key]; isNew && !gone && c.match != nil && v.match == nil && fits(v, c) && smaller(v, c.match) {
 						t.Fatalf("seed %d, step %d: %s was passed over for a larger volume", seed, step, v.volume.Name)
 					}
 				}
@@ -59,16 +59,16 @@ func TestMarketAgreesWithASearchOfAll(t *testing.T) {
 	}
 }
 
-func (s *stall) check() error {
-	if len(s.volumes) != len(s.free) || len(s.claims) != len(s.seeking) {
-		return fmt.Errorf("the market has %d volumes and %d claims, want %d and %d", len(s.volumes), len(s.claims), len(s.free), len(s.seeking))
+func (s *fakeMatcher) check() error {
+	if len(s.volumes) != len(s.free) || len(s.claims) != len(s.pending) {
+		return fmt.Errorf("the matcher has %d volumes and %d claims, want %d and %d", len(s.volumes), len(s.claims), len(s.free), len(s.pending))
 	}
 	for _, c := range s.claims {
-		if v := c.partner; v != nil && (v.partner != c || s.volumes[v.volume.Name] != v || !fits(v, c)) {
+		if v := c.match; v != nil && (v.match != c || s.volumes[v.volume.Name] != v || !fits(v, c)) {
 			return fmt.Errorf("claim %s is wrongly paired with %s", c.claim.Name, v.volume.Name)
 		}
 		for _, v := range s.volumes {
-			if c.partner == nil && v.partner == nil && fits(v, c) {
+			if c.match == nil && v.match == nil && fits(v, c) {
 				return fmt.Errorf("claim %s waits although %s fits", c.claim.Name, v.volume.Name)
 			}
 		}
@@ -80,18 +80,18 @@ func (s *stall) check() error {
 func BenchmarkMatch(b *testing.B) {
 	for _, count := range []int{100, 10_000} {
 		b.Run(fmt.Sprint("volumes=", count), func(b *testing.B) {
-			s, model, wanting, key := newStall(), volume(), claim(), kube.Key{Name: "c"}
+			s, model, wanting, key := newFakeMatcher(), volume(), claim(), kube.Key{Name: "c"}
 			for i := range count {
 				v := *model
 				v.Name = fmt.Sprint("v", i)
 				s.free[v.Name] = &v
-				s.reviewVolume(v.Name)
+				s.updateVolume(v.Name)
 			}
 			for b.Loop() {
-				s.seeking["c"] = wanting
-				s.reviewClaim(key)
-				delete(s.seeking, "c")
-				s.reviewClaim(key)
+				s.pending["c"] = wanting
+				s.updateClaim(key)
+				delete(s.pending, "c")
+				s.updateClaim(key)
 			}
 		})
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/minicp-dev/minicp/internal/informer"
 )
 
-// Peers returns a function that selects the pods which share a pod's Services and
-// its controller, or gives nil if it has neither. Default constraints spread those.
-func Peers(factory informers.SharedInformerFactory) func(*corev1.Pod) *metav1.LabelSelector {
+// DefaultSelector returns a function that gives the selector for the default spread constraints: that of the pod's
+// Services and its controller, or nil if it has neither.
+func DefaultSelector(factory informers.SharedInformerFactory) func(*corev1.Pod) *metav1.LabelSelector {
 	replicaSets := informer.CacheOf[*appsv1.ReplicaSet](factory.Apps().V1().ReplicaSets())
 	statefulSets := informer.CacheOf[*appsv1.StatefulSet](factory.Apps().V1().StatefulSets())
 	replicators := informer.CacheOf[*corev1.ReplicationController](factory.Core().V1().ReplicationControllers())
