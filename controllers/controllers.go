@@ -1,5 +1,4 @@
-// Package controllers is the explicit list of minicp's built-in controllers. It
-// is no part of minicp's stable API.
+// Package controllers lists minicp's built-in controllers. It is not part of minicp's stable API.
 package controllers
 
 import (
@@ -47,13 +46,13 @@ type Config struct {
 	SigningKey  crypto.Signer
 	// LegacyToken mints the token for a Secret of type kubernetes.io/service-account-token.
 	LegacyToken func(account *corev1.ServiceAccount, secret *corev1.Secret) (string, error)
-	// ClusterCIDR is the IPv4 range that nodes' pod CIDRs are cut from.
+	// ClusterCIDR is the IPv4 range from which nodes' pod CIDRs are allocated.
 	ClusterCIDR netip.Prefix
-	// Provisioners are further names that the simulated provisioner answers to.
+	// Provisioners are additional provisioner names for the simulated provisioner to serve.
 	Provisioners []string
 	// UnlimitedEviction lifts the limits on tainting unready nodes for eviction.
 	UnlimitedEviction bool
-	// On tells which controllers run.
+	// On says, by name, which controllers are enabled.
 	On map[string]bool
 }
 
@@ -113,9 +112,8 @@ func with[T any](constructor func(component.Env, T) component.Runnable, setting 
 	return func(env component.Env) component.Runnable { return constructor(env, setting) }
 }
 
-// Select picks from the known names by a list of switches: "*" for all, a name to
-// add one and "-name" to leave one out. An empty list, or one that only leaves
-// out, starts from all. "-*" is none.
+// Select applies the --controllers flag to the known names: "*" enables all, "name" enables one, "-name" disables one
+// and "-*" disables all. If the list is empty or only disables names, all others are enabled.
 func Select(known, switches []string) (map[string]bool, error) {
 	all := !slices.ContainsFunc(switches, func(s string) bool { return !strings.HasPrefix(s, "-") || s == "-*" }) ||
 		slices.Contains(switches, "*")

@@ -46,16 +46,16 @@ type Fault struct {
 	ExpireWatch bool          `json:"expireWatch,omitempty"`
 }
 
-// Injection is a fault in force.
+// Injection is an active fault.
 type Injection struct{ injection *faults.Injection }
 
-// Fired counts the requests that the fault has struck.
+// Fired returns the number of requests that the fault has been injected into.
 func (i Injection) Fired() int { return i.injection.Fired() }
 
 // Remove ends the fault.
 func (i Injection) Remove() { i.injection.Remove() }
 
-// Inject puts a fault in force. Where several would fail a request, the earliest does.
+// Inject activates a fault. If several faults would fail a request, the earliest one applies.
 func (c *Cluster) Inject(fault Fault) (Injection, error) {
 	if err := fault.validate(); err != nil {
 		return Injection{}, err

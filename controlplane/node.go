@@ -27,14 +27,14 @@ type NodePool struct {
 
 // RestartOptions say how a kubelet restarts.
 type RestartOptions struct {
-	// ForgetProbes loses the probe results, as kubelets once did: Ready pods turn
-	// unready for a moment, and unready ones Ready.
+	// ForgetProbes discards the probe results, as older kubelets did. For a moment, Ready pods turn unready and unready
+	// pods turn Ready.
 	ForgetProbes bool
 }
 
 var errNoKubelets = errors.New(`the cluster has no kubelets: switch "kubelet" on in Config.Controllers`)
 
-// AddNodes adds Count nodes to a pool, under the first names that are free, and returns those.
+// AddNodes adds pool.Count nodes under the pool's first free names, and returns the names.
 func (c *Cluster) AddNodes(ctx context.Context, pool NodePool) ([]string, error) {
 	if c.fleet == nil {
 		return nil, errNoKubelets
@@ -45,12 +45,12 @@ func (c *Cluster) AddNodes(ctx context.Context, pool NodePool) ([]string, error)
 	return kubeletsim.Add(ctx, c.env.Client.CoreV1().Nodes(), kubeletsim.Pool(pool))
 }
 
-// RemoveNode deletes a node. Its pods are then collected, as those of a machine that has gone.
+// RemoveNode deletes a node. The pod garbage collector then deletes its pods.
 func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
 	return c.env.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})
 }
 
-// StopNode silences a node's kubelet, as a crash or a lost network would.
+// StopNode stops a node's kubelet, as a crash or a network partition would.
 func (c *Cluster) StopNode(ctx context.Context, name string) error {
 	return c.order(ctx, name, kubeletsim.Stop)
 }
@@ -68,11 +68,11 @@ func (c *Cluster) RestartNode(ctx context.Context, name string, options RestartO
 	return c.order(ctx, name, kubeletsim.Restart)
 }
 
-func (c *Cluster) order(ctx context.Context, name string, order kubeletsim.Order) error {
+func (c *Cluster) order(ctx context.Context, name string, command kubeletsim.Order) error {
 	if c.fleet == nil {
 		return errNoKubelets
 	}
-	return kubeletsim.Give(ctx, c.env.Client.CoreV1().Nodes(), name, order)
+	return kubeletsim.Give(ctx, c.env.Client.CoreV1().Nodes(), name, command)
 }
 
 func (p NodePool) checkCapacity() error {

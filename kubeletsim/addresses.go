@@ -11,22 +11,22 @@ import (
 
 const (
 	nodeRange = "10.0.0.0/10"
-	// spareRange serves the pods of a node that has no pod CIDR, or has used it up.
+	// fallbackRange is for pods whose node has no pod CIDR, or has used it up.
 	spareRange = "10.64.0.0/11"
 )
 
-// addresses hands out addresses that no other pod or node has.
+// addresses allocates unique IP addresses to pods and nodes.
 type addresses struct {
 	mu    sync.Mutex
 	taken map[netip.Addr]struct{}
 	of    map[types.UID]netip.Addr
-	// last is the latest address given from each range, so that a freed one is not reused at once.
+	// last is the address most recently allocated from each range, so that a freed one is not reused at once.
 	last map[string]netip.Addr
 }
 
 func newAddresses() *addresses {
 	return &addresses{taken: map[netip.Addr]struct{}{}, of: map[types.UID]netip.Addr{}, last: map[string]netip.Addr{
-		// Fleets that start together on one cluster begin far apart.
+		// Start at a random offset, so that several fleets on one cluster are unlikely to collide.
 		spareRange: netip.AddrFrom4([4]byte{10, 64 + byte(rand.N(32)), byte(rand.N(256)), 0}),
 	}}
 }
@@ -39,7 +39,7 @@ func (a *addresses) follow(old, pod *corev1.Pod) {
 	}
 }
 
-// set records an owner's address. One that does not parse frees the one that it had.
+// set records an owner's address. An empty or invalid text releases the address that the owner had.
 func (a *addresses) set(owner types.UID, text string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -50,7 +50,7 @@ func (a *addresses) set(owner types.UID, text string) {
 	}
 }
 
-// assign returns the owner's address, which is from the range if that has one free.
+// assign returns the owner's address. If it has none, it allocates one from cidr, or else from fallbackRange.
 func (a *addresses) assign(owner types.UID, cidr string) string {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -16,24 +16,24 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// Kubelets take their orders from their Node's annotations. So an order needs
-// permission to patch the node, reaches a fleet in any process, and outlasts a restart.
+// Kubelets are controlled through annotations on their Node. So a command needs permission to patch the node, reaches a
+// fleet in any process, and survives a restart.
 const (
 	// managedAnnotation is "false" on a node that gets no hollow kubelet.
 	managedAnnotation = "minicp.dev/managed"
 	// fleetAnnotation names the fleet that registered a node, if that is not the cluster's own.
 	fleetAnnotation = "minicp.dev/fleet"
-	// stoppedAnnotation is "true" while the kubelet is silent.
+	// stoppedAnnotation is "true" while the kubelet is stopped.
 	stoppedAnnotation = "minicp.dev/stopped"
 	// restartAnnotation restarts the kubelet whenever it changes.
 	restartAnnotation = "minicp.dev/restart"
 	forgetSuffix      = ",forget-probes"
 )
 
-// Order is something to do to a node's kubelet.
+// Command is an instruction to a node's kubelet.
 type Order int
 
-// The orders.
+// The commands.
 const (
 	Stop Order = iota
 	Start
@@ -41,7 +41,7 @@ const (
 	RestartForgettingProbes
 )
 
-// Give passes an order to a node's kubelet, wherever that runs.
+// SendCommand sends a command to a node's kubelet, in whichever process that runs.
 func Give(ctx context.Context, nodes typedcorev1.NodeInterface, name string, order Order) error {
 	node, err := nodes.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
@@ -74,17 +74,17 @@ func Give(ctx context.Context, nodes typedcorev1.NodeInterface, name string, ord
 	return err
 }
 
-// Stopped tells whether a node's kubelet has been told to be silent.
+// Stopped reports whether a node's kubelet has been told to stop.
 func Stopped(node *corev1.Node) bool { return node.Annotations[stoppedAnnotation] == "true" }
 
-// Simulated tells whether a node is meant to have a hollow kubelet.
+// Simulated reports whether a node is meant to have a hollow kubelet.
 func Simulated(node *corev1.Node) bool { return node.Annotations[managedAnnotation] != "false" }
 
 func (f *Fleet) plays(node *corev1.Node) bool {
 	return node != nil && Simulated(node) && node.Annotations[fleetAnnotation] == f.config.Name && !Stopped(node)
 }
 
-// running returns the node, if its kubelet is this fleet's and at work.
+// activeNode returns the node if this fleet runs its kubelet and the node has an address, and nil otherwise.
 func (f *Fleet) running(name string) *corev1.Node {
 	if node := f.nodes.Get("", name); f.plays(node) && internalAddress(node) != "" {
 		return node
@@ -120,7 +120,8 @@ func (f *Fleet) nodeChanged(old, node *corev1.Node) {
 	}
 }
 
-// kubeletStarts has little to do, as each step of a pod starts from its status and the checkpoint anyway.
+// recordKubeletStart records a kubelet's start. There is no state to rebuild, because every sync of a pod starts from
+// its status and its checkpoint.
 func (f *Fleet) kubeletStarts(node *corev1.Node, pods []*corev1.Pod, ordered bool) {
 	event := recorder.Normal(node, "Starting", "Starting kubelet.")
 	event.Host = node.Name

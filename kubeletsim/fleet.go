@@ -1,6 +1,8 @@
-// Package kubeletsim is a fleet of hollow kubelets: they register nodes, renew
-// leases and report pods' lives as a kubelet would, and run nothing. It is no
-// part of minicp's stable API.
+// Package kubeletsim is a fleet of hollow kubelets. They register nodes, renew leases and update pod statuses as a
+// kubelet would, but run no containers. It is not part of minicp's stable API.
+//
+// When the scheduler binds a pod, podChanged queues it. planPod calls life.Step, which admits the pod and computes its
+// status, and updateStatus writes that. The pod is synced again on its next event or deadline.
 package kubeletsim
 
 import (
@@ -28,22 +30,22 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/internal/checkpoint"
 )
 
-// Config sets a fleet up.
+// Config configures a Fleet.
 type Config struct {
 	// Version is what the nodes report as their kubelet's.
 	Version string
-	// Name, if set, limits the fleet to the nodes that a fleet of that name registered.
-	// Otherwise it plays every node that is neither such a one nor opted out.
+	// Name, if set, limits the fleet to the nodes that were registered under that name. An unnamed fleet manages all
+	// other nodes, except those that opt out.
 	Name string
 	// Checkpoint is the file that keeps probe state. Without one it is kept in memory only.
 	Checkpoint string
-	// ProbeState is what ExportProbeState gave in an earlier life, for a fleet without a Checkpoint.
+	// ProbeState is the result of an earlier ExportProbeState. It is used only if Checkpoint is empty.
 	ProbeState []byte
 	// Behaviors is the informer of PodBehaviors, if the server has them.
 	Behaviors cache.SharedIndexInformer
 }
 
-// Fleet plays the kubelets of many nodes, with no goroutine for any node or pod.
+// Fleet simulates the kubelets of many nodes, without a goroutine per node or pod.
 type Fleet struct {
 	env        component.Env
 	config     Config
@@ -57,7 +59,8 @@ type Fleet struct {
 	podsOn     func(node string) []*corev1.Pod
 	nodeRunner *reconcile.Runner[string]
 	podRunner  *reconcile.Runner[kube.Key]
-	// unhealthyRunner repeats Unhealthy events, at a pace for which an advance of the clock need not stop.
+	// unhealthyRunner repeats Unhealthy events. It uses Heartbeat timers, so an advance of the clock does not stop for
+	// each one.
 	unhealthyRunner *reconcile.Runner[kube.Key]
 	rules           behavior.Rules
 	memory          *checkpoint.Store
@@ -65,18 +68,19 @@ type Fleet struct {
 	addresses       *addresses
 	allocations     allocation.Ledger
 	images          imageCache
-	// needObjects is by namespace, and needResources by node.
+	// needObjects has the pods that wait for a ConfigMap, Secret or claim, by namespace. needResources has those that
+	// wait for free resources, by node.
 	needObjects, needResources waiters
 
 	mu        sync.Mutex
-	restarted map[string]time.Time // the nodes whose kubelet is younger than the fleet
-	forgetful sets.Set[types.UID]  // the pods that are about to lose their probe results
+	restarted map[string]time.Time // when each kubelet was last restarted, if it was
+	forgetful sets.Set[types.UID]  // pods whose probe results the next sync discards
 	preempted sets.Set[types.UID]  // the pods that must stop for a critical one
-	// replaced has, for a pod whose status has been sent, the version that it replaces.
+	// replaced has, for each pod with a status update in flight, the resourceVersion that the update replaces.
 	replaced map[types.UID]string
 }
 
-// New returns a fleet that has begun to take note of the cluster. Close it after Run.
+// New returns a fleet, and registers its event handlers. Call Close after Run.
 func New(env component.Env, config Config) *Fleet {
 	core := env.Informers.Core().V1()
 	f := &Fleet{
@@ -113,7 +117,7 @@ func New(env component.Env, config Config) *Fleet {
 	return f
 }
 
-// Warning says what probe state was lost, if any pod had some to lose. The caches must be synced.
+// Warning returns an error if probe state was lost, and nil otherwise. The caches must be synced.
 func (f *Fleet) Warning() error {
 	if f.loss == nil || errors.Is(f.loss, checkpoint.ErrMissing) && !f.anyProbed() {
 		return nil

@@ -17,7 +17,7 @@ const (
 	maxCachedImages = 200
 )
 
-// imageCache has the images that containers have run from, by node. The zero value is empty.
+// imageCache records which images each node has. The zero value is empty.
 type imageCache struct {
 	mu    sync.Mutex
 	nodes map[string][]cachedImage
@@ -96,7 +96,8 @@ func (c *imageCache) listed(node *corev1.Node) []corev1.ContainerImage {
 	return list
 }
 
-// runtimeNames are the names under which a container runtime lists an image: by digest, and then by any tag.
+// runtimeNames returns the names under which a container runtime lists an image: first by digest, then by tag if it has
+// one.
 func runtimeNames(image string) []string {
 	named, err := reference.ParseDockerRef(image)
 	if err != nil {

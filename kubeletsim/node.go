@@ -79,7 +79,7 @@ func renewal(now time.Time, node *corev1.Node, old *coordinationv1.Lease) reconc
 	return write(&lease)
 }
 
-// withWellKnownLabels gives an adopted node the labels that every kubelet sets. It returns nil if it has them.
+// withWellKnownLabels returns a copy of the node with the labels that every kubelet sets, or nil if it has them all.
 func withWellKnownLabels(node *corev1.Node) *corev1.Node {
 	next := *node
 	os, arch := platform(node)

@@ -33,12 +33,12 @@ func platform(node *corev1.Node) (os, arch string) {
 	return cmp.Or(node.Labels[corev1.LabelOSStable], info.OperatingSystem, "linux"), cmp.Or(node.Labels[corev1.LabelArchStable], info.Architecture, "amd64")
 }
 
-// nodeStatus is what the kubelet reports, apart from the conditions. A node that
-// a user created keeps what it says, and gets the rest.
+// nodeStatus returns the status that the kubelet reports, apart from the conditions. For a node that a user created, it
+// keeps the fields that are set and fills in the rest.
 func (f *Fleet) nodeStatus(node *corev1.Node) corev1.NodeStatus {
 	status := node.Status
 	if status.Features == nil {
-		// This is the first report. A user may have given allocatable resources alone.
+		// This is the first status update. The user may have set allocatable without capacity.
 		status.Capacity = withDefaults(status.Capacity, status.Allocatable)
 		status.Features = &corev1.NodeFeatures{SupplementalGroupsPolicy: new(true)}
 	}
@@ -65,8 +65,8 @@ func (f *Fleet) nodeStatus(node *corev1.Node) corev1.NodeStatus {
 	return status
 }
 
-// allocatable keeps what a node holds back of Kubernetes' own resources. Extended
-// resources are advertised through the capacity alone, so they follow it.
+// allocatable returns the node's allocatable resources. Built-in resources keep any value that is set. Extended
+// resources are advertised through capacity alone, so they are copied from it.
 func allocatable(status corev1.NodeStatus) corev1.ResourceList {
 	list := maps.Clone(status.Capacity)
 	for name, amount := range status.Allocatable {
@@ -94,7 +94,8 @@ func (f *Fleet) nodeInfo(node *corev1.Node) corev1.NodeSystemInfo {
 	}
 }
 
-// healthyCondition is a condition as a healthy kubelet reports it, with the reason of the event for a change to it.
+// healthyCondition is a condition as a healthy kubelet reports it. event is the reason of the event recorded when the
+// node enters it.
 type healthyCondition struct {
 	kind                   corev1.NodeConditionType
 	status                 corev1.ConditionStatus
@@ -112,7 +113,7 @@ func (h healthyCondition) indexIn(conditions []corev1.NodeCondition) int {
 	return slices.IndexFunc(conditions, func(c corev1.NodeCondition) bool { return c.Type == h.kind })
 }
 
-// reportDue tells whether one of the kubelet's conditions is missing, wrong or old.
+// reportDue reports whether one of the kubelet's conditions is missing, wrong or old.
 func reportDue(now time.Time, node *corev1.Node) bool {
 	conditions := node.Status.Conditions
 	return slices.ContainsFunc(healthyConditions[:], func(want healthyCondition) bool {

@@ -24,7 +24,7 @@ type LogLine struct {
 // Log is the log of one run of a container.
 type Log struct {
 	Lines []LogLine
-	// Run tells runs apart, and Ended says that no line will follow.
+	// Run identifies the container's run. Ended is set once the run is over, so no line will follow.
 	Run   string
 	Ended bool
 }
@@ -74,7 +74,7 @@ func opening(at time.Time, status *corev1.ContainerStatus, script behavior.Scrip
 	return lines
 }
 
-// printable keeps a log from steering the terminal of whoever reads it.
+// printable escapes control characters, so that a log cannot control the reader's terminal.
 func printable(text string) string { return term.EscapeExcept(text, "\t") }
 
 // ContainerUsage is what a running container uses.
@@ -83,7 +83,7 @@ type ContainerUsage struct {
 	Usage corev1.ResourceList
 }
 
-// Usage lists a pod's running containers. One that is told nothing uses 1m of CPU and 1Mi of memory.
+// Usage returns the usage of a pod's running containers. The default is 1m of CPU and 1Mi of memory.
 func Usage(rules *behavior.Rules, pod *corev1.Pod) (usages []ContainerUsage) {
 	life.Each(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
 		if status == nil || status.State.Running == nil {

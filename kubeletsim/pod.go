@@ -40,7 +40,7 @@ func (f *Fleet) podChanged(old, pod *corev1.Pod) {
 	f.podRunner.Add(kube.KeyOf(latest))
 }
 
-// release drops all that is kept for a pod that has finished or is gone.
+// release frees the state and resources of a pod that has finished or was deleted.
 func (f *Fleet) release(pod *corev1.Pod) {
 	f.forgetPod(pod.UID)
 	f.allocations.Release(pod)
@@ -78,13 +78,14 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 	case node == nil:
 		return p
 	case podstate.Finished(pod):
-		// A deletion takes two writes, and a restart may have come between them.
+		// A graceful deletion takes two writes, and minicp may have restarted between them.
 		if grace := pod.DeletionGracePeriodSeconds; grace != nil && (*grace > 0 || len(pod.Finalizers) == 0) {
 			p.Add(reconcile.DeleteNow(pod))
 		}
 		return p
 	case f.wasReplaced(pod, false):
-		// The cache is behind the fleet's write. That write must wake the pod after all.
+		// The cache does not show our last status update yet. Clear the marker, so that its watch event requeues the
+		// pod.
 		f.wasReplaced(pod, true)
 		if f.pods.Get(key.Namespace, key.Name) != pod {
 			p.Again()
@@ -105,7 +106,7 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 	out := life.Step(in)
 	newObject, newResources := f.needObjects.set(pod.Namespace, key, out.NeedsObject), f.needResources.set(node.Name, key, out.NeedsResources)
 	if newObject || newResources {
-		// What the pod waits for may have come just before it was added to the waiters.
+		// Sync again, in case the awaited change happened just before the pod was added to the waiters.
 		p.Again()
 	}
 	if out.Reserve != nil && !f.allocations.Reserve(pod, *out.Reserve, node) {
@@ -118,7 +119,7 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 	return p
 }
 
-// apply carries out a step's effects on the node. Each of them can safely be repeated.
+// apply carries out a step's effects on the node. Each of them is idempotent.
 func (f *Fleet) apply(in life.Input, out *life.Output) {
 	if out.Reserve != nil && in.Pod.Status.StartTime != nil {
 		// A resize may have freed resources.
@@ -136,7 +137,7 @@ func (f *Fleet) apply(in life.Input, out *life.Output) {
 	}
 }
 
-// report writes a new status, and only then keeps the memory and records the events that go with it.
+// updateStatus writes the pod's status. It saves the checkpoint and records the events only if that succeeds.
 func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) error {
 	pod := *in.Pod
 	pod.Status = out.Status
@@ -152,7 +153,8 @@ func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) erro
 			return err
 		}
 	} else {
-		// A PodBehavior or the kubelet may have changed, of which podChanged does not hear.
+		// No status update means no podChanged call, but a PodBehavior change or a kubelet restart may have made a
+		// probe fail.
 		f.watchIfUnready(&pod)
 	}
 	f.memory.Set(pod.UID, out.Memory)
@@ -196,7 +198,7 @@ func (f *Fleet) planUnhealthy(now time.Time, key kube.Key) (p reconcile.Plan) {
 	return p
 }
 
-// clusterView is the fleet's caches, as a life.Cluster.
+// clusterView implements life.Cluster with the fleet's caches.
 type clusterView struct{ *Fleet }
 
 func (v clusterView) Allocated(pod *corev1.Pod) allocation.Allocation {

@@ -18,19 +18,19 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// MaxPool is the most nodes that one pool may have.
+// MaxPoolSize is the most nodes that one pool may have.
 const MaxPool = 20_000
 
-// Pool is a number of identical nodes, named NAME-0, NAME-1 and so on.
+// NodePool is a group of identical nodes, named NAME-0, NAME-1 and so on.
 type Pool struct {
-	// Name is "node" if it is empty.
+	// Name defaults to "node".
 	Name  string `json:"name,omitempty"`
 	Count int    `json:"count"`
-	// Capacity adds to or replaces 32 CPU, 256Gi of memory, 1Ti of ephemeral storage and 110 pods.
+	// Capacity is merged over the default of 32 CPU, 256Gi of memory, 1Ti of ephemeral storage and 110 pods.
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`
 	Labels   map[string]string   `json:"labels,omitempty"`
 	Taints   []corev1.Taint      `json:"taints,omitempty"`
-	// Zones are assigned to the nodes in turn. Empty is zone-0, zone-1 and zone-2.
+	// Zones are assigned to the nodes round-robin. The default is zone-0, zone-1 and zone-2.
 	Zones []string `json:"zones,omitempty"`
 }
 
@@ -59,7 +59,7 @@ func (p Pool) Node(i int) *corev1.Node {
 	return node
 }
 
-// checkCapacity rejects quantities that are too long to encode or compare.
+// Validate rejects capacities that are too large to encode or compare.
 func (p Pool) checkCapacity() error {
 	for name, amount := range p.Capacity {
 		if err := quantity.Check(amount); err != nil {
@@ -69,7 +69,7 @@ func (p Pool) checkCapacity() error {
 	return nil
 }
 
-// Register creates the pools' nodes that are missing, Ready from the start.
+// Register creates the pools' missing nodes, already Ready.
 func (f *Fleet) Register(ctx context.Context, pools ...Pool) error {
 	var plan reconcile.Plan
 	for _, pool := range pools {
@@ -95,8 +95,8 @@ func (f *Fleet) Register(ctx context.Context, pools ...Pool) error {
 	return reconcile.Execute(ctx, f.env, plan)
 }
 
-// Add creates Count more nodes of a pool, under the first names that are free,
-// for the cluster's own fleet to adopt. It returns the names of those that it created.
+// Add creates pool.Count more nodes under the first free names, and returns the names that it created. The cluster's
+// own fleet then adopts them.
 func Add(ctx context.Context, nodes typedcorev1.NodeInterface, pool Pool) (names []string, err error) {
 	if err := pool.checkCapacity(); err != nil {
 		return nil, err

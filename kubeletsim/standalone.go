@@ -26,15 +26,15 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/internal/checkpoint"
 )
 
-// RunStandalone plays the pool's nodes on any cluster until ctx ends, and calls
-// ready once they are registered. config.Name keeps it off all other nodes.
+// RunStandalone runs the pool's kubelets against any cluster until ctx ends, and calls ready once the nodes are
+// registered. config.Name must be set, so that the fleet touches no other node.
 func RunStandalone(ctx context.Context, access *rest.Config, config Config, pool Pool, log logr.Logger, ready func(warning error)) (err error) {
 	if config.Checkpoint != "" {
 		if err := checkpoint.CheckPath(config.Checkpoint); err != nil {
 			return err
 		}
 	}
-	// Informers retry a 403 for ever, so one ends the wait for their caches.
+	// Informers retry a 403 for ever, so stop waiting for the caches on the first one.
 	syncing, forbid := context.WithCancelCause(ctx)
 	defer forbid(nil)
 	access = rest.CopyConfig(access)
@@ -75,7 +75,7 @@ func RunStandalone(ctx context.Context, access *rest.Config, config Config, pool
 	} else if synced.Err != nil || syncing.Err() != nil {
 		return context.Cause(syncing)
 	}
-	// The handlers may lag behind the caches, and what is taken must be known before anything is given out.
+	// Event handlers may lag behind the caches. Record the addresses and resources in use before allocating any.
 	for _, pod := range fleet.pods.List() {
 		fleet.podChanged(nil, pod)
 	}
@@ -106,7 +106,7 @@ func (f forbiddenReporter) RoundTrip(request *http.Request) (*http.Response, err
 	return response, err
 }
 
-// ServedByMinicp tells whether a server is minicp's, by an API that only it has.
+// ServedByMinicp reports whether a server is minicp, by looking for the PodBehavior API.
 func ServedByMinicp(server discovery.ServerResourcesInterface) (bool, error) {
 	_, err := server.ServerResourcesForGroupVersion(behavior.GroupVersion.String())
 	if apierrors.IsNotFound(err) {
@@ -115,7 +115,7 @@ func ServedByMinicp(server discovery.ServerResourcesInterface) (bool, error) {
 	return err == nil, err
 }
 
-// InStandaloneFleet tells whether RunStandalone registered a node.
+// InStandaloneFleet reports whether RunStandalone registered a node.
 func InStandaloneFleet(node *corev1.Node) bool {
 	return node.Annotations[fleetAnnotation] != "" && Simulated(node)
 }

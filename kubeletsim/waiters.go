@@ -9,14 +9,14 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// waiters groups the pods that wait for a change, by the namespace or the node in
-// which it would happen. The zero value is empty.
+// waiters holds the pods that wait for a change, grouped by the namespace or node in which it would happen. The zero
+// value is empty.
 type waiters struct {
 	mu     sync.Mutex
 	groups map[string]sets.Set[kube.Key]
 }
 
-// set records whether a pod waits, and tells whether it has only now begun to.
+// set records whether a pod is waiting, and reports whether it was newly added.
 func (w *waiters) set(group string, pod kube.Key, waits bool) (added bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -90,7 +90,7 @@ func (o *benchOptions) check(steps int) error {
 	case profiled && steps > 1:
 		return errors.New("a profile is of one workload: name just one")
 	}
-	// A run can take minutes, and its results must have somewhere to go.
+	// Check the output paths now, because a run can take minutes.
 	for _, output := range []struct {
 		path string
 		kind outputKind
@@ -170,7 +170,7 @@ func (o *benchOptions) run(command *cobra.Command, names []string) (err error) {
 	if len(report.Results) == 0 {
 		return err
 	}
-	// What was measured before a failure is still worth having.
+	// Print the results that were measured before a failure too.
 	err = errors.Join(err, report.Formats()[o.output](command.OutOrStdout()))
 	if o.html != "" {
 		err = errors.Join(err, writeFile(o.html, report.Formats()["html"]))
@@ -186,7 +186,8 @@ func writeFile(path string, write func(io.Writer) error) error {
 	return errors.Join(write(file), file.Close())
 }
 
-// showProgress rewrites one line on a terminal, and elsewhere prints one now and then.
+// showProgress returns a progress printer. On a terminal it rewrites one line. Elsewhere it prints a line every few
+// seconds.
 func showProgress(out *os.File) func(string) {
 	terminal, last := xterm.IsTerminal(int(out.Fd())), time.Now()
 	return func(text string) {

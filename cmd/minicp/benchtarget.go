@@ -39,7 +39,7 @@ func (o *benchOptions) ownTarget() bench.Target {
 	return target
 }
 
-// ownCluster runs in this process, so its CPU and memory include the client's.
+// ownCluster starts a cluster in this process, so the measured CPU and memory include the client's.
 func (o *benchOptions) ownCluster(ctx context.Context, nodes int) (target bench.Target, stop func() error, err error) {
 	o.Progress(fmt.Sprintf("starting %d nodes", nodes))
 	debug.FreeOSMemory()
@@ -126,7 +126,7 @@ func (o *benchOptions) launchSelf(ctx context.Context) (target bench.Target, sto
 		return target, nil, errors.Join(err, os.RemoveAll(folder))
 	}
 	stop = func() error {
-		// How it ends is no part of the measurement.
+		// Its exit status is not part of the measurement.
 		_, _ = up.Cancel(), up.Wait()
 		return os.RemoveAll(folder)
 	}

@@ -15,7 +15,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/term"
 )
 
-// clusterFlags find a cluster as kubectl does, from inside a pod too, but never fall back on a default address.
+// clusterFlags find a cluster as kubectl does, including the in-cluster configuration, but never fall back to a default
+// address.
 type clusterFlags struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides
@@ -51,7 +52,7 @@ func (f *clusterFlags) describe() (string, error) {
 func (f *clusterFlags) config() (*rest.Config, string, error) {
 	chosen := f.loader()
 	if raw, err := chosen.RawConfig(); err == nil && f.kubeconfig != "" && raw.CurrentContext+f.overrides.CurrentContext == "" {
-		// The loader would go on to the cluster that this pod runs in.
+		// Otherwise the loader would fall back to the in-cluster configuration.
 		return nil, "", fmt.Errorf("%s has no current context: name one with --context", f.kubeconfig)
 	}
 	config, err := chosen.ClientConfig()

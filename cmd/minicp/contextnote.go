@@ -18,10 +18,11 @@ const (
 	contextExtension = "minicp.dev"
 )
 
-// contextNote is what a cluster's context says besides how to reach it.
+// contextInfo is minicp's extension on a kubeconfig context.
 type contextNote struct {
-	// Previous was the current context before this one. The notes form a chain that
-	// leads back to the user's own, in whatever order the clusters are deleted.
+	// Previous was the current context before this one. These links form a chain back to the user's own context,
+	// whatever the order in which clusters are deleted. For example, in work <- minicp-a <- minicp-b, deleting a links
+	// b to work, and deleting b then makes work current.
 	Previous string `json:"previous,omitempty"`
 	// Host and DataDir say which cluster the context is for.
 	Host      string `json:"host,omitempty"`
@@ -58,7 +59,7 @@ func setPrevious(context *clientcmdapi.Context, name string) {
 // contextOwner is a cluster that adds its context to kubeconfigs, and removes it.
 type contextOwner struct {
 	note contextNote
-	// merges are those that it has made before.
+	// merges are the contexts that it has added before.
 	merges []merge
 }
 
@@ -68,7 +69,8 @@ func ownerOf(dir string, ephemeral bool, last record) contextOwner {
 	return contextOwner{contextNote{Host: host, DataDir: dir, Ephemeral: ephemeral}, last.Merges}
 }
 
-// mayChange tells whether a kubeconfig's entries of a name are absent, the owner's, or those of a cluster that is gone.
+// mayChange reports whether the owner may overwrite the kubeconfig entries of that name: they are absent, are its own,
+// or belong to a cluster that no longer exists.
 func (o contextOwner) mayChange(config *clientcmdapi.Config, name string) bool {
 	if config.Contexts[name] == nil && config.Clusters[name] == nil && config.AuthInfos[name] == nil {
 		return true
@@ -88,7 +90,8 @@ func (o contextOwner) mayChange(config *clientcmdapi.Config, name string) bool {
 	return err == nil && !exists
 }
 
-// contextName returns base, or else base.2, base.3 and so on: the one that the owner has had, or the first that is free.
+// contextName picks a name from base, base.2, base.3 and so on. It prefers the one that the owner had before, and
+// otherwise takes the first free one.
 func (o contextOwner) contextName(base string, configs ...*clientcmdapi.Config) string {
 	usable := func(name string) bool {
 		return !slices.ContainsFunc(configs, func(config *clientcmdapi.Config) bool { return !o.mayChange(config, name) })
@@ -105,7 +108,7 @@ func (o contextOwner) contextName(base string, configs ...*clientcmdapi.Config) 
 	return name
 }
 
-// passOver takes a context out of the chain.
+// removeFromChain unlinks a context from the chain of contextInfo.Previous.
 func passOver(config *clientcmdapi.Config, name string) {
 	before := previousOf(config.Contexts[name])
 	for _, context := range config.Contexts {

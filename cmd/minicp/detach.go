@@ -15,12 +15,12 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// detachedVariable tells `up --detach` that it is the process that stays.
+// detachedVariable marks the background process of `up --detach`.
 const detachedVariable = "MINICP_DETACHED"
 
 func isDetached() bool { return os.Getenv(detachedVariable) != "" }
 
-// detach runs the same command again in the background, and speaks for it until it is ready or has failed.
+// detach runs the same command again in the background, and relays its output until it is ready or has failed.
 func detach(command *cobra.Command) error {
 	self, err := os.Executable()
 	if err != nil {
@@ -58,7 +58,8 @@ func detach(command *cobra.Command) error {
 	return errors.Join(errors.New("the cluster stopped before it was ready"), err)
 }
 
-// outliveParent prepares for the time when nobody reads this process's output.
+// outliveParent prepares the background process for its parent's exit. It ignores SIGPIPE, and sends crash output to
+// the log.
 func outliveParent(logFile string) {
 	signal.Ignore(syscall.SIGPIPE)
 	if file, err := os.OpenFile(logFile, os.O_WRONLY|os.O_APPEND, 0); err == nil {

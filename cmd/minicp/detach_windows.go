@@ -10,5 +10,6 @@ func ownSession() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP | detachedProcess}
 }
 
-// terminate kills, since a process without a console takes no signal. Every acknowledged write is on disk by then.
+// terminate kills the process, because a process without a console cannot receive a signal. Every acknowledged write is
+// already on disk.
 func terminate(process *os.Process) error { return process.Kill() }

@@ -16,7 +16,7 @@ import (
 
 const stopTimeout = 30 * time.Second
 
-// newLocalCommand completes a command that acts on a cluster of this machine, which must exist.
+// newLocalCommand adds the flags and RunE of a command that acts on an existing local cluster.
 func newLocalCommand(command *cobra.Command, run func(command *cobra.Command, cluster localCluster, dir string) error) *cobra.Command {
 	var cluster localCluster
 	cluster.addTo(command)
@@ -59,7 +59,7 @@ func newDownCommand() *cobra.Command {
 	})
 }
 
-// stop ends the process that holds a data dir, and waits until that has let go.
+// stop terminates the process that holds a data dir, and waits until it has released the lock.
 func stop(ctx context.Context, dir string) (stopped bool, err error) {
 	signalled := 0
 	err = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, stopTimeout, true, func(context.Context) (bool, error) {

@@ -21,7 +21,7 @@ import (
 
 func envtestPrograms() []string { return []string{"etcd", "kube-apiserver"} }
 
-// calledAs is the program's name, which says whether it stands in for one of envtest's.
+// calledAs returns the name that the program was invoked by. envtest invokes it as etcd or kube-apiserver.
 func calledAs() string { return strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe") }
 
 func runForEnvtest(ctx context.Context) error {
@@ -44,7 +44,7 @@ func awaitParent(ctx context.Context) {
 		_, _ = process.Wait()
 		return
 	}
-	// Elsewhere only a child can be waited for, but an orphan gets a new parent.
+	// On Unix a process cannot wait for its parent, so poll until it has been reparented.
 	ticker := time.NewTicker(200 * time.Millisecond)
 	defer ticker.Stop()
 	for os.Getppid() == parent {
@@ -92,7 +92,7 @@ func linkAssets(folder string) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("%w: name a folder with --dir", err)
 		}
-		// One for each minicp, so that two checkouts do not test with each other's.
+		// Use one directory per minicp binary, so that two checkouts do not test with each other's.
 		folder = filepath.Join(cache, "minicp", fmt.Sprintf("envtest-%.6x", sha256.Sum256([]byte(self))))
 	}
 	if folder, err = filepath.Abs(folder); err != nil {
@@ -102,7 +102,7 @@ func linkAssets(folder string) (string, error) {
 		return "", err
 	}
 	if kubectl, err := exec.LookPath("kubectl"); err == nil {
-		// Few suites need it, and one that is there already will do.
+		// Ignore the error: few suites need kubectl, and an existing link is fine.
 		_ = os.Symlink(kubectl, filepath.Join(folder, filepath.Base(kubectl)))
 	}
 	for _, name := range envtestPrograms() {

@@ -54,7 +54,7 @@ func TestAnExternalEtcdLosesItsLeaderUnderLoad(t *testing.T) {
 		kills []func()
 	)
 	for _, member := range members {
-		// A hard stop hands the leadership to nobody.
+		// A hard stop does not transfer the leadership.
 		kills = append(kills, sync.OnceFunc(func() {
 			member.Server.HardStop()
 			member.Close()

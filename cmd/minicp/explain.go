@@ -90,7 +90,7 @@ func (o *explainOptions) run(command *cobra.Command, args []string) error {
 	return fmt.Errorf("%s not found", subject)
 }
 
-// print writes a diagnosis, the scheduler's account of a pod, or both.
+// print writes a diagnosis, the scheduler's explanation of a pod, or both.
 func (o *explainOptions) print(command *cobra.Command, d readiness.Diagnosis, account *explain.Pod) error {
 	out := command.OutOrStdout()
 	if o.output == "json" {
@@ -107,7 +107,7 @@ func (o *explainOptions) print(command *cobra.Command, d readiness.Diagnosis, ac
 	var text strings.Builder
 	if account != nil {
 		text.WriteString(explaintext.Pod(account))
-		// The account has said all there is of a pod that is well, or that only lacks a node.
+		// The diagnosis adds nothing for a pod that is Ready or merely unschedulable.
 		if len(d.Findings) == 0 || d.State == readiness.Ready || d.Root().Cause == readiness.Unschedulable {
 			_, err := io.WriteString(out, text.String())
 			return err

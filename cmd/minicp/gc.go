@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// A heap below idleHeap is that of a cluster with little to do, which should stay small.
+	// A heap below idleHeap belongs to a mostly idle cluster, which should stay small.
 	idleHeap = 32 << 20
-	// spareHeap is the garbage that a busier one may pile up between two collections.
+	// spareHeap is how much garbage a busier cluster may accumulate between two collections.
 	spareHeap = 1 << 30
 )
 
@@ -33,6 +33,7 @@ func gcPercent(live, scannable uint64) int {
 	if live < idleHeap {
 		return 200
 	}
-	// A collection costs by the bytes that hold pointers. A heap of large values has few, and can be collected often.
+	// The cost of a collection depends on the bytes that hold pointers. A heap of large values has few of those, so it
+	// can be collected often.
 	return int(min(max(100*spareHeap/live, 135), 400, max(1000*scannable/live, 50)))
 }

@@ -19,7 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// step is a read that found a version, or an update from one version to another. A refused update has no to.
+// step is a read that found a version, or an update from one version to another. A rejected update has an empty to.
 type step struct {
 	update   bool
 	from, to string

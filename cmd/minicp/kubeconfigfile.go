@@ -25,23 +25,25 @@ import (
 // kubeconfigTarget is where a cluster's context goes: a file that the user named, or their own kubeconfig.
 type kubeconfigTarget struct {
 	path string
-	// context is the name that it gets unless another cluster has that.
+	// context is the preferred context name. It gets a suffix if another cluster uses it.
 	context string
 }
 
-// merge is what it takes to undo the adding of a context.
+// merge records a context that was added to a kubeconfig, so that it can be removed again.
 type merge struct {
 	File    string `json:"file"`
 	Context string `json:"context"`
-	// Link is the path that led to File, if that is another. kubectl locks the one that it is given.
+	// Link is the symbolic link through which File was reached, if any. It is locked too, because kubectl locks the
+	// path that it is given.
 	Link string `json:"link,omitempty"`
-	// Authority tells this cluster from another that has taken the context's name since.
+	// Authority is a hash of the cluster's CA. It detects another cluster that has taken the context's name since.
 	Authority string `json:"authority"`
 	// Created says that the file was not there.
 	Created bool `json:"created,omitempty"`
 }
 
-// file is, of a KUBECONFIG list, the first that exists: kubectl lets its entries win. It may be a link.
+// file returns the kubeconfig to change, which may be a symbolic link. From a KUBECONFIG list it picks the first file
+// that exists, because that file's entries take precedence in kubectl.
 func (t kubeconfigTarget) file() string {
 	path := t.path
 	if path == "" {
@@ -60,7 +62,7 @@ func (t kubeconfigTarget) file() string {
 	return path
 }
 
-// followLinks also follows a link to a file that is yet to be made.
+// followLinks resolves symbolic links, even if the final target does not exist yet.
 func followLinks(path string) string {
 	for range 40 {
 		if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
@@ -97,7 +99,7 @@ func loadKubeconfig(path string) (config *clientcmdapi.Config, exists bool, err 
 	return config, true, nil
 }
 
-// parseKubeconfig rejects other YAML, which clientcmd takes for an empty kubeconfig if it has no kind.
+// parseKubeconfig rejects YAML that is not a kubeconfig. clientcmd would treat any YAML without a kind as an empty one.
 func parseKubeconfig(path string) (*clientcmdapi.Config, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -148,8 +150,8 @@ func checkWritable(path string, exists bool) error {
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-// write adds the cluster's entries under a name that no other cluster has, and keeps all others.
-// access gives the entries for a name. note is called with them before the file is changed.
+// write adds the cluster's entries under a name that no other cluster uses, and keeps all other entries. access returns
+// the entries for a name. beforeWrite is called with them before the file is changed.
 func (t kubeconfigTarget) write(ctx context.Context, owner contextOwner, access func(name string) *clientcmdapi.Config, makeCurrent bool,
 	note func(merge, *clientcmdapi.Config) error,
 ) error {
@@ -183,7 +185,7 @@ func (t kubeconfigTarget) write(ctx context.Context, owner contextOwner, access 
 	}
 	maps.Copy(config.Clusters, own.Clusters)
 	maps.Copy(config.AuthInfos, own.AuthInfos)
-	// One that is there may have a namespace that the user chose.
+	// Keep an existing context, because the user may have set its namespace.
 	if there := config.Contexts[name]; there == nil || there.Cluster != name {
 		config.Contexts[name] = own.Contexts[name].DeepCopy()
 	}
@@ -236,7 +238,7 @@ func (m merge) undo(ctx context.Context, owner contextOwner) error {
 			config.CurrentContext = previous
 		}
 	}
-	// A file that has been mounted since cannot be removed.
+	// Removal fails if the file has since been bind-mounted. Write it instead.
 	if m.Created && clientcmdapi.IsConfigEmpty(config) && os.Remove(m.File) == nil {
 		return nil
 	}
@@ -251,7 +253,7 @@ func mergedKubeconfig() *clientcmdapi.Config {
 	return cmp.Or(all, clientcmdapi.NewConfig())
 }
 
-// createKubeconfig makes the file appear whole, so that whoever waits for it never reads half.
+// createKubeconfig writes the file atomically, so that a process waiting for it never reads a partial file.
 func createKubeconfig(path string, config *clientcmdapi.Config) error {
 	text, err := clientcmd.Write(*config)
 	if err != nil {
@@ -263,7 +265,7 @@ func createKubeconfig(path string, config *clientcmdapi.Config) error {
 	})
 }
 
-// hint is a first command to type.
+// hint returns a kubectl command for the user to try.
 func (t kubeconfigTarget) hint(name string) string {
 	if t.path == "" {
 		return "kubectl --context " + name + " get nodes"

@@ -21,8 +21,8 @@ const (
 
 var errKubeconfigLocked = errors.New("another program has locked the kubeconfig")
 
-// lockKubeconfig takes turns with kubectl and other clusters, by the lock file that kubectl uses.
-// link is empty, or another path of the same file.
+// lockKubeconfig locks a kubeconfig against kubectl and other clusters, with the lock file that kubectl uses. link is
+// empty, or another path to the same file.
 func lockKubeconfig(ctx context.Context, file, link string) (unlock func(), err error) {
 	var held []string
 	unlock = func() {
@@ -40,7 +40,8 @@ func lockKubeconfig(ctx context.Context, file, link string) (unlock func(), err 
 			if err == nil {
 				held = append(held, lock)
 			}
-			// Where no lock can be made, as beside a file that is mounted in a read-only directory, nobody has one.
+			// Go on without a lock if none can be created, as in a read-only directory. Nobody else can hold one there
+			// either.
 			return !errors.Is(err, fs.ErrExist), nil
 		}); err != nil {
 			unlock()
@@ -50,7 +51,7 @@ func lockKubeconfig(ctx context.Context, file, link string) (unlock func(), err 
 	return unlock, nil
 }
 
-// createLock takes over only a lock that a killed minicp left.
+// createLock creates a lock file. It removes an existing one only if a killed minicp left it.
 func createLock(path string) error {
 	host, _ := os.Hostname()
 	if text, err := os.ReadFile(path); err == nil {
@@ -59,7 +60,8 @@ func createLock(path string) error {
 			where string
 		)
 		if _, err := fmt.Sscanf(string(text), lockMark, &pid, &where); err == nil && where == host && hasEnded(pid) {
-			// Its holder may have let go and ended since the first read, and another may hold it now.
+			// Read it again: since the first read, its holder may have released it and another process may have taken
+			// it.
 			if again, _ := os.ReadFile(path); bytes.Equal(again, text) {
 				_ = os.Remove(path)
 			}
@@ -69,7 +71,7 @@ func createLock(path string) error {
 	if err != nil {
 		return err
 	}
-	// Unmarked, it is a lock all the same.
+	// Ignore the error: the file works as a lock even without the mark.
 	_, _ = fmt.Fprintf(file, lockMark, os.Getpid(), host)
 	_ = file.Close()
 	return nil

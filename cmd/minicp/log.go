@@ -11,8 +11,8 @@ import (
 	"k8s.io/klog/v2/textlogger"
 )
 
-// processLog takes all that the cluster and its libraries log. It holds the lines
-// in memory until the cluster has a folder for them, so a refused start leaves no file.
+// processLog captures the log of the cluster and its libraries. It buffers lines until the data dir exists, so that a
+// failed start leaves no file.
 type processLog struct {
 	logger logr.Logger
 
@@ -46,7 +46,7 @@ func (l *processLog) writeTo(path string) error {
 	return err
 }
 
-// close drops all further lines, which would make the folder of an ephemeral cluster again.
+// close discards all further lines, which would otherwise recreate the directory of an ephemeral cluster.
 func (l *processLog) close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

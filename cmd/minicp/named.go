@@ -47,7 +47,7 @@ func (l localCluster) dir() (string, error) {
 	return filepath.Join(state, l.name), err
 }
 
-// existing is dir for a cluster that must be there.
+// existing is like dir, but fails if the cluster does not exist.
 func (l localCluster) existing() (string, error) {
 	dir, err := l.dir()
 	if err != nil {
@@ -66,7 +66,7 @@ func (l localCluster) String() string {
 	return "cluster " + l.name
 }
 
-// flags is what to add to a command for it to pick this cluster.
+// flags returns the command-line flags that select this cluster.
 func (l localCluster) flags() string {
 	switch {
 	case l.dataDir != "":
@@ -77,7 +77,7 @@ func (l localCluster) flags() string {
 	return ""
 }
 
-// stateDir holds the named clusters.
+// stateDir returns the directory that holds the named clusters.
 func stateDir() (string, error) {
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
 		return filepath.Join(state, "minicp"), nil
@@ -102,7 +102,7 @@ func clusterNames() (names []string, err error) {
 		if entry.Type().IsRegular() || (localCluster{name: entry.Name()}).checkName() != nil {
 			continue
 		}
-		// One that cannot be used is listed, so that status can say why.
+		// List unusable clusters too, so that status can say what is wrong.
 		if exists, err := datadir.Exists(filepath.Join(state, entry.Name())); exists || err != nil {
 			names = append(names, entry.Name())
 		}

@@ -126,7 +126,7 @@ func newNodeAddCommand(cluster *nodeTarget) *cobra.Command {
 	return command
 }
 
-// poolFlags describe alike nodes.
+// poolFlags are the flags that describe a node pool.
 type poolFlags struct {
 	kubeletsim.Pool
 	capacity map[string]string

@@ -55,7 +55,7 @@ func (t *nodeTarget) useLocal() error {
 	if err != nil {
 		return err
 	}
-	// Another cluster may be at the address of one that is stopped.
+	// Check that it is running, because another cluster may have taken a stopped cluster's address.
 	last, err := readRecord(dir)
 	if pid, held, _ := datadir.Holder(dir); err == nil && (!held || pid != last.PID) {
 		return fmt.Errorf("%s is not running: start it with minicp up%s", t.local, t.local.flags())

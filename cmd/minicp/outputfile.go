@@ -18,7 +18,7 @@ var (
 	profileOutput  = outputKind{"profile", "\x1f\x8b"}
 )
 
-// checkPath lets a command replace only an empty file or one of the kind that it writes, and never a cluster's own.
+// checkPath fails if path is one of a data dir's own files, or is an existing, non-empty file of another kind.
 func (k outputKind) checkPath(path string) error {
 	if datadir.Reserved(followLinks(path)) {
 		return fmt.Errorf("%s belongs to a cluster's data dir: give the %s another name", path, k.name)

@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// process is `minicp up` on the data dir and kubeconfig in a folder.
+// process is `minicp up` on the data dir and kubeconfig in a directory.
 type process struct {
 	*exec.Cmd
 	t          *testing.T

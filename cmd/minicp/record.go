@@ -17,9 +17,9 @@ const (
 	kubeconfigFile = "kubeconfig"
 )
 
-// record is what `up` leaves in a data dir for the next one, and for the other commands.
+// record is the state that `up` saves in a data dir, for its next run and for the other commands.
 type record struct {
-	// Dir is where the record was written. A copy of the data dir knows itself by it.
+	// Dir is the directory that the record was written in. It differs from the actual one in a copied data dir.
 	Dir string `json:"dir,omitempty"`
 	// PID is the process that last became ready.
 	PID       int    `json:"pid"`
@@ -31,12 +31,13 @@ type record struct {
 	Merges []merge `json:"merges"`
 }
 
-// readRecord returns an empty record for a copy of a data dir, since the port and the contexts are the original's.
+// readRecord reads a data dir's record. For a copied data dir it returns an empty record, because the port and the
+// contexts belong to the original.
 func readRecord(dir string) (record, error) {
 	r, err := loadRecord(dir)
 	original := r.Dir
 	if name, ok := strings.CutPrefix(r.Context, contextPrefix); ok && original == "" {
-		// A record may lack its dir. The context then names the cluster that it may be a copy of.
+		// If the record has no Dir, derive the possible original from the context's name.
 		original, _ = localCluster{name: name}.dir()
 	}
 	if original == "" || sameFile(original, dir) {

@@ -28,7 +28,7 @@ and the remaining pods are left alone. The exit codes are those of wait.`,
 		Annotations: map[string]string{finishesOnInterrupt: "true"},
 		RunE: func(command *cobra.Command, args []string) error {
 			options.Progress = func(step readiness.Finding) {
-				// A closed output is no reason to stop half-way.
+				// Ignore the error, so that a closed stdout does not stop the roll halfway.
 				_, _ = fmt.Fprintln(command.OutOrStdout(), term.Line(step.String()))
 			}
 			return flags.run(command, args, func(ctx context.Context, client *readiness.Client, ref readiness.Ref, grace time.Duration) error {

@@ -21,7 +21,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, scripts(t, "testdata/script"))
 }
 
-// scripts each get a home of their own, and the clusters that they leave are stopped.
+// scripts gives each script its own home directory, and stops the clusters that it leaves running.
 func scripts(t *testing.T, dir string) testscript.Params {
 	data := must(filepath.Abs("testdata"))(t)
 	return testscript.Params{

@@ -10,15 +10,17 @@ import (
 )
 
 const (
-	// shutdownLimit is how long a command may take to end after a signal. No acknowledged write depends on a clean end.
+	// shutdownLimit is how long a command may take to exit after a signal. No acknowledged write depends on a clean
+	// shutdown.
 	shutdownLimit = 4 * time.Second
 
-	// finishesOnInterrupt annotates a command that has to leave another cluster in order. After
-	// Ctrl-C it takes the time that it needs, since its user can press that again.
+	// finishesOnInterrupt marks a command that must clean up on another cluster. After Ctrl-C it has no time limit,
+	// since the user can press Ctrl-C again.
 	finishesOnInterrupt = "finishesOnInterrupt"
 )
 
-// signalContext ends at the first signal. The process ends at a second one, or after shutdownLimit.
+// signalContext returns a context that the first signal cancels. The process exits on a second signal, or after
+// shutdownLimit.
 func signalContext(patient bool) context.Context {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
@@ -37,7 +39,7 @@ func signalContext(patient bool) context.Context {
 		case second := <-signals:
 			os.Exit(128 + int(second.(syscall.Signal)))
 		case <-limit:
-			// Writing to standard error may be what is stuck.
+			// Exit even if the write to stderr blocks.
 			time.AfterFunc(100*time.Millisecond, func() { os.Exit(1) })
 			fmt.Fprintf(os.Stderr, "minicp: still not stopped %s after the signal: exiting now\n", shutdownLimit)
 		}

@@ -97,7 +97,7 @@ func newRestoreCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			// The name of an ephemeral cluster that was killed now holds data to keep.
+			// The data dir was left by a killed ephemeral cluster. It now holds data to keep, so clear that mark.
 			if last, _ := readRecord(dir); last.Ephemeral {
 				if err := (record{Merges: last.Merges}).write(dir); err != nil {
 					return err

@@ -24,14 +24,15 @@ var (
 	soakSeed   = flag.Uint64("seed", 1, "decides after how many writes it does")
 )
 
-// ledger writes, and remembers what the cluster has acknowledged.
+// ledger sends writes, and records those that the cluster has acknowledged.
 type ledger struct {
 	mu         sync.Mutex
 	configMaps []string
 	services   map[string]string // name to cluster IP
 }
 
-// write has several writers go on until they fail, or for a while after the n-th acknowledged write, at which it strikes.
+// write runs several writers, and calls disrupt at the n-th acknowledged write. They go on until they fail, or for a
+// short while after that.
 func (l *ledger) write(t *testing.T, client kubernetes.Interface, n int, strike func()) {
 	var (
 		writers sync.WaitGroup

@@ -27,7 +27,7 @@ const (
 	stateStopped   = "stopped"
 	stateUnusable  = "unusable"
 
-	// exitNotRunning is what init scripts use for the same.
+	// exitNotRunning is the exit code that init scripts use for a stopped service.
 	exitNotRunning = 3
 
 	// A cluster that has not answered by then is unhealthy. Its own checks take up to 1.3 s.

@@ -128,7 +128,7 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	}
 	if o.ephemeral {
 		defer func() {
-			// Leave time to close the cluster too.
+			// Use half of the limit, to leave time for closing the cluster.
 			brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownLimit/2)
 			defer cancel()
 			err = errors.Join(err, undoMerges(brief, o.record.Merges, o.owner(cluster)))
@@ -145,7 +145,7 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	return nil
 }
 
-// recall reads what the cluster's last run left.
+// loadLastRun reads the record of the cluster's previous run, and reuses its port.
 func (o *upOptions) recall() (err error) {
 	if o.dir == "" {
 		return nil
@@ -164,7 +164,7 @@ func (o *upOptions) recall() (err error) {
 		return fmt.Errorf("%s exists and keeps its data: give the ephemeral one another --name", o.cluster)
 	}
 	if o.record.Ephemeral && !o.ephemeral {
-		// The name of an ephemeral cluster that was killed is about to hold data to keep.
+		// The data dir was left by a killed ephemeral cluster. It is about to hold data to keep, so clear that mark.
 		o.record = record{Merges: o.record.Merges}
 		return o.record.write(o.dir)
 	}
@@ -172,7 +172,7 @@ func (o *upOptions) recall() (err error) {
 		return nil
 	}
 	o.config.Port = o.record.Port
-	// Any other reason not to listen is the start's to report.
+	// Test the port only if the address itself works. Start reports any other failure to listen.
 	if anyPort, err := net.Listen("tcp", net.JoinHostPort(o.config.BindAddress, "0")); err == nil {
 		defer func() { _ = anyPort.Close() }()
 		own, err := net.Listen("tcp", net.JoinHostPort(o.config.BindAddress, strconv.Itoa(o.record.Port)))
@@ -188,7 +188,7 @@ func (o *upOptions) owner(cluster *controlplane.Cluster) contextOwner {
 	return ownerOf(cmp.Or(o.dir, filepath.Dir(cluster.LogFile())), o.ephemeral, o.record)
 }
 
-// publish tells kubectl and the other commands how to reach the cluster.
+// publish writes the kubeconfig and the record, through which kubectl and the other commands reach the cluster.
 func (o *upOptions) publish(ctx context.Context, cluster *controlplane.Cluster, target kubeconfigTarget, makeCurrent bool) error {
 	r := &o.record
 	r.PID, r.Server, r.Ephemeral = os.Getpid(), cluster.RESTConfig().Host, o.ephemeral
@@ -199,7 +199,7 @@ func (o *upOptions) publish(ctx context.Context, cluster *controlplane.Cluster, 
 	if r.Port, err = strconv.Atoi(server.Port()); err != nil {
 		return err
 	}
-	// The record comes first: whoever waits for the kubeconfig may use the other commands at once.
+	// Write the record first, so that the other commands work as soon as the kubeconfig appears.
 	return target.write(ctx, o.owner(cluster), cluster.Kubeconfig, makeCurrent, func(made merge, own *clientcmdapi.Config) error {
 		r.Context = made.Context
 		if i := slices.IndexFunc(r.Merges, func(m merge) bool { return m.File == made.File && m.Context == made.Context }); i < 0 {
@@ -217,7 +217,7 @@ func (o *upOptions) publish(ctx context.Context, cluster *controlplane.Cluster, 
 	})
 }
 
-// keepCurrent publishes the administrator's certificate whenever it has been renewed, until ctx ends.
+// republishOnRenewal updates the kubeconfig whenever the administrator's certificate is renewed, until ctx ends.
 func (o *upOptions) keepCurrent(ctx context.Context, cluster *controlplane.Cluster, target kubeconfigTarget) {
 	for published := cluster.RESTConfig().CertData; ; {
 		select {
@@ -237,7 +237,7 @@ func (o *upOptions) keepCurrent(ctx context.Context, cluster *controlplane.Clust
 	}
 }
 
-// say prints one line, whatever the values hold.
+// printLine prints exactly one line, with control characters escaped.
 func say(command *cobra.Command, format string, values ...any) {
 	_, _ = fmt.Fprintln(command.OutOrStdout(), term.Escape(fmt.Sprintf(format, values...)))
 }

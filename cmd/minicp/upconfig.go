@@ -16,7 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/scheduler"
 )
 
-// complete makes one configuration of the flags and the files that they name.
+// complete builds the cluster's configuration from the flags and the files that they name.
 func (o *upOptions) complete(flags *pflag.FlagSet) (err error) {
 	file := &configfile.File{}
 	if o.configFile != "" {
@@ -51,7 +51,7 @@ func (o *upOptions) complete(flags *pflag.FlagSet) (err error) {
 	}
 	if o.ephemeral && !o.detach {
 		if !flags.Changed("name") {
-			// The context of the cluster that is kept under the default name stays as it is.
+			// Use another name, so that the context of the default persistent cluster is not overwritten.
 			o.cluster.name = "ephemeral"
 		}
 		return o.cluster.checkName()
@@ -62,7 +62,7 @@ func (o *upOptions) complete(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-// merge takes from the file what no flag has set.
+// merge copies the file's settings that no flag overrides.
 func (o *upOptions) merge(file *configfile.File, flags *pflag.FlagSet) {
 	c := &o.config
 	if o.portChosen = flags.Changed("port"); !o.portChosen && file.Port != nil {

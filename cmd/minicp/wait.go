@@ -58,7 +58,7 @@ func (f *waitFlags) run(command *cobra.Command, args []string, do func(ctx conte
 	return err
 }
 
-// subject connects to the cluster, and reads KIND/NAME or KIND NAME.
+// subject connects to the cluster, and parses KIND/NAME or KIND NAME.
 func (f *clusterFlags) subject(args []string) (*readiness.Client, readiness.Ref, error) {
 	ref, err := readiness.ParseRef("", strings.Join(args, "/"))
 	if err != nil {

@@ -12,7 +12,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/claimstate"
 )
 
-// claim diagnoses a claim for the pod that needs it, or for its own sake if that is nil.
+// claim diagnoses a PersistentVolumeClaim. consumer is the pod that needs it, or nil if the claim itself was asked
+// about.
 func (v *view) claim(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) Diagnosis {
 	ref := refOf(claim)
 	switch {
@@ -43,7 +44,7 @@ func (v *view) claim(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) 
 	return v.delayed(claim, consumer)
 }
 
-// delayed is for a claim that is bound only once a scheduler has placed its pod.
+// delayed diagnoses a WaitForFirstConsumer claim, which is bound only once a scheduler has placed its pod.
 func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) Diagnosis {
 	ref, consumers := refOf(claim), claimstate.Consumers(list[*corev1.Pod](v, query{resource: pods, namespace: claim.Namespace}), claim)
 	i := slices.IndexFunc(consumers, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || claimstate.AssignedByScheduler(pod) })
@@ -58,7 +59,8 @@ func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod
 	return underway(ref, "is bound when its pod is placed").because(v.pod(consumers[i]))
 }
 
-// nearMiss blames a free volume of the claim's class, as that was probably meant for it.
+// nearMiss reports why an unbound volume of the claim's class does not match, since it was probably meant for the
+// claim.
 func nearMiss(claim *corev1.PersistentVolumeClaim, all []*corev1.PersistentVolume, otherwise Diagnosis) Diagnosis {
 	for _, volume := range all {
 		if volume.Spec.ClaimRef == nil && volumehelper.GetPersistentVolumeClass(volume) == volumehelper.GetPersistentVolumeClaimClass(claim) {
@@ -82,7 +84,7 @@ func (v *view) namedVolume(claim *corev1.PersistentVolumeClaim) Diagnosis {
 	return underway(ref, "is being bound")
 }
 
-// provisioning is for a claim that no volume suits. class is nil if there is none.
+// provisioning diagnoses a claim that no existing volume matches. class is nil if it does not exist.
 func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, all []*corev1.PersistentVolume) Diagnosis {
 	ref, name := refOf(claim), volumehelper.GetPersistentVolumeClaimClass(claim)
 	classRef, d := Ref{Kind: "StorageClass", Name: name}, underway(ref, "has no volume that suits it")
@@ -96,7 +98,7 @@ func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev
 	case class.Provisioner == volumehelper.NotSupportedProvisioner:
 		return d.because(blocked(classRef, NoProvisioner, "makes no volumes"))
 	}
-	// Nothing registers a provisioner, so it is known by its traces.
+	// Provisioners do not register anywhere, so look for evidence of one: its events, its volumes or a CSIDriver.
 	traces := query{resource: events, namespace: claim.Namespace, fields: "involvedObject.kind=PersistentVolumeClaim"}
 	last := v.lastEvent(traces, func(event *corev1.Event) bool {
 		return event.InvolvedObject.UID == claim.UID && event.Source.Component != "persistentvolume-controller" &&

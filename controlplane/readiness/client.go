@@ -29,13 +29,14 @@ type Client struct {
 // New returns a client for a cluster. It makes no request.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
-	// A timeout would cut watches short, and client-go's default rate would outlast the grace.
+	// A timeout would end watches, and client-go's default rate limit would make a diagnosis take longer than the grace
+	// period.
 	config.QPS, config.Timeout, config.WarningHandler = cmp.Or(config.QPS, -1), 0, rest.NoWarnings{}
 	connections, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err
 	}
-	// HTTPClientFor may return http.DefaultClient, which is not ours to change.
+	// Wrap it in a new client, because HTTPClientFor may return the shared http.DefaultClient.
 	connections = &http.Client{Transport: reauthenticator{cmp.Or(connections.Transport, http.DefaultTransport)}}
 	c := &Client{connections: connections}
 	if c.dynamic, err = dynamic.NewForConfigAndClient(config, connections); err != nil {
@@ -53,13 +54,13 @@ func New(config *rest.Config) (*Client, error) {
 // Close drops the client's idle connections.
 func (c *Client) Close() { utilnet.CloseIdleConnectionsFor(c.connections.Transport) }
 
-// Diagnose says how an object stands now. One that does not exist is Blocked, with the cause NotFound.
+// Diagnose returns an object's current diagnosis. An object that does not exist is Blocked, with the cause NotFound.
 func (c *Client) Diagnose(ctx context.Context, ref Ref) (Diagnosis, error) {
 	s, err := c.resolve(ctx, ref)
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	return c.once(ctx, s.judge)
+	return c.once(ctx, s.diagnose)
 }
 
 // subject is a Ref that discovery has resolved.
@@ -75,7 +76,7 @@ func (c *Client) resolve(ctx context.Context, ref Ref) (subject, error) {
 	var mapping *meta.RESTMapping
 	err := retry(ctx, retryLimit, false, func(ctx context.Context) (err error) {
 		if mapping, err = c.mapping(ctx, ref.Kind); meta.IsNoMatchError(err) {
-			// Its definition may be newer than what was discovered.
+			// The CRD may be newer than the cached discovery information.
 			c.mapper.ResetWithContext(ctx)
 			mapping, err = c.mapping(ctx, ref.Kind)
 		}

@@ -7,7 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// publishedCA is a ConfigMap that every namespace is given.
+// publishedCA is the ConfigMap that a controller creates in every namespace.
 const publishedCA = "kube-root-ca.crt"
 
 func (v *view) configMap(namespace, name string, optional *bool, keys ...string) Diagnosis {
@@ -78,7 +78,7 @@ func (v *view) mounted(pod *corev1.Pod, volume *corev1.Volume) Diagnosis {
 	return d
 }
 
-// environment checks what the containers that are yet to start take their variables from.
+// environment checks the ConfigMaps and Secrets in the environment of the containers that have not started.
 func (v *view) environment(pod *corev1.Pod) Diagnosis {
 	d, all := Diagnosis{State: Ready}, statuses(pod)
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {

@@ -1,6 +1,6 @@
-// Package readiness says why a Kubernetes object is not ready, and waits for it
-// only as long as something in the cluster is going to make it so. It works
-// against any cluster, through ordinary lists and watches.
+// Package readiness explains why a Kubernetes object is not ready. It can also wait for an object, and gives up early
+// if nothing in the cluster is going to make it ready. It works against any cluster, through ordinary lists and
+// watches.
 package readiness
 
 import (
@@ -29,20 +29,20 @@ func ParseRef(namespace, text string) (Ref, error) {
 
 func (r Ref) String() string { return strings.ToLower(r.Kind) + "/" + r.Name }
 
-// State is how an object stands.
+// State is the overall result of a diagnosis.
 type State string
 
 // The states.
 const (
 	// Ready is also the state of a Job or a pod that has completed.
 	Ready State = "Ready"
-	// Progressing objects may become Ready with nobody's help.
+	// Progressing objects may become Ready without intervention.
 	Progressing State = "Progressing"
 	// Blocked objects stay as they are until somebody changes something.
 	Blocked State = "Blocked"
 )
 
-// Cause is the sort of thing that is in the way.
+// Cause is a machine-readable reason why an object is not ready.
 type Cause string
 
 // The causes that block.
@@ -66,7 +66,7 @@ const (
 	Stalled               Cause = "Stalled"
 )
 
-// The causes that may pass by themselves, and those of an object that is being deleted.
+// The causes that may resolve by themselves, and those of an object that is being deleted.
 const (
 	Unschedulable      Cause = "Unschedulable"
 	ContainerFailing   Cause = "ContainerFailing"
@@ -75,16 +75,16 @@ const (
 	Terminating        Cause = "Terminating"
 	Finalizer          Cause = "Finalizer"
 	InUse              Cause = "InUse"
-	// PodRejected says that a kubelet did not admit a workload's latest pod, as for want of CPU on its node.
+	// PodRejected says that a kubelet did not admit a workload's latest pod, for example because its node lacks CPU.
 	PodRejected Cause = "PodRejected"
 	// Unreadable says that the diagnosis needs something that it could not read.
 	Unreadable Cause = "Unreadable"
 )
 
-// Finding is one link of a diagnosis.
+// Finding is one step in a diagnosis: an object, and what is wrong with it.
 type Finding struct {
 	Object Ref `json:"object"`
-	// Cause is empty where a finding only leads to the next.
+	// Cause is empty if the finding only leads to the next one.
 	Cause   Cause  `json:"cause,omitempty"`
 	Message string `json:"message"`
 }
@@ -149,7 +149,7 @@ func (d Diagnosis) because(next Diagnosis) Diagnosis {
 	return d
 }
 
-// worse returns the diagnosis that says more about what is wrong, or a if they are level.
+// worse returns the diagnosis that says more about what is wrong, or a if they rank the same.
 func worse(a, b Diagnosis) Diagnosis {
 	rank := func(d Diagnosis) int {
 		switch {

@@ -16,7 +16,7 @@ import (
 func (v *view) subject(obj object) Diagnosis {
 	if obj.GetDeletionTimestamp() != nil {
 		d := v.leaving(obj)
-		// Only a StatefulSet brings another of the same name.
+		// A deleted object never becomes ready, unless it is a pod that a StatefulSet recreates under the same name.
 		if pod, ok := obj.(*corev1.Pod); !ok || v.setOf(pod) == nil {
 			d.State = Blocked
 		}
@@ -72,7 +72,7 @@ func volume(volume *corev1.PersistentVolume) Diagnosis {
 	return underway(refOf(volume), "is %s", volume.Status.Phase)
 }
 
-// custom goes by the conventions for conditions.
+// custom diagnoses a resource without a Go type by the conventional Ready and Stalled conditions.
 func custom(obj *unstructured.Unstructured) Diagnosis {
 	ref, wanted := refOf(obj), "Ready"
 	switch obj.GroupVersionKind().GroupKind().String() {
@@ -117,7 +117,7 @@ func unobserved(obj object) Diagnosis {
 	return underway(refOf(obj), "its controller has yet to see generation %d", obj.GetGeneration())
 }
 
-// detail words a reason and a message, of which either may be empty, to end a sentence.
+// detail formats a reason and a message as the end of a sentence. Either may be empty.
 func detail(reason, message string) string {
 	switch {
 	case reason != "" && message != "":

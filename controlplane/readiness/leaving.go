@@ -19,7 +19,8 @@ const (
 	definitionFinalizer = "customresourcecleanup.apiextensions.k8s.io"
 )
 
-// leaving follows a deleted object to what holds it. It is never Blocked: whether a finalizer's owner is at work cannot be told.
+// terminating diagnoses what an object's deletion waits for. The result is never Blocked, because there is no way to
+// tell whether a finalizer's controller is running.
 func (v *view) leaving(obj object) Diagnosis {
 	ref, d := refOf(obj), found(Progressing, refOf(obj), Terminating, "is being deleted")
 	if obj.GetDeletionTimestamp() == nil {
@@ -52,7 +53,7 @@ func (v *view) leaving(obj object) Diagnosis {
 	return d
 }
 
-// holder diagnoses the other object that a deleted one waits for. It is Ready if there is none.
+// deletionBlocker diagnoses the other object that a deletion waits for. The result is Ready if there is none.
 func (v *view) holder(obj object) Diagnosis {
 	has := func(finalizer string) bool { return slices.Contains(obj.GetFinalizers(), finalizer) }
 	var holders []object
@@ -101,13 +102,13 @@ func (v *view) user(user object, how string) Diagnosis {
 	return found(Progressing, refOf(user), InUse, "%s", how)
 }
 
-// everything lists a namespace's objects of every kind but events, or the whole cluster's for none.
+// allObjects lists the objects of every kind except events, in one namespace or, for "", in the whole cluster.
 func (v *view) everything(namespace string) (objects []object) {
 	if !v.discovered {
 		v.discovered = true
 		v.client.mapper.ResetWithContext(v.ctx)
 	}
-	// What could be discovered is worth a look even if some group could not.
+	// Ignore the error: use the groups that were discovered, even if others failed.
 	groups, _ := v.client.discovery.ServerPreferredResourcesWithContext(v.ctx)
 	for _, group := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, groups) {
 		version, _ := schema.ParseGroupVersion(group.GroupVersion)

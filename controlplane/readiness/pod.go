@@ -67,7 +67,7 @@ func failureOf(pod *corev1.Pod) string {
 	return detail(pod.Status.Reason, pod.Status.Message)
 }
 
-// progress says how far the scheduler and the kubelet have come.
+// progress diagnoses how far the scheduler and the kubelet have got with a pod.
 func (v *view) progress(pod *corev1.Pod) Diagnosis {
 	ref := refOf(pod)
 	if pod.Spec.NodeName == "" {
@@ -99,7 +99,7 @@ func (v *view) progress(pod *corev1.Pod) Diagnosis {
 	return underway(ref, "is not Ready%s", detail("", c.Message))
 }
 
-// nodeOf is Ready also where the node cannot be read.
+// nodeOf diagnoses the pod's node. The result is Ready if the node cannot be read.
 func (v *view) nodeOf(pod *corev1.Pod) (d Diagnosis) {
 	d.State = Ready
 	v.optionally(func() {
@@ -110,7 +110,7 @@ func (v *view) nodeOf(pod *corev1.Pod) (d Diagnosis) {
 	return d
 }
 
-// setOf returns the StatefulSet that wants a pod of this name, or nil.
+// statefulSetOf returns the StatefulSet that would recreate this pod, or nil.
 func (v *view) setOf(pod *corev1.Pod) *appsv1.StatefulSet {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil || owner.Kind != "StatefulSet" {
@@ -134,16 +134,16 @@ func (v *view) claimNamed(namespace, name string) *corev1.PersistentVolumeClaim 
 func (v *view) claimOf(pod *corev1.Pod, volume *corev1.Volume) Diagnosis {
 	ref := Ref{Kind: "PersistentVolumeClaim", Namespace: pod.Namespace, Name: podstate.ClaimName(pod, volume)}
 	claim, err := podstate.Claim(pod, volume, v.claimNamed)
-	lack, lacking := errors.AsType[*podstate.ClaimError](err)
+	claimErr, isClaimErr := errors.AsType[*podstate.ClaimError](err)
 	switch {
 	case claim != nil && claim.DeletionTimestamp == nil:
 		return v.claim(claim, pod)
-	case claim == nil && !lacking:
+	case claim == nil && !isClaimErr:
 		return ready(ref, "")
-	case lacking && lack.Foreign != nil:
-		return v.foreign(pod, v.claimNamed(pod.Namespace, lack.Name))
+	case isClaimErr && claimErr.Foreign != nil:
+		return v.foreign(pod, v.claimNamed(pod.Namespace, claimErr.Name))
 	}
-	// maker is whose events tell of a failure to make the claim.
+	// creator is the object that the claim is created for. Failures to create it are recorded as events on that object.
 	var maker object
 	if volume.Ephemeral != nil {
 		maker = pod

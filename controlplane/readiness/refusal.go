@@ -15,7 +15,7 @@ import (
 var (
 	overQuota  = regexp.MustCompile(`exceeded quota: ([^,]+), requested: (\S+), used:`)
 	refusedFor = regexp.MustCompile(`is forbidden|is invalid|denied (the )?request`)
-	// Admission says these while a controller catches up.
+	// Admission gives these errors only until a controller catches up.
 	passingRefusal = regexp.MustCompile(`status unknown for quota|serviceaccount "[^"]*" not found`)
 )
 
@@ -31,8 +31,8 @@ func (v *view) lastEvent(q query, match func(*corev1.Event) bool) (last *corev1.
 	return last
 }
 
-// lastRefusal returns the message of a controller's latest failure to create
-// something, among those that mention a text. Any pod made since wipes the slate.
+// lastCreateFailure returns the message of owner's latest failed-create event that contains mention. It returns "" if a
+// create has succeeded since.
 func (v *view) lastRefusal(owner object, mention string) string {
 	q := query{resource: events, namespace: owner.GetNamespace(), fields: "involvedObject.kind=" + refOf(owner).Kind}
 	last := v.lastEvent(q, func(event *corev1.Event) bool {
@@ -47,7 +47,8 @@ func (v *view) lastRefusal(owner object, mention string) string {
 	return last.Message
 }
 
-// refusal judges what the API server told a controller. The message may be old, so a quota is asked anew.
+// createFailure diagnoses the error that a controller got for a create. The message may be old, so a quota that it
+// names is checked again.
 func (v *view) refusal(owner object, message string) Diagnosis {
 	ref := refOf(owner)
 	if match := overQuota.FindStringSubmatch(message); match != nil {
@@ -86,7 +87,7 @@ func (v *view) quota(namespace, name, requested string) Diagnosis {
 	return Diagnosis{State: Ready}
 }
 
-// ending tells whether a pod is going to give back its share of a quota.
+// willReleaseQuota reports whether a pod is expected to end, and so free its share of a quota.
 func ending(pod *corev1.Pod) bool {
 	return podstate.Terminating(pod) || (pod.Status.Phase == corev1.PodRunning && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways)
 }

@@ -17,7 +17,7 @@ const rejectedPrefix = "Pod was rejected: "
 // rejectionReason matches the reasons of the events with which kubelets reject pods.
 var rejectionReason = regexp.MustCompile(`^(OutOf.+|Node(Affinity|Name|Ports|Shutdown)|TaintToleration|PodOS.+|SysctlForbidden|AppArmor|.*AffinityError|UnexpectedAdmissionError|.+NotSupported)$`)
 
-// admitted counts the active pods that a kubelet has taken.
+// admitted counts the active pods that a kubelet has admitted.
 func admitted(own []*corev1.Pod) (count int) {
 	for _, pod := range own {
 		if podstate.Active(pod) && pod.Status.StartTime != nil {
@@ -27,8 +27,8 @@ func admitted(own []*corev1.Pod) (count int) {
 	return count
 }
 
-// rejection names the latest of an owner's pods that a kubelet rejected. It does not
-// block: the owner makes another, and the node may have changed by then.
+// rejection reports the owner's latest pod that a kubelet rejected. It is not Blocked, because the owner creates
+// another pod, and the node may have changed by then.
 func (v *view) rejection(owner object, own []*corev1.Pod) Diagnosis {
 	var last *corev1.Pod
 	for _, pod := range own {

@@ -10,16 +10,16 @@ import (
 )
 
 const (
-	// retryPause is the wait before a request that failed is made again.
+	// retryPause is the delay before a failed request is retried.
 	retryPause = 250 * time.Millisecond
-	// retryLimit is how long a single request is made again, outside a wait.
+	// retryLimit is how long a single request is retried, outside a wait.
 	retryLimit = 30 * time.Second
-	// unauthorizedRetries is how often a request is made again after a 401.
+	// unauthorizedRetries is how often a request is retried after a 401.
 	unauthorizedRetries = 3
 )
 
-// passing tells whether a failed request is worth making again. A server that has
-// answered before is taken to be restarting when it cannot be reached.
+// transient reports whether a failed request is worth retrying. A connection error is transient only if the server has
+// been reached before, in which case it is probably restarting.
 func passing(err error, reached bool) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered {
@@ -28,7 +28,7 @@ func passing(err error, reached bool) bool {
 	return status.ErrStatus.Code >= 500 || status.ErrStatus.Code == http.StatusRequestTimeout || apierrors.IsTooManyRequests(err)
 }
 
-// retry repeats a request while it fails for a reason that may pass, for up to limit.
+// retry repeats a request while it fails with a transient error, for up to limit.
 func retry(ctx context.Context, limit time.Duration, reached bool, request func(context.Context) error) error {
 	for end := time.Now().Add(limit); ; {
 		bounded, cancel := context.WithTimeout(ctx, retryLimit)

@@ -18,22 +18,24 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// deletionLimit is how long each deletion of a pod or its claims is tried. A cancellation does not cut them in half.
+// deletionLimit is how long the deletion of a pod or a claim is retried. Cancelling the roll does not interrupt it, so
+// a pod and its claims are deleted together.
 const deletionLimit = 2 * time.Minute
 
 // RollOptions tune a roll.
 type RollOptions struct {
 	// Grace is as in Options.
 	Grace time.Duration
-	// RecreateClaims deletes each pod's claims with it, and so their data. Only those from the set's templates go.
+	// RecreateClaims deletes each pod's claims, and so their data, along with the pod. It affects only claims from the
+	// set's volumeClaimTemplates.
 	RecreateClaims bool
-	// Progress, if set, is told of each thing that the roll has done.
+	// Progress, if set, is called after each action of the roll.
 	Progress func(Finding)
 }
 
-// Roll restarts a StatefulSet's pods, highest ordinal first, each only once the whole
-// set is Ready. It makes a claim that a pod lacks. Any other blocker stops it, with
-// the errors of Wait, and the remaining pods are left as they are.
+// Roll restarts a StatefulSet's pods one at a time, highest ordinal first, and waits for the whole set to be Ready
+// before each. It creates any claim that a pod lacks. Any other blocker stops it with the errors of Wait, and the
+// remaining pods are left untouched.
 func (c *Client) Roll(ctx context.Context, ref Ref, options RollOptions) error {
 	s, err := c.resolve(ctx, ref)
 	if err != nil {
@@ -66,7 +68,7 @@ type roll struct {
 	subject subject
 	options RollOptions
 	set     *appsv1.StatefulSet
-	// made has the claims that were made and that the watch has yet to show.
+	// created holds the claims that the roll has created, but that the watch does not show yet.
 	made map[string]bool
 }
 
@@ -76,7 +78,7 @@ func (r *roll) report(kind, name, message string) {
 	}
 }
 
-// settle is await, except that a roll that recreates claims replaces a Lost one, once, rather than stop at it.
+// awaitReplacingLost is like await, but with RecreateClaims it replaces each Lost claim once instead of failing.
 func (r *roll) settle(ctx context.Context, name string, old types.UID) error {
 	for mended := map[string]bool{}; ; {
 		err := r.await(ctx, name, old)
@@ -95,7 +97,7 @@ func (r *roll) settle(ctx context.Context, name string, old types.UID) error {
 	}
 }
 
-// recreatesWith names the pod with which the roll deletes a claim, if it does.
+// recreatesWith returns the pod along with which the roll deletes this claim, or "" if the roll keeps the claim.
 func (r *roll) recreatesWith(claim string) string {
 	if !r.options.RecreateClaims || r.set == nil {
 		return ""
@@ -106,8 +108,8 @@ func (r *roll) recreatesWith(claim string) string {
 	return ""
 }
 
-// doomed tells of a Lost claim on which a running pod's successor would not start.
-func (r *roll) doomed(v *view, pod *corev1.Pod) Diagnosis {
+// checkLostClaims reports a Lost claim that would keep a running pod's replacement from starting.
+func (r *roll) checkLostClaims(v *view, pod *corev1.Pod) Diagnosis {
 	for i := range pod.Spec.Volumes {
 		volume := &pod.Spec.Volumes[i]
 		if volume.PersistentVolumeClaim == nil || r.recreatesWith(volume.PersistentVolumeClaim.ClaimName) != "" {
@@ -120,10 +122,11 @@ func (r *roll) doomed(v *view, pod *corev1.Pod) Diagnosis {
 	return Diagnosis{State: Ready}
 }
 
-// await waits until the set is Ready, with a Ready successor to the named pod if there is one.
+// await waits until the set is Ready. If name is set, that pod must also have been replaced by a Ready one whose UID is
+// not old.
 func (r *roll) await(ctx context.Context, name string, old types.UID) error {
 	return r.until(ctx, Options{Grace: r.options.Grace}, func(v *view) (Diagnosis, error) {
-		d, err := r.subject.judge(v)
+		d, err := r.subject.diagnose(v)
 		set := get[*appsv1.StatefulSet](v, statefulSets, r.subject.Namespace, r.subject.Name)
 		if err != nil || set == nil || set.DeletionTimestamp != nil {
 			return d, err
@@ -140,7 +143,7 @@ func (r *roll) await(ctx context.Context, name string, old types.UID) error {
 		for _, pod := range own {
 			replaced = replaced || (pod.Name == name && pod.UID != old && v.pod(pod).State == Ready)
 			if d.State == Ready {
-				d = worse(d, r.doomed(v, pod))
+				d = worse(d, r.checkLostClaims(v, pod))
 			}
 			if pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil && v.setOf(pod) != nil {
 				if refused, err := r.supply(v, pod); err != nil || refused.State == Blocked {
@@ -155,7 +158,7 @@ func (r *roll) await(ctx context.Context, name string, old types.UID) error {
 	})
 }
 
-// supply makes a Pending pod's missing claims, without waiting for the set's controller to get round to it.
+// createMissingClaims creates a Pending pod's missing claims, without waiting for the StatefulSet controller.
 func (r *roll) supply(v *view, pod *corev1.Pod) (Diagnosis, error) {
 	for _, template := range r.set.Spec.VolumeClaimTemplates {
 		name := template.Name + "-" + pod.Name
@@ -189,8 +192,8 @@ func (r *roll) supply(v *view, pod *corev1.Pod) (Diagnosis, error) {
 	return Diagnosis{State: Ready}, nil
 }
 
-// restart deletes a pod and returns its UID. Its claims go first, while the pod
-// still holds them: the other way round, its successor could take the old ones.
+// restart deletes a pod and returns its UID. With RecreateClaims it deletes the claims first, while the pod still
+// protects them. Otherwise the replacement pod could start on the old claims.
 func (r *roll) restart(ctx context.Context, name string) (types.UID, error) {
 	pod, err := r.fetch(ctx, pods, name)
 	if err != nil || pod == nil {
@@ -242,7 +245,8 @@ func (r *roll) fetch(ctx context.Context, resource schema.GroupVersionResource, 
 	return obj, nil
 }
 
-// remove deletes a pod or a claim by its UID, so that a repeat after a lost reply spares its successor.
+// remove deletes a pod or a claim with a UID precondition, so that a retry after a lost response cannot delete its
+// replacement.
 func (r *roll) remove(ctx context.Context, limit time.Duration, obj *unstructured.Unstructured, dryRun ...string) error {
 	resource := claims
 	if obj.GetKind() == "Pod" {
@@ -257,7 +261,8 @@ func (r *roll) remove(ctx context.Context, limit time.Duration, obj *unstructure
 		if now, err := client.Get(ctx, obj.GetName(), metav1.GetOptions{}); err != nil || now.GetUID() != obj.GetUID() {
 			return err
 		}
-		// It is still there, so the conflict was with another write. A plain error is tried again.
+		// The object still exists, so the conflict was with another write. Return a plain error, which retry treats as
+		// transient.
 		return errors.New(err.Error())
 	})
 	if err != nil && !apierrors.IsNotFound(err) {

@@ -55,21 +55,22 @@ func named(resource schema.GroupVersionResource, namespace, name string) query {
 	return query{resource: resource, namespace: namespace, fields: fields.OneTermEqualSelector("metadata.name", name).String()}
 }
 
-// A view lists what a diagnosis asks for when it first does, and can keep just that current.
+// view is a lazy cache for diagnoses. It lists each query on first use and, during a wait, watches it.
 type view struct {
 	ctx     context.Context
 	client  *Client
 	sources map[query]*source
-	// changed is nil in a view that does not watch.
+	// changed is signalled on each watch event. It is nil in a view that does not watch.
 	changed chan struct{}
 	watches sync.WaitGroup
-	// discovered is set once the list of all kinds has been read anew.
+	// discovered is set once discovery has been refreshed.
 	discovered bool
 
-	// failure is the first read that failed in this round, and depth bounds a chain among objects that hold each other.
+	// failure is the first read error of this round. depth limits the recursion through objects that block each other's
+	// deletion.
 	failure error
 	depth   int
-	// hidden is set once a diagnosis of this round has been called Unreadable.
+	// sawUnreadable is set once this round has produced an Unreadable finding.
 	hidden bool
 }
 
@@ -124,7 +125,7 @@ func (v *view) open(q query) *source {
 			}
 			changes.Stop()
 		}
-		// The pause keeps a watch that is refused at once from making a busy loop of lists.
+		// Pause, so that a watch that fails at once does not cause a busy loop of lists.
 		if pause(ctx, retryPause) {
 			s.mu.Lock()
 			s.ended = true
@@ -159,8 +160,8 @@ func (s *source) apply(change watch.EventType, raw *unstructured.Unstructured) {
 	}
 }
 
-// prune begins a round. It drops the sources that the last one did not use, and
-// if asked those that are no longer current, so that they are listed again.
+// prune begins a round of diagnosis. It drops the sources that the last round did not use, and those whose watch has
+// ended, so that they are listed again. Sources whose list failed are dropped only if failedToo is set.
 func (v *view) prune(failedToo bool) {
 	maps.DeleteFunc(v.sources, func(_ query, s *source) bool {
 		s.mu.Lock()
@@ -174,7 +175,7 @@ func (v *view) prune(failedToo bool) {
 	v.failure, v.hidden = nil, false
 }
 
-// incomplete tells whether a read, even an optional one, failed for a reason that may pass.
+// incomplete reports whether any read, even an optional one, failed with a transient error.
 func (v *view) incomplete() bool {
 	for _, s := range v.sources {
 		if s.used && s.err != nil && passing(s.err, true) {
@@ -209,7 +210,7 @@ func list[T object](v *view, q query) (objects []T) {
 	return objects
 }
 
-// among returns one of a query's objects, or nil. One query thus serves the claims of a thousand pods.
+// lookup returns the named object from a query's results, or nil. So one query can serve the claims of a thousand pods.
 func among[T object](v *view, q query, name string) T {
 	s := v.source(q)
 	s.mu.Lock()
@@ -222,15 +223,15 @@ func get[T object](v *view, resource schema.GroupVersionResource, namespace, nam
 	return among[T](v, named(resource, namespace, name), name)
 }
 
-// optionally runs reads whose failure takes nothing from the verdict.
+// optionally runs reads whose errors do not affect the diagnosis.
 func (v *view) optionally(read func()) {
 	before := v.failure
 	read()
 	v.failure = before
 }
 
-// ifReadable returns a diagnosis only if all its reads worked, or it is Ready regardless. What
-// cannot be read is unknown, not missing, and takes nothing from other objects' diagnoses.
+// ifReadable returns the result of diagnose if it is Ready or all its reads succeeded, and Unreadable otherwise. An
+// unreadable object is unknown, not missing, and does not affect the diagnoses of other objects.
 func (v *view) ifReadable(ref Ref, diagnose func() Diagnosis) (d Diagnosis) {
 	if err := v.attempt(func() { d = diagnose() }); err != nil && d.State != Ready {
 		return v.unreadable(ref, err)
@@ -243,7 +244,7 @@ func (v *view) unreadable(ref Ref, err error) Diagnosis {
 	return found(Progressing, ref, Unreadable, "cannot be checked: %v", err)
 }
 
-// attempt is optionally for a caller that has to know whether the reads worked.
+// attempt is like optionally, but returns the first read error.
 func (v *view) attempt(read func()) (err error) {
 	v.optionally(func() {
 		v.failure = nil

@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// DefaultGrace is the grace of the zero Options.
+// DefaultGrace is the default of Options.Grace.
 const DefaultGrace = time.Second
 
 // Options tune a wait. Its context sets its deadline.
 type Options struct {
-	// Grace is how long one cause must block before the wait gives up, in wall time. Raise
-	// it if a controller of yours is about to act. Zero is DefaultGrace, and negative is none.
+	// Grace is how long one cause must block before the wait gives up, in wall time. Raise it if your own controller is
+	// about to create what is missing. Zero means DefaultGrace, and a negative value means no grace period.
 	Grace time.Duration
 	// Progress, if set, is called with each diagnosis that differs from the one before.
 	Progress func(Diagnosis)
@@ -23,14 +23,14 @@ type Options struct {
 // BlockedError says that nothing in the cluster is going to make the object ready.
 type BlockedError struct{ Diagnosis Diagnosis }
 
-// Cause is that of the diagnosis's root.
+// Cause returns the root cause of the diagnosis.
 func (e *BlockedError) Cause() Cause { return e.Diagnosis.Root().Cause }
 
 func (e *BlockedError) Error() string { return "blocked: " + e.Diagnosis.summary() }
 
 // TimeoutError says that the context ended first, and wraps its error.
 type TimeoutError struct {
-	// Diagnosis is the last one made. It has no findings if there was none.
+	// Diagnosis is the last diagnosis before the timeout. It has no findings if there was none.
 	Diagnosis Diagnosis
 	Err       error
 }
@@ -52,20 +52,20 @@ func (d Diagnosis) summary() string {
 	return fmt.Sprintf("%s waits for %s", d.Findings[0].Object, root)
 }
 
-// Wait returns nil once the object is Ready, a *BlockedError once one cause has
-// blocked it for the grace, and a *TimeoutError when ctx ends.
+// Wait returns nil once the object is Ready, a *BlockedError once one cause has blocked it for the grace period, and a
+// *TimeoutError when ctx ends.
 func (c *Client) Wait(ctx context.Context, ref Ref, options Options) error {
 	s, err := c.resolve(ctx, ref)
 	if err != nil {
 		return err
 	}
-	return c.until(ctx, options, s.judge)
+	return c.until(ctx, options, s.diagnose)
 }
 
-// A judge makes a diagnosis. Its error is a failure to read the subject itself.
+// diagnoseFunc computes a diagnosis. It returns an error only if the subject itself cannot be read.
 type judge func(*view) (Diagnosis, error)
 
-func (s subject) judge(v *view) (Diagnosis, error) {
+func (s subject) diagnose(v *view) (Diagnosis, error) {
 	obj := get[object](v, s.resource, s.Namespace, s.Name)
 	switch {
 	case v.failure != nil:
@@ -76,7 +76,8 @@ func (s subject) judge(v *view) (Diagnosis, error) {
 	return v.subject(obj), nil
 }
 
-// ask never calls a thing blocked for want of something that it could not read.
+// run calls j. If a read failed and the result is not Ready, it returns Unreadable instead, so a read error never makes
+// an object Blocked.
 func (v *view) ask(j judge) (Diagnosis, error) {
 	d, err := j(v)
 	if err == nil && v.failure != nil && d.State != Ready {
@@ -102,7 +103,7 @@ func (c *Client) until(ctx context.Context, options Options, j judge) error {
 		v.prune(failedToo)
 		d, err := v.ask(j)
 		if err == nil && d.State == Blocked && sameRoot(d, last) && !time.Now().Before(graceEnds) {
-			// Watches of different resources lag apart, so fresh reads have the last word.
+			// Watches of different resources can lag behind each other, so confirm with fresh lists before giving up.
 			if d, err = c.once(ctx, j); err == nil && d.State == Blocked && sameRoot(d, last) {
 				return &BlockedError{d}
 			}

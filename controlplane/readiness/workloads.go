@@ -34,7 +34,7 @@ type workload struct {
 	wanted, current, available int32
 	// unfinished says what else is left to do, if anything.
 	unfinished string
-	// refused returns the controller's latest failure to make a pod.
+	// lastFailure returns the message of the controller's latest failure to create a pod.
 	refused func() string
 }
 
@@ -53,7 +53,7 @@ func (v *view) workload(w workload) Diagnosis {
 			}
 		}
 	}
-	// A status lags behind the deletion of a pod.
+	// Check the pods too, because the status lags behind a pod's deletion.
 	if done && (len(own) == 0 || serving >= w.wanted) {
 		return ready(ref, "%d of %d pods are available", w.available, w.wanted)
 	}
@@ -69,7 +69,7 @@ func (v *view) workload(w workload) Diagnosis {
 	return underway(ref, "%d of %d pods are available%s", min(w.available, serving), w.wanted, w.unfinished).because(why)
 }
 
-// worstPod passes over finished pods, which their controller replaces.
+// worstPod returns the worst diagnosis among the pods. It skips finished pods, which their controller replaces.
 func (v *view) worstPod(own []*corev1.Pod) Diagnosis {
 	why := Diagnosis{State: Ready}
 	for _, pod := range own {
@@ -80,7 +80,7 @@ func (v *view) worstPod(own []*corev1.Pod) Diagnosis {
 	return why
 }
 
-// lacking looks for the reason that a controller has too few pods.
+// missingPods diagnoses why a controller has too few pods.
 func (v *view) lacking(owner object, template *corev1.PodTemplateSpec, refused func() string) Diagnosis {
 	message := refused()
 	if name := template.Spec.ServiceAccountName; message != "" && name != "" && name != "default" &&
@@ -159,7 +159,7 @@ func (v *view) statefulSet(set *appsv1.StatefulSet) Diagnosis {
 	if d.State != Progressing || len(d.Findings) > 1 {
 		return d
 	}
-	// No pod is at fault, so a claim may keep one from being made.
+	// No pod is the cause, so look for a terminating claim that keeps a pod from being created.
 	var all []*corev1.PersistentVolumeClaim
 	if len(set.Spec.VolumeClaimTemplates) > 0 {
 		v.optionally(func() {
@@ -175,7 +175,8 @@ func (v *view) statefulSet(set *appsv1.StatefulSet) Diagnosis {
 	return d
 }
 
-// claimOrdinal returns the ordinal of the pod for which one of a set's templates gives a claim this name.
+// claimOrdinal returns the ordinal of the pod that a claim belongs to, and false if the name matches none of the set's
+// volumeClaimTemplates.
 func claimOrdinal(set *appsv1.StatefulSet, claim string) (int, bool) {
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		suffix, ok := strings.CutPrefix(claim, template.Name+"-"+set.Name+"-")
@@ -204,7 +205,7 @@ func (v *view) deployment(deployment *appsv1.Deployment) Diagnosis {
 		why = v.replicaSet(newest)
 	}
 	if why.Root().Cause == QuotaExceeded && newest.Status.AvailableReplicas < newest.Status.Replicas && status.UpdatedReplicas < status.Replicas {
-		// Old pods go, and so make room, as the new ones become available.
+		// Old pods are deleted as new ones become available, which frees quota.
 		why.State = Progressing
 	}
 	unfinished := outdated(status.UpdatedReplicas, wanted) + surplus(status.Replicas, wanted)
@@ -249,7 +250,7 @@ func (v *view) job(job *batchv1.Job) Diagnosis {
 	}
 	all := own()
 	why := v.worstPod(all)
-	// A pod that runs will make room for the next.
+	// Look for create failures only if no pod is active. An active pod frees its quota when it finishes.
 	if !slices.ContainsFunc(all, podstate.Active) {
 		why = worse(why, v.lacking(job, &job.Spec.Template, func() string { return v.lastRefusal(job, "") }))
 	}

@@ -1,5 +1,4 @@
-// Package activity counts the work that is queued or under way, so that a caller can wait until a
-// cluster is idle.
+// Package activity counts queued and running work, so that a caller can wait until a cluster is idle.
 package activity
 
 import (
@@ -7,14 +6,13 @@ import (
 	"sync"
 )
 
-// Counter counts the work that is queued or under way. Whoever hands work on
-// begins the new piece before ending its own, so the count is zero only when
-// nothing is left. The zero value is idle.
+// Counter counts queued and running work. Code that hands work to another goroutine calls Begin for the new work before
+// End for its own, so the count is zero only when nothing is left. The zero value is idle.
 type Counter struct {
 	mu    sync.Mutex
 	busy  int
 	begun uint64
-	idle  chan struct{} // made on demand, closed when busy returns to zero
+	idle  chan struct{} // created on demand, closed when busy returns to zero
 }
 
 // Begin counts one piece of work, until the matching End.
@@ -36,15 +34,15 @@ func (a *Counter) End() {
 	a.mu.Unlock()
 }
 
-// State tells how much work has ever begun, and whether all of it has ended. Two
-// idle states with the same count mean that nothing happened between them.
+// State returns the number of Begin calls so far, and whether all of them have ended. If two idle states have the same
+// count, nothing happened between them.
 func (a *Counter) State() (begun uint64, idle bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.begun, a.busy == 0
 }
 
-// Wait returns once no work is left, even if only for a moment.
+// Wait returns as soon as the count reaches zero, even if new work begins right after.
 func (a *Counter) Wait(ctx context.Context) error {
 	a.mu.Lock()
 	if a.busy == 0 {

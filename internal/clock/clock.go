@@ -11,18 +11,18 @@ import (
 	"github.com/minicp-dev/minicp/internal/activity"
 )
 
-// Pace says how a timer behaves when the clock is advanced a long way. Without
-// it, crossing a night would replay thousands of lease renewals.
+// TimerClass says how a timer behaves when the clock is advanced a long way. Without classes, advancing by a night
+// would replay thousands of lease renewals.
 type Pace int
 
 const (
-	// Exact timers each get a stop of the clock at their deadline.
+	// Exact timers stop an advance at their deadline, and fire there.
 	Exact Pace = iota
-	// Heartbeat timers recur for ever. A long advance skips beats, but fires the
-	// due ones first at each stop.
+	// Heartbeat timers are periodic, like lease renewals. An advance does not stop for them, but wherever it stops, the
+	// overdue ones fire first.
 	Heartbeat
-	// Watchdog timers are pushed back by a heartbeat. A long advance stops for
-	// them only in its first minutes, by when each one without a heartbeat has fired.
+	// Watchdog timers are timeouts that a heartbeat resets. An advance stops for them only during its first minutes,
+	// which is long enough for every watchdog without a heartbeat to fire.
 	Watchdog
 	paces
 )
@@ -41,15 +41,14 @@ type Clock struct {
 	stopped bool
 }
 
-// New returns a clock that is offset ahead of wall time. Firing timers
-// count as activity.
+// New returns a clock that is ahead of wall time by offset. A timer that is firing counts as activity.
 func New(activity *activity.Counter, offset time.Duration) *Clock {
 	c := &Clock{activity: activity}
 	c.offset.Store(int64(offset))
 	return c
 }
 
-// Now carries no monotonic reading, as it is compared with stored timestamps.
+// Now returns the cluster time. It has no monotonic reading, because it is compared with stored timestamps.
 func (c *Clock) Now() time.Time { return time.Now().Round(0).Add(c.Offset()) }
 
 // Since is the cluster time that has passed since t.
@@ -58,7 +57,7 @@ func (c *Clock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 // Offset is how far the clock has been advanced.
 func (c *Clock) Offset() time.Duration { return time.Duration(c.offset.Load()) }
 
-// Stop keeps all timers from firing, for good.
+// Stop permanently stops all timers.
 func (c *Clock) Stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -66,7 +65,7 @@ func (c *Clock) Stop() {
 	if c.alarm != nil {
 		c.alarm.Stop()
 	}
-	// The runtime may keep the stopped alarm, and through these timers it would keep their owners.
+	// The runtime may hold on to the stopped alarm. Drop the timers, so that their owners can be garbage collected.
 	for pace := range c.timers {
 		for c.timers[pace].Len() > 0 {
 			heap.Pop(&c.timers[pace])
@@ -86,7 +85,7 @@ func (c *Clock) setAlarm(at time.Time) {
 	}
 }
 
-// FireDue fires the timers whose time has come, and tells whether there were any.
+// FireDue fires the timers whose deadline has passed, and reports whether there were any.
 func (c *Clock) FireDue() bool {
 	c.mu.Lock()
 	var due []*Timer
@@ -107,7 +106,7 @@ func (c *Clock) FireDue() bool {
 		c.mu.Unlock()
 		return false
 	}
-	// Begun under the lock, so that nobody finds the timers gone and the cluster idle.
+	// Begin under the lock. Otherwise Settle could see no due timer and no activity before the callbacks have run.
 	c.activity.Begin()
 	c.mu.Unlock()
 	defer c.activity.End()

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// Timer calls a function at a time of the cluster's clock.
+// Timer calls a function at a deadline on the cluster's clock.
 type Timer struct {
 	clock *Clock
 	pace  Pace
@@ -20,7 +20,7 @@ func (c *Clock) NewTimer(pace Pace, fire func()) *Timer {
 	return &Timer{clock: c, pace: pace, fire: fire, index: -1}
 }
 
-// Set makes at the timer's one deadline.
+// Set sets the timer's deadline, replacing any earlier one.
 func (t *Timer) Set(at time.Time) {
 	c := t.clock
 	c.mu.Lock()
@@ -36,7 +36,7 @@ func (t *Timer) Set(at time.Time) {
 	}
 }
 
-// Stop takes the deadline away. A call that is already being made goes ahead.
+// Stop cancels the timer. A callback that has already started is not interrupted.
 func (t *Timer) Stop() {
 	t.clock.mu.Lock()
 	defer t.clock.mu.Unlock()

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// watchdogSpan is longer than any Watchdog timer is set for.
+// watchdogSpan is longer than the timeout of any Watchdog timer.
 const watchdogSpan = 2 * time.Minute
 
 // Settle returns once the cluster is idle: no write is in flight, every handler
@@ -31,8 +31,8 @@ func (e Env) Settle(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// Advance moves the clock forward by d, from timer to timer, and settles at each
-// stop: one jump would expire every node's lease. Calls must not overlap.
+// Advance moves the clock forward by d. It goes from timer to timer and settles at each, because a single jump would
+// expire every node's lease. Calls must not overlap.
 func (e Env) Advance(ctx context.Context, d time.Duration) error {
 	if err := e.Settle(ctx); err != nil {
 		return err

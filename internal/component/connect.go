@@ -15,11 +15,11 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// Connect returns the surroundings of a part that runs outside a control plane,
-// against any API server. The caller starts the informers and runs the recorder.
+// Connect returns the Env of a component that runs outside a control plane, against any API server. The caller starts
+// the informers and runs the recorder.
 //
-// Nothing says there when the caches have caught up with a write, so this suits
-// only parts whose every write is safe to repeat, as the kubelets' are.
+// CatchUp does nothing in this Env, so the component may plan from stale caches. Use it only for components whose
+// writes are all safe to repeat, such as the kubelets.
 func Connect(config *rest.Config, component string, log logr.Logger) (env Env, err error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.UserAgent = -1, component

@@ -19,26 +19,25 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// Env is all that a built-in part may use of its cluster.
+// Env is everything that a built-in component may use of its cluster.
 type Env struct {
-	// Component is the source of the part's events, such as "replicaset-controller".
+	// Component is the source of the component's events, such as "replicaset-controller".
 	Component string
-	// API serves the hot verbs. Inside a control plane it skips HTTP.
+	// API serves the most frequent requests. Inside a control plane it bypasses HTTP.
 	API kube.API
 	// Client and Config serve every other request, under the same identity.
 	Client kubernetes.Interface
 	Config *rest.Config
-	// Informers are shared by all parts. Inside a control plane they are synced
-	// from the start, and handlers run on the goroutine that feeds them: a
-	// handler may read caches and queue work, but must never block or write.
+	// Informers are shared by all components. Inside a control plane they are synced from the start, and their handlers
+	// run on the goroutine that feeds them. So a handler may read caches and queue work, but must never block or write.
 	Informers informers.SharedInformerFactory
 	// CatchUp returns once the informers and their handlers have seen every
 	// write that was acknowledged before the call.
 	CatchUp func(context.Context) error
-	// Catalog spans all resources. It is nil outside a control plane.
+	// Catalog is the cache of all resources. It is nil outside a control plane.
 	Catalog kube.Catalog
-	// Aggregated lists the namespaced resources that other API servers serve and can delete,
-	// and the APIs whose resources are not known. It is nil outside a control plane.
+	// Aggregated lists the deletable, namespaced resources of aggregated API servers, and the API versions whose
+	// discovery failed. It is nil outside a control plane.
 	Aggregated func() (resources []kube.Resource, undiscovered []schema.GroupVersion)
 	// PodLimit bounds the cluster's pods. It is nil outside a control plane.
 	PodLimit *podlimit.Counter
@@ -47,9 +46,9 @@ type Env struct {
 	Activity *activity.Counter
 	Events   *recorder.Recorder
 	Log      logr.Logger
-	// Health is told of each step, to find those that are stuck. It may be nil.
+	// Health detects workers that are stuck. It may be nil.
 	Health *health.Monitor
 }
 
-// Record queues an event with the part as its source.
+// Record queues an event with the component as its source.
 func (e Env) Record(event recorder.Event) { e.Events.Record(e.Component, event) }

@@ -5,16 +5,16 @@ import (
 	"sync"
 )
 
-// Runnable is a controller, a scheduler or a fleet of kubelets. Its constructor
-// registers handlers; Run works until ctx ends and its goroutines have.
+// Runnable is a controller, a scheduler or a fleet of kubelets. Its constructor registers event handlers. Run returns
+// once ctx has ended and all its goroutines have exited.
 type Runnable interface {
 	Run(ctx context.Context)
 }
 
-// Group runs several parts as one.
+// Group runs several components as one.
 type Group []Runnable
 
-// Run returns when all parts have.
+// Run returns when all components have returned.
 func (g Group) Run(ctx context.Context) {
 	var parts sync.WaitGroup
 	for _, part := range g {

@@ -1,5 +1,4 @@
-// Package datadir owns the folder that a cluster keeps its data in: its format
-// version, its lock, and writes that a crash cannot tear.
+// Package datadir manages the directory that holds a cluster's data: its format version, its lock, and atomic writes.
 package datadir
 
 import (
@@ -20,11 +19,11 @@ const (
 	formatFile = "minicp-format"
 	lockFile   = "lock"
 	pidFile    = "pid"
-	// LogFile is where `minicp up` logs. It may be there before the folder is a data dir.
+	// LogFile is where `minicp up` logs. It may exist before the directory has been initialized.
 	LogFile = "minicp.log"
 )
 
-// Dir is a data dir that this process holds.
+// Dir is a data dir that this process has locked.
 type Dir struct {
 	path      string
 	lock      *lock
@@ -34,7 +33,7 @@ type Dir struct {
 // InUseError says that another cluster runs on a data dir.
 type InUseError struct {
 	Path string
-	// PID is zero if the holder has not yet said who it is.
+	// PID is zero if the other process has not written its pid file yet.
 	PID int
 }
 
@@ -46,8 +45,8 @@ func (e *InUseError) Error() string {
 	return fmt.Sprintf("data dir %s is in use by %s: stop that cluster, or choose another data dir", e.Path, holder)
 }
 
-// Open takes a data dir, and makes it if it is missing or empty. It changes
-// nothing in a folder that it refuses.
+// Open locks a data dir, and initializes it if it is missing or empty. If it rejects the directory, it changes nothing
+// in it.
 func Open(path string) (*Dir, error) {
 	formatted, err := inspect(path)
 	if err != nil {
@@ -68,7 +67,7 @@ func Open(path string) (*Dir, error) {
 	return d, nil
 }
 
-// inspect tells whether path is a data dir already, and fails if it cannot be used as one.
+// inspect reports whether path is a data dir already, and fails if it cannot be used as one.
 func inspect(path string) (formatted bool, err error) {
 	entries, err := os.ReadDir(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -104,14 +103,14 @@ func unusable(path string, err error) error {
 	return fmt.Errorf("cannot use data dir %s (%w): choose a folder that you can write to", path, err)
 }
 
-// beforeFormat tells whether a first start that was cut short may have left an entry.
+// beforeFormat reports whether an entry could be left over from a first start that was interrupted.
 func beforeFormat(path string, entry fs.DirEntry) bool {
 	switch entry.Name() {
 	case lockFile:
 		info, err := entry.Info()
 		return err == nil && info.Mode().IsRegular() && info.Size() == 0
 	case pidFile:
-		// It is written under the lock, so alone it is another program's.
+		// minicp creates the lock file first, so a pid file without one belongs to another program.
 		_, err := os.Lstat(filepath.Join(path, lockFile))
 		return err == nil
 	}
@@ -128,33 +127,33 @@ func (d *Dir) take() (err error) {
 	return nil
 }
 
-// Exists tells whether path is a data dir. It fails for a directory that holds anything else.
+// Exists reports whether path is a data dir. It fails for a directory that holds anything else.
 func Exists(path string) (bool, error) { return inspect(path) }
 
-// Has tells whether the data dir holds a file or directory.
+// Has reports whether the data dir holds a file or directory.
 func (d *Dir) Has(name string) bool {
 	_, err := os.Lstat(d.Path(name))
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// Path joins names to the folder's own.
+// Path returns the path of an entry of the data dir.
 func (d *Dir) Path(names ...string) string {
 	return filepath.Join(append([]string{d.path}, names...)...)
 }
 
-// Temporary tells whether the folder goes at Close, so that nothing in it needs syncing.
+// Temporary reports whether Close removes the directory, in which case nothing in it needs syncing.
 func (d *Dir) Temporary() bool { return d.temporary }
 
 // ReadFile reads a file of the data dir.
 func (d *Dir) ReadFile(name string) ([]byte, error) { return os.ReadFile(d.Path(name)) }
 
-// Close lets go of the folder, and removes it if it is temporary.
+// Close unlocks the directory, and removes it if it is temporary.
 func (d *Dir) Close() error {
 	if !d.lock.current() {
-		// The directory has been removed, and one in its place is another cluster's.
+		// The directory was removed while we held it. Anything now at its path belongs to another cluster.
 		return d.lock.release()
 	}
-	// Without its pid file, no other process takes a temporary folder for abandoned.
+	// Remove the pid file before unlocking, so that removeAbandoned in another process skips this directory.
 	err := errors.Join(os.RemoveAll(d.Path(pidFile)), d.returnToOwner(), d.lock.release())
 	if d.temporary {
 		return os.RemoveAll(d.path)

@@ -11,10 +11,10 @@ import (
 	"strings"
 )
 
-// generatedName matches the rotated logs, the files that Replace is writing, and what Vacate has moved.
+// generatedName matches rotated logs, the temporary files of Replace, and the entries renamed by MoveAside.
 var generatedName = regexp.MustCompile(`^(minicp-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}\.log|\.minicp-\d+|(etcd\.before-restore|probes\.db\.damaged)\.\d+)$`)
 
-// owned tells the entries that minicp makes from a user's.
+// owned reports whether an entry was created by minicp, and not by the user.
 func owned(name string) bool {
 	return generatedName.MatchString(name) || slices.Contains([]string{
 		formatFile, lockFile, pidFile, LogFile, "started", "clock-offset", "up.json", "kubeconfig", "probes.db", "probes.db.damaged",
@@ -23,7 +23,8 @@ func owned(name string) bool {
 	}, strings.TrimSuffix(name, partial))
 }
 
-// Reserved tells whether an absolute path is, or is below, one of a data dir's own entries. It need not exist yet.
+// Reserved reports whether an absolute path is one of minicp's own entries in a data dir, or is below one. The path
+// need not exist yet.
 func Reserved(path string) bool {
 	for parent := filepath.Dir(path); parent != path; path, parent = parent, filepath.Dir(parent) {
 		if _, err := os.Stat(filepath.Join(parent, formatFile)); err == nil && owned(filepath.Base(path)) {
@@ -33,7 +34,7 @@ func Reserved(path string) bool {
 	return false
 }
 
-// Vacate frees a name without losing what has it: that becomes NAME.1, or NAME.2 if that is taken, and so on.
+// MoveAside renames path to path.1, or to path.2 if that exists, and so on. It does nothing if path does not exist.
 func Vacate(path string) error {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -48,8 +49,8 @@ func Vacate(path string) error {
 	}
 }
 
-// Remove deletes the directory and lets go of it. A user's files stay, and with them the directory,
-// as does a link to it. The format file goes last, so that a removal that was cut short can be done again.
+// Remove deletes minicp's entries and unlocks the directory. The directory itself stays if it holds files of the
+// user's, or is a symbolic link. The format file is deleted last, so that an interrupted removal can be repeated.
 func (d *Dir) Remove() error {
 	if !d.lock.current() {
 		return d.lock.release()
@@ -73,7 +74,8 @@ func (d *Dir) Remove() error {
 	return nil
 }
 
-// returnToOwner gives what root wrote in a user's data dir to that user, whose next start could not read it.
+// returnToOwner changes the owner of the files that root wrote in a user's data dir back to that user, who could not
+// read them otherwise.
 func (d *Dir) returnToOwner() error {
 	uid, gid, other := otherOwner(d.path)
 	if !other {
@@ -85,7 +87,7 @@ func (d *Dir) returnToOwner() error {
 	}
 	return errors.Join(fs.WalkDir(root.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
 		if top, _, _ := strings.Cut(name, "/"); err == nil && owned(top) {
-			// Some file systems have no owners to set.
+			// Some file systems do not support ownership.
 			_ = root.Lchown(name, uid, gid)
 		}
 		return nil

@@ -13,8 +13,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// lock holds the lock file, and also the directory itself where the system can lock one.
-// So a cluster stays held when someone takes its lock file for stale, and removes it.
+// lock holds a file lock on the lock file and, where the system allows it, on the directory too. So the data dir stays
+// locked even if someone deletes the lock file, thinking that it is stale.
 type lock struct {
 	file, dir *flock.Flock
 	identity  fs.FileInfo
@@ -29,7 +29,8 @@ func acquire(path string) (*lock, error) {
 	}
 	l := &lock{file: flock.New(filepath.Join(path, lockFile)), dir: existingLock(path), identity: identity}
 	for _, part := range []*flock.Flock{l.dir, l.file} {
-		// Holder has the lock for a moment when it looks, and a killed process may not have let go yet.
+		// Retry briefly: Holder takes the lock for a moment to test it, and a killed process may not have released it
+		// yet.
 		brief, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
 		_, err := part.TryLockContext(brief, 5*time.Millisecond)
 		cancel()
@@ -43,7 +44,7 @@ func acquire(path string) (*lock, error) {
 	return l, nil
 }
 
-// current tells whether the directory that was locked is still at its path.
+// current reports whether the directory that was locked is still at its path.
 func (l *lock) current() bool {
 	now, err := os.Stat(l.dir.Path())
 	return err == nil && os.SameFile(now, l.identity)
@@ -51,7 +52,7 @@ func (l *lock) current() bool {
 
 func (l *lock) release() error { return errors.Join(l.file.Close(), l.dir.Close()) }
 
-// Holder tells whether a process holds a data dir. The id is zero if it has not yet said who it is.
+// Holder reports whether a process has locked a data dir. pid is zero if that process has not written its pid file yet.
 func Holder(path string) (pid int, held bool, err error) {
 	if held, _ = isLocked(path); !held {
 		held, err = isLocked(filepath.Join(path, lockFile))

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// otherOwner returns a file's owner if this process is root's and the file is not.
+// otherOwner returns a file's owner, and true if this process runs as root and the file belongs to another user.
 func otherOwner(path string) (uid, gid int, other bool) {
 	if os.Geteuid() != 0 {
 		return 0, 0, false

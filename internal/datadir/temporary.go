@@ -10,7 +10,7 @@ import (
 
 const temporaryPrefix = "minicp-ephemeral-"
 
-// Temporary makes a data dir that Close removes. It also reclaims those that killed processes left.
+// Temporary creates a data dir that Close removes. It also removes those that killed processes left behind.
 func Temporary() (*Dir, error) {
 	reclaim()
 	path, err := os.MkdirTemp("", temporaryPrefix)
@@ -24,7 +24,8 @@ func Temporary() (*Dir, error) {
 	return d, nil
 }
 
-// reclaim does what it can: what it leaves, the next start tries again.
+// removeAbandoned removes the temporary data dirs that no process holds. It ignores errors, since the next start tries
+// again.
 func reclaim() {
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, entry := range entries {
@@ -32,11 +33,11 @@ func reclaim() {
 			continue
 		}
 		path := filepath.Join(os.TempDir(), entry.Name())
-		// The pid file is written under the lock, so a folder that is just being made is passed over.
+		// Skip a directory that is still being created. Its pid file is written only once it is locked.
 		if _, err := os.Stat(filepath.Join(path, pidFile)); err != nil {
 			continue
 		}
-		// Only a data dir that is meant to last has a format file, whatever its name.
+		// Skip a persistent data dir that happens to have this prefix. Only those have a format file.
 		if _, err := os.Stat(filepath.Join(path, formatFile)); err == nil {
 			continue
 		}

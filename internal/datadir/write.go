@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 )
 
-// partial ends the name of a file that is being written.
+// partial is the suffix of a file that is being written.
 const partial = ".partial"
 
-// WriteFile replaces a file of the data dir whole, private to the user.
+// WriteFile atomically replaces a file of the data dir. Only the user can read it.
 func (d *Dir) WriteFile(name string, data []byte) error { return d.write(name, data, !d.temporary) }
 
 func (d *Dir) write(name string, data []byte, sync bool) error {
@@ -26,7 +26,8 @@ func (d *Dir) write(name string, data []byte, sync bool) error {
 	return err
 }
 
-// Replace writes a file whole and private to the user, so that a crash leaves the old one or the new.
+// Replace atomically replaces the file at path, so that a crash leaves either the old or the new content. Only the user
+// can read it.
 func Replace(path string, write func(*os.File) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), ".minicp-")
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
@@ -43,7 +44,7 @@ func commit(file *os.File, err error, path string, sync bool) error {
 		err = file.Sync()
 	}
 	if uid, gid, other := otherOwner(path); other {
-		// Some file systems have no owners to set.
+		// Some file systems do not support ownership.
 		_ = file.Chown(uid, gid)
 	}
 	if err = errors.Join(err, file.Close()); err == nil {
@@ -55,7 +56,7 @@ func commit(file *os.File, err error, path string, sync bool) error {
 	return nil
 }
 
-// Sync makes the folder's renames and removals last, on systems that can.
+// Sync makes renames and removals in the directory durable, on systems that support it.
 func (d *Dir) Sync() {
 	if folder, err := os.Open(d.path); err == nil {
 		_ = folder.Sync()

@@ -1,5 +1,5 @@
-// Package health tells which of a cluster's components are stuck or have died. It
-// has no goroutine and no timer: workers note when they begin a step, and a check reads that.
+// Package health detects components that are stuck or have died. It has no goroutine and no timer: each worker records
+// when it begins a step, and Check reads those times.
 package health
 
 import (
@@ -25,22 +25,22 @@ var epoch = time.Now()
 
 func now() int64 { return int64(time.Since(epoch)) + 1 }
 
-// Monitor knows the components of one cluster. The zero value is ready, and a nil one watches nothing.
+// Monitor tracks the components of one cluster. The zero value is ready to use, and a nil Monitor tracks nothing.
 type Monitor struct {
 	mu      sync.Mutex
 	workers []*Worker
 	deaths  []string
 }
 
-// Worker is one goroutine of a component. Its steps only compute, so each is short.
+// Worker is one goroutine of a component. Its steps do no I/O, so each should be short.
 type Worker struct {
 	component string
 	began     atomic.Int64 // zero between steps
-	stuck     atomic.Int64 // the began of a step that a check has found stuck
+	stuck     atomic.Int64 // the start time of a step that Check has already found stuck
 	waits     atomic.Int32
 }
 
-// NewWorker adds a goroutine of a component.
+// NewWorker registers a goroutine of a component.
 func (m *Monitor) NewWorker(component string) *Worker {
 	w := &Worker{component: component}
 	if m != nil {
@@ -59,13 +59,13 @@ func (w *Worker) End() { w.began.Store(0) }
 
 type workerKey struct{}
 
-// Context marks the calls of the worker's steps, for Pause.
+// Context returns a context through which Pause finds this worker.
 func (w *Worker) Context(ctx context.Context) context.Context {
 	return context.WithValue(ctx, workerKey{}, w)
 }
 
-// Pause says that the step that ctx belongs to, if any, waits for a server until
-// resume. A slow webhook or extender does not make its caller stuck.
+// Pause stops timing the step that ctx belongs to, if any, until resume is called. Call it around a request, so that a
+// slow webhook or extender does not make its caller look stuck.
 func Pause(ctx context.Context) (resume func()) {
 	w, ok := ctx.Value(workerKey{}).(*Worker)
 	if !ok {
@@ -88,14 +88,15 @@ func (w *Worker) runningSince() int64 {
 	return w.began.Load()
 }
 
-// Died records that a component has stopped for good.
+// Died records that a component has stopped permanently.
 func (m *Monitor) Died(component string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.deaths = append(m.deaths, component+" has died")
 }
 
-// Check names the components that have died or are stuck. It answers at once unless a step has newly become suspect.
+// Check returns an error that names the dead and stuck components. It returns at once, unless it has to confirm that a
+// slow step is stuck.
 func (m *Monitor) Check() error {
 	m.mu.Lock()
 	workers, problems := m.workers, slices.Clone(m.deaths)
@@ -132,16 +133,15 @@ func (m *Monitor) Check() error {
 	return fmt.Errorf("%s: see the log, and restart the cluster", strings.Join(problems, ", "))
 }
 
-// Await tells whether done came true within a timeout that stretches with the load.
-// It counts turns of the Go scheduler, not wall time: the awaited goroutine gets as
-// many turns as this one, so busy CPUs or a suspended process cause no false alarm.
+// Await polls done, and reports whether it became true within the timeout. The timeout counts only the time that Await
+// asked to sleep, so it stretches when the CPUs are busy or the process is suspended, and neither causes a false alarm.
 func Await(timeout time.Duration, done func() bool) bool {
 	for slept, pause := time.Duration(0), timeSlice/64; slept < timeout; slept, pause = slept+pause, min(2*pause, timeSlice) {
 		if done() {
 			return true
 		}
 		time.Sleep(pause)
-		// A goroutine that wakes from sleep jumps the run queue.
+		// Yield, because a goroutine that wakes from sleep runs ahead of those that are queued.
 		runtime.Gosched()
 	}
 	return done()

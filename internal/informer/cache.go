@@ -9,13 +9,13 @@ import (
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-// Cache is a typed view of a shared informer. Its objects are the very ones
-// that the API server serves: never change one. Lists come in no order.
+// Cache is a typed lister for a shared informer. Its objects are shared with the API server, so never modify one. Lists
+// are unordered.
 type Cache[T kube.Pointer] struct {
 	informer cache.SharedIndexInformer
 }
 
-// CacheOf views an informer such as env.Informers.Core().V1().Pods().
+// CacheOf returns the Cache of an informer such as env.Informers.Core().V1().Pods().
 func CacheOf[T kube.Pointer](source interface {
 	Informer() cache.SharedIndexInformer
 },
@@ -23,7 +23,7 @@ func CacheOf[T kube.Pointer](source interface {
 	return Cache[T]{source.Informer()}
 }
 
-// CacheFor views an informer that client-go's factory has no method for.
+// CacheFor returns the Cache of an informer that client-go's factory has no method for.
 func CacheFor[T kube.Pointer](informer cache.SharedIndexInformer) Cache[T] { return Cache[T]{informer} }
 
 // Get returns the object of that name, or nil.
@@ -45,9 +45,8 @@ func (c Cache[T]) InNamespace(namespace string) []T {
 	return c.lookup(cache.NamespaceIndex, namespace)
 }
 
-// Index returns a look-up of objects by any of the values that they give.
-// Parts that use the same name share one index, and must mean the same by it.
-// Call it from a part's constructor.
+// Index adds an indexer, and returns a function that looks objects up in it. Components that use the same name share
+// one index, so they must pass equivalent functions. Call it from a component's constructor.
 func (c Cache[T]) Index(name string, values func(T) []string) func(value string) []T {
 	if _, exists := c.informer.GetIndexer().GetIndexers()[name]; !exists {
 		must(c.informer.AddIndexers(cache.Indexers{name: func(obj any) ([]string, error) { return values(obj.(T)), nil }}))
@@ -61,9 +60,9 @@ func (c Cache[T]) lookup(index, value string) []T {
 	return typed[T](items)
 }
 
-// OnChange reports every object there is, and then every change, after the cache
-// holds it. old is nil for a new object and current is nil for a deleted one. An
-// object that took another's name is reported as a deletion and an addition.
+// OnChange adds an event handler. It is called for every existing object, and then after every change to the cache. old
+// is nil for a new object, and current is nil for a deleted one. An object that was recreated under the same name is
+// reported as a deletion followed by an addition.
 func (c Cache[T]) OnChange(handle func(old, current T)) {
 	var none T
 	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -105,7 +104,7 @@ func typed[T any](items []any) []T {
 	return objects
 }
 
-// must is for errors that only a mistake in the wiring can cause.
+// must panics on an error that only a programming mistake can cause.
 func must(err error) {
 	if err != nil {
 		panic(fmt.Errorf("shared informer: %w", err))

@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// API reads and writes objects of the built-in kinds, which it tells apart by
-// their Go type. It never changes an argument, so a shallow copy of a cached
-// object is safe to pass. Results may be shared with caches: do not change them.
+// API reads and writes objects of the built-in kinds, and infers the kind from the Go type. It never modifies an
+// argument, so a shallow copy of a cached object is safe to pass. Results may be shared with caches: do not modify
+// them.
 type API interface {
-	// Get reads the live object with like's type, namespace and name.
+	// Get reads, bypassing the caches, the object that has the type, namespace and name of like.
 	Get(ctx context.Context, like Object) (Object, error)
 	Create(ctx context.Context, obj Object) (Object, error)
 	// Update replaces obj, or the named subresource of it, such as "status".
@@ -23,7 +23,7 @@ type API interface {
 	Bind(ctx context.Context, binding *corev1.Binding) error
 }
 
-// IsStale tells whether a write failed only because it was planned from a cache
+// IsStale reports whether a write failed only because it was planned from a cache
 // that lagged. Such failures are retried, and not worth reporting to users.
 func IsStale(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsAlreadyExists(err)

@@ -9,16 +9,14 @@ type Resource struct {
 	Namespaced bool
 }
 
-// Catalog is the cache of every stored resource, custom ones too, for the parts
-// that work on all kinds alike. A custom resource is in it before any instance
-// can be written.
+// Catalog is the cache of every stored resource, including custom resources. It serves components that handle all
+// kinds, such as the garbage collector. A custom resource is listed before any object of it can be written.
 type Catalog interface {
 	Resources() []Resource
 	ResourceFor(kind schema.GroupKind) (Resource, bool)
 	// Get and List read the cache. An empty namespace lists all namespaces.
 	Get(resource schema.GroupResource, namespace, name string) (Object, bool)
 	List(resource schema.GroupResource, namespace string) []Object
-	// OnChange reports every object there is, then every change, as Cache.OnChange
-	// does. Calls for different resources may overlap.
+	// OnChange is informer.Cache.OnChange for all resources. Calls for different resources may be concurrent.
 	OnChange(handle func(resource Resource, old, current Object))
 }

@@ -25,7 +25,7 @@ type Pointer interface {
 	comparable
 }
 
-// Selector converts a stored, and so valid, label selector. A nil or broken one selects nothing.
+// Selector converts a stored label selector, which has passed validation. A nil or invalid one selects nothing.
 func Selector(selector *metav1.LabelSelector) labels.Selector {
 	converted, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
-// restAPI is API over ordinary requests.
+// restAPI implements API with ordinary HTTP requests.
 type restAPI struct {
 	client  kubernetes.Interface
 	dynamic dynamic.Interface
@@ -46,7 +46,7 @@ func (a restAPI) resource(obj Object) (dynamic.ResourceInterface, schema.GroupVe
 	return a.dynamic.Resource(resource).Namespace(obj.GetNamespace()), kind, nil
 }
 
-// exchange sends obj, and returns the answer in obj's Go type.
+// exchange sends obj, and returns the response converted to obj's Go type.
 func (a restAPI) exchange(obj Object, send func(dynamic.ResourceInterface, *unstructured.Unstructured) (*unstructured.Unstructured, error)) (Object, error) {
 	resource, kind, err := a.resource(obj)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package plantest states situations and expected plans in a few lines, for the controllers' tests.
+// Package plantest builds objects and compares plans in a few lines, for the controllers' tests.
 package plantest
 
 import (
@@ -19,16 +19,16 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// Noon is the time of every situation.
+// Noon is the current time in every test.
 func Noon() time.Time { return time.Date(2026, time.June, 1, 12, 0, 0, 0, time.UTC) }
 
 // Ago is a time before Noon.
 func Ago(d time.Duration) metav1.Time { return metav1.NewTime(Noon().Add(-d)) }
 
-// Refusal is an error that is not a lost race.
+// Rejection returns an error that kube.IsStale does not match.
 func Refusal() error { return errors.New("refused") }
 
-// Object reads YAML texts, each over those before it, into an object whose UID is its name.
+// Object decodes YAML texts into one object, later texts overriding earlier ones. The UID defaults to the name.
 func Object[T any, P interface {
 	*T
 	metav1.Object
@@ -45,10 +45,9 @@ func Object[T any, P interface {
 	return obj
 }
 
-// Pod makes a pod from "NAME WORD...". It is labelled app=web, an hour old, and has
-// been Ready on node n since then, unless a word says otherwise: unscheduled,
-// pending, unready, fresh (Ready for 5 s), terminating, succeeded, failed (both
-// just now), @NODE, LABEL=VALUE or ANNOTATION:VALUE.
+// Pod builds a pod from "NAME WORD...". By default it is labelled app=web, is an hour old, and has been Ready on node n
+// since its creation. These words change that: unscheduled, pending, unready, fresh (Ready for 5 s), terminating,
+// succeeded and failed (both just now), @NODE, LABEL=VALUE and ANNOTATION:VALUE.
 func Pod(description string) *corev1.Pod {
 	words := strings.Fields(description)
 	pod := &corev1.Pod{
@@ -97,7 +96,7 @@ func Pod(description string) *corev1.Pod {
 	return pod
 }
 
-// Pods makes the pods of a comma-separated list of descriptions. A nil owner leaves them without one.
+// Pods builds a Pod for each item of a comma-separated list. If owner is nil, they have no controller.
 func Pods(owner metav1.Object, kind schema.GroupVersionKind, list string) (pods []*corev1.Pod) {
 	for description := range strings.SplitSeq(list, ",") {
 		if strings.TrimSpace(description) == "" {
@@ -118,7 +117,7 @@ func Expect(t *testing.T, p reconcile.Plan, want string) {
 	Equal(t, strings.ReplaceAll(p.String(), "\n", "; "), want)
 }
 
-// Equal reports a difference.
+// Equal fails the test if got and want differ.
 func Equal[T any](t *testing.T, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {

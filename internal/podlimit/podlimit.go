@@ -15,7 +15,7 @@ import (
 // Default is the most pods that Kubernetes supports in one cluster.
 const Default = 150_000
 
-// Max is the limit itself. Zero is Default.
+// Max is a limit on the number of pods. Zero means Default.
 type Max int
 
 func (m Max) String() string {
@@ -35,7 +35,7 @@ func OfJob(spec *batchv1.JobSpec) int32 {
 	return min(ptr.Deref(spec.Parallelism, 1), ptr.Deref(spec.Completions, math.MaxInt32))
 }
 
-// Counter holds a cluster to its limit, also under concurrent creates.
+// Counter enforces the limit, even under concurrent creates.
 type Counter struct {
 	Max Max
 
@@ -46,7 +46,7 @@ type Counter struct {
 	retries  []func()
 }
 
-// Reserve counts a pod whose creation begins. Call Release when that has ended.
+// Reserve counts a pod that is about to be created, or fails at the limit. Call Release when the request has ended.
 func (c *Counter) Reserve(pod types.UID) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -1,6 +1,5 @@
-// Package podresources says what a pod takes on its node: resources and host
-// ports. The scheduler and the kubelets must agree on this, or a kubelet would
-// reject a pod that the scheduler has placed.
+// Package podresources computes what a pod uses on its node: resources and host ports. The scheduler and the kubelets
+// must agree on this, or a kubelet would reject a pod that the scheduler has placed.
 package podresources
 
 import (
@@ -34,13 +33,13 @@ func Options(pod *corev1.Pod) resourcehelper.PodResourcesOptions {
 	}
 }
 
-// Requests is what a pod counts for, including init containers, sidecars, overhead and
-// pod-level resources. During a resize it is the larger of the old and the new requests.
+// Requests returns a pod's total requests, including init containers, sidecars, overhead and pod-level resources.
+// During a resize it is the larger of the old and the new requests.
 func Requests(pod *corev1.Pod) corev1.ResourceList {
 	return resourcehelper.PodRequests(pod, Options(pod))
 }
 
-// DesiredRequests is Requests by the spec alone: what the pod will count for once it is resized.
+// DesiredRequests is like Requests but ignores the status, so it gives the requests after any resize.
 func DesiredRequests(pod *corev1.Pod) corev1.ResourceList {
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
 }
@@ -50,18 +49,18 @@ func AllocatedRequests(pod *corev1.Pod) corev1.ResourceList {
 	if !resourcehelper.IsPodResizeDeferred(pod) {
 		return Requests(pod)
 	}
-	// The helper leaves the spec out only for an infeasible resize.
+	// PodRequests ignores the spec only for an infeasible resize, so mark the copy as one.
 	granted := *pod
 	granted.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodResizePending, Reason: corev1.PodReasonInfeasible}}
 	return Requests(&granted)
 }
 
-// IsExtended tells whether a resource is not one of Kubernetes' own, as example.com/gpu is not.
+// IsExtended reports whether a resource is an extended resource, such as example.com/gpu.
 func IsExtended(name corev1.ResourceName) bool {
 	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
 }
 
-// IsSidecar tells whether an init container keeps running beside the regular containers.
+// IsSidecar reports whether an init container keeps running beside the regular containers.
 func IsSidecar(initContainer *corev1.Container) bool {
 	return initContainer.RestartPolicy != nil && *initContainer.RestartPolicy == corev1.ContainerRestartPolicyAlways
 }
@@ -95,7 +94,7 @@ func HostPorts(pod *corev1.Pod) iter.Seq[*corev1.ContainerPort] {
 	}
 }
 
-// PortsConflict tells whether two host ports cannot be bound on the same node.
+// PortsConflict reports whether two host ports cannot be bound on the same node.
 func PortsConflict(a, b *corev1.ContainerPort) bool {
 	if a.HostPort != b.HostPort || Protocol(a) != Protocol(b) {
 		return false

@@ -7,9 +7,8 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 )
 
-// ClaimName returns the name of the claim behind a claim volume or a generic
-// ephemeral one, and "" for any other volume. A name is good for an index, but
-// only Claim says whether the pod may use the claim that bears it.
+// ClaimName returns the name of the PersistentVolumeClaim behind a persistentVolumeClaim or ephemeral volume, and ""
+// for any other volume. Use it for indexes. To learn whether the pod may use the claim of that name, call Claim.
 func ClaimName(pod *corev1.Pod, volume *corev1.Volume) string {
 	switch {
 	case volume.PersistentVolumeClaim != nil:
@@ -34,8 +33,7 @@ func ClaimNames(pod *corev1.Pod) (names []string) {
 type ClaimError struct {
 	Name      string
 	Ephemeral bool
-	// Foreign is set if the claim exists but the pod does not own it, and says so.
-	// Otherwise the claim is missing.
+	// Foreign is the error if the claim exists but the pod does not own it. If it is nil, the claim is missing.
 	Foreign error
 }
 
@@ -49,10 +47,9 @@ func (e *ClaimError) Error() string {
 	return fmt.Sprintf("persistentvolumeclaim %q not found", e.Name)
 }
 
-// Claim is the one way from a pod's volume to its claim. It returns a *ClaimError
-// if the claim is missing, or if the volume is ephemeral and the claim of that name
-// is not the pod's own. Both results are nil for a volume of another sort. get
-// returns nil for an unknown claim, as a informer.Cache's Get does.
+// Claim returns the claim behind a pod's volume. It returns a *ClaimError if the claim is missing, or if the volume is
+// ephemeral and the pod does not own the claim. For a volume that has no claim, both results are nil. get must return
+// nil for an unknown claim, as informer.Cache.Get does.
 func Claim(pod *corev1.Pod, volume *corev1.Volume, get func(namespace, name string) *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, error) {
 	name := ClaimName(pod, volume)
 	if name == "" {
@@ -70,7 +67,7 @@ func Claim(pod *corev1.Pod, volume *corev1.Volume, get func(namespace, name stri
 	return claim, nil
 }
 
-// UsesClaim tells whether Claim gives this claim for any of the pod's volumes.
+// UsesClaim reports whether Claim gives this claim for any of the pod's volumes.
 func UsesClaim(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
 	only := func(namespace, name string) *corev1.PersistentVolumeClaim {
 		if namespace == claim.Namespace && name == claim.Name {

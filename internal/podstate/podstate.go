@@ -1,5 +1,4 @@
-// Package podstate answers questions about pods for every built-in part, with
-// pure functions. It is no part of minicp's stable API.
+// Package podstate answers questions about pods with pure functions, for all built-in components.
 package podstate
 
 import (
@@ -12,18 +11,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Finished tells whether the pod is in a phase that it never leaves.
+// Finished reports whether the pod is in a terminal phase: Succeeded or Failed.
 func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-// Active tells whether the pod counts as a replica: neither finished nor being deleted.
+// Active reports whether the pod counts as a replica: neither finished nor being deleted.
 func Active(pod *corev1.Pod) bool { return !Finished(pod) && pod.DeletionTimestamp == nil }
 
-// Terminating tells whether the pod is being deleted and has not yet finished.
+// Terminating reports whether the pod is being deleted and has not yet finished.
 func Terminating(pod *corev1.Pod) bool { return !Finished(pod) && pod.DeletionTimestamp != nil }
 
-// Condition returns the status's own condition of that type, or nil.
+// Condition returns a pointer to the condition of that type in status, or nil.
 func Condition(status *corev1.PodStatus, kind corev1.PodConditionType) *corev1.PodCondition {
 	for i := range status.Conditions {
 		if status.Conditions[i].Type == kind {
@@ -33,17 +32,17 @@ func Condition(status *corev1.PodStatus, kind corev1.PodConditionType) *corev1.P
 	return nil
 }
 
-// Holds tells whether the pod's condition of that type is True.
+// ConditionTrue reports whether the pod's condition of that type is True.
 func Holds(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 	condition := Condition(&pod.Status, kind)
 	return condition != nil && condition.Status == corev1.ConditionTrue
 }
 
-// Ready tells whether the pod's Ready condition is True.
+// Ready reports whether the pod's Ready condition is True.
 func Ready(pod *corev1.Pod) bool { return Holds(pod, corev1.PodReady) }
 
-// WithCondition returns a shallow copy of pod that has the condition, and whether
-// that is a change. The transition time moves to now only if the status does.
+// WithCondition returns a shallow copy of pod with the condition set, and whether that changed anything.
+// LastTransitionTime becomes now only if the condition's status changes.
 func WithCondition(pod *corev1.Pod, now time.Time, condition corev1.PodCondition) (*corev1.Pod, bool) {
 	condition.LastTransitionTime = metav1.NewTime(now)
 	next := *pod
@@ -61,7 +60,7 @@ func WithCondition(pod *corev1.Pod, now time.Time, condition corev1.PodCondition
 	return &next, changed
 }
 
-// AvailableAt is when a Ready pod has been so for minReadySeconds. It is zero for an unready pod.
+// AvailableAt returns when the pod will have been Ready for minReadySeconds, or zero if it is not Ready.
 func AvailableAt(pod *corev1.Pod, minReadySeconds int32) time.Time {
 	condition := Condition(&pod.Status, corev1.PodReady)
 	if condition == nil || condition.Status != corev1.ConditionTrue {
@@ -70,7 +69,7 @@ func AvailableAt(pod *corev1.Pod, minReadySeconds int32) time.Time {
 	return condition.LastTransitionTime.Add(time.Duration(minReadySeconds) * time.Second)
 }
 
-// Available tells whether the pod has been Ready for minReadySeconds.
+// Available reports whether the pod has been Ready for minReadySeconds.
 func Available(now time.Time, pod *corev1.Pod, minReadySeconds int32) bool {
 	if minReadySeconds == 0 {
 		return Ready(pod)
@@ -79,8 +78,8 @@ func Available(now time.Time, pod *corev1.Pod, minReadySeconds int32) bool {
 	return !at.IsZero() && !at.After(now)
 }
 
-// FromTemplate returns a new pod that owner controls. Its labels, annotations and
-// finalizers are its own; its spec shares memory with the template.
+// FromTemplate returns a new pod that owner controls. Labels, annotations and finalizers are copied, but the spec
+// shares memory with the template.
 func FromTemplate(template *corev1.PodTemplateSpec, owner metav1.Object, kind schema.GroupVersionKind) *corev1.Pod {
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{

@@ -11,7 +11,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// Tolerance is how long the node's NoExecute taints let the pod stay, if there is a limit.
+// TolerationLimit returns how long the pod tolerates the node's NoExecute taints. limited is false if it may stay for
+// ever.
 func Tolerance(pod *corev1.Pod, node *corev1.Node) (limit time.Duration, limited bool) {
 	if node == nil {
 		return 0, false

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Suspect tells whether encoded data has any number that would be out of range as a
-// quantity. It is a quick first look: the number may as well be part of a UID or a label.
+// MayBeOutOfRange reports whether encoded data contains a number that would be out of range as a quantity. It is a fast
+// pre-check with false positives, since the number may be part of a UID or a label.
 func Suspect(data []byte) bool {
 	_, found := nextOutOfRange(data, 0)
 	return found
@@ -64,7 +64,7 @@ func checkValue(data []byte, into reflect.Type, path *field.Path) error {
 			return fmt.Errorf("%s: %w", path, ErrRange)
 		}
 	default:
-		// Tokens, because the real decoder also parses each value of a repeated key.
+		// Walk the tokens instead of decoding to a map, because the real decoder parses every value of a repeated key.
 		decoder := json.NewDecoder(bytes.NewReader(data))
 		open, _ := decoder.Token()
 		for i := 0; decoder.More(); i++ {
@@ -86,8 +86,10 @@ func checkValue(data []byte, into reflect.Type, path *field.Path) error {
 	return nil
 }
 
-// CheckProtobuf is CheckJSON for protobuf. It spoils every suspect number in a copy of
-// data, and sees whether decode then stumbles over a quantity.
+// CheckProtobuf is CheckJSON for protobuf. It corrupts each out-of-range number in a copy of data, and decodes the
+// copy. If that fails on a quantity, one of the numbers was a quantity.
+//
+// For example, "1e999999" becomes "1x999999". In a label that still decodes, but as a CPU request it does not.
 func CheckProtobuf(data []byte, decode func([]byte) error) error {
 	at, found := nextOutOfRange(data, 0)
 	if !found {

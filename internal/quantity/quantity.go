@@ -1,8 +1,7 @@
-// Package quantity keeps out resource quantities that are too long to compute with.
+// Package quantity rejects resource quantities that are too large or too precise to compute with.
 //
-// apimachinery parses and compares quantities with big numbers, so 1e-999999999
-// hangs its parser and 1e999999999 hangs the first comparison. Text therefore has to
-// be checked before it is decoded.
+// apimachinery parses and compares quantities with big numbers, so 1e-999999999 hangs its parser and 1e999999999 hangs
+// the first comparison. Text therefore has to be checked before it is decoded.
 package quantity
 
 import (
@@ -34,14 +33,14 @@ func Check(q resource.Quantity) error {
 	return nil
 }
 
-// digits is right to within one.
+// digits estimates how many digits q has without an exponent, to within one.
 func digits(q resource.Quantity) int {
 	decimal := q.AsDec()
 	return int(math.Abs(float64(decimal.UnscaledBig().BitLen())*math.Log10(2) - float64(decimal.Scale())))
 }
 
-// nextOutOfRange finds the next number with more than MaxDigits, from an offset on.
-// It returns the position of a byte without which the number does not parse.
+// nextOutOfRange finds the next number with more than MaxDigits, starting at from. It returns the offset of a byte in
+// that number, such that overwriting the byte makes the number unparsable.
 func nextOutOfRange[T string | []byte](data T, from int) (at int, found bool) {
 	mantissa := 0
 	for i := from; i < len(data); i++ {
@@ -59,7 +58,7 @@ func nextOutOfRange[T string | []byte](data T, from int) (at int, found bool) {
 	return 0, false
 }
 
-// exponentAt reads the size of a signed number, up to the point where it is too large.
+// exponentAt returns the absolute value of the integer at offset i. It stops reading once that exceeds MaxDigits.
 func exponentAt[T string | []byte](data T, i int) (size int) {
 	if i < len(data) && (data[i] == '+' || data[i] == '-') {
 		i++

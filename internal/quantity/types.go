@@ -11,10 +11,10 @@ import (
 
 var (
 	quantityType = reflect.TypeFor[resource.Quantity]()
-	holders      sync.Map // remembers In's answers
+	holders      sync.Map // caches the results of CanHold
 )
 
-// In tells whether a value of the type can hold a quantity.
+// CanHold reports whether a value of the type can contain a quantity.
 func In(t reflect.Type) bool {
 	answer, known := holders.Load(t)
 	if !known {
@@ -49,7 +49,7 @@ func pointee(t reflect.Type) reflect.Type {
 	return t
 }
 
-// child returns the type of what JSON has under a key or an index, or nil.
+// child returns the type of t's JSON field or element of that name, or nil.
 func child(t reflect.Type, name string) reflect.Type {
 	switch t = pointee(t); {
 	case t == nil:
@@ -66,8 +66,8 @@ func child(t reflect.Type, name string) reflect.Type {
 	return nil
 }
 
-// Clamp replaces the far out-of-range quantities that obj points to with the largest
-// int64 of their sign. It leaves alone what sums of valid quantities can reach.
+// Clamp replaces each quantity in obj that is far out of range with the largest int64 of the same sign. Values that a
+// sum of valid quantities can reach are left unchanged.
 func Clamp(obj any) { clamp(reflect.ValueOf(obj)) }
 
 func clamp(v reflect.Value) {

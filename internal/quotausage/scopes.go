@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// InScope tells whether obj meets all of the quota's scopes.
+// InScope reports whether obj matches all of the quota's scopes.
 func InScope(quota *corev1.ResourceQuota, obj runtime.Object) bool {
 	for _, scope := range quota.Spec.Scopes {
 		if !Meets(corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists}, obj) {
@@ -19,7 +19,7 @@ func InScope(quota *corev1.ResourceQuota, obj runtime.Object) bool {
 		!slices.ContainsFunc(quota.Spec.ScopeSelector.MatchExpressions, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !Meets(scope, obj) })
 }
 
-// Meets tells whether obj is in one scope. Only pods and claims are in any.
+// MatchesScope reports whether obj matches one scope. Only pods and PersistentVolumeClaims can match.
 func Meets(scope corev1.ScopedResourceSelectorRequirement, obj runtime.Object) bool {
 	switch obj := obj.(type) {
 	case *corev1.Pod:

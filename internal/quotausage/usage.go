@@ -1,6 +1,5 @@
-// Package quotausage says what an object costs a ResourceQuota, with pure
-// functions that the quota controller and quota admission share. It is no part
-// of minicp's stable API.
+// Package quotausage computes how much of a ResourceQuota an object uses. The quota controller and quota admission
+// share it.
 package quotausage
 
 import (
@@ -29,8 +28,8 @@ const (
 	classInfix     = ".storageclass.storage.k8s.io/"
 )
 
-// ResourceOf tells which resource's objects use up the quota entry of that name.
-// It is false for a name that nothing uses, such as limits.example.com/gpu.
+// ResourceOf returns the API resource whose objects count against a quota entry: pods for requests.cpu, for example. It
+// returns false if nothing counts against the entry, as with limits.example.com/gpu.
 func ResourceOf(name corev1.ResourceName) (schema.GroupResource, bool) {
 	switch name {
 	case corev1.ResourcePods, corev1.ResourceServices, corev1.ResourcePersistentVolumeClaims, corev1.ResourceConfigMaps,
@@ -164,8 +163,8 @@ func addDevices(usage corev1.ResourceList, claim *resourcev1.ResourceClaim) {
 	}
 }
 
-// Unspecified lists, for each cpu or memory entry among names, the containers of
-// pod that do not state it. A quota on such an entry admits no pod with any.
+// Unspecified lists, for each cpu or memory entry in names, the pod's containers that do not specify it. A quota with
+// that entry rejects the pod if there are any.
 func Unspecified(pod *corev1.Pod, names []corev1.ResourceName) map[corev1.ResourceName][]string {
 	missing := map[corev1.ResourceName][]string{}
 	if resourcehelper.IsPodLevelResourcesSet(pod) {

@@ -1,3 +1,3 @@
-// Package reconcile runs controllers: a work queue of keys, a pure function from
-// a key to a Plan, and the writes and retries that carry the plan out.
+// Package reconcile runs controllers. A Runner takes keys from a work queue, calls a pure function that turns each key
+// into a Plan, executes the plan's writes, and retries failures with backoff.
 package reconcile

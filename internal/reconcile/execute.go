@@ -15,13 +15,12 @@ import (
 // maxBatch is the most writes of one plan that are in flight together.
 const maxBatch = 128
 
-// Execute makes a plan's writes and records its events. It returns the first
-// error, as the server gave it.
+// Execute sends a plan's writes and records its events. It returns the first error, unwrapped.
 func Execute(ctx context.Context, env component.Env, plan Plan) error {
 	for _, step := range plan.Steps {
 		if err := slowStart(ctx, env, step.Writes); err != nil {
 			if plan.OnFailure != nil && ctx.Err() == nil {
-				// The retry that err causes makes up for a failure to report it.
+				// If reporting the failure fails too, the retry that err causes will report it.
 				_ = Execute(ctx, env, plan.OnFailure(err))
 			}
 			return err
@@ -33,9 +32,10 @@ func Execute(ctx context.Context, env component.Env, plan Plan) error {
 	return nil
 }
 
-// slowStart makes writes in batches of 1, 2, 4, ..., and stops after a batch in
-// which one was refused: a quota then costs a few requests, not thousands. A
-// write that merely lost a race holds up no other.
+// slowStart sends writes in concurrent batches of 1, 2, 4 and so on, and stops after a batch in which a write was
+// rejected. An update or delete that failed on a stale cache does not stop it.
+//
+// For example, if a quota allows 5 of 1,000 pods, the third batch fails after 1+2+4 = 7 requests in all.
 func slowStart(ctx context.Context, env component.Env, writes []Write) (passed error) {
 	for size := 1; len(writes) > 0; size = min(2*size, maxBatch) {
 		batch := writes[:min(size, len(writes))]

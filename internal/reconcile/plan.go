@@ -13,15 +13,15 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// Plan is a decision as a value: steps of writes, and when to look again. The
-// zero value does nothing.
+// Plan is the result of a reconcile, as a value: the writes to send, in steps, and when to requeue. The zero value does
+// nothing.
 type Plan struct {
 	// Steps run in order, each only if those before it succeeded.
 	Steps []Step
-	// Wake is when the key is planned again even if no event comes.
+	// RequeueTime is when the key is reconciled again, even without an event.
 	Wake time.Time
-	// OnFailure plans what to write in place of the remaining steps, typically
-	// a status that reports the error. The key is retried all the same.
+	// OnFailure returns the plan to run instead of the remaining steps if a write fails, typically a status update that
+	// reports the error. The key is still retried.
 	OnFailure func(err error) Plan
 
 	sealed, again, live bool
@@ -60,18 +60,18 @@ func (p *Plan) Record(event recorder.Event) {
 	step.Events = append(step.Events, event)
 }
 
-// WakeAt asks to be planned again at t, unless an earlier time has been asked
-// for. The zero time asks nothing.
+// RequeueAt asks for another reconcile at t, like controller-runtime's RequeueAfter. The earliest time wins, and the
+// zero time is ignored.
 func (p *Plan) WakeAt(t time.Time) {
 	if !t.IsZero() && (p.Wake.IsZero() || t.Before(p.Wake)) {
 		p.Wake = t
 	}
 }
 
-// Again asks to be planned again as soon as the writes are made.
+// Requeue asks for another reconcile as soon as the writes have succeeded.
 func (p *Plan) Again() { p.again = true }
 
-// HasWrites tells whether the plan writes anything.
+// HasWrites reports whether the plan writes anything.
 func (p Plan) HasWrites() bool {
 	for _, step := range p.Steps {
 		if len(step.Writes) > 0 {
@@ -112,27 +112,27 @@ const (
 	VerbDelete Verb = "delete"
 )
 
-// Write is one request. Object is never changed, so it may share memory with a
+// Write is one request. Object is never modified, so it may share memory with a
 // cache and with other writes.
 type Write struct {
 	Verb        Verb
 	Object      kube.Object
 	Subresource string
 	Options     metav1.DeleteOptions
-	// IfLive is an object that must still exist, with its UID and not
-	// terminating, by a live read just before the write.
+	// IfLive, if set, is read from the API server just before the write. The write fails with a conflict unless that
+	// object still exists, has the same UID and is not being deleted.
 	IfLive kube.Object
-	// First are made one by one before this write, which fails if one of them does.
+	// Before are sent one by one before this write. If one of them fails, this write is not sent.
 	First []Write
-	// Isolated keeps a refusal of this write from holding up the rest of its step.
+	// Isolated lets the rest of the step go on if this write is rejected.
 	Isolated bool
-	// Report gives the event for the write's result. One with no reason is not recorded.
+	// Event returns the event to record for the write's result. An event without a reason is dropped.
 	Report func(result kube.Object, err error) recorder.Event
 
 	do func(context.Context) error
 }
 
-// Create makes obj.
+// Create creates obj.
 func Create(obj kube.Object) Write { return Write{Verb: VerbCreate, Object: obj} }
 
 // Update replaces obj, if its resourceVersion is still current.
@@ -143,8 +143,7 @@ func UpdateStatus(obj kube.Object) Write {
 	return Write{Verb: VerbUpdate, Object: obj, Subresource: "status"}
 }
 
-// Delete deletes the object with obj's UID, and what it owns in the background.
-// It succeeds if the object has gone already.
+// Delete deletes the object with obj's UID, with background propagation. It succeeds if the object is already gone.
 func Delete(obj kube.Object) Write {
 	return Write{Verb: VerbDelete, Object: obj, Options: metav1.DeleteOptions{
 		Preconditions:     &metav1.Preconditions{UID: new(obj.GetUID())},
@@ -159,12 +158,12 @@ func DeleteNow(obj kube.Object) Write {
 	return write
 }
 
-// Do is any other request about obj, such as a patch. verb names it in transcripts.
+// Do wraps any other request about obj, such as a patch. verb is its name in Plan.String.
 func Do(verb Verb, obj kube.Object, request func(context.Context) error) Write {
 	return Write{Verb: verb, Object: obj, do: request}
 }
 
-// Reported returns the write with its Report set.
+// WithEvent returns the write with its Event set.
 func (w Write) Reported(report func(result kube.Object, err error) recorder.Event) Write {
 	w.Report = report
 	return w

@@ -9,8 +9,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/component"
 )
 
-// queue holds each key once and hands it to one worker at a time. It counts as
-// activity for as long as any key is waiting or being worked on.
+// queue is a work queue like client-go's: it deduplicates keys, and gives a key to one worker at a time. Unlike
+// client-go's, it uses the cluster's clock, and counts as activity while any key is queued or being processed.
 type queue[K comparable] struct {
 	clock    *clock.Clock
 	activity *activity.Counter
@@ -24,19 +24,19 @@ type queue[K comparable] struct {
 }
 
 type keyState struct {
-	queued   bool // in order, or to be put there when the worker lets go
-	held     bool // by a worker, or resting
+	queued   bool // in fifo, or to be added to it when processing ends
+	held     bool // held by a worker, or cooling down
 	failures int
 	timer    *clock.Timer
 	rest     *time.Timer
 }
 
-// outcome is what a worker asks for a key that it lets go.
+// outcome says what to do with a key that a worker has finished.
 type outcome struct {
 	failures int
 	wakeAt   time.Time
 	again    bool
-	// rest is wall time for which the key stays held, and the cluster busy.
+	// cooldown is the wall time before the key may be processed again. The cluster is not idle during it.
 	rest time.Duration
 }
 
@@ -79,7 +79,7 @@ func (q *queue[K]) addFailing() {
 	}
 }
 
-// take waits for a key, and tells how often in a row it has failed.
+// get blocks until there is a key, and returns it with its number of consecutive failures.
 func (q *queue[K]) take() (key K, failures int, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -16,13 +16,13 @@ import (
 const (
 	firstBackoff = 5 * time.Millisecond
 	maxBackoff   = 2 * time.Minute
-	// Backoffs up to this long keep the cluster busy, so that Settle does not
-	// return between a passing failure and its retry.
+	// A backoff up to this long counts as activity, so that Settle does not return between a transient failure and its
+	// retry.
 	busyBackoff = 40 * time.Millisecond
-	// A write that lost a race is planned again at once, this many times.
+	// A write that failed on a stale cache is retried without backoff, this many times.
 	freeRetries = 4
-	// A key whose plan was slow to compute rests restFactor times as long. A
-	// huge workload thus takes a bounded share of a core, however many events it has.
+	// If a plan takes longer than slowPlan to compute, its key cools down for cooldownFactor times as long: a plan of
+	// 10ms runs at most every 160ms. So a huge workload takes a bounded share of a core, however many events it has.
 	slowPlan   = 500 * time.Microsecond
 	restFactor = 15
 	maxRest    = 250 * time.Millisecond
@@ -30,18 +30,18 @@ const (
 
 // Options tune a Runner. The zero value suits most controllers.
 type Options struct {
-	// Workers is how many keys may be worked on at once; 8 if zero.
+	// Workers is how many keys may be reconciled concurrently. Zero means 8.
 	Workers int
-	// Pace is that of the timers behind Plan.WakeAt.
+	// TimerClass is the class of the timers behind Plan.RequeueAt.
 	Pace clock.Pace
-	// ToleratesStaleCaches lets a key be planned again before the caches show its
-	// writes. It is for parts that remember what they wrote.
+	// ToleratesStaleCaches lets a key be reconciled again before the caches show its writes. It is for components that
+	// track their own writes.
 	ToleratesStaleCaches bool
 }
 
-// Runner works through keys: it plans each, makes the plan's writes, retries
-// every failure with backoff, and does not plan a key again until the caches
-// show that key's own writes.
+// Runner is a controller's work queue and workers. For each key it computes a plan, executes it, and retries any
+// failure with backoff. It does not reconcile a key again until the caches show that key's writes, so controllers need
+// no expectations.
 type Runner[K comparable] struct {
 	env     component.Env
 	options Options
@@ -49,7 +49,7 @@ type Runner[K comparable] struct {
 	plan    func(ctx context.Context, key K) (Plan, time.Duration, error)
 }
 
-// NewRunner returns a runner whose decisions are made by plan, from caches alone.
+// NewRunner returns a runner that reconciles with plan, which must read only caches.
 func NewRunner[K comparable](env component.Env, options Options, plan func(now time.Time, key K) Plan) *Runner[K] {
 	return newRunner(env, options, func(_ context.Context, key K) (Plan, time.Duration, error) {
 		start := time.Now()
@@ -58,7 +58,7 @@ func NewRunner[K comparable](env component.Env, options Options, plan func(now t
 	})
 }
 
-// NewLiveRunner is NewRunner for the few parts that must read the API to decide.
+// NewLiveRunner is like NewRunner, for the few controllers that must read from the API server to decide.
 func NewLiveRunner[K comparable](env component.Env, options Options, sync func(ctx context.Context, key K) (Plan, error)) *Runner[K] {
 	return newRunner(env, options, func(ctx context.Context, key K) (Plan, time.Duration, error) {
 		p, err := sync(ctx, key)
@@ -139,7 +139,7 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 	return out
 }
 
-// guarded turns a panic into an error, so that one bad object ends no process.
+// recoverPanic turns a panic into an error, so that one bad object cannot crash the process.
 func guarded(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

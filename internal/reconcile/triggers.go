@@ -18,7 +18,7 @@ func For[T kube.Pointer](r *Runner[kube.Key], c informer.Cache[T]) {
 	c.OnChange(func(old, current T) { r.Add(kube.KeyOf(informer.Latest(old, current))) })
 }
 
-// Watches queues the keys that an object of c gives, before and after each change.
+// Watches maps the old and the new version of each changed object of c to keys, and queues them.
 func Watches[K comparable, T kube.Pointer](r *Runner[K], c informer.Cache[T], keys func(T) []K) {
 	var none T
 	c.OnChange(func(old, current T) {
@@ -65,9 +65,8 @@ func Adopts[O, T kube.Pointer](r *Runner[kube.Key], c informer.Cache[T], owners 
 	})
 }
 
-// RetryWhenAdmissionChanges cuts the backoff of failing keys short when an object
-// changes that admission may have refused their writes over. Whoever raises a
-// quota or makes the missing service account sees the effect at once.
+// RetryWhenAdmissionChanges retries all failing keys at once when an object that affects admission changes. So raising
+// a quota, or creating a missing service account, takes effect without waiting for the backoff.
 func (r *Runner[K]) RetryWhenAdmissionChanges() {
 	if limit := r.env.PodLimit; limit != nil {
 		limit.OnDeletion(r.queue.addFailing)

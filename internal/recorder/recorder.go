@@ -22,15 +22,15 @@ import (
 )
 
 const (
-	// eventBacklog bounds the normal events that wait, and the warnings apart.
+	// eventBacklog is the capacity of the queue of normal events. Warnings have a smaller queue of their own.
 	eventBacklog = 8192
 	shortBacklog = 256
-	// While the cluster is busy, eventsPerTurn are written every eventTurn.
+	// While the cluster is busy, at most eventsPerInterval events are written per throttleInterval.
 	eventTurn     = 20 * time.Millisecond
 	eventsPerTurn = 4
 )
 
-// Event is something to tell users about an object.
+// Event is a Kubernetes Event to be recorded.
 type Event struct {
 	About                 kube.Object
 	Type, Reason, Message string
@@ -43,12 +43,12 @@ type Event struct {
 	Related kube.Object
 }
 
-// Normal returns an event of that type.
+// Normal returns an event of type Normal.
 func Normal(about kube.Object, reason, format string, args ...any) Event {
 	return Event{About: about, Type: corev1.EventTypeNormal, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// Warning returns an event of that type.
+// Warning returns an event of type Warning.
 func Warning(about kube.Object, reason, format string, args ...any) Event {
 	return Event{About: about, Type: corev1.EventTypeWarning, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
@@ -59,9 +59,8 @@ type pendingEvent struct {
 	at        time.Time
 }
 
-// Recorder writes events behind the real work, warnings first, from a bounded
-// queue. Repeats are counted and floods thinned out by client-go's correlator,
-// as in any cluster.
+// Recorder writes events in the background from a bounded queue, warnings first. client-go's EventCorrelator counts
+// repeats and filters spam, as in any cluster.
 type Recorder struct {
 	api        kube.API
 	writers    map[string]kube.API // by component
@@ -74,10 +73,10 @@ type Recorder struct {
 
 	mu      sync.Mutex
 	dropped int64
-	named   int64 // the time in the latest event's name
+	named   int64 // the timestamp in the latest event's name
 }
 
-// New returns a recorder that gives way to the work that cluster counts.
+// New returns a recorder that slows down while cluster shows activity.
 func New(api kube.API, clock *clock.Clock, cluster *activity.Counter) *Recorder {
 	return &Recorder{
 		api: api, writers: map[string]kube.API{}, clock: clock, cluster: cluster,
@@ -87,13 +86,14 @@ func New(api kube.API, clock *clock.Clock, cluster *activity.Counter) *Recorder 
 	}
 }
 
-// WriteAs has a component's events written through its own API, and so under its identity. Call it before Run.
+// WriteAs makes the recorder write a component's events through api, and so under that component's identity. Call it
+// before Run.
 func (r *Recorder) WriteAs(component string, api kube.API) { r.writers[component] = api }
 
 // Record queues an event, or drops it if the queue is full. It never blocks.
 func (r *Recorder) Record(component string, event Event) {
 	queue := r.normal
-	// Behind a short queue a warning keeps its place, so that a pod's events read in order.
+	// A warning overtakes normal events only if many are waiting. Otherwise a pod's events stay in order.
 	if event.Type == corev1.EventTypeWarning && len(r.normal) > shortBacklog {
 		queue = r.warnings
 	}
@@ -112,7 +112,7 @@ func (r *Recorder) drop() {
 	r.dropped++
 }
 
-// Dropped counts the events that found the queue full or could not be written.
+// Dropped returns the number of events that were lost to a full queue or a failed write.
 func (r *Recorder) Dropped() int64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -122,7 +122,7 @@ func (r *Recorder) Dropped() int64 {
 // Flush returns once no event is waiting.
 func (r *Recorder) Flush(ctx context.Context) error { return r.pending.Wait(ctx) }
 
-// Flushed tells whether no event is waiting.
+// Flushed reports whether no event is waiting.
 func (r *Recorder) Flushed() bool {
 	_, idle := r.pending.State()
 	return idle
@@ -150,7 +150,7 @@ func (r *Recorder) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		// A namespace that is going away takes no more events, and nobody misses them.
+		// A terminating or deleted namespace accepts no events. Those do not count as dropped.
 		if err := r.write(ctx, event); err != nil && !apierrors.IsNotFound(err) &&
 			!apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 			r.drop()
@@ -172,7 +172,7 @@ func (r *Recorder) write(ctx context.Context, pending pendingEvent) error {
 	event.ResourceVersion = ""
 	api := cmp.Or(r.writers[pending.component], r.api)
 	if event.Count > 1 {
-		// Events may be created by an update, so this also replaces one that has expired.
+		// An update creates an Event that does not exist, so this also works if the earlier one has expired.
 		_, err = api.Update(ctx, event, "")
 	} else {
 		_, err = api.Create(ctx, event)

@@ -1,5 +1,5 @@
-// Package saturate is arithmetic on numbers that users give. A result that does
-// not fit its type becomes the nearest one that does, and never wraps around.
+// Package saturate is saturating arithmetic for numbers that come from users. A result that would overflow becomes the
+// largest or smallest value of its type.
 package saturate
 
 import (
@@ -37,7 +37,7 @@ func bound[T ~int64](positive bool) T {
 	return math.MinInt64
 }
 
-// Int32 narrows n.
+// Int32 converts n, clamping it to the range of int32.
 func Int32[T ~int | ~int64 | ~float64](n T) int32 {
 	return int32(min(max(n, math.MinInt32), math.MaxInt32))
 }
@@ -52,7 +52,7 @@ func Value(q resource.Quantity) int64 { return scaled(q, 0, 1) }
 func MilliValue(q resource.Quantity) int64 { return scaled(q, resource.Milli, 1000) }
 
 func scaled(q resource.Quantity, scale resource.Scale, factor float64) int64 {
-	// The estimate is off by far less than this margin below 2^63.
+	// The margin below 2^63 is far larger than the error of the estimate.
 	const limit = 1<<63 - 1<<13
 	if estimate := q.AsApproximateFloat64() * factor; math.Abs(estimate) > limit {
 		return bound[int64](estimate > 0)

@@ -10,8 +10,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/quantity"
 )
 
-// Decode minds the case of names, and names the first field that is unknown or repeated.
-// It rejects a quantity that is out of range before parsing it.
+// Decode is case-sensitive, and fails on the first unknown or duplicate field. It rejects an out-of-range quantity
+// before parsing it.
 func Decode(data []byte, into runtime.Object) error {
 	if err := quantity.CheckJSON(data, reflect.TypeOf(into)); err != nil {
 		return err

@@ -7,8 +7,8 @@ import (
 	"unicode"
 )
 
-// Escape spells out every character that is not printable, so that no text can
-// move the cursor, start a line or hide another.
+// Escape replaces each non-printable character with its Go escape, so that text cannot move the cursor, start a line or
+// hide other text.
 func Escape(text string) string { return EscapeExcept(text, "") }
 
 // EscapeExcept is Escape that lets some characters through, such as tabs or line breaks.

@@ -1,4 +1,4 @@
-// Package textfile evens out the ways in which editors save text.
+// Package textfile normalizes the encodings and line endings that editors save.
 package textfile
 
 import (
@@ -11,7 +11,7 @@ import (
 // Normalize returns a file as UTF-8 without a byte order mark, from UTF-16 too, with line feeds.
 func Normalize(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	// A carriage return alone ends a line in YAML, but would hide the separators of documents.
+	// A lone carriage return ends a line in YAML, but the document splitter would not recognize it.
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	return bytes.ReplaceAll(text, []byte("\r"), []byte("\n")), err
 }

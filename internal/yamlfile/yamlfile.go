@@ -1,6 +1,5 @@
-// Package yamlfile turns users' YAML and JSON files into JSON, as kubectl reads them. Unlike
-// kubectl it drops nothing in silence, bounds aliases, and quotes no value in an error,
-// since a value may be a secret.
+// Package yamlfile converts users' YAML and JSON files to JSON, as kubectl does. Unlike kubectl, it never drops content
+// silently, it limits alias expansion, and its errors never quote a value, which may be a secret.
 package yamlfile
 
 import (
@@ -26,7 +25,7 @@ import (
 // Reader reads files whose aliases share one limit. The zero value is ready.
 type Reader struct{ aliases yamllimit.Budget }
 
-// Document is one that is not empty.
+// Document is a non-empty document of a file.
 type Document struct {
 	// Number counts from 1, empty documents included.
 	Number int
@@ -60,7 +59,7 @@ func (r *Reader) Documents(data []byte) (documents []Document, err error) {
 		}
 		values, err := r.section(section)
 		if err != nil {
-			// Parse it again in its place, so that the error has the file's line numbers.
+			// Parse it again after as many blank lines as precede it, so that the error has the file's line numbers.
 			_, placed := new(Reader).section(append(bytes.Repeat([]byte("\n"), lines), section...))
 			return nil, fmt.Errorf("document %d: %w", number, cmp.Or(placed, err))
 		}
@@ -106,7 +105,7 @@ func splitJSON(text []byte) (values [][]byte, ok bool) {
 	}
 }
 
-// check finds what the conversion to JSON would drop, or take too much memory for.
+// check rejects YAML that the conversion to JSON would partly drop, or would need too much memory for.
 func (r *Reader) check(text []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	var document yaml.Node
@@ -127,8 +126,8 @@ func (r *Reader) check(text []byte) error {
 	return checkKeys(&document)
 }
 
-// checkKeys rejects repeated keys. The libraries' strict modes would also reject a key
-// that overrides a merged one, which is what merges are for.
+// checkKeys rejects duplicate keys. The libraries' strict modes cannot be used, because they also reject a key that
+// overrides one from a merge (<<).
 func checkKeys(node *yaml.Node) error {
 	if node.Kind == yaml.MappingNode {
 		lines := map[string]int{}

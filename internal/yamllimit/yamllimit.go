@@ -14,7 +14,7 @@ import (
 // FileGrowth is how many bytes aliases may add to the files that one command reads.
 const FileGrowth = 16 << 20
 
-// What a node counts for besides its text, so that aliases of empty nodes count too.
+// Each node counts this many bytes on top of its text, so that aliases of empty nodes count too.
 const (
 	encodedNodeSize = 2
 	decodedNodeSize = 16
@@ -23,9 +23,8 @@ const (
 // ErrTooLarge is wrapped by the error for YAML that is past its limit.
 var ErrTooLarge = errors.New("YAML aliases expand")
 
-// Check rejects a YAML stream that its aliases expand to more than limit bytes. A stream
-// without aliases is not rejected for its size. One that may have aliases and does not
-// parse cannot be measured, and gets the parser's error.
+// Check rejects a YAML stream whose aliases expand it to more than limit bytes. A stream without aliases is never
+// rejected for its size. If the stream may have aliases but does not parse, Check returns the parser's error.
 func Check(data []byte, limit int) error {
 	if bytes.IndexByte(data, '&') < 0 || bytes.IndexByte(data, '*') < 0 || json.Valid(data) {
 		return nil
@@ -45,7 +44,7 @@ func Check(data []byte, limit int) error {
 	}
 }
 
-// Budget holds any number of parsed documents to FileGrowth in all. The zero value is unspent.
+// Budget limits the total alias expansion of several documents to FileGrowth. The zero value is ready to use.
 type Budget struct{ spent int }
 
 // Spend counts what a document's aliases add to it.
@@ -58,7 +57,11 @@ func (b *Budget) Spend(document *yaml.Node) error {
 	return nil
 }
 
-// meter visits each node once. Sizes stop just past the limit, so they cannot overflow.
+// meter computes the expanded size of a document, visiting each node once. Sizes are capped just past the limit, so
+// they cannot overflow.
+//
+// For example, in {a: &a [x, x], b: &b [*a, *a], c: [*b, *b]} the size of a is recorded once, b counts as twice that,
+// and c as twice b.
 type meter struct {
 	limit, nodeSize int
 	anchors         map[*yaml.Node]int

@@ -8,14 +8,16 @@ import (
 	"time"
 )
 
-// outcome is what a command would do.
+// outcome is how long a command would run, and its exit code.
 type outcome struct {
 	takes time.Duration // or Forever
 	code  int32
 }
 
-// interpret understands true, false, exit N and sleep N: bare, or under sh -c and
-// joined by ; or &&, with echo and set between them. It runs nothing, and gives up on anything else.
+// interpret predicts the outcome of a command, without running anything. It understands true, false, exit N and sleep
+// N, either bare or under sh -c, where they may be joined by ; or && and mixed with echo and set.
+//
+// For example, sh -c "echo hi; sleep 5 && exit 3" takes 5s and exits with 3.
 func interpret(words []string) (result outcome, understood bool) {
 	text, strict, scripted := shellScript(words)
 	if !scripted {

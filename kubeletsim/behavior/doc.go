@@ -1,4 +1,3 @@
-// Package behavior says what a hollow container does. Its command counts least,
-// then the PodBehavior rules, and its pod's annotations most. It is no part of
-// minicp's stable Go API.
+// Package behavior decides what a simulated container does. The pod's annotations override PodBehavior rules, which
+// override the container's command. Of this package, only the PodBehavior types are stable API.
 package behavior

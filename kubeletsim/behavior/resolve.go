@@ -20,7 +20,7 @@ import (
 // Prefix starts every annotation that sets a behaviour.
 const Prefix = "minicp.dev/"
 
-// Rules is the PodBehaviors of a cluster. The zero value has none.
+// Rules holds the PodBehaviors of a cluster. The zero value has none.
 type Rules struct {
 	mu     sync.Mutex
 	byName atomic.Pointer[[]rule]
@@ -32,7 +32,7 @@ type rule struct {
 	images   *regexp.Regexp // nil for all
 }
 
-// Follow takes a change of a PodBehavior, as informer.Cache.OnChange reports it.
+// Follow is the informer.Cache.OnChange handler that keeps the rules up to date.
 func (r *Rules) Follow(old, current *PodBehavior) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -67,7 +67,7 @@ func compile(b *PodBehavior) rule {
 	return r
 }
 
-// Covers tells whether the pod is in one of the rule's namespaces.
+// Covers reports whether the pod is in one of the rule's namespaces.
 func (b *PodBehavior) Covers(pod *corev1.Pod) bool {
 	return len(b.Spec.Namespaces) == 0 || slices.Contains(b.Spec.Namespaces, pod.Namespace)
 }
@@ -84,7 +84,8 @@ func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) 
 	if result, ok := interpret(slices.Concat(container.Command, container.Args)); ok {
 		script.RunFor, script.timed, commanded = result.takes, true, []int32{result.code}
 	}
-	// What is stored has been validated, and a pod from elsewhere keeps what could be parsed.
+	// Ignore parse errors. minicp validates these values when they are written, and on another cluster an invalid one
+	// is skipped.
 	for _, rule := range r.all() {
 		if rule.Covers(pod) && rule.selector.Matches(labels.Set(pod.Labels)) && (rule.images == nil || rule.images.MatchString(container.Image)) {
 			for _, s := range settings {
@@ -114,7 +115,7 @@ func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) 
 	return script
 }
 
-// Role is a container's place in its pod.
+// Role is the type of a container within its pod.
 type Role int
 
 // The roles.
@@ -125,9 +126,9 @@ const (
 	Ephemeral
 )
 
-// forAll tells whether the setting, without a container's name or image, reaches beyond
-// the main containers. How a pod ends is about those alone: a Job that runs for
-// ten seconds and fails should not do so in its init container.
+// appliesToAllRoles reports whether a setting that names no container or image also applies to init, sidecar and
+// ephemeral containers. run-for and exit-code do not: a Job that should fail after ten seconds must not do so in its
+// init container.
 func (s setting) forAll() bool { return s.annotation != "run-for" && s.annotation != "exit-code" }
 
 func annotated(annotations map[string]string) bool {
@@ -139,7 +140,7 @@ func annotated(annotations map[string]string) bool {
 	return false
 }
 
-// finishes tells whether a pod is there to run to its end: a Job's, or one of Helm's tests and hooks.
+// runsToCompletion reports whether a pod's containers exit by default: those of a Job, a Helm test or a Helm hook.
 func finishes(pod *corev1.Pod) bool {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == "Job" {
 		return true

@@ -31,7 +31,7 @@ type Script struct {
 	StartDelay, RunFor, StopDelay time.Duration
 	// PostStart and PreStop are how long the lifecycle hooks take.
 	PostStart, PreStop time.Duration
-	// ExitCodes has one for each attempt, and its last one repeats. Empty is 0.
+	// ExitCodes has the exit code of each attempt. The last one repeats, and an empty list means 0.
 	ExitCodes []int32
 	PullFails bool
 	PullTime  time.Duration
@@ -49,7 +49,7 @@ type User struct {
 	UID  int64
 }
 
-// ExitCode is that of an attempt, counted from zero.
+// ExitCode returns the exit code of an attempt. The first attempt is 0.
 func (s Script) ExitCode(attempt int32) int32 {
 	if len(s.ExitCodes) == 0 {
 		return 0
@@ -57,7 +57,7 @@ func (s Script) ExitCode(attempt int32) int32 {
 	return s.ExitCodes[min(int(attempt), len(s.ExitCodes)-1)]
 }
 
-// setting is one thing that an annotation and a field of PodBehavior both set.
+// setting is one aspect of a container's behavior, which has both an annotation and a PodBehavior field.
 type setting struct {
 	annotation, field, example string
 	of                         func(*PodBehaviorSpec) string

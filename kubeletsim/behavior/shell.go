@@ -30,7 +30,7 @@ func shellScript(words []string) (text string, strict, ok bool) {
 	return "", false, false
 }
 
-// split cuts a script into commands. It knows quotes, comments, ; and &&, and no other syntax.
+// split splits a shell script into commands. It supports quotes, comments, ; and &&, and fails on other syntax.
 func split(text string) (commands []command, ok bool) {
 	var (
 		words []string

@@ -6,7 +6,9 @@ import (
 	"time"
 )
 
-// Timeline is what a probe finds at each age of its container. The zero value always passes.
+// Timeline gives a probe's result as a function of its container's age. The zero value always passes.
+//
+// For example, "fail:5s,pass:10s,fail" fails until age 5s, passes until 15s, and fails from then on.
 type Timeline []Step
 
 // Step is an outcome that lasts until an age. The last one lasts for ever.
@@ -15,7 +17,7 @@ type Step struct {
 	Until time.Duration
 }
 
-// Passes tells the outcome at an age.
+// Passes returns the probe's result at an age.
 func (t Timeline) Passes(age time.Duration) bool {
 	for i, step := range t {
 		if age < step.Until || i == len(t)-1 {
@@ -25,7 +27,8 @@ func (t Timeline) Passes(age time.Duration) bool {
 	return true
 }
 
-// Next returns the first age from the given one on at which the outcome is pass.
+// Next returns the first age, at or after the given one, at which the result equals pass. It returns false if there is
+// none.
 func (t Timeline) Next(age time.Duration, pass bool) (time.Duration, bool) {
 	if t.Passes(age) == pass {
 		return age, true

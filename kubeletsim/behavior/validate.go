@@ -47,8 +47,8 @@ func Validate(b *PodBehavior) (errs field.ErrorList) {
 	return errs
 }
 
-// CheckAnnotations checks the behaviours in the annotations of a pod or a pod
-// template, which are at path. It warns of those that are well-formed but idle.
+// CheckAnnotations validates the behavior annotations of a pod or a pod template, which are at path. It warns about
+// those that are valid but have no effect.
 func CheckAnnotations(annotations map[string]string, spec *corev1.PodSpec, path *field.Path) (errs field.ErrorList, warnings []string) {
 	if !annotated(annotations) {
 		return nil, nil
@@ -76,7 +76,8 @@ func CheckAnnotations(annotations map[string]string, spec *corev1.PodSpec, path 
 	return errs, warnings
 }
 
-// idle only warns of a container that is not there, as a webhook may add it to a template's pods.
+// ineffective returns why a setting has no effect, or "". An unknown container is only a warning, because a webhook may
+// add it to the template's pods later.
 func idle(s setting, only string, spec *corev1.PodSpec) string {
 	containers := slices.Concat(spec.InitContainers, spec.Containers)
 	for _, c := range spec.EphemeralContainers {

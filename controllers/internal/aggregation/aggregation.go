@@ -55,7 +55,7 @@ func plan(role *rbacv1.ClusterRole, all []*rbacv1.ClusterRole) (p reconcile.Plan
 			}
 		}
 	}
-	// Order is ignored: roles that select each other would swap it back and forth.
+	// Ignore the order of the rules. Otherwise roles that aggregate each other would reorder them for ever.
 	if len(rules) != len(role.Rules) || slices.ContainsFunc(rules, func(rule rbacv1.PolicyRule) bool { return !contains(role.Rules, rule) }) {
 		next := *role
 		next.Rules = rules

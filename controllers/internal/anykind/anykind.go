@@ -1,5 +1,4 @@
-// Package anykind addresses and changes objects by their metadata alone, for the
-// controllers that treat all kinds alike.
+// Package anykind reads and patches objects through their metadata alone, for controllers that handle every kind.
 package anykind
 
 import (
@@ -14,7 +13,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// Stub stands for obj in a Get, a Delete or an event.
+// Stub returns the metadata that identifies obj in a Get, a Delete or an event.
 func Stub(resource kube.Resource, obj metav1.Object) *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{
 		TypeMeta: metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: resource.Kind},
@@ -24,7 +23,7 @@ func Stub(resource kube.Resource, obj metav1.Object) *metav1.PartialObjectMetada
 	}
 }
 
-// Patcher makes writes that hold only while an object is at the version they were planned from.
+// Patcher builds metadata patches. Each fails with a conflict if the object's resourceVersion has changed.
 type Patcher struct{ Client metadata.Interface }
 
 type change struct {

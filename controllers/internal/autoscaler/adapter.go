@@ -29,7 +29,8 @@ type adapter struct {
 	catalog kube.Catalog
 }
 
-// read returns a metric's values in thousandths: by pod for a Pods metric, and else their sum under "".
+// read returns a metric's values in milli-units. A Pods metric is keyed by pod name. Any other has a single sum, under
+// "".
 func (a adapter) read(ctx context.Context, namespace string, pods labels.Selector, spec autoscalingv2.MetricSpec) (map[string]int64, error) {
 	switch {
 	case spec.Pods != nil:

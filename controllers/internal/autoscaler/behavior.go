@@ -11,7 +11,7 @@ import (
 
 const (
 	defaultDownWindow = 5 * time.Minute
-	// memory is the longest window or period that validation lets through.
+	// maxHistory is the longest stabilization window or policy period that validation allows.
 	memory = time.Hour
 )
 
@@ -20,16 +20,16 @@ type mark struct {
 	replicas int32
 }
 
-// history has the sizes that metrics wished for, each with when it last was, and the changes that were made.
+// history holds an HPA's recent recommendations, each with the last time it was made, and its recent scale changes.
 type history struct {
 	wishes, changes []mark
-	// gap is set if a look since the last wish made none.
+	// gap is set if a sync has failed to make a recommendation since the last one.
 	gap bool
 }
 
-func (h *history) wish(now time.Time, replicas int32) {
+func (h *history) record(now time.Time, replicas int32) {
 	if n := len(h.wishes); n > 0 && !h.gap && h.wishes[n-1].at.Before(now.Add(-period)) {
-		// The looks that the clock leapt over would have found the same.
+		// An advance of the clock skipped some syncs. They would have repeated the last recommendation.
 		h.wishes[n-1].at = now.Add(-period)
 	}
 	h.gap = false
@@ -44,9 +44,12 @@ func window(rules *autoscalingv2.HPAScalingRules, otherwise time.Duration) time.
 	return time.Duration(*rules.StabilizationWindowSeconds) * time.Second
 }
 
-// stabilize moves only as far as every wish in that direction's window agrees.
+// stabilize applies the stabilization windows. It scales up to the lowest recommendation in the scale-up window, and
+// down to the highest in the scale-down window.
+//
+// For example, with 10 replicas and the recommendations 8, 6 and 3 within the last five minutes, the result is 8.
 func (l *look) stabilize(current, wish int32) int32 {
-	l.past.wish(l.now, wish)
+	l.past.record(l.now, wish)
 	behavior := ptr.Deref(l.hpa.Spec.Behavior, autoscalingv2.HorizontalPodAutoscalerBehavior{})
 	floor, ceiling := wish, wish
 	for _, m := range l.past.wishes {
@@ -74,7 +77,7 @@ func (l *look) stabilize(current, wish int32) int32 {
 	return stable
 }
 
-// limit keeps a size within the autoscaler's range and its policies' rates.
+// limit applies minReplicas, maxReplicas and the scaling policies to a size.
 func (l *look) limit(current, size int32) int32 {
 	least, most := ptr.Deref(l.hpa.Spec.MinReplicas, 1), l.hpa.Spec.MaxReplicas
 	lowest, highest := int64(0), max(2*int64(current), 4)
@@ -101,7 +104,10 @@ func (l *look) limit(current, size int32) int32 {
 	return size
 }
 
-// reach is the furthest size that the rules allow now, in the direction of sign.
+// rateLimit returns the furthest size that the scaling policies allow now. sign is 1 for scaling up and -1 for down.
+//
+// For example, a policy allows 4 pods per minute, and the HPA scaled from 5 to 8 half a minute ago. The period began
+// with 5 replicas, so the limit is 9.
 func (l *look) reach(rules *autoscalingv2.HPAScalingRules, current int32, sign int64) int64 {
 	if rules == nil || len(rules.Policies) == 0 {
 		return int64(current) + sign*math.MaxInt32

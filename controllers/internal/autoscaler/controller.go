@@ -27,7 +27,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// period is the time between two looks at one autoscaler.
+// syncPeriod is the time between two syncs of one HPA.
 const period = 15 * time.Second
 
 type autoscaler = autoscalingv2.HorizontalPodAutoscaler
@@ -44,12 +44,12 @@ type controller struct {
 	tracked map[kube.Key]*tracked
 }
 
-// tracked is what is remembered of an autoscaler. Only its worker touches it, but for selector.
+// tracked is the in-memory state of one HPA. Except for selector, only the worker that holds its key uses it.
 type tracked struct {
 	seen *autoscaler
 	next time.Time
 	past history
-	// beat brings the looks that are not expected to change anything, which a long advance of the clock may skip.
+	// resync triggers the periodic syncs that are not expected to change anything. Advance may skip those.
 	beat     *clock.Timer
 	selector labels.Selector // under controller.mu
 }
@@ -77,7 +77,8 @@ func New(env component.Env) component.Runnable {
 	return c.runner
 }
 
-// changed makes sure of the next look at each autoscaler whose verdict an object bears on.
+// changed queues each HPA whose recommendation may depend on the changed object, so that Advance does not skip its next
+// sync.
 func (c *controller) changed(resource kube.Resource, old, current kube.Object) {
 	if c.count.Load() == 0 {
 		return
@@ -211,7 +212,7 @@ func (c *controller) measure(ctx context.Context, t *tracked, scale *autoscaling
 	}
 }
 
-// rival names another autoscaler that goes by any of the pods.
+// overlappingHPA returns the name of another HPA that selects any of the pods, or "".
 func (c *controller) rival(t *tracked, pods []*corev1.Pod) (name string) {
 	others := c.autoscalers.InNamespace(t.seen.Namespace)
 	c.mu.Lock()

@@ -15,7 +15,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// customMetric is metric for the types that an adapter serves.
+// customMetric is like metric, for the Pods, Object and External types.
 func (l *look) customMetric(spec autoscalingv2.MetricSpec, status *autoscalingv2.MetricStatus, current int32, s sample) (replicas int32, name string, err error) {
 	// These values change without any event.
 	l.unsettled = true
@@ -26,7 +26,7 @@ func (l *look) customMetric(spec autoscalingv2.MetricSpec, status *autoscalingv2
 		return 0, "", fmt.Errorf("unable to get %s metric %s: %w", strings.ToLower(string(spec.Type)), identifierOf(spec).Name, err)
 	case spec.Pods != nil:
 		name = "pods metric " + spec.Pods.Metric.Name
-		replicas, value, err = l.gauge(gauge{target: spec.Pods.Target, custom: values}, current, sample{pods: s.pods})
+		replicas, value, err = l.replicasForPodMetric(gauge{target: spec.Pods.Target, custom: values}, current, sample{pods: s.pods})
 		status.Pods = &autoscalingv2.PodsMetricStatus{Metric: spec.Pods.Metric, Current: value}
 	case spec.Object != nil:
 		name = spec.Object.DescribedObject.Kind + " metric " + spec.Object.Metric.Name
@@ -53,7 +53,8 @@ func identifierOf(spec autoscalingv2.MetricSpec) autoscalingv2.MetricIdentifier 
 	return spec.External.Metric
 }
 
-// total recommends a size for one value that stands for the whole workload, such as the length of a queue.
+// replicasForTotal recommends a size from a metric that has one value for the whole workload, such as the length of a
+// queue.
 func (l *look) total(used int64, target autoscalingv2.MetricTarget, current int32, pods []*corev1.Pod) (replicas int32, value autoscalingv2.MetricValueStatus) {
 	if target.AverageValue != nil && (target.Value == nil || target.Type == autoscalingv2.AverageValueMetricType) {
 		needed, size := float64(used)/float64(saturate.MilliValue(*target.AverageValue)), float64(max(current, 1))

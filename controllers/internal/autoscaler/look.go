@@ -16,7 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// failure is why no recommendation can be made, with the reason for its condition.
+// failure explains why there is no recommendation. reason goes into the ScalingActive condition.
 type failure struct {
 	reason string
 	err    error
@@ -24,7 +24,7 @@ type failure struct {
 	summary string
 }
 
-// A look is one decision about an autoscaler, and the status that tells of it.
+// decision is one sync of an HPA: the size that it chooses, and the status and events that report it.
 type look struct {
 	now    time.Time
 	hpa    *autoscaler
@@ -32,7 +32,7 @@ type look struct {
 	status autoscalingv2.HorizontalPodAutoscalerStatus
 	events []recorder.Event
 	why    string
-	// unsettled is set if time alone may change the next decision.
+	// needsResync is set if the next decision may differ even without any event.
 	unsettled bool
 }
 
@@ -64,14 +64,14 @@ func (l *look) fail(kind autoscalingv2.HorizontalPodAutoscalerConditionType, rea
 	l.events = append(l.events, recorder.Warning(l.hpa, reason, "%v", err))
 }
 
-// decide returns how many replicas the target is to have.
+// decide returns the desired number of replicas.
 func (l *look) decide(current int32, measure func() (sample, *failure)) int32 {
 	least, most := ptr.Deref(l.hpa.Spec.MinReplicas, 1), l.hpa.Spec.MaxReplicas
 	l.set(autoscalingv2.AbleToScale, true, "SucceededGetScale", "the HPA controller was able to get the target's current scale")
 	l.status.CurrentReplicas, l.status.CurrentMetrics = current, nil
 	if len(l.past.wishes) == 0 {
-		// Nothing is known of the time before, so the size that was found counts as wished for.
-		l.past.wish(l.now, current)
+		// There is no history yet, so treat the current size as a recent recommendation.
+		l.past.record(l.now, current)
 	}
 	switch {
 	case current == 0 && !l.scaledToZero():
@@ -103,14 +103,15 @@ func (l *look) decide(current int32, measure func() (sample, *failure)) int32 {
 	return desired
 }
 
-// scaledToZero tells a target that this autoscaler emptied from one that a user did, which pauses scaling.
+// scaledToZero reports whether this HPA scaled the target to zero. If a user did so instead, autoscaling is paused.
 func (l *look) scaledToZero() bool {
 	return slices.ContainsFunc(l.hpa.Status.Conditions, func(c autoscalingv2.HorizontalPodAutoscalerCondition) bool {
 		return c.Type == autoscalingv2.ScaledToZero && c.Status == corev1.ConditionTrue
 	})
 }
 
-// recommend takes the largest wish of all metrics. It does not shrink on part of them.
+// recommend returns the largest recommendation of all metrics, and that metric's name. If any metric fails, it may
+// still scale up, but not down.
 func (l *look) recommend(current int32, measure func() (sample, *failure)) (wish int32, basis string, failed *failure) {
 	s, failed := measure()
 	if failed != nil {
@@ -137,7 +138,7 @@ func (l *look) recommend(current int32, measure func() (sample, *failure)) (wish
 	return wish, basis, failed
 }
 
-// scaled records the outcome of a change of size.
+// scaled records the result of updating the target's scale.
 func (l *look) scaled(replicas int32, err error) {
 	if l.unsettled = true; err != nil {
 		l.set(autoscalingv2.AbleToScale, false, "FailedUpdateScale", fmt.Sprintf("the HPA controller was unable to update the target scale: %v", err))
@@ -156,7 +157,7 @@ func (l *look) scaled(replicas int32, err error) {
 }
 
 func (l *look) plan() (p reconcile.Plan) {
-	// The events come first: what they tell of has happened, whatever becomes of the status.
+	// Record the events first. What they report has happened, even if the status update fails.
 	for _, event := range l.events {
 		p.Record(event)
 	}

@@ -19,13 +19,13 @@ import (
 
 const (
 	defaultTolerance = 0.1
-	// A pod's CPU is not trusted until it is Ready, for warmUp after its start. Later,
-	// an unready pod counts unless it last changed within firstReadiness of its start.
+	// For cpuInitializationPeriod after a pod starts, its CPU usage counts only if it is Ready. After that an unready
+	// pod counts too, unless it has been unready since within initialReadinessDelay of its start.
 	warmUp         = 5 * time.Minute
 	firstReadiness = 30 * time.Second
 )
 
-// sample is the target's pods, and their usage by name or the failure to read it.
+// sample is the target's pods, and either their usage by pod name or the error from reading it.
 type sample struct {
 	pods  []*corev1.Pod
 	usage map[string]*metricsv1beta1.PodMetrics
@@ -34,7 +34,7 @@ type sample struct {
 	custom func(autoscalingv2.MetricSpec) (map[string]int64, error)
 }
 
-// gauge is one resource of a pod or of one container of it, or a custom metric of a pod.
+// podMetric is a metric with one value per pod: a resource of the pod or of one container, or a custom Pods metric.
 type gauge struct {
 	name      corev1.ResourceName
 	container string
@@ -43,7 +43,7 @@ type gauge struct {
 	custom map[string]int64
 }
 
-// metric returns one metric's wish and its name, and fills in its status.
+// metric returns one metric's recommendation and name, and fills in its status.
 func (l *look) metric(spec autoscalingv2.MetricSpec, status *autoscalingv2.MetricStatus, current int32, s sample) (int32, string, error) {
 	var g gauge
 	kind := "resource"
@@ -59,7 +59,7 @@ func (l *look) metric(spec autoscalingv2.MetricSpec, status *autoscalingv2.Metri
 	if g.target.AverageValue == nil {
 		name, what = name+" utilization (percentage of request)", "utilization"
 	}
-	wish, value, err := l.gauge(g, current, s)
+	wish, value, err := l.replicasForPodMetric(g, current, s)
 	if err != nil {
 		return 0, "", fmt.Errorf("failed to get %s %s: %w", g.name, what, err)
 	}
@@ -71,7 +71,7 @@ func (l *look) metric(spec autoscalingv2.MetricSpec, status *autoscalingv2.Metri
 	return wish, name, nil
 }
 
-// tally sums usage and requests, in thousandths, over some pods.
+// totals sums usage and requests over a group of pods, in milli-units.
 type tally struct{ pods, used, requested int64 }
 
 func (t tally) plus(other tally) tally {
@@ -80,7 +80,7 @@ func (t tally) plus(other tally) tally {
 
 func (t tally) percent() int32 { return saturate.Int32(float64(t.used) * 100 / float64(t.requested)) }
 
-// ratio is of usage to the target.
+// ratio returns the usage divided by the target.
 func (g gauge) ratio(t tally) float64 {
 	if g.target.AverageValue != nil {
 		return float64(t.used/t.pods) / float64(saturate.MilliValue(*g.target.AverageValue))
@@ -88,7 +88,7 @@ func (g gauge) ratio(t tally) float64 {
 	return float64(t.percent()) / float64(ptr.Deref(g.target.AverageUtilization, 100))
 }
 
-func (l *look) gauge(g gauge, current int32, s sample) (wish int32, value autoscalingv2.MetricValueStatus, err error) {
+func (l *look) replicasForPodMetric(g gauge, current int32, s sample) (wish int32, value autoscalingv2.MetricValueStatus, err error) {
 	if s.err != nil {
 		return 0, value, fmt.Errorf("unable to fetch metrics from resource metrics API: %w", s.err)
 	}
@@ -102,7 +102,7 @@ func (l *look) gauge(g gauge, current int32, s sample) (wish int32, value autosc
 			return 0, value, err
 		}
 		switch used, reports := g.usage(pod.Name, s.usage[pod.Name]); {
-		case pod.Status.Phase == corev1.PodPending || (reports && g.name == corev1.ResourceCPU && l.warming(pod, s.usage[pod.Name])):
+		case pod.Status.Phase == corev1.PodPending || (reports && g.name == corev1.ResourceCPU && l.isUnready(pod, s.usage[pod.Name])):
 			warming = warming.plus(one)
 		case !reports:
 			silent = silent.plus(one)
@@ -122,7 +122,9 @@ func (l *look) gauge(g gauge, current int32, s sample) (wish int32, value autosc
 		value.AverageUtilization = new(measured.percent())
 	}
 
-	// Pods without a figure are given the one that argues most against a change.
+	// Assume for each pod without a metric the value that most resists the change: none when scaling up, and full usage
+	// when scaling down. For example, if 1 of 3 pods reports twice the target and 2 are Pending, the ratio is 2/3, not
+	// 2. That reverses the direction, so the size stays.
 	all, up := measured.plus(silent), g.ratio(measured) > 1
 	switch {
 	case up:
@@ -151,7 +153,7 @@ func (l *look) tolerates(ratio float64) bool {
 	return 1-of(behavior.ScaleDown) <= ratio && ratio <= 1+of(behavior.ScaleUp)
 }
 
-func (l *look) warming(pod *corev1.Pod, usage *metricsv1beta1.PodMetrics) bool {
+func (l *look) isUnready(pod *corev1.Pod, usage *metricsv1beta1.PodMetrics) bool {
 	ready, start := podstate.Condition(&pod.Status, corev1.PodReady), pod.Status.StartTime
 	switch {
 	case ready == nil || start == nil:
@@ -178,7 +180,7 @@ func (g gauge) usage(name string, pod *metricsv1beta1.PodMetrics) (used int64, r
 	return used, reports
 }
 
-// request is zero for a target that does not go by requests.
+// request returns the pod's request for the resource, or zero if the target is not a utilization.
 func (g gauge) request(pod *corev1.Pod) (sum int64, _ error) {
 	if g.target.AverageValue != nil {
 		return 0, nil

@@ -19,7 +19,7 @@ type Children[T kube.Pointer] struct {
 	lookup func(string) []T
 }
 
-// ChildrenIn indexes c by controller. Call it from a part's constructor.
+// ChildrenIn indexes c by controller. Call it from a component's constructor.
 func ChildrenIn[T kube.Pointer](c informer.Cache[T]) Children[T] {
 	return Children[T]{c.Index("controller", func(obj T) []string {
 		if ref := metav1.GetControllerOfNoCopy(obj); ref != nil {
@@ -29,7 +29,7 @@ func ChildrenIn[T kube.Pointer](c informer.Cache[T]) Children[T] {
 	})}
 }
 
-// Of returns what owner controls. A reference across namespaces does not count.
+// Of returns the objects that owner controls. It ignores owner references across namespaces.
 func (c Children[T]) Of(owner metav1.Object) []T {
 	namespace := owner.GetNamespace()
 	return slices.DeleteFunc(c.lookup(string(owner.GetUID())), func(child T) bool {
@@ -45,9 +45,9 @@ func (c Children[T]) Candidates(owner metav1.Object) []T {
 	return append(c.Of(owner), c.Orphans(owner.GetNamespace())...)
 }
 
-// Claim sorts candidates into those that owner controls and keeps, and the writes
-// that adopt matching orphans and release children that no longer match. While
-// there are such writes the owner's count is unsettled: make them and plan again.
+// Claim does the work of Kubernetes' ControllerRefManager. It returns the candidates that owner controls and still
+// selects, and the writes that adopt matching orphans and release children that no longer match. If there are any
+// writes, owned is incomplete: send them, and reconcile again.
 func Claim[T kube.Pointer](owner kube.Object, kind schema.GroupVersionKind, matches func(T) bool, candidates []T) (owned []T, writes []reconcile.Write) {
 	owned = make([]T, 0, len(candidates))
 	terminating := owner.GetDeletionTimestamp() != nil
@@ -64,7 +64,8 @@ func Claim[T kube.Pointer](owner kube.Object, kind schema.GroupVersionKind, matc
 			adopted := withoutOwner(child, owner)
 			adopted.SetOwnerReferences(append(adopted.GetOwnerReferences(), *metav1.NewControllerRef(owner, kind)))
 			write := reconcile.Update(adopted)
-			// An owner that is being deleted with orphaning must not take its children back.
+			// Check the live owner. If it is being deleted with the Orphan policy, it must not adopt its children
+			// again.
 			write.IfLive = owner
 			writes = append(writes, write)
 		}

@@ -23,8 +23,8 @@ func New(env component.Env) component.Runnable {
 	cronJobs := informer.CacheOf[*batchv1.CronJob](env.Informers.Batch().V1().CronJobs())
 	jobs := informer.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
 	children := controllerref.ChildrenIn(jobs)
-	// As in Kubernetes, a new schedule or time zone does not itself start a missed run: the next
-	// start or the next other change does. rescheduled holds the time of such a change, by key.
+	// As in Kubernetes, changing the schedule or time zone does not by itself start a missed run. That waits for the
+	// next scheduled time, or the next other change. rescheduled holds the time of such a change, by key.
 	var rescheduled sync.Map
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {

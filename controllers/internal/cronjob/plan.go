@@ -25,7 +25,7 @@ func plan(now time.Time, cj *batchv1.CronJob, jobs []*batchv1.Job) (p reconcile.
 	slices.SortFunc(jobs, func(a, b *batchv1.Job) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	// What the Jobs show is written down before any is trimmed or replaced.
+	// Write what the Jobs show to the status before deleting any of them.
 	next := *cj
 	running := observe(&p, &next, jobs)
 	if !equality.Semantic.DeepEqual(next.Status, cj.Status) {
@@ -43,8 +43,8 @@ func plan(now time.Time, cj *batchv1.CronJob, jobs []*batchv1.Job) (p reconcile.
 	return p
 }
 
-// observe brings cj's status up to date, and returns the scheduled Jobs that are
-// running. One that a user made from the CronJob holds up no other.
+// observe updates cj's status from its Jobs, and returns the scheduled Jobs that are running. A Job that a user created
+// from the CronJob does not count for the concurrency policy.
 func observe(p *reconcile.Plan, cj *batchv1.CronJob, jobs []*batchv1.Job) (running []*batchv1.Job) {
 	status := &cj.Status
 	unseen := slices.Clone(status.Active)
@@ -56,7 +56,7 @@ func observe(p *reconcile.Plan, cj *batchv1.CronJob, jobs []*batchv1.Job) (runni
 			ref, unseen = unseen[listed], slices.Delete(slices.Clone(unseen), listed, listed+1)
 		}
 		scheduled, err := time.Parse(time.RFC3339, j.Annotations[batchv1.CronJobScheduledTimestampAnnotation])
-		// The status write after its creation may have been lost.
+		// The status update that follows the Job's creation may have failed.
 		unrecorded := err == nil && j.Name == jobName(cj, scheduled) && (status.LastScheduleTime == nil || scheduled.After(status.LastScheduleTime.Time))
 		if unrecorded {
 			status.LastScheduleTime = new(metav1.NewTime(scheduled))
@@ -82,7 +82,7 @@ func observe(p *reconcile.Plan, cj *batchv1.CronJob, jobs []*batchv1.Job) (runni
 	return running
 }
 
-// start runs the latest start that is due, if there is one. Earlier ones are skipped.
+// start creates the Job for the most recent scheduled time that is due, if any. Earlier missed times are skipped.
 func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, jobs, running []*batchv1.Job) {
 	s, err := parse(cj.Spec)
 	if err != nil {
@@ -96,7 +96,7 @@ func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, jobs, running 
 		return
 	}
 	p.WakeAt(s.next(due))
-	// A name has the minute of the start, so a schedule such as "@every 10s" runs once a minute.
+	// Job names have a resolution of one minute, so a schedule such as "@every 10s" runs once a minute.
 	if slices.ContainsFunc(jobs, func(j *batchv1.Job) bool { return j.Name == jobName(cj, due) }) {
 		return
 	}
@@ -135,7 +135,7 @@ func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, jobs, running 
 	p.Then(reconcile.UpdateStatus(&next))
 }
 
-// jobName is the same for every attempt at one start, so that it is never made twice.
+// jobName is deterministic, so that a retry cannot create a second Job for the same scheduled time.
 func jobName(cj *batchv1.CronJob, start time.Time) string {
 	return fmt.Sprintf("%s-%d", cj.Name, start.Unix()/60)
 }
@@ -159,7 +159,7 @@ func reference(j metav1.Object) corev1.ObjectReference {
 	}
 }
 
-// trim deletes the oldest Jobs with an outcome, leaving limit of them.
+// trim deletes the oldest Jobs that have the given outcome, and keeps limit of them.
 func trim(cj *batchv1.CronJob, jobs []*batchv1.Job, outcome batchv1.JobConditionType, limit *int32) (writes []reconcile.Write) {
 	if limit == nil {
 		return nil

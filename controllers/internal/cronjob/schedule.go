@@ -10,7 +10,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 )
 
-// tooManyMissed is the number of missed starts that earns a warning.
+// tooManyMissed is the number of missed starts above which a warning is recorded.
 const tooManyMissed = 100
 
 // schedule reads a cron expression in a time zone.
@@ -19,7 +19,7 @@ type schedule struct {
 	zone *time.Location
 }
 
-// parse reads a schedule with no time zone in UTC, as a control plane's machine would.
+// parse parses a CronJob's schedule. Without a time zone it uses UTC.
 func parse(spec batchv1.CronJobSpec) (s schedule, err error) {
 	s.zone = time.UTC
 	if spec.TimeZone != nil {
@@ -38,8 +38,10 @@ func parse(spec batchv1.CronJobSpec) (s schedule, err error) {
 // next is the first start after t, or zero if there is none.
 func (s schedule) next(t time.Time) time.Time { return s.cron.Next(t.In(s.zone)) }
 
-// latest is the last start after since and up to now, or zero. However long ago
-// since is, it takes few steps.
+// latest returns the last scheduled time after since and up to now, or zero.
+//
+// It walks forward for at most tooManyMissed steps. After that it searches backward from now, in windows that double.
+// For an hourly schedule last run a year ago, that is 101 steps and at most 7 windows, instead of 8,760 steps.
 func (s schedule) latest(since, now time.Time) (last time.Time, tooMany bool) {
 	starts := 0
 	for at := s.next(since); !at.IsZero() && !at.After(now); at = s.next(at) {

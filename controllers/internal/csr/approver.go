@@ -48,7 +48,7 @@ func NewApprover(env component.Env) component.Runnable {
 	return r
 }
 
-// ground is a permission on which a request can be approved.
+// permission is a subresource on which the create permission gets a request approved, with the approval's message.
 type ground struct{ subresource, message string }
 
 func groundsFor(csr *request) (grounds []ground) {

@@ -15,7 +15,7 @@ const (
 	keepPending = 24 * time.Hour
 )
 
-// NewCleaner returns the controller that deletes requests once they have served.
+// NewCleaner returns the controller that deletes old CertificateSigningRequests.
 func NewCleaner(env component.Env) component.Runnable {
 	all := requests(env)
 	r := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(now time.Time, key kube.Key) reconcile.Plan {
@@ -35,7 +35,7 @@ func planCleaning(now time.Time, csr *request) (p reconcile.Plan) {
 		decision = condition(csr, certificatesv1.CertificateApproved)
 	}
 	if decision != nil {
-		// A client stamps its decision with wall time, which may lag the cluster's.
+		// Clients set lastUpdateTime from wall time, which may be behind the cluster's clock.
 		if due = csr.CreationTimestamp.Add(keepDecided); decision.LastUpdateTime.After(csr.CreationTimestamp.Time) {
 			due = decision.LastUpdateTime.Add(keepDecided)
 		}

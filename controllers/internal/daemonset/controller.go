@@ -1,4 +1,4 @@
-// Package daemonset runs one pod of each DaemonSet on every node that it suits.
+// Package daemonset runs one pod of each DaemonSet on every eligible node.
 package daemonset
 
 import (

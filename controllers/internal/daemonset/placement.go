@@ -16,7 +16,7 @@ import (
 
 const hashLabel = appsv1.DefaultDaemonSetUniqueLabelKey
 
-// placement says where a DaemonSet's pods belong, and makes them.
+// placement decides which nodes a DaemonSet's pods belong on, and builds the pods.
 type placement struct {
 	model    *corev1.Pod
 	affinity nodeaffinity.RequiredNodeAffinity
@@ -29,7 +29,7 @@ func newPlacement(ds *appsv1.DaemonSet, hash string) placement {
 		model.Labels["pod-template-generation"] = generation
 	}
 
-	// A daemon outlasts its node's troubles, since it may be what mends them.
+	// Daemon pods tolerate node problems, since they may be what fixes them.
 	model.Spec.Tolerations = slices.Clone(model.Spec.Tolerations)
 	tolerate := func(effect corev1.TaintEffect, keys ...string) {
 		for _, key := range keys {
@@ -49,7 +49,7 @@ func newPlacement(ds *appsv1.DaemonSet, hash string) placement {
 	return placement{model, nodeaffinity.GetRequiredNodeAffinity(model)}
 }
 
-// suits tells whether a pod should be started on node, and whether one that is there may stay.
+// nodeShouldRun reports whether a pod should be started on node, and whether an existing one may stay.
 func (p placement) suits(node *corev1.Node) (start, stay bool) {
 	if fits, _ := p.affinity.Match(node); !fits || (p.model.Spec.NodeName != "" && p.model.Spec.NodeName != node.Name) {
 		return false, false
@@ -68,7 +68,7 @@ func (p placement) suits(node *corev1.Node) (start, stay bool) {
 	return start, true
 }
 
-// podFor pins a pod to its node by affinity, so that the scheduler still judges it.
+// podFor returns a pod pinned to a node by affinity, not by nodeName, so that it still goes through the scheduler.
 func (p placement) podFor(node string) *corev1.Pod {
 	pod := *p.model
 	if pod.Spec.Affinity = pod.Spec.Affinity.DeepCopy(); pod.Spec.Affinity == nil {

@@ -19,14 +19,14 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// post is a node with the DaemonSet's pods on it, the one most worth keeping first.
+// nodeState is a node and the DaemonSet's pods on it. The pods are sorted with the best one to keep first.
 type post struct {
 	node        string
 	start, stay bool
 	pods        []*corev1.Pod
 }
 
-// round gathers one plan's decisions.
+// planner accumulates the decisions of one plan.
 type round struct {
 	now    time.Time
 	ds     *appsv1.DaemonSet
@@ -38,7 +38,7 @@ type round struct {
 	plan   reconcile.Plan
 	create []string
 	remove []*corev1.Pod
-	// due holds the available, outdated pods that wait for their turn.
+	// updatable holds the outdated pods that are available. They are replaced as maxSurge or maxUnavailable allows.
 	due                  []*corev1.Pod
 	surging, unavailable int
 }
@@ -83,8 +83,8 @@ func plan(now time.Time, ds *appsv1.DaemonSet, h history.History, nodes []*corev
 	return p
 }
 
-// assign groups pods by node. Stranded ones wait for a node that has gone; those
-// that were bound to it are the pod garbage collector's.
+// groupByNode groups pods by node. It also returns the unscheduled pods that are pinned to a deleted node. Pods that
+// were bound to such a node are left to the pod garbage collector.
 func assign(place placement, nodes []*corev1.Node, pods []*corev1.Pod) (posts []post, stranded []*corev1.Pod) {
 	byNode := make(map[string][]*corev1.Pod, len(pods))
 	for _, pod := range pods {
@@ -145,7 +145,7 @@ func (r *round) attend(here post) {
 	old, current := r.prune(here)
 	switch {
 	case r.maxSurge > 0 && old != nil && len(r.remove) > removed:
-		// The pod of an abandoned surge holds its place until it has been deleted.
+		// A surge pod of an abandoned update counts against maxSurge until it has been deleted.
 		r.surging++
 	case old == nil && current == nil:
 		if here.start {
@@ -174,8 +174,8 @@ func (r *round) attend(here post) {
 	}
 }
 
-// prune removes the pods that have ended or are too many, and returns those that
-// remain: one, or during a surge one of an old template and one of the latest.
+// removeExtraPods deletes a node's finished and duplicate pods, and returns those that remain. That is one pod, or
+// during a surge one outdated and one updated pod.
 func (r *round) prune(here post) (old, current *corev1.Pod) {
 	for _, pod := range here.pods {
 		slot := &old

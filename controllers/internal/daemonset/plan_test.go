@@ -27,7 +27,7 @@ func planFor(limits, pods string, delays map[string]workload.Delay, nodes ...str
 	return plan(plantest.Noon(), ds, history.History{Latest: latest}, all, owned, delays)
 }
 
-// moves lists "+NODE" for each pod made and "-POD" for each deleted.
+// moves lists "+NODE" for each pod created and "-POD" for each deleted.
 func moves(p reconcile.Plan) string {
 	var list []string
 	for _, pod := range plantest.Written[*corev1.Pod](p) {

@@ -20,7 +20,7 @@ import (
 
 var kind = appsv1.SchemeGroupVersion.WithKind("Deployment")
 
-// New returns the Deployment controller. manualStatus tells that the ReplicaSet controller is off.
+// New returns the Deployment controller. manualStatus says that the ReplicaSet controller is off.
 func New(env component.Env, manualStatus bool) component.Runnable {
 	deployments := informer.CacheOf[*appsv1.Deployment](env.Informers.Apps().V1().Deployments())
 	sets := informer.CacheOf[*appsv1.ReplicaSet](env.Informers.Apps().V1().ReplicaSets())

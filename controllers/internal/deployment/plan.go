@@ -19,12 +19,13 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// surroundings is what a plan may know besides the Deployment.
+// inputs is everything that a plan reads besides the Deployment.
 type surroundings struct {
 	candidates  []*appsv1.ReplicaSet
 	nameTaken   func(name string) bool
 	hasLivePods func(*appsv1.ReplicaSet) bool
-	// manualStatus is set if the ReplicaSet controller is off, so that no status will catch up by itself.
+	// manualStatus is set if the ReplicaSet controller is off, so the plan must not wait for a ReplicaSet's
+	// observedGeneration.
 	manualStatus bool
 }
 
@@ -33,7 +34,7 @@ type rollout struct {
 	*appsv1.Deployment
 	now          time.Time
 	manualStatus bool
-	// all and old run from the oldest. current has the Deployment's template, and may be nil.
+	// all and old are sorted oldest first. current is the ReplicaSet with the Deployment's template, or nil.
 	all, old []*appsv1.ReplicaSet
 	current  *appsv1.ReplicaSet
 
@@ -143,7 +144,8 @@ func (r *rollout) create(replicas int32, nameTaken func(string) bool) (p reconci
 	return p
 }
 
-// update gives rs its wanted size, and keeps the current set in step with the Deployment.
+// update resizes rs if want says so, and syncs the current ReplicaSet's annotations and minReadySeconds with the
+// Deployment.
 func (r *rollout) update(rs *appsv1.ReplicaSet, want sizes) []reconcile.Write {
 	next := *rs
 	to, resized := want[rs]

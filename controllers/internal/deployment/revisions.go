@@ -73,8 +73,8 @@ func (r *rollout) newSet(replicas int32) *appsv1.ReplicaSet {
 	}
 }
 
-// annotationsOfCurrent adds the Deployment's own annotations, which kubectl shows
-// in the history and restores on undo, and the highest revision.
+// annotationsOfCurrent returns the annotations of the current ReplicaSet: those it has, the highest revision, and the
+// Deployment's own, which kubectl shows in rollout history and restores on undo.
 func (r *rollout) annotationsOfCurrent(have map[string]string) map[string]string {
 	next := labels.Merge(have, nil)
 	for key, value := range r.Annotations {

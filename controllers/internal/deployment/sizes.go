@@ -16,13 +16,13 @@ func (r *rollout) observed(rs *appsv1.ReplicaSet) bool {
 	return r.manualStatus || rs.Status.ObservedGeneration >= rs.Generation
 }
 
-// oldSetsSettled tells whether the old sets' statuses can be believed. One that
-// has not caught up with its spec may be making or deleting pods right now.
+// oldSetsObserved reports whether every old ReplicaSet's status reflects its spec. One that lags may be creating or
+// deleting pods right now.
 func (r *rollout) oldSetsSettled() bool {
 	return !slices.ContainsFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return !r.observed(rs) })
 }
 
-// room is the size that the current set may grow to within the surge.
+// maxCurrentSize returns the size that the current ReplicaSet may grow to within maxSurge. It is never less than from.
 func (r *rollout) room(from int32) int32 {
 	if !r.oldSetsSettled() {
 		return from
@@ -34,7 +34,11 @@ func (r *rollout) room(from int32) int32 {
 	return max(from, min(free, r.replicas))
 }
 
-// roll takes one step of a rolling update: up if the surge allows, else down.
+// roll takes one step of a rolling update. It scales the current ReplicaSet up if maxSurge allows, and otherwise scales
+// the old ones down as far as maxUnavailable allows, unavailable replicas first.
+//
+// For example, with 4 replicas, maxSurge 1 and maxUnavailable 1, the sizes (old, new) go from (4, 1) to (3, 1) to (3,
+// 2). The next step waits for a new pod to become available.
 func (r *rollout) roll() sizes {
 	if to := min(r.room(size(r.current)), r.replicas); to != size(r.current) {
 		return sizes{r.current: to}
@@ -43,7 +47,8 @@ func (r *rollout) roll() sizes {
 		return nil
 	}
 	available := func(rs *appsv1.ReplicaSet) int32 { return min(rs.Status.AvailableReplicas, size(rs)) }
-	// spare is how many old replicas may go, and spareAvailable how many of those may be available ones.
+	// removable is how many old replicas may be deleted, and removableAvailable how many of those may be available
+	// ones.
 	spare := available(r.current) - (r.replicas - r.maxUnavailable)
 	spareAvailable := spare
 	for _, rs := range r.old {
@@ -73,7 +78,7 @@ func (r *rollout) emptyOldSets() sizes {
 	return want
 }
 
-// wasScaled tells whether spec.replicas has changed since the sets were sized.
+// wasScaled reports whether spec.replicas has changed since the sets were sized.
 func (r *rollout) wasScaled() bool {
 	active := r.active()
 	return (r.rolling() || len(active) == 1) && slices.ContainsFunc(active, func(rs *appsv1.ReplicaSet) bool {
@@ -86,14 +91,14 @@ func (r *rollout) active() []*appsv1.ReplicaSet {
 	return slices.DeleteFunc(slices.Clone(r.all), func(rs *appsv1.ReplicaSet) bool { return size(rs) == 0 })
 }
 
-// scale follows spec.replicas without taking the rollout further.
+// scale applies a change of spec.replicas without advancing the rollout.
 func (r *rollout) scale() sizes {
 	active := r.active()
 	switch {
 	case len(r.all) == 0:
 		return nil
 	case len(r.all) > 1 && slices.ContainsFunc(r.all, func(rs *appsv1.ReplicaSet) bool { return !r.observed(rs) }):
-		// One set must not grow into room that another has yet to leave.
+		// Wait, or one ReplicaSet could scale up before another has scaled down, and exceed maxSurge.
 		return nil
 	case len(active) == 0:
 		return sizes{cmp.Or(r.current, r.all[len(r.all)-1]): r.replicas}
@@ -112,8 +117,11 @@ func (r *rollout) saturated(rs *appsv1.ReplicaSet) bool {
 	return desired == int64(r.replicas) && size(rs) == r.replicas && rs.Status.AvailableReplicas == r.replicas
 }
 
-// proportionally spreads a change of size over the sets of an unfinished rollout,
-// so that scaling does not raise the share of a template that may be bad.
+// proportionally spreads a change of size over the ReplicaSets of an unfinished rollout, so that scaling does not raise
+// the share of a template that may be bad.
+//
+// For example, 10 replicas with maxSurge 3 are stuck at 8 old and 5 new. Scaling to 15 allows 18 pods instead of 13, so
+// each set grows by a factor of 18/13, to 11 and 7.
 func (r *rollout) proportionally(active []*appsv1.ReplicaSet) sizes {
 	var allowed, total int32
 	if r.replicas > 0 {
@@ -123,7 +131,7 @@ func (r *rollout) proportionally(active []*appsv1.ReplicaSet) sizes {
 		total = plus(total, size(rs))
 	}
 	left := allowed - total
-	// Among equals, the newer set gains first and the older one loses first.
+	// Between sets of equal size, scale the newer one up first and the older one down first.
 	if left > 0 {
 		slices.Reverse(active)
 	}

@@ -29,8 +29,8 @@ const (
 	reasonResumed     = "DeploymentResumed"
 )
 
-// report ends a plan with the Deployment's status and revision. The revision goes
-// through the status subresource too, where it does not raise the generation.
+// syncStatus ends a plan with an update of the Deployment's status and revision annotation. The annotation is written
+// through the status subresource too, so that it does not increase the generation.
 func (r *rollout) report(p *reconcile.Plan, created bool) {
 	next := *r.Deployment
 	next.Status = r.count()
@@ -83,7 +83,7 @@ func (r *rollout) hasDeadline() bool {
 	return ptr.Deref(r.Spec.ProgressDeadlineSeconds, math.MaxInt32) != math.MaxInt32
 }
 
-// judgeProgress sets the Progressing condition, and tells when the rollout times out.
+// syncProgress sets the Progressing condition, and returns the progress deadline, or zero if none applies.
 func (r *rollout) judgeProgress(status *appsv1.DeploymentStatus, created, newRevision bool) (deadline time.Time) {
 	set := func(holds corev1.ConditionStatus, reason, format string, args ...any) {
 		r.setCondition(status, appsv1.DeploymentProgressing, holds, reason, fmt.Sprintf(format, args...))
@@ -114,7 +114,7 @@ func (r *rollout) judgeProgress(status *appsv1.DeploymentStatus, created, newRev
 	case newRevision || (was == "" && r.current != nil):
 		restart(reasonFound, "Found new replica set %q", r.current.Name)
 	case was == reasonComplete && status.Replicas == status.UpdatedReplicas:
-		// Scaling, or losing pods, after a rollout is not a rollout.
+		// The rollout is complete. Scaling or losing pods does not start a new one.
 	case was == reasonComplete || advanced(r.Status, *status):
 		restart(reasonUpdated, "%s is progressing.", subject)
 	case was == reasonPaused:
@@ -138,7 +138,7 @@ func advanced(from, to appsv1.DeploymentStatus) bool {
 		to.ReadyReplicas > from.ReadyReplicas || to.AvailableReplicas > from.AvailableReplicas
 }
 
-// relayFailure shows a set's ReplicaFailure, the current set's before any other.
+// copyReplicaFailure copies a ReplicaSet's ReplicaFailure condition to the Deployment, preferring the current set's.
 func (r *rollout) relayFailure(status *appsv1.DeploymentStatus) {
 	for _, rs := range append([]*appsv1.ReplicaSet{r.current}, r.old...) {
 		if rs == nil {

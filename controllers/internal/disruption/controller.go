@@ -1,7 +1,7 @@
-// Package disruption works out how many evictions each PodDisruptionBudget allows.
+// Package disruption computes how many evictions each PodDisruptionBudget allows.
 //
-// An eviction spends from the same status that this controller writes, and both
-// write only over the version that they read, so a budget is never overdrawn.
+// An eviction decrements the same status that this controller writes. Both use the resourceVersion that they read, so
+// concurrent evictions cannot exceed the budget.
 package disruption
 
 import (
@@ -26,8 +26,8 @@ import (
 
 type budget = policyv1.PodDisruptionBudget
 
-// evictions ties the names in one version of status.disruptedPods to the pods that
-// bore them then. A StatefulSet's next pod may have the name before a plan is made.
+// evictions maps the names in one version of status.disruptedPods to the UIDs of the evicted pods. A name is not
+// enough, because a StatefulSet may recreate the pod before the next reconcile.
 type evictions struct {
 	version string
 	pods    map[string]types.UID
@@ -40,7 +40,7 @@ func New(env component.Env) component.Runnable {
 	sizes := &scales{catalog: env.Catalog, client: dynamic.NewForConfigOrDie(env.Config)}
 	var (
 		covered *selection.Index
-		granted sync.Map // of a budget's key to its evictions
+		granted sync.Map // a budget's key to its evictions
 	)
 	evictionsOf := func(key kube.Key) evictions {
 		stored, _ := granted.Load(key)
@@ -61,7 +61,7 @@ func New(env component.Env) component.Runnable {
 			})
 		if reads.HasWrites() {
 			reads.Again()
-			// Without the size, p allows no eviction and says why.
+			// If the scale cannot be read, fall back to p, which allows no eviction and reports why.
 			reads.OnFailure = func(error) reconcile.Plan { return p }
 			return reads
 		}
@@ -80,7 +80,7 @@ func New(env component.Env) component.Runnable {
 		}
 		r.Add(key)
 	})
-	// Any other object with a generation may be the workload whose size a budget goes by.
+	// Any other object with a generation may be a workload whose scale a budget depends on.
 	env.Catalog.OnChange(func(resource kube.Resource, old, current kube.Object) {
 		if resource.Kind == "CustomResourceDefinition" {
 			sizes.custom.Clear()

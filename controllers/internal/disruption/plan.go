@@ -22,13 +22,13 @@ import (
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// patience is how long a granted eviction counts without its pod being deleted.
+// deletionTimeout is how long a granted eviction counts against the budget if its pod is not deleted.
 const patience = 2 * time.Minute
 
-// retryScale is how soon an owner without a size is asked again.
+// retryScale is the delay before retrying an owner whose scale could not be found.
 const retryScale = 30 * time.Second
 
-// scaleFinder returns the workload that a pod's controller stands for, and its wanted size.
+// scaleFinder returns the top-level workload of a pod's controller, and its desired replicas.
 type scaleFinder func(namespace string, controller metav1.OwnerReference) (workload types.UID, replicas int32, ok bool)
 
 func plan(now time.Time, pdb *budget, pods []*corev1.Pod, granted evictions, scaleOf scaleFinder) (p reconcile.Plan) {
@@ -90,7 +90,8 @@ func plan(now time.Time, pdb *budget, pods []*corev1.Pod, granted evictions, sca
 	return p
 }
 
-// expect sets how many pods there should be and how many must be healthy. It names a pod that it could not account for.
+// setExpectedCounts sets expectedPods and desiredHealthy. It returns the name of a pod that has no controller, if that
+// matters.
 func expect(status *policyv1.PodDisruptionBudgetStatus, pdb *budget, pods []*corev1.Pod, scaleOf scaleFinder) (unmanaged string, _ error) {
 	least, most := pdb.Spec.MinAvailable, pdb.Spec.MaxUnavailable
 	if least == nil && most == nil {

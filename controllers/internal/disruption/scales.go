@@ -22,7 +22,7 @@ import (
 type scales struct {
 	catalog kube.Catalog
 	client  dynamic.Interface
-	custom  sync.Map // of a custom resource's UID to its customScale
+	custom  sync.Map // a custom resource's UID to its customScale
 }
 
 type customScale struct {
@@ -30,7 +30,7 @@ type customScale struct {
 	scalable             bool
 }
 
-// of is a scaleFinder. If it needs a request first, it adds that to reads.
+// of is a scaleFinder. If the scale has to be fetched first, it adds that request to reads.
 func (s *scales) of(reads *reconcile.Plan, namespace string, ref metav1.OwnerReference) (types.UID, int32, bool) {
 	resource, known := s.catalog.ResourceFor(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
 	if !known {
@@ -59,7 +59,7 @@ func (s *scales) of(reads *reconcile.Plan, namespace string, ref metav1.OwnerRef
 		stored, _ := s.custom.Load(ref.UID)
 		if read, ok := stored.(customScale); ok && read.generation == obj.Generation {
 			if !read.scalable {
-				// Its definition may gain the subresource, so the next plan asks again.
+				// Do not cache this result, because the CRD may gain a scale subresource.
 				s.custom.Delete(ref.UID)
 			}
 			return ref.UID, saturate.Int32(read.replicas), read.scalable

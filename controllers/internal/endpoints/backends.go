@@ -17,7 +17,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
-// hasSelector tells whether the Service's endpoints come from pods.
+// hasSelector reports whether the Service's endpoints come from pods.
 func hasSelector(service *corev1.Service) bool {
 	return service != nil && len(service.Spec.Selector) > 0 && service.Spec.Type != corev1.ServiceTypeExternalName
 }
@@ -26,7 +26,7 @@ func selector(service *corev1.Service) labels.Selector {
 	return labels.SelectorFromSet(service.Spec.Selector)
 }
 
-// backendChanged tells whether an update of a pod can show in its endpoints.
+// backendChanged reports whether an update of a pod can show in its endpoints.
 func backendChanged(old, current *corev1.Pod) bool {
 	return (old.Status.PodIP != "" || current.Status.PodIP != "") &&
 		(podstate.Ready(old) != podstate.Ready(current) || podstate.Finished(old) != podstate.Finished(current) ||
@@ -48,7 +48,7 @@ func familyOf(ip string) corev1.IPFamily {
 	return corev1.IPv4Protocol
 }
 
-// address is where a pod that has not ended can be reached, or empty.
+// address returns the pod's IP of that family, or "" if it has none or has finished.
 func address(pod *corev1.Pod, family corev1.IPFamily) string {
 	if podstate.Finished(pod) {
 		return ""
@@ -76,7 +76,7 @@ func reference(pod *corev1.Pod) *corev1.ObjectReference {
 	return &corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
 }
 
-// portsOf resolves the Service's ports for one pod, leaving out the names that it lacks.
+// portsOf resolves the Service's target ports for one pod. It skips named ports that the pod does not have.
 func portsOf(service *corev1.Service, pod *corev1.Pod) (ports []corev1.EndpointPort) {
 	for _, port := range service.Spec.Ports {
 		number := port.TargetPort.IntVal
@@ -107,7 +107,7 @@ func samePorts(a, b []corev1.EndpointPort) bool {
 	})
 }
 
-// inheritedLabels are the Service's, with the mark of a headless one, and then own.
+// inheritedLabels returns the Service's labels merged with own, and the headless label if the Service is headless.
 func inheritedLabels(service *corev1.Service, own labels.Set) map[string]string {
 	all := labels.Merge(service.Labels, own)
 	delete(all, corev1.IsHeadlessService)
@@ -117,8 +117,8 @@ func inheritedLabels(service *corev1.Service, own labels.Set) map[string]string 
 	return all
 }
 
-// triggerTime is when the earliest change that is not yet published happened, or zero if that is
-// not known. published tells of each pod that is in the endpoints whether it is there as ready.
+// triggerTime returns the time of the earliest change that has not been published yet, or zero if it is not known.
+// published maps each pod in the endpoints to whether it is listed as ready.
 func triggerTime(service *corev1.Service, pods []*corev1.Pod, published map[types.UID]bool, first bool) (at time.Time) {
 	if first {
 		return service.CreationTimestamp.Time

@@ -33,7 +33,7 @@ func New(env component.Env) component.Runnable {
 	published := informer.CacheOf[*corev1.Endpoints](env.Informers.Core().V1().Endpoints())
 	var (
 		backends *selection.Index
-		// leftBehind holds the UIDs of Endpoints that a user wrote for a Service that has since been deleted.
+		// orphaned holds the UIDs of Endpoints whose Service has been deleted.
 		leftBehind sync.Map
 	)
 
@@ -93,7 +93,7 @@ func planEndpoints(service *corev1.Service, pods []*corev1.Pod, have *corev1.End
 	return p
 }
 
-// readiness tells of each listed pod whether it is ready.
+// readiness maps each pod in the Endpoints to whether it is listed as ready.
 func readiness(endpoints *corev1.Endpoints) map[types.UID]bool {
 	ready := map[types.UID]bool{}
 	for _, subset := range endpoints.Subsets {

@@ -23,7 +23,7 @@ type topology struct {
 	nodes func() []*corev1.Node
 }
 
-// wantsAutoHints tells whether the Service asks for topology aware routing by annotation.
+// wantsAutoHints reports whether the Service asks for topology aware routing by annotation.
 func wantsAutoHints(service *corev1.Service) bool {
 	mode := cmp.Or(service.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints], service.Annotations[corev1.AnnotationTopologyMode])
 	return mode == "Auto" || mode == "auto"
@@ -44,7 +44,8 @@ func share(node *corev1.Node) nodeShare {
 	return nodeShare{ready && !controlPlane, node.Labels[corev1.LabelTopologyZone], saturate.MilliValue(*node.Status.Allocatable.Cpu())}
 }
 
-// hintZones gives each ready endpoint the zone that it is to serve, and returns an event if hints begin or cannot be given.
+// hintZones sets the zone hint of each ready endpoint. It returns an event if hints are newly enabled, or cannot be
+// used.
 func hintZones(service *corev1.Service, family corev1.IPFamily, want groups, have []*discoveryv1.EndpointSlice, nodes []*corev1.Node) []recorder.Event {
 	var ready []*discoveryv1.Endpoint
 	for _, g := range want {
@@ -67,7 +68,8 @@ func hintZones(service *corev1.Service, family corev1.IPFamily, want groups, hav
 	return []recorder.Event{recorder.Normal(service, "TopologyAwareHintsEnabled", "Topology Aware Hints has been enabled, addressType: %s", family)}
 }
 
-// dueByZone divides the endpoints among the zones by their CPUs, or says why that would be unsafe.
+// desiredByZone returns how many endpoints each zone should get, in proportion to its CPUs, or why hints would be
+// unsafe.
 func dueByZone(ready []*discoveryv1.Endpoint, nodes []*corev1.Node) (due map[string]float64, obstacle string) {
 	due, total := map[string]float64{}, 0.0
 	for _, node := range nodes {
@@ -97,9 +99,11 @@ func dueByZone(ready []*discoveryv1.Endpoint, nodes []*corev1.Node) (due map[str
 	return due, ""
 }
 
-// distribute hints each endpoint to its own zone, and then lends one at a time from the zone
-// with the most to spare to the one that lacks most. With 4, 1 and 1 endpoints in three equal
-// zones, each is due 2, so the first zone lends one to each of the others.
+// distribute hints each endpoint to its own zone, and then moves hints one at a time from the zone with the largest
+// surplus to the one with the largest deficit.
+//
+// For example, with 4, 1 and 1 endpoints in three equal zones, each zone should get 2. So one endpoint of the first
+// zone is hinted to each of the others.
 func distribute(ready []*discoveryv1.Endpoint, due map[string]float64) {
 	spare := map[string]float64{}
 	for zone, n := range due {

@@ -39,14 +39,17 @@ func (g group) slicePorts() (ports []discoveryv1.EndpointPort) {
 	return ports
 }
 
-// layout is how one Service's slices look.
+// layout is the metadata and maximum size of one Service's slices.
 type layout struct {
 	meta metav1.ObjectMeta
 	size int
 }
 
-// pack turns the slices there are into ones that hold the groups. An endpoint
-// stays in its slice, so that one pod's change is one small write.
+// pack returns the writes that make the existing slices hold the wanted endpoints. An endpoint stays in its slice, so
+// that a change to one pod updates only one slice.
+//
+// For example, with a size of 3, the slices are [a b c] and [d], and the wanted endpoints are a, c, e, f, g. The first
+// slice is updated to [a c e]. The second has no wanted endpoint left, so it is reused for [f g].
 func (l layout) pack(want groups, have []*discoveryv1.EndpointSlice) (writes []reconcile.Write) {
 	have = slices.DeleteFunc(have, func(slice *discoveryv1.EndpointSlice) bool { return slice.DeletionTimestamp != nil })
 	slices.SortFunc(have, func(a, b *discoveryv1.EndpointSlice) int { return cmp.Compare(a.Name, b.Name) })
@@ -64,7 +67,7 @@ func (l layout) pack(want groups, have []*discoveryv1.EndpointSlice) (writes []r
 	}
 
 	for _, g := range homeless {
-		// A slice that has become empty serves before a new one is made.
+		// Reuse a slice that has become empty before creating one.
 		i := slices.IndexFunc(have, func(slice *discoveryv1.EndpointSlice) bool { return !kept[slice] && l.fits(slice, g.family) })
 		if i < 0 {
 			writes = append(writes, reconcile.Create(&discoveryv1.EndpointSlice{
@@ -83,7 +86,8 @@ func (l layout) pack(want groups, have []*discoveryv1.EndpointSlice) (writes []r
 	return writes
 }
 
-// refill brings up to date the slices that hold some of g, tops them up, and returns what is left of g.
+// refill updates the slices that already hold endpoints of g, fills their free space with new endpoints, and returns
+// the endpoints that did not fit.
 func (l layout) refill(g group, have []*discoveryv1.EndpointSlice, kept map[*discoveryv1.EndpointSlice]bool) (rest []discoveryv1.Endpoint, writes []reconcile.Write) {
 	unplaced := make(map[identity]discoveryv1.Endpoint, len(g.endpoints))
 	for _, endpoint := range g.endpoints {
@@ -136,7 +140,7 @@ func (l layout) rewrite(slice *discoveryv1.EndpointSlice, ports []discoveryv1.En
 	return []reconcile.Write{reconcile.Update(&next)}
 }
 
-// identity tells endpoints apart. Pods on their node's network share an address.
+// identity identifies an endpoint. The address is not enough, because hostNetwork pods share their node's.
 type identity struct {
 	address string
 	pod     types.UID

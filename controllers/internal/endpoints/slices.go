@@ -64,7 +64,8 @@ func NewSlices(env component.Env) component.Runnable {
 	return r
 }
 
-// watchSlices queues a Service when a slice that manager keeps for it changes, and returns a look-up of those.
+// watchSlices queues a Service when one of its slices with this managed-by label changes. It returns a function that
+// lists those slices.
 func watchSlices(env component.Env, r *reconcile.Runner[kube.Key], manager string) func(kube.Key) []*discoveryv1.EndpointSlice {
 	all := informer.CacheOf[*discoveryv1.EndpointSlice](env.Informers.Discovery().V1().EndpointSlices())
 	serviceOf := func(slice *discoveryv1.EndpointSlice) kube.Key {
@@ -105,7 +106,7 @@ func planSlices(service *corev1.Service, pods []*corev1.Pod, have []*discoveryv1
 			events = append(events, hintZones(service, family, want[before:], have, cluster.nodes())...)
 		}
 		if len(want) == before {
-			// An empty slice tells consumers that there are no endpoints, not no news.
+			// Publish an empty slice, so that consumers can tell "no endpoints" from "not synced yet".
 			want = append(want, group{family: family})
 		}
 	}

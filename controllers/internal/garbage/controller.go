@@ -102,17 +102,17 @@ func sameLink(a, b metav1.OwnerReference) bool {
 		ptr.Deref(a.BlockOwnerDeletion, false) == ptr.Deref(b.BlockOwnerDeletion, false)
 }
 
-// waits tells whether obj is being deleted in the foreground.
+// deletingDependents reports whether obj is being deleted in the foreground.
 func waits(obj metav1.Object) bool {
 	return obj.GetDeletionTimestamp() != nil && slices.Contains(obj.GetFinalizers(), metav1.FinalizerDeleteDependents)
 }
 
-// orphans tells whether obj is being deleted without its dependents.
+// orphaningDependents reports whether obj is being deleted with the Orphan policy.
 func orphans(obj metav1.Object) bool {
 	return obj.GetDeletionTimestamp() != nil && slices.Contains(obj.GetFinalizers(), metav1.FinalizerOrphanDependents)
 }
 
-// locate tells where a reference from dependent points, if its kind is known.
+// locate returns the object that an owner reference of dependent names, and false if its kind is unknown.
 func (c *collector) locate(dependent item, ref metav1.OwnerReference) (item, kube.Resource, bool) {
 	at := item{kind: schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), name: ref.Name}
 	resource, known := c.catalog.ResourceFor(at.kind)

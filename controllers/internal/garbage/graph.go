@@ -19,22 +19,22 @@ type item struct {
 
 func (i item) String() string { return i.kind.String() + " " + i.namespace + "/" + i.name }
 
-// canOwn tells whether a reference from dependent can reach i.
+// canOwn reports whether i is cluster-scoped or in dependent's namespace, as an owner must be.
 func (i item) canOwn(dependent item) bool {
 	return i.namespace == "" || i.namespace == dependent.namespace
 }
 
-// graph finds the dependents of a UID. Only UIDs that are referred to take room.
+// graph maps an owner's UID to its dependents. It has entries only for UIDs that some owner reference names.
 type graph struct {
 	mu     sync.Mutex
 	owners map[types.UID]*owner
 }
 
 type owner struct {
-	// dependents tells of each whether it blocks a foreground deletion.
+	// dependents maps each dependent to its blockOwnerDeletion.
 	dependents map[item]bool
-	// deleted is set once the cache has dropped the owner, and absentAt is where
-	// a live read then did not find it. A UID never comes back.
+	// deleted is set once the owner has left the cache. absentAt is the name under which a live read did not find it.
+	// UIDs are never reused, so both stay true.
 	deleted  bool
 	absentAt item
 }

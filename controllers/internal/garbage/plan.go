@@ -15,15 +15,15 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// standing is what an owner means for its dependent.
+// ownerState is the state of the owner that an owner reference names.
 type standing int
 
 const (
 	present standing = iota
 	gone
-	// waiting owners are being deleted in the foreground.
+	// ownerDeleting is an owner that is being deleted in the foreground.
 	waiting
-	// unreachable owners are namespaced, and named by an object that is not.
+	// ownerInvalid is a namespaced owner of a cluster-scoped object.
 	unreachable
 )
 
@@ -49,7 +49,8 @@ func (c *collector) plan(ctx context.Context, it item) (p reconcile.Plan, err er
 	return p, nil
 }
 
-// collect deletes obj if no owner keeps it, and else forgets those that do not.
+// collect deletes obj if all its owners are gone or are being deleted in the foreground. Otherwise it removes the
+// references to those owners.
 func (c *collector) collect(ctx context.Context, it item, resource kube.Resource, obj kube.Object) (p reconcile.Plan, _ error) {
 	var (
 		kept    []metav1.OwnerReference
@@ -84,7 +85,7 @@ func (c *collector) collect(ctx context.Context, it item, resource kube.Resource
 	}
 
 	remove := reconcile.Delete(stub)
-	// The verdict holds only for the owners that this version names.
+	// Delete only this version of the object. A newer one may have other owners.
 	remove.Options.Preconditions.ResourceVersion = &stub.ResourceVersion
 	switch finalizers := obj.GetFinalizers(); {
 	case awaited && len(c.graph.dependents(obj.GetUID())) > 0:
@@ -108,7 +109,7 @@ func invalidNamespace(dependent kube.Object, ref metav1.OwnerReference) recorder
 		ref.APIVersion, ref.Kind, dependent.GetNamespace(), ref.Name, ref.UID)
 }
 
-// livesElsewhere tells whether a missing owner is in another namespace, where no reference can reach it.
+// inOtherNamespace reports whether a missing owner exists in another namespace, where a reference cannot reach it.
 func (c *collector) livesElsewhere(dependent item, ref metav1.OwnerReference) bool {
 	var deleted bool
 	c.graph.with(ref.UID, func(o *owner) { deleted = o.deleted })
@@ -119,14 +120,15 @@ func (c *collector) livesElsewhere(dependent item, ref metav1.OwnerReference) bo
 	})
 }
 
-// judge believes the cache that an owner is there, and only the server that it is not.
+// classifyOwner returns the state of one owner. It trusts the cache if the owner is in it, but confirms a missing owner
+// with a live read.
 func (c *collector) judge(ctx context.Context, dependent item, ref metav1.OwnerReference) (standing, error) {
 	var record owner
 	c.graph.with(ref.UID, func(o *owner) { record = *o })
 	at, resource, known := c.locate(dependent, ref)
 	switch _, cached := c.cachedOwner(dependent, ref); {
 	case !known && record.deleted:
-		// Its definition followed it.
+		// The owner was deleted, and then its CRD.
 		return gone, nil
 	case !known:
 		c.unresolved.Store(dependent, nil)
@@ -150,8 +152,9 @@ func (c *collector) judge(ctx context.Context, dependent item, ref metav1.OwnerR
 	return present, err
 }
 
-// breakCycle returns obj's references without their blocking, if obj is about to
-// wait for a dependent that waits already, perhaps for obj.
+// breakCycle avoids a deadlock before obj is deleted in the foreground. If a dependent of obj is already being deleted
+// in the foreground, it may be waiting for obj. breakCycle then returns obj's owner references with blockOwnerDeletion
+// off.
 func (c *collector) breakCycle(obj kube.Object) (owners []metav1.OwnerReference, changed bool) {
 	if !slices.ContainsFunc(c.graph.dependents(obj.GetUID()), func(it item) bool {
 		_, dependent := c.cached(it)
@@ -162,7 +165,10 @@ func (c *collector) breakCycle(obj kube.Object) (owners []metav1.OwnerReference,
 	return withoutBlocking(obj)
 }
 
-// waitsForItself tells whether obj blocks an owner that, in the end, blocks obj. It may be its own owner.
+// inBlockingCycle reports whether obj is in a cycle of foreground deletions that block each other.
+//
+// For example, A owns B and B owns A, both with blockOwnerDeletion, and both are being deleted. Each waits for the
+// other, until plan unblocks one reference. An object that owns itself is a cycle too.
 func (c *collector) waitsForItself(it item, obj kube.Object) bool {
 	seen := map[item]bool{}
 	var leadsBack func(item, kube.Object) bool
@@ -186,7 +192,7 @@ func withoutBlocking(obj kube.Object) (owners []metav1.OwnerReference, changed b
 	return owners, changed
 }
 
-// release takes the references to obj off its dependents.
+// orphanDependents removes the owner references to obj from its dependents.
 func (c *collector) release(at item, obj kube.Object) (writes []reconcile.Write) {
 	for _, it := range c.graph.dependents(obj.GetUID()) {
 		if resource, dependent := c.cached(it); dependent != nil && at.canOwn(it) {

@@ -24,7 +24,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// maxStem leaves room for a hash in a name.
+// maxPrefix is the longest owner name that still fits in a name with a hash.
 const maxStem = 223
 
 // Owner is a workload with revisions.
@@ -40,17 +40,18 @@ type Owner struct {
 
 // History is an owner's revisions.
 type History struct {
-	// Revisions run from the oldest.
+	// Revisions are sorted oldest first.
 	Revisions []*appsv1.ControllerRevision
-	// Latest holds the owner's template. It is nil until Pending has been written,
-	// and for an owner that is being deleted without one.
+	// Latest is the revision of the owner's current template. It is nil while Pending has writes, and for an owner that
+	// is being deleted and has no such revision.
 	Latest  *appsv1.ControllerRevision
 	Pending []reconcile.Write
 	// Collisions is the count that the owner's status should hold.
 	Collisions *int32
 }
 
-// Resolve finds the revision of the owner's template, or the writes that make it the newest.
+// Resolve finds the revision of the owner's template. If that is missing or is not the newest, it returns the writes to
+// create or renumber it in Pending.
 func Resolve(owner Owner, candidates []*appsv1.ControllerRevision, nameTaken func(string) bool) (h History) {
 	h.Collisions = owner.Collisions
 	h.Revisions, h.Pending = controllerref.Claim(owner.Object, owner.Kind, controllerref.Matching[*appsv1.ControllerRevision](owner.Selector), candidates)
@@ -121,7 +122,7 @@ func Template(revision *appsv1.ControllerRevision) *corev1.PodTemplateSpec {
 	return patch.Spec.Template
 }
 
-// Trim deletes the oldest revisions that are not in use, leaving limit of them.
+// Trim deletes the oldest unused revisions, and keeps limit of them.
 func (h History) Trim(limit *int32, inUse func(*appsv1.ControllerRevision) bool) (writes []reconcile.Write) {
 	if limit == nil || *limit < 0 || len(h.Revisions) <= int(*limit)+1 {
 		return nil

@@ -27,7 +27,7 @@ func New(env component.Env) component.Runnable {
 	jobs := informer.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
 	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	children := controllerref.ChildrenIn(pods)
-	var streaks sync.Map // of a Job's key to its *streak
+	var streaks sync.Map // a Job's key to its backoffRecord
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		job := jobs.Get(key.Namespace, key.Name)
@@ -47,7 +47,7 @@ func New(env component.Env) component.Runnable {
 	reconcile.Adopts(r, pods, jobs, func(job *batchv1.Job) labels.Selector { return kube.Selector(job.Spec.Selector) })
 	r.RetryWhenAdmissionChanges()
 
-	// A pod that no Job is going to count must not keep the finalizer.
+	// Remove the tracking finalizer from pods that no Job will count.
 	abandoned := func(pod *corev1.Pod) bool {
 		if pod == nil || !tracked(pod) {
 			return false
@@ -89,7 +89,7 @@ func Outcome(job *batchv1.Job) *batchv1.JobCondition {
 	return holding(job.Status.Conditions, batchv1.JobComplete, batchv1.JobFailed)
 }
 
-// holding returns the first true condition of any of the types, or nil.
+// trueCondition returns the first True condition of any of the types, or nil.
 func holding(conditions []batchv1.JobCondition, kinds ...batchv1.JobConditionType) *batchv1.JobCondition {
 	for i := range conditions {
 		if conditions[i].Status == corev1.ConditionTrue && slices.Contains(kinds, conditions[i].Type) {

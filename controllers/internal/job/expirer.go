@@ -12,7 +12,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// NewExpirer returns the controller of ttlSecondsAfterFinished.
+// NewTTLAfterFinished returns the controller that deletes Jobs after ttlSecondsAfterFinished.
 func NewExpirer(env component.Env) component.Runnable {
 	jobs := informer.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
@@ -32,7 +32,7 @@ func expire(now time.Time, job *batchv1.Job) (p reconcile.Plan) {
 	}
 	remove := reconcile.Delete(job)
 	remove.Options.PropagationPolicy = new(metav1.DeletePropagationForeground)
-	// Somebody may just have raised the time to live.
+	// Delete only this version, in case the TTL has just been raised.
 	remove.Options.Preconditions.ResourceVersion = new(job.ResourceVersion)
 	p.Add(remove)
 	return p

@@ -20,7 +20,7 @@ const (
 	maxBackoff   = 10 * time.Minute
 )
 
-// backoff is the wait after that many failures in a row.
+// backoff returns the delay after that many consecutive failures.
 func backoff(failures int) time.Duration {
 	if failures == 0 {
 		return 0
@@ -75,7 +75,7 @@ func endedAt(pod *corev1.Pod) (at time.Time) {
 	return pod.CreationTimestamp.Time
 }
 
-// judge applies a pod failure policy to a failed pod.
+// matchFailurePolicy returns the action that a pod failure policy prescribes for a failed pod.
 func judge(policy *batchv1.PodFailurePolicy, pod *corev1.Pod) (_ batchv1.PodFailurePolicyAction, message string) {
 	if policy == nil {
 		return batchv1.PodFailurePolicyActionCount, ""
@@ -106,7 +106,7 @@ func matchRule(rule batchv1.PodFailurePolicyRule, pod *corev1.Pod) (cause string
 	return ""
 }
 
-// attempts are the failures of one index, which each pod hands on to the next in annotations.
+// attempts counts the failures of one index. Each pod carries the counts of its predecessors in annotations.
 type attempts struct{ counted, ignored int }
 
 func attemptsBefore(pod *corev1.Pod) attempts {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// indexes is a set of completion indexes, as ascending spans that do not touch.
+// indexes is a set of completion indexes, stored as sorted, non-adjacent spans.
 type indexes []span
 
 type span struct{ first, last int }

@@ -20,7 +20,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// plan writes the status before it touches any pod, so that no outcome is lost with its pod.
+// plan reconciles a Job, and returns its updated backoff record. It writes the status before it touches any pod, so
+// that a pod's result is never lost with the pod.
 func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *streak, limit podlimit.Max) (p reconcile.Plan) {
 	pods, claims := controllerref.Claim(job, kind, controllerref.Matching[*corev1.Pod](kube.Selector(job.Spec.Selector)), candidates)
 	if len(claims) > 0 {
@@ -92,14 +93,15 @@ func (s *survey) countRunning(status *batchv1.JobStatus) {
 	status.Active, status.Ready, status.Terminating = int32(len(s.active)), &ready, new(int32(len(s.terminating)))
 }
 
-// conclude records the verdict, and finishes the Job once its pods have ended and been counted.
+// finish sets the FailureTarget or SuccessCriteriaMet condition. Once all pods have ended and been counted, it adds
+// Failed or Complete.
 func (s *survey) conclude(p *reconcile.Plan, status *batchv1.JobStatus, verdict batchv1.JobCondition) {
 	setCondition(status, verdict)
 	if len(s.active)+len(s.terminating)+len(s.tracked) > 0 {
 		return
 	}
 	if status.StartTime == nil {
-		// Its last pod ended as it was being suspended, and a finished Job must have one.
+		// A finished Job must have a start time. It lacks one if its last pod ended while it was being suspended.
 		status.StartTime = new(metav1.NewTime(s.now))
 	}
 	if verdict.Type == batchv1.JobFailureTarget {

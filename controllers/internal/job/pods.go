@@ -21,14 +21,14 @@ const (
 	maxPrefix = 58
 )
 
-// staff deletes the pods that are too many, or else makes those that are missing.
+// managePods deletes excess pods, or else creates missing ones.
 func (s *survey) staff(p *reconcile.Plan, streak *streak, tooMany error) {
 	want := s.wantedPods()
 	if excess := s.excess(want); len(excess) > 0 {
 		for _, pod := range excess[:min(len(excess), workload.Burst)] {
 			remove := workload.DeletePod(s.Job, pod)
 			if tracked(pod) {
-				// Untracked, it is not counted as a failure.
+				// Remove the finalizer first, so that the deletion does not count as a failure.
 				remove.First = []reconcile.Write{untrack(pod)}
 			}
 			p.Add(remove)
@@ -59,14 +59,15 @@ func (s *survey) wantedPods() int {
 	case s.Spec.Completions != nil:
 		return max(min(parallelism, s.completions-s.succeeded), 0)
 	case s.succeeded > 0:
-		// The work queue is empty: the others finish what they have.
+		// In a work-queue Job, one success means that the queue is empty. Let the running pods finish, and start no
+		// more.
 		return len(s.active)
 	default:
 		return parallelism
 	}
 }
 
-// excess picks the active pods beyond want, and those with no index of their own to work on.
+// excess returns the active pods beyond want, and those whose index is invalid, duplicated or finished.
 func (s *survey) excess(want int) (excess []*corev1.Pod) {
 	if !s.indexed() && len(s.active) <= want {
 		return nil
@@ -87,7 +88,7 @@ func (s *survey) excess(want int) (excess []*corev1.Pod) {
 	return excess
 }
 
-// startIndexes makes pods for the lowest n indexes that need one. An index that is backing off keeps its place.
+// startIndexes creates pods for the lowest n indexes that need one. An index in backoff counts toward n.
 func (s *survey) startIndexes(p *reconcile.Plan, occupying []*corev1.Pod, n int) (creates []reconcile.Write) {
 	var busy []int
 	for _, pod := range occupying {

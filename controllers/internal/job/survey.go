@@ -18,11 +18,13 @@ import (
 // maxUncounted bounds the UIDs in a status.
 const maxUncounted = 500
 
-// survey is a Job with its pods sorted out.
+// syncState is a Job with its pods classified, for one reconcile.
 //
-// Every pod is counted exactly once, whenever it is deleted and whichever write is
-// lost: its UID goes into the status, then its finalizer comes off, and then the
-// UID makes way for a number.
+// Each finished pod is counted exactly once, even if it is deleted or a write fails, in three steps:
+//
+//  1. Its UID is added to status.uncountedTerminatedPods.
+//  2. Its tracking finalizer is removed, so that it can be deleted.
+//  3. Its UID is removed from the status, and status.succeeded or status.failed is incremented.
 type survey struct {
 	*batchv1.Job
 	now         time.Time
@@ -35,12 +37,12 @@ type survey struct {
 	uncounted sets.Set[types.UID]
 	// succeeded and failed include the pods that the status has yet to count.
 	succeeded, failed int
-	// fatal is the message of a FailJob rule that a pod has matched.
+	// failJobMessage is set if a pod has matched a FailJob rule.
 	fatal string
 
 	succeededIndexes, failedIndexes indexes
-	// awaiting holds the latest failed pod of each index that is yet to be tried
-	// again. It keeps its finalizer until then, for its annotations are needed.
+	// awaitingRetry holds the latest failed pod of each index that has not been retried yet. The pod keeps its
+	// finalizer until then, because its annotations hold the index's failure count.
 	awaiting map[int]*corev1.Pod
 }
 
@@ -129,7 +131,7 @@ func (s *survey) indexOf(pod *corev1.Pod) (int, bool) {
 	return index, err == nil && index >= 0 && index < s.completions
 }
 
-// waitsForTermination tells whether a pod is replaced only once it has ended.
+// waitsForTermination reports whether a pod is replaced only once it has ended.
 func (s *survey) waitsForTermination() bool {
 	return s.Spec.PodFailurePolicy != nil || ptr.Deref(s.Spec.PodReplacementPolicy, "") == batchv1.Failed
 }
@@ -138,7 +140,8 @@ func (s *survey) hasFailed(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || (podstate.Terminating(pod) && !s.waitsForTermination())
 }
 
-// account moves pods along the three steps in status, and returns those whose finalizer may come off once it is written.
+// trackFinishedPods applies steps 1 and 3 (see syncState) to status. It returns the pods that are ready for step 2 once
+// status has been written.
 func (s *survey) account(status *batchv1.JobStatus, verdict *batchv1.JobCondition) (release []*corev1.Pod) {
 	stillTracked := sets.New[types.UID]()
 	for _, pod := range s.tracked {

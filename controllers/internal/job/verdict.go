@@ -12,8 +12,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// verdict is the FailureTarget or SuccessCriteriaMet condition that the Job has
-// or has earned, or nil. Once written it stands.
+// terminalCondition returns the FailureTarget or SuccessCriteriaMet condition that the Job has or should get, or nil.
+// Once written, it never changes.
 func (s *survey) verdict(deadline time.Time) *batchv1.JobCondition {
 	if reached := holding(s.Status.Conditions, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet); reached != nil {
 		return reached
@@ -44,7 +44,7 @@ func (s *survey) verdict(deadline time.Time) *batchv1.JobCondition {
 	return nil
 }
 
-// restarts counts the retries that kubelets made in place.
+// restarts counts the container restarts of the active pods.
 func (s *survey) restarts() (n int) {
 	if s.Spec.Template.Spec.RestartPolicy != corev1.RestartPolicyOnFailure {
 		return 0

@@ -19,7 +19,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// pool is set aside for tests, and routed nowhere.
+// pool is part of a range reserved for benchmarking (RFC 2544), which is not routed.
 var pool = netip.MustParsePrefix("198.18.0.0/16")
 
 const (
@@ -44,7 +44,7 @@ func New(env component.Env) component.Runnable {
 	return r
 }
 
-// plan leaves alone a Service that names a class, or whose address somebody else gave it.
+// plan ignores a Service that has a loadBalancerClass, or an address that another controller assigned.
 func plan(service *corev1.Service, taken func(address string) bool) (p reconcile.Plan) {
 	if service == nil {
 		return p
@@ -100,7 +100,8 @@ func planAddress(service *corev1.Service, taken func(address string) bool) (p re
 	return p
 }
 
-// pick starts from the Service's name, so that it tends to get the same address in every run.
+// pick returns a free address. It starts from a hash of the Service's name, so a Service usually gets the same address
+// in every run.
 func pick(service *corev1.Service, taken func(string) bool) (none netip.Addr) {
 	hash := fnv.New32a()
 	hash.Write([]byte(kube.KeyOf(service).String()))

@@ -1,4 +1,4 @@
-// Package namespace empties the namespaces that are being deleted, and then lets them go.
+// Package namespace deletes the contents of terminating namespaces, and then removes their finalizer.
 package namespace
 
 import (
@@ -19,14 +19,14 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// remoteRetry is how often other API servers are asked again, as they need not offer a watch.
+// remoteRetry is how often aggregated API servers are polled, since they may not support watch.
 const remoteRetry = 5 * time.Second
 
 // New returns the namespace controller.
 func New(env component.Env) component.Runnable {
 	namespaces := informer.CacheOf[*corev1.Namespace](env.Informers.Core().V1().Namespaces())
-	// A create that was admitted just before the deletion may land after the
-	// namespace has gone. Such an object is swept up as it arrives.
+	// A deleted namespace counts as terminating too. A create that was admitted just before the deletion may be stored
+	// after the namespace is gone, and that object must be deleted as well.
 	doomed := func(ns *corev1.Namespace) bool { return ns == nil || ns.DeletionTimestamp != nil }
 
 	client := metadata.NewForConfigOrDie(env.Config)
@@ -82,7 +82,7 @@ func New(env component.Env) component.Runnable {
 	return r
 }
 
-// list reads what another API server has in a namespace.
+// list returns an aggregated API server's objects in a namespace.
 func list(ctx context.Context, client metadata.Interface, resource kube.Resource, namespace string) (objects []kube.Object, _ error) {
 	all, err := client.Resource(resource.GroupVersionResource).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) {
@@ -96,8 +96,8 @@ func list(ctx context.Context, client metadata.Interface, resource kube.Resource
 	return objects, nil
 }
 
-// confirmDoomed fails if the name belongs to a new namespace by now, whose
-// objects may be among those just listed.
+// confirmTerminating fails if the namespace has been recreated, because the objects just listed may belong to the new
+// one.
 func confirmDoomed(api kube.API, name string) reconcile.Write {
 	like := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	return reconcile.Do("confirm", like, func(ctx context.Context) error {

@@ -22,7 +22,7 @@ type content struct {
 	objects  []kube.Object
 }
 
-// state is what a namespace still holds, as far as that is known.
+// state is the known remaining content of a namespace.
 type state struct {
 	contents     []content
 	undiscovered []schema.GroupVersion
@@ -37,12 +37,12 @@ func (s *state) add(resource kube.Resource, objects []kube.Object) {
 
 func (s *state) incomplete() bool { return len(s.undiscovered) > 0 || s.failure != nil }
 
-// plan takes the next step for a namespace that is being deleted, or is nil because it has been.
+// plan takes the next step for a terminating namespace. ns is nil if the namespace is already gone.
 func plan(now time.Time, ns *corev1.Namespace, s state, confirm reconcile.Write) (p reconcile.Plan) {
 	if ns != nil && !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
 		return p
 	}
-	// Pods go first, so that none runs on without the policies that confine it.
+	// Delete pods first, so that none keeps running without its network policies.
 	if i := slices.IndexFunc(s.contents, func(c content) bool { return c.resource.GroupResource() == corev1.Resource("pods") }); i >= 0 {
 		s.contents = s.contents[i : i+1]
 	}
@@ -71,7 +71,7 @@ func plan(now time.Time, ns *corev1.Namespace, s state, confirm reconcile.Write)
 		}
 	case ns == nil:
 	case len(s.contents) > 0 || s.incomplete() || len(ns.Status.Conditions) > 0 || len(ns.Spec.Finalizers) > 1 || len(ns.Finalizers) > 0:
-		// Somebody may get to read the conditions.
+		// The namespace may outlive this reconcile, so keep its conditions accurate.
 		if p.Add(report(now, ns, s)...); p.HasWrites() || len(s.contents) > 0 || s.incomplete() {
 			break
 		}
@@ -84,7 +84,7 @@ func plan(now time.Time, ns *corev1.Namespace, s state, confirm reconcile.Write)
 	return p
 }
 
-// report writes the conditions that say what holds the namespace up.
+// updateConditions writes the conditions that say what blocks the namespace's deletion.
 func report(now time.Time, ns *corev1.Namespace, s state) []reconcile.Write {
 	var resources, finalizers []string
 	held := map[string]int{}
@@ -112,7 +112,8 @@ func report(now time.Time, ns *corev1.Namespace, s state) []reconcile.Write {
 		}
 		if old := next.Status.Conditions[i]; old.Status == status {
 			if kind == corev1.NamespaceDeletionContentFailure {
-				// Which refusal comes first is chance, and each new message would queue a retry.
+				// Keep the first message. Which delete fails first is random, and each status update would requeue the
+				// namespace.
 				return
 			}
 			c.LastTransitionTime = old.LastTransitionTime

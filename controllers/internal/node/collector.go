@@ -22,7 +22,7 @@ const (
 	maxFinished = 12500
 )
 
-// NewPodCollector returns the controller that removes the pods that no kubelet will.
+// NewPodGC returns the pod garbage collector, which deletes the pods that no kubelet will.
 func NewPodCollector(env component.Env) component.Runnable {
 	c := newCaches(env)
 	var nodeless waits
@@ -44,7 +44,7 @@ func NewPodCollector(env component.Env) component.Runnable {
 	})
 	c.nodes.OnChange(func(old, current *corev1.Node) {
 		if current == nil {
-			// This node is not late to register: its pods have nothing to wait for.
+			// The node was deleted, and is not just late to register, so its pods skip the quarantine.
 			for _, pod := range c.podsOn(old.Name) {
 				nodeless.since(time.Time{}, pod)
 			}
@@ -80,7 +80,7 @@ func NewPodCollector(env component.Env) component.Runnable {
 	return component.Group{r, trimmer}
 }
 
-// outOfService tells whether an administrator has declared the node dead.
+// outOfService reports whether an administrator has declared the node dead.
 func outOfService(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) &&
 		condition(node, corev1.NodeReady).Status != corev1.ConditionTrue
@@ -95,21 +95,21 @@ func planOrphan(now time.Time, pod *corev1.Pod, due time.Time) (p reconcile.Plan
 	return bury(pod, marked)
 }
 
-// bury fails a pod before it removes it, as a Job counts only pods that have ended.
+// failAndDelete marks a pod Failed and then force-deletes it, because a Job counts only finished pods.
 func bury(pod, marked *corev1.Pod) (p reconcile.Plan) {
 	if !podstate.Finished(pod) {
 		failed := *marked
 		failed.Status.Phase = corev1.PodFailed
 		p.Add(reconcile.UpdateStatus(&failed))
 	}
-	// A deletion takes two writes, and a restart may have come between them.
+	// A graceful deletion takes two writes, and minicp may have restarted between them.
 	if grace := pod.DeletionGracePeriodSeconds; grace == nil || *grace > 0 || len(pod.Finalizers) == 0 {
 		p.Then(reconcile.DeleteNow(pod))
 	}
 	return p
 }
 
-// trimFinished deletes the oldest finished pods, leaving limit of them.
+// trimFinished deletes the oldest finished pods, and keeps limit of them.
 func trimFinished(pods []*corev1.Pod, limit int) (p reconcile.Plan) {
 	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !podstate.Finished(pod) || pod.DeletionTimestamp != nil })
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {

@@ -16,7 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// NewEvictor returns the controller that deletes pods from nodes with NoExecute taints.
+// NewTaintEviction returns the controller that deletes pods from nodes with NoExecute taints.
 func NewEvictor(env component.Env) component.Runnable {
 	c := newCaches(env)
 	var exposed waits
@@ -69,8 +69,8 @@ func planEviction(now time.Time, pod *corev1.Pod, due time.Time) (p reconcile.Pl
 	return p
 }
 
-// waits remembers since when this process has seen each pod in some plight. Time
-// for which minicp was off thus counts against no pod.
+// podTimers records when this process first saw each pod in some state, such as on a tainted node. It is not persisted,
+// so time during which minicp was off does not count.
 type waits struct{ pods sync.Map }
 
 type wait struct {
@@ -86,7 +86,7 @@ func (w *waits) since(now time.Time, pod *corev1.Pod) time.Time {
 	return now
 }
 
-// end tells whether there was a wait to end.
+// end stops a pod's timer, and reports whether it had one.
 func (w *waits) end(key kube.Key) bool {
 	_, was := w.pods.LoadAndDelete(key)
 	return was

@@ -7,15 +7,15 @@ import (
 	"github.com/minicp-dev/minicp/internal/clock"
 )
 
-// A node is lost after 50 seconds of silence, in two stages. The second begins
-// only when this process notices that the first has ended, so that after any
-// pause, a night's sleep too, a live kubelet has time to speak.
+// A node times out after 50 seconds without a heartbeat, in two stages. The second stage starts only when this process
+// notices that the first has ended. So if a laptop wakes after 8 hours, every node is suspect at once, but each live
+// kubelet still has 10 seconds to renew its lease.
 const (
 	untilSuspect = 40 * time.Second
 	untilLost    = 10 * time.Second
 )
 
-// heartbeats judges silence by when this process last heard from each node.
+// heartbeats tracks when this process last saw a heartbeat of each node.
 type heartbeats struct {
 	clock  *clock.Clock
 	silent func(node string)
@@ -29,7 +29,7 @@ type pulse struct {
 	heard, suspected time.Time
 }
 
-// hear notes a sign of life, or that a node is to be watched from now on.
+// observe records a heartbeat, and starts monitoring the node if it is new.
 func (h *heartbeats) hear(node string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -17,8 +17,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// NewLifecycle returns the controller that marks silent nodes and their pods, and
-// taints nodes by their conditions.
+// NewLifecycle returns the node lifecycle controller. It marks nodes without heartbeats and their pods as not ready,
+// and taints nodes by their conditions.
 func NewLifecycle(env component.Env, unlimitedEviction bool) component.Runnable {
 	c := newCaches(env)
 	beats := &heartbeats{clock: env.Clock, nodes: map[string]*pulse{}}
@@ -54,7 +54,7 @@ func NewLifecycle(env component.Env, unlimitedEviction bool) component.Runnable 
 	return component.Group{r, newEvictionTainter(env, c.nodes, unlimitedEviction)}
 }
 
-// reported tells whether a change of the Ready condition is a sign of life.
+// isHeartbeat reports whether a change of the Ready condition came from the kubelet.
 func reported(old, current corev1.NodeCondition) bool {
 	return current.Status != corev1.ConditionUnknown && (old.Status != current.Status || !old.LastHeartbeatTime.Equal(&current.LastHeartbeatTime))
 }

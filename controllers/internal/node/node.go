@@ -1,5 +1,4 @@
-// Package node looks after nodes and the pods that they leave behind: it notices
-// silence, keeps taints, evicts, collects pods and hands out address ranges.
+// Package node has the controllers for nodes: lifecycle, taint eviction, pod garbage collection, IPAM and TTL.
 package node
 
 import (
@@ -42,7 +41,7 @@ func condition(node *corev1.Node, kind corev1.NodeConditionType) (none corev1.No
 	return none
 }
 
-// disruption is the condition that tells a pod's owner that the pod was not to blame.
+// disruption returns a DisruptionTarget condition, which tells the pod's owner that the pod did not fail by itself.
 func disruption(pod *corev1.Pod, reason, message string) corev1.PodCondition {
 	return corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, ObservedGeneration: pod.Generation, Reason: reason, Message: message}
 }

@@ -16,10 +16,10 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// rangeBits is the prefix length of a node's range.
+// nodeMaskSize is the prefix length of a node's pod CIDR.
 const rangeBits = 24
 
-// NewRanges returns the controller that gives each node a pod CIDR out of cluster.
+// NewIPAM returns the controller that allocates each node a pod CIDR from cluster.
 func NewRanges(env component.Env, cluster netip.Prefix) component.Runnable {
 	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
 	pool := newPool(cluster)
@@ -29,7 +29,7 @@ func NewRanges(env component.Env, cluster netip.Prefix) component.Runnable {
 		}
 		return []string{""}
 	})
-	// One key serves all nodes, so that their writes can overlap and their ranges cannot.
+	// All nodes share one key, so that a single plan picks distinct CIDRs and writes them concurrently.
 	r := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(time.Time, struct{}) reconcile.Plan {
 		return planRanges(pool, byRange(""))
 	})
@@ -68,8 +68,8 @@ func planRanges(pool *pool, waiting []*corev1.Node) (p reconcile.Plan) {
 	return p
 }
 
-// pool counts the nodes that hold each range, by the range's leading bits. A range
-// is taken once a node shows it, which the next plan waits for.
+// pool counts the nodes that use each CIDR, keyed by the CIDR's leading bits. A CIDR counts as used once the cache
+// shows it on a node, and the runner waits for the cache between plans.
 type pool struct {
 	first, size uint32
 
@@ -107,8 +107,7 @@ func (p *pool) count(cidrs []string, by int) {
 	}
 }
 
-// free finds up to n ranges that no node holds. It goes round, so that one just
-// given up is the last to be used again.
+// free returns up to n unused CIDRs. It searches round-robin, so a CIDR that was just released is reused last.
 func (p *pool) free(n int) (ranges []netip.Prefix) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -14,8 +14,9 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// ttlStep says how long kubelets may cache objects in a cluster of some size. The steps
-// overlap, so that a cluster whose size hovers at a boundary does not rewrite all its nodes.
+// ttlStep says how long kubelets may cache objects in a cluster of a given size. The ranges overlap, so that a cluster
+// whose size hovers at a boundary does not keep rewriting its nodes. For example, the TTL rises to 15s at 101 nodes,
+// and falls back to 0 at 89.
 type ttlStep struct{ fewest, most, seconds int }
 
 var ttlSteps = []ttlStep{{0, 100, 0}, {90, 500, 15}, {450, 1000, 30}, {900, 2000, 60}, {1800, math.MaxInt, 300}}
@@ -44,7 +45,7 @@ func NewTTL(env component.Env) component.Runnable {
 				step--
 			}
 		}
-		// As in Kubernetes, a node takes up a new value when it next changes.
+		// As in Kubernetes, an existing node gets the new value at its next update.
 		seconds.Store(int64(ttlSteps[step].seconds))
 		if current != nil && current.Annotations[corev1.ObjectTTLAnnotationKey] != strconv.Itoa(ttlSteps[step].seconds) {
 			r.Add(current.Name)

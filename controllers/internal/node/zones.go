@@ -74,7 +74,7 @@ func zoneOf(node *corev1.Node) [2]string {
 	}
 }
 
-// interval is the time between two evictions of nodes, unless the zone is to have none.
+// interval returns the minimum time between tainting two nodes of the zone. evicts is false if none may be tainted.
 func (z *zone) interval() (_ time.Duration, evicts bool) {
 	total := z.ready + z.unready
 	if z.ready > 0 && z.unready > 2 && 100*z.unready >= unhealthyZonePercent*total {
@@ -83,8 +83,8 @@ func (z *zone) interval() (_ time.Duration, evicts bool) {
 	return evictionInterval, true
 }
 
-// planEvictionTaints paces evictions, because many unready nodes point to a fault of the
-// control plane or the network rather than of the nodes. With no node ready, it evicts nothing.
+// planEvictionTaints rate-limits NoExecute taints, because many unready nodes suggest a failure of the control plane or
+// the network, not of the nodes. If no node is ready, it evicts nothing.
 func planEvictionTaints(now time.Time, nodes []*corev1.Node, unlimited bool) (p reconcile.Plan) {
 	zones, ready, unready := map[[2]string]*zone{}, 0, 0
 	for _, node := range nodes {

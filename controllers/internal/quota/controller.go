@@ -1,4 +1,4 @@
-// Package quota keeps each ResourceQuota's status in step with what its namespace holds.
+// Package quota keeps each ResourceQuota's status in sync with the objects in its namespace.
 package quota
 
 import (
@@ -64,7 +64,7 @@ func (c *controller) plan(now time.Time, key kube.Key) reconcile.Plan {
 	p := plan(now, quota, a, installed, func(resource schema.GroupResource) []kube.Object {
 		return c.env.Catalog.List(resource, key.Namespace)
 	})
-	// The refunds are spent, unless the write fails.
+	// The plan has accounted for the freed amounts. Put them back if its write fails.
 	c.refund(key, nil, a.refunds)
 	p.OnFailure = func(error) (none reconcile.Plan) {
 		c.refund(key, a.refunds, nil)
@@ -73,7 +73,7 @@ func (c *controller) plan(now time.Time, key kube.Key) reconcile.Plan {
 	return p
 }
 
-// refund credits a quota with what a change from before to after has freed.
+// addFreed adds before minus after to the amounts freed from a quota.
 func (c *controller) refund(key kube.Key, before, after corev1.ResourceList) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -125,7 +125,7 @@ func limits(quota *corev1.ResourceQuota, resource schema.GroupResource) bool {
 func usageMayDiffer(old, current kube.Object) bool {
 	switch pod := current.(type) {
 	case *corev1.Pod:
-		// A pod's spec changes in a resize, which its status then follows.
+		// A pod's usage changes in a resize: first its spec, and then its status.
 		was := old.(*corev1.Pod)
 		return pod.Generation > 1 || podstate.Finished(pod) != podstate.Finished(was) || !pod.DeletionTimestamp.Equal(was.DeletionTimestamp)
 	case *corev1.Service, *corev1.PersistentVolumeClaim:

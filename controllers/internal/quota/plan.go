@@ -14,15 +14,16 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// landing is how long a charge may wait for its object before it is taken back.
+// admissionGrace is how long usage that admission has charged is kept if its object does not appear.
 const landing = 2 * time.Second
 
-// account is what is known of a quota besides its status. Admission charges the
-// status before the object exists, so a plain recount would hand out again what
-// has just been given away. Usage therefore falls only by what was seen to be
-// freed, until the quota has been left alone for a moment.
+// pendingUsage protects the usage that admission has charged for objects that are not stored yet. Until the quota has
+// been unchanged for admissionGrace, status.used drops only by amounts that were seen to be freed.
+//
+// For example, status.used says 5 pods, but only 4 exist, because the fifth is being created. A plain recount would
+// write 4, and let one pod too many in. So it stays 5, or drops to 4 if a pod is deleted.
 type account struct {
-	refunds corev1.ResourceList // never changed in place
+	refunds corev1.ResourceList // never modified in place
 	charged time.Time
 }
 
@@ -78,7 +79,7 @@ func sum(a, b corev1.ResourceList) corev1.ResourceList {
 	return total
 }
 
-// excess holds the entries in which a is greater than b, and by how much.
+// excess returns a minus b, for the entries in which a is greater.
 func excess(a, b corev1.ResourceList) corev1.ResourceList {
 	over := corev1.ResourceList{}
 	for name, amount := range a {

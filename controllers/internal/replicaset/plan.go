@@ -31,7 +31,8 @@ type set struct {
 	status                    appsv1.ReplicaSetStatus
 	countsTerminating         bool
 	withStatus                func(appsv1.ReplicaSetStatus) kube.Object
-	// relatives gives the pods of all sets under the same controller, if there is one.
+	// relatedPods returns the pods of all ReplicaSets that have the same controller. It is nil if there is no
+	// controller.
 	relatives func() []*corev1.Pod
 	podLimit  podlimit.Max
 	delay     workload.Delay
@@ -55,7 +56,7 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 		doomed  int
 		failure string
 	)
-	// A plan looks at every pod, so the plans of a huge set must do more to cost the same for each.
+	// Each plan reads every pod, so let a huge set write more per plan. That keeps the cost per pod constant.
 	burst := max(workload.Burst, len(active)/8)
 	switch missing := int(s.replicas) - len(active); {
 	case s.owner.GetDeletionTimestamp() != nil:
@@ -101,7 +102,7 @@ func (s set) workloadSize() int32 {
 	return max(s.replicas, saturate.Int32(desired))
 }
 
-// count gives the numbers of a status, and when the next pod becomes available.
+// count computes the status counters, and when the next pod becomes available.
 func (s set) count(now time.Time, active []*corev1.Pod, terminating int32) (status appsv1.ReplicaSetStatus, wake time.Time) {
 	status.ObservedGeneration, status.Replicas = s.owner.GetGeneration(), int32(len(active))
 	if s.countsTerminating {
@@ -134,8 +135,8 @@ func (s set) report(status appsv1.ReplicaSetStatus) []reconcile.Write {
 
 func isFailure(c appsv1.ReplicaSetCondition) bool { return c.Type == appsv1.ReplicaSetReplicaFailure }
 
-// withFailure keeps the first message. Each refusal names another generated pod,
-// and writing that would queue the set again with no backoff.
+// withFailure adds the ReplicaFailure condition, but never changes its message. Each error names a different generated
+// pod, and writing it would requeue the set without backoff.
 func withFailure(conditions []appsv1.ReplicaSetCondition, now time.Time, reason string, err error) []appsv1.ReplicaSetCondition {
 	if slices.ContainsFunc(conditions, isFailure) {
 		return conditions

@@ -13,7 +13,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
-// sortForDeletion puts the pods that the set would miss least first.
+// sortForDeletion sorts pods into the order in which a scale-down deletes them.
 func (s set) sortForDeletion(now time.Time, active []*corev1.Pod) {
 	related := active
 	if s.relatives != nil {
@@ -28,7 +28,7 @@ func (s set) sortForDeletion(now time.Time, active []*corev1.Pod) {
 
 	type ranked struct {
 		pod *corev1.Pod
-		// worth is compared from the left, and the lowest goes first.
+		// rank is compared element by element. The lowest is deleted first.
 		worth [5]int
 	}
 	ranking := make([]ranked, len(active))
@@ -50,8 +50,8 @@ func (s set) sortForDeletion(now time.Time, active []*corev1.Pod) {
 	}
 }
 
-// magnitude makes ages within a power of two equal, so that a scale-down does not
-// simply undo the last scale-up, which may have filled one zone.
+// logAge rounds an age to a power of two. Pods of similar age then tie, so a scale-down does not simply undo the last
+// scale-up, which may have filled one zone.
 func magnitude(age time.Duration) int { return bits.Len64(uint64(max(age, 0))) }
 
 func deletionCost(pod *corev1.Pod) int {

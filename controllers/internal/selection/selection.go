@@ -1,6 +1,8 @@
-// Package selection keeps track of which pods each Service or budget selects. A
-// pod's event looks only at the selectors that share a label with it, and reading
-// a selection does not walk the namespace.
+// Package selection indexes which pods each Service or PodDisruptionBudget selects. A pod event is matched only against
+// the selectors that share a label with the pod, and a lookup does not scan the namespace.
+//
+// For example, the selector app=web,tier=front is indexed under one of its labels, say app=web. An event for a pod
+// labelled app=db never evaluates it.
 package selection
 
 import (
@@ -26,7 +28,8 @@ type Index struct {
 	byAnchor map[anchor][]*selection
 }
 
-// anchor is a label that every pod of a selection has. With no key it stands for a whole namespace.
+// indexLabel is a label that a selector requires. A selector that requires no exact label is indexed by namespace
+// alone, with an empty key.
 type anchor struct{ namespace, key, value string }
 
 type selection struct {
@@ -36,8 +39,8 @@ type selection struct {
 	members  sets.Set[string]
 }
 
-// New calls changed with the keys that select a pod, when it comes, goes, is
-// relabelled or is updated in a way that matters.
+// New returns an Index. It calls changed with each key that selects a pod when that pod is added, deleted or
+// relabelled, or has an update for which matters returns true.
 func New(pods informer.Cache[*corev1.Pod], matters func(old, current *corev1.Pod) bool, changed func(kube.Key)) *Index {
 	x := &Index{pods: pods, byKey: map[kube.Key]*selection{}, byAnchor: map[anchor][]*selection{}}
 	pods.OnChange(func(old, current *corev1.Pod) {
@@ -75,8 +78,8 @@ func (x *Index) each(pod *corev1.Pod, visit func(*selection)) {
 	}
 }
 
-// Pods returns, by name, the pods of key's namespace that selector matches, and
-// follows them from now on. Calls for one key must not overlap.
+// Pods returns the pods in key's namespace that selector matches, sorted by name, and tracks them from now on. Calls
+// for one key must not overlap.
 func (x *Index) Pods(key kube.Key, selector labels.Selector) []*corev1.Pod {
 	requirements, selects := selector.Requirements()
 	if !selects {
@@ -86,7 +89,7 @@ func (x *Index) Pods(key kube.Key, selector labels.Selector) []*corev1.Pod {
 	var pods []*corev1.Pod
 	names, known := x.members(key, selector)
 	if !known {
-		// Followed before it is read, so that no change falls between.
+		// Start tracking before listing, so that no change is missed in between.
 		x.follow(key, selector, requirements)
 		pods = x.pods.InNamespace(key.Namespace)
 	}
@@ -129,7 +132,7 @@ func (x *Index) follow(key kube.Key, selector labels.Selector, requirements labe
 	x.byKey[key], x.byAnchor[s.anchor] = s, append(x.byAnchor[s.anchor], s)
 }
 
-// Forget stops following key's pods.
+// Forget stops tracking key's pods.
 func (x *Index) Forget(key kube.Key) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

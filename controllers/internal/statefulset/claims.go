@@ -23,7 +23,8 @@ func claimName(template *corev1.PersistentVolumeClaim, pod string) string {
 	return template.Name + "-" + pod
 }
 
-// volumes gives a new pod its claims, in place of any volumes of the same names.
+// volumes returns a new pod's volumes: one for each claim template, which replaces any template volume of the same
+// name.
 func (r *roster) volumes(pod *corev1.Pod) (volumes []corev1.Volume) {
 	templates := r.set.Spec.VolumeClaimTemplates
 	for i := range templates {
@@ -39,7 +40,7 @@ func (r *roster) volumes(pod *corev1.Pod) (volumes []corev1.Volume) {
 	return volumes
 }
 
-// obstacle says why an ordinal cannot have a new pod yet, if it cannot.
+// createBlocker returns why the ordinal's pod cannot be created yet, or "".
 func (r *roster) obstacle(ordinal int) string {
 	name := r.podName(ordinal)
 	if r.lookup.pod(name) != nil {
@@ -57,8 +58,8 @@ func (r *roster) obstacle(ordinal int) string {
 	return ""
 }
 
-// isForerunner tells whether an owner is an earlier pod or set of the same name as
-// that of a vacant ordinal. What it alone owned is about to be collected.
+// isPreviousOwner reports whether ref names an earlier pod or StatefulSet of the same name. A claim with no other owner
+// is about to be garbage collected.
 func (r *roster) isForerunner(ref metav1.OwnerReference, pod string) bool {
 	return isPod(ref, pod) || (ref.Kind == kind.Kind && ref.Name == r.set.Name && ref.UID != r.set.UID)
 }
@@ -67,8 +68,8 @@ func isPod(ref metav1.OwnerReference, name string) bool {
 	return ref.Kind == podKind.Kind && ref.Name == name
 }
 
-// claimWrites makes the missing claims of a pod that is yet to start, or to be
-// made (nil), and gives the others the owners that the retention policy asks for.
+// claimWrites creates the missing claims of a pod that is Pending or about to be created (nil). It also sets the owner
+// references of existing claims according to the retention policy.
 func (r *roster) claimWrites(ordinal int, pod *corev1.Pod) (writes []reconcile.Write) {
 	starting := pod == nil || (r.wanted(ordinal) && pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodPending)
 	for i := range r.set.Spec.VolumeClaimTemplates {
@@ -108,8 +109,8 @@ func (r *roster) createClaim(template *corev1.PersistentVolumeClaim, ordinal int
 	})
 }
 
-// claimOwners hands a claim's deletion to the garbage collector: it goes with its
-// pod on a scale-down, or with the set. One that another controller has is left to it.
+// claimOwners returns the owner references with which the garbage collector enforces the retention policy: the pod for
+// whenScaled, and the set for whenDeleted. A claim that has another controller gets neither.
 func (r *roster) claimOwners(have []metav1.OwnerReference, ordinal int, pod *corev1.Pod) []metav1.OwnerReference {
 	owners := slices.DeleteFunc(slices.Clone(have), func(ref metav1.OwnerReference) bool {
 		return isPod(ref, r.podName(ordinal)) || (ref.Kind == kind.Kind && ref.Name == r.set.Name)

@@ -1,7 +1,7 @@
 // Package statefulset runs each StatefulSet's numbered pods and their claims.
 //
-// A plan never walks a whole set. A roster files each ordinal under what it needs,
-// and an event files only its own ordinal again.
+// A reconcile never scans the whole set. An ordinalIndex groups the ordinals by the action that they need, and an event
+// reclassifies only its own ordinal.
 package statefulset
 
 import (
@@ -41,11 +41,11 @@ type controller struct {
 	tracked map[kube.Key]*tracker
 }
 
-// tracker carries a set's roster from one plan to the next.
+// tracker keeps a set's ordinalIndex between reconciles.
 type tracker struct {
-	// roster belongs to whichever worker holds the set's key.
+	// ordinalIndex is used only by the worker that holds the set's key.
 	roster *roster
-	// changed holds the ordinals to file again.
+	// changed holds the ordinals to reclassify.
 	changed []int
 }
 
@@ -61,7 +61,7 @@ func New(env component.Env) component.Runnable {
 	c.ownedPods, c.ownedRevisions = controllerref.ChildrenIn(c.pods), controllerref.ChildrenIn(c.revisions)
 	c.backoff, c.podLimit = workload.NewBackoff(env, kind, c.sets, nil), env.PodLimit.Max
 	c.runner = reconcile.NewRunner(env, reconcile.Options{}, c.plan)
-	byClaimStem := c.sets.Index("claim-stem", func(set *appsv1.StatefulSet) (stems []string) {
+	byClaimStem := c.sets.Index("claim-prefix", func(set *appsv1.StatefulSet) (stems []string) {
 		for i := range set.Spec.VolumeClaimTemplates {
 			stems = append(stems, set.Namespace+"/"+set.Spec.VolumeClaimTemplates[i].Name+"-"+set.Name)
 		}
@@ -102,7 +102,8 @@ func New(env component.Env) component.Runnable {
 	return c.runner
 }
 
-// touch notes a change to an ordinal. A set with no tracker is about to be read whole, or does not exist.
+// markChanged records a change to an ordinal. A set without a tracker needs nothing: it does not exist, or is about to
+// be indexed from scratch.
 func (c *controller) touch(key kube.Key, ordinal int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -28,7 +28,7 @@ func (r *roster) plan() (p reconcile.Plan) {
 			policy = r.parallel
 		}
 		remove, create := policy()
-		// A pod that has ended stays to be seen until it may be replaced.
+		// During a backoff, keep a finished pod so that users can inspect it.
 		ended := slices.DeleteFunc(slices.Clone(remove), func(ordinal int) bool { return !r.in[finished].Has(ordinal) })
 		allowed := r.delay.Allow(&p, r.set, len(create)+len(ended))
 		create = create[:min(allowed, len(create))]
@@ -72,15 +72,15 @@ func (r *roster) plan() (p reconcile.Plan) {
 	return p
 }
 
-// parallel does all that is due at once. An outdated pod that is unready anyway
-// costs no availability, so it never waits for its turn.
+// parallel implements the Parallel policy, which acts on all ordinals at once. An outdated pod that is not Ready is
+// replaced regardless of maxUnavailable, because that costs no availability.
 func (r *roster) parallel() (remove, create []int) {
 	remove = slices.Concat(r.highest(removable, workload.Burst), r.lowest(finished, workload.Burst), r.highest(broken, workload.Burst), r.nextToUpdate())
 	return remove, r.lowest(vacant, workload.Burst)
 }
 
-// ordered attends to the lowest ordinal that is not available, then to the
-// highest that is not wanted, and only then to an update.
+// ordered implements the OrderedReady policy. It handles the lowest ordinal that is not available, then the highest
+// condemned one, and only then a rolling update.
 func (r *roster) ordered() (remove, create []int) {
 	if unsettled := slices.Concat(r.lowest(vacant, 1), r.lowest(held, 1), r.lowest(unavailable, 1)); len(unsettled) > 0 {
 		switch first := slices.Min(unsettled); {
@@ -92,7 +92,7 @@ func (r *roster) ordered() (remove, create []int) {
 		return nil, nil
 	}
 	if last, ok := r.in[surplus].Max(); ok {
-		// An unavailable pod goes only if all before it are well.
+		// Delete an unavailable pod only if all pods below it are available.
 		if first, _ := r.in[surplusUnavailable].Min(); r.in[removable].Has(last) && (!r.in[surplusUnavailable].Has(last) || first == last) {
 			return []int{last}, nil
 		}
@@ -101,7 +101,7 @@ func (r *roster) ordered() (remove, create []int) {
 	return r.nextToUpdate(), nil
 }
 
-// nextToUpdate picks the available pods that maxUnavailable lets go.
+// nextToUpdate returns the outdated, available pods that maxUnavailable allows to be deleted.
 func (r *roster) nextToUpdate() []int {
 	allowed := 1
 	if limits := r.set.Spec.UpdateStrategy.RollingUpdate; limits != nil {

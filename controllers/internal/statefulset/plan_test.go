@@ -128,7 +128,7 @@ func TestHugeSetIsPlannedInBursts(t *testing.T) {
 	plantest.Equal(t, len(plantest.Written[*corev1.Pod](newWorld("", parallel, "spec: {replicas: 2000000000}").actions())), workload.Burst)
 }
 
-// A roster that follows events must plan as one that has just read everything.
+// An index that is updated by events must give the same plan as one built from scratch.
 func TestRosterMatchesAFreshOne(t *testing.T) {
 	states := []string{"", "old", "unready", "old unready", "fresh", "terminating", "failed", "pending", "app=other"}
 	for seed := range uint64(20) {
@@ -148,7 +148,7 @@ func TestRosterMatchesAFreshOne(t *testing.T) {
 			}
 			r.refresh(plantest.Noon(), w.set, []int{ordinal})
 			got, want := r.plan(), w.roster().plan()
-			// A roster may wake for a pod that has since changed.
+			// An updated index may requeue for a pod that has since changed.
 			if got.Wake = want.Wake; got.String() != want.String() {
 				t.Fatalf("seed %d, step %d:\n%s\nwant:\n%s", seed, step, got, want)
 			}
@@ -157,7 +157,7 @@ func TestRosterMatchesAFreshOne(t *testing.T) {
 	}
 }
 
-// flapper returns what one event costs in a running set of that size.
+// flapper returns a running set of that size, and a function that handles one pod event in it.
 func flapper(size int) (w *world, event func()) {
 	w = newWorld("", parallel, withClaim, fmt.Sprintf("spec: {replicas: %d}", size))
 	for ordinal := range size {

@@ -18,7 +18,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// splitOrdinal takes "web-3" apart. It sees every pod's name, so it does not allocate.
+// splitOrdinal splits "web-3" into "web" and 3. It runs on every pod event, so it does not allocate.
 func splitOrdinal(name string) (stem string, ordinal int, ok bool) {
 	dash := strings.LastIndexByte(name, '-')
 	digits := name[dash+1:]
@@ -36,7 +36,7 @@ func splitOrdinal(name string) (stem string, ordinal int, ok bool) {
 
 func (r *roster) podName(ordinal int) string { return r.set.Name + "-" + strconv.Itoa(ordinal) }
 
-// releaseStrays lets go of the set's pods that bear no name of its own.
+// releaseMisnamed releases the pods that the set controls but whose names are not NAME-ORDINAL.
 func releaseStrays(set *appsv1.StatefulSet, candidates []*corev1.Pod) []reconcile.Write {
 	strays := slices.DeleteFunc(slices.Clone(candidates), func(pod *corev1.Pod) bool {
 		stem, _, _ := splitOrdinal(pod.Name)
@@ -48,7 +48,7 @@ func releaseStrays(set *appsv1.StatefulSet, candidates []*corev1.Pod) []reconcil
 
 func (r *roster) createPod(ordinal int) reconcile.Write {
 	revision, template := r.history.Latest, &r.set.Spec.Template
-	// Without a rollingUpdate block, the pods that the update has not reached are taken to be the lowest.
+	// Without a rollingUpdate block, assume that the pods not updated yet are those with the lowest ordinals.
 	unreached := r.rolling() && r.set.Spec.UpdateStrategy.RollingUpdate == nil && ordinal < r.start+int(r.byRevision[r.current.Name].staying)
 	if ordinal < r.partition || unreached {
 		revision, template = r.current, r.currentTemplate
@@ -74,7 +74,7 @@ func withIdentity(pod *corev1.Pod, ordinal int) map[string]string {
 	return labels.Merge(pod.Labels, labels.Set{appsv1.StatefulSetPodNameLabel: pod.Name, appsv1.PodIndexLabel: strconv.Itoa(ordinal)})
 }
 
-// repairs puts right an existing pod's claims and identity.
+// updates returns the writes that fix an existing pod's claims and identity labels.
 func (r *roster) repairs(ordinal int, pod *corev1.Pod) []reconcile.Write {
 	writes := r.claimWrites(ordinal, pod)
 	if podstate.Active(pod) && pod.Labels[appsv1.StatefulSetPodNameLabel] != pod.Name {

@@ -18,29 +18,29 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// class is something true of an ordinal. One may be in several.
+// class is a property of an ordinal. An ordinal may be in several classes.
 type class int
 
 const (
-	// Of the wanted ordinals:
-	vacant      class = iota // has no pod, and may get one
-	held                     // has no pod, and something is in the way
+	// Ordinals within spec.replicas:
+	vacant      class = iota // has no pod, and one can be created
+	held                     // has no pod, and createBlocker prevents one
 	unavailable              // has a pod that is not available, or is terminating
 	finished                 // has a pod that has ended and must be replaced
 	outdated                 // has an available pod that a rolling update must replace
 	broken                   // has an unready pod that a rolling update must replace
 
-	// Of the ordinals that are no longer wanted:
+	// Ordinals that a scale-down removes:
 	surplus            // has a pod
 	surplusUnavailable // has a pod that is not available
 	removable          // has a pod that may be deleted now
 
-	// Of any:
+	// All ordinals:
 	ready
 	available
 	warming  // is ready, and not yet for minReadySeconds
 	disputed // has a pod to adopt or release
-	flawed   // has a pod whose labels or claims must be put right
+	flawed   // has a pod whose labels or claims must be updated
 	classes
 )
 
@@ -50,8 +50,12 @@ type lookup struct {
 	claim func(name string) *corev1.PersistentVolumeClaim
 }
 
-// roster files a set's ordinals by class. It holds for one version of the set's
-// spec and revisions.
+// ordinalIndex groups a StatefulSet's ordinals by class, in sorted trees. It is valid for one version of the set's spec
+// and revisions.
+//
+// For example, a set of 3 replicas has the pods web-0 (Ready), web-2 (Pending) and web-5 (Ready). Then 0 is ready and
+// available, 1 is creatable, 2 is unavailable, and 5 is ready, available, condemned and deletable. Under Parallel, the
+// plan creates web-1 and deletes web-5, without looking at the other ordinals.
 type roster struct {
 	now      time.Time
 	set      *appsv1.StatefulSet
@@ -63,8 +67,8 @@ type roster struct {
 	// current is the revision that ordinals below the partition stay on.
 	current         *appsv1.ControllerRevision
 	currentTemplate *corev1.PodTemplateSpec
-	// Ordinals from start up to end are wanted. Those from unexplored on are
-	// filed only if they have a pod, so that a huge replica count costs nothing.
+	// The desired ordinals are [start, end). Those from indexedEnd on are indexed only if they have a pod, so that a
+	// huge replica count costs nothing.
 	start, partition, unexplored, end int
 
 	pods          map[int]*corev1.Pod
@@ -109,13 +113,13 @@ func newRoster(now time.Time, set *appsv1.StatefulSet, h history.History, candid
 	return r
 }
 
-// suits tells whether the roster still holds for this version of its set.
+// validFor reports whether the index can be reused for this version of its set.
 func (r *roster) suits(set *appsv1.StatefulSet) bool {
 	return set.UID == r.set.UID && set.Generation == r.set.Generation && set.DeletionTimestamp.Equal(r.set.DeletionTimestamp) &&
 		(set.Status.CurrentRevision == r.current.Name || set.Status.CurrentRevision == r.set.Status.CurrentRevision)
 }
 
-// refresh files again the ordinals that have changed, or that time has changed.
+// refresh reclassifies the changed ordinals, and those whose minReadySeconds has passed.
 func (r *roster) refresh(now time.Time, set *appsv1.StatefulSet, changed []int) {
 	r.now, r.set = now, set
 	if !r.nextAvailable.IsZero() && !now.Before(r.nextAvailable) {
@@ -139,7 +143,7 @@ func (r *roster) file(ordinal int) {
 		r.in[c].Delete(ordinal)
 	}
 	if old := r.pods[ordinal]; old != nil {
-		r.tally(old, -1)
+		r.countPod(old, -1)
 	}
 	delete(r.filed, ordinal)
 	delete(r.pods, ordinal)
@@ -147,7 +151,7 @@ func (r *roster) file(ordinal int) {
 	pod, in := r.classify(ordinal)
 	if pod != nil {
 		r.pods[ordinal] = pod
-		r.tally(pod, 1)
+		r.countPod(pod, 1)
 	}
 	if len(in) > 0 {
 		r.filed[ordinal] = in
@@ -191,7 +195,7 @@ func (r *roster) classify(ordinal int) (_ *corev1.Pod, in []class) {
 	if !r.wanted(ordinal) {
 		add(surplus, true)
 		add(surplusUnavailable, !isAvailable)
-		// Its claims must name their last owner before it goes.
+		// Wait until its claims have the owner references of the retention policy.
 		add(removable, staying && !isFlawed)
 		return pod, in
 	}
@@ -217,7 +221,7 @@ func (r *roster) claimPod(ordinal int) (*corev1.Pod, []reconcile.Write) {
 	return pod, nil
 }
 
-func (r *roster) tally(pod *corev1.Pod, by int32) {
+func (r *roster) countPod(pod *corev1.Pod, by int32) {
 	revision := pod.Labels[appsv1.StatefulSetRevisionLabel]
 	t := r.byRevision[revision]
 	if t.pods += by; pod.DeletionTimestamp == nil {

@@ -23,18 +23,18 @@ import (
 )
 
 const (
-	// shortLife is the age below which a pod that ends counts as having ended at once.
+	// earlyFailureAge is the age below which a pod that ends counts as an early failure.
 	shortLife = 5 * time.Second
-	// freeFailures is how many pods of a first round may end at once and still be replaced without delay.
+	// freeFailures is how many early failures of the first round are replaced without delay.
 	freeFailures = 20
 	firstDelay   = time.Second
 	maxDelay     = 5 * time.Minute
-	// trialPeriod is how long the one pod after a delay has to last before the others follow.
+	// trialPeriod is how long the trial pod after a delay must survive before the other pods are created.
 	trialPeriod = 2 * time.Second
 )
 
-// Backoff slows the replacement of pods that keep ending at once, such as those that a
-// kubelet rejects. For a ReplicaSet of three whose template names a node that is too small:
+// Backoff delays the replacement of pods that keep failing right after creation, such as those that a kubelet
+// rejects. For a ReplicaSet of three whose template names a node that is too small:
 //
 //	0 s  3 pods are rejected, and replaced at once. Those are rejected too.
 //	1 s  1 trial pod is rejected.
@@ -42,30 +42,32 @@ const (
 //	7 s  The node has grown, and 1 trial pod runs.
 //	9 s  The other 2 are created.
 //
-// A new generation of the owner starts afresh.
+// A new generation of the owner resets the backoff.
 type Backoff struct {
 	mu sync.Mutex
-	// streaks is by owner, and then by node for a DaemonSet and by "" for the others.
+	// records is keyed by owner, and then by node name for a DaemonSet or by "" for other kinds.
 	streaks map[kube.Key]map[string]*streak
 }
 
-// streak is an owner's run of pods that ended at once.
+// failureRecord tracks an owner's consecutive early failures.
 type streak struct {
 	owner      types.UID
 	generation int64
-	// rounds counts how often a replacement has failed in turn, and the first failure.
+	// rounds is 1 at the first failure, and grows each time a replacement pod fails too. failures counts all failed
+	// pods.
 	rounds, failures int
 	last             time.Time
 	cause            string
-	// planned is set once a plan has seen this round. Until then, new pods are from the plan that failed.
+	// planned is set once Delays has been called in this round. Pods created before that come from the plan that
+	// failed, and are not replacements.
 	planned bool
-	// replacements are the pods created since then, the first of them at tried.
+	// replacements are the pods created since planned was set. tried is when the first of them was created.
 	replacements sets.Set[types.UID]
 	tried        time.Time
 }
 
-// NewBackoff follows the pods that owners of one kind control. nodeOf, if not nil, gives
-// each node a backoff of its own. Call it before any handler that queues the owners.
+// NewBackoff watches the pods that owners of one kind control. If nodeOf is not nil, each node gets its own backoff.
+// Call it before adding any handler that queues the owners.
 func NewBackoff[T kube.Pointer](env component.Env, kind schema.GroupVersionKind, owners informer.Cache[T], nodeOf func(*corev1.Pod) string) *Backoff {
 	b := &Backoff{streaks: map[kube.Key]map[string]*streak{}}
 	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
@@ -106,7 +108,8 @@ func NewBackoff[T kube.Pointer](env component.Env, kind schema.GroupVersionKind,
 	return b
 }
 
-// endsAtOnce returns the cause if this change ends a new pod, or binds it where a taint will.
+// earlyFailure returns the cause if this change ends a new pod, or binds it to a node whose taint will evict it at
+// once. Otherwise it returns "".
 func endsAtOnce(clock *clock.Clock, old, pod *corev1.Pod, nodes informer.Cache[*corev1.Node]) (cause string) {
 	switch bound := pod.Spec.NodeName != "" && (old == nil || old.Spec.NodeName == ""); {
 	case old != nil && !podstate.Finished(old) && podstate.Finished(pod):
@@ -160,7 +163,7 @@ func (s *streak) belongsTo(owner metav1.Object) bool {
 
 func (s *streak) over(now time.Time) bool { return now.Sub(s.last) > 2*maxDelay }
 
-// Delay is what a Backoff asks of one plan. The zero value asks nothing.
+// Delay is the restriction that a Backoff puts on one plan. The zero value restricts nothing.
 type Delay struct {
 	// Until is when pods may be created again, if not now.
 	Until time.Time
@@ -169,7 +172,8 @@ type Delay struct {
 	Cause string
 }
 
-// Delays returns an owner's delays, by node or under "".
+// Delays returns an owner's delays, keyed by node name or by "". Call it once before each plan, and pass the result in:
+// pods that are created after the call count as replacements.
 func (b *Backoff) Delays(now time.Time, owner metav1.Object) (delays map[string]Delay) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -199,7 +203,7 @@ func (s *streak) delay(now time.Time) Delay {
 	return Delay{}
 }
 
-// Allow returns how many of the missing pods may be created now, and has p wake for the rest.
+// Allow returns how many of the missing pods may be created now, and requeues p for the rest.
 func (d Delay) Allow(p *reconcile.Plan, owner kube.Object, missing int) int {
 	switch {
 	case d.Trial:

@@ -22,14 +22,14 @@ import (
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// Burst bounds the pods made or deleted by one plan, so that status keeps moving
-// and a change of mind is heard.
+// Burst limits the pods that one plan creates or deletes, so that the status stays current and a spec change takes
+// effect soon.
 const Burst = 1000
 
 // DesiredReplicasAnnotation is the size of a ReplicaSet's Deployment.
 const DesiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
 
-// CreatePod makes a pod, and tells of the outcome in an event about owner.
+// CreatePod creates a pod, and records the result as an event on owner.
 func CreatePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
 	return reconcile.Create(pod).Reported(func(made kube.Object, err error) recorder.Event {
 		switch {
@@ -42,8 +42,8 @@ func CreatePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
 	})
 }
 
-// CreatePods adds the creates to a plan. If owner asks for more pods than the cluster may
-// have, it adds one write that fails in their place, and is reported as any failed create.
+// CreatePods adds the creates to a plan. If tooMany is set, because owner exceeds the cluster's pod limit, it instead
+// adds one write that fails with that error and records FailedCreate.
 func CreatePods(p *reconcile.Plan, owner kube.Object, tooMany error, creates []reconcile.Write) {
 	if tooMany != nil && len(creates) > 0 {
 		rejected := reconcile.Do(reconcile.VerbCreate, creates[0].Object, func(context.Context) error { return tooMany })
@@ -53,7 +53,7 @@ func CreatePods(p *reconcile.Plan, owner kube.Object, tooMany error, creates []r
 	p.Add(creates...)
 }
 
-// DeletePod deletes a pod, and tells of the outcome in an event about owner.
+// DeletePod deletes a pod, and records the result as an event on owner.
 func DeletePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
 	return reconcile.Delete(pod).Reported(func(_ kube.Object, err error) recorder.Event {
 		switch {
@@ -66,13 +66,13 @@ func DeletePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
 	})
 }
 
-// NamespaceIsEnding tells whether a create was refused because its namespace is being deleted.
+// IsNamespaceTerminating reports whether a create was rejected because its namespace is being deleted.
 func NamespaceIsEnding(err error) bool {
 	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
-// ByProgress orders pods by how far they have come: unscheduled, Pending, Unknown,
-// Running, Ready. The first are the cheapest to lose.
+// ByProgress orders pods by how far they have started: unscheduled, Pending, Unknown, Running, Ready. The first are the
+// cheapest to delete.
 func ByProgress(a, b *corev1.Pod) int { return cmp.Compare(progress(a), progress(b)) }
 
 func progress(pod *corev1.Pod) int {
@@ -89,7 +89,7 @@ func progress(pod *corev1.Pod) int {
 	return 4
 }
 
-// Hash names a version of a template. Counting a collision gives another name.
+// Hash returns the hash of a pod template. A different collision count gives a different hash.
 func Hash(template *corev1.PodTemplateSpec, collisions *int32) string {
 	// The generated encoder sorts map keys and cannot fail.
 	data, _ := template.Marshal()
@@ -101,12 +101,12 @@ func Hash(template *corev1.PodTemplateSpec, collisions *int32) string {
 	return rand.SafeEncodeString(strconv.FormatUint(uint64(hash.Sum32()), 10))
 }
 
-// Share resolves a stored number or percentage of total. Nil is zero.
+// ScaledValue resolves an integer, or a percentage of total. Nil gives zero.
 func Share(value *intstr.IntOrString, total int32, roundUp bool) int32 {
 	if value == nil || value.Type == intstr.Int {
 		return ptr.Deref(value, intstr.IntOrString{}).IntVal
 	}
-	// A percentage that is too large parses as the largest there is.
+	// On overflow, ParseInt returns the largest int64.
 	percent, _ := strconv.ParseInt(strings.TrimSuffix(value.StrVal, "%"), 10, 64)
 	hundredths := saturate.Mul(percent, int64(total))
 	if roundUp {

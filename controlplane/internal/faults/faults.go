@@ -1,4 +1,4 @@
-// Package faults makes the API server fail chosen requests, on purpose.
+// Package faults injects failures into chosen API requests.
 package faults
 
 import (
@@ -37,14 +37,14 @@ type Rule struct {
 	WatchEnd   WatchEnd
 }
 
-// Request is what a rule is matched against.
+// Request holds the attributes that a fault is matched against.
 type Request struct {
 	User, Verb                   string
 	Resource                     schema.GroupResource
 	Subresource, Namespace, Name string
 }
 
-// Injection is a rule in force.
+// Injection is an active fault.
 type Injection struct {
 	rule     Rule
 	injector *Injector
@@ -54,14 +54,14 @@ type Injection struct {
 	fired int
 }
 
-// Fired counts the requests that the rule has struck.
+// Fired returns the number of requests that the fault has been injected into.
 func (i *Injection) Fired() int {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return i.fired
 }
 
-// Remove takes the rule out of force.
+// Remove deactivates the fault.
 func (i *Injection) Remove() {
 	i.injector.change(func(all []*Injection) []*Injection {
 		return slices.DeleteFunc(all, func(other *Injection) bool { return other == i })
@@ -84,7 +84,8 @@ func (r Rule) matches(request Request) bool {
 		(r.Namespace == "" || r.Namespace == request.Namespace) && (r.Name == "" || r.Name == request.Name)
 }
 
-// strikes decides about one request, and counts it if so.
+// tryFire reports whether the fault applies to this request, given its Times and Probability, and counts the request if
+// so.
 func (i *Injection) strikes(request Request) bool {
 	if !i.rule.matches(request) {
 		return false
@@ -98,7 +99,7 @@ func (i *Injection) strikes(request Request) bool {
 	return true
 }
 
-// Injector holds a cluster's rules. The zero value has none.
+// Injector holds a cluster's active faults. The zero value has none.
 type Injector struct {
 	injections atomic.Pointer[[]*Injection]
 
@@ -119,7 +120,7 @@ func (in *Injector) change(edit func([]*Injection) []*Injection) {
 	in.injections.Store(new(edit(slices.Clone(in.all()))))
 }
 
-// Add puts a rule in force. One about watches also strikes those that are open.
+// Add activates a fault. A watch fault also applies to watches that are already open.
 func (in *Injector) Add(rule Rule) *Injection {
 	injection := &Injection{rule: rule, injector: in, dice: rand.New(rand.NewPCG(rule.Seed, 0))}
 	in.change(func(all []*Injection) []*Injection {
@@ -131,7 +132,7 @@ func (in *Injector) Add(rule Rule) *Injection {
 	return injection
 }
 
-// Concerns tells whether any rule might yet apply to the request.
+// MayMatch reports whether any fault can still apply to the request.
 func (in *Injector) Concerns(who user.Info, info *request.RequestInfo) bool {
 	return slices.ContainsFunc(in.all(), func(i *Injection) bool {
 		return i.rule.matches(requestOf(who, info)) && (i.rule.Times == 0 || i.Fired() < i.rule.Times)

@@ -22,8 +22,8 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/storage/watchfault"
 )
 
-// Filter applies the rules to requests that have been authorized. The server's
-// own requests are spared, as no client could tell what their failure meant.
+// Filter injects faults into authorized requests. The API server's loopback requests are exempt, because no client
+// could make sense of their failure.
 func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerializer) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, _ := request.RequestInfoFrom(r.Context())
@@ -54,7 +54,7 @@ func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerialize
 	})
 }
 
-// strike waits out the rules' latencies, and returns the first rule that fails the request.
+// injectRequest sleeps for the latency of each matching fault, and returns the first one that fails the request.
 func (in *Injector) strike(r *http.Request, asked Request) Rule {
 	for _, injection := range in.all() {
 		rule := injection.rule
@@ -74,7 +74,8 @@ func (in *Injector) strike(r *http.Request, asked Request) Rule {
 	return Rule{}
 }
 
-// nameInBody is empty if the body cannot be read, which the handler will then say.
+// nameInBody returns the name of the object in a create request. It returns "" for an unreadable body, and leaves that
+// error to the handler.
 func nameInBody(r *http.Request, codecs runtime.NegotiatedSerializer) string {
 	body, _ := io.ReadAll(io.LimitReader(r.Body, process.MaxRequestBytes+1))
 	r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), r.Body))
@@ -88,7 +89,8 @@ func nameInBody(r *http.Request, codecs runtime.NegotiatedSerializer) string {
 	return obj.Name
 }
 
-// failure has no Retry-After, with which client-go would retry unseen by the code under test.
+// failure returns the injected error. It has no Retry-After, because client-go would then retry, and the code under
+// test would never see it.
 func failure(status int, asked Request) error {
 	const message = "injected fault"
 	switch status {
@@ -102,7 +104,7 @@ func failure(status int, asked Request) error {
 	return err
 }
 
-// unheard takes a reply that the client is not to get.
+// discardWriter is a ResponseWriter that drops the response.
 type unheard struct{ header http.Header }
 
 func (u unheard) Header() http.Header { return u.header }

@@ -1,5 +1,5 @@
 // Package allocation adds up the resources and host ports that pods hold on a
-// node, and tells whether another pod fits.
+// node, and reports whether another pod fits.
 package allocation
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// Allocation is what one or more pods hold. It is never changed in place.
+// Allocation is the resources and host ports of one or more pods. It is immutable.
 type Allocation struct {
 	// amounts are sorted by name, and include the number of pods.
 	amounts []amount
@@ -28,7 +28,7 @@ type amount struct {
 // Desired is what a pod's spec asks for.
 func Desired(pod *corev1.Pod) Allocation { return of(pod, podresources.DesiredRequests(pod)) }
 
-// Held is what an admitted pod holds by its status, whatever resize is pending.
+// Held returns what an admitted pod has been allocated, ignoring any pending resize.
 func Held(pod *corev1.Pod) Allocation { return of(pod, podresources.AllocatedRequests(pod)) }
 
 func of(pod *corev1.Pod, requests corev1.ResourceList) Allocation {
@@ -70,7 +70,7 @@ func (a Allocation) Plus(other Allocation) Allocation {
 	return sum
 }
 
-// Minus takes an earlier Plus back.
+// Minus undoes an earlier Plus.
 func (a Allocation) Minus(other Allocation) Allocation {
 	if len(other.amounts) == 0 {
 		return a
@@ -99,8 +99,8 @@ func (s Shortage) String() string {
 	return fmt.Sprintf("Node didn't have enough resource: %s, requested: %d, used: %d, capacity: %d", s.Resource, s.Requested, s.Used, s.Capacity)
 }
 
-// Shortages lists what the node lacks for a, beside what is used, with the number of pods first.
-// An extended resource that the node does not list is left to schedulers and their extenders.
+// Shortages lists the resources for which a does not fit on the node on top of used, with the pod count first. Extended
+// resources that the node does not advertise are skipped, and left to schedulers and their extenders.
 func (a Allocation) Shortages(used Allocation, node *corev1.Node) (shortages []Shortage) {
 	for _, wanted := range a.amounts {
 		allocatable, listed := node.Status.Allocatable[wanted.name]
@@ -119,7 +119,7 @@ func (a Allocation) Shortages(used Allocation, node *corev1.Node) (shortages []S
 	return shortages
 }
 
-// PortsConflict tells whether a needs a host port that is used.
+// PortsConflict reports whether a needs a host port that is used.
 func (a Allocation) PortsConflict(used Allocation) bool {
 	for i := range a.ports {
 		for j := range used.ports {

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Ledger records the allocation of each admitted pod, by node. The zero value is empty.
+// Manager records the allocation of each admitted pod, by node. The zero value is empty.
 type Ledger struct {
 	mu    sync.Mutex
 	nodes map[string]*nodeAllocations
@@ -32,7 +32,7 @@ func (l *Ledger) others(pod *corev1.Pod) Allocation {
 	return Allocation{}
 }
 
-// Has tells whether a pod has an allocation.
+// Has reports whether a pod has an allocation.
 func (l *Ledger) Has(pod *corev1.Pod) (found bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -42,7 +42,8 @@ func (l *Ledger) Has(pod *corev1.Pod) (found bool) {
 	return found
 }
 
-// Reserve replaces a pod's allocation, unless another pod has taken what it needs since Others was read.
+// Reserve sets a pod's allocation. It returns false if that no longer fits, because another pod was admitted after the
+// caller read Others.
 func (l *Ledger) Reserve(pod *corev1.Pod, wanted Allocation, node *corev1.Node) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -11,16 +11,17 @@ import (
 // criticalPriority is the value of system-cluster-critical.
 const criticalPriority = 2_000_000_000
 
-// Critical tells whether a kubelet preempts other pods to admit this one.
+// Critical reports whether a kubelet preempts other pods to admit this one.
 func Critical(pod *corev1.Pod) bool { return corev1helper.PodPriority(pod) >= criticalPriority }
 
-// Victims picks the pods to stop so that a critical pod fits. It is nil if stopping all
-// pods of lower priority would not be enough.
+// Victims picks the pods to preempt so that a critical pod fits. It returns nil if preempting all pods of lower
+// priority would not be enough.
 //
-// All of them are taken out, and then put back for as long as the pod still fits:
-// Guaranteed pods first and BestEffort ones last, and small ones before large ones. With
-// 2 CPUs missing, of Burstable pods that hold 1 and 3 and a Guaranteed one that holds 2,
-// the victim is the one that holds 3.
+// It removes all candidates, and then adds each back if the critical pod still fits: Guaranteed pods first, BestEffort
+// pods last, and small ones before large ones.
+//
+// For example, 2 CPUs are missing, and there are a Guaranteed pod of 2 CPUs and Burstable pods of 1 and 3. Removing all
+// leaves 4 to spare. The pods of 2 and 1 are added back, and the pod of 3 is the victim.
 func Victims(pod *corev1.Pod, node *corev1.Node, used Allocation, admitted []*corev1.Pod) (victims []*corev1.Pod) {
 	type candidate struct {
 		*corev1.Pod

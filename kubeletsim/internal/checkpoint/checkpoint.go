@@ -1,4 +1,4 @@
-// Package checkpoint keeps the kubelets' memory of their pods, and a copy of it on disk.
+// Package checkpoint stores each pod's life.Checkpoint in memory, and persists it to disk.
 package checkpoint
 
 import (
@@ -28,11 +28,11 @@ import (
 
 const (
 	bucket = "pods"
-	// groupPause lets changes gather after a write, so that a busy fleet makes few.
+	// batchInterval is the pause after each write to disk, so that a busy fleet writes its changes in batches.
 	groupPause = 20 * time.Millisecond
 )
 
-// Store is the memory of all pods of a fleet, by UID.
+// Store holds the checkpoints of all pods of a fleet, by UID.
 type Store struct {
 	db      *bbolt.DB // nil if nothing is kept on disk
 	log     logr.Logger
@@ -46,8 +46,8 @@ type Store struct {
 // ErrMissing says that there was no checkpoint, as at a first start.
 var ErrMissing = errors.New("there is no checkpoint")
 
-// Open reads the file at path; with an empty path nothing is kept on disk. The
-// store is always usable: loss says what could not be read.
+// Open reads the file at path. With an empty path, nothing is persisted. The store is usable even if loss is not nil,
+// which only describes the state that could not be read.
 func Open(path string, log logr.Logger) (s *Store, loss error) {
 	s = &Store{log: log, pending: make(chan struct{}, 1), pods: map[types.UID]life.Memory{}, dirty: sets.New[types.UID]()}
 	if path == "" {
@@ -71,7 +71,7 @@ func Open(path string, log logr.Logger) (s *Store, loss error) {
 		_ = s.db.Close()
 		s.db = nil
 	}
-	// What could be read goes into the new file.
+	// Write the records that could be read to the new file.
 	s.dirty = sets.KeySet(s.pods)
 	if err = datadir.Vacate(path + ".damaged"); err == nil {
 		err = os.Rename(path, path+".damaged")
@@ -82,7 +82,7 @@ func Open(path string, log logr.Logger) (s *Store, loss error) {
 	return s, errors.Join(loss, err)
 }
 
-// guarded turns into an error the panic or fault that bbolt runs into where its mapped file is damaged.
+// recoverFault returns as an error the panic or memory fault that bbolt hits on a corrupt file.
 func guarded(read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -118,14 +118,14 @@ func (s *Store) read(path string) (err error) {
 	})
 }
 
-// Get returns a pod's memory, which must not be changed.
+// Get returns a pod's checkpoint. The caller must not modify it.
 func (s *Store) Get(uid types.UID) life.Memory {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.pods[uid]
 }
 
-// Set replaces a pod's memory. The zero value removes it.
+// Set replaces a pod's checkpoint. The zero value removes it.
 func (s *Store) Set(uid types.UID, memory life.Memory) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -147,7 +147,7 @@ func (s *Store) Set(uid types.UID, memory life.Memory) {
 	}
 }
 
-// UIDs lists the pods that have a memory.
+// UIDs returns the pods that have a checkpoint.
 func (s *Store) UIDs() sets.Set[types.UID] {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -210,7 +210,7 @@ func write(tx *bbolt.Tx, changes map[types.UID]life.Memory) error {
 	return err
 }
 
-// Close writes what is left. Call it after Run has returned.
+// Close writes any pending changes. Call it after Run has returned.
 func (s *Store) Close() error {
 	if s.db == nil {
 		return nil
@@ -218,14 +218,14 @@ func (s *Store) Close() error {
 	return errors.Join(s.flush(), s.db.Close())
 }
 
-// Export returns all memories, as Import takes them.
+// Export encodes all checkpoints for Import.
 func (s *Store) Export() ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return json.Marshal(s.pods)
 }
 
-// Import adds exported memories.
+// Import adds the checkpoints that Export encoded.
 func (s *Store) Import(data []byte) error {
 	var pods map[types.UID]life.Memory
 	if err := json.Unmarshal(data, &pods); err != nil {

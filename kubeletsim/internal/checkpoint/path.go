@@ -12,8 +12,8 @@ import (
 
 var errForeign = errors.New("it holds something else")
 
-// CheckPath rejects a path that a user gave, if Open could not use it or would take
-// another kind of file for a damaged checkpoint. It changes nothing that exists.
+// CheckPath rejects a user's path if Open could not use it, or if it holds some other file, which Open would move aside
+// as a damaged checkpoint. It never modifies an existing file.
 func CheckPath(path string) error {
 	if err := checkPath(path); err != nil {
 		return fmt.Errorf("cannot keep a checkpoint in %s (%w): name a new file, or an earlier checkpoint", path, err)

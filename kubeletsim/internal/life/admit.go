@@ -16,7 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
 
-// allowedSysctlsAnnotation on a Node stands for the kubelet's --allowed-unsafe-sysctls.
+// allowedSysctlsAnnotation on a Node is the equivalent of the kubelet's --allowed-unsafe-sysctls.
 const allowedSysctlsAnnotation = "minicp.dev/allowed-unsafe-sysctls"
 
 // safeSysctls are those that every kubelet allows.
@@ -30,7 +30,7 @@ var safeSysctls = []string{
 // rejection is why a kubelet does not admit a pod or a resize.
 type rejection struct{ reason, message string }
 
-// admit decides on a new pod. If it returns false, p.out is the whole result of the step.
+// admit runs kubelet admission on a new pod. If it returns false, p.out is the complete result of the step.
 func (p *pod) admit() bool {
 	wanted, used := allocation.Desired(p.Pod), p.Cluster.Allocated(p.Pod)
 	rejected := p.mismatch(wanted, used)
@@ -67,14 +67,15 @@ func noVictims(shortages []allocation.Shortage) *rejection {
 		"error finding a set of pods to preempt: no set of running pods found to reclaim resources: [" + missing.String() + "]"}
 }
 
-// predicatePrefix starts the message of a check that the scheduler makes too. A lack of resources is reported before those.
+// predicatePrefix starts the message of a check that the scheduler also runs. If resources are lacking too, that is
+// reported instead.
 const predicatePrefix = "Predicate "
 
 func predicateFailed(name, why string) *rejection {
 	return &rejection{name, predicatePrefix + name + " failed: " + why}
 }
 
-// mismatch is why the pod cannot run on this node, however many resources are free.
+// checkPredicates returns why the pod cannot run on this node regardless of free resources, or nil.
 func (p *pod) mismatch(wanted, used allocation.Allocation) *rejection {
 	if problem := p.forbiddenSysctl(); problem != "" {
 		return &rejection{"SysctlForbidden", "forbidden sysctl: " + problem}

@@ -44,8 +44,8 @@ func (p *pod) uses(volume *corev1.Volume) bool {
 	})
 }
 
-// almostBound tells that a claim has its volume and only its phase is yet to say so. The scheduler
-// does not wait for that, and a real kubelet is too slow to see it.
+// almostBound reports whether a claim has been bound, but its phase is still Pending. The scheduler does not wait for
+// the phase, and a real kubelet is too slow to notice the gap, so it gets no FailedMount event.
 func (p *pod) almostBound(volume *corev1.Volume) bool {
 	claim, _ := podstate.Claim(p.Pod, volume, p.Cluster.Claim)
 	return claim != nil && claim.DeletionTimestamp == nil && claim.Status.Phase == corev1.ClaimPending &&
@@ -92,7 +92,8 @@ func (p *pod) lacks(s source, keys ...string) (missing, key string) {
 
 func (p *pod) volumeProblem(volume *corev1.Volume) string {
 	if claim, err := podstate.Claim(p.Pod, volume, p.Cluster.Claim); claim != nil || err != nil {
-		// Protection may be letting go of the claim this moment, if it last saw the pod without a node.
+		// Do not start on a claim that is being deleted. If the PVC protection controller last saw this pod
+		// unscheduled, it may be removing the finalizer right now.
 		if err == nil && claim.DeletionTimestamp != nil && (p.Status.Phase == corev1.PodPending || !slices.Contains(claim.Finalizers, "kubernetes.io/pvc-protection")) {
 			err = errors.New("PVC is being deleted")
 		} else if err == nil && (claim.Status.Phase != corev1.ClaimBound || claim.Spec.VolumeName == "") {
@@ -125,7 +126,7 @@ func (p *pod) volumeProblem(volume *corev1.Volume) string {
 		need(source{false, volume.ConfigMap.Name, volume.ConfigMap.Optional}, volume.ConfigMap.Items)
 	case volume.Secret != nil:
 		need(source{true, volume.Secret.SecretName, volume.Secret.Optional}, volume.Secret.Items)
-	// The token's volume is taken as given, so that pods run whichever controllers are on.
+	// Skip the service account token volume, so that pods run even if the root CA publisher is off.
 	case volume.Projected != nil && !strings.HasPrefix(volume.Name, "kube-api-access-"):
 		for _, from := range volume.Projected.Sources {
 			if from.ConfigMap != nil {
@@ -141,7 +142,7 @@ func (p *pod) volumeProblem(volume *corev1.Volume) string {
 	return fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", volume.Name, problem)
 }
 
-// configProblem is why a container cannot be created.
+// configProblem returns why a container's environment cannot be built, or "".
 func (p *pod) configProblem(spec *corev1.Container) (problem string) {
 	need := func(s source, keys ...string) {
 		switch missing, key := p.lacks(s, keys...); {

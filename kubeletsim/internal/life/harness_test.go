@@ -17,10 +17,10 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
 
-// The start is off the second, as statuses hold whole seconds only.
+// The start has a fraction of a second, to catch rounding: statuses hold whole seconds only.
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 250e6, time.UTC)
 
-// kubelet drives one pod, and writes down each status that differs from the last.
+// kubelet drives one pod, and records each status that differs from the last.
 type kubelet struct {
 	in       Input
 	config   *corev1.ConfigMap
@@ -90,7 +90,7 @@ func (k *kubelet) step() {
 	}
 }
 
-// until wakes the pod whenever it asks, up to so long after the start.
+// until syncs the pod at each NextSync, until d after the start.
 func (k *kubelet) until(d time.Duration) {
 	for end := epoch.Add(d); !k.in.Memory.Wake.IsZero() && !k.in.Memory.Wake.After(end); {
 		k.in.Now = k.in.Memory.Wake
@@ -106,7 +106,7 @@ func (k *kubelet) at(d time.Duration, change func(*corev1.Pod)) {
 	k.step()
 }
 
-// restart takes the memory through its stored form, after the kubelet was down for a while.
+// restart simulates a kubelet that was down for a while, by encoding and decoding the checkpoint.
 func (k *kubelet) restart(down time.Duration) {
 	stored, err := json.Marshal(k.in.Memory)
 	if k.in.Memory = (Memory{}); err != nil || json.Unmarshal(stored, &k.in.Memory) != nil {

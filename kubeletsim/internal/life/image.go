@@ -13,7 +13,7 @@ import (
 // ImageSize is the size in bytes of every image. It is too small for the scheduler to prefer a node for it.
 const ImageSize = 1 << 20
 
-// ImageID is the digest that stands for an image's content.
+// ImageID returns the simulated digest of an image.
 func ImageID(image string) string { return "sha256:" + digest(image) }
 
 // imageNameProblem is why an image's name does not parse.
@@ -28,7 +28,7 @@ func pullError(image string) string {
 	return fmt.Sprintf("failed to pull image %q: the pull is simulated to fail", image)
 }
 
-// pullTime is spent once for each node and image.
+// pullTime returns how long pulling the container's image takes. It is zero once the node has pulled it.
 func (p *pod) pullTime(c *container) time.Duration {
 	if c.script.PullTime == 0 || c.status.ImageID != "" || slices.Contains(p.out.Pulled, c.spec.Image) || p.Cluster.Pulled(p.Node, c.spec.Image) {
 		return 0
@@ -36,7 +36,7 @@ func (p *pod) pullTime(c *container) time.Duration {
 	return c.script.PullTime
 }
 
-// pull begins a container's creation, or finds that its image cannot be had.
+// pull starts pulling a container's image, or records why it cannot be pulled.
 func (p *pod) pull(c *container, sameImage bool) {
 	defer p.change()
 	if !sameImage {

@@ -1,8 +1,8 @@
-// Package life is the life of a hollow pod, as a pure function.
+// Package life computes the lifecycle of a simulated pod, as a pure function. Step is the equivalent of the kubelet's
+// SyncPod.
 //
-// The pod's status is the main state. Memory holds the rest: probe counts,
-// backoffs and exact times. Every step starts from those two alone, so a kubelet
-// that restarts is in no other position than one that never stopped.
+// The pod's status is the main state. A Checkpoint holds the rest: probe counts, backoffs and exact times. Every step
+// starts from those two alone, so a restarted kubelet behaves exactly like one that never stopped.
 package life
 
 import (
@@ -19,13 +19,13 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
 
-// Cluster is what a step reads besides its pod and node. No method changes anything.
+// Cluster is what a step reads besides its pod and node. All its methods are read-only.
 type Cluster interface {
 	// Allocated is what the other pods on the pod's node hold.
 	Allocated(pod *corev1.Pod) allocation.Allocation
 	// Admitted lists the pods that hold resources on a node.
 	Admitted(node *corev1.Node) []*corev1.Pod
-	// Pulled tells whether the node has spent the time to pull an image.
+	// Pulled reports whether the node has already pulled an image.
 	Pulled(node *corev1.Node, image string) bool
 	// These return nil for an object that does not exist.
 	ConfigMap(namespace, name string) *corev1.ConfigMap
@@ -36,7 +36,7 @@ type Cluster interface {
 // Input is all that a step depends on.
 type Input struct {
 	Now time.Time
-	// Since is when the kubelet last started. It did nothing while it was down.
+	// Since is when the kubelet last started. Whatever fell due before then is handled at that time.
 	Since   time.Time
 	Pod     *corev1.Pod
 	Node    *corev1.Node
@@ -44,7 +44,7 @@ type Input struct {
 	Memory  Memory
 	Rules   *behavior.Rules
 	Cluster Cluster
-	// ForgetProbes loses the probe results, as kubelets once did on restart.
+	// ForgetProbes discards the probe results, as older kubelets did on restart.
 	ForgetProbes bool
 	// Preempted says that a critical pod needs this one's resources.
 	Preempted bool
@@ -52,15 +52,16 @@ type Input struct {
 
 // Output is what the kubelet should do.
 type Output struct {
-	// Reserve, if set, is the pod's new allocation. If it no longer fits, drop the output and step again.
+	// Reserve, if set, is the allocation that the caller must reserve for the pod. If it no longer fits, the caller
+	// discards the output and calls Step again.
 	Reserve *allocation.Allocation
-	// NeedsIP says that the pod has got its sandbox, and that Status lacks the address for it.
+	// NeedsIP asks the caller to allocate a pod IP and set it in Status.
 	NeedsIP bool
 	Status  corev1.PodStatus
-	// Memory goes with Status: keep it only once that has been written.
+	// Checkpoint belongs to Status. Save it only after Status has been written.
 	Memory Memory
 	Events []recorder.Event
-	// Pulled lists the images whose pull has taken time, and is done.
+	// Pulled lists the images whose slow pull finished in this step.
 	Pulled []string
 	// Preempt lists the pods that must stop before this one is admitted.
 	Preempt []*corev1.Pod
@@ -70,22 +71,22 @@ type Output struct {
 	NeedsResources bool
 }
 
-// Memory is what a pod's status does not tell. The zero value is always safe.
+// Checkpoint is the state of a pod that its status does not hold. The zero value is always safe to use.
 type Memory struct {
-	// Wake is when something next happens by itself.
+	// NextSync is when the next timed transition is due.
 	Wake time.Time `json:"wake,omitzero"`
 	// Stopping is when the containers were told to stop.
 	Stopping time.Time `json:"stopping,omitzero"`
-	// Failure is the reason with which the pod fails once they have stopped.
+	// Failure is the status.reason that the pod gets once its containers have stopped.
 	Failure string `json:"failure,omitempty"`
-	// Sandbox is when a pod with probes got its sandbox. Their periods count from it.
+	// Sandbox is when the sandbox was created, for a pod with probes. Probe periods are counted from it.
 	Sandbox time.Time `json:"sandbox,omitzero"`
-	// Unmounted is the mount failure that has been reported.
+	// Unmounted is the last FailedMount message, so that the event is not repeated.
 	Unmounted  string                     `json:"unmounted,omitempty"`
 	Containers map[string]ContainerMemory `json:"containers,omitempty"`
 }
 
-// IsZero tells whether there is nothing to keep.
+// IsZero reports whether there is nothing to keep.
 func (m Memory) IsZero() bool {
 	return m.Wake.IsZero() && m.Stopping.IsZero() && m.Sandbox.IsZero() && m.Unmounted == "" && len(m.Containers) == 0
 }
@@ -96,9 +97,10 @@ type pod struct {
 	*corev1.Pod
 	status     corev1.PodStatus
 	containers []*container // init containers first, ephemeral ones last
-	// at is the moment being played, and changedAt the latest at which anything happened.
+	// at is the time being simulated, and changedAt is the time of the latest transition.
 	at, changedAt time.Time
-	// changed is about one pass over the containers, and synced about all passes at one moment.
+	// changed is set by a transition in the current pass over the containers, and synced by one in any pass at this
+	// time.
 	changed, synced bool
 	stopping        time.Time
 	failure         string
@@ -109,7 +111,12 @@ type pod struct {
 	out           Output
 }
 
-// Step brings a pod's status up to now. All that happens in no time gives one status.
+// Step computes a pod's status at in.Now. Transitions that take no time are merged into one status.
+//
+// For example, take a new pod with a readiness probe of period 10s and the timeline "fail:5s,pass". The first Step
+// admits it, creates its sandbox, starts the container and fails the probe. It returns a Running, unready status, and a
+// NextSync in 10s. The Step at that time passes the probe and returns a Ready status. No later probe can change the
+// result, so there is no NextSync.
 func Step(in Input) Output {
 	if podstate.Finished(in.Pod) {
 		return Output{Status: in.Pod.Status}
@@ -118,7 +125,7 @@ func Step(in Input) Output {
 		Input: in, Pod: in.Pod, status: in.Pod.Status, at: in.Now, changedAt: in.Now,
 		stopping: in.Memory.Stopping, failure: cmp.Or(in.Memory.Failure, in.Pod.Status.Reason), unmounted: in.Memory.Unmounted,
 	}
-	// A kubelet that is stopping a pod does not look at its spec again.
+	// A kubelet ignores spec changes to a pod that it is stopping.
 	if p.stopping.IsZero() {
 		p.status.ObservedGeneration = p.Generation
 	}
@@ -127,7 +134,8 @@ func Step(in Input) Output {
 	}
 	p.recoverContainers()
 
-	// What fell due since the last step is played at its own time, so that lateness changes nothing.
+	// Replay each overdue transition at the time it was due, so that a late sync gives the same result as a punctual
+	// one.
 	for wake := in.Memory.Wake; !wake.IsZero() && !wake.After(in.Now); {
 		p.play(earlier(later(wake, in.Since), in.Now), false)
 		wake = p.wake()
@@ -136,7 +144,7 @@ func Step(in Input) Output {
 	return p.output()
 }
 
-// play makes every transition that is due at a moment.
+// syncAt applies every transition that is due at the given time.
 func (p *pod) play(at time.Time, specChanged bool) {
 	p.at, p.synced = at, specChanged
 	for p.changed = true; p.changed; {
@@ -186,7 +194,7 @@ const (
 	preempting       = "Preempting"
 )
 
-// killed tells whether the kubelet has decided to fail the pod.
+// killed reports whether the kubelet has decided to fail the pod.
 func (p *pod) killed() bool { return p.failure == deadlineExceeded || p.failure == preempting }
 
 func (p *pod) failureMessage() string {
@@ -196,14 +204,14 @@ func (p *pod) failureMessage() string {
 	return "Pod was active on the node longer than the specified deadline"
 }
 
-// initFailed tells whether an init container has failed and will not be retried.
+// initFailed reports whether an init container has failed and will not be retried.
 func (p *pod) initFailed() bool {
 	return slices.ContainsFunc(p.containers, func(c *container) bool {
 		return c.role == behavior.Init && p.finished(c) && c.status.State.Terminated.ExitCode != 0
 	})
 }
 
-// checkEnd starts to stop the pod if it has done its work, or is deleted, preempted or past its deadline.
+// checkTermination starts terminating the pod if it has completed, is deleted, is preempted or is past its deadline.
 func (p *pod) checkEnd() {
 	if !p.stopping.IsZero() {
 		return
@@ -263,7 +271,7 @@ func (p *pod) output() Output {
 	return out
 }
 
-// earlier takes the zero time for never.
+// earlier returns the earlier of two times, where the zero time means never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

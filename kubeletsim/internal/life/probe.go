@@ -12,12 +12,12 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
-// Probe is where one probe stands. Its verdict is in the container's status.
+// Probe is the state of one probe. Its result is in the container's status.
 type Probe struct {
-	// Streak counts the results in a row that speak for a change.
+	// Streak counts the consecutive results toward the success or failure threshold.
 	Streak int32 `json:"streak,omitempty"`
-	// Due is the next run that can matter. Runs that would only confirm the
-	// verdict are never made, so a steady pod needs no timer.
+	// Due is the next run that can change the state. Runs that would only confirm the current result are skipped, so a
+	// stable pod needs no timer.
 	Due time.Time `json:"due,omitzero"`
 }
 
@@ -40,7 +40,7 @@ const (
 	probeFailure = " probe failed: the probe is simulated to fail"
 )
 
-// probes lists those that a running container is now under, and clears the others.
+// probes returns the probes that now apply to a running container, and resets the others.
 func (p *pod) probes(c *container) (active []prober) {
 	if c.spec.StartupProbe == nil && c.spec.ReadinessProbe == nil && c.spec.LivenessProbe == nil {
 		return nil
@@ -60,9 +60,9 @@ func (p *pod) probes(c *container) (active []prober) {
 	return active
 }
 
-// tick is the first run after t. Startup and liveness probes run once a period from the pod's
-// start. A readiness probe runs as soon as its container has started, and once a period from then.
-// Runs within the initial delay are skipped, so a delay of 5s and a period of 10s give 10s, 20s, ...
+// nextRun returns the time of the probe's first run after t. Startup and liveness probes run once a period, counted
+// from the creation of the sandbox. A readiness probe runs as soon as its container has started, and once a period from
+// then. Runs within the initial delay are skipped, so a delay of 5s and a period of 10s give 10s, 20s, ...
 func (p prober) tick(t time.Time) time.Time {
 	origin, notBefore := p.sandbox, later(p.c.Since, p.c.StartedUp).Add(1)
 	if p.name == readiness {
@@ -74,10 +74,14 @@ func (p prober) tick(t time.Time) time.Time {
 	return notBefore.Add((period - notBefore.Sub(origin)%period) % period)
 }
 
-// against is the result that speaks for a change.
+// flippingResult returns the result that counts toward a threshold: a pass for the readiness probe of an unready
+// container, and a failure otherwise.
 func (p prober) against() (pass bool) { return p.name == readiness && !p.c.status.Ready }
 
-// plan finds the first run after t that can matter.
+// schedule sets Due to the first run after t that can change the state.
+//
+// For example, a liveness probe with a period of 10s and the timeline "pass:1m,fail" is next due at 60s. With the
+// timeline "pass", it is never due.
 func (p prober) plan(t time.Time) {
 	p.Due = p.tick(t)
 	if p.Streak > 0 || p.name == startup {
@@ -93,7 +97,7 @@ func (p prober) plan(t time.Time) {
 	}
 }
 
-// probe makes the runs that are due, and plans the next ones.
+// probe runs the probes that are due, and schedules their next runs.
 func (p *pod) probe(c *container) {
 	for _, probe := range p.probes(c) {
 		if !probe.Due.IsZero() && probe.Due.Before(p.Since) {
@@ -105,7 +109,8 @@ func (p *pod) probe(c *container) {
 			p.runProbe(probe)
 			probe.plan(p.at)
 		case probe.Due.IsZero() || probe.Due.Equal(probe.tick(probe.Due.Add(-1))):
-			// The timeline may have been changed. A run that was ordered out of turn stands.
+			// Reschedule, because the timeline may have changed. A run that invalidateProbeResults scheduled off the
+			// period is kept.
 			probe.plan(p.at)
 		}
 	}

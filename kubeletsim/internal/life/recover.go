@@ -14,12 +14,12 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
-// ContainerMemory is what one attempt of a container has beyond its status.
+// ContainerCheckpoint is the state of one attempt of a container that its status does not hold.
 type ContainerMemory struct {
-	// Of says which status this goes with. With any other it is ignored, so a
-	// container that has been replaced inherits nothing.
+	// Of identifies the status that this checkpoint belongs to. If the status differs, the checkpoint is ignored, so a
+	// replaced container inherits nothing.
 	Of Identity `json:"of"`
-	// Since is when the run began, which is where timelines start, or when the wait or the backoff did.
+	// Since is when the current run, wait or backoff began. Probe timelines are counted from it.
 	Since time.Time `json:"since,omitzero"`
 	// Next is when the run or the wait ends.
 	Next time.Time `json:"next,omitzero"`
@@ -35,7 +35,7 @@ type ContainerMemory struct {
 	Liveness  Probe     `json:"liveness,omitzero"`
 }
 
-// Identity is the part of a container's status that its memory builds on.
+// Identity is the part of a container's status that its checkpoint depends on.
 type Identity struct {
 	Attempt int32  `json:"attempt"`
 	State   string `json:"state"`
@@ -76,7 +76,7 @@ func (c *container) hasRun() bool {
 	return c.status.State.Waiting == nil || c.status.LastTerminationState.Terminated != nil && !c.removed()
 }
 
-// finished tells whether a container has exited and will not be restarted.
+// finished reports whether a container has exited and will not be restarted.
 func (p *pod) finished(c *container) bool {
 	ended := c.status.State.Terminated
 	return ended != nil && !p.restarts(c, ended.ExitCode)
@@ -91,20 +91,19 @@ func (c *container) letsNextStart() bool {
 	return c.status.State.Terminated != nil && c.status.State.Terminated.ExitCode == 0
 }
 
-// worthRemembering is false for most containers, whose status says it all.
+// needsCheckpoint is false for most containers, because their status holds all their state.
 func (c *container) worthRemembering() bool {
 	probed := c.spec.StartupProbe != nil || c.spec.ReadinessProbe != nil || c.spec.LivenessProbe != nil
 	return !c.Next.IsZero() || c.status.State.Terminated == nil && (probed && c.running() || c.status.RestartCount > 0)
 }
 
-// removed tells whether a container waits to run again after a restart of all containers.
+// removed reports whether a container waits to run again after a restart of all containers.
 func (c *container) removed() bool {
 	last := c.status.LastTerminationState.Terminated
 	return c.status.State.Waiting != nil && last != nil && last.Reason == restartingAll
 }
 
-// Each visits a pod's containers in the order in which they start, with their
-// statuses, which are nil until the kubelet has written them.
+// VisitContainers calls visit for a pod's containers in start order. status is nil until the kubelet has written one.
 func Each(pod *corev1.Pod, visit func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus)) {
 	with := func(spec *corev1.Container, role behavior.Role, statuses []corev1.ContainerStatus) {
 		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); i >= 0 {
@@ -155,7 +154,8 @@ func (p *pod) recoverContainers() {
 	})
 }
 
-// guessMemory reads what it can from the status, in whole seconds and without counts.
+// inferFromStatus rebuilds a missing checkpoint from the status. Times are accurate to a second, and probe counts are
+// lost.
 func (p *pod) guessMemory(c *container) {
 	if c.status.RestartCount > 0 {
 		c.Backoff = min(firstBackoff<<min(c.status.RestartCount-1, 10), maxBackoff)
@@ -177,7 +177,8 @@ func (p *pod) guessMemory(c *container) {
 	}
 }
 
-// disturbProbes handles the two cases in which probe results do not hold.
+// invalidateProbeResults resets a container's probe results in two cases: the kubelet was restarted with ForgetProbes,
+// or the node lifecycle controller marked the pod unready.
 func (p *pod) disturbProbes(c *container) {
 	if probe := c.spec.ReadinessProbe; p.ForgetProbes {
 		soon := Probe{Due: p.Now.Add(time.Second)}
@@ -195,7 +196,7 @@ func (p *pod) disturbProbes(c *container) {
 	}
 }
 
-// markedUnready tells whether the node controller has given up on the pod while its kubelet was silent.
+// markedUnready reports whether the node lifecycle controller set Ready to False while the kubelet was down.
 func (p *pod) markedUnready() bool {
 	ready := podstate.Condition(&p.Pod.Status, corev1.PodReady)
 	return ready != nil && ready.Status != corev1.ConditionTrue && ready.Reason != gatesNotReady && podstate.Holds(p.Pod, corev1.ContainersReady)

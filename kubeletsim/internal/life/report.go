@@ -16,7 +16,7 @@ const (
 	sandboxNotReady = "PodSandboxNotReady"
 )
 
-// report turns the containers' states into the rest of the status.
+// generateStatus derives the phase, addresses and conditions from the containers' states.
 func (p *pod) report() {
 	status := &p.status
 	status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses = nil, nil, nil
@@ -36,7 +36,7 @@ func (p *pod) report() {
 	if p.Spec.HostNetwork && status.PodIP == "" {
 		status.PodIP, status.PodIPs = p.HostIP, []corev1.PodIP{{IP: p.HostIP}}
 	}
-	// The address shows with the result of the first attempt to start a container.
+	// As with a real kubelet, the pod IP appears after the first attempt to start a container.
 	p.out.NeedsIP = status.PodIP == "" && !p.sandbox.IsZero() && slices.ContainsFunc(p.containers, func(c *container) bool {
 		return c.status.State.Waiting == nil || c.status.State.Waiting.Reason != p.creating()
 	})
@@ -79,7 +79,7 @@ func (p *pod) names(pick func(*container) bool) (names []string) {
 func neverCreated(c *container) bool { return c.role == behavior.Main && c.status.ContainerID == "" }
 
 func (p *pod) setConditions() {
-	// finding is a condition without its type and times. No reason means True.
+	// cause is the reason and message of a condition. An empty reason means that the condition is True.
 	type finding struct{ reason, message string }
 	var initialized, containers finding
 	if !p.initialized() && !podstate.Holds(p.Pod, corev1.PodInitialized) {

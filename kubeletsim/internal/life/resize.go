@@ -15,7 +15,7 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
 
-// podResources is what a pod's status shows for the pod as a whole, once it has what its spec asks for.
+// podResources returns status.resources for a pod that has been allocated what its spec asks for.
 func podResources(pod *corev1.Pod) *corev1.ResourceRequirements {
 	options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
 	nilIfEmpty := func(list corev1.ResourceList) corev1.ResourceList {
@@ -32,7 +32,7 @@ func (c *container) allocate() {
 	c.status.Resources = &corev1.ResourceRequirements{Requests: c.spec.Resources.Requests, Limits: c.spec.Resources.Limits}
 }
 
-// resized tells whether the spec asks for another amount than the container has.
+// resized reports whether the spec and the status disagree on the container's amount of a resource.
 func (c *container) resized(name corev1.ResourceName) bool {
 	differs := func(has, wants resource.Quantity) bool { return has.Cmp(wants) != 0 }
 	has, wants := c.status.Resources, c.spec.Resources
@@ -47,7 +47,7 @@ func (p *pod) resizeInProgress() bool {
 	return slices.ContainsFunc(p.containers, func(c *container) bool { return c.Stop.Cause == resizing })
 }
 
-// resize gives the pod and all its containers their new resources at once, or none.
+// resize applies an in-place resize to the pod and all its containers, or defers all of it.
 func (p *pod) resize() {
 	podResized := p.Generation > 1 && p.status.Resources != nil && !equality.Semantic.DeepEqual(p.status.Resources, podResources(p.Pod))
 	if p.resizePending != nil || !podResized && !slices.ContainsFunc(p.containers, p.needsResize) {
@@ -81,7 +81,7 @@ func (p *pod) resize() {
 	p.change()
 }
 
-// finishResize gives its new resources to a container that had to stop for them.
+// finishResize applies the new resources of a container whose resize required a restart.
 func (p *pod) finishResize(c *container) {
 	if p.resizePending == nil {
 		c.allocate()
@@ -103,7 +103,7 @@ func (p *pod) resizeSummary(problem string) []byte {
 	}
 	entries := func(containers []corev1.Container) (list []entry) {
 		for i := range containers {
-			// Encoding a quantity writes to it, and the pod is shared.
+			// Copy, because encoding a Quantity writes its cached string, and the pod is shared.
 			list = append(list, entry{containers[i].Name, *containers[i].Resources.DeepCopy()})
 		}
 		return list

@@ -12,16 +12,16 @@ import (
 )
 
 const (
-	// A container that has run this long starts its backoff anew.
+	// A container that has run this long has its restart backoff reset.
 	healthyRun = 10 * time.Minute
-	// resyncEvery is how often a kubelet looks at a pod to which nothing happens.
+	// resyncEvery is how often a real kubelet syncs a pod that has no events.
 	resyncEvery = time.Minute
 
 	restartingAll        = "RestartingAllContainers"
 	restartingAllMessage = "The container is removed because RestartAllContainers in place"
 )
 
-// restartAction is that of the first rule that matches an exit code, or empty.
+// restartAction returns the action of the first restartPolicyRule that matches the exit code, or "".
 func (c *container) restartAction(code int32) corev1.ContainerRestartRuleAction {
 	for _, rule := range c.spec.RestartPolicyRules {
 		if codes := rule.ExitCodes; codes != nil && slices.Contains(codes.Values, code) == (codes.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn) {
@@ -45,7 +45,7 @@ func (p *pod) restarts(c *container, code int32) bool {
 	return c.restartAction(code) != "" || policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && code != 0
 }
 
-// restart decides what follows the exit of a container, whose memory of that run is given.
+// restart decides whether and when to restart a container that has exited. run is the checkpoint of the run that ended.
 func (p *pod) restart(c *container, run ContainerMemory) {
 	ran, code := run.Next.Sub(run.Since), c.status.State.Terminated.ExitCode
 	switch {
@@ -74,9 +74,9 @@ func (p *pod) restart(c *container, run ContainerMemory) {
 	}
 }
 
-// backOff keeps a container that will be restarted in its terminated state until the kubelet
-// next looks at the pod. Only then does the status say CrashLoopBackOff: when anything else
-// in the pod changes, after a minute, or a moment before the restart.
+// backOff handles a container that waits for a restart. Like a real kubelet, it leaves the status at Terminated until
+// the pod's next sync, and only then shows CrashLoopBackOff. That sync comes when anything else in the pod changes,
+// after a minute, or a second before the restart.
 func (p *pod) backOff(c *container) {
 	restartAt := c.Since.Add(c.Backoff)
 	c.Next = earlier(c.Since.Add(resyncEvery), restartAt.Add(-time.Second))

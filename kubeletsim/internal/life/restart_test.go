@@ -45,13 +45,13 @@ func randomPod(seed uint64) (*kubelet, *rand.Rand) {
 	return newKubelet(notes, spec), r
 }
 
-// live plays a pod until well after its deletion, and calls disturb at some moments.
+// live runs a pod until well after its deletion, and calls disturb at random times.
 func live(seed uint64, disturb func(*kubelet)) *kubelet {
 	k, r := randomPod(seed)
 	deletion := time.Duration(r.IntN(600)) * time.Second
 	moments := []time.Duration{deletion}
 	for range 12 {
-		// Whole seconds are where probes fall.
+		// Probes run on whole seconds.
 		moments = append(moments, time.Duration(r.IntN(120))*time.Second+pick(r, 0, time.Duration(r.IntN(1e9))))
 	}
 	slices.Sort(moments)
@@ -77,8 +77,8 @@ func TestRestartsLeaveTheSameHistory(t *testing.T) {
 	}
 }
 
-// Without its memory a kubelet knows times to the second only, so this looks at
-// pods whose containers do not end by themselves.
+// Without its checkpoint, a kubelet knows times only to the second. So this test uses pods whose containers do not exit
+// by themselves.
 func TestLostMemoryFlipsNothing(t *testing.T) {
 	checked := 0
 	for seed := range uint64(seeds) {

@@ -21,7 +21,7 @@ const (
 // Stop is a kubelet's request that a container stop.
 type Stop struct {
 	At time.Time `json:"at"`
-	// Deadline is when the container is killed if it is still there.
+	// Deadline is when the grace period ends, and the container is killed.
 	Deadline time.Time `json:"deadline"`
 	Cause    Cause     `json:"cause"`
 }
@@ -64,9 +64,10 @@ func (p *pod) stop(c *container, cause Cause, grace *int64, message string) {
 	p.change()
 }
 
-// terminate stops all containers of a pod that is ending. A sidecar gets its signal once the
-// containers that started after it have stopped, and a kubelet reports only after the last.
-// If a main container and two sidecars each take 5s, all three show as terminated at 15s.
+// terminate stops all containers of a terminating pod. A sidecar is signalled only after the containers that started
+// later have stopped, and the status is updated only after the last one.
+//
+// For example, if a main container and two sidecars each take 5s to stop, all three show as terminated at 15s.
 func (p *pod) terminate() {
 	type ending struct {
 		*container
@@ -104,8 +105,8 @@ func (c *container) naturalEnd() time.Time {
 	return c.Since.Add(c.script.RunFor)
 }
 
-// gracefulEnd is when a container that has been told to stop does so by itself.
-// It gets the signal after its preStop hook, and not before its turn.
+// gracefulEnd returns when a container that was told to stop exits by itself. It is signalled after its preStop hook,
+// and not before signalAt.
 func (c *container) gracefulEnd(turn time.Time) time.Time {
 	return later(c.Stop.At.Add(c.script.PreStop), turn).Add(c.script.StopDelay)
 }
@@ -124,7 +125,7 @@ func (p *pod) exitCode(c *container, at, turn time.Time) int32 {
 	case c.Stop.Cause == probeFailed || c.gracefulEnd(turn).After(at):
 		return exitKilled
 	case natural.IsZero() && (p.Spec.RestartPolicy == corev1.RestartPolicyAlways || c.role != behavior.Main):
-		// A server shuts down cleanly. Work that is cut short has not succeeded.
+		// A long-running server exits cleanly on SIGTERM. A task that is interrupted does not.
 		return 0
 	}
 	return exitTerminated
@@ -148,7 +149,7 @@ func (p *pod) exit(c *container, at, turn time.Time) {
 	p.change()
 }
 
-// abandon gives its final state to a container that is not running when its pod ends.
+// setFinalState sets the last state of a container that is not running when its pod terminates.
 func (p *pod) abandon(c *container) {
 	c.ContainerMemory = ContainerMemory{}
 	switch last := c.status.LastTerminationState; {

@@ -19,8 +19,8 @@ import (
 const (
 	firstBackoff = 10 * time.Second
 	maxBackoff   = 5 * time.Minute
-	// retryEvery is how often, on average, a kubelet looks again at a pod that it could not start.
-	// So it is how long a status says ErrImagePull before it says ImagePullBackOff.
+	// retryEvery is how often, on average, a real kubelet retries a pod that it could not start. So it is also how long
+	// a status shows ErrImagePull before ImagePullBackOff.
 	retryEvery = 12500 * time.Millisecond
 
 	crashLoopBackOff = "CrashLoopBackOff"
@@ -41,7 +41,7 @@ func (c *container) wait(reason, message string) {
 	c.status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}
 }
 
-// creating is why a container waits when nothing is wrong.
+// creating returns the waiting reason of a container that is starting normally.
 func (p *pod) creating() string {
 	if len(p.Spec.InitContainers) > 0 {
 		return "PodInitializing"
@@ -65,7 +65,7 @@ func fieldPath(spec *corev1.Container, role behavior.Role) string {
 	return "spec." + list + "{" + spec.Name + "}"
 }
 
-// advance makes a container's next transition, if it is due.
+// advance applies a container's next transition, if it is due.
 func (p *pod) advance(c *container, mayStart bool) {
 	switch waiting := c.status.State.Waiting; {
 	case c.running():
@@ -76,7 +76,7 @@ func (p *pod) advance(c *container, mayStart bool) {
 	case mayStart:
 		p.start(c, waiting.Reason)
 	case waiting.Reason != crashLoopBackOff || !c.Next.After(p.at):
-		// It is not this container's turn, so there is nothing for it to wake up for.
+		// The container waits for the sandbox or an init container, so it needs no timer.
 		c.Since, c.Next = time.Time{}, time.Time{}
 	}
 }
@@ -107,12 +107,11 @@ func (p *pod) beingCreated(c *container) bool {
 	return waiting != nil && waiting.Reason == p.creating() && c.status.Image == c.spec.Image && !c.Since.IsZero() && !c.script.PullFails
 }
 
-// createInTurn creates a container, and the other main ones whose turn came with its.
-// A kubelet handles them one
-// after another, and reports only after the last. With two pulls of 5s each, the first container
-// starts at 5s and the second at 10s, and both show as running at 10s.
+// createSerially creates a container, along with the other main containers that began starting at the same time. A
+// kubelet starts them one after another, and updates the status only after the last.
 //
-// The times are read again at each step, as they may have been changed meanwhile.
+// For example, with two pulls of 5s each, the first container starts at 5s and the second at 10s, and both show as
+// running at 10s. The durations are read again at each step, because an annotation may have changed them.
 func (p *pod) createInTurn(first *container) {
 	type turn struct {
 		*container
@@ -185,7 +184,7 @@ func (c *container) readyWithoutProbe() bool {
 	return c.started() && c.spec.ReadinessProbe == nil && (c.role == behavior.Main || c.role == behavior.Sidecar)
 }
 
-// fullName is how a kubelet's messages name the pod.
+// fullName returns the pod's name in the format of kubelet messages.
 func (p *pod) fullName() string { return fmt.Sprintf("%s_%s(%s)", p.Name, p.Namespace, p.UID) }
 
 func digest(text string) string {

@@ -13,7 +13,7 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
-// A kubelet's event recorder lets a burst of events about a pod through, and then one every few minutes.
+// A real kubelet's spam filter allows a burst of events per pod, and then one every few minutes.
 const (
 	eventBurst = 25
 	eventEvery = 5 * time.Minute
@@ -23,13 +23,13 @@ func unready(status corev1.ContainerStatus) bool {
 	return status.State.Running != nil && ptr.Deref(status.Started, false) && !status.Ready
 }
 
-// AnyUnready tells whether a container has started and is not ready. If none is, Unhealthy finds nothing.
+// AnyUnready reports whether a container has started and is not ready. If none is, Unhealthy finds nothing.
 func AnyUnready(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, unready) || slices.ContainsFunc(pod.Status.InitContainerStatuses, unready)
 }
 
-// Unhealthy returns the events of the readiness probes that fail in containers that are unready
-// already, and when to ask again. Step does not run those probes, as they change no status.
+// Unhealthy returns the events for failing readiness probes of containers that are already unready, and when to call it
+// again. Step skips those probes, because they do not change the status.
 func Unhealthy(now time.Time, pod *corev1.Pod, rules *behavior.Rules) (events []recorder.Event, next time.Time) {
 	ready := podstate.Condition(&pod.Status, corev1.ContainersReady)
 	Each(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {

@@ -8,10 +8,10 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// nonRootUID stands for an image's user that is not root, where its number is not known.
+// nonRootUID is the UID assumed for a non-root image whose user is not known.
 const nonRootUID = 65532
 
-// user is who a container runs as, or why runAsNonRoot forbids that.
+// user returns the user that a container runs as, or the error if runAsNonRoot forbids it.
 func (p *pod) user(c *container) (_ *corev1.ContainerUser, problem string) {
 	shared, own := ptr.Deref(p.Spec.SecurityContext, corev1.PodSecurityContext{}), ptr.Deref(c.spec.SecurityContext, corev1.SecurityContext{})
 	nonRoot, runAs, image := ptr.Deref(cmp.Or(own.RunAsNonRoot, shared.RunAsNonRoot), false), cmp.Or(own.RunAsUser, shared.RunAsUser), c.script.ImageUser
@@ -22,7 +22,7 @@ func (p *pod) user(c *container) (_ *corev1.ContainerUser, problem string) {
 			problem = "container's runAsUser breaks non-root policy"
 		}
 	case image == nil:
-		// A pod that asks for runAsNonRoot is taken to have an image that meets it.
+		// The image's user is unknown, so assume that it satisfies runAsNonRoot.
 		if nonRoot {
 			user.UID = nonRootUID
 		}

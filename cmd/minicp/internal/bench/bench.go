@@ -1,4 +1,4 @@
-// Package bench times workloads on any cluster, as a client over HTTPS sees them.
+// Package bench times workloads on any cluster, as seen by a client over HTTPS.
 package bench
 
 import (
@@ -22,12 +22,12 @@ import (
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
-// Options size a run. A zero Size or Nodes takes the workload's own.
+// Options configure a run. A zero Size or Nodes means the workload's default.
 type Options struct {
 	Size, Nodes, Clients int
-	// Patience is how long a run may make no progress.
+	// Patience is how long a run may go without progress before it fails.
 	Patience time.Duration
-	// Progress is told what is going on, a few times a second.
+	// Progress is called with a status line a few times a second.
 	Progress func(text string)
 }
 
@@ -35,13 +35,13 @@ type Options struct {
 type Target struct {
 	Label  string
 	Config *rest.Config
-	// Throwaway spares the cleaning up.
+	// Throwaway skips the cleanup after the run.
 	Throwaway bool
 	// Fsync is "on", "off", or empty if that is not known.
 	Fsync string
 	// Usage reads the CPU time and the resident bytes of the cluster's processes. It may be nil.
 	Usage func() (time.Duration, int64)
-	// Timed, if set, is called when the timed part starts, and its result when that ends.
+	// Timed, if set, is called when the timed part starts. The function that it returns is called when that part ends.
 	Timed func() (end func())
 }
 
@@ -57,7 +57,7 @@ type Result struct {
 	Unit      string  `json:"unit"`
 	Seconds   float64 `json:"seconds"`
 	PerSecond float64 `json:"perSecond"`
-	// Stages follow an object from its creation on. The last is the one that was waited for.
+	// Stages are the milestones after an object's creation, in order. The last is the one that the run waited for.
 	Stages []Stage `json:"stages"`
 	// These are left out where they cannot be known.
 	CPUMillisPerUnit float64 `json:"cpuMillisPerUnit,omitempty"`
@@ -65,7 +65,7 @@ type Result struct {
 	DroppedEvents    *int64  `json:"droppedEvents,omitempty"`
 }
 
-// run is one workload at work on one cluster.
+// run is one execution of a workload on one cluster.
 type run struct {
 	Options
 	target    Target
@@ -76,7 +76,7 @@ type run struct {
 	undo      []func(context.Context) error
 }
 
-// Sized fills in the workload's own sizes.
+// Sized fills in the workload's default sizes.
 func (w Workload) Sized(options Options) Options {
 	if w.size == 0 { // one for each node
 		options.Nodes = cmp.Or(options.Nodes, options.Size)
@@ -85,7 +85,7 @@ func (w Workload) Sized(options Options) Options {
 	return options
 }
 
-// Run times a workload, checks the state that it ends in, and removes what it made.
+// Run times a workload, checks its final state, and deletes what it created.
 func (w Workload) Run(ctx context.Context, target Target, options Options) (_ Result, err error) {
 	r := &run{Options: w.Sized(options), target: target, namespace: "minicp-bench-" + rand.String(5), tracker: newTracker()}
 	if r.client, err = newClient(target.Config); err != nil {
@@ -116,7 +116,7 @@ func newClient(config *rest.Config) (kubernetes.Interface, error) {
 	return kubernetes.NewForConfig(config)
 }
 
-// measure times work, which deals with so many units.
+// measure times work, which handles size units.
 func (r *run) measure(ctx context.Context, size int, work func() error) error {
 	dropped, counted := r.droppedEvents(ctx)
 	stopMeter := startMeter(r.target.Usage)
@@ -143,7 +143,7 @@ func (r *run) measure(ctx context.Context, size int, work func() error) error {
 
 func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-// await returns once so many objects have reached a stage.
+// await returns once count objects have reached a stage.
 func (r *run) await(ctx context.Context, s stage, count int) error {
 	ticker := time.NewTicker(250 * time.Millisecond)
 	defer ticker.Stop()
@@ -166,7 +166,7 @@ func (r *run) await(ctx context.Context, s stage, count int) error {
 	}
 }
 
-// whyStuck diagnoses one pod that is not ready, as the run's namespace is about to go.
+// whyStuck diagnoses one unready pod now, because the run's namespace is about to be deleted.
 func (r *run) whyStuck(ctx context.Context) string {
 	pods, err := r.client.CoreV1().Pods(r.namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -188,7 +188,7 @@ func (r *run) whyStuck(ctx context.Context) string {
 	return ": " + d.Root().String()
 }
 
-// inParallel calls do for 0 to count-1, from so many clients.
+// inParallel calls do for 0 to count-1, from r.Clients goroutines.
 func (r *run) inParallel(ctx context.Context, count int, do func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var next atomic.Int64

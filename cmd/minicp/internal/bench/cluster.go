@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// runLabel marks what a run makes outside its namespace.
+	// runLabel marks the objects that a run creates outside its namespace.
 	runLabel    = "minicp.dev/bench"
 	cleanUpTime = 10 * time.Minute
 )
@@ -31,24 +31,24 @@ func (r *run) own() metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: runLabel + "=" + r.namespace}
 }
 
-// removeLater has the clean-up delete the run's objects of one cluster-scoped resource.
+// removeLater adds the run's objects of one cluster-scoped resource to the cleanup.
 func (r *run) removeLater(deleteCollection func(context.Context, metav1.DeleteOptions, metav1.ListOptions) error) {
 	r.undo = append(r.undo, func(ctx context.Context) error { return deleteCollection(ctx, metav1.DeleteOptions{}, r.own()) })
 }
 
-// until is for the untimed parts of a run, on clusters that owe us no event.
+// until polls. It is only for the untimed parts of a run.
 func until(ctx context.Context, limit time.Duration, done wait.ConditionWithContextFunc) error {
 	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, limit, true, done)
 }
 
-// prepare makes the run's namespace, and the nodes that the cluster lacks.
+// prepare creates the run's namespace, and any nodes that the cluster lacks.
 func (r *run) prepare(ctx context.Context) error {
 	core := r.client.CoreV1()
 	if err := r.addNodes(ctx); err != nil {
 		return err
 	}
 	r.undo = append(r.undo, r.removeNamespace)
-	// Not cancelled midway, or it could appear after the clean-up.
+	// Do not cancel this request, or the namespace could appear after the cleanup.
 	if _, err := core.Namespaces().Create(context.WithoutCancel(ctx), &corev1.Namespace{ObjectMeta: r.meta(r.namespace)}, metav1.CreateOptions{}); err != nil {
 		r.undo = r.undo[:len(r.undo)-1]
 		return err
@@ -132,7 +132,7 @@ func (r *run) cleanUp(ctx context.Context) (err error) {
 	return nil
 }
 
-// droppedEvents is known of minicp alone.
+// droppedEvents reads minicp's count of dropped events. It returns false on other clusters.
 func (r *run) droppedEvents(ctx context.Context) (int64, bool) {
 	text, err := r.client.CoreV1().RESTClient().Get().AbsPath("/metrics/minicp").SetHeader("Accept", "text/plain").DoRaw(ctx)
 	match := regexp.MustCompile(`(?m)^minicp_events_dropped_total (\S+)$`).FindSubmatch(text)

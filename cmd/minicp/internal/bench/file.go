@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/restmapper"
 )
 
-// FromObjects is a user's workload: the objects are created in order in the run's
-// namespace, and timed until the pods that they ask for are Ready or have succeeded.
+// FromObjects returns a workload of the user's own objects. It creates them in order in the run's namespace, and times
+// them until their pods are Ready or have succeeded.
 func FromObjects(path string, objects []*unstructured.Unstructured) Workload {
 	return Workload{Name: filepath.Base(path), unit: "pods", nodes: 100, play: func(ctx context.Context, r *run) error {
 		groups, err := restmapper.GetAPIGroupResources(r.client.Discovery())

@@ -113,7 +113,7 @@ func (p plot) scaled() plot {
 	return p
 }
 
-// axis runs from zero to a round number, in at most five round steps.
+// axis returns a scale from zero to a round number, with at most five steps between its ticks.
 func axis(most, from, to float64) (place func(float64) float64, ticks []tick) {
 	most = max(most, 0.001)
 	step := math.Pow(10, math.Floor(math.Log10(most/5)))

@@ -13,7 +13,7 @@ import (
 
 func volumes(ctx context.Context, r *run) error {
 	core := r.client.CoreV1()
-	// Volumes go after the claims that protect them.
+	// Clean volumes up last, because a bound claim blocks their deletion.
 	r.undo = append([]func(context.Context) error{func(ctx context.Context) error {
 		return core.PersistentVolumes().DeleteCollection(ctx, metav1.DeleteOptions{}, r.own())
 	}}, r.undo...)

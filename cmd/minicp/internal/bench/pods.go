@@ -49,7 +49,7 @@ func antiAffinity(spec *corev1.PodSpec) {
 	}}
 }
 
-// timePods times create until count pods are Ready, and checks that they are all there is.
+// timePods times create until count pods are Ready, and checks that there are no other pods.
 func (r *run) timePods(ctx context.Context, count int, create func() error) error {
 	if err := r.watch(ctx, "pods", &corev1.Pod{}); err != nil {
 		return err
@@ -67,7 +67,7 @@ func (r *run) untilReady(ctx context.Context, count int, create func() error) er
 	return r.await(ctx, ready, count)
 }
 
-// checkPods reads the end state afresh, in pages.
+// checkPods verifies the final state with a paginated list.
 func (r *run) checkPods(ctx context.Context, want int) error {
 	r.Progress(r.result.Workload + ": checking the end state")
 	count, addresses := 0, sets.New[string]()
@@ -164,8 +164,8 @@ func statefulSet(ctx context.Context, r *run) error {
 	return r.checkPods(ctx, 0)
 }
 
-// preemption fills nodes of 32 CPU with four pods each, and then displaces three of
-// them. All priorities are below zero, so that nobody else's pod can be a victim.
+// preemption fills nodes of 32 CPU with four pods each, and then preempts three of them per node. All priorities are
+// negative, so that no other pod on the cluster can be a victim.
 func preemption(ctx context.Context, r *run) error {
 	if r.Size > r.Nodes {
 		return fmt.Errorf("%d preemptors need as many nodes, not %d", r.Size, r.Nodes)
@@ -180,7 +180,7 @@ func preemption(ctx context.Context, r *run) error {
 		}
 		pod.Spec.PriorityClassName = class.Name
 	}
-	// Kubernetes' admission takes a moment to hear of a class.
+	// In Kubernetes, admission takes a moment to see a new PriorityClass.
 	err := until(ctx, r.Patience, func(ctx context.Context) (bool, error) {
 		probe := &corev1.Pod{ObjectMeta: r.meta("probe"), Spec: preemptor.Spec}
 		_, err := r.client.CoreV1().Pods(r.namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})

@@ -38,7 +38,7 @@ func (r Report) Formats() map[string]func(io.Writer) error {
 
 func (r Report) json(w io.Writer) error { return json.NewEncoder(w).Encode(r) }
 
-// figure is the time that a workload is compared by.
+// figure returns the time by which results of a workload are compared.
 func (r Result) figure() float64 {
 	if r.Workload == "latency" && len(r.Stages) > 0 {
 		return r.Stages[len(r.Stages)-1].P50 / 1000
@@ -46,7 +46,7 @@ func (r Result) figure() float64 {
 	return r.Seconds
 }
 
-// speedup compares a result with the first one of the same workload and size, or is zero for that one.
+// speedup compares result i with the first result of the same workload and size. It is zero for that first result.
 func (r Report) speedup(i int) float64 {
 	own := r.Results[i]
 	first := slices.IndexFunc(r.Results, func(other Result) bool {
@@ -58,7 +58,7 @@ func (r Report) speedup(i int) float64 {
 	return r.Results[first].figure() / own.figure()
 }
 
-// rows is the table of the text and of the page, header first.
+// rows returns the table for the text and HTML output, header first.
 func (r Report) rows() [][]string {
 	rows := [][]string{{
 		"Workload", "Cluster", "Size", "Nodes", "Time", "Rate", "Scheduled p50/p90/p99", "Done p50/p90/p99", "CPU each", "Peak memory", "Dropped events", "Fsync", "Speedup",

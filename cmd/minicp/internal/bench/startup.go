@@ -16,7 +16,8 @@ const Startup = "startup"
 // Launcher starts a new cluster of three nodes, and returns once it is usable.
 type Launcher func(ctx context.Context) (target Target, stop func() error, err error)
 
-// RunStartup times so many launches, each until a first pod is Ready. Its seconds are the median's.
+// RunStartup launches a cluster options.Size times, and times each until a first pod is Ready. The result is the
+// median.
 func RunStartup(ctx context.Context, launch Launcher, options Options) (Result, error) {
 	result := Result{Workload: Startup, Nodes: 3, Size: options.Size, Unit: "launches"}
 	var took []float64

@@ -31,7 +31,7 @@ const (
 // curvePoints is how many points each curve of a result has.
 const curvePoints = 101
 
-// Stage is how fast objects got to one point of their lives.
+// Stage says how fast objects reached one milestone, such as being scheduled.
 type Stage struct {
 	Name string `json:"name"`
 	// These are milliseconds from each object's creation.
@@ -40,19 +40,20 @@ type Stage struct {
 	P99 float64 `json:"p99"`
 	// Latency has the same for every percentile from 0 to 100.
 	Latency []float64 `json:"latency"`
-	// Arrival has the seconds into the run by which each percent had got here.
+	// Arrival has, for each percentile, the seconds into the run by which that share of the objects had reached the
+	// stage.
 	Arrival []float64 `json:"arrival"`
 }
 
-// tracker notes when each object is first seen at each stage.
+// tracker records when each object is first seen at each stage.
 type tracker struct {
 	watches sync.WaitGroup
 
 	mu      sync.Mutex
 	began   time.Time
 	times   map[stage]map[string]time.Time
-	earlier sets.Set[string] // made while setting up
-	waiting func()           // is told of each step
+	earlier sets.Set[string] // objects created before the timed part
+	waiting func()           // called after each mark
 }
 
 func newTracker() *tracker {
@@ -99,7 +100,7 @@ func (t *tracker) await(s stage, count int) <-chan struct{} {
 	return reached
 }
 
-// progress counts the objects at a stage, and the steps of all.
+// progress returns the number of objects at a stage, and the total over all stages.
 func (t *tracker) progress(s stage) (have, steps int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -139,7 +140,7 @@ func percentiles(values []float64) []float64 {
 	return curve
 }
 
-// watch follows a resource of the run's namespace, and returns once it does.
+// watch starts watching a resource in the run's namespace, and returns once the watch has synced.
 func (r *run) watch(ctx context.Context, resource string, example runtime.Object) error {
 	sink := &sink{tracker: r.tracker, synced: make(chan struct{})}
 	source := cache.NewListWatchFromClient(r.client.CoreV1().RESTClient(), resource, r.namespace, fields.Everything())

@@ -28,7 +28,7 @@ func UsageOf(pids ...int) (func() (time.Duration, int64), error) {
 	}
 	_, _, err := read()
 	return func() (time.Duration, int64) {
-		// If a process has ended, the run fails of that.
+		// Ignore the error: if a process has exited, the run fails anyway.
 		cpu, resident, _ := read()
 		return cpu, resident
 	}, err
@@ -49,7 +49,7 @@ func OwnUsage() func() (time.Duration, int64) {
 	}
 }
 
-// startMeter returns a function that gives the CPU time used since, and the peak of memory.
+// startMeter starts sampling. stop returns the CPU time used since then, and the peak memory.
 func startMeter(usage func() (time.Duration, int64)) (stop func() (time.Duration, int64)) {
 	if usage == nil {
 		return func() (time.Duration, int64) { return 0, 0 }

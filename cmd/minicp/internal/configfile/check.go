@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// check compares a node with the type that it is to become, and gives the line of the first difference.
+// check compares a YAML node with the Go type that it will be decoded into, and reports the line of the first mismatch.
 func check(node *yaml.Node, want reflect.Type, name string) error {
 	if node.Kind == yaml.AliasNode {
 		return check(node.Alias, want, name)

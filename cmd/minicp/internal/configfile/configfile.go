@@ -101,12 +101,13 @@ func parse(data []byte) (*File, error) {
 	if err := new(yamllimit.Budget).Spend(root); err != nil {
 		return nil, err
 	}
-	// This also refuses repeated keys.
+	// This also rejects repeated keys.
 	var tree map[string]any
 	if err := root.Decode(&tree); err != nil {
 		return nil, err
 	}
-	// Another version or kind has other keys, which are then not the fault to name.
+	// Check the keys only if the version and kind are right or missing. Otherwise the wrong version is the error to
+	// report.
 	known := tree["apiVersion"] == apiVersion && tree["kind"] == kind
 	if known || tree["apiVersion"] == nil || tree["kind"] == nil {
 		if err := check(root, reflect.TypeFor[File](), "the file"); err != nil {
@@ -142,7 +143,7 @@ func onlyDocument(data []byte) (root *yaml.Node, err error) {
 	return root, nil
 }
 
-// convert goes by way of JSON, which is how Kubernetes' types are read.
+// convert decodes a node through JSON, as Kubernetes types require.
 func convert(node *yaml.Node, into any) error {
 	var tree any
 	if err := node.Decode(&tree); err != nil {

@@ -10,7 +10,7 @@ import (
 // maxGroups keeps the rejected nodes of any cluster to about a screen.
 const maxGroups = 6
 
-// group keeps the order of the nodes.
+// group groups nodes by key, and preserves their order.
 func group(nodes []*explain.Node, key func(*explain.Node) string) (groups [][]*explain.Node) {
 	places := map[string]int{}
 	for _, node := range nodes {
@@ -24,7 +24,8 @@ func group(nodes []*explain.Node, key func(*explain.Node) string) (groups [][]*e
 	return groups
 }
 
-// likeness is the same for nodes that fail the same filters and, if exact, by the same figures.
+// groupKey returns a key function under which nodes that fail the same filters are equal. If exact is set, the details
+// must match too.
 func likeness(exact bool) func(*explain.Node) string {
 	return func(node *explain.Node) string {
 		var key strings.Builder

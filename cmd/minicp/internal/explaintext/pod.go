@@ -1,4 +1,4 @@
-// Package explaintext lays explanations out for a terminal.
+// Package explaintext formats scheduling explanations for a terminal.
 package explaintext
 
 import (
@@ -40,7 +40,7 @@ func (p *page) labelled(label, format string, args ...any) {
 	p.line("  %-*s %s", labelWidth, label, fmt.Sprintf(format, args...))
 }
 
-// Pod returns a pod's explanation, in which alike nodes are grouped.
+// Pod formats a pod's explanation, with similar nodes grouped.
 func Pod(account *explain.Pod) string {
 	p := &page{namespace: account.Namespace}
 	dryRun := ""
@@ -84,7 +84,7 @@ func (p *page) scores(account *explain.Pod, nodes []*explain.Node) {
 		for i := range cells {
 			cells[i] = term.Escape(cells[i])
 		}
-		_, _ = fmt.Fprintln(table, "  "+strings.Join(cells, "\t")) // a page takes any write
+		_, _ = fmt.Fprintln(table, "  "+strings.Join(cells, "\t")) // writing to a page cannot fail
 	}
 	header := []string{"NODE", "TOTAL"}
 	for _, score := range nodes[0].Scores {
@@ -190,7 +190,7 @@ func (p *page) ranked(refs []explain.PodRef) string {
 	return fmt.Sprintf("%s (priority %d to %d)", list(refs, p.name, true), low, high)
 }
 
-// list says how many it leaves out only if it has been given all there are.
+// list joins names up to listWidth. It counts the omitted items only if complete says that items is the full list.
 func list[T any](items []T, name func(T) string, complete bool) string {
 	text, shown := "", 0
 	for _, item := range items {
