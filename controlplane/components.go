@@ -116,12 +116,12 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 			return fmt.Errorf("making the default storage class: %w", err)
 		}
 	}
-	pools := []kubeletsim.Pool{{Count: c.config.Nodes}}
+	pools := []kubeletsim.NodePool{{Count: c.config.Nodes}}
 	if c.config.Nodes == 0 && len(c.config.NodePools) == 0 && first {
 		pools[0].Count = defaultNodes
 	}
 	for _, pool := range c.config.NodePools {
-		pools = append(pools, kubeletsim.Pool(pool))
+		pools = append(pools, kubeletsim.NodePool(pool))
 	}
 	if c.fleet != nil {
 		if err := c.fleet.Register(ctx, pools...); !first && rejectedByAdmission(err) {

@@ -30,7 +30,7 @@ const (
 	NoNodes = -1
 
 	defaultNodes = 3
-	maxNodes     = kubeletsim.MaxPool
+	maxNodes     = kubeletsim.MaxPoolSize
 )
 
 // Config describes a cluster. The zero value is a complete cluster with three

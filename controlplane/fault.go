@@ -103,8 +103,8 @@ func (f Fault) plural() string {
 	return ""
 }
 
-func (f Fault) rule() faults.Rule {
-	rule := faults.Rule{
+func (f Fault) rule() faults.Fault {
+	rule := faults.Fault{
 		User: f.User, Verb: f.Verb, Resource: f.Resource, Namespace: f.Namespace, Name: f.Name,
 		Times: f.Times, Probability: f.Probability, Seed: f.Seed,
 		Status: f.Status, Latency: f.Latency, LoseReply: f.LoseReply, WatchDelay: f.WatchDelay,

@@ -198,7 +198,7 @@ func TestStandaloneFleetPlaysOnlyItsOwnNodes(t *testing.T) {
 	ctx, stop := context.WithCancel(c.ctx)
 	ended := make(chan error, 1)
 	go func() {
-		ended <- kubeletsim.RunStandalone(ctx, c.RESTConfig(), kubeletsim.Config{Name: "far"}, kubeletsim.Pool{Name: "far", Count: 2}, logr.Discard(), func(error) {})
+		ended <- kubeletsim.RunStandalone(ctx, c.RESTConfig(), kubeletsim.Config{Name: "far"}, kubeletsim.NodePool{Name: "far", Count: 2}, logr.Discard(), func(error) {})
 	}()
 	changes := got(c.CoreV1().Pods("default").Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=p"}))
 	for event := range changes.ResultChan() {

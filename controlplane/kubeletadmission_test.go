@@ -53,7 +53,7 @@ func TestCriticalPodPreemptsAtTheKubelet(t *testing.T) {
 	}
 	must(t, c.Advance(c.ctx, 61*time.Minute))
 	victim := c.pod("large")
-	if victim.Status.Phase != corev1.PodFailed || victim.Status.Reason != "Preempting" || !podstate.Holds(victim, corev1.DisruptionTarget) {
+	if victim.Status.Phase != corev1.PodFailed || victim.Status.Reason != "Preempting" || !podstate.ConditionTrue(victim, corev1.DisruptionTarget) {
 		t.Errorf("the victim is %v", victim.Status)
 	}
 	if !podstate.Ready(c.pod("small")) || !podstate.Ready(c.pod("critical")) {

@@ -42,7 +42,7 @@ func (c *Cluster) AddNodes(ctx context.Context, pool NodePool) ([]string, error)
 	if err := pool.checkCapacity(); err != nil {
 		return nil, err
 	}
-	return kubeletsim.Add(ctx, c.env.Client.CoreV1().Nodes(), kubeletsim.Pool(pool))
+	return kubeletsim.Add(ctx, c.env.Client.CoreV1().Nodes(), kubeletsim.NodePool(pool))
 }
 
 // RemoveNode deletes a node. The pod garbage collector then deletes its pods.
@@ -52,27 +52,27 @@ func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
 
 // StopNode stops a node's kubelet, as a crash or a network partition would.
 func (c *Cluster) StopNode(ctx context.Context, name string) error {
-	return c.order(ctx, name, kubeletsim.Stop)
+	return c.sendCommand(ctx, name, kubeletsim.Stop)
 }
 
 // StartNode undoes StopNode.
 func (c *Cluster) StartNode(ctx context.Context, name string) error {
-	return c.order(ctx, name, kubeletsim.Start)
+	return c.sendCommand(ctx, name, kubeletsim.Start)
 }
 
 // RestartNode restarts a node's kubelet. Its containers go on running.
 func (c *Cluster) RestartNode(ctx context.Context, name string, options RestartOptions) error {
 	if options.ForgetProbes {
-		return c.order(ctx, name, kubeletsim.RestartForgettingProbes)
+		return c.sendCommand(ctx, name, kubeletsim.RestartForgettingProbes)
 	}
-	return c.order(ctx, name, kubeletsim.Restart)
+	return c.sendCommand(ctx, name, kubeletsim.Restart)
 }
 
-func (c *Cluster) order(ctx context.Context, name string, command kubeletsim.Order) error {
+func (c *Cluster) sendCommand(ctx context.Context, name string, command kubeletsim.Command) error {
 	if c.fleet == nil {
 		return errNoKubelets
 	}
-	return kubeletsim.Give(ctx, c.env.Client.CoreV1().Nodes(), name, command)
+	return kubeletsim.SendCommand(ctx, c.env.Client.CoreV1().Nodes(), name, command)
 }
 
 func (p NodePool) checkCapacity() error {

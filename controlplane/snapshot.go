@@ -142,7 +142,7 @@ func installRestored(dir *datadir.Dir, header snapshot.Header) error {
 // keepReplaced moves the objects, the clock and the probe state to replacedDir. What an earlier
 // restore put there stays under a number, as it may be the only good copy.
 func keepReplaced(dir *datadir.Dir) error {
-	if err := datadir.Vacate(dir.Path(replacedDir)); err != nil {
+	if err := datadir.MoveAside(dir.Path(replacedDir)); err != nil {
 		return err
 	}
 	if err := os.Rename(dir.Path(etcdDir), dir.Path(replacedDir)); err != nil {

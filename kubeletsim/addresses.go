@@ -12,7 +12,7 @@ import (
 const (
 	nodeRange = "10.0.0.0/10"
 	// fallbackRange is for pods whose node has no pod CIDR, or has used it up.
-	spareRange = "10.64.0.0/11"
+	fallbackRange = "10.64.0.0/11"
 )
 
 // addresses allocates unique IP addresses to pods and nodes.
@@ -27,11 +27,11 @@ type addresses struct {
 func newAddresses() *addresses {
 	return &addresses{taken: map[netip.Addr]struct{}{}, of: map[types.UID]netip.Addr{}, last: map[string]netip.Addr{
 		// Start at a random offset, so that several fleets on one cluster are unlikely to collide.
-		spareRange: netip.AddrFrom4([4]byte{10, 64 + byte(rand.N(32)), byte(rand.N(256)), 0}),
+		fallbackRange: netip.AddrFrom4([4]byte{10, 64 + byte(rand.N(32)), byte(rand.N(256)), 0}),
 	}}
 }
 
-func (a *addresses) follow(old, pod *corev1.Pod) {
+func (a *addresses) podChanged(old, pod *corev1.Pod) {
 	if pod == nil {
 		a.set(old.UID, "")
 	} else if address := pod.Status.PodIP; address != "" && !pod.Spec.HostNetwork && (old == nil || old.Status.PodIP != address) {
@@ -57,7 +57,7 @@ func (a *addresses) assign(owner types.UID, cidr string) string {
 	address, ok := a.of[owner]
 	if !ok {
 		if address, ok = a.next(cidr); !ok {
-			address, _ = a.next(spareRange)
+			address, _ = a.next(fallbackRange)
 		}
 		a.taken[address], a.of[owner] = struct{}{}, address
 	}

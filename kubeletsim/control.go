@@ -31,18 +31,18 @@ const (
 )
 
 // Command is an instruction to a node's kubelet.
-type Order int
+type Command int
 
 // The commands.
 const (
-	Stop Order = iota
+	Stop Command = iota
 	Start
 	Restart
 	RestartForgettingProbes
 )
 
 // SendCommand sends a command to a node's kubelet, in whichever process that runs.
-func Give(ctx context.Context, nodes typedcorev1.NodeInterface, name string, order Order) error {
+func SendCommand(ctx context.Context, nodes typedcorev1.NodeInterface, name string, command Command) error {
 	node, err := nodes.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func Give(ctx context.Context, nodes typedcorev1.NodeInterface, name string, ord
 		} `json:"metadata"`
 	}
 	annotations := map[string]*string{stoppedAnnotation: nil}
-	switch order {
+	switch command {
 	case Stop:
 		annotations[stoppedAnnotation] = new("true")
 	case Restart:
@@ -80,13 +80,13 @@ func Stopped(node *corev1.Node) bool { return node.Annotations[stoppedAnnotation
 // Simulated reports whether a node is meant to have a hollow kubelet.
 func Simulated(node *corev1.Node) bool { return node.Annotations[managedAnnotation] != "false" }
 
-func (f *Fleet) plays(node *corev1.Node) bool {
+func (f *Fleet) manages(node *corev1.Node) bool {
 	return node != nil && Simulated(node) && node.Annotations[fleetAnnotation] == f.config.Name && !Stopped(node)
 }
 
 // activeNode returns the node if this fleet runs its kubelet and the node has an address, and nil otherwise.
-func (f *Fleet) running(name string) *corev1.Node {
-	if node := f.nodes.Get("", name); f.plays(node) && internalAddress(node) != "" {
+func (f *Fleet) activeNode(name string) *corev1.Node {
+	if node := f.nodes.Get("", name); f.manages(node) && internalAddress(node) != "" {
 		return node
 	}
 	return nil
@@ -103,17 +103,17 @@ func (f *Fleet) nodeChanged(old, node *corev1.Node) {
 	if address := internalAddress(node); address != "" {
 		f.addresses.set(types.UID(node.Name), address)
 	}
-	if !f.plays(node) {
+	if !f.manages(node) {
 		return
 	}
 	f.nodeRunner.Add(node.Name)
-	if old != nil && f.plays(old) && old.Annotations[restartAnnotation] == node.Annotations[restartAnnotation] &&
+	if old != nil && f.manages(old) && old.Annotations[restartAnnotation] == node.Annotations[restartAnnotation] &&
 		internalAddress(old) == internalAddress(node) {
 		return
 	}
 	pods := f.podsOn(node.Name)
 	if old != nil && internalAddress(old) != "" {
-		f.kubeletStarts(node, pods, old.Annotations[restartAnnotation] != node.Annotations[restartAnnotation])
+		f.recordKubeletStart(node, pods, old.Annotations[restartAnnotation] != node.Annotations[restartAnnotation])
 	}
 	for _, pod := range pods {
 		f.podRunner.Add(kube.KeyOf(pod))
@@ -122,16 +122,16 @@ func (f *Fleet) nodeChanged(old, node *corev1.Node) {
 
 // recordKubeletStart records a kubelet's start. There is no state to rebuild, because every sync of a pod starts from
 // its status and its checkpoint.
-func (f *Fleet) kubeletStarts(node *corev1.Node, pods []*corev1.Pod, ordered bool) {
+func (f *Fleet) recordKubeletStart(node *corev1.Node, pods []*corev1.Pod, requested bool) {
 	event := recorder.Normal(node, "Starting", "Starting kubelet.")
 	event.Host = node.Name
 	f.env.Record(event)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.restarted[node.Name] = f.env.Clock.Now()
-	if ordered && strings.HasSuffix(node.Annotations[restartAnnotation], forgetSuffix) {
+	if requested && strings.HasSuffix(node.Annotations[restartAnnotation], forgetSuffix) {
 		for _, pod := range pods {
-			f.forgetful.Insert(pod.UID)
+			f.forgetProbes.Insert(pod.UID)
 		}
 	}
 }

@@ -63,19 +63,19 @@ type Fleet struct {
 	// each one.
 	unhealthyRunner *reconcile.Runner[kube.Key]
 	rules           behavior.Rules
-	memory          *checkpoint.Store
+	checkpoints     *checkpoint.Store
 	loss            error
 	addresses       *addresses
-	allocations     allocation.Ledger
+	allocations     allocation.Manager
 	images          imageCache
 	// needObjects has the pods that wait for a ConfigMap, Secret or claim, by namespace. needResources has those that
 	// wait for free resources, by node.
 	needObjects, needResources waiters
 
-	mu        sync.Mutex
-	restarted map[string]time.Time // when each kubelet was last restarted, if it was
-	forgetful sets.Set[types.UID]  // pods whose probe results the next sync discards
-	preempted sets.Set[types.UID]  // the pods that must stop for a critical one
+	mu           sync.Mutex
+	restarted    map[string]time.Time // when each kubelet was last restarted, if it was
+	forgetProbes sets.Set[types.UID]  // pods whose probe results the next sync discards
+	preempted    sets.Set[types.UID]  // the pods that must stop for a critical one
 	// replaced has, for each pod with a status update in flight, the resourceVersion that the update replaces.
 	replaced map[types.UID]string
 }
@@ -89,11 +89,11 @@ func New(env component.Env, config Config) *Fleet {
 		configMaps: informer.CacheOf[*corev1.ConfigMap](core.ConfigMaps()), secrets: informer.CacheOf[*corev1.Secret](core.Secrets()),
 		claims:    informer.CacheOf[*corev1.PersistentVolumeClaim](core.PersistentVolumeClaims()),
 		leases:    informer.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()),
-		restarted: map[string]time.Time{}, forgetful: sets.New[types.UID](), preempted: sets.New[types.UID](), replaced: map[types.UID]string{},
+		restarted: map[string]time.Time{}, forgetProbes: sets.New[types.UID](), preempted: sets.New[types.UID](), replaced: map[types.UID]string{},
 	}
-	f.memory, f.loss = checkpoint.Open(config.Checkpoint, env.Log)
+	f.checkpoints, f.loss = checkpoint.Open(config.Checkpoint, env.Log)
 	if config.Checkpoint == "" && config.ProbeState != nil {
-		f.loss = f.memory.Import(config.ProbeState)
+		f.loss = f.checkpoints.Import(config.ProbeState)
 	}
 	f.podsOn = f.pods.Index("kubelet-node", func(pod *corev1.Pod) []string {
 		if pod.Spec.NodeName == "" {
@@ -101,9 +101,9 @@ func New(env component.Env, config Config) *Fleet {
 		}
 		return []string{pod.Spec.NodeName}
 	})
-	f.nodeRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 16, Pace: clock.Heartbeat}, f.planNode)
+	f.nodeRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 16, TimerClass: clock.Heartbeat}, f.planNode)
 	f.podRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 48, ToleratesStaleCaches: true}, f.planPod)
-	f.unhealthyRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 1, Pace: clock.Heartbeat, ToleratesStaleCaches: true}, f.planUnhealthy)
+	f.unhealthyRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 1, TimerClass: clock.Heartbeat, ToleratesStaleCaches: true}, f.planUnhealthy)
 
 	if config.Behaviors != nil {
 		informer.CacheFor[*behavior.PodBehavior](config.Behaviors).OnChange(f.ruleChanged)
@@ -129,7 +129,7 @@ func (f *Fleet) anyProbed() bool {
 	for _, pod := range f.pods.List() {
 		for _, c := range pod.Spec.Containers {
 			if (c.ReadinessProbe != nil || c.LivenessProbe != nil || c.StartupProbe != nil) &&
-				pod.Status.Phase == corev1.PodRunning && f.running(pod.Spec.NodeName) != nil {
+				pod.Status.Phase == corev1.PodRunning && f.activeNode(pod.Spec.NodeName) != nil {
 				return true
 			}
 		}
@@ -139,21 +139,21 @@ func (f *Fleet) anyProbed() bool {
 
 // Run works until ctx ends. The caches must be synced.
 func (f *Fleet) Run(ctx context.Context) {
-	gone := f.memory.UIDs()
+	gone := f.checkpoints.UIDs()
 	for _, pod := range f.pods.List() {
 		gone.Delete(pod.UID)
 	}
 	for uid := range gone {
 		f.forgetPod(uid)
 	}
-	component.Group{f.nodeRunner, f.podRunner, f.unhealthyRunner, f.memory}.Run(ctx)
+	component.Group{f.nodeRunner, f.podRunner, f.unhealthyRunner, f.checkpoints}.Run(ctx)
 }
 
 // Close writes the checkpoint a last time.
-func (f *Fleet) Close() error { return f.memory.Close() }
+func (f *Fleet) Close() error { return f.checkpoints.Close() }
 
 // ExportProbeState returns what the checkpoint holds, for a snapshot.
-func (f *Fleet) ExportProbeState() ([]byte, error) { return f.memory.Export() }
+func (f *Fleet) ExportProbeState() ([]byte, error) { return f.checkpoints.Export() }
 
 // ReadProbeState is ExportProbeState for the checkpoint file of a fleet that is not running.
 func ReadProbeState(path string) ([]byte, error) {

@@ -31,15 +31,15 @@ func internalAddress(node *corev1.Node) string {
 
 func (f *Fleet) planNode(now time.Time, name string) (p reconcile.Plan) {
 	node := f.nodes.Get("", name)
-	if !f.plays(node) {
+	if !f.manages(node) {
 		return p
 	}
 	lease := f.leases.Get(corev1.NamespaceNodeLease, name)
 	if lease != nil && lease.Spec.RenewTime != nil && now.Sub(lease.Spec.RenewTime.Time) < renewEvery {
-		p.WakeAt(lease.Spec.RenewTime.Add(renewEvery))
+		p.RequeueAt(lease.Spec.RenewTime.Add(renewEvery))
 	} else {
 		p.Add(renewal(now, node, lease))
-		p.WakeAt(now.Add(renewEvery))
+		p.RequeueAt(now.Add(renewEvery))
 	}
 	if labelled := withWellKnownLabels(node); labelled != nil {
 		p.Then(reconcile.Update(labelled))

@@ -22,7 +22,7 @@ func (f *Fleet) podChanged(old, pod *corev1.Pod) {
 	if latest.Spec.NodeName == "" {
 		return
 	}
-	f.addresses.follow(old, pod)
+	f.addresses.podChanged(old, pod)
 	if pod == nil || podstate.Finished(pod) {
 		f.release(latest)
 	} else if old == nil && pod.Status.StartTime != nil {
@@ -50,19 +50,19 @@ func (f *Fleet) release(pod *corev1.Pod) {
 }
 
 func (f *Fleet) forgetPod(uid types.UID) {
-	f.memory.Set(uid, life.Memory{})
+	f.checkpoints.Set(uid, life.Checkpoint{})
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.forgetful.Delete(uid)
+	f.forgetProbes.Delete(uid)
 	f.preempted.Delete(uid)
 	delete(f.replaced, uid)
 }
 
-func (f *Fleet) wasReplaced(pod *corev1.Pod, settle bool) bool {
+func (f *Fleet) wasReplaced(pod *corev1.Pod, consume bool) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	version, sent := f.replaced[pod.UID]
-	if settle {
+	if consume {
 		delete(f.replaced, pod.UID)
 	}
 	return sent && version == pod.ResourceVersion
@@ -73,7 +73,7 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 	if pod == nil {
 		return p
 	}
-	node := f.running(pod.Spec.NodeName)
+	node := f.activeNode(pod.Spec.NodeName)
 	switch {
 	case node == nil:
 		return p
@@ -88,17 +88,17 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 		// pod.
 		f.wasReplaced(pod, true)
 		if f.pods.Get(key.Namespace, key.Name) != pod {
-			p.Again()
+			p.Requeue()
 		}
 		return p
 	}
 
 	in := life.Input{
 		Now: now, Pod: pod, Node: node, HostIP: internalAddress(node),
-		Memory: f.memory.Get(pod.UID), Rules: &f.rules, Cluster: clusterView{f},
+		Checkpoint: f.checkpoints.Get(pod.UID), Rules: &f.rules, Cluster: clusterView{f},
 	}
 	f.mu.Lock()
-	in.Since, in.ForgetProbes, in.Preempted = f.restarted[node.Name], f.forgetful.Has(pod.UID), f.preempted.Has(pod.UID)
+	in.Since, in.ForgetProbes, in.Preempted = f.restarted[node.Name], f.forgetProbes.Has(pod.UID), f.preempted.Has(pod.UID)
 	f.mu.Unlock()
 	if in.Since.IsZero() {
 		in.Since = f.began
@@ -107,15 +107,15 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 	newObject, newResources := f.needObjects.set(pod.Namespace, key, out.NeedsObject), f.needResources.set(node.Name, key, out.NeedsResources)
 	if newObject || newResources {
 		// Sync again, in case the awaited change happened just before the pod was added to the waiters.
-		p.Again()
+		p.Requeue()
 	}
 	if out.Reserve != nil && !f.allocations.Reserve(pod, *out.Reserve, node) {
-		p.Again()
+		p.Requeue()
 		return p
 	}
 	f.apply(in, &out)
-	p.WakeAt(out.Memory.Wake)
-	p.Add(reconcile.Do("report", pod, func(ctx context.Context) error { return f.report(ctx, in, out) }))
+	p.RequeueAt(out.Checkpoint.NextSync)
+	p.Add(reconcile.Do("report", pod, func(ctx context.Context) error { return f.updateStatus(ctx, in, out) }))
 	return p
 }
 
@@ -138,7 +138,7 @@ func (f *Fleet) apply(in life.Input, out *life.Output) {
 }
 
 // updateStatus writes the pod's status. It saves the checkpoint and records the events only if that succeeds.
-func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) error {
+func (f *Fleet) updateStatus(ctx context.Context, in life.Input, out life.Output) error {
 	pod := *in.Pod
 	pod.Status = out.Status
 	if pod.Status.Phase != in.Pod.Status.Phase || !equality.Semantic.DeepEqual(&pod.Status, &in.Pod.Status) {
@@ -157,15 +157,15 @@ func (f *Fleet) report(ctx context.Context, in life.Input, out life.Output) erro
 		// probe fail.
 		f.watchIfUnready(&pod)
 	}
-	f.memory.Set(pod.UID, out.Memory)
+	f.checkpoints.Set(pod.UID, out.Checkpoint)
 	if current := f.pods.Get(pod.Namespace, pod.Name); current == nil || current.UID != pod.UID {
 		f.forgetPod(pod.UID)
 		f.allocations.Release(in.Pod)
 		f.needResources.wake(pod.Spec.NodeName, f.podRunner)
-		f.addresses.follow(in.Pod, nil)
+		f.addresses.podChanged(in.Pod, nil)
 	} else if in.ForgetProbes {
 		f.mu.Lock()
-		f.forgetful.Delete(pod.UID)
+		f.forgetProbes.Delete(pod.UID)
 		f.mu.Unlock()
 	}
 	for _, image := range out.Pulled {
@@ -186,7 +186,7 @@ func (f *Fleet) watchIfUnready(pod *corev1.Pod) {
 
 func (f *Fleet) planUnhealthy(now time.Time, key kube.Key) (p reconcile.Plan) {
 	pod := f.pods.Get(key.Namespace, key.Name)
-	if pod == nil || f.running(pod.Spec.NodeName) == nil {
+	if pod == nil || f.activeNode(pod.Spec.NodeName) == nil {
 		return p
 	}
 	events, next := life.Unhealthy(now, pod, &f.rules)
@@ -194,7 +194,7 @@ func (f *Fleet) planUnhealthy(now time.Time, key kube.Key) (p reconcile.Plan) {
 		event.Host = pod.Spec.NodeName
 		p.Record(event)
 	}
-	p.WakeAt(next)
+	p.RequeueAt(next)
 	return p
 }
 

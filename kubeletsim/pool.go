@@ -19,10 +19,10 @@ import (
 )
 
 // MaxPoolSize is the most nodes that one pool may have.
-const MaxPool = 20_000
+const MaxPoolSize = 20_000
 
 // NodePool is a group of identical nodes, named NAME-0, NAME-1 and so on.
-type Pool struct {
+type NodePool struct {
 	// Name defaults to "node".
 	Name  string `json:"name,omitempty"`
 	Count int    `json:"count"`
@@ -42,7 +42,7 @@ func defaultCapacity() corev1.ResourceList {
 }
 
 // Node returns the pool's i-th node, as it is before its kubelet has reported.
-func (p Pool) Node(i int) *corev1.Node {
+func (p NodePool) Node(i int) *corev1.Node {
 	name, zone := fmt.Sprintf("%s-%d", cmp.Or(p.Name, "node"), i), fmt.Sprintf("zone-%d", i%3)
 	if len(p.Zones) > 0 {
 		zone = p.Zones[i%len(p.Zones)]
@@ -60,7 +60,7 @@ func (p Pool) Node(i int) *corev1.Node {
 }
 
 // Validate rejects capacities that are too large to encode or compare.
-func (p Pool) checkCapacity() error {
+func (p NodePool) Validate() error {
 	for name, amount := range p.Capacity {
 		if err := quantity.Check(amount); err != nil {
 			return fmt.Errorf("the capacity of %s in node pool %q: %w", name, cmp.Or(p.Name, "node"), err)
@@ -70,10 +70,10 @@ func (p Pool) checkCapacity() error {
 }
 
 // Register creates the pools' missing nodes, already Ready.
-func (f *Fleet) Register(ctx context.Context, pools ...Pool) error {
+func (f *Fleet) Register(ctx context.Context, pools ...NodePool) error {
 	var plan reconcile.Plan
 	for _, pool := range pools {
-		if err := pool.checkCapacity(); err != nil {
+		if err := pool.Validate(); err != nil {
 			return err
 		}
 		for i := range pool.Count {
@@ -97,8 +97,8 @@ func (f *Fleet) Register(ctx context.Context, pools ...Pool) error {
 
 // Add creates pool.Count more nodes under the first free names, and returns the names that it created. The cluster's
 // own fleet then adopts them.
-func Add(ctx context.Context, nodes typedcorev1.NodeInterface, pool Pool) (names []string, err error) {
-	if err := pool.checkCapacity(); err != nil {
+func Add(ctx context.Context, nodes typedcorev1.NodeInterface, pool NodePool) (names []string, err error) {
+	if err := pool.Validate(); err != nil {
 		return nil, err
 	}
 	existing, err := nodes.List(ctx, metav1.ListOptions{})

@@ -28,7 +28,7 @@ import (
 
 // RunStandalone runs the pool's kubelets against any cluster until ctx ends, and calls ready once the nodes are
 // registered. config.Name must be set, so that the fleet touches no other node.
-func RunStandalone(ctx context.Context, access *rest.Config, config Config, pool Pool, log logr.Logger, ready func(warning error)) (err error) {
+func RunStandalone(ctx context.Context, restConfig *rest.Config, config Config, pool NodePool, log logr.Logger, ready func(warning error)) (err error) {
 	if config.Checkpoint != "" {
 		if err := checkpoint.CheckPath(config.Checkpoint); err != nil {
 			return err
@@ -37,9 +37,9 @@ func RunStandalone(ctx context.Context, access *rest.Config, config Config, pool
 	// Informers retry a 403 for ever, so stop waiting for the caches on the first one.
 	syncing, forbid := context.WithCancelCause(ctx)
 	defer forbid(nil)
-	access = rest.CopyConfig(access)
-	access.Wrap(func(next http.RoundTripper) http.RoundTripper { return forbiddenReporter{next, forbid} })
-	env, err := component.Connect(access, "kubelet", log)
+	restConfig = rest.CopyConfig(restConfig)
+	restConfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return forbiddenReporter{next, forbid} })
+	env, err := component.Connect(restConfig, "kubelet", log)
 	if err != nil {
 		return err
 	}

@@ -98,7 +98,7 @@ func (o *benchOptions) check(steps int) error {
 		if output.path == "" {
 			continue
 		}
-		if folder, err := os.Stat(filepath.Dir(output.path)); err != nil || !folder.IsDir() {
+		if dir, err := os.Stat(filepath.Dir(output.path)); err != nil || !dir.IsDir() {
 			return fmt.Errorf("cannot write %s: its folder does not exist", output.path)
 		}
 		if err := output.kind.checkPath(output.path); err != nil {

@@ -102,13 +102,13 @@ func (o *benchOptions) launchSelf(ctx context.Context) (target bench.Target, sto
 	if err != nil {
 		return target, nil, err
 	}
-	folder, err := os.MkdirTemp("", "minicp-bench-")
+	dir, err := os.MkdirTemp("", "minicp-bench-")
 	if err != nil {
 		return target, nil, err
 	}
-	access, data := clusterFlags{kubeconfig: filepath.Join(folder, "kubeconfig")}, "--ephemeral"
+	access, data := clusterFlags{kubeconfig: filepath.Join(dir, "kubeconfig")}, "--ephemeral"
 	if o.fsync {
-		data = "--data-dir=" + filepath.Join(folder, "data")
+		data = "--data-dir=" + filepath.Join(dir, "data")
 	}
 	up := exec.CommandContext(ctx, self, "up", data, "--kubeconfig", access.kubeconfig)
 	up.Stderr = os.Stderr
@@ -123,12 +123,12 @@ func (o *benchOptions) launchSelf(ctx context.Context) (target bench.Target, sto
 		err = up.Start()
 	}
 	if err != nil {
-		return target, nil, errors.Join(err, os.RemoveAll(folder))
+		return target, nil, errors.Join(err, os.RemoveAll(dir))
 	}
 	stop = func() error {
 		// Its exit status is not part of the measurement.
 		_, _ = up.Cancel(), up.Wait()
-		return os.RemoveAll(folder)
+		return os.RemoveAll(dir)
 	}
 	target = o.ownTarget()
 	if _, err = bufio.NewReader(output).ReadString('\n'); err == nil {

@@ -38,22 +38,22 @@ func detach(command *cobra.Command) error {
 	}
 	// An interrupt reaches the cluster only until it is ready.
 	defer context.AfterFunc(command.Context(), func() { _ = terminate(child.Process) })()
-	var said []string
+	var messages []string
 	for lines := bufio.NewReader(output); ; {
 		line, err := lines.ReadString('\n')
 		if err != nil {
 			break
 		}
 		if !strings.HasPrefix(line, readyPrefix) {
-			said = append(said, line)
+			messages = append(messages, line)
 			continue
 		}
-		command.PrintErr(strings.Join(said, ""))
+		command.PrintErr(strings.Join(messages, ""))
 		_, err = fmt.Fprint(command.OutOrStdout(), line)
 		return err
 	}
-	if err = child.Wait(); len(said) > 0 {
-		return errors.New(strings.TrimPrefix(strings.Join(said, ""), "minicp: "))
+	if err = child.Wait(); len(messages) > 0 {
+		return errors.New(strings.TrimPrefix(strings.Join(messages, ""), "minicp: "))
 	}
 	return errors.Join(errors.New("the cluster stopped before it was ready"), err)
 }

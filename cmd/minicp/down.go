@@ -51,9 +51,9 @@ func newDownCommand() *cobra.Command {
 			return err
 		}
 		if stopped {
-			say(command, "Stopped %s", cluster)
+			printLine(command, "Stopped %s", cluster)
 		} else {
-			say(command, "Nothing to stop: %s is not running", cluster)
+			printLine(command, "Nothing to stop: %s is not running", cluster)
 		}
 		return nil
 	})
@@ -112,9 +112,9 @@ func newDeleteCommand() *cobra.Command {
 				return err
 			}
 		}
-		say(command, "Deleted %s", cluster)
+		printLine(command, "Deleted %s", cluster)
 		if left, _ := os.ReadDir(path); len(left) > 0 {
-			say(command, "%s stays, since it holds files of yours, such as %q", path, left[0].Name())
+			printLine(command, "%s stays, since it holds files of yours, such as %q", path, left[0].Name())
 		}
 		return nil
 	})

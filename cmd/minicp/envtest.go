@@ -57,7 +57,7 @@ func awaitParent(ctx context.Context) {
 }
 
 func newEnvtestAssetsCommand() *cobra.Command {
-	var folder string
+	var dir string
 	command := &cobra.Command{
 		Use:   "envtest-assets",
 		Short: "Print a folder to use as KUBEBUILDER_ASSETS",
@@ -67,18 +67,18 @@ as '*') or MINICP_NODES (such as 3) ask for them.`,
 		Example: `  KUBEBUILDER_ASSETS=$(minicp envtest-assets) go test ./...`,
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			folder, err := linkAssets(folder)
+			dir, err := linkAssets(dir)
 			if err == nil {
-				_, err = fmt.Fprintln(command.OutOrStdout(), folder)
+				_, err = fmt.Fprintln(command.OutOrStdout(), dir)
 			}
 			return err
 		},
 	}
-	command.Flags().StringVar(&folder, "dir", "", "the folder (default: one in your cache directory)")
+	command.Flags().StringVar(&dir, "dir", "", "the folder (default: one in your cache directory)")
 	return command
 }
 
-func linkAssets(folder string) (string, error) {
+func linkAssets(dir string) (string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
@@ -87,29 +87,29 @@ func linkAssets(folder string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if folder == "" {
+	if dir == "" {
 		cache, err := os.UserCacheDir()
 		if err != nil {
 			return "", fmt.Errorf("%w: name a folder with --dir", err)
 		}
 		// Use one directory per minicp binary, so that two checkouts do not test with each other's.
-		folder = filepath.Join(cache, "minicp", fmt.Sprintf("envtest-%.6x", sha256.Sum256([]byte(self))))
+		dir = filepath.Join(cache, "minicp", fmt.Sprintf("envtest-%.6x", sha256.Sum256([]byte(self))))
 	}
-	if folder, err = filepath.Abs(folder); err != nil {
+	if dir, err = filepath.Abs(dir); err != nil {
 		return "", err
 	}
-	if err := os.MkdirAll(folder, 0o755); err != nil {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
 	if kubectl, err := exec.LookPath("kubectl"); err == nil {
 		// Ignore the error: few suites need kubectl, and an existing link is fine.
-		_ = os.Symlink(kubectl, filepath.Join(folder, filepath.Base(kubectl)))
+		_ = os.Symlink(kubectl, filepath.Join(dir, filepath.Base(kubectl)))
 	}
 	for _, name := range envtestPrograms() {
 		if runtime.GOOS == "windows" {
 			name += ".exe"
 		}
-		path := filepath.Join(folder, name)
+		path := filepath.Join(dir, name)
 		err := os.Symlink(self, path)
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			// Windows lets few users make symbolic links.
@@ -119,5 +119,5 @@ func linkAssets(folder string) (string, error) {
 			return "", fmt.Errorf("cannot make %s be minicp (%w): remove it, or name another folder with --dir", path, err)
 		}
 	}
-	return folder, nil
+	return dir, nil
 }

@@ -24,9 +24,9 @@ import (
 
 // startEtcd runs three members, which serve clients over TLS with the certificate that it returns.
 func startEtcd(t *testing.T) (members []*embed.Etcd, certFile string) {
-	folder := t.TempDir()
+	dir := t.TempDir()
 	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
-	certFile, keyFile := filepath.Join(folder, "cert"), filepath.Join(folder, "key")
+	certFile, keyFile := filepath.Join(dir, "cert"), filepath.Join(dir, "key")
 	if err != nil || os.WriteFile(certFile, certificate, 0o600) != nil || os.WriteFile(keyFile, key, 0o600) != nil {
 		t.Fatal("no certificate:", err)
 	}
@@ -37,7 +37,7 @@ func startEtcd(t *testing.T) (members []*embed.Etcd, certFile string) {
 	for i, peer := range peers {
 		config := embed.NewConfig()
 		config.Name, config.InitialCluster, config.UnsafeNoFsync = fmt.Sprint("m", i), strings.Join(named, ","), true
-		config.Dir, config.ZapLoggerBuilder = filepath.Join(folder, config.Name), embed.NewZapLoggerBuilder(zap.NewNop())
+		config.Dir, config.ZapLoggerBuilder = filepath.Join(dir, config.Name), embed.NewZapLoggerBuilder(zap.NewNop())
 		config.ListenPeerUrls, config.ListenClientUrls = []url.URL{{Scheme: "http", Host: peer}}, []url.URL{{Scheme: "https", Host: "127.0.0.1:0"}}
 		config.AdvertisePeerUrls, config.AdvertiseClientUrls = config.ListenPeerUrls, config.ListenClientUrls
 		config.ClientTLSInfo, config.EnableGRPCGateway = transport.TLSInfo{CertFile: certFile, KeyFile: keyFile}, false
@@ -63,8 +63,8 @@ func TestAnExternalEtcdLosesItsLeaderUnderLoad(t *testing.T) {
 		<-member.Server.ReadyNotify()
 		urls = append(urls, "https://"+member.Clients[0].Addr().String())
 	}
-	folder := t.TempDir()
-	p := launch(t, folder, "--etcd-servers", strings.Join(urls, ","), "--etcd-cafile", certFile, "-f", "testdata/soak.yaml")
+	dir := t.TempDir()
+	p := launch(t, dir, "--etcd-servers", strings.Join(urls, ","), "--etcd-cafile", certFile, "-f", "testdata/soak.yaml")
 	client, written := p.ready(), &ledger{services: map[string]string{}}
 	leader := slices.IndexFunc(members, func(m *embed.Etcd) bool { return m.Server.Leader() == m.Server.MemberID() })
 	written.write(t, client, 30, kills[max(leader, 0)])
@@ -79,7 +79,7 @@ func TestAnExternalEtcdLosesItsLeaderUnderLoad(t *testing.T) {
 	converged(t, client, "web:2", 3)
 
 	p.kill()
-	alone := launch(t, folder)
+	alone := launch(t, dir)
 	if err := alone.Wait(); err == nil || !strings.Contains(alone.stderr.String(), "external etcd") {
 		t.Errorf("without its etcd it ended with %v and %q", err, alone.stderr.String())
 	}

@@ -68,22 +68,22 @@ func (o *explainOptions) run(command *cobra.Command, args []string) error {
 		return err
 	}
 	subject, exists := d.Findings[0].Object, d.Findings[0].Cause != readiness.NotFound
-	var account *explain.Pod
+	var explanation *explain.Pod
 	if subject.Kind == "Pod" {
 		typed, _, err := o.cluster.connect()
 		if err != nil {
 			return err
 		}
-		if account, err = explain.For(command.Context(), typed, ref.Namespace, ref.Name); err != nil && exists {
+		if explanation, err = explain.For(command.Context(), typed, ref.Namespace, ref.Name); err != nil && exists {
 			command.PrintErrln("minicp: warning: no account of its scheduling:", term.Line(err.Error()))
 		}
 	}
 	switch {
 	case exists:
-		return o.print(command, d, account)
-	case account != nil:
+		return o.print(command, d, explanation)
+	case explanation != nil:
 		// The scheduler remembers the pods that it preempted.
-		return o.print(command, readiness.Diagnosis{}, account)
+		return o.print(command, readiness.Diagnosis{}, explanation)
 	case subject.Namespace != "":
 		return fmt.Errorf("%s not found in namespace %s", subject, subject.Namespace)
 	}
@@ -91,22 +91,22 @@ func (o *explainOptions) run(command *cobra.Command, args []string) error {
 }
 
 // print writes a diagnosis, the scheduler's explanation of a pod, or both.
-func (o *explainOptions) print(command *cobra.Command, d readiness.Diagnosis, account *explain.Pod) error {
+func (o *explainOptions) print(command *cobra.Command, d readiness.Diagnosis, explanation *explain.Pod) error {
 	out := command.OutOrStdout()
 	if o.output == "json" {
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")
-		if account == nil {
+		if explanation == nil {
 			return encoder.Encode(d)
 		}
 		return encoder.Encode(struct {
 			*explain.Pod
 			Readiness readiness.Diagnosis `json:"readiness,omitzero"`
-		}{account, d})
+		}{explanation, d})
 	}
 	var text strings.Builder
-	if account != nil {
-		text.WriteString(explaintext.Pod(account))
+	if explanation != nil {
+		text.WriteString(explaintext.Pod(explanation))
 		// The diagnosis adds nothing for a pod that is Ready or merely unschedulable.
 		if len(d.Findings) == 0 || d.State == readiness.Ready || d.Root().Cause == readiness.Unschedulable {
 			_, err := io.WriteString(out, text.String())
@@ -120,7 +120,7 @@ func (o *explainOptions) print(command *cobra.Command, d readiness.Diagnosis, ac
 	if err := printFindings(out, d); err != nil {
 		return err
 	}
-	if root := d.Root(); account == nil && root.Cause == readiness.Unschedulable {
+	if root := d.Root(); explanation == nil && root.Cause == readiness.Unschedulable {
 		_, err := fmt.Fprintf(out, "\nFor each node's reasons: minicp explain %s -n %s\n", term.Line(root.Object.String()), term.Line(root.Object.Namespace))
 		return err
 	}
@@ -151,11 +151,11 @@ func (o *explainOptions) explainFile(command *cobra.Command) error {
 	} else if command.Flags().Changed("namespace") && pod.Namespace != namespace {
 		return fmt.Errorf("%s: the pod is in namespace %q, but --namespace says %q", o.file, pod.Namespace, namespace)
 	}
-	account, err := explain.ForNew(command.Context(), client, pod)
+	explanation, err := explain.ForNew(command.Context(), client, pod)
 	if err != nil {
 		return err
 	}
-	return o.print(command, readiness.Diagnosis{}, account)
+	return o.print(command, readiness.Diagnosis{}, explanation)
 }
 
 // decodePod takes YAML or JSON that holds one pod and nothing else.

@@ -65,8 +65,8 @@ func (t kubeconfigTarget) file() string {
 // followLinks resolves symbolic links, even if the final target does not exist yet.
 func followLinks(path string) string {
 	for range 40 {
-		if folder, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-			path = filepath.Join(folder, filepath.Base(path))
+		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+			path = filepath.Join(dir, filepath.Base(path))
 		}
 		next, err := os.Readlink(path)
 		if err != nil {
@@ -139,11 +139,11 @@ func checkWritable(path string, exists bool) error {
 		}
 		return file.Close()
 	}
-	folder := filepath.Dir(path)
-	for _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) && folder != filepath.Dir(folder); _, err = os.Stat(folder) {
-		folder = filepath.Dir(folder)
+	dir := filepath.Dir(path)
+	for _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir); _, err = os.Stat(dir) {
+		dir = filepath.Dir(dir)
 	}
-	probe, err := os.CreateTemp(folder, ".minicp-")
+	probe, err := os.CreateTemp(dir, ".minicp-")
 	if err != nil {
 		return err
 	}
@@ -153,21 +153,21 @@ func checkWritable(path string, exists bool) error {
 // write adds the cluster's entries under a name that no other cluster uses, and keeps all other entries. access returns
 // the entries for a name. beforeWrite is called with them before the file is changed.
 func (t kubeconfigTarget) write(ctx context.Context, owner contextOwner, access func(name string) *clientcmdapi.Config, makeCurrent bool,
-	note func(merge, *clientcmdapi.Config) error,
+	beforeWrite func(merge, *clientcmdapi.Config) error,
 ) error {
-	made := merge{File: followLinks(t.file())}
-	if made.File != t.file() {
-		made.Link = t.file()
+	added := merge{File: followLinks(t.file())}
+	if added.File != t.file() {
+		added.Link = t.file()
 	}
-	if err := os.MkdirAll(filepath.Dir(made.File), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(added.File), 0o700); err != nil {
 		return err
 	}
-	unlock, err := lockKubeconfig(ctx, made.File, made.Link)
+	unlock, err := lockKubeconfig(ctx, added.File, added.Link)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	config, existed, err := loadKubeconfig(made.File)
+	config, existed, err := loadKubeconfig(added.File)
 	if err != nil {
 		return err
 	}
@@ -178,9 +178,9 @@ func (t kubeconfigTarget) write(ctx context.Context, owner contextOwner, access 
 	}
 	name := owner.contextName(t.context, visible...)
 	own := access(name)
-	owner.note.putIn(own.Contexts[name])
-	made.Context, made.Authority, made.Created = name, authorityOf(own.Clusters[name]), !existed
-	if err := note(made, own); err != nil {
+	owner.info.storeIn(own.Contexts[name])
+	added.Context, added.Authority, added.Created = name, authorityOf(own.Clusters[name]), !existed
+	if err := beforeWrite(added, own); err != nil {
 		return err
 	}
 	maps.Copy(config.Clusters, own.Clusters)
@@ -189,18 +189,18 @@ func (t kubeconfigTarget) write(ctx context.Context, owner contextOwner, access 
 	if there := config.Contexts[name]; there == nil || there.Cluster != name {
 		config.Contexts[name] = own.Contexts[name].DeepCopy()
 	}
-	owner.note.Previous = previousOf(config.Contexts[name])
-	owner.note.putIn(config.Contexts[name])
+	owner.info.Previous = previousOf(config.Contexts[name])
+	owner.info.storeIn(config.Contexts[name])
 	if makeCurrent && config.CurrentContext != name {
-		passOver(config, name)
+		removeFromChain(config, name)
 		setPrevious(config.Contexts[name], config.CurrentContext)
 		config.CurrentContext = name
 	}
 	if existed {
 		// In place, as kubectl does: the file keeps its owner, its mode, and any mount or hard link.
-		return clientcmd.WriteToFile(*config, made.File)
+		return clientcmd.WriteToFile(*config, added.File)
 	}
-	return createKubeconfig(made.File, config)
+	return createKubeconfig(added.File, config)
 }
 
 func authorityOf(cluster *clientcmdapi.Cluster) string {
@@ -228,7 +228,7 @@ func (m merge) undo(ctx context.Context, owner contextOwner) error {
 		return err
 	}
 	previous := previousOf(config.Contexts[m.Context])
-	passOver(config, m.Context)
+	removeFromChain(config, m.Context)
 	delete(config.Clusters, m.Context)
 	delete(config.AuthInfos, m.Context)
 	delete(config.Contexts, m.Context)

@@ -22,8 +22,8 @@ func accessFor(name string) *clientcmdapi.Config {
 }
 
 func addContext(ctx context.Context, path string, owner contextOwner) (name string, err error) {
-	err = kubeconfigTarget{path, "minicp-test"}.write(ctx, owner, accessFor, true, func(made merge, _ *clientcmdapi.Config) error {
-		name = made.Context
+	err = kubeconfigTarget{path, "minicp-test"}.write(ctx, owner, accessFor, true, func(added merge, _ *clientcmdapi.Config) error {
+		name = added.Context
 		return nil
 	})
 	return name, err

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	lockPatience = 10 * time.Second
+	lockTimeout = 10 * time.Second
 	// lockMark is what minicp writes in a lock file, with its process and host. kubectl writes nothing.
 	lockMark = "minicp %d on %s\n"
 )
@@ -35,7 +35,7 @@ func lockKubeconfig(ctx context.Context, file, link string) (unlock func(), err 
 		if path == "" || len(held) > 0 && sameFile(held[0], lock) {
 			continue
 		}
-		if err := wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, lockPatience, true, func(context.Context) (bool, error) {
+		if err := wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, lockTimeout, true, func(context.Context) (bool, error) {
 			err := createLock(lock)
 			if err == nil {
 				held = append(held, lock)

@@ -60,22 +60,22 @@ func newNodeCommand() *cobra.Command {
 		command.AddCommand(sub)
 		return sub
 	}
-	giving := func(order kubeletsim.Order) action {
+	sending := func(instruction kubeletsim.Command) action {
 		return func(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node) error {
-			return kubeletsim.Give(ctx, nodes, node.Name, order)
+			return kubeletsim.SendCommand(ctx, nodes, node.Name, instruction)
 		}
 	}
 	each("remove", "removed", "Delete nodes, as if their machines had gone", func(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node) error {
 		return nodes.Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
 	})
-	each("stop", "stopped", "Silence kubelets, so that their nodes turn NotReady", giving(kubeletsim.Stop))
-	each("start", "started", "Start stopped kubelets", giving(kubeletsim.Start))
+	each("stop", "stopped", "Silence kubelets, so that their nodes turn NotReady", sending(kubeletsim.Stop))
+	each("start", "started", "Start stopped kubelets", sending(kubeletsim.Start))
 	var forget bool
 	each("restart", "restarted", "Restart kubelets; their containers go on running", func(ctx context.Context, nodes typedcorev1.NodeInterface, node *corev1.Node) error {
 		if forget {
-			return kubeletsim.Give(ctx, nodes, node.Name, kubeletsim.RestartForgettingProbes)
+			return kubeletsim.SendCommand(ctx, nodes, node.Name, kubeletsim.RestartForgettingProbes)
 		}
-		return kubeletsim.Give(ctx, nodes, node.Name, kubeletsim.Restart)
+		return kubeletsim.SendCommand(ctx, nodes, node.Name, kubeletsim.Restart)
 	}).Flags().BoolVar(&forget, "forget-probes", false, "lose the probe results as older kubelets did, so that pods' readiness flips for a moment")
 	command.AddCommand(newNodeAddCommand(&cluster))
 	return command
@@ -128,7 +128,7 @@ func newNodeAddCommand(cluster *nodeTarget) *cobra.Command {
 
 // poolFlags are the flags that describe a node pool.
 type poolFlags struct {
-	kubeletsim.Pool
+	kubeletsim.NodePool
 	capacity map[string]string
 	taints   []string
 }
@@ -140,10 +140,10 @@ func (f *poolFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.Zones, "zone", nil, "zones to deal the nodes to (default: zone-0, zone-1 and zone-2)")
 }
 
-func (f *poolFlags) pool() (kubeletsim.Pool, error) {
-	pool := f.Pool
-	if pool.Count < 1 || pool.Count > kubeletsim.MaxPool {
-		return pool, fmt.Errorf("cannot make %d nodes: ask for 1 to %d", pool.Count, kubeletsim.MaxPool)
+func (f *poolFlags) pool() (kubeletsim.NodePool, error) {
+	pool := f.NodePool
+	if pool.Count < 1 || pool.Count > kubeletsim.MaxPoolSize {
+		return pool, fmt.Errorf("cannot make %d nodes: ask for 1 to %d", pool.Count, kubeletsim.MaxPoolSize)
 	}
 	pool.Capacity = corev1.ResourceList{}
 	for name, text := range f.capacity {

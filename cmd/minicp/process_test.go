@@ -28,10 +28,10 @@ type process struct {
 	stderr     bytes.Buffer
 }
 
-func launch(t *testing.T, folder string, args ...string) *process {
-	p := &process{t: t, kubeconfig: filepath.Join(folder, "kubeconfig")}
+func launch(t *testing.T, dir string, args ...string) *process {
+	p := &process{t: t, kubeconfig: filepath.Join(dir, "kubeconfig")}
 	// Another test's connection may have taken the last port.
-	p.Cmd = exec.Command("minicp", append([]string{"up", "--port", "0", "--data-dir", filepath.Join(folder, "data"), "--kubeconfig", p.kubeconfig}, args...)...)
+	p.Cmd = exec.Command("minicp", append([]string{"up", "--port", "0", "--data-dir", filepath.Join(dir, "data"), "--kubeconfig", p.kubeconfig}, args...)...)
 	p.stdout, p.Stderr = must(p.StdoutPipe())(t), &p.stderr
 	if err := p.Start(); err != nil {
 		t.Fatal(err)
@@ -72,8 +72,8 @@ func TestSIGTERMWithOpenWatchesExitsCleanly(t *testing.T) {
 		t.Skip("Windows has no SIGTERM")
 	}
 	t.Parallel()
-	folder := t.TempDir()
-	p := launch(t, folder)
+	dir := t.TempDir()
+	p := launch(t, dir)
 	client := p.ready()
 	for range 50 {
 		defer must(client.CoreV1().Pods("").Watch(t.Context(), metav1.ListOptions{}))(t).Stop()
@@ -85,7 +85,7 @@ func TestSIGTERMWithOpenWatchesExitsCleanly(t *testing.T) {
 		t.Errorf("it ended with %v and %q", err, p.stderr.String())
 	}
 	for _, name := range []string{"data", "data/ca.pem", "data/kubeconfig", "data/etcd", "kubeconfig"} {
-		if mode := must(os.Stat(filepath.Join(folder, name)))(t).Mode(); mode.Perm()&0o077 != 0 {
+		if mode := must(os.Stat(filepath.Join(dir, name)))(t).Mode(); mode.Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %s", name, mode)
 		}
 	}

@@ -36,7 +36,7 @@ and the remaining pods are left alone. The exit codes are those of wait.`,
 				if err != nil {
 					return err
 				}
-				say(command, "Rolling %s in namespace %s of %s", ref, ref.Namespace, where)
+				printLine(command, "Rolling %s in namespace %s of %s", ref, ref.Namespace, where)
 				options.Grace = grace
 				return client.Roll(ctx, ref, options)
 			})

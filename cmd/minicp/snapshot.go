@@ -58,7 +58,7 @@ func newSaveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		say(command, "Saved %s to %s", cluster, name)
+		printLine(command, "Saved %s to %s", cluster, name)
 		return controlplane.VerifySnapshot(name)
 	})
 }
@@ -103,7 +103,7 @@ func newRestoreCommand() *cobra.Command {
 					return err
 				}
 			}
-			say(command, "Restored %s. Start it with: minicp up%s", cluster, cluster.flags())
+			printLine(command, "Restored %s. Start it with: minicp up%s", cluster, cluster.flags())
 			return controlplane.VerifySnapshot(args[0])
 		},
 	}

@@ -14,9 +14,9 @@ import (
 func TestASnapshotUnderLoadHoldsAllEarlierWritesAndTheProbeState(t *testing.T) {
 	t.Parallel()
 	from, to := t.TempDir(), t.TempDir()
-	snapshot := func(verb, folder string) {
-		if said, err := exec.Command("minicp", "snapshot", verb, filepath.Join(from, "snapshot"), "--data-dir", filepath.Join(folder, "data")).CombinedOutput(); err != nil {
-			t.Errorf("%s: %v: %s", verb, err, said)
+	snapshot := func(verb, dir string) {
+		if messages, err := exec.Command("minicp", "snapshot", verb, filepath.Join(from, "snapshot"), "--data-dir", filepath.Join(dir, "data")).CombinedOutput(); err != nil {
+			t.Errorf("%s: %v: %s", verb, err, messages)
 		}
 	}
 	p := launch(t, from, "-f", "testdata/soak.yaml")

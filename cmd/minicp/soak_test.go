@@ -33,7 +33,7 @@ type ledger struct {
 
 // write runs several writers, and calls disrupt at the n-th acknowledged write. They go on until they fail, or for a
 // short while after that.
-func (l *ledger) write(t *testing.T, client kubernetes.Interface, n int, strike func()) {
+func (l *ledger) write(t *testing.T, client kubernetes.Interface, n int, disrupt func()) {
 	var (
 		writers sync.WaitGroup
 		count   int
@@ -44,19 +44,19 @@ func (l *ledger) write(t *testing.T, client kubernetes.Interface, n int, strike 
 				meta := metav1.ObjectMeta{GenerateName: "ledger-"}
 				var note func()
 				if writer == 0 && i < 5 {
-					made, err := client.CoreV1().Services("default").Create(t.Context(), &corev1.Service{
+					added, err := client.CoreV1().Services("default").Create(t.Context(), &corev1.Service{
 						ObjectMeta: meta, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Ports: []corev1.ServicePort{{Port: 80}}},
 					}, metav1.CreateOptions{})
 					if err != nil {
 						return
 					}
-					note = func() { l.services[made.Name] = made.Spec.ClusterIP }
+					note = func() { l.services[added.Name] = added.Spec.ClusterIP }
 				} else {
-					made, err := client.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{})
+					added, err := client.CoreV1().ConfigMaps("default").Create(t.Context(), &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{})
 					if err != nil {
 						return
 					}
-					note = func() { l.configMaps = append(l.configMaps, made.Name) }
+					note = func() { l.configMaps = append(l.configMaps, added.Name) }
 				}
 				l.mu.Lock()
 				note()
@@ -64,7 +64,7 @@ func (l *ledger) write(t *testing.T, client kubernetes.Interface, n int, strike 
 				seen := count
 				l.mu.Unlock()
 				if seen == n {
-					strike()
+					disrupt()
 				} else if seen > n+200 {
 					return
 				}
@@ -137,8 +137,8 @@ func setImage(t *testing.T, client kubernetes.Interface, image string) error {
 
 func TestSoak(t *testing.T) {
 	t.Parallel()
-	folder, dice, written := t.TempDir(), rand.New(rand.NewPCG(*soakSeed, 0)), &ledger{services: map[string]string{}}
-	p := launch(t, folder, "-f", "testdata/soak.yaml")
+	dir, dice, written := t.TempDir(), rand.New(rand.NewPCG(*soakSeed, 0)), &ledger{services: map[string]string{}}
+	p := launch(t, dir, "-f", "testdata/soak.yaml")
 	client := p.ready()
 	probed := converged(t, client, "web", 3)
 	for round := range *soakRounds {
@@ -150,7 +150,7 @@ func TestSoak(t *testing.T) {
 			fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, members), metav1.PatchOptions{}))(t)
 		written.write(t, client, 1+dice.IntN(60), p.kill)
 
-		p = launch(t, folder)
+		p = launch(t, dir)
 		client = p.ready()
 		written.check(t, client)
 		if now := converged(t, client, image, members); now != probed {
@@ -162,17 +162,17 @@ func TestSoak(t *testing.T) {
 func TestAKillDuringTheFirstStartLeavesADirThatStarts(t *testing.T) {
 	t.Parallel()
 	for _, file := range []string{"lock", "ca.pem", "etcd/member/snap/db", "etcd/member/wal", "probes.db"} {
-		folder := t.TempDir()
-		p := launch(t, folder)
+		dir := t.TempDir()
+		p := launch(t, dir)
 		for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(200 * time.Microsecond) {
-			if _, err := os.Stat(filepath.Join(folder, "data", file)); err == nil {
+			if _, err := os.Stat(filepath.Join(dir, "data", file)); err == nil {
 				break
 			} else if time.Now().After(deadline) {
 				t.Fatal(err)
 			}
 		}
 		p.kill()
-		p = launch(t, folder)
+		p = launch(t, dir)
 		if nodes := must(p.ready().CoreV1().Nodes().List(t.Context(), metav1.ListOptions{}))(t); len(nodes.Items) != 3 {
 			t.Errorf("killed once %s was there, it has %d nodes", file, len(nodes.Items))
 		}

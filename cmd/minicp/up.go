@@ -95,7 +95,7 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 		return err
 	}
 	target := kubeconfigTarget{path: o.kubeconfig, context: contextPrefix + o.cluster.name}
-	if err := errors.Join(target.check(), o.recall()); err != nil {
+	if err := errors.Join(target.check(), o.loadLastRun()); err != nil {
 		return err
 	}
 	if o.ephemeral && o.dir != "" {
@@ -140,13 +140,13 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	for _, warning := range cluster.Warnings() {
 		command.PrintErrln("minicp: warning:", term.Line(warning))
 	}
-	say(command, readyPrefix+"%s at %s. Try: %s", time.Since(began).Round(time.Millisecond), o.record.Server, target.hint(o.record.Context))
-	o.keepCurrent(ctx, cluster, target)
+	printLine(command, readyPrefix+"%s at %s. Try: %s", time.Since(began).Round(time.Millisecond), o.record.Server, target.hint(o.record.Context))
+	o.republishOnRenewal(ctx, cluster, target)
 	return nil
 }
 
 // loadLastRun reads the record of the cluster's previous run, and reuses its port.
-func (o *upOptions) recall() (err error) {
+func (o *upOptions) loadLastRun() (err error) {
 	if o.dir == "" {
 		return nil
 	}
@@ -200,12 +200,12 @@ func (o *upOptions) publish(ctx context.Context, cluster *controlplane.Cluster, 
 		return err
 	}
 	// Write the record first, so that the other commands work as soon as the kubeconfig appears.
-	return target.write(ctx, o.owner(cluster), cluster.Kubeconfig, makeCurrent, func(made merge, own *clientcmdapi.Config) error {
-		r.Context = made.Context
-		if i := slices.IndexFunc(r.Merges, func(m merge) bool { return m.File == made.File && m.Context == made.Context }); i < 0 {
-			r.Merges = append(r.Merges, made)
+	return target.write(ctx, o.owner(cluster), cluster.Kubeconfig, makeCurrent, func(added merge, own *clientcmdapi.Config) error {
+		r.Context = added.Context
+		if i := slices.IndexFunc(r.Merges, func(m merge) bool { return m.File == added.File && m.Context == added.Context }); i < 0 {
+			r.Merges = append(r.Merges, added)
 		} else {
-			r.Merges[i].Authority, r.Merges[i].Link = made.Authority, made.Link
+			r.Merges[i].Authority, r.Merges[i].Link = added.Authority, added.Link
 		}
 		if o.dir == "" {
 			return nil
@@ -218,7 +218,7 @@ func (o *upOptions) publish(ctx context.Context, cluster *controlplane.Cluster, 
 }
 
 // republishOnRenewal updates the kubeconfig whenever the administrator's certificate is renewed, until ctx ends.
-func (o *upOptions) keepCurrent(ctx context.Context, cluster *controlplane.Cluster, target kubeconfigTarget) {
+func (o *upOptions) republishOnRenewal(ctx context.Context, cluster *controlplane.Cluster, target kubeconfigTarget) {
 	for published := cluster.RESTConfig().CertData; ; {
 		select {
 		case <-ctx.Done():
@@ -238,6 +238,6 @@ func (o *upOptions) keepCurrent(ctx context.Context, cluster *controlplane.Clust
 }
 
 // printLine prints exactly one line, with control characters escaped.
-func say(command *cobra.Command, format string, values ...any) {
+func printLine(command *cobra.Command, format string, values ...any) {
 	_, _ = fmt.Fprintln(command.OutOrStdout(), term.Escape(fmt.Sprintf(format, values...)))
 }

@@ -25,6 +25,6 @@ func newVersionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print minicp's version, and that of the Kubernetes API it serves",
 		Args:  cobra.NoArgs,
-		Run:   func(command *cobra.Command, _ []string) { say(command, "minicp %s", versionLine()) },
+		Run:   func(command *cobra.Command, _ []string) { printLine(command, "minicp %s", versionLine()) },
 	}
 }

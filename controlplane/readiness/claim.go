@@ -22,24 +22,24 @@ func (v *view) claim(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) 
 	case claim.Status.Phase == corev1.ClaimLost:
 		return blocked(ref, LostClaim, "is Lost: its volume %s has gone, or is another claim's", claim.Spec.VolumeName)
 	case claim.Spec.VolumeName != "":
-		return underway(ref, "is Pending").because(v.namedVolume(claim))
+		return progressing(ref, "is Pending").because(v.namedVolume(claim))
 	}
 	all, name := list[*corev1.PersistentVolume](v, query{resource: volumes}), volumehelper.GetPersistentVolumeClaimClass(claim)
 	if i := slices.IndexFunc(all, func(volume *corev1.PersistentVolume) bool {
 		return claimstate.PreBound(volume, claim)
 	}); i >= 0 {
-		return underway(ref, "is being bound to %s", all[i].Name)
+		return progressing(ref, "is being bound to %s", all[i].Name)
 	}
-	class := among[*storagev1.StorageClass](v, query{resource: classes}, name)
-	supply := underway(ref, "is yet to be bound")
+	class := lookup[*storagev1.StorageClass](v, query{resource: classes}, name)
+	binding := progressing(ref, "is yet to be bound")
 	if !slices.ContainsFunc(all, claimstate.Matcher(claim)) {
-		supply = v.provisioning(claim, class, all)
-		if supply.State == Blocked && (class == nil || class.Provisioner == volumehelper.NotSupportedProvisioner) {
-			supply = nearMiss(claim, all, supply)
+		binding = v.provisioning(claim, class, all)
+		if binding.State == Blocked && (class == nil || class.Provisioner == volumehelper.NotSupportedProvisioner) {
+			binding = nearMiss(claim, all, binding)
 		}
 	}
-	if supply.State == Blocked || !claimstate.DelaysBinding(class) || volumehelper.IsDelayBindingProvisioning(claim) {
-		return supply
+	if binding.State == Blocked || !claimstate.DelaysBinding(class) || volumehelper.IsDelayBindingProvisioning(claim) {
+		return binding
 	}
 	return v.delayed(claim, consumer)
 }
@@ -52,11 +52,11 @@ func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod
 	case i < 0 && len(consumers) > 0:
 		return blocked(ref, NoConsumer, "is bound when a scheduler places its pod, but %s names its node itself", consumers[0].Name)
 	case consumer != nil:
-		return underway(ref, "is bound when its pod is placed")
+		return progressing(ref, "is bound when its pod is placed")
 	case i < 0:
 		return blocked(ref, NoConsumer, "is bound when a pod uses it, and none does")
 	}
-	return underway(ref, "is bound when its pod is placed").because(v.pod(consumers[i]))
+	return progressing(ref, "is bound when its pod is placed").because(v.pod(consumers[i]))
 }
 
 // nearMiss reports why an unbound volume of the claim's class does not match, since it was probably meant for the
@@ -64,7 +64,7 @@ func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod
 func nearMiss(claim *corev1.PersistentVolumeClaim, all []*corev1.PersistentVolume, otherwise Diagnosis) Diagnosis {
 	for _, volume := range all {
 		if volume.Spec.ClaimRef == nil && volumehelper.GetPersistentVolumeClass(volume) == volumehelper.GetPersistentVolumeClaimClass(claim) {
-			return underway(refOf(claim), "has no volume that suits it, and none will be made").because(blocked(refOf(volume), NoVolume,
+			return progressing(refOf(claim), "has no volume that suits it, and none will be made").because(blocked(refOf(volume), NoVolume,
 				"is free and of the claim's class, but does not suit it: %s", cmp.Or(claimstate.Mismatch(volume, claim), "the selector does not match its labels")))
 		}
 	}
@@ -73,7 +73,7 @@ func nearMiss(claim *corev1.PersistentVolumeClaim, all []*corev1.PersistentVolum
 
 func (v *view) namedVolume(claim *corev1.PersistentVolumeClaim) Diagnosis {
 	ref := Ref{Kind: "PersistentVolume", Name: claim.Spec.VolumeName}
-	switch volume := among[*corev1.PersistentVolume](v, query{resource: volumes}, ref.Name); {
+	switch volume := lookup[*corev1.PersistentVolume](v, query{resource: volumes}, ref.Name); {
 	case volume == nil:
 		return blocked(ref, NoVolume, "does not exist")
 	case volume.Spec.ClaimRef == nil && claimstate.NamedMismatch(volume, claim) != "":
@@ -81,16 +81,16 @@ func (v *view) namedVolume(claim *corev1.PersistentVolumeClaim) Diagnosis {
 	case volume.Spec.ClaimRef != nil && !volumehelper.IsVolumeBoundToClaim(volume, claim):
 		return blocked(ref, NoVolume, "is %s, and its claimRef is for another claim, %s/%s", volume.Status.Phase, volume.Spec.ClaimRef.Namespace, volume.Spec.ClaimRef.Name)
 	}
-	return underway(ref, "is being bound")
+	return progressing(ref, "is being bound")
 }
 
 // provisioning diagnoses a claim that no existing volume matches. class is nil if it does not exist.
 func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, all []*corev1.PersistentVolume) Diagnosis {
 	ref, name := refOf(claim), volumehelper.GetPersistentVolumeClaimClass(claim)
-	classRef, d := Ref{Kind: "StorageClass", Name: name}, underway(ref, "has no volume that suits it")
+	classRef, d := Ref{Kind: "StorageClass", Name: name}, progressing(ref, "has no volume that suits it")
 	switch {
 	case !volumehelper.PersistentVolumeClaimHasClass(claim) && claimstate.DefaultClass(list[*storagev1.StorageClass](v, query{resource: classes})) != nil:
-		return underway(ref, "is yet to be given the default class")
+		return progressing(ref, "is yet to be given the default class")
 	case name == "":
 		return blocked(ref, NoVolume, "has no volume that suits it, and no class to make one")
 	case class == nil:
@@ -99,8 +99,8 @@ func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev
 		return d.because(blocked(classRef, NoProvisioner, "makes no volumes"))
 	}
 	// Provisioners do not register anywhere, so look for evidence of one: its events, its volumes or a CSIDriver.
-	traces := query{resource: events, namespace: claim.Namespace, fields: "involvedObject.kind=PersistentVolumeClaim"}
-	last := v.lastEvent(traces, func(event *corev1.Event) bool {
+	claimEvents := query{resource: events, namespace: claim.Namespace, fields: "involvedObject.kind=PersistentVolumeClaim"}
+	last := v.lastEvent(claimEvents, func(event *corev1.Event) bool {
 		return event.InvolvedObject.UID == claim.UID && event.Source.Component != "persistentvolume-controller" &&
 			slices.Contains([]string{"Provisioning", "ProvisioningFailed", "ProvisioningSucceeded"}, event.Reason)
 	})
@@ -109,19 +109,19 @@ func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev
 		// A claim's selector cannot be changed.
 		return blocked(ref, ProvisioningFailed, "%s", last.Message)
 	case last != nil && last.Type == corev1.EventTypeWarning:
-		return found(Progressing, ref, ProvisioningFailed, "%s", last.Message)
+		return newDiagnosis(Progressing, ref, ProvisioningFailed, "%s", last.Message)
 	case last != nil || class.Provisioner == claimstate.Provisioner:
 	case slices.ContainsFunc(all, func(volume *corev1.PersistentVolume) bool {
 		return volume.Annotations[volumehelper.AnnDynamicallyProvisioned] == class.Provisioner
 	}):
-	case among[*storagev1.CSIDriver](v, query{resource: drivers}, class.Provisioner) != nil:
+	case lookup[*storagev1.CSIDriver](v, query{resource: drivers}, class.Provisioner) != nil:
 	case claimstate.DelaysBinding(class) && !volumehelper.IsDelayBindingProvisioning(claim):
 		// The provisioner has not been asked yet.
 	default:
-		if err := v.source(traces).err; err != nil {
+		if err := v.source(claimEvents).err; err != nil {
 			return v.unreadable(ref, err)
 		}
 		return d.because(blocked(classRef, NoProvisioner, "nothing answers to its provisioner %s", class.Provisioner))
 	}
-	return underway(ref, "waits for the provisioner %s", class.Provisioner)
+	return progressing(ref, "waits for the provisioner %s", class.Provisioner)
 }

@@ -121,20 +121,20 @@ func (d Diagnosis) String() string {
 	return strings.Join(lines, "\n")
 }
 
-func found(state State, ref Ref, cause Cause, format string, args ...any) Diagnosis {
+func newDiagnosis(state State, ref Ref, cause Cause, format string, args ...any) Diagnosis {
 	return Diagnosis{state, []Finding{{ref, cause, fmt.Sprintf(format, args...)}}}
 }
 
 func ready(ref Ref, format string, args ...any) Diagnosis {
-	return found(Ready, ref, "", format, args...)
+	return newDiagnosis(Ready, ref, "", format, args...)
 }
 
-func underway(ref Ref, format string, args ...any) Diagnosis {
-	return found(Progressing, ref, "", format, args...)
+func progressing(ref Ref, format string, args ...any) Diagnosis {
+	return newDiagnosis(Progressing, ref, "", format, args...)
 }
 
 func blocked(ref Ref, cause Cause, format string, args ...any) Diagnosis {
-	return found(Blocked, ref, cause, format, args...)
+	return newDiagnosis(Blocked, ref, cause, format, args...)
 }
 
 // because extends d with the diagnosis of something that it waits for.

@@ -15,9 +15,9 @@ import (
 // subject diagnoses the object that was asked about.
 func (v *view) subject(obj object) Diagnosis {
 	if obj.GetDeletionTimestamp() != nil {
-		d := v.leaving(obj)
+		d := v.terminating(obj)
 		// A deleted object never becomes ready, unless it is a pod that a StatefulSet recreates under the same name.
-		if pod, ok := obj.(*corev1.Pod); !ok || v.setOf(pod) == nil {
+		if pod, ok := obj.(*corev1.Pod); !ok || v.statefulSetOf(pod) == nil {
 			d.State = Blocked
 		}
 		return d
@@ -54,10 +54,10 @@ func node(node *corev1.Node) Diagnosis {
 		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
 			return ready(refOf(node), "is Ready")
 		} else if c.Type == corev1.NodeReady {
-			return found(Progressing, refOf(node), NodeNotReady, "is not Ready%s", detail(c.Reason, c.Message))
+			return newDiagnosis(Progressing, refOf(node), NodeNotReady, "is not Ready%s", detail(c.Reason, c.Message))
 		}
 	}
-	return found(Progressing, refOf(node), NodeNotReady, "its kubelet has not reported")
+	return newDiagnosis(Progressing, refOf(node), NodeNotReady, "its kubelet has not reported")
 }
 
 func volume(volume *corev1.PersistentVolume) Diagnosis {
@@ -69,7 +69,7 @@ func volume(volume *corev1.PersistentVolume) Diagnosis {
 			return blocked(refOf(volume), Stalled, "is %s, and stays so until its claimRef is removed%s", phase, detail("", volume.Status.Message))
 		}
 	}
-	return underway(refOf(volume), "is %s", volume.Status.Phase)
+	return progressing(refOf(volume), "is %s", volume.Status.Phase)
 }
 
 // custom diagnoses a resource without a Go type by the conventional Ready and Stalled conditions.
@@ -94,9 +94,9 @@ func custom(obj *unstructured.Unstructured) Diagnosis {
 	case stalled.Status == metav1.ConditionTrue:
 		return blocked(ref, Stalled, "has stalled%s", detail(stalled.Reason, stalled.Message))
 	case c.Status == "":
-		return underway(ref, "has no %s condition yet", wanted)
+		return progressing(ref, "has no %s condition yet", wanted)
 	}
-	return underway(ref, "is not %s%s", wanted, detail(c.Reason, c.Message))
+	return progressing(ref, "is not %s%s", wanted, detail(c.Reason, c.Message))
 }
 
 func conditionOf(obj *unstructured.Unstructured, kind string) metav1.Condition {
@@ -114,7 +114,7 @@ func conditionOf(obj *unstructured.Unstructured, kind string) metav1.Condition {
 }
 
 func unobserved(obj object) Diagnosis {
-	return underway(refOf(obj), "its controller has yet to see generation %d", obj.GetGeneration())
+	return progressing(refOf(obj), "its controller has yet to see generation %d", obj.GetGeneration())
 }
 
 // detail formats a reason and a message as the end of a sentence. Either may be empty.

@@ -18,7 +18,7 @@ func (v *view) pod(pod *corev1.Pod) Diagnosis {
 	ref := refOf(pod)
 	switch {
 	case pod.DeletionTimestamp != nil:
-		return v.leaving(pod)
+		return v.terminating(pod)
 	case podstate.Ready(pod):
 		return ready(ref, "is Ready")
 	case pod.Status.Phase == corev1.PodSucceeded:
@@ -27,7 +27,7 @@ func (v *view) pod(pod *corev1.Pod) Diagnosis {
 		return blocked(ref, PodFailed, "has failed%s", failureOf(pod))
 	}
 	needs := ready(ref, "")
-	if pod.Status.Phase == corev1.PodPending && !podstate.Holds(pod, corev1.PodReadyToStartContainers) {
+	if pod.Status.Phase == corev1.PodPending && !podstate.ConditionTrue(pod, corev1.PodReadyToStartContainers) {
 		for i := range pod.Spec.Volumes {
 			volume := &pod.Spec.Volumes[i]
 			used := usesVolume(pod, volume.Name)
@@ -44,7 +44,7 @@ func (v *view) pod(pod *corev1.Pod) Diagnosis {
 	if needs = worse(needs, v.environment(pod)); needs.State == Ready {
 		return v.progress(pod)
 	}
-	return worse(underway(ref, "cannot start").because(needs), v.progress(pod))
+	return worse(progressing(ref, "cannot start").because(needs), v.progress(pod))
 }
 
 func usesVolume(pod *corev1.Pod, name string) bool {
@@ -72,38 +72,38 @@ func (v *view) progress(pod *corev1.Pod) Diagnosis {
 	ref := refOf(pod)
 	if pod.Spec.NodeName == "" {
 		if c := podstate.Condition(&pod.Status, corev1.PodScheduled); c != nil && c.Status == corev1.ConditionFalse {
-			return found(Progressing, ref, Unschedulable, "has no node%s", detail("", c.Message))
+			return newDiagnosis(Progressing, ref, Unschedulable, "has no node%s", detail("", c.Message))
 		}
-		return underway(ref, "waits for the scheduler %s", pod.Spec.SchedulerName)
+		return progressing(ref, "waits for the scheduler %s", pod.Spec.SchedulerName)
 	}
 	for _, status := range statuses(pod) {
 		// A container that has crashed shows as terminated for up to a minute of its backoff.
 		if end := status.State.Terminated; end != nil && status.RestartCount > 0 && !status.Ready && (end.ExitCode != 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways) {
-			return found(Progressing, ref, ContainerFailing, "container %s keeps exiting%s", status.Name, detail(end.Reason, "exit code "+strconv.Itoa(int(end.ExitCode))))
+			return newDiagnosis(Progressing, ref, ContainerFailing, "container %s keeps exiting%s", status.Name, detail(end.Reason, "exit code "+strconv.Itoa(int(end.ExitCode))))
 		}
 		switch wait := ptr.Deref(status.State.Waiting, corev1.ContainerStateWaiting{}); wait.Reason {
 		case "", "ContainerCreating", "PodInitializing":
 		case "InvalidImageName", "ErrImageNeverPull":
 			return blocked(ref, ContainerFailing, "container %s cannot start%s", status.Name, detail(wait.Reason, wait.Message))
 		default:
-			return found(Progressing, ref, ContainerFailing, "container %s waits%s", status.Name, detail(wait.Reason, wait.Message))
+			return newDiagnosis(Progressing, ref, ContainerFailing, "container %s waits%s", status.Name, detail(wait.Reason, wait.Message))
 		}
 	}
 	c := podstate.Condition(&pod.Status, corev1.PodReady)
 	if c == nil {
-		return underway(ref, "waits for the kubelet of %s", pod.Spec.NodeName).because(v.nodeOf(pod))
+		return progressing(ref, "waits for the kubelet of %s", pod.Spec.NodeName).because(v.nodeOf(pod))
 	}
-	if podstate.Holds(pod, corev1.ContainersReady) && len(pod.Spec.ReadinessGates) == 0 {
-		return underway(ref, "is not Ready").because(v.nodeOf(pod))
+	if podstate.ConditionTrue(pod, corev1.ContainersReady) && len(pod.Spec.ReadinessGates) == 0 {
+		return progressing(ref, "is not Ready").because(v.nodeOf(pod))
 	}
-	return underway(ref, "is not Ready%s", detail("", c.Message))
+	return progressing(ref, "is not Ready%s", detail("", c.Message))
 }
 
 // nodeOf diagnoses the pod's node. The result is Ready if the node cannot be read.
 func (v *view) nodeOf(pod *corev1.Pod) (d Diagnosis) {
 	d.State = Ready
 	v.optionally(func() {
-		if host := among[*corev1.Node](v, query{resource: nodes}, pod.Spec.NodeName); host != nil {
+		if host := lookup[*corev1.Node](v, query{resource: nodes}, pod.Spec.NodeName); host != nil {
 			d = node(host)
 		}
 	})
@@ -111,7 +111,7 @@ func (v *view) nodeOf(pod *corev1.Pod) (d Diagnosis) {
 }
 
 // statefulSetOf returns the StatefulSet that would recreate this pod, or nil.
-func (v *view) setOf(pod *corev1.Pod) *appsv1.StatefulSet {
+func (v *view) statefulSetOf(pod *corev1.Pod) *appsv1.StatefulSet {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	if owner == nil || owner.Kind != "StatefulSet" {
 		return nil
@@ -128,7 +128,7 @@ func (v *view) setOf(pod *corev1.Pod) *appsv1.StatefulSet {
 }
 
 func (v *view) claimNamed(namespace, name string) *corev1.PersistentVolumeClaim {
-	return among[*corev1.PersistentVolumeClaim](v, query{resource: claims, namespace: namespace}, name)
+	return lookup[*corev1.PersistentVolumeClaim](v, query{resource: claims, namespace: namespace}, name)
 }
 
 func (v *view) claimOf(pod *corev1.Pod, volume *corev1.Volume) Diagnosis {
@@ -144,34 +144,34 @@ func (v *view) claimOf(pod *corev1.Pod, volume *corev1.Volume) Diagnosis {
 		return v.foreign(pod, v.claimNamed(pod.Namespace, claimErr.Name))
 	}
 	// creator is the object that the claim is created for. Failures to create it are recorded as events on that object.
-	var maker object
+	var creator object
 	if volume.Ephemeral != nil {
-		maker = pod
-	} else if set := v.setOf(pod); set != nil && slices.ContainsFunc(set.Spec.VolumeClaimTemplates,
+		creator = pod
+	} else if set := v.statefulSetOf(pod); set != nil && slices.ContainsFunc(set.Spec.VolumeClaimTemplates,
 		func(template corev1.PersistentVolumeClaim) bool { return template.Name+"-"+pod.Name == ref.Name }) {
-		maker = set
+		creator = set
 	}
 	switch {
-	case claim != nil && maker == nil:
+	case claim != nil && creator == nil:
 		return blocked(ref, MissingClaim, "is being deleted, and nothing will make another")
 	case claim != nil:
-		return v.leaving(claim)
-	case maker == nil:
+		return v.terminating(claim)
+	case creator == nil:
 		return blocked(ref, MissingClaim, "does not exist")
 	}
-	return underway(ref, "is yet to be made for %s", refOf(maker)).because(v.refusal(maker, v.lastRefusal(maker, `"`+ref.Name+`"`)))
+	return progressing(ref, "is yet to be made for %s", refOf(creator)).because(v.createFailure(creator, v.lastCreateFailure(creator, `"`+ref.Name+`"`)))
 }
 
 func (v *view) foreign(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) Diagnosis {
 	if claim == nil {
-		return underway(refOf(pod), "waits for a claim of its own")
+		return progressing(refOf(pod), "waits for a claim of its own")
 	}
 	owner := metav1.GetControllerOfNoCopy(claim)
 	switch {
 	case claim.DeletionTimestamp != nil:
-		return v.leaving(claim)
+		return v.terminating(claim)
 	case owner != nil && owner.Kind == "Pod" && owner.Name == pod.Name:
-		return underway(refOf(claim), "was an earlier pod's, and is yet to be collected")
+		return progressing(refOf(claim), "was an earlier pod's, and is yet to be collected")
 	}
 	return blocked(refOf(claim), ForeignClaim, "has the name of an ephemeral volume of pod %s, which does not own it", pod.Name)
 }

@@ -58,5 +58,5 @@ func (v *view) rejection(owner object, own []*corev1.Pod) Diagnosis {
 }
 
 func rejected(pod Ref, node, reason, message string) Diagnosis {
-	return found(Progressing, pod, PodRejected, "was rejected by the kubelet of %s%s", cmp.Or(node, "its node"), detail(reason, message))
+	return newDiagnosis(Progressing, pod, PodRejected, "was rejected by the kubelet of %s%s", cmp.Or(node, "its node"), detail(reason, message))
 }

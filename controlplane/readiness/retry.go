@@ -20,7 +20,7 @@ const (
 
 // transient reports whether a failed request is worth retrying. A connection error is transient only if the server has
 // been reached before, in which case it is probably restarting.
-func passing(err error, reached bool) bool {
+func transient(err error, reached bool) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered {
 		return reached
@@ -34,7 +34,7 @@ func retry(ctx context.Context, limit time.Duration, reached bool, request func(
 		bounded, cancel := context.WithTimeout(ctx, retryLimit)
 		err := request(bounded)
 		cancel()
-		if err == nil || !passing(err, reached) || time.Now().After(end) || !pause(ctx, retryPause) {
+		if err == nil || !transient(err, reached) || time.Now().After(end) || !pause(ctx, retryPause) {
 			return err
 		}
 	}

@@ -44,8 +44,8 @@ func (c *Client) Roll(ctx context.Context, ref Ref, options RollOptions) error {
 	if s.resource.GroupResource() != statefulSets.GroupResource() {
 		return fmt.Errorf("cannot roll %s: only StatefulSets can be rolled; try kubectl rollout restart", s.Ref)
 	}
-	r := &roll{Client: c, subject: s, options: options, made: map[string]bool{}}
-	if err := r.settle(ctx, "", ""); err != nil {
+	r := &roll{Client: c, subject: s, options: options, created: map[string]bool{}}
+	if err := r.awaitReplacingLost(ctx, "", ""); err != nil {
 		return err
 	}
 	first, end := ordinals(r.set)
@@ -55,7 +55,7 @@ func (c *Client) Roll(ctx context.Context, ref Ref, options RollOptions) error {
 		if err != nil {
 			return err
 		}
-		if err := r.settle(ctx, name, old); err != nil {
+		if err := r.awaitReplacingLost(ctx, name, old); err != nil {
 			return err
 		}
 		r.report("Pod", name, fmt.Sprintf("is Ready (%d of %d)", end-ordinal, end-first))
@@ -69,7 +69,7 @@ type roll struct {
 	options RollOptions
 	set     *appsv1.StatefulSet
 	// created holds the claims that the roll has created, but that the watch does not show yet.
-	made map[string]bool
+	created map[string]bool
 }
 
 func (r *roll) report(kind, name, message string) {
@@ -79,19 +79,19 @@ func (r *roll) report(kind, name, message string) {
 }
 
 // awaitReplacingLost is like await, but with RecreateClaims it replaces each Lost claim once instead of failing.
-func (r *roll) settle(ctx context.Context, name string, old types.UID) error {
-	for mended := map[string]bool{}; ; {
+func (r *roll) awaitReplacingLost(ctx context.Context, name string, old types.UID) error {
+	for replaced := map[string]bool{}; ; {
 		err := r.await(ctx, name, old)
 		stop, ok := errors.AsType[*BlockedError](err)
 		if !ok || stop.Cause() != LostClaim {
 			return err
 		}
-		holder := r.recreatesWith(stop.Diagnosis.Root().Object.Name)
-		if holder == "" || mended[holder] {
+		pod := r.recreatesWith(stop.Diagnosis.Root().Object.Name)
+		if pod == "" || replaced[pod] {
 			return err
 		}
-		mended[holder] = true
-		if _, err := r.restart(ctx, holder); err != nil {
+		replaced[pod] = true
+		if _, err := r.restart(ctx, pod); err != nil {
 			return err
 		}
 	}
@@ -116,7 +116,7 @@ func (r *roll) checkLostClaims(v *view, pod *corev1.Pod) Diagnosis {
 			continue
 		}
 		if d := v.ifReadable(refOf(pod), func() Diagnosis { return v.claimOf(pod, volume) }); d.Root().Cause == LostClaim {
-			return underway(refOf(pod), "would not start again").because(d)
+			return progressing(refOf(pod), "would not start again").because(d)
 		}
 	}
 	return Diagnosis{State: Ready}
@@ -132,7 +132,7 @@ func (r *roll) await(ctx context.Context, name string, old types.UID) error {
 			return d, err
 		}
 		r.set = set
-		replaced := name == "" || v.setOf(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+		replaced := name == "" || v.statefulSetOf(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 			Namespace: set.Namespace, Name: name, OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, set.GroupVersionKind())},
 		}}) == nil
 		var own []*corev1.Pod
@@ -145,27 +145,27 @@ func (r *roll) await(ctx context.Context, name string, old types.UID) error {
 			if d.State == Ready {
 				d = worse(d, r.checkLostClaims(v, pod))
 			}
-			if pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil && v.setOf(pod) != nil {
-				if refused, err := r.supply(v, pod); err != nil || refused.State == Blocked {
-					return underway(refOf(pod), "cannot start").because(refused), err
+			if pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil && v.statefulSetOf(pod) != nil {
+				if failure, err := r.createMissingClaims(v, pod); err != nil || failure.State == Blocked {
+					return progressing(refOf(pod), "cannot start").because(failure), err
 				}
 			}
 		}
 		if d.State == Ready && !replaced {
-			return underway(r.subject.Ref, "has yet to replace pod %s", name), nil
+			return progressing(r.subject.Ref, "has yet to replace pod %s", name), nil
 		}
 		return d, nil
 	})
 }
 
 // createMissingClaims creates a Pending pod's missing claims, without waiting for the StatefulSet controller.
-func (r *roll) supply(v *view, pod *corev1.Pod) (Diagnosis, error) {
+func (r *roll) createMissingClaims(v *view, pod *corev1.Pod) (Diagnosis, error) {
 	for _, template := range r.set.Spec.VolumeClaimTemplates {
 		name := template.Name + "-" + pod.Name
 		if v.claimNamed(pod.Namespace, name) != nil {
-			delete(r.made, name)
+			delete(r.created, name)
 			continue
-		} else if r.made[name] || v.failure != nil {
+		} else if r.created[name] || v.failure != nil {
 			continue
 		}
 		claim := &corev1.PersistentVolumeClaim{
@@ -180,11 +180,11 @@ func (r *roll) supply(v *view, pod *corev1.Pod) (Diagnosis, error) {
 		}
 		switch {
 		case err == nil:
-			r.made[name] = true
+			r.created[name] = true
 			r.report(claim.Kind, name, "was missing, and has been made")
 		case apierrors.IsAlreadyExists(err):
 		case overQuota.MatchString(err.Error()):
-			return v.refusal(claim, err.Error()), nil
+			return v.createFailure(claim, err.Error()), nil
 		default:
 			return Diagnosis{State: Ready}, fmt.Errorf("making claim %s: %w", name, err)
 		}
@@ -202,7 +202,7 @@ func (r *roll) restart(ctx context.Context, name string) (types.UID, error) {
 	if !metav1.IsControlledBy(pod, r.set) {
 		return "", fmt.Errorf("pod %s is not %s's", name, r.subject.Ref)
 	}
-	var doomed []*unstructured.Unstructured
+	var toDelete []*unstructured.Unstructured
 	for _, template := range r.set.Spec.VolumeClaimTemplates {
 		if !r.options.RecreateClaims {
 			break
@@ -210,19 +210,19 @@ func (r *roll) restart(ctx context.Context, name string) (types.UID, error) {
 		if claim, err := r.fetch(ctx, claims, template.Name+"-"+name); err != nil {
 			return "", err
 		} else if claim != nil {
-			doomed = append(doomed, claim)
+			toDelete = append(toDelete, claim)
 		}
 	}
-	doomed = append(doomed, pod)
+	toDelete = append(toDelete, pod)
 	// A dry run comes first, so that no claim is lost for a pod that may not be deleted.
-	for _, obj := range doomed {
+	for _, obj := range toDelete {
 		if err := r.remove(ctx, retryLimit, obj, metav1.DryRunAll); err != nil {
 			return "", err
 		}
 	}
-	for i, obj := range doomed {
+	for i, obj := range toDelete {
 		if err := r.remove(context.WithoutCancel(ctx), deletionLimit, obj); err != nil && i > 0 {
-			return "", fmt.Errorf("%w: claim %s stays Terminating until pod %s is deleted, as another roll will do", err, doomed[0].GetName(), name)
+			return "", fmt.Errorf("%w: claim %s stays Terminating until pod %s is deleted, as another roll will do", err, toDelete[0].GetName(), name)
 		} else if err != nil {
 			return "", err
 		}

@@ -71,7 +71,7 @@ type view struct {
 	failure error
 	depth   int
 	// sawUnreadable is set once this round has produced an Unreadable finding.
-	hidden bool
+	sawUnreadable bool
 }
 
 type source struct {
@@ -172,13 +172,13 @@ func (v *view) prune(failedToo bool) {
 		}
 		return drop
 	})
-	v.failure, v.hidden = nil, false
+	v.failure, v.sawUnreadable = nil, false
 }
 
 // incomplete reports whether any read, even an optional one, failed with a transient error.
 func (v *view) incomplete() bool {
 	for _, s := range v.sources {
-		if s.used && s.err != nil && passing(s.err, true) {
+		if s.used && s.err != nil && transient(s.err, true) {
 			return true
 		}
 	}
@@ -211,7 +211,7 @@ func list[T object](v *view, q query) (objects []T) {
 }
 
 // lookup returns the named object from a query's results, or nil. So one query can serve the claims of a thousand pods.
-func among[T object](v *view, q query, name string) T {
+func lookup[T object](v *view, q query, name string) T {
 	s := v.source(q)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -220,7 +220,7 @@ func among[T object](v *view, q query, name string) T {
 }
 
 func get[T object](v *view, resource schema.GroupVersionResource, namespace, name string) T {
-	return among[T](v, named(resource, namespace, name), name)
+	return lookup[T](v, named(resource, namespace, name), name)
 }
 
 // optionally runs reads whose errors do not affect the diagnosis.
@@ -240,8 +240,8 @@ func (v *view) ifReadable(ref Ref, diagnose func() Diagnosis) (d Diagnosis) {
 }
 
 func (v *view) unreadable(ref Ref, err error) Diagnosis {
-	v.hidden = true
-	return found(Progressing, ref, Unreadable, "cannot be checked: %v", err)
+	v.sawUnreadable = true
+	return newDiagnosis(Progressing, ref, Unreadable, "cannot be checked: %v", err)
 }
 
 // attempt is like optionally, but returns the first read error.

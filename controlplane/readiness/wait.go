@@ -63,7 +63,7 @@ func (c *Client) Wait(ctx context.Context, ref Ref, options Options) error {
 }
 
 // diagnoseFunc computes a diagnosis. It returns an error only if the subject itself cannot be read.
-type judge func(*view) (Diagnosis, error)
+type diagnoseFunc func(*view) (Diagnosis, error)
 
 func (s subject) diagnose(v *view) (Diagnosis, error) {
 	obj := get[object](v, s.resource, s.Namespace, s.Name)
@@ -78,20 +78,20 @@ func (s subject) diagnose(v *view) (Diagnosis, error) {
 
 // run calls j. If a read failed and the result is not Ready, it returns Unreadable instead, so a read error never makes
 // an object Blocked.
-func (v *view) ask(j judge) (Diagnosis, error) {
+func (v *view) run(j diagnoseFunc) (Diagnosis, error) {
 	d, err := j(v)
 	if err == nil && v.failure != nil && d.State != Ready {
 		first := d.Findings[0]
-		d = found(Progressing, first.Object, Unreadable, "is not ready, and the cause is hidden: %v", v.failure)
+		d = newDiagnosis(Progressing, first.Object, Unreadable, "is not ready, and the cause is hidden: %v", v.failure)
 	}
 	return d, err
 }
 
-func (c *Client) once(ctx context.Context, j judge) (Diagnosis, error) {
-	return (&view{ctx: ctx, client: c, sources: map[query]*source{}}).ask(j)
+func (c *Client) once(ctx context.Context, j diagnoseFunc) (Diagnosis, error) {
+	return (&view{ctx: ctx, client: c, sources: map[query]*source{}}).run(j)
 }
 
-func (c *Client) until(ctx context.Context, options Options, j judge) error {
+func (c *Client) until(ctx context.Context, options Options, j diagnoseFunc) error {
 	v := &view{ctx: ctx, client: c, sources: map[query]*source{}, changed: make(chan struct{}, 1)}
 	defer v.close()
 	var (
@@ -101,7 +101,7 @@ func (c *Client) until(ctx context.Context, options Options, j judge) error {
 	)
 	for failedToo := false; ; {
 		v.prune(failedToo)
-		d, err := v.ask(j)
+		d, err := v.run(j)
 		if err == nil && d.State == Blocked && sameRoot(d, last) && !time.Now().Before(graceEnds) {
 			// Watches of different resources can lag behind each other, so confirm with fresh lists before giving up.
 			if d, err = c.once(ctx, j); err == nil && d.State == Blocked && sameRoot(d, last) {
@@ -114,7 +114,7 @@ func (c *Client) until(ctx context.Context, options Options, j judge) error {
 			return nil
 		case ctx.Err() != nil:
 			return &TimeoutError{last, context.Cause(ctx)}
-		case err != nil && !passing(err, len(last.Findings) > 0):
+		case err != nil && !transient(err, len(last.Findings) > 0):
 			return err
 		case err == nil:
 			if d.State == Blocked && !sameRoot(d, last) {
@@ -124,7 +124,7 @@ func (c *Client) until(ctx context.Context, options Options, j judge) error {
 			options.report(last, d)
 			last = d
 		}
-		if retry == nil && (err != nil || v.failure != nil || v.hidden || v.incomplete()) {
+		if retry == nil && (err != nil || v.failure != nil || v.sawUnreadable || v.incomplete()) {
 			retry = time.After(retryPause)
 		}
 		failedToo = false

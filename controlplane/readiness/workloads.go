@@ -35,7 +35,7 @@ type workload struct {
 	// unfinished says what else is left to do, if anything.
 	unfinished string
 	// lastFailure returns the message of the controller's latest failure to create a pod.
-	refused func() string
+	lastFailure func() string
 }
 
 func (v *view) workload(w workload) Diagnosis {
@@ -44,7 +44,7 @@ func (v *view) workload(w workload) Diagnosis {
 	}
 	ref, done := refOf(w.object), w.available >= w.wanted && w.unfinished == ""
 	var own []*corev1.Pod
-	hidden := v.attempt(func() { own = owned[*corev1.Pod](v, query{resource: pods}, w.object, w.selector) })
+	readErr := v.attempt(func() { own = owned[*corev1.Pod](v, query{resource: pods}, w.object, w.selector) })
 	var active, serving int32
 	for _, pod := range own {
 		if podstate.Active(pod) {
@@ -58,15 +58,15 @@ func (v *view) workload(w workload) Diagnosis {
 		return ready(ref, "%d of %d pods are available", w.available, w.wanted)
 	}
 	why := v.worstPod(own)
-	if hidden != nil {
-		why, active, serving = v.unreadable(ref, hidden), w.current, w.available
+	if readErr != nil {
+		why, active, serving = v.unreadable(ref, readErr), w.current, w.available
 	} else if admitted(own) < int(w.wanted) {
 		why = worse(why, v.rejection(w.object, own))
 	}
 	if active < w.wanted {
-		why = worse(why, v.ifReadable(ref, func() Diagnosis { return v.lacking(w.object, w.template, w.refused) }))
+		why = worse(why, v.ifReadable(ref, func() Diagnosis { return v.missingPods(w.object, w.template, w.lastFailure) }))
 	}
-	return underway(ref, "%d of %d pods are available%s", min(w.available, serving), w.wanted, w.unfinished).because(why)
+	return progressing(ref, "%d of %d pods are available%s", min(w.available, serving), w.wanted, w.unfinished).because(why)
 }
 
 // worstPod returns the worst diagnosis among the pods. It skips finished pods, which their controller replaces.
@@ -81,13 +81,13 @@ func (v *view) worstPod(own []*corev1.Pod) Diagnosis {
 }
 
 // missingPods diagnoses why a controller has too few pods.
-func (v *view) lacking(owner object, template *corev1.PodTemplateSpec, refused func() string) Diagnosis {
-	message := refused()
+func (v *view) missingPods(owner object, template *corev1.PodTemplateSpec, lastFailure func() string) Diagnosis {
+	message := lastFailure()
 	if name := template.Spec.ServiceAccountName; message != "" && name != "" && name != "default" &&
 		get[*corev1.ServiceAccount](v, accounts, owner.GetNamespace(), name) == nil {
 		return blocked(Ref{Kind: "ServiceAccount", Namespace: owner.GetNamespace(), Name: name}, MissingServiceAccount, "does not exist")
 	}
-	return v.refusal(owner, message)
+	return v.createFailure(owner, message)
 }
 
 func surplus(have, wanted int32) string {
@@ -123,7 +123,7 @@ func (v *view) replicationController(c *corev1.ReplicationController) Diagnosis 
 	wanted := ptr.Deref(c.Spec.Replicas, 1)
 	return v.workload(workload{
 		c, &metav1.LabelSelector{MatchLabels: c.Spec.Selector}, c.Spec.Template, c.Status.ObservedGeneration, wanted, c.Status.Replicas, c.Status.AvailableReplicas,
-		surplus(c.Status.Replicas, wanted), func() string { return v.lastRefusal(c, "") },
+		surplus(c.Status.Replicas, wanted), func() string { return v.lastCreateFailure(c, "") },
 	})
 }
 
@@ -131,7 +131,7 @@ func (v *view) daemonSet(set *appsv1.DaemonSet) Diagnosis {
 	w := workload{
 		set, set.Spec.Selector, &set.Spec.Template, set.Status.ObservedGeneration, set.Status.DesiredNumberScheduled,
 		set.Status.CurrentNumberScheduled, set.Status.NumberAvailable, "",
-		func() string { return v.lastRefusal(set, "") },
+		func() string { return v.lastCreateFailure(set, "") },
 	}
 	if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
 		w.unfinished = outdated(set.Status.UpdatedNumberScheduled, w.wanted)
@@ -149,7 +149,7 @@ func (v *view) statefulSet(set *appsv1.StatefulSet) Diagnosis {
 	wanted := ptr.Deref(set.Spec.Replicas, 1)
 	w := workload{
 		set, set.Spec.Selector, &set.Spec.Template, set.Status.ObservedGeneration, wanted, set.Status.Replicas, set.Status.AvailableReplicas, surplus(set.Status.Replicas, wanted),
-		func() string { return v.lastRefusal(set, "") },
+		func() string { return v.lastCreateFailure(set, "") },
 	}
 	if strategy := set.Spec.UpdateStrategy; strategy.Type != appsv1.OnDeleteStatefulSetStrategyType {
 		held := ptr.Deref(ptr.Deref(strategy.RollingUpdate, appsv1.RollingUpdateStatefulSetStrategy{}).Partition, 0)
@@ -169,7 +169,7 @@ func (v *view) statefulSet(set *appsv1.StatefulSet) Diagnosis {
 	first, end := ordinals(set)
 	for _, claim := range all {
 		if ordinal, own := claimOrdinal(set, claim.Name); own && ordinal >= first && ordinal < end && claim.DeletionTimestamp != nil {
-			return d.because(v.leaving(claim))
+			return d.because(v.terminating(claim))
 		}
 	}
 	return d
@@ -194,7 +194,7 @@ func (v *view) deployment(deployment *appsv1.Deployment) Diagnosis {
 	}
 	var newest *appsv1.ReplicaSet
 	why := Diagnosis{State: Ready}
-	hidden := v.attempt(func() {
+	readErr := v.attempt(func() {
 		for _, set := range owned[*appsv1.ReplicaSet](v, query{resource: replicaSets}, deployment, deployment.Spec.Selector) {
 			if set.Annotations[revisionAnnotation] == deployment.Annotations[revisionAnnotation] {
 				newest = set
@@ -209,7 +209,7 @@ func (v *view) deployment(deployment *appsv1.Deployment) Diagnosis {
 		why.State = Progressing
 	}
 	unfinished := outdated(status.UpdatedReplicas, wanted) + surplus(status.Replicas, wanted)
-	d := underway(ref, "%d of %d pods are available%s", status.AvailableReplicas, wanted, unfinished)
+	d := progressing(ref, "%d of %d pods are available%s", status.AvailableReplicas, wanted, unfinished)
 	switch {
 	case unfinished == "" && status.AvailableReplicas >= wanted && why.State == Ready:
 		d.State = Ready
@@ -221,8 +221,8 @@ func (v *view) deployment(deployment *appsv1.Deployment) Diagnosis {
 		if why.Root().Cause == Unreadable {
 			return d
 		}
-	case hidden != nil:
-		why = v.unreadable(ref, hidden)
+	case readErr != nil:
+		why = v.unreadable(ref, readErr)
 	}
 	return d.because(why)
 }
@@ -239,7 +239,7 @@ func (v *view) job(job *batchv1.Job) Diagnosis {
 			d := blocked(ref, JobFailed, "has failed%s", detail(c.Reason, c.Message))
 			v.optionally(func() {
 				if failed := slices.DeleteFunc(own(), func(pod *corev1.Pod) bool { return pod.Status.Phase != corev1.PodFailed }); len(failed) > 0 {
-					d = d.because(underway(refOf(failed[0]), "has failed%s", failureOf(failed[0])))
+					d = d.because(progressing(refOf(failed[0]), "has failed%s", failureOf(failed[0])))
 				}
 			})
 			return d
@@ -252,10 +252,10 @@ func (v *view) job(job *batchv1.Job) Diagnosis {
 	why := v.worstPod(all)
 	// Look for create failures only if no pod is active. An active pod frees its quota when it finishes.
 	if !slices.ContainsFunc(all, podstate.Active) {
-		why = worse(why, v.lacking(job, &job.Spec.Template, func() string { return v.lastRefusal(job, "") }))
+		why = worse(why, v.missingPods(job, &job.Spec.Template, func() string { return v.lastCreateFailure(job, "") }))
 	}
 	if admitted(all) == 0 {
 		why = worse(why, v.rejection(job, all))
 	}
-	return underway(ref, "%d pods are active, %d have succeeded and %d have failed", job.Status.Active, job.Status.Succeeded, job.Status.Failed).because(why)
+	return progressing(ref, "%d pods are active, %d have succeeded and %d have failed", job.Status.Active, job.Status.Succeeded, job.Status.Failed).because(why)
 }

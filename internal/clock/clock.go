@@ -13,18 +13,18 @@ import (
 
 // TimerClass says how a timer behaves when the clock is advanced a long way. Without classes, advancing by a night
 // would replay thousands of lease renewals.
-type Pace int
+type TimerClass int
 
 const (
 	// Exact timers stop an advance at their deadline, and fire there.
-	Exact Pace = iota
+	Exact TimerClass = iota
 	// Heartbeat timers are periodic, like lease renewals. An advance does not stop for them, but wherever it stops, the
 	// overdue ones fire first.
 	Heartbeat
 	// Watchdog timers are timeouts that a heartbeat resets. An advance stops for them only during its first minutes,
 	// which is long enough for every watchdog without a heartbeat to fire.
 	Watchdog
-	paces
+	timerClasses
 )
 
 // Clock is wall time plus an offset that only grows, and the one timer queue of
@@ -34,7 +34,7 @@ type Clock struct {
 	activity *activity.Counter
 
 	mu      sync.Mutex
-	timers  [paces]timerHeap
+	timers  [timerClasses]timerHeap
 	alarm   *time.Timer
 	alarmAt time.Time // zero while the alarm is not set
 	jumping bool      // between Jump and Resume
@@ -66,9 +66,9 @@ func (c *Clock) Stop() {
 		c.alarm.Stop()
 	}
 	// The runtime may hold on to the stopped alarm. Drop the timers, so that their owners can be garbage collected.
-	for pace := range c.timers {
-		for c.timers[pace].Len() > 0 {
-			heap.Pop(&c.timers[pace])
+	for class := range c.timers {
+		for c.timers[class].Len() > 0 {
+			heap.Pop(&c.timers[class])
 		}
 	}
 }
@@ -90,11 +90,11 @@ func (c *Clock) FireDue() bool {
 	c.mu.Lock()
 	var due []*Timer
 	now := c.Now()
-	for _, pace := range []Pace{Heartbeat, Exact, Watchdog} {
-		if c.stopped || (pace != Heartbeat && c.jumping) {
+	for _, class := range []TimerClass{Heartbeat, Exact, Watchdog} {
+		if c.stopped || (class != Heartbeat && c.jumping) {
 			break
 		}
-		for timers := &c.timers[pace]; timers.Len() > 0 && !(*timers)[0].at.After(now); {
+		for timers := &c.timers[class]; timers.Len() > 0 && !(*timers)[0].at.After(now); {
 			due = append(due, heap.Pop(timers).(*Timer))
 		}
 	}
@@ -116,9 +116,9 @@ func (c *Clock) FireDue() bool {
 	return true
 }
 
-func (c *Clock) next(of ...Pace) (at time.Time, ok bool) {
-	for _, pace := range of {
-		if timers := c.timers[pace]; len(timers) > 0 && (!ok || timers[0].at.Before(at)) {
+func (c *Clock) next(of ...TimerClass) (at time.Time, ok bool) {
+	for _, class := range of {
+		if timers := c.timers[class]; len(timers) > 0 && (!ok || timers[0].at.Before(at)) {
 			at, ok = timers[0].at, true
 		}
 	}

@@ -10,7 +10,7 @@ import "time"
 // renews the lease once, not six times. Resume then fires the backoff.
 func (c *Clock) Jump(limit time.Duration, stopForWatchdogs bool) time.Duration {
 	c.mu.Lock()
-	stops := []Pace{Exact}
+	stops := []TimerClass{Exact}
 	if stopForWatchdogs {
 		stops = append(stops, Watchdog)
 	}

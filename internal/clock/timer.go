@@ -8,7 +8,7 @@ import (
 // Timer calls a function at a deadline on the cluster's clock.
 type Timer struct {
 	clock *Clock
-	pace  Pace
+	class TimerClass
 	fire  func()
 	at    time.Time
 	index int // in the heap, or -1
@@ -16,8 +16,8 @@ type Timer struct {
 
 // NewTimer returns a timer that is not yet set. fire may queue work, but must
 // not block.
-func (c *Clock) NewTimer(pace Pace, fire func()) *Timer {
-	return &Timer{clock: c, pace: pace, fire: fire, index: -1}
+func (c *Clock) NewTimer(class TimerClass, fire func()) *Timer {
+	return &Timer{clock: c, class: class, fire: fire, index: -1}
 }
 
 // Set sets the timer's deadline, replacing any earlier one.
@@ -27,9 +27,9 @@ func (t *Timer) Set(at time.Time) {
 	defer c.mu.Unlock()
 	t.at = at
 	if t.index < 0 {
-		heap.Push(&c.timers[t.pace], t)
+		heap.Push(&c.timers[t.class], t)
 	} else {
-		heap.Fix(&c.timers[t.pace], t.index)
+		heap.Fix(&c.timers[t.class], t.index)
 	}
 	if c.alarmAt.IsZero() || at.Before(c.alarmAt) {
 		c.setAlarm(at)
@@ -41,7 +41,7 @@ func (t *Timer) Stop() {
 	t.clock.mu.Lock()
 	defer t.clock.mu.Unlock()
 	if t.index >= 0 {
-		heap.Remove(&t.clock.timers[t.pace], t.index)
+		heap.Remove(&t.clock.timers[t.class], t.index)
 	}
 }
 

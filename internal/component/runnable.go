@@ -16,9 +16,9 @@ type Group []Runnable
 
 // Run returns when all components have returned.
 func (g Group) Run(ctx context.Context) {
-	var parts sync.WaitGroup
-	for _, part := range g {
-		parts.Go(func() { part.Run(ctx) })
+	var running sync.WaitGroup
+	for _, member := range g {
+		running.Go(func() { member.Run(ctx) })
 	}
-	parts.Wait()
+	running.Wait()
 }

@@ -56,7 +56,7 @@ func Open(path string) (*Dir, error) {
 		return nil, unusable(path, err)
 	}
 	d := &Dir{path: path}
-	if err := d.take(); err != nil {
+	if err := d.lockAndWritePID(); err != nil {
 		return nil, err
 	}
 	if !formatted {
@@ -117,7 +117,7 @@ func beforeFormat(path string, entry fs.DirEntry) bool {
 	return slices.Contains([]string{pidFile + partial, formatFile + partial, LogFile, "lost+found"}, entry.Name())
 }
 
-func (d *Dir) take() (err error) {
+func (d *Dir) lockAndWritePID() (err error) {
 	if d.lock, err = acquire(d.path); err != nil {
 		return err
 	}

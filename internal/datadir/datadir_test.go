@@ -74,7 +74,7 @@ func TestReclaimLeavesADataDirOfATemporaryName(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	d := open(t, filepath.Join(os.TempDir(), temporaryPrefix+"mine"))
 	must(t, d.lock.release())
-	if reclaim(); !d.Has(formatFile) {
+	if removeAbandoned(); !d.Has(formatFile) {
 		t.Error("it was removed")
 	}
 }

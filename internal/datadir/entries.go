@@ -35,7 +35,7 @@ func Reserved(path string) bool {
 }
 
 // MoveAside renames path to path.1, or to path.2 if that exists, and so on. It does nothing if path does not exist.
-func Vacate(path string) error {
+func MoveAside(path string) error {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

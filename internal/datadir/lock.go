@@ -28,16 +28,16 @@ func acquire(path string) (*lock, error) {
 		return nil, unusable(path, err)
 	}
 	l := &lock{file: flock.New(filepath.Join(path, lockFile)), dir: existingLock(path), identity: identity}
-	for _, part := range []*flock.Flock{l.dir, l.file} {
+	for _, fileLock := range []*flock.Flock{l.dir, l.file} {
 		// Retry briefly: Holder takes the lock for a moment to test it, and a killed process may not have released it
 		// yet.
-		brief, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
-		_, err := part.TryLockContext(brief, 5*time.Millisecond)
+		ctx, cancel := context.WithTimeout(context.Background(), 250*time.Millisecond)
+		_, err := fileLock.TryLockContext(ctx, 5*time.Millisecond)
 		cancel()
 		switch {
 		case errors.Is(err, context.DeadlineExceeded):
 			return nil, errors.Join(&InUseError{Path: path, PID: readPID(path)}, l.release())
-		case err != nil && part == l.file:
+		case err != nil && fileLock == l.file:
 			return nil, errors.Join(unusable(path, err), l.release())
 		}
 	}

@@ -12,13 +12,13 @@ const temporaryPrefix = "minicp-ephemeral-"
 
 // Temporary creates a data dir that Close removes. It also removes those that killed processes left behind.
 func Temporary() (*Dir, error) {
-	reclaim()
+	removeAbandoned()
 	path, err := os.MkdirTemp("", temporaryPrefix)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a temporary data dir (%w): set TMPDIR to a folder that you can write to", err)
 	}
 	d := &Dir{path: path, temporary: true}
-	if err := d.take(); err != nil {
+	if err := d.lockAndWritePID(); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(path))
 	}
 	return d, nil
@@ -26,7 +26,7 @@ func Temporary() (*Dir, error) {
 
 // removeAbandoned removes the temporary data dirs that no process holds. It ignores errors, since the next start tries
 // again.
-func reclaim() {
+func removeAbandoned() {
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, entry := range entries {
 		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), temporaryPrefix) {

@@ -58,8 +58,8 @@ func commit(file *os.File, err error, path string, sync bool) error {
 
 // Sync makes renames and removals in the directory durable, on systems that support it.
 func (d *Dir) Sync() {
-	if folder, err := os.Open(d.path); err == nil {
-		_ = folder.Sync()
-		_ = folder.Close()
+	if dir, err := os.Open(d.path); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
 	}
 }

@@ -57,15 +57,15 @@ func (a restAPI) exchange(obj Object, send func(dynamic.ResourceInterface, *unst
 		return nil, err
 	}
 	body.SetGroupVersionKind(kind)
-	answer, err := send(resource, body)
+	response, err := send(resource, body)
 	if err != nil {
 		return nil, err
 	}
 	if _, ok := obj.(*unstructured.Unstructured); ok {
-		return answer, nil
+		return response, nil
 	}
 	typed := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(Object)
-	return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(answer.Object, typed)
+	return typed, runtime.DefaultUnstructuredConverter.FromUnstructured(response.Object, typed)
 }
 
 func (a restAPI) Get(ctx context.Context, like Object) (Object, error) {

@@ -26,7 +26,7 @@ func Noon() time.Time { return time.Date(2026, time.June, 1, 12, 0, 0, 0, time.U
 func Ago(d time.Duration) metav1.Time { return metav1.NewTime(Noon().Add(-d)) }
 
 // Rejection returns an error that kube.IsStale does not match.
-func Refusal() error { return errors.New("refused") }
+func Rejection() error { return errors.New("refused") }
 
 // Object decodes YAML texts into one object, later texts overriding earlier ones. The UID defaults to the name.
 func Object[T any, P interface {
@@ -129,7 +129,7 @@ func Equal[T any](t *testing.T, got, want T) {
 func Written[T kube.Object](p reconcile.Plan) (objects []T) {
 	for _, step := range p.Steps {
 		for _, write := range step.Writes {
-			for _, w := range slices.Concat(write.First, []reconcile.Write{write}) {
+			for _, w := range slices.Concat(write.Before, []reconcile.Write{write}) {
 				if obj, ok := w.Object.(T); ok {
 					objects = append(objects, obj)
 				}

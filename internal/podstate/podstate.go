@@ -33,13 +33,13 @@ func Condition(status *corev1.PodStatus, kind corev1.PodConditionType) *corev1.P
 }
 
 // ConditionTrue reports whether the pod's condition of that type is True.
-func Holds(pod *corev1.Pod, kind corev1.PodConditionType) bool {
+func ConditionTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 	condition := Condition(&pod.Status, kind)
 	return condition != nil && condition.Status == corev1.ConditionTrue
 }
 
 // Ready reports whether the pod's Ready condition is True.
-func Ready(pod *corev1.Pod) bool { return Holds(pod, corev1.PodReady) }
+func Ready(pod *corev1.Pod) bool { return ConditionTrue(pod, corev1.PodReady) }
 
 // WithCondition returns a shallow copy of pod with the condition set, and whether that changed anything.
 // LastTransitionTime becomes now only if the condition's status changes.

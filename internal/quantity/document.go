@@ -16,7 +16,7 @@ import (
 
 // MayBeOutOfRange reports whether encoded data contains a number that would be out of range as a quantity. It is a fast
 // pre-check with false positives, since the number may be part of a UID or a label.
-func Suspect(data []byte) bool {
+func MayBeOutOfRange(data []byte) bool {
 	_, found := nextOutOfRange(data, 0)
 	return found
 }
@@ -25,7 +25,7 @@ func Suspect(data []byte) bool {
 // type into. The document may be partial, as a merge patch is. Whether it is otherwise
 // valid is left to the real decoder.
 func CheckJSON(data []byte, into reflect.Type) error {
-	if !Suspect(data) && !bytes.Contains(data, []byte(`\u00`)) {
+	if !MayBeOutOfRange(data) && !bytes.Contains(data, []byte(`\u00`)) {
 		return nil
 	}
 	return checkValue(data, into, nil)
@@ -54,7 +54,7 @@ func CheckJSONPatch(patch []byte, into reflect.Type) error {
 
 func checkValue(data []byte, into reflect.Type, path *field.Path) error {
 	switch into = pointee(into); {
-	case into == nil || !In(into):
+	case into == nil || !CanHold(into):
 	case into == quantityType:
 		text := string(data)
 		_ = json.Unmarshal(data, &text) // A bare number stays as it was written.
@@ -95,11 +95,11 @@ func CheckProtobuf(data []byte, decode func([]byte) error) error {
 	if !found {
 		return nil
 	}
-	spoiled := slices.Clone(data)
-	for ; found; at, found = nextOutOfRange(spoiled, at+1) {
-		spoiled[at] = 'x'
+	corrupted := slices.Clone(data)
+	for ; found; at, found = nextOutOfRange(corrupted, at+1) {
+		corrupted[at] = 'x'
 	}
-	if errors.Is(decode(spoiled), resource.ErrFormatWrong) {
+	if errors.Is(decode(corrupted), resource.ErrFormatWrong) {
 		return ErrRange
 	}
 	return nil

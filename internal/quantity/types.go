@@ -11,17 +11,17 @@ import (
 
 var (
 	quantityType = reflect.TypeFor[resource.Quantity]()
-	holders      sync.Map // caches the results of CanHold
+	canHoldCache sync.Map // caches the results of CanHold
 )
 
 // CanHold reports whether a value of the type can contain a quantity.
-func In(t reflect.Type) bool {
-	answer, known := holders.Load(t)
+func CanHold(t reflect.Type) bool {
+	result, known := canHoldCache.Load(t)
 	if !known {
-		answer = reaches(t, map[reflect.Type]bool{})
-		holders.Store(t, answer)
+		result = reaches(t, map[reflect.Type]bool{})
+		canHoldCache.Store(t, result)
 	}
-	return answer.(bool)
+	return result.(bool)
 }
 
 func reaches(t reflect.Type, seen map[reflect.Type]bool) bool {
@@ -72,7 +72,7 @@ func Clamp(obj any) { clamp(reflect.ValueOf(obj)) }
 
 func clamp(v reflect.Value) {
 	switch {
-	case !v.IsValid() || !In(v.Type()):
+	case !v.IsValid() || !CanHold(v.Type()):
 	case v.Type() == quantityType:
 		if q := v.Addr().Interface().(*resource.Quantity); digits(*q) > 2*MaxDigits {
 			*q = *resource.NewQuantity(int64(q.Sign())*math.MaxInt64, resource.DecimalSI)

@@ -11,19 +11,19 @@ import (
 // InScope reports whether obj matches all of the quota's scopes.
 func InScope(quota *corev1.ResourceQuota, obj runtime.Object) bool {
 	for _, scope := range quota.Spec.Scopes {
-		if !Meets(corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists}, obj) {
+		if !MatchesScope(corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists}, obj) {
 			return false
 		}
 	}
 	return quota.Spec.ScopeSelector == nil ||
-		!slices.ContainsFunc(quota.Spec.ScopeSelector.MatchExpressions, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !Meets(scope, obj) })
+		!slices.ContainsFunc(quota.Spec.ScopeSelector.MatchExpressions, func(scope corev1.ScopedResourceSelectorRequirement) bool { return !MatchesScope(scope, obj) })
 }
 
 // MatchesScope reports whether obj matches one scope. Only pods and PersistentVolumeClaims can match.
-func Meets(scope corev1.ScopedResourceSelectorRequirement, obj runtime.Object) bool {
+func MatchesScope(scope corev1.ScopedResourceSelectorRequirement, obj runtime.Object) bool {
 	switch obj := obj.(type) {
 	case *corev1.Pod:
-		return podMeets(scope, obj)
+		return podMatchesScope(scope, obj)
 	case *corev1.PersistentVolumeClaim:
 		if scope.ScopeName != corev1.ResourceQuotaScopeVolumeAttributesClass {
 			return false
@@ -40,7 +40,7 @@ func Meets(scope corev1.ScopedResourceSelectorRequirement, obj runtime.Object) b
 	return false
 }
 
-func podMeets(scope corev1.ScopedResourceSelectorRequirement, pod *corev1.Pod) bool {
+func podMatchesScope(scope corev1.ScopedResourceSelectorRequirement, pod *corev1.Pod) bool {
 	switch scope.ScopeName {
 	case corev1.ResourceQuotaScopeTerminating:
 		return pod.Spec.ActiveDeadlineSeconds != nil

@@ -36,16 +36,16 @@ func Execute(ctx context.Context, env component.Env, plan Plan) error {
 // rejected. An update or delete that failed on a stale cache does not stop it.
 //
 // For example, if a quota allows 5 of 1,000 pods, the third batch fails after 1+2+4 = 7 requests in all.
-func slowStart(ctx context.Context, env component.Env, writes []Write) (passed error) {
+func slowStart(ctx context.Context, env component.Env, writes []Write) (deferredErr error) {
 	for size := 1; len(writes) > 0; size = min(2*size, maxBatch) {
 		batch := writes[:min(size, len(writes))]
 		writes = writes[len(batch):]
 		errs := make([]error, len(batch))
 		var others sync.WaitGroup
 		for i := 1; i < len(batch); i++ {
-			others.Go(func() { errs[i] = guarded(func() error { return write(ctx, env, batch[i]) }) })
+			others.Go(func() { errs[i] = recoverPanic(func() error { return write(ctx, env, batch[i]) }) })
 		}
-		errs[0] = guarded(func() error { return write(ctx, env, batch[0]) })
+		errs[0] = recoverPanic(func() error { return write(ctx, env, batch[0]) })
 		others.Wait()
 		for i, err := range errs {
 			if err == nil {
@@ -54,17 +54,17 @@ func slowStart(ctx context.Context, env component.Env, writes []Write) (passed e
 			if !batch[i].Isolated && (!kube.IsStale(err) || batch[i].Verb == VerbCreate) {
 				return err
 			}
-			if passed == nil || kube.IsStale(passed) {
-				passed = err
+			if deferredErr == nil || kube.IsStale(deferredErr) {
+				deferredErr = err
 			}
 		}
 	}
-	return passed
+	return deferredErr
 }
 
 func write(ctx context.Context, env component.Env, w Write) error {
-	for _, first := range w.First {
-		if err := write(ctx, env, first); err != nil {
+	for _, before := range w.Before {
+		if err := write(ctx, env, before); err != nil {
 			return err
 		}
 	}
@@ -72,8 +72,8 @@ func write(ctx context.Context, env component.Env, w Write) error {
 	if w.Verb == VerbDelete && apierrors.IsNotFound(err) {
 		return nil
 	}
-	if w.Report != nil && ctx.Err() == nil {
-		if event := w.Report(result, err); event.Reason != "" {
+	if w.Event != nil && ctx.Err() == nil {
+		if event := w.Event(result, err); event.Reason != "" {
 			env.Record(event)
 		}
 	}

@@ -19,12 +19,12 @@ type Plan struct {
 	// Steps run in order, each only if those before it succeeded.
 	Steps []Step
 	// RequeueTime is when the key is reconciled again, even without an event.
-	Wake time.Time
+	RequeueTime time.Time
 	// OnFailure returns the plan to run instead of the remaining steps if a write fails, typically a status update that
 	// reports the error. The key is still retried.
 	OnFailure func(err error) Plan
 
-	sealed, again, live bool
+	startStep, requeue, live bool
 }
 
 // Step is a set of independent writes, and the events to record once all succeed.
@@ -34,8 +34,8 @@ type Step struct {
 }
 
 func (p *Plan) step() *Step {
-	if len(p.Steps) == 0 || p.sealed {
-		p.Steps, p.sealed = append(p.Steps, Step{}), false
+	if len(p.Steps) == 0 || p.startStep {
+		p.Steps, p.startStep = append(p.Steps, Step{}), false
 	}
 	return &p.Steps[len(p.Steps)-1]
 }
@@ -50,7 +50,7 @@ func (p *Plan) Add(writes ...Write) {
 
 // Then starts a new step with writes.
 func (p *Plan) Then(writes ...Write) {
-	p.sealed = true
+	p.startStep = true
 	p.Add(writes...)
 }
 
@@ -62,14 +62,14 @@ func (p *Plan) Record(event recorder.Event) {
 
 // RequeueAt asks for another reconcile at t, like controller-runtime's RequeueAfter. The earliest time wins, and the
 // zero time is ignored.
-func (p *Plan) WakeAt(t time.Time) {
-	if !t.IsZero() && (p.Wake.IsZero() || t.Before(p.Wake)) {
-		p.Wake = t
+func (p *Plan) RequeueAt(t time.Time) {
+	if !t.IsZero() && (p.RequeueTime.IsZero() || t.Before(p.RequeueTime)) {
+		p.RequeueTime = t
 	}
 }
 
 // Requeue asks for another reconcile as soon as the writes have succeeded.
-func (p *Plan) Again() { p.again = true }
+func (p *Plan) Requeue() { p.requeue = true }
 
 // HasWrites reports whether the plan writes anything.
 func (p Plan) HasWrites() bool {
@@ -96,8 +96,8 @@ func (p Plan) String() string {
 			lines = append(lines, fmt.Sprintf("event %s %s: %s", event.Type, event.Reason, event.Message))
 		}
 	}
-	if !p.Wake.IsZero() {
-		lines = append(lines, "wake "+p.Wake.UTC().Format(time.TimeOnly))
+	if !p.RequeueTime.IsZero() {
+		lines = append(lines, "wake "+p.RequeueTime.UTC().Format(time.TimeOnly))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -123,11 +123,11 @@ type Write struct {
 	// object still exists, has the same UID and is not being deleted.
 	IfLive kube.Object
 	// Before are sent one by one before this write. If one of them fails, this write is not sent.
-	First []Write
+	Before []Write
 	// Isolated lets the rest of the step go on if this write is rejected.
 	Isolated bool
 	// Event returns the event to record for the write's result. An event without a reason is dropped.
-	Report func(result kube.Object, err error) recorder.Event
+	Event func(result kube.Object, err error) recorder.Event
 
 	do func(context.Context) error
 }
@@ -164,16 +164,16 @@ func Do(verb Verb, obj kube.Object, request func(context.Context) error) Write {
 }
 
 // WithEvent returns the write with its Event set.
-func (w Write) Reported(report func(result kube.Object, err error) recorder.Event) Write {
-	w.Report = report
+func (w Write) WithEvent(event func(result kube.Object, err error) recorder.Event) Write {
+	w.Event = event
 	return w
 }
 
 func (w Write) String() string {
-	if len(w.First) > 0 {
-		first := w.First[0]
-		w.First = w.First[1:]
-		return first.String() + ", " + w.String()
+	if len(w.Before) > 0 {
+		before := w.Before[0]
+		w.Before = w.Before[1:]
+		return before.String() + ", " + w.String()
 	}
 	name := w.Object.GetName()
 	if name == "" {

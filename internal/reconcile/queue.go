@@ -12,37 +12,37 @@ import (
 // queue is a work queue like client-go's: it deduplicates keys, and gives a key to one worker at a time. Unlike
 // client-go's, it uses the cluster's clock, and counts as activity while any key is queued or being processed.
 type queue[K comparable] struct {
-	clock    *clock.Clock
-	activity *activity.Counter
-	pace     clock.Pace
+	clock      *clock.Clock
+	activity   *activity.Counter
+	timerClass clock.TimerClass
 
-	mu     sync.Mutex
-	wake   *sync.Cond
-	order  []K
-	keys   map[K]*keyState
-	closed bool
+	mu       sync.Mutex
+	nonEmpty *sync.Cond
+	fifo     []K
+	keys     map[K]*keyState
+	closed   bool
 }
 
 type keyState struct {
-	queued   bool // in fifo, or to be added to it when processing ends
-	held     bool // held by a worker, or cooling down
-	failures int
-	timer    *clock.Timer
-	rest     *time.Timer
+	queued     bool // in fifo, or to be added to it when processing ends
+	processing bool // held by a worker, or cooling down
+	failures   int
+	timer      *clock.Timer
+	cooldown   *time.Timer
 }
 
 // outcome says what to do with a key that a worker has finished.
 type outcome struct {
-	failures int
-	wakeAt   time.Time
-	again    bool
+	failures  int
+	requeueAt time.Time
+	requeue   bool
 	// cooldown is the wall time before the key may be processed again. The cluster is not idle during it.
-	rest time.Duration
+	cooldown time.Duration
 }
 
-func newQueue[K comparable](env component.Env, pace clock.Pace) *queue[K] {
-	q := &queue[K]{clock: env.Clock, activity: env.Activity, pace: pace, keys: map[K]*keyState{}}
-	q.wake = sync.NewCond(&q.mu)
+func newQueue[K comparable](env component.Env, timerClass clock.TimerClass) *queue[K] {
+	q := &queue[K]{clock: env.Clock, activity: env.Activity, timerClass: timerClass, keys: map[K]*keyState{}}
+	q.nonEmpty = sync.NewCond(&q.mu)
 	return q
 }
 
@@ -62,10 +62,10 @@ func (q *queue[K]) addLocked(key K) {
 		q.keys[key] = state
 	}
 	state.queued = true
-	if !state.held {
+	if !state.processing {
 		q.activity.Begin()
-		q.order = append(q.order, key)
-		q.wake.Signal()
+		q.fifo = append(q.fifo, key)
+		q.nonEmpty.Signal()
 	}
 }
 
@@ -80,18 +80,18 @@ func (q *queue[K]) addFailing() {
 }
 
 // get blocks until there is a key, and returns it with its number of consecutive failures.
-func (q *queue[K]) take() (key K, failures int, ok bool) {
+func (q *queue[K]) get() (key K, failures int, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for len(q.order) == 0 && !q.closed {
-		q.wake.Wait()
+	for len(q.fifo) == 0 && !q.closed {
+		q.nonEmpty.Wait()
 	}
 	if q.closed {
 		return key, 0, false
 	}
-	key, q.order = q.order[0], q.order[1:]
+	key, q.fifo = q.fifo[0], q.fifo[1:]
 	state := q.keys[key]
-	state.queued, state.held = false, true
+	state.queued, state.processing = false, true
 	return key, state.failures, true
 }
 
@@ -100,22 +100,22 @@ func (q *queue[K]) done(key K, out outcome) {
 	defer q.mu.Unlock()
 	state := q.keys[key]
 	state.failures = out.failures
-	state.queued = state.queued || out.again
+	state.queued = state.queued || out.requeue
 	switch {
-	case !out.wakeAt.IsZero() && !q.closed:
+	case !out.requeueAt.IsZero() && !q.closed:
 		if state.timer == nil {
-			state.timer = q.clock.NewTimer(q.pace, func() { q.add(key) })
+			state.timer = q.clock.NewTimer(q.timerClass, func() { q.add(key) })
 		}
-		state.timer.Set(out.wakeAt)
+		state.timer.Set(out.requeueAt)
 	case state.timer != nil:
 		state.timer.Stop()
 		state.timer = nil
 	}
-	if out.rest == 0 || q.closed {
+	if out.cooldown == 0 || q.closed {
 		q.release(key, state)
 		return
 	}
-	state.rest = time.AfterFunc(out.rest, func() {
+	state.cooldown = time.AfterFunc(out.cooldown, func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.release(key, state)
@@ -123,10 +123,10 @@ func (q *queue[K]) done(key K, out outcome) {
 }
 
 func (q *queue[K]) release(key K, state *keyState) {
-	state.held, state.rest = false, nil
+	state.processing, state.cooldown = false, nil
 	if state.queued && !q.closed {
-		q.order = append(q.order, key)
-		q.wake.Signal()
+		q.fifo = append(q.fifo, key)
+		q.nonEmpty.Signal()
 		return
 	}
 	if state.timer == nil && state.failures == 0 {
@@ -139,17 +139,17 @@ func (q *queue[K]) close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true
-	for range q.order {
+	for range q.fifo {
 		q.activity.End()
 	}
-	q.order = nil
+	q.fifo = nil
 	for key, state := range q.keys {
 		if state.timer != nil {
 			state.timer.Stop()
 		}
-		if state.rest != nil && state.rest.Stop() {
+		if state.cooldown != nil && state.cooldown.Stop() {
 			q.release(key, state)
 		}
 	}
-	q.wake.Broadcast()
+	q.nonEmpty.Broadcast()
 }

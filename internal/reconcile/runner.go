@@ -23,9 +23,9 @@ const (
 	freeRetries = 4
 	// If a plan takes longer than slowPlan to compute, its key cools down for cooldownFactor times as long: a plan of
 	// 10ms runs at most every 160ms. So a huge workload takes a bounded share of a core, however many events it has.
-	slowPlan   = 500 * time.Microsecond
-	restFactor = 15
-	maxRest    = 250 * time.Millisecond
+	slowPlan       = 500 * time.Microsecond
+	cooldownFactor = 15
+	maxCooldown    = 250 * time.Millisecond
 )
 
 // Options tune a Runner. The zero value suits most controllers.
@@ -33,7 +33,7 @@ type Options struct {
 	// Workers is how many keys may be reconciled concurrently. Zero means 8.
 	Workers int
 	// TimerClass is the class of the timers behind Plan.RequeueAt.
-	Pace clock.Pace
+	TimerClass clock.TimerClass
 	// ToleratesStaleCaches lets a key be reconciled again before the caches show its writes. It is for components that
 	// track their own writes.
 	ToleratesStaleCaches bool
@@ -71,7 +71,7 @@ func newRunner[K comparable](env component.Env, options Options, plan func(conte
 	if options.Workers == 0 {
 		options.Workers = 8
 	}
-	return &Runner[K]{env: env, options: options, queue: newQueue[K](env, options.Pace), plan: plan}
+	return &Runner[K]{env: env, options: options, queue: newQueue[K](env, options.TimerClass), plan: plan}
 }
 
 // Add queues a key. It never blocks.
@@ -84,7 +84,7 @@ func (r *Runner[K]) Run(ctx context.Context) {
 		workers.Go(func() {
 			worker := r.env.Health.NewWorker(r.env.Component)
 			for {
-				key, failures, ok := r.queue.take()
+				key, failures, ok := r.queue.get()
 				if !ok {
 					return
 				}
@@ -102,7 +102,7 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 		plan Plan
 		cost time.Duration
 	)
-	err := guarded(func() (err error) {
+	err := recoverPanic(func() (err error) {
 		worker.Begin()
 		defer worker.End()
 		if plan, cost, err = r.plan(worker.Context(ctx), key); err != nil {
@@ -116,31 +116,31 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 		// This fails only when the runner is stopping.
 		_ = r.env.CatchUp(ctx)
 	}
-	out := outcome{wakeAt: plan.Wake, again: plan.again}
+	out := outcome{requeueAt: plan.RequeueTime, requeue: plan.requeue}
 	if cost > slowPlan {
-		out.rest = min(cost*restFactor, maxRest)
+		out.cooldown = min(cost*cooldownFactor, maxCooldown)
 	}
 	if err == nil || ctx.Err() != nil {
 		return out
 	}
 
-	out.failures, out.again = failures+1, false
+	out.failures, out.requeue = failures+1, false
 	if kube.IsStale(err) && out.failures <= freeRetries {
-		out.again = true
+		out.requeue = true
 		return out
 	}
 	backoff := min(firstBackoff<<min(failures, 20), maxBackoff)
 	r.env.Log.Info("Retrying", "key", key, "in", backoff, "err", err)
 	if backoff <= busyBackoff {
-		out.again, out.rest = true, max(out.rest, backoff)
-	} else if retry := r.env.Clock.Now().Add(backoff); out.wakeAt.IsZero() || retry.Before(out.wakeAt) {
-		out.wakeAt = retry
+		out.requeue, out.cooldown = true, max(out.cooldown, backoff)
+	} else if retry := r.env.Clock.Now().Add(backoff); out.requeueAt.IsZero() || retry.Before(out.requeueAt) {
+		out.requeueAt = retry
 	}
 	return out
 }
 
 // recoverPanic turns a panic into an error, so that one bad object cannot crash the process.
-func guarded(do func() error) (err error) {
+func recoverPanic(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())

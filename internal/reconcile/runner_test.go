@@ -26,9 +26,9 @@ func testEnv(t *testing.T) component.Env {
 	return env
 }
 
-func running(t *testing.T, part component.Runnable) {
+func running(t *testing.T, runnable component.Runnable) {
 	var stopped sync.WaitGroup
-	stopped.Go(func() { part.Run(t.Context()) })
+	stopped.Go(func() { runnable.Run(t.Context()) })
 	t.Cleanup(stopped.Wait)
 }
 
@@ -44,20 +44,20 @@ func request(do func() error) Write {
 }
 
 func TestSlowStartStopsAfterTheBatchThatIsRefused(t *testing.T) {
-	var made atomic.Int32
-	refusal := errors.New("quota")
+	var sent atomic.Int32
+	rejection := errors.New("quota")
 	var plan Plan
 	plan.Add(slices.Repeat([]Write{request(func() error {
-		if made.Add(1) > 4 {
-			return refusal
+		if sent.Add(1) > 4 {
+			return rejection
 		}
 		return nil
 	})}, 1000)...)
 	plan.Then(request(func() error { t.Error("a step ran after one that failed"); return nil }))
 	var reported error
 	plan.OnFailure = func(err error) Plan { reported = err; return Plan{} }
-	if err := Execute(t.Context(), testEnv(t), plan); !errors.Is(err, refusal) || !errors.Is(reported, refusal) || made.Load() != 1+2+4 {
-		t.Errorf("got %v, reported %v, after %d requests; want the refusal after 7", err, reported, made.Load())
+	if err := Execute(t.Context(), testEnv(t), plan); !errors.Is(err, rejection) || !errors.Is(reported, rejection) || sent.Load() != 1+2+4 {
+		t.Errorf("got %v, reported %v, after %d requests; want the refusal after 7", err, reported, sent.Load())
 	}
 }
 

@@ -26,8 +26,8 @@ const (
 	eventBacklog = 8192
 	shortBacklog = 256
 	// While the cluster is busy, at most eventsPerInterval events are written per throttleInterval.
-	eventTurn     = 20 * time.Millisecond
-	eventsPerTurn = 4
+	throttleInterval  = 20 * time.Millisecond
+	eventsPerInterval = 4
 )
 
 // Event is a Kubernetes Event to be recorded.
@@ -71,9 +71,9 @@ type Recorder struct {
 	warnings   chan pendingEvent
 	normal     chan pendingEvent
 
-	mu      sync.Mutex
-	dropped int64
-	named   int64 // the timestamp in the latest event's name
+	mu           sync.Mutex
+	dropped      int64
+	lastNameTime int64 // the timestamp in the latest event's name
 }
 
 // New returns a recorder that slows down while cluster shows activity.
@@ -130,7 +130,7 @@ func (r *Recorder) Flushed() bool {
 
 // Run writes events until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
-	for turn := 0; ; turn++ {
+	for written := 0; ; written++ {
 		var event pendingEvent
 		select {
 		case event = <-r.warnings:
@@ -142,9 +142,9 @@ func (r *Recorder) Run(ctx context.Context) {
 				return
 			}
 		}
-		if _, idle := r.cluster.State(); !idle && turn%eventsPerTurn == 0 {
-			patience, cancel := context.WithTimeout(ctx, eventTurn)
-			_ = r.cluster.Wait(patience)
+		if _, idle := r.cluster.State(); !idle && written%eventsPerInterval == 0 {
+			bounded, cancel := context.WithTimeout(ctx, throttleInterval)
+			_ = r.cluster.Wait(bounded)
 			cancel()
 		}
 		if ctx.Err() != nil {
@@ -189,9 +189,9 @@ func (r *Recorder) render(pending pendingEvent) (*corev1.Event, error) {
 	if namespace == "" {
 		namespace = metav1.NamespaceDefault
 	}
-	r.named = max(r.named+1, pending.at.UnixNano())
+	r.lastNameTime = max(r.lastNameTime+1, pending.at.UnixNano())
 	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: util.GenerateEventName(about.Name, r.named)},
+		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: util.GenerateEventName(about.Name, r.lastNameTime)},
 		InvolvedObject: *about,
 		Type:           pending.Type, Reason: pending.Reason, Message: pending.Message, Action: pending.Action,
 		Source:              corev1.EventSource{Component: pending.component, Host: pending.Host},

@@ -89,7 +89,7 @@ func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) 
 	for _, rule := range r.all() {
 		if rule.Covers(pod) && rule.selector.Matches(labels.Set(pod.Labels)) && (rule.images == nil || rule.images.MatchString(container.Image)) {
 			for _, s := range settings {
-				if text := s.of(&rule.Spec); text != "" && (role == Main || s.forAll() || rule.images != nil) {
+				if text := s.of(&rule.Spec); text != "" && (role == Main || s.appliesToAllRoles() || rule.images != nil) {
 					_ = s.apply(&script, text)
 				}
 			}
@@ -98,7 +98,7 @@ func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) 
 	if annotated(pod.Annotations) {
 		for _, s := range settings {
 			text, set := pod.Annotations[Prefix+s.annotation+"."+container.Name]
-			if !set && (role == Main || s.forAll()) {
+			if !set && (role == Main || s.appliesToAllRoles()) {
 				text, set = pod.Annotations[Prefix+s.annotation]
 			}
 			if set {
@@ -106,7 +106,7 @@ func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) 
 			}
 		}
 	}
-	if !script.timed && script.ExitCodes == nil && role != Init && (role != Main || !finishes(pod)) {
+	if !script.timed && script.ExitCodes == nil && role != Init && (role != Main || !runsToCompletion(pod)) {
 		script.RunFor = Forever
 	}
 	if script.ExitCodes == nil {
@@ -129,7 +129,9 @@ const (
 // appliesToAllRoles reports whether a setting that names no container or image also applies to init, sidecar and
 // ephemeral containers. run-for and exit-code do not: a Job that should fail after ten seconds must not do so in its
 // init container.
-func (s setting) forAll() bool { return s.annotation != "run-for" && s.annotation != "exit-code" }
+func (s setting) appliesToAllRoles() bool {
+	return s.annotation != "run-for" && s.annotation != "exit-code"
+}
 
 func annotated(annotations map[string]string) bool {
 	for key := range annotations {
@@ -141,7 +143,7 @@ func annotated(annotations map[string]string) bool {
 }
 
 // runsToCompletion reports whether a pod's containers exit by default: those of a Job, a Helm test or a Helm hook.
-func finishes(pod *corev1.Pod) bool {
+func runsToCompletion(pod *corev1.Pod) bool {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == "Job" {
 		return true
 	}

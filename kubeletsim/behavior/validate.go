@@ -69,7 +69,7 @@ func CheckAnnotations(annotations map[string]string, spec *corev1.PodSpec, path 
 			continue
 		}
 		errs = append(errs, settings[i].check(path.Key(key), annotations[key])...)
-		if reason := idle(settings[i], only, spec); reason != "" {
+		if reason := ineffective(settings[i], only, spec); reason != "" {
 			warnings = append(warnings, fmt.Sprintf("%s has no effect: %s", path.Key(key), reason))
 		}
 	}
@@ -78,7 +78,7 @@ func CheckAnnotations(annotations map[string]string, spec *corev1.PodSpec, path 
 
 // ineffective returns why a setting has no effect, or "". An unknown container is only a warning, because a webhook may
 // add it to the template's pods later.
-func idle(s setting, only string, spec *corev1.PodSpec) string {
+func ineffective(s setting, only string, spec *corev1.PodSpec) string {
 	containers := slices.Concat(spec.InitContainers, spec.Containers)
 	for _, c := range spec.EphemeralContainers {
 		containers = append(containers, corev1.Container(c.EphemeralContainerCommon))

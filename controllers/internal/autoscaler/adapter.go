@@ -104,7 +104,7 @@ func selectorOf(metric autoscalingv2.MetricIdentifier) labels.Selector {
 }
 
 func (a adapter) get(ctx context.Context, into runtime.Object, at string, selectors map[string]labels.Selector) error {
-	request := a.client.Get().AbsPath(at).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(period)
+	request := a.client.Get().AbsPath(at).SetHeader("Accept", runtime.ContentTypeJSON).Timeout(syncPeriod)
 	for parameter, selector := range selectors {
 		if !selector.Empty() {
 			request.Param(parameter, selector.String())

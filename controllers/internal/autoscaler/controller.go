@@ -28,7 +28,7 @@ import (
 )
 
 // syncPeriod is the time between two syncs of one HPA.
-const period = 15 * time.Second
+const syncPeriod = 15 * time.Second
 
 type autoscaler = autoscalingv2.HorizontalPodAutoscaler
 
@@ -50,7 +50,7 @@ type tracked struct {
 	next time.Time
 	past history
 	// resync triggers the periodic syncs that are not expected to change anything. Advance may skip those.
-	beat     *clock.Timer
+	resync   *clock.Timer
 	selector labels.Selector // under controller.mu
 }
 
@@ -113,12 +113,12 @@ func (c *controller) track(key kube.Key, hpa *autoscaler) *tracked {
 	defer c.mu.Unlock()
 	t := c.tracked[key]
 	if t != nil && (hpa == nil || hpa.UID != t.seen.UID) {
-		t.beat.Stop()
+		t.resync.Stop()
 		delete(c.tracked, key)
 		t = nil
 	}
 	if t == nil && hpa != nil {
-		t = &tracked{seen: hpa, beat: c.env.Clock.NewTimer(clock.Heartbeat, func() { c.runner.Add(key) })}
+		t = &tracked{seen: hpa, resync: c.env.Clock.NewTimer(clock.Heartbeat, func() { c.runner.Add(key) })}
 		c.tracked[key] = t
 	}
 	return t
@@ -131,24 +131,24 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 		return p, nil
 	}
 	if now.Before(t.next) && equality.Semantic.DeepEqual(t.seen.Spec, hpa.Spec) {
-		p.WakeAt(t.next)
+		p.RequeueAt(t.next)
 		return p, nil
 	}
-	t.seen, t.next = hpa, now.Add(period)
-	t.beat.Set(t.next)
+	t.seen, t.next = hpa, now.Add(syncPeriod)
+	t.resync.Set(t.next)
 
-	l := newLook(now, hpa, &t.past)
+	d := newDecision(now, hpa, &t.past)
 	resource, scale, err := c.scaleOf(ctx, hpa)
 	if err != nil {
 		t.past.gap = true
-		l.fail(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale", err)
-	} else if replicas := l.decide(scale.Spec.Replicas, c.measure(ctx, t, scale)); replicas != scale.Spec.Replicas {
+		d.fail(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale", err)
+	} else if replicas := d.decide(scale.Spec.Replicas, c.measure(ctx, t, scale)); replicas != scale.Spec.Replicas {
 		scale.Spec.Replicas = replicas
-		l.scaled(replicas, update(ctx, resource, scale))
+		d.scaled(replicas, update(ctx, resource, scale))
 	}
-	p = l.plan()
-	if l.unsettled {
-		p.WakeAt(t.next)
+	p = d.plan()
+	if d.needsResync {
+		p.RequeueAt(t.next)
 	}
 	return p, nil
 }
@@ -192,8 +192,8 @@ func (c *controller) measure(ctx context.Context, t *tracked, scale *autoscaling
 				s.pods = append(s.pods, pod)
 			}
 		}
-		if rival := c.rival(t, s.pods); rival != "" {
-			return s, &failure{reason: "AmbiguousSelector", err: fmt.Errorf("pods by selector %s are controlled by multiple HPAs: %s and %s", selector, t.seen.Name, rival)}
+		if overlappingHPA := c.overlappingHPA(t, s.pods); overlappingHPA != "" {
+			return s, &failure{reason: "AmbiguousSelector", err: fmt.Errorf("pods by selector %s are controlled by multiple HPAs: %s and %s", selector, t.seen.Name, overlappingHPA)}
 		}
 		s.custom = func(spec autoscalingv2.MetricSpec) (map[string]int64, error) {
 			return adapter{c.env.Client.Discovery().RESTClient(), c.env.Catalog}.read(ctx, t.seen.Namespace, selector, spec)
@@ -213,7 +213,7 @@ func (c *controller) measure(ctx context.Context, t *tracked, scale *autoscaling
 }
 
 // overlappingHPA returns the name of another HPA that selects any of the pods, or "".
-func (c *controller) rival(t *tracked, pods []*corev1.Pod) (name string) {
+func (c *controller) overlappingHPA(t *tracked, pods []*corev1.Pod) (name string) {
 	others := c.autoscalers.InNamespace(t.seen.Namespace)
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -16,9 +16,9 @@ import (
 )
 
 // customMetric is like metric, for the Pods, Object and External types.
-func (l *look) customMetric(spec autoscalingv2.MetricSpec, status *autoscalingv2.MetricStatus, current int32, s sample) (replicas int32, name string, err error) {
+func (d *decision) customMetric(spec autoscalingv2.MetricSpec, status *autoscalingv2.MetricStatus, current int32, s sample) (replicas int32, name string, err error) {
 	// These values change without any event.
-	l.unsettled = true
+	d.needsResync = true
 	values, err := s.custom(spec)
 	var value autoscalingv2.MetricValueStatus
 	switch {
@@ -26,15 +26,15 @@ func (l *look) customMetric(spec autoscalingv2.MetricSpec, status *autoscalingv2
 		return 0, "", fmt.Errorf("unable to get %s metric %s: %w", strings.ToLower(string(spec.Type)), identifierOf(spec).Name, err)
 	case spec.Pods != nil:
 		name = "pods metric " + spec.Pods.Metric.Name
-		replicas, value, err = l.replicasForPodMetric(gauge{target: spec.Pods.Target, custom: values}, current, sample{pods: s.pods})
+		replicas, value, err = d.replicasForPodMetric(podMetric{target: spec.Pods.Target, custom: values}, current, sample{pods: s.pods})
 		status.Pods = &autoscalingv2.PodsMetricStatus{Metric: spec.Pods.Metric, Current: value}
 	case spec.Object != nil:
 		name = spec.Object.DescribedObject.Kind + " metric " + spec.Object.Metric.Name
-		replicas, value = l.total(values[""], spec.Object.Target, current, s.pods)
+		replicas, value = d.replicasForTotal(values[""], spec.Object.Target, current, s.pods)
 		status.Object = &autoscalingv2.ObjectMetricStatus{Metric: spec.Object.Metric, DescribedObject: spec.Object.DescribedObject, Current: value}
 	default:
 		name = fmt.Sprintf("external metric %s(%+v)", spec.External.Metric.Name, spec.External.Metric.Selector)
-		replicas, value = l.total(values[""], spec.External.Target, current, s.pods)
+		replicas, value = d.replicasForTotal(values[""], spec.External.Target, current, s.pods)
 		status.External = &autoscalingv2.ExternalMetricStatus{Metric: spec.External.Metric, Current: value}
 	}
 	if status.Type = spec.Type; err != nil {
@@ -55,11 +55,11 @@ func identifierOf(spec autoscalingv2.MetricSpec) autoscalingv2.MetricIdentifier 
 
 // replicasForTotal recommends a size from a metric that has one value for the whole workload, such as the length of a
 // queue.
-func (l *look) total(used int64, target autoscalingv2.MetricTarget, current int32, pods []*corev1.Pod) (replicas int32, value autoscalingv2.MetricValueStatus) {
+func (d *decision) replicasForTotal(used int64, target autoscalingv2.MetricTarget, current int32, pods []*corev1.Pod) (replicas int32, value autoscalingv2.MetricValueStatus) {
 	if target.AverageValue != nil && (target.Value == nil || target.Type == autoscalingv2.AverageValueMetricType) {
 		needed, size := float64(used)/float64(saturate.MilliValue(*target.AverageValue)), float64(max(current, 1))
 		value.AverageValue = resource.NewMilliQuantity(int64(math.Ceil(float64(used)/size)), resource.DecimalSI)
-		if current > 0 && l.tolerates(needed/size) {
+		if current > 0 && d.tolerates(needed/size) {
 			return current, value
 		}
 		return saturate.Int32(math.Ceil(needed)), value
@@ -69,7 +69,7 @@ func (l *look) total(used int64, target autoscalingv2.MetricTarget, current int3
 	switch {
 	case current == 0:
 		return saturate.Int32(math.Ceil(ratio)), value
-	case l.tolerates(ratio):
+	case d.tolerates(ratio):
 		return current, value
 	}
 	ready := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !podstate.Ready(pod) })

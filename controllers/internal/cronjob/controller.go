@@ -34,7 +34,7 @@ func New(env component.Env) component.Runnable {
 		}
 		if at, ok := rescheduled.Load(key); ok {
 			if s, err := parse(cj.Spec); err == nil && now.Before(s.next(at.(time.Time))) {
-				return reconcile.Plan{Wake: s.next(at.(time.Time))}
+				return reconcile.Plan{RequeueTime: s.next(at.(time.Time))}
 			}
 		}
 		return plan(now, cj, children.Of(cj))

@@ -92,10 +92,10 @@ func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, jobs, running 
 	since := ptr.Deref(cj.Status.LastScheduleTime, cj.CreationTimestamp).Time
 	due, tooMany := s.latest(since, now)
 	if due.IsZero() {
-		p.WakeAt(s.next(since))
+		p.RequeueAt(s.next(since))
 		return
 	}
-	p.WakeAt(s.next(due))
+	p.RequeueAt(s.next(due))
 	// Job names have a resolution of one minute, so a schedule such as "@every 10s" runs once a minute.
 	if slices.ContainsFunc(jobs, func(j *batchv1.Job) bool { return j.Name == jobName(cj, due) }) {
 		return
@@ -121,13 +121,13 @@ func start(p *reconcile.Plan, now time.Time, cj *batchv1.CronJob, jobs, running 
 			p.Add(deleteJob(cj, j))
 		}
 	}
-	p.Then(reconcile.Create(newJob(cj, due)).Reported(func(made kube.Object, err error) (none recorder.Event) {
+	p.Then(reconcile.Create(newJob(cj, due)).WithEvent(func(created kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
 			// The Job's UID is known only now, just before the status is written.
-			next.Status.Active = append(slices.Clone(next.Status.Active), reference(made))
-			return recorder.Normal(cj, "SuccessfulCreate", "Created job %s", made.GetName())
-		case apierrors.IsAlreadyExists(err) || workload.NamespaceIsEnding(err):
+			next.Status.Active = append(slices.Clone(next.Status.Active), reference(created))
+			return recorder.Normal(cj, "SuccessfulCreate", "Created job %s", created.GetName())
+		case apierrors.IsAlreadyExists(err) || workload.IsNamespaceTerminating(err):
 			return none
 		}
 		return recorder.Warning(cj, "FailedCreate", "Error creating job: %v", err)
@@ -174,7 +174,7 @@ func trim(cj *batchv1.CronJob, jobs []*batchv1.Job, outcome batchv1.JobCondition
 }
 
 func deleteJob(cj *batchv1.CronJob, j *batchv1.Job) reconcile.Write {
-	return reconcile.Delete(j).Reported(func(_ kube.Object, err error) recorder.Event {
+	return reconcile.Delete(j).WithEvent(func(_ kube.Object, err error) recorder.Event {
 		if err != nil {
 			return recorder.Warning(cj, "FailedDelete", "Deleted job: %v", err)
 		}

@@ -22,15 +22,15 @@ func NewApprover(env component.Env) component.Runnable {
 	all := requests(env)
 	r := reconcile.NewLiveRunner(env, reconcile.Options{Workers: 1}, func(ctx context.Context, key kube.Key) (p reconcile.Plan, _ error) {
 		csr := all.Get("", key.Name)
-		for _, ground := range groundsFor(csr) {
-			review, err := env.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, reviewOf(csr, ground.subresource), metav1.CreateOptions{})
+		for _, permission := range permissionsFor(csr) {
+			review, err := env.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, reviewOf(csr, permission.subresource), metav1.CreateOptions{})
 			if err != nil {
 				return p, err
 			}
 			if review.Status.Allowed {
 				next := *csr
 				next.Status.Conditions = append(slices.Clone(csr.Status.Conditions), certificatesv1.CertificateSigningRequestCondition{
-					Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "AutoApproved", Message: ground.message,
+					Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "AutoApproved", Message: permission.message,
 				})
 				p.Add(reconcile.Write{Verb: reconcile.VerbUpdate, Object: &next, Subresource: "approval"})
 				break
@@ -49,22 +49,22 @@ func NewApprover(env component.Env) component.Runnable {
 }
 
 // permission is a subresource on which the create permission gets a request approved, with the approval's message.
-type ground struct{ subresource, message string }
+type permission struct{ subresource, message string }
 
-func groundsFor(csr *request) (grounds []ground) {
+func permissionsFor(csr *request) (permissions []permission) {
 	if csr == nil || csr.Spec.SignerName != certificatesv1.KubeAPIServerClientKubeletSignerName ||
 		condition(csr, certificatesv1.CertificateApproved, certificatesv1.CertificateDenied, certificatesv1.CertificateFailed) != nil {
 		return nil
 	}
 	policy, _ := policyOf(csr.Spec.SignerName)
-	asked, err := parse(csr.Spec.Request)
-	if err != nil || policy.check(asked, csr.Spec.Usages) != nil {
+	parsed, err := parse(csr.Spec.Request)
+	if err != nil || policy.check(parsed, csr.Spec.Usages) != nil {
 		return nil
 	}
-	if asked.Subject.CommonName == csr.Spec.Username {
-		grounds = append(grounds, ground{"selfnodeclient", "Auto approving self kubelet client certificate after SubjectAccessReview."})
+	if parsed.Subject.CommonName == csr.Spec.Username {
+		permissions = append(permissions, permission{"selfnodeclient", "Auto approving self kubelet client certificate after SubjectAccessReview."})
 	}
-	return append(grounds, ground{"nodeclient", "Auto approving kubelet client certificate after SubjectAccessReview."})
+	return append(permissions, permission{"nodeclient", "Auto approving kubelet client certificate after SubjectAccessReview."})
 }
 
 func reviewOf(csr *request, subresource string) *authorizationv1.SubjectAccessReview {

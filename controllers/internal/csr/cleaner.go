@@ -41,7 +41,7 @@ func planCleaning(now time.Time, csr *request) (p reconcile.Plan) {
 		}
 	}
 	if now.Before(due) {
-		p.WakeAt(due)
+		p.RequeueAt(due)
 	} else {
 		p.Add(reconcile.Delete(csr))
 	}

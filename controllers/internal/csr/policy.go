@@ -28,23 +28,23 @@ func policyOf(signer string) (policy, bool) {
 	return policy{}, false
 }
 
-func (p policy) check(asked *x509.CertificateRequest, usages []certificatesv1.KeyUsage) error {
+func (p policy) check(parsed *x509.CertificateRequest, usages []certificatesv1.KeyUsage) error {
 	for _, usage := range usages {
 		if usage != p.purpose && usage != certificatesv1.UsageDigitalSignature && usage != certificatesv1.UsageKeyEncipherment {
 			return fmt.Errorf("invalid usage for a certificate for %s: %s", p.purpose, usage)
 		}
 	}
-	hosts := len(asked.DNSNames) + len(asked.IPAddresses)
+	hosts := len(parsed.DNSNames) + len(parsed.IPAddresses)
 	switch {
 	case !slices.Contains(usages, p.purpose):
 		return fmt.Errorf("missing required usage: %s", p.purpose)
 	case !p.forNode:
 		return nil
-	case !slices.Equal(asked.Subject.Organization, []string{"system:nodes"}):
+	case !slices.Equal(parsed.Subject.Organization, []string{"system:nodes"}):
 		return errors.New("subject organization is not system:nodes")
-	case !strings.HasPrefix(asked.Subject.CommonName, "system:node:"):
+	case !strings.HasPrefix(parsed.Subject.CommonName, "system:node:"):
 		return errors.New(`subject common name does not begin with "system:node:"`)
-	case len(asked.EmailAddresses)+len(asked.URIs) > 0:
+	case len(parsed.EmailAddresses)+len(parsed.URIs) > 0:
 		return errors.New("email and URI subjectAltNames are not allowed")
 	case p.purpose == certificatesv1.UsageServerAuth && hosts == 0:
 		return errors.New("a DNS or IP subjectAltName is required")

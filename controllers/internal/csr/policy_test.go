@@ -14,7 +14,7 @@ func TestPolicies(t *testing.T) {
 	node := pkix.Name{CommonName: "system:node:a", Organization: []string{"system:nodes"}}
 	for _, c := range []struct {
 		signer string
-		asked  x509.CertificateRequest
+		parsed x509.CertificateRequest
 		usage  certificatesv1.KeyUsage
 		signs  bool
 	}{
@@ -26,8 +26,8 @@ func TestPolicies(t *testing.T) {
 		{certificatesv1.KubeletServingSignerName, x509.CertificateRequest{Subject: node}, certificatesv1.UsageServerAuth, false},
 	} {
 		policy, _ := policyOf(c.signer)
-		if err := policy.check(&c.asked, []certificatesv1.KeyUsage{c.usage}); (err == nil) != c.signs {
-			t.Errorf("%s for %q and %s: %v", c.signer, c.asked.Subject, c.usage, err)
+		if err := policy.check(&c.parsed, []certificatesv1.KeyUsage{c.usage}); (err == nil) != c.signs {
+			t.Errorf("%s for %q and %s: %v", c.signer, c.parsed.Subject, c.usage, err)
 		}
 	}
 }

@@ -70,16 +70,16 @@ func (a Authority) plan(now, wall time.Time, csr *request) (p reconcile.Plan, _ 
 		return p, nil
 	}
 	next := *csr
-	asked, err := parse(csr.Spec.Request)
+	parsed, err := parse(csr.Spec.Request)
 	if err == nil {
-		err = policy.check(asked, csr.Spec.Usages)
+		err = policy.check(parsed, csr.Spec.Usages)
 	}
 	if err != nil {
 		next.Status.Conditions = append(slices.Clone(csr.Status.Conditions), certificatesv1.CertificateSigningRequestCondition{
 			Type: certificatesv1.CertificateFailed, Status: corev1.ConditionTrue, Reason: "SignerValidationFailure", Message: err.Error(),
 			LastUpdateTime: metav1.NewTime(now), LastTransitionTime: metav1.NewTime(now),
 		})
-	} else if next.Status.Certificate, err = a.sign(wall, asked, csr.Spec); err != nil {
+	} else if next.Status.Certificate, err = a.sign(wall, parsed, csr.Spec); err != nil {
 		return p, fmt.Errorf("sign request %q: %w", csr.Name, err)
 	}
 	p.Add(reconcile.UpdateStatus(&next))
@@ -91,14 +91,14 @@ func parse(text []byte) (*x509.CertificateRequest, error) {
 	if block == nil {
 		return nil, errors.New("PEM block type must be CERTIFICATE REQUEST")
 	}
-	asked, err := x509.ParseCertificateRequest(block.Bytes)
+	parsed, err := x509.ParseCertificateRequest(block.Bytes)
 	if err != nil {
 		return nil, err
 	}
-	return asked, asked.CheckSignature()
+	return parsed, parsed.CheckSignature()
 }
 
-func (a Authority) sign(wall time.Time, asked *x509.CertificateRequest, spec certificatesv1.CertificateSigningRequestSpec) ([]byte, error) {
+func (a Authority) sign(wall time.Time, parsed *x509.CertificateRequest, spec certificatesv1.CertificateSigningRequestSpec) ([]byte, error) {
 	if a.Cert == nil {
 		return nil, errors.New("this control plane has no signing certificate")
 	}
@@ -107,7 +107,7 @@ func (a Authority) sign(wall time.Time, asked *x509.CertificateRequest, spec cer
 		lifetime = min(lifetime, time.Duration(*spec.ExpirationSeconds)*time.Second)
 	}
 	cert := &x509.Certificate{
-		RawSubject: asked.RawSubject, DNSNames: asked.DNSNames, IPAddresses: asked.IPAddresses, EmailAddresses: asked.EmailAddresses, URIs: asked.URIs,
+		RawSubject: parsed.RawSubject, DNSNames: parsed.DNSNames, IPAddresses: parsed.IPAddresses, EmailAddresses: parsed.EmailAddresses, URIs: parsed.URIs,
 		NotBefore: wall.Add(-backdate), NotAfter: wall.Add(lifetime), BasicConstraintsValid: true,
 	}
 	if cert.NotAfter.After(a.Cert.NotAfter) {
@@ -125,6 +125,6 @@ func (a Authority) sign(wall time.Time, asked *x509.CertificateRequest, spec cer
 			cert.ExtKeyUsage = append(cert.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 		}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, cert, a.Cert, asked.PublicKey, a.Key)
+	der, err := x509.CreateCertificate(rand.Reader, cert, a.Cert, parsed.PublicKey, a.Key)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), err
 }

@@ -18,59 +18,59 @@ const hashLabel = appsv1.DefaultDaemonSetUniqueLabelKey
 
 // placement decides which nodes a DaemonSet's pods belong on, and builds the pods.
 type placement struct {
-	model    *corev1.Pod
+	template *corev1.Pod
 	affinity nodeaffinity.RequiredNodeAffinity
 }
 
 func newPlacement(ds *appsv1.DaemonSet, hash string) placement {
-	model := podstate.FromTemplate(&ds.Spec.Template, ds, kind)
-	model.Labels = labels.Merge(model.Labels, labels.Set{hashLabel: hash})
+	template := podstate.FromTemplate(&ds.Spec.Template, ds, kind)
+	template.Labels = labels.Merge(template.Labels, labels.Set{hashLabel: hash})
 	if generation, ok := ds.Annotations[appsv1.DeprecatedTemplateGeneration]; ok {
-		model.Labels["pod-template-generation"] = generation
+		template.Labels["pod-template-generation"] = generation
 	}
 
 	// Daemon pods tolerate node problems, since they may be what fixes them.
-	model.Spec.Tolerations = slices.Clone(model.Spec.Tolerations)
+	template.Spec.Tolerations = slices.Clone(template.Spec.Tolerations)
 	tolerate := func(effect corev1.TaintEffect, keys ...string) {
 		for _, key := range keys {
 			toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect}
-			if i := slices.IndexFunc(model.Spec.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }); i >= 0 {
-				model.Spec.Tolerations[i] = toleration
+			if i := slices.IndexFunc(template.Spec.Tolerations, func(t corev1.Toleration) bool { return t.MatchToleration(&toleration) }); i >= 0 {
+				template.Spec.Tolerations[i] = toleration
 			} else {
-				model.Spec.Tolerations = append(model.Spec.Tolerations, toleration)
+				template.Spec.Tolerations = append(template.Spec.Tolerations, toleration)
 			}
 		}
 	}
 	tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
 	tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
-	if model.Spec.HostNetwork {
+	if template.Spec.HostNetwork {
 		tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
 	}
-	return placement{model, nodeaffinity.GetRequiredNodeAffinity(model)}
+	return placement{template, nodeaffinity.GetRequiredNodeAffinity(template)}
 }
 
 // nodeShouldRun reports whether a pod should be started on node, and whether an existing one may stay.
-func (p placement) suits(node *corev1.Node) (start, stay bool) {
-	if fits, _ := p.affinity.Match(node); !fits || (p.model.Spec.NodeName != "" && p.model.Spec.NodeName != node.Name) {
+func (p placement) nodeShouldRun(node *corev1.Node) (shouldRun, mayStay bool) {
+	if fits, _ := p.affinity.Match(node); !fits || (p.template.Spec.NodeName != "" && p.template.Spec.NodeName != node.Name) {
 		return false, false
 	}
-	start = true
+	shouldRun = true
 	for i := range node.Spec.Taints {
 		taint := &node.Spec.Taints[i]
-		if taint.Effect == corev1.TaintEffectPreferNoSchedule || schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), p.model.Spec.Tolerations, taint, false) {
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule || schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), p.template.Spec.Tolerations, taint, false) {
 			continue
 		}
 		if taint.Effect == corev1.TaintEffectNoExecute {
 			return false, false
 		}
-		start = false
+		shouldRun = false
 	}
-	return start, true
+	return shouldRun, true
 }
 
 // podFor returns a pod pinned to a node by affinity, not by nodeName, so that it still goes through the scheduler.
 func (p placement) podFor(node string) *corev1.Pod {
-	pod := *p.model
+	pod := *p.template
 	if pod.Spec.Affinity = pod.Spec.Affinity.DeepCopy(); pod.Spec.Affinity == nil {
 		pod.Spec.Affinity = &corev1.Affinity{}
 	}

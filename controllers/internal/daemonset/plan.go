@@ -20,14 +20,14 @@ import (
 )
 
 // nodeState is a node and the DaemonSet's pods on it. The pods are sorted with the best one to keep first.
-type post struct {
-	node        string
-	start, stay bool
-	pods        []*corev1.Pod
+type nodeState struct {
+	node               string
+	shouldRun, mayStay bool
+	pods               []*corev1.Pod
 }
 
 // planner accumulates the decisions of one plan.
-type round struct {
+type planner struct {
 	now    time.Time
 	ds     *appsv1.DaemonSet
 	hash   string
@@ -39,7 +39,7 @@ type round struct {
 	create []string
 	remove []*corev1.Pod
 	// updatable holds the outdated pods that are available. They are replaced as maxSurge or maxUnavailable allows.
-	due                  []*corev1.Pod
+	updatable            []*corev1.Pod
 	surging, unavailable int
 }
 
@@ -49,15 +49,15 @@ func plan(now time.Time, ds *appsv1.DaemonSet, h history.History, nodes []*corev
 		p.Add(claims...)
 		return p
 	}
-	r := &round{now: now, ds: ds, hash: h.Latest.Labels[hashLabel], delays: delays}
+	r := &planner{now: now, ds: ds, hash: h.Latest.Labels[hashLabel], delays: delays}
 	place := newPlacement(ds, r.hash)
-	posts, stranded := assign(place, nodes, pods)
-	status := r.count(posts)
+	states, pinnedToDeleted := groupByNode(place, nodes, pods)
+	status := r.count(states)
 	status.CollisionCount = h.Collisions
 
 	if ds.DeletionTimestamp == nil {
-		r.decide(posts, status.DesiredNumberScheduled)
-		r.remove = append(r.remove, stranded...)
+		r.decide(states, status.DesiredNumberScheduled)
+		r.remove = append(r.remove, pinnedToDeleted...)
 	}
 	p = r.plan
 	for _, pod := range r.remove[:min(len(r.remove), workload.Burst)] {
@@ -85,73 +85,73 @@ func plan(now time.Time, ds *appsv1.DaemonSet, h history.History, nodes []*corev
 
 // groupByNode groups pods by node. It also returns the unscheduled pods that are pinned to a deleted node. Pods that
 // were bound to such a node are left to the pod garbage collector.
-func assign(place placement, nodes []*corev1.Node, pods []*corev1.Pod) (posts []post, stranded []*corev1.Pod) {
+func groupByNode(place placement, nodes []*corev1.Node, pods []*corev1.Pod) (states []nodeState, pinnedToDeleted []*corev1.Pod) {
 	byNode := make(map[string][]*corev1.Pod, len(pods))
 	for _, pod := range pods {
 		byNode[nodeOf(pod)] = append(byNode[nodeOf(pod)], pod)
 	}
 	slices.SortFunc(nodes, func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) })
 	for _, node := range nodes {
-		here := post{node: node.Name, pods: byNode[node.Name]}
-		here.start, here.stay = place.suits(node)
-		slices.SortFunc(here.pods, func(a, b *corev1.Pod) int {
+		state := nodeState{node: node.Name, pods: byNode[node.Name]}
+		state.shouldRun, state.mayStay = place.nodeShouldRun(node)
+		slices.SortFunc(state.pods, func(a, b *corev1.Pod) int {
 			return cmp.Or(workload.ByProgress(b, a), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 		})
-		posts = append(posts, here)
+		states = append(states, state)
 		delete(byNode, node.Name)
 	}
 	for _, node := range slices.Sorted(maps.Keys(byNode)) {
 		for _, pod := range byNode[node] {
 			if node != "" && pod.Spec.NodeName == "" && pod.DeletionTimestamp == nil {
-				stranded = append(stranded, pod)
+				pinnedToDeleted = append(pinnedToDeleted, pod)
 			}
 		}
 	}
-	return posts, stranded
+	return states, pinnedToDeleted
 }
 
-func (r *round) updated(pod *corev1.Pod) bool { return pod.Labels[hashLabel] == r.hash }
+func (r *planner) updated(pod *corev1.Pod) bool { return pod.Labels[hashLabel] == r.hash }
 
-func (r *round) available(pod *corev1.Pod) bool {
+func (r *planner) available(pod *corev1.Pod) bool {
 	if podstate.Available(r.now, pod, r.ds.Spec.MinReadySeconds) {
 		return true
 	}
-	r.plan.WakeAt(podstate.AvailableAt(pod, r.ds.Spec.MinReadySeconds))
+	r.plan.RequeueAt(podstate.AvailableAt(pod, r.ds.Spec.MinReadySeconds))
 	return false
 }
 
-func (r *round) rolling() bool {
+func (r *planner) rolling() bool {
 	return r.ds.Spec.UpdateStrategy.Type == appsv1.RollingUpdateDaemonSetStrategyType
 }
 
-func (r *round) decide(posts []post, desired int32) {
+func (r *planner) decide(states []nodeState, desired int32) {
 	if limits := r.ds.Spec.UpdateStrategy.RollingUpdate; limits != nil && r.rolling() {
-		r.maxSurge, r.maxUnavailable = int(workload.Share(limits.MaxSurge, desired, true)), int(workload.Share(limits.MaxUnavailable, desired, true))
+		r.maxSurge, r.maxUnavailable = int(workload.ScaledValue(limits.MaxSurge, desired, true)), int(workload.ScaledValue(limits.MaxUnavailable, desired, true))
 	}
-	for _, here := range posts {
-		r.attend(here)
+	for _, state := range states {
+		r.syncNode(state)
 	}
 	if r.maxSurge > 0 {
-		for _, pod := range r.due[:min(max(r.maxSurge-r.surging, 0), len(r.due))] {
+		for _, pod := range r.updatable[:min(max(r.maxSurge-r.surging, 0), len(r.updatable))] {
 			r.create = append(r.create, nodeOf(pod))
 		}
 	} else {
-		r.remove = append(r.remove, r.due[:min(max(max(r.maxUnavailable, 1)-r.unavailable, 0), len(r.due))]...)
+		r.remove = append(r.remove, r.updatable[:min(max(max(r.maxUnavailable, 1)-r.unavailable, 0), len(r.updatable))]...)
 	}
 }
 
-func (r *round) attend(here post) {
+func (r *planner) syncNode(state nodeState) {
 	removed := len(r.remove)
-	old, current := r.prune(here)
+	old, current := r.removeExtraPods(state)
 	switch {
 	case r.maxSurge > 0 && old != nil && len(r.remove) > removed:
 		// A surge pod of an abandoned update counts against maxSurge until it has been deleted.
 		r.surging++
 	case old == nil && current == nil:
-		if here.start {
+		if state.shouldRun {
 			r.unavailable++
-			if len(here.pods) == 0 && r.delays[here.node].Allow(&r.plan, r.ds, 1) > 0 {
-				r.create = append(r.create, here.node)
+			if len(state.pods) == 0 && r.delays[state.node].Allow(&r.plan, r.ds, 1) > 0 {
+				r.create = append(r.create, state.node)
 			}
 		}
 	case old == nil:
@@ -163,11 +163,11 @@ func (r *round) attend(here post) {
 			r.remove = append(r.remove, old)
 		}
 		r.surging++
-	case !r.rolling() || (r.maxSurge > 0 && !here.start):
+	case !r.rolling() || (r.maxSurge > 0 && !state.shouldRun):
 	case r.available(old):
-		r.due = append(r.due, old)
+		r.updatable = append(r.updatable, old)
 	case r.maxSurge > 0:
-		r.create = append(r.create, here.node)
+		r.create = append(r.create, state.node)
 	default:
 		r.remove = append(r.remove, old)
 		r.unavailable++
@@ -176,21 +176,21 @@ func (r *round) attend(here post) {
 
 // removeExtraPods deletes a node's finished and duplicate pods, and returns those that remain. That is one pod, or
 // during a surge one outdated and one updated pod.
-func (r *round) prune(here post) (old, current *corev1.Pod) {
-	for _, pod := range here.pods {
+func (r *planner) removeExtraPods(state nodeState) (old, current *corev1.Pod) {
+	for _, pod := range state.pods {
 		slot := &old
 		if r.updated(pod) {
 			slot = &current
 		}
 		switch {
 		case pod.DeletionTimestamp != nil:
-		case here.stay && pod.Status.Phase == corev1.PodFailed:
-			if r.delays[here.node].Allow(&r.plan, r.ds, 1) == 0 {
+		case state.mayStay && pod.Status.Phase == corev1.PodFailed:
+			if r.delays[state.node].Allow(&r.plan, r.ds, 1) == 0 {
 				continue
 			}
-			r.plan.Record(recorder.Warning(r.ds, "FailedDaemonPod", "Found failed daemon pod %s/%s on node %s, will try to kill it", pod.Namespace, pod.Name, here.node))
+			r.plan.Record(recorder.Warning(r.ds, "FailedDaemonPod", "Found failed daemon pod %s/%s on node %s, will try to kill it", pod.Namespace, pod.Name, state.node))
 			r.remove = append(r.remove, pod)
-		case !here.stay || podstate.Finished(pod) || *slot != nil || (r.maxSurge == 0 && cmp.Or(old, current) != nil):
+		case !state.mayStay || podstate.Finished(pod) || *slot != nil || (r.maxSurge == 0 && cmp.Or(old, current) != nil):
 			r.remove = append(r.remove, pod)
 		default:
 			*slot = pod
@@ -199,18 +199,18 @@ func (r *round) prune(here post) (old, current *corev1.Pod) {
 	return old, current
 }
 
-func (r *round) count(posts []post) appsv1.DaemonSetStatus {
+func (r *planner) count(states []nodeState) appsv1.DaemonSetStatus {
 	status := appsv1.DaemonSetStatus{ObservedGeneration: r.ds.Generation, Conditions: r.ds.Status.Conditions}
-	for _, here := range posts {
-		if here.start {
+	for _, state := range states {
+		if state.shouldRun {
 			status.DesiredNumberScheduled++
 		}
 		switch {
-		case len(here.pods) == 0:
-		case !here.start:
+		case len(state.pods) == 0:
+		case !state.shouldRun:
 			status.NumberMisscheduled++
 		default:
-			pod := here.pods[0]
+			pod := state.pods[0]
 			status.CurrentNumberScheduled++
 			if podstate.Ready(pod) {
 				status.NumberReady++
@@ -218,7 +218,7 @@ func (r *round) count(posts []post) appsv1.DaemonSetStatus {
 			if r.available(pod) {
 				status.NumberAvailable++
 			}
-			if len(here.pods) == 1 && r.updated(pod) {
+			if len(state.pods) == 1 && r.updated(pod) {
 				status.UpdatedNumberScheduled++
 			}
 		}

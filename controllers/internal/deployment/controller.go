@@ -32,7 +32,7 @@ func New(env component.Env, manualStatus bool) component.Runnable {
 		if d == nil {
 			return reconcile.Plan{}
 		}
-		return plan(now, d, surroundings{
+		return plan(now, d, inputs{
 			manualStatus: manualStatus,
 			candidates:   children.Candidates(d),
 			nameTaken:    func(name string) bool { return sets.Get(d.Namespace, name) != nil },

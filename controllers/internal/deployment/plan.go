@@ -20,7 +20,7 @@ import (
 )
 
 // inputs is everything that a plan reads besides the Deployment.
-type surroundings struct {
+type inputs struct {
 	candidates  []*appsv1.ReplicaSet
 	nameTaken   func(name string) bool
 	hasLivePods func(*appsv1.ReplicaSet) bool
@@ -59,8 +59,8 @@ func newRollout(now time.Time, d *appsv1.Deployment, sets []*appsv1.ReplicaSet) 
 		}
 	}
 	if limits := d.Spec.Strategy.RollingUpdate; limits != nil && r.rolling() {
-		r.maxSurge = min(workload.Share(limits.MaxSurge, r.replicas, true), math.MaxInt32-r.replicas)
-		r.maxUnavailable = workload.Share(limits.MaxUnavailable, r.replicas, false)
+		r.maxSurge = min(workload.ScaledValue(limits.MaxSurge, r.replicas, true), math.MaxInt32-r.replicas)
+		r.maxUnavailable = workload.ScaledValue(limits.MaxUnavailable, r.replicas, false)
 		if r.maxSurge == 0 {
 			r.maxUnavailable = max(r.maxUnavailable, 1)
 		}
@@ -73,16 +73,16 @@ func (r *rollout) rolling() bool {
 	return r.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType
 }
 
-func plan(now time.Time, d *appsv1.Deployment, around surroundings) (p reconcile.Plan) {
-	sets, claims := controllerref.Claim(d, kind, controllerref.Matching[*appsv1.ReplicaSet](kube.Selector(d.Spec.Selector)), around.candidates)
+func plan(now time.Time, d *appsv1.Deployment, in inputs) (p reconcile.Plan) {
+	sets, claims := controllerref.Claim(d, kind, controllerref.Matching[*appsv1.ReplicaSet](kube.Selector(d.Spec.Selector)), in.candidates)
 	if len(claims) > 0 {
 		p.Add(claims...)
 		return p
 	}
 	r := newRollout(now, d, sets)
-	r.manualStatus = around.manualStatus
+	r.manualStatus = in.manualStatus
 	if d.DeletionTimestamp != nil {
-		r.report(&p, false)
+		r.syncStatus(&p, false)
 		return p
 	}
 
@@ -91,13 +91,13 @@ func plan(now time.Time, d *appsv1.Deployment, around surroundings) (p reconcile
 	case d.Spec.Paused || r.wasScaled():
 		want = r.scale()
 	case r.current == nil && r.rolling():
-		return r.create(r.room(0), around.nameTaken)
+		return r.create(r.maxCurrentSize(0), in.nameTaken)
 	case r.rolling():
 		want = r.roll()
-	case !r.oldSetsSettled() || slices.ContainsFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return size(rs) > 0 || around.hasLivePods(rs) }):
+	case !r.oldSetsObserved() || slices.ContainsFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return size(rs) > 0 || in.hasLivePods(rs) }):
 		want = r.emptyOldSets()
 	case r.current == nil:
-		return r.create(r.replicas, around.nameTaken)
+		return r.create(r.replicas, in.nameTaken)
 	default:
 		want = sizes{r.current: r.replicas}
 	}
@@ -107,7 +107,7 @@ func plan(now time.Time, d *appsv1.Deployment, around surroundings) (p reconcile
 	if !p.HasWrites() && (d.Spec.Paused || r.complete(r.count())) {
 		p.Add(r.trimHistory()...)
 	}
-	r.report(&p, false)
+	r.syncStatus(&p, false)
 	return p
 }
 
@@ -120,17 +120,17 @@ func (r *rollout) create(replicas int32, nameTaken func(string) bool) (p reconci
 		return p
 	}
 	failure := func(err error) string { return fmt.Sprintf("Failed to create new replica set %q: %v", rs.Name, err) }
-	p.Add(reconcile.Create(rs).Reported(func(_ kube.Object, err error) (none recorder.Event) {
+	p.Add(reconcile.Create(rs).WithEvent(func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil && replicas > 0:
 			return r.scaled(rs.Name, 0, replicas)
-		case err == nil || kube.IsStale(err) || workload.NamespaceIsEnding(err):
+		case err == nil || kube.IsStale(err) || workload.IsNamespaceTerminating(err):
 			return none
 		}
 		return recorder.Warning(r.Deployment, reasonCreateError, "%s", failure(err))
 	}))
 	p.OnFailure = func(err error) (p reconcile.Plan) {
-		if !kube.IsStale(err) && !workload.NamespaceIsEnding(err) && r.hasDeadline() {
+		if !kube.IsStale(err) && !workload.IsNamespaceTerminating(err) && r.hasDeadline() {
 			next := r.DeepCopy()
 			r.setCondition(&next.Status, appsv1.DeploymentProgressing, corev1.ConditionFalse, reasonCreateError, failure(err))
 			if !equality.Semantic.DeepEqual(next.Status, r.Status) {
@@ -140,7 +140,7 @@ func (r *rollout) create(replicas int32, nameTaken func(string) bool) (p reconci
 		return p
 	}
 	r.current, r.all = rs, append(r.all, rs)
-	r.report(&p, true)
+	r.syncStatus(&p, true)
 	return p
 }
 
@@ -160,7 +160,7 @@ func (r *rollout) update(rs *appsv1.ReplicaSet, want sizes) []reconcile.Write {
 	if size(&next) == size(rs) && next.Spec.MinReadySeconds == rs.Spec.MinReadySeconds && equality.Semantic.DeepEqual(next.Annotations, rs.Annotations) {
 		return nil
 	}
-	return []reconcile.Write{reconcile.Update(&next).Reported(func(_ kube.Object, err error) (none recorder.Event) {
+	return []reconcile.Write{reconcile.Update(&next).WithEvent(func(_ kube.Object, err error) (none recorder.Event) {
 		if err != nil || size(&next) == size(rs) {
 			return none
 		}

@@ -51,7 +51,7 @@ status: {replicas: %[6]d, availableReplicas: %d}`, name, revisionAnnotation, len
 }
 
 func planFor(now time.Time, d *appsv1.Deployment, list string) reconcile.Plan {
-	return plan(now, d, surroundings{
+	return plan(now, d, inputs{
 		candidates: sets(d, list), nameTaken: func(string) bool { return false },
 		hasLivePods: func(rs *appsv1.ReplicaSet) bool { return rs.Name == "lingering" },
 	})
@@ -114,10 +114,10 @@ func TestProgressDeadline(t *testing.T) {
 
 func TestCollisionGivesAnotherName(t *testing.T) {
 	first := plantest.Written[*appsv1.ReplicaSet](planFor(plantest.Noon(), web(), ""))[0].Name
-	around := surroundings{nameTaken: func(name string) bool { return name == first }}
-	p := plan(plantest.Noon(), web(), around)
+	in := inputs{nameTaken: func(name string) bool { return name == first }}
+	p := plan(plantest.Noon(), web(), in)
 	plantest.Expect(t, p, "update Deployment web status")
-	p = plan(plantest.Noon(), plantest.Written[*appsv1.Deployment](p)[0], around)
+	p = plan(plantest.Noon(), plantest.Written[*appsv1.Deployment](p)[0], in)
 	if made := plantest.Written[*appsv1.ReplicaSet](p); len(made) != 1 || made[0].Name == first {
 		t.Errorf("after a collision on %s:\n%s", first, p)
 	}

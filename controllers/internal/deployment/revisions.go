@@ -62,10 +62,10 @@ func (r *rollout) newSet(replicas int32) *appsv1.ReplicaSet {
 	template, selector := r.Spec.Template, *r.Spec.Selector
 	template.Labels = labels.Merge(template.Labels, labels.Set{hashLabel: hash})
 	selector.MatchLabels = labels.Merge(selector.MatchLabels, labels.Set{hashLabel: hash})
-	stem := r.Name[:min(len(r.Name), validation.DNS1123SubdomainMaxLength-len(hash)-1)]
+	prefix := r.Name[:min(len(r.Name), validation.DNS1123SubdomainMaxLength-len(hash)-1)]
 	return &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: r.Namespace, Name: strings.TrimSuffix(stem, ".") + "-" + hash,
+			Namespace: r.Namespace, Name: strings.TrimSuffix(prefix, ".") + "-" + hash,
 			Labels: template.Labels, Annotations: r.withScaleAnnotations(r.annotationsOfCurrent(nil)),
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(r.Deployment, kind)},
 		},

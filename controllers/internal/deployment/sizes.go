@@ -18,13 +18,13 @@ func (r *rollout) observed(rs *appsv1.ReplicaSet) bool {
 
 // oldSetsObserved reports whether every old ReplicaSet's status reflects its spec. One that lags may be creating or
 // deleting pods right now.
-func (r *rollout) oldSetsSettled() bool {
+func (r *rollout) oldSetsObserved() bool {
 	return !slices.ContainsFunc(r.old, func(rs *appsv1.ReplicaSet) bool { return !r.observed(rs) })
 }
 
 // maxCurrentSize returns the size that the current ReplicaSet may grow to within maxSurge. It is never less than from.
-func (r *rollout) room(from int32) int32 {
-	if !r.oldSetsSettled() {
+func (r *rollout) maxCurrentSize(from int32) int32 {
+	if !r.oldSetsObserved() {
 		return from
 	}
 	free := r.replicas + r.maxSurge
@@ -40,29 +40,29 @@ func (r *rollout) room(from int32) int32 {
 // For example, with 4 replicas, maxSurge 1 and maxUnavailable 1, the sizes (old, new) go from (4, 1) to (3, 1) to (3,
 // 2). The next step waits for a new pod to become available.
 func (r *rollout) roll() sizes {
-	if to := min(r.room(size(r.current)), r.replicas); to != size(r.current) {
+	if to := min(r.maxCurrentSize(size(r.current)), r.replicas); to != size(r.current) {
 		return sizes{r.current: to}
 	}
-	if !r.oldSetsSettled() || !r.observed(r.current) {
+	if !r.oldSetsObserved() || !r.observed(r.current) {
 		return nil
 	}
 	available := func(rs *appsv1.ReplicaSet) int32 { return min(rs.Status.AvailableReplicas, size(rs)) }
 	// removable is how many old replicas may be deleted, and removableAvailable how many of those may be available
 	// ones.
-	spare := available(r.current) - (r.replicas - r.maxUnavailable)
-	spareAvailable := spare
+	removable := available(r.current) - (r.replicas - r.maxUnavailable)
+	removableAvailable := removable
 	for _, rs := range r.old {
-		spare, spareAvailable = plus(spare, size(rs)), plus(spareAvailable, available(rs))
+		removable, removableAvailable = plus(removable, size(rs)), plus(removableAvailable, available(rs))
 	}
 	want := sizes{}
 	for _, rs := range r.old {
-		if cut := min(size(rs)-available(rs), spare); cut > 0 {
-			want[rs], spare = size(rs)-cut, spare-cut
+		if cut := min(size(rs)-available(rs), removable); cut > 0 {
+			want[rs], removable = size(rs)-cut, removable-cut
 		}
 	}
 	for _, rs := range r.old {
-		if cut := min(available(rs), spareAvailable); cut > 0 {
-			want[rs], spareAvailable = available(rs)-cut, spareAvailable-cut
+		if cut := min(available(rs), removableAvailable); cut > 0 {
+			want[rs], removableAvailable = available(rs)-cut, removableAvailable-cut
 		}
 	}
 	return want

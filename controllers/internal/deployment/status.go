@@ -31,7 +31,7 @@ const (
 
 // syncStatus ends a plan with an update of the Deployment's status and revision annotation. The annotation is written
 // through the status subresource too, so that it does not increase the generation.
-func (r *rollout) report(p *reconcile.Plan, created bool) {
+func (r *rollout) syncStatus(p *reconcile.Plan, created bool) {
 	next := *r.Deployment
 	next.Status = r.count()
 	newRevision := r.current != nil && revision(r.Deployment) != r.currentRevision()
@@ -47,9 +47,9 @@ func (r *rollout) report(p *reconcile.Plan, created bool) {
 	if !r.hasDeadline() {
 		removeCondition(&next.Status, appsv1.DeploymentProgressing)
 	} else if r.DeletionTimestamp == nil {
-		p.WakeAt(r.judgeProgress(&next.Status, created, newRevision))
+		p.RequeueAt(r.syncProgress(&next.Status, created, newRevision))
 	}
-	r.relayFailure(&next.Status)
+	r.copyReplicaFailure(&next.Status)
 
 	if newRevision || !equality.Semantic.DeepEqual(next.Status, r.Status) {
 		p.Then(reconcile.UpdateStatus(&next))
@@ -84,9 +84,9 @@ func (r *rollout) hasDeadline() bool {
 }
 
 // syncProgress sets the Progressing condition, and returns the progress deadline, or zero if none applies.
-func (r *rollout) judgeProgress(status *appsv1.DeploymentStatus, created, newRevision bool) (deadline time.Time) {
-	set := func(holds corev1.ConditionStatus, reason, format string, args ...any) {
-		r.setCondition(status, appsv1.DeploymentProgressing, holds, reason, fmt.Sprintf(format, args...))
+func (r *rollout) syncProgress(status *appsv1.DeploymentStatus, created, newRevision bool) (deadline time.Time) {
+	set := func(value corev1.ConditionStatus, reason, format string, args ...any) {
+		r.setCondition(status, appsv1.DeploymentProgressing, value, reason, fmt.Sprintf(format, args...))
 	}
 	restart := func(reason, format string, args ...any) {
 		set(corev1.ConditionTrue, reason, format, args...)
@@ -115,7 +115,7 @@ func (r *rollout) judgeProgress(status *appsv1.DeploymentStatus, created, newRev
 		restart(reasonFound, "Found new replica set %q", r.current.Name)
 	case was == reasonComplete && status.Replicas == status.UpdatedReplicas:
 		// The rollout is complete. Scaling or losing pods does not start a new one.
-	case was == reasonComplete || advanced(r.Status, *status):
+	case was == reasonComplete || progressed(r.Status, *status):
 		restart(reasonUpdated, "%s is progressing.", subject)
 	case was == reasonPaused:
 		set(corev1.ConditionUnknown, reasonResumed, "Deployment is resumed")
@@ -133,13 +133,13 @@ func (r *rollout) judgeProgress(status *appsv1.DeploymentStatus, created, newRev
 	return time.Time{}
 }
 
-func advanced(from, to appsv1.DeploymentStatus) bool {
+func progressed(from, to appsv1.DeploymentStatus) bool {
 	return to.UpdatedReplicas > from.UpdatedReplicas || to.Replicas-to.UpdatedReplicas < from.Replicas-from.UpdatedReplicas ||
 		to.ReadyReplicas > from.ReadyReplicas || to.AvailableReplicas > from.AvailableReplicas
 }
 
 // copyReplicaFailure copies a ReplicaSet's ReplicaFailure condition to the Deployment, preferring the current set's.
-func (r *rollout) relayFailure(status *appsv1.DeploymentStatus) {
+func (r *rollout) copyReplicaFailure(status *appsv1.DeploymentStatus) {
 	for _, rs := range append([]*appsv1.ReplicaSet{r.current}, r.old...) {
 		if rs == nil {
 			continue
@@ -168,11 +168,11 @@ func condition(status *appsv1.DeploymentStatus, kind appsv1.DeploymentConditionT
 
 // setCondition moves a condition that changes to the end of the list, as in
 // Kubernetes, where some clients read only the last.
-func (r *rollout) setCondition(status *appsv1.DeploymentStatus, kind appsv1.DeploymentConditionType, holds corev1.ConditionStatus, reason, message string) {
+func (r *rollout) setCondition(status *appsv1.DeploymentStatus, kind appsv1.DeploymentConditionType, value corev1.ConditionStatus, reason, message string) {
 	next := appsv1.DeploymentCondition{
-		Type: kind, Status: holds, Reason: reason, Message: message, LastUpdateTime: r.timestamp(), LastTransitionTime: r.timestamp(),
+		Type: kind, Status: value, Reason: reason, Message: message, LastUpdateTime: r.timestamp(), LastTransitionTime: r.timestamp(),
 	}
-	if old := condition(status, kind); old != nil && old.Status == holds {
+	if old := condition(status, kind); old != nil && old.Status == value {
 		if old.Reason == reason && old.Message == message {
 			return
 		}

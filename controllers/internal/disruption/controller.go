@@ -39,8 +39,8 @@ func New(env component.Env) component.Runnable {
 	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	sizes := &scales{catalog: env.Catalog, client: dynamic.NewForConfigOrDie(env.Config)}
 	var (
-		covered *selection.Index
-		granted sync.Map // a budget's key to its evictions
+		selected *selection.Index
+		granted  sync.Map // a budget's key to its evictions
 	)
 	evictionsOf := func(key kube.Key) evictions {
 		stored, _ := granted.Load(key)
@@ -51,23 +51,23 @@ func New(env component.Env) component.Runnable {
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		pdb := budgets.Get(key.Namespace, key.Name)
 		if pdb == nil {
-			covered.Forget(key)
+			selected.Forget(key)
 			return reconcile.Plan{}
 		}
 		var reads reconcile.Plan
-		p := plan(now, pdb, covered.Pods(key, kube.Selector(pdb.Spec.Selector)), evictionsOf(key),
+		p := plan(now, pdb, selected.Pods(key, kube.Selector(pdb.Spec.Selector)), evictionsOf(key),
 			func(namespace string, ref metav1.OwnerReference) (types.UID, int32, bool) {
 				return sizes.of(&reads, namespace, ref)
 			})
 		if reads.HasWrites() {
-			reads.Again()
+			reads.Requeue()
 			// If the scale cannot be read, fall back to p, which allows no eviction and reports why.
 			reads.OnFailure = func(error) reconcile.Plan { return p }
 			return reads
 		}
 		return p
 	})
-	covered = selection.New(pods, func(old, current *corev1.Pod) bool {
+	selected = selection.New(pods, func(old, current *corev1.Pod) bool {
 		return podstate.Ready(old) != podstate.Ready(current) || (old.DeletionTimestamp == nil) != (current.DeletionTimestamp == nil) ||
 			!slices.EqualFunc(old.OwnerReferences, current.OwnerReferences, func(a, b metav1.OwnerReference) bool { return a.UID == b.UID })
 	}, r.Add)

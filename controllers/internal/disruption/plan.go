@@ -23,7 +23,7 @@ import (
 )
 
 // deletionTimeout is how long a granted eviction counts against the budget if its pod is not deleted.
-const patience = 2 * time.Minute
+const deletionTimeout = 2 * time.Minute
 
 // retryScale is the delay before retrying an owner whose scale could not be found.
 const retryScale = 30 * time.Second
@@ -42,12 +42,12 @@ func plan(now time.Time, pdb *budget, pods []*corev1.Pod, granted evictions, sca
 		switch {
 		case pod.DeletionTimestamp != nil:
 			continue
-		case evicted && now.Before(at.Add(patience)):
+		case evicted && now.Before(at.Add(deletionTimeout)):
 			if status.DisruptedPods == nil {
 				status.DisruptedPods = map[string]metav1.Time{}
 			}
 			status.DisruptedPods[pod.Name] = at
-			p.WakeAt(at.Add(patience))
+			p.RequeueAt(at.Add(deletionTimeout))
 			continue
 		case evicted:
 			events = append(events, recorder.Warning(pod, "NotDeleted", "Pod was expected by PDB %s to be deleted but it wasn't", kube.KeyOf(pdb)))
@@ -61,11 +61,11 @@ func plan(now time.Time, pdb *budget, pods []*corev1.Pod, granted evictions, sca
 		Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, Reason: policyv1.InsufficientPodsReason,
 		ObservedGeneration: pdb.Generation, LastTransitionTime: metav1.NewTime(now),
 	}
-	unmanaged, err := expect(&status, pdb, pods, scaleOf)
+	unmanaged, err := setExpectedCounts(&status, pdb, pods, scaleOf)
 	switch {
 	case err != nil:
 		allowed.Reason, allowed.Message = policyv1.SyncFailedReason, err.Error()
-		p.WakeAt(now.Add(retryScale))
+		p.RequeueAt(now.Add(retryScale))
 		events = append(events, recorder.Warning(pdb, "CalculateExpectedPodCountFailed", "Failed to calculate the number of expected pods: %v", err))
 	case len(pods) == 0:
 		events = append(events, recorder.Normal(pdb, "NoPods", "No matching pods found"))
@@ -92,13 +92,13 @@ func plan(now time.Time, pdb *budget, pods []*corev1.Pod, granted evictions, sca
 
 // setExpectedCounts sets expectedPods and desiredHealthy. It returns the name of a pod that has no controller, if that
 // matters.
-func expect(status *policyv1.PodDisruptionBudgetStatus, pdb *budget, pods []*corev1.Pod, scaleOf scaleFinder) (unmanaged string, _ error) {
-	least, most := pdb.Spec.MinAvailable, pdb.Spec.MaxUnavailable
-	if least == nil && most == nil {
+func setExpectedCounts(status *policyv1.PodDisruptionBudgetStatus, pdb *budget, pods []*corev1.Pod, scaleOf scaleFinder) (unmanaged string, _ error) {
+	minAvailable, maxUnavailable := pdb.Spec.MinAvailable, pdb.Spec.MaxUnavailable
+	if minAvailable == nil && maxUnavailable == nil {
 		return "", nil
 	}
-	if most == nil && least.Type == intstr.Int {
-		status.ExpectedPods, status.DesiredHealthy = int32(len(pods)), least.IntVal
+	if maxUnavailable == nil && minAvailable.Type == intstr.Int {
+		status.ExpectedPods, status.DesiredHealthy = int32(len(pods)), minAvailable.IntVal
 		return "", nil
 	}
 	var expected int32
@@ -123,9 +123,9 @@ func expect(status *policyv1.PodDisruptionBudgetStatus, pdb *budget, pods []*cor
 		}
 		controllers[ref.UID], workloads[uid] = true, true
 	}
-	status.ExpectedPods, status.DesiredHealthy = expected, workload.Share(least, expected, true)
-	if most != nil {
-		status.DesiredHealthy = max(expected-workload.Share(most, expected, true), 0)
+	status.ExpectedPods, status.DesiredHealthy = expected, workload.ScaledValue(minAvailable, expected, true)
+	if maxUnavailable != nil {
+		status.DesiredHealthy = max(expected-workload.ScaledValue(maxUnavailable, expected, true), 0)
 	}
 	return unmanaged, nil
 }

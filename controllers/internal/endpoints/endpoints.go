@@ -34,7 +34,7 @@ func New(env component.Env) component.Runnable {
 	var (
 		backends *selection.Index
 		// orphaned holds the UIDs of Endpoints whose Service has been deleted.
-		leftBehind sync.Map
+		orphaned sync.Map
 	)
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
@@ -47,7 +47,7 @@ func New(env component.Env) component.Runnable {
 		if have == nil {
 			return p
 		}
-		if _, left := leftBehind.Load(have.UID); have.DeletionTimestamp == nil && (left || (service == nil && have.Labels[managerLabel] == manager)) {
+		if _, left := orphaned.Load(have.UID); have.DeletionTimestamp == nil && (left || (service == nil && have.Labels[managerLabel] == manager)) {
 			p.Add(reconcile.Delete(have))
 		}
 		return p
@@ -56,13 +56,13 @@ func New(env component.Env) component.Runnable {
 	services.OnChange(func(old, current *corev1.Service) {
 		key := kube.KeyOf(informer.Latest(old, current))
 		if have := published.Get(key.Namespace, key.Name); current == nil && have != nil {
-			leftBehind.Store(have.UID, nil)
+			orphaned.Store(have.UID, nil)
 		}
 		r.Add(key)
 	})
 	published.OnChange(func(old, current *corev1.Endpoints) {
 		if current == nil {
-			leftBehind.Delete(old.UID)
+			orphaned.Delete(old.UID)
 		}
 		r.Add(kube.KeyOf(informer.Latest(old, current)))
 	})
@@ -110,7 +110,7 @@ func readiness(endpoints *corev1.Endpoints) map[types.UID]bool {
 
 // subsets groups addresses by their ports. If there are too many, the ready ones are kept first.
 func subsets(service *corev1.Service, pods []*corev1.Pod) (all []corev1.EndpointSubset, truncated bool) {
-	room, family, always := maxAddresses, families(service)[0], service.Spec.PublishNotReadyAddresses
+	remaining, family, always := maxAddresses, families(service)[0], service.Spec.PublishNotReadyAddresses
 	for _, ready := range []bool{true, false} {
 		for _, pod := range pods {
 			ip := address(pod, family)
@@ -121,7 +121,7 @@ func subsets(service *corev1.Service, pods []*corev1.Pod) (all []corev1.Endpoint
 			if len(ports) == 0 && len(service.Spec.Ports) > 0 {
 				continue
 			}
-			if room--; room < 0 {
+			if remaining--; remaining < 0 {
 				break
 			}
 			i := slices.IndexFunc(all, func(subset corev1.EndpointSubset) bool { return samePorts(subset.Ports, ports) })
@@ -144,5 +144,5 @@ func subsets(service *corev1.Service, pods []*corev1.Pod) (all []corev1.Endpoint
 		slices.SortStableFunc(subset.Addresses, byIP)
 		slices.SortStableFunc(subset.NotReadyAddresses, byIP)
 	}
-	return all, room < 0
+	return all, remaining < 0
 }

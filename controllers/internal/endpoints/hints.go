@@ -55,11 +55,11 @@ func hintZones(service *corev1.Service, family corev1.IPFamily, want groups, hav
 			}
 		}
 	}
-	due, obstacle := dueByZone(ready, nodes)
-	if obstacle != "" {
-		return []recorder.Event{recorder.Warning(service, "TopologyAwareHintsDisabled", "%s, addressType: %s", obstacle, family)}
+	desired, problem := desiredByZone(ready, nodes)
+	if problem != "" {
+		return []recorder.Event{recorder.Warning(service, "TopologyAwareHintsDisabled", "%s, addressType: %s", problem, family)}
 	}
-	distribute(ready, due)
+	distribute(ready, desired)
 	if slices.ContainsFunc(have, func(slice *discoveryv1.EndpointSlice) bool {
 		return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.Hints != nil })
 	}) {
@@ -70,33 +70,33 @@ func hintZones(service *corev1.Service, family corev1.IPFamily, want groups, hav
 
 // desiredByZone returns how many endpoints each zone should get, in proportion to its CPUs, or why hints would be
 // unsafe.
-func dueByZone(ready []*discoveryv1.Endpoint, nodes []*corev1.Node) (due map[string]float64, obstacle string) {
-	due, total := map[string]float64{}, 0.0
+func desiredByZone(ready []*discoveryv1.Endpoint, nodes []*corev1.Node) (desired map[string]float64, problem string) {
+	desired, total := map[string]float64{}, 0.0
 	for _, node := range nodes {
 		if s := share(node); s.counts && (s.zone == "" || s.milliCPU == 0) {
 			return nil, "Insufficient Node information: allocatable CPU or zone not specified on one or more nodes"
 		} else if s.counts {
-			due[s.zone] += float64(s.milliCPU)
+			desired[s.zone] += float64(s.milliCPU)
 			total += float64(s.milliCPU)
 		}
 	}
 	needed := 0
-	for zone := range due {
-		due[zone] *= float64(len(ready)) / total
-		needed += int(math.Ceil(due[zone] / (1 + maxOverload)))
+	for zone := range desired {
+		desired[zone] *= float64(len(ready)) / total
+		needed += int(math.Ceil(desired[zone] / (1 + maxOverload)))
 	}
-	counts := fmt.Sprintf(" (%d endpoints, %d zones)", len(ready), len(due))
+	counts := fmt.Sprintf(" (%d endpoints, %d zones)", len(ready), len(desired))
 	switch {
-	case len(due) < 2:
+	case len(desired) < 2:
 		return nil, "Nodes only ready in one zone"
-	case len(ready) < len(due):
+	case len(ready) < len(desired):
 		return nil, "Insufficient number of endpoints" + counts
 	case needed > len(ready):
 		return nil, "Unable to allocate minimum required endpoints to each zone without exceeding overload threshold" + counts
 	case slices.ContainsFunc(ready, func(e *discoveryv1.Endpoint) bool { return e.Zone == nil }):
 		return nil, "One or more endpoints do not have a zone specified"
 	}
-	return due, ""
+	return desired, ""
 }
 
 // distribute hints each endpoint to its own zone, and then moves hints one at a time from the zone with the largest
@@ -104,25 +104,25 @@ func dueByZone(ready []*discoveryv1.Endpoint, nodes []*corev1.Node) (due map[str
 //
 // For example, with 4, 1 and 1 endpoints in three equal zones, each zone should get 2. So one endpoint of the first
 // zone is hinted to each of the others.
-func distribute(ready []*discoveryv1.Endpoint, due map[string]float64) {
-	spare := map[string]float64{}
-	for zone, n := range due {
-		spare[zone] = -n
+func distribute(ready []*discoveryv1.Endpoint, desired map[string]float64) {
+	balance := map[string]float64{}
+	for zone, n := range desired {
+		balance[zone] = -n
 	}
 	for _, endpoint := range ready {
-		spare[*endpoint.Zone]++
+		balance[*endpoint.Zone]++
 		endpoint.Hints = &discoveryv1.EndpointHints{ForZones: []discoveryv1.ForZone{{Name: *endpoint.Zone}}}
 	}
-	zones := slices.Sorted(maps.Keys(spare))
-	bySpare := func(a, b string) int { return cmp.Compare(spare[a], spare[b]) }
+	zones := slices.Sorted(maps.Keys(balance))
+	byBalance := func(a, b string) int { return cmp.Compare(balance[a], balance[b]) }
 	for {
-		from, to := slices.MaxFunc(zones, bySpare), slices.MinFunc(zones, bySpare)
-		if surplus, lack := spare[from], -spare[to]; min(surplus, lack) < 0.5 || max(surplus, lack) < 1 {
+		from, to := slices.MaxFunc(zones, byBalance), slices.MinFunc(zones, byBalance)
+		if surplus, deficit := balance[from], -balance[to]; min(surplus, deficit) < 0.5 || max(surplus, deficit) < 1 {
 			return
 		}
-		lent := ready[slices.IndexFunc(ready, func(e *discoveryv1.Endpoint) bool { return e.Hints.ForZones[0].Name == from })]
-		lent.Hints.ForZones[0].Name = to
-		spare[from]--
-		spare[to]++
+		moved := ready[slices.IndexFunc(ready, func(e *discoveryv1.Endpoint) bool { return e.Hints.ForZones[0].Name == from })]
+		moved.Hints.ForZones[0].Name = to
+		balance[from]--
+		balance[to]++
 	}
 }

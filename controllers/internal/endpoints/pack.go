@@ -54,19 +54,19 @@ func (l layout) pack(want groups, have []*discoveryv1.EndpointSlice) (writes []r
 	have = slices.DeleteFunc(have, func(slice *discoveryv1.EndpointSlice) bool { return slice.DeletionTimestamp != nil })
 	slices.SortFunc(have, func(a, b *discoveryv1.EndpointSlice) int { return cmp.Compare(a.Name, b.Name) })
 	kept := map[*discoveryv1.EndpointSlice]bool{}
-	var homeless groups
+	var needSlice groups
 	for _, g := range want {
 		rest, changes := l.refill(g, have, kept)
 		writes = append(writes, changes...)
 		if len(g.endpoints) == 0 && rest == nil {
-			homeless = append(homeless, g)
+			needSlice = append(needSlice, g)
 		}
 		for chunk := range slices.Chunk(rest, l.size) {
-			homeless = append(homeless, group{g.family, g.ports, chunk})
+			needSlice = append(needSlice, group{g.family, g.ports, chunk})
 		}
 	}
 
-	for _, g := range homeless {
+	for _, g := range needSlice {
 		// Reuse a slice that has become empty before creating one.
 		i := slices.IndexFunc(have, func(slice *discoveryv1.EndpointSlice) bool { return !kept[slice] && l.fits(slice, g.family) })
 		if i < 0 {

@@ -71,8 +71,8 @@ func create(pod *corev1.Pod, volume *corev1.Volume, name string) reconcile.Write
 		Spec: template.Spec,
 	})
 	write.Isolated = true
-	return write.Reported(func(_ kube.Object, err error) (none recorder.Event) {
-		if err == nil || kube.IsStale(err) || workload.NamespaceIsEnding(err) {
+	return write.WithEvent(func(_ kube.Object, err error) (none recorder.Event) {
+		if err == nil || kube.IsStale(err) || workload.IsNamespaceTerminating(err) {
 			return none
 		}
 		return recorder.Warning(pod, "FailedBinding", "ephemeral volume %s: create PVC %s: %v", volume.Name, name, err)

@@ -59,14 +59,14 @@ func (c *collector) changed(resource kube.Resource, old, current kube.Object) {
 	if !slices.EqualFunc(before, after, sameLink) {
 		c.graph.relink(it, before, after)
 		for _, ref := range before {
-			if at, found := c.cachedOwner(it, ref); found != nil && waits(found) {
+			if at, found := c.cachedOwner(it, ref); found != nil && deletingDependents(found) {
 				c.queue(at)
 			}
 		}
 		for _, ref := range after {
-			if at, found := c.cachedOwner(it, ref); found == nil || waits(found) {
+			if at, found := c.cachedOwner(it, ref); found == nil || deletingDependents(found) {
 				c.queue(it)
-			} else if orphans(found) {
+			} else if orphaningDependents(found) {
 				c.queue(at)
 			}
 		}
@@ -76,10 +76,10 @@ func (c *collector) changed(resource kube.Resource, old, current kube.Object) {
 	case current == nil:
 		c.graph.with(old.GetUID(), func(o *owner) { o.deleted = true })
 		c.queueDependents(old)
-	case waits(current) && (old == nil || !waits(old)):
+	case deletingDependents(current) && (old == nil || !deletingDependents(old)):
 		c.queueDependents(current)
 		c.queue(it)
-	case orphans(current) && (old == nil || !orphans(old)):
+	case orphaningDependents(current) && (old == nil || !orphaningDependents(old)):
 		c.queue(it)
 	}
 
@@ -103,12 +103,12 @@ func sameLink(a, b metav1.OwnerReference) bool {
 }
 
 // deletingDependents reports whether obj is being deleted in the foreground.
-func waits(obj metav1.Object) bool {
+func deletingDependents(obj metav1.Object) bool {
 	return obj.GetDeletionTimestamp() != nil && slices.Contains(obj.GetFinalizers(), metav1.FinalizerDeleteDependents)
 }
 
 // orphaningDependents reports whether obj is being deleted with the Orphan policy.
-func orphans(obj metav1.Object) bool {
+func orphaningDependents(obj metav1.Object) bool {
 	return obj.GetDeletionTimestamp() != nil && slices.Contains(obj.GetFinalizers(), metav1.FinalizerOrphanDependents)
 }
 

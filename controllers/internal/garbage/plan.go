@@ -16,15 +16,15 @@ import (
 )
 
 // ownerState is the state of the owner that an owner reference names.
-type standing int
+type ownerState int
 
 const (
-	present standing = iota
-	gone
+	ownerExists ownerState = iota
+	ownerGone
 	// ownerDeleting is an owner that is being deleted in the foreground.
-	waiting
+	ownerDeleting
 	// ownerInvalid is a namespaced owner of a cluster-scoped object.
-	unreachable
+	ownerInvalid
 )
 
 func (c *collector) plan(ctx context.Context, it item) (p reconcile.Plan, err error) {
@@ -32,16 +32,16 @@ func (c *collector) plan(ctx context.Context, it item) (p reconcile.Plan, err er
 	switch {
 	case obj == nil:
 		c.unresolved.Delete(it)
-	case orphans(obj):
-		p.Add(c.release(it, obj)...)
+	case orphaningDependents(obj):
+		p.Add(c.orphanDependents(it, obj)...)
 		p.Then(c.dropFinalizer(resource, obj, metav1.FinalizerOrphanDependents))
-	case waits(obj):
+	case deletingDependents(obj):
 		if !c.graph.blocked(it, obj.GetUID()) {
 			p.Add(c.dropFinalizer(resource, obj, metav1.FinalizerDeleteDependents))
-		} else if c.waitsForItself(it, obj) {
+		} else if c.inBlockingCycle(it, obj) {
 			owners, _ := withoutBlocking(obj)
 			p.Add(c.patcher.SetOwners(resource, obj, owners))
-			p.Again()
+			p.Requeue()
 		}
 	case obj.GetDeletionTimestamp() == nil:
 		return c.collect(ctx, it, resource, obj)
@@ -53,25 +53,25 @@ func (c *collector) plan(ctx context.Context, it item) (p reconcile.Plan, err er
 // references to those owners.
 func (c *collector) collect(ctx context.Context, it item, resource kube.Resource, obj kube.Object) (p reconcile.Plan, _ error) {
 	var (
-		kept    []metav1.OwnerReference
-		awaited bool
-		stub    = anykind.Stub(resource, obj)
+		kept       []metav1.OwnerReference
+		ownerWaits bool
+		stub       = anykind.Stub(resource, obj)
 	)
 	for _, ref := range obj.GetOwnerReferences() {
-		state, err := c.judge(ctx, it, ref)
+		state, err := c.classifyOwner(ctx, it, ref)
 		if err != nil {
 			return p, err
 		}
 		switch state {
-		case unreachable:
+		case ownerInvalid:
 			p.Record(invalidNamespace(stub, ref))
 			kept = append(kept, ref)
-		case present:
+		case ownerExists:
 			kept = append(kept, ref)
-		case waiting:
-			awaited = true
-		case gone:
-			if c.livesElsewhere(it, ref) {
+		case ownerDeleting:
+			ownerWaits = true
+		case ownerGone:
+			if c.inOtherNamespace(it, ref) {
 				p.Record(invalidNamespace(stub, ref))
 			}
 		}
@@ -88,10 +88,10 @@ func (c *collector) collect(ctx context.Context, it item, resource kube.Resource
 	// Delete only this version of the object. A newer one may have other owners.
 	remove.Options.Preconditions.ResourceVersion = &stub.ResourceVersion
 	switch finalizers := obj.GetFinalizers(); {
-	case awaited && len(c.graph.dependents(obj.GetUID())) > 0:
+	case ownerWaits && len(c.graph.dependents(obj.GetUID())) > 0:
 		if owners, ok := c.breakCycle(obj); ok {
 			p.Add(c.patcher.SetOwners(resource, obj, owners))
-			p.Again()
+			p.Requeue()
 			return p, nil
 		}
 		remove.Options.PropagationPolicy = new(metav1.DeletePropagationForeground)
@@ -110,7 +110,7 @@ func invalidNamespace(dependent kube.Object, ref metav1.OwnerReference) recorder
 }
 
 // inOtherNamespace reports whether a missing owner exists in another namespace, where a reference cannot reach it.
-func (c *collector) livesElsewhere(dependent item, ref metav1.OwnerReference) bool {
+func (c *collector) inOtherNamespace(dependent item, ref metav1.OwnerReference) bool {
 	var deleted bool
 	c.graph.with(ref.UID, func(o *owner) { deleted = o.deleted })
 	_, resource, _ := c.locate(dependent, ref)
@@ -122,34 +122,34 @@ func (c *collector) livesElsewhere(dependent item, ref metav1.OwnerReference) bo
 
 // classifyOwner returns the state of one owner. It trusts the cache if the owner is in it, but confirms a missing owner
 // with a live read.
-func (c *collector) judge(ctx context.Context, dependent item, ref metav1.OwnerReference) (standing, error) {
+func (c *collector) classifyOwner(ctx context.Context, dependent item, ref metav1.OwnerReference) (ownerState, error) {
 	var record owner
 	c.graph.with(ref.UID, func(o *owner) { record = *o })
 	at, resource, known := c.locate(dependent, ref)
 	switch _, cached := c.cachedOwner(dependent, ref); {
 	case !known && record.deleted:
 		// The owner was deleted, and then its CRD.
-		return gone, nil
+		return ownerGone, nil
 	case !known:
 		c.unresolved.Store(dependent, nil)
-		return present, nil
+		return ownerExists, nil
 	case resource.Namespaced && dependent.namespace == "":
-		return unreachable, nil
-	case cached != nil && !waits(cached):
-		return present, nil
+		return ownerInvalid, nil
+	case cached != nil && !deletingDependents(cached):
+		return ownerExists, nil
 	case record.absentAt == at:
-		return gone, nil
+		return ownerGone, nil
 	}
 
 	live, err := c.get(ctx, anykind.Stub(resource, &metav1.ObjectMeta{Namespace: at.namespace, Name: at.name}))
 	switch {
 	case apierrors.IsNotFound(err) || (err == nil && live.GetUID() != ref.UID):
 		c.graph.with(ref.UID, func(o *owner) { o.absentAt = at })
-		return gone, nil
-	case err == nil && waits(live):
-		return waiting, nil
+		return ownerGone, nil
+	case err == nil && deletingDependents(live):
+		return ownerDeleting, nil
 	}
-	return present, err
+	return ownerExists, err
 }
 
 // breakCycle avoids a deadlock before obj is deleted in the foreground. If a dependent of obj is already being deleted
@@ -158,7 +158,7 @@ func (c *collector) judge(ctx context.Context, dependent item, ref metav1.OwnerR
 func (c *collector) breakCycle(obj kube.Object) (owners []metav1.OwnerReference, changed bool) {
 	if !slices.ContainsFunc(c.graph.dependents(obj.GetUID()), func(it item) bool {
 		_, dependent := c.cached(it)
-		return dependent != nil && waits(dependent)
+		return dependent != nil && deletingDependents(dependent)
 	}) {
 		return nil, false
 	}
@@ -169,14 +169,14 @@ func (c *collector) breakCycle(obj kube.Object) (owners []metav1.OwnerReference,
 //
 // For example, A owns B and B owns A, both with blockOwnerDeletion, and both are being deleted. Each waits for the
 // other, until plan unblocks one reference. An object that owns itself is a cycle too.
-func (c *collector) waitsForItself(it item, obj kube.Object) bool {
+func (c *collector) inBlockingCycle(it item, obj kube.Object) bool {
 	seen := map[item]bool{}
 	var leadsBack func(item, kube.Object) bool
 	leadsBack = func(dependent item, from kube.Object) bool {
 		seen[dependent] = true
 		return slices.ContainsFunc(from.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 			at, owner := c.cachedOwner(dependent, ref)
-			return owner != nil && waits(owner) && ptr.Deref(ref.BlockOwnerDeletion, false) && (at == it || !seen[at] && leadsBack(at, owner))
+			return owner != nil && deletingDependents(owner) && ptr.Deref(ref.BlockOwnerDeletion, false) && (at == it || !seen[at] && leadsBack(at, owner))
 		})
 	}
 	return leadsBack(it, obj)
@@ -193,7 +193,7 @@ func withoutBlocking(obj kube.Object) (owners []metav1.OwnerReference, changed b
 }
 
 // orphanDependents removes the owner references to obj from its dependents.
-func (c *collector) release(at item, obj kube.Object) (writes []reconcile.Write) {
+func (c *collector) orphanDependents(at item, obj kube.Object) (writes []reconcile.Write) {
 	for _, it := range c.graph.dependents(obj.GetUID()) {
 		if resource, dependent := c.cached(it); dependent != nil && at.canOwn(it) {
 			others := slices.DeleteFunc(slices.Clone(dependent.GetOwnerReferences()), func(ref metav1.OwnerReference) bool {

@@ -25,7 +25,7 @@ import (
 )
 
 // maxPrefix is the longest owner name that still fits in a name with a hash.
-const maxStem = 223
+const maxPrefix = 223
 
 // Owner is a workload with revisions.
 type Owner struct {
@@ -78,7 +78,9 @@ func Resolve(owner Owner, candidates []*appsv1.ControllerRevision, nameTaken fun
 	}
 
 	name := owner.Object.GetName()
-	nameFor := func(hash string) string { return strings.TrimSuffix(name[:min(len(name), maxStem)], ".") + "-" + hash }
+	nameFor := func(hash string) string {
+		return strings.TrimSuffix(name[:min(len(name), maxPrefix)], ".") + "-" + hash
+	}
 	hash := workload.Hash(owner.Template, h.Collisions)
 	if h.Latest != nil || len(h.Pending) > 0 || owner.Object.GetDeletionTimestamp() != nil {
 		return h

@@ -31,7 +31,7 @@ func New(env component.Env) component.Runnable {
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		job := jobs.Get(key.Namespace, key.Name)
-		if job == nil || Outcome(job) != nil || !ours(job) {
+		if job == nil || Outcome(job) != nil || !managedHere(job) {
 			streaks.Delete(key)
 			return reconcile.Plan{}
 		}
@@ -48,7 +48,7 @@ func New(env component.Env) component.Runnable {
 	r.RetryWhenAdmissionChanges()
 
 	// Remove the tracking finalizer from pods that no Job will count.
-	abandoned := func(pod *corev1.Pod) bool {
+	orphaned := func(pod *corev1.Pod) bool {
 		if pod == nil || !tracked(pod) {
 			return false
 		}
@@ -57,40 +57,40 @@ func New(env component.Env) component.Runnable {
 			return true
 		}
 		job := jobs.Get(pod.Namespace, ref.Name)
-		return ref.Kind == kind.Kind && (job == nil || job.UID != ref.UID || (ours(job) && Outcome(job) != nil))
+		return ref.Kind == kind.Kind && (job == nil || job.UID != ref.UID || (managedHere(job) && Outcome(job) != nil))
 	}
-	sweeper := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
-		if pod := pods.Get(key.Namespace, key.Name); abandoned(pod) {
-			p.Add(untrack(pod))
+	orphanRunner := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
+		if pod := pods.Get(key.Namespace, key.Name); orphaned(pod) {
+			p.Add(removeFinalizer(pod))
 		}
 		return p
 	})
 	pods.OnChange(func(_, current *corev1.Pod) {
-		if abandoned(current) {
-			sweeper.Add(kube.KeyOf(current))
+		if orphaned(current) {
+			orphanRunner.Add(kube.KeyOf(current))
 		}
 	})
 	jobs.OnChange(func(old, current *batchv1.Job) {
 		if old != nil && Outcome(old) == nil && (current == nil || Outcome(current) != nil) {
 			for _, pod := range slices.DeleteFunc(children.Of(old), func(pod *corev1.Pod) bool { return !tracked(pod) }) {
-				sweeper.Add(kube.KeyOf(pod))
+				orphanRunner.Add(kube.KeyOf(pod))
 			}
 		}
 	})
-	return component.Group{r, sweeper}
+	return component.Group{r, orphanRunner}
 }
 
-func ours(job *batchv1.Job) bool {
+func managedHere(job *batchv1.Job) bool {
 	return job.Spec.ManagedBy == nil || *job.Spec.ManagedBy == batchv1.JobControllerName
 }
 
 // Outcome returns a finished Job's Complete or Failed condition, and else nil.
 func Outcome(job *batchv1.Job) *batchv1.JobCondition {
-	return holding(job.Status.Conditions, batchv1.JobComplete, batchv1.JobFailed)
+	return trueCondition(job.Status.Conditions, batchv1.JobComplete, batchv1.JobFailed)
 }
 
 // trueCondition returns the first True condition of any of the types, or nil.
-func holding(conditions []batchv1.JobCondition, kinds ...batchv1.JobConditionType) *batchv1.JobCondition {
+func trueCondition(conditions []batchv1.JobCondition, kinds ...batchv1.JobConditionType) *batchv1.JobCondition {
 	for i := range conditions {
 		if conditions[i].Status == corev1.ConditionTrue && slices.Contains(kinds, conditions[i].Type) {
 			return &conditions[i]

@@ -76,7 +76,7 @@ func endedAt(pod *corev1.Pod) (at time.Time) {
 }
 
 // matchFailurePolicy returns the action that a pod failure policy prescribes for a failed pod.
-func judge(policy *batchv1.PodFailurePolicy, pod *corev1.Pod) (_ batchv1.PodFailurePolicyAction, message string) {
+func matchFailurePolicy(policy *batchv1.PodFailurePolicy, pod *corev1.Pod) (_ batchv1.PodFailurePolicyAction, message string) {
 	if policy == nil {
 		return batchv1.PodFailurePolicyActionCount, ""
 	}
@@ -121,7 +121,7 @@ func (a attempts) total() int { return a.counted + a.ignored }
 
 func attemptsAfter(policy *batchv1.PodFailurePolicy, failed *corev1.Pod) attempts {
 	a := attemptsBefore(failed)
-	if action, _ := judge(policy, failed); action == batchv1.PodFailurePolicyActionIgnore {
+	if action, _ := matchFailurePolicy(policy, failed); action == batchv1.PodFailurePolicyActionIgnore {
 		a.ignored++
 	} else {
 		a.counted++

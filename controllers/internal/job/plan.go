@@ -34,7 +34,7 @@ func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *str
 		return p
 	}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
-	s := newSurvey(now, job, pods, streak)
+	s := newSyncState(now, job, pods, streak)
 
 	next := *job
 	status := &next.Status
@@ -42,14 +42,14 @@ func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *str
 		status.StartTime = new(metav1.NewTime(now.Truncate(time.Second)))
 	}
 	deadline := s.deadline(status.StartTime)
-	verdict := s.verdict(deadline)
-	release := s.account(status, verdict)
+	terminalCondition := s.terminalCondition(deadline)
+	release := s.trackFinishedPods(status, terminalCondition)
 	s.countRunning(status)
-	if verdict != nil {
-		s.conclude(&p, status, *verdict)
+	if terminalCondition != nil {
+		s.finish(&p, status, *terminalCondition)
 	} else {
-		s.followSuspension(&p, status)
-		p.WakeAt(deadline)
+		s.syncSuspension(&p, status)
+		p.RequeueAt(deadline)
 	}
 	if !equality.Semantic.DeepEqual(next.Status, job.Status) {
 		p.Add(reconcile.UpdateStatus(&next))
@@ -57,33 +57,33 @@ func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *str
 
 	p.Then()
 	for _, pod := range release {
-		p.Add(untrack(pod))
+		p.Add(removeFinalizer(pod))
 	}
 	p.Then()
 	switch {
 	case job.DeletionTimestamp != nil:
-	case verdict != nil:
+	case terminalCondition != nil:
 		for _, pod := range s.active[:min(len(s.active), workload.Burst)] {
 			p.Add(workload.DeletePod(job, pod))
 		}
 	default:
-		s.staff(&p, streak, limit.Check(podlimit.OfJob(&job.Spec)))
+		s.managePods(&p, streak, limit.Check(podlimit.OfJob(&job.Spec)))
 	}
 	return p
 }
 
-func (s *survey) deadline(start *metav1.Time) (never time.Time) {
+func (s *syncState) deadline(start *metav1.Time) (never time.Time) {
 	limit := s.Spec.ActiveDeadlineSeconds
 	if limit == nil || s.suspended() {
 		return never
 	}
-	if holding(s.Status.Conditions, batchv1.JobSuspended) != nil {
+	if trueCondition(s.Status.Conditions, batchv1.JobSuspended) != nil {
 		start = new(metav1.NewTime(s.now))
 	}
 	return start.Add(saturate.Seconds(*limit))
 }
 
-func (s *survey) countRunning(status *batchv1.JobStatus) {
+func (s *syncState) countRunning(status *batchv1.JobStatus) {
 	var ready int32
 	for _, pod := range s.active {
 		if podstate.Ready(pod) {
@@ -95,8 +95,8 @@ func (s *survey) countRunning(status *batchv1.JobStatus) {
 
 // finish sets the FailureTarget or SuccessCriteriaMet condition. Once all pods have ended and been counted, it adds
 // Failed or Complete.
-func (s *survey) conclude(p *reconcile.Plan, status *batchv1.JobStatus, verdict batchv1.JobCondition) {
-	setCondition(status, verdict)
+func (s *syncState) finish(p *reconcile.Plan, status *batchv1.JobStatus, terminalCondition batchv1.JobCondition) {
+	setCondition(status, terminalCondition)
 	if len(s.active)+len(s.terminating)+len(s.tracked) > 0 {
 		return
 	}
@@ -104,18 +104,18 @@ func (s *survey) conclude(p *reconcile.Plan, status *batchv1.JobStatus, verdict 
 		// A finished Job must have a start time. It lacks one if its last pod ended while it was being suspended.
 		status.StartTime = new(metav1.NewTime(s.now))
 	}
-	if verdict.Type == batchv1.JobFailureTarget {
-		setCondition(status, s.condition(batchv1.JobFailed, corev1.ConditionTrue, verdict.Reason, verdict.Message))
-		p.Record(recorder.Warning(s.Job, verdict.Reason, "%s", verdict.Message))
+	if terminalCondition.Type == batchv1.JobFailureTarget {
+		setCondition(status, s.condition(batchv1.JobFailed, corev1.ConditionTrue, terminalCondition.Reason, terminalCondition.Message))
+		p.Record(recorder.Warning(s.Job, terminalCondition.Reason, "%s", terminalCondition.Message))
 		return
 	}
-	setCondition(status, s.condition(batchv1.JobComplete, corev1.ConditionTrue, verdict.Reason, verdict.Message))
+	setCondition(status, s.condition(batchv1.JobComplete, corev1.ConditionTrue, terminalCondition.Reason, terminalCondition.Message))
 	status.CompletionTime = new(metav1.NewTime(s.now))
 	p.Record(recorder.Normal(s.Job, "Completed", "Job completed"))
 }
 
-func (s *survey) followSuspension(p *reconcile.Plan, status *batchv1.JobStatus) {
-	switch was := holding(status.Conditions, batchv1.JobSuspended) != nil; {
+func (s *syncState) syncSuspension(p *reconcile.Plan, status *batchv1.JobStatus) {
+	switch was := trueCondition(status.Conditions, batchv1.JobSuspended) != nil; {
 	case s.suspended() && !was:
 		status.StartTime = nil
 		setCondition(status, s.condition(batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended"))

@@ -78,8 +78,8 @@ func TestVerdicts(t *testing.T) {
 		{indexed + `successPolicy: {rules: [{succeededIndexes: "1-2", succeededCount: 1}]}}`, "a #2 succeeded", "SuccessPolicy"},
 	} {
 		var got string
-		if verdict := holding(written(planFor(newJob(c.change), c.pods)).Status.Conditions, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet); verdict != nil {
-			got = verdict.Reason
+		if terminalCondition := trueCondition(written(planFor(newJob(c.change), c.pods)).Status.Conditions, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet); terminalCondition != nil {
+			got = terminalCondition.Reason
 		}
 		if got != c.want {
 			t.Errorf("%s with %s: %q, want %q", c.change, c.pods, got, c.want)
@@ -123,7 +123,7 @@ func TestIndexes(t *testing.T) {
 
 func TestExpiry(t *testing.T) {
 	const done = `status: {conditions: [{type: Failed, status: "True", lastTransitionTime: "2026-06-01T11:59:00Z"}]}`
-	plantest.Expect(t, expire(plantest.Noon(), newJob("spec: {ttlSecondsAfterFinished: 0}")), "")
-	plantest.Expect(t, expire(plantest.Noon(), newJob(done, "spec: {ttlSecondsAfterFinished: 90}")), "wake 12:00:30")
-	plantest.Expect(t, expire(plantest.Noon(), newJob(done, "spec: {ttlSecondsAfterFinished: 60}")), "delete Job work")
+	plantest.Expect(t, planTTL(plantest.Noon(), newJob("spec: {ttlSecondsAfterFinished: 0}")), "")
+	plantest.Expect(t, planTTL(plantest.Noon(), newJob(done, "spec: {ttlSecondsAfterFinished: 90}")), "wake 12:00:30")
+	plantest.Expect(t, planTTL(plantest.Noon(), newJob(done, "spec: {ttlSecondsAfterFinished: 60}")), "delete Job work")
 }

@@ -22,14 +22,14 @@ const (
 )
 
 // managePods deletes excess pods, or else creates missing ones.
-func (s *survey) staff(p *reconcile.Plan, streak *streak, tooMany error) {
+func (s *syncState) managePods(p *reconcile.Plan, streak *streak, tooMany error) {
 	want := s.wantedPods()
 	if excess := s.excess(want); len(excess) > 0 {
 		for _, pod := range excess[:min(len(excess), workload.Burst)] {
 			remove := workload.DeletePod(s.Job, pod)
 			if tracked(pod) {
 				// Remove the finalizer first, so that the deletion does not count as a failure.
-				remove.First = []reconcile.Write{untrack(pod)}
+				remove.Before = []reconcile.Write{removeFinalizer(pod)}
 			}
 			p.Add(remove)
 		}
@@ -44,7 +44,7 @@ func (s *survey) staff(p *reconcile.Plan, streak *streak, tooMany error) {
 	switch resume := streak.resumeAt(); {
 	case missing <= 0:
 	case s.Spec.BackoffLimitPerIndex == nil && resume.After(s.now):
-		p.WakeAt(resume)
+		p.RequeueAt(resume)
 	case s.indexed():
 		workload.CreatePods(p, s.Job, tooMany, s.startIndexes(p, occupying, missing))
 	default:
@@ -52,7 +52,7 @@ func (s *survey) staff(p *reconcile.Plan, streak *streak, tooMany error) {
 	}
 }
 
-func (s *survey) wantedPods() int {
+func (s *syncState) wantedPods() int {
 	switch parallelism := int(ptr.Deref(s.Spec.Parallelism, 1)); {
 	case s.suspended():
 		return 0
@@ -68,7 +68,7 @@ func (s *survey) wantedPods() int {
 }
 
 // excess returns the active pods beyond want, and those whose index is invalid, duplicated or finished.
-func (s *survey) excess(want int) (excess []*corev1.Pod) {
+func (s *syncState) excess(want int) (excess []*corev1.Pod) {
 	if !s.indexed() && len(s.active) <= want {
 		return nil
 	}
@@ -89,20 +89,20 @@ func (s *survey) excess(want int) (excess []*corev1.Pod) {
 }
 
 // startIndexes creates pods for the lowest n indexes that need one. An index in backoff counts toward n.
-func (s *survey) startIndexes(p *reconcile.Plan, occupying []*corev1.Pod, n int) (creates []reconcile.Write) {
+func (s *syncState) startIndexes(p *reconcile.Plan, occupying []*corev1.Pod, n int) (creates []reconcile.Write) {
 	var busy []int
 	for _, pod := range occupying {
 		if index, ok := s.indexOf(pod); ok {
 			busy = append(busy, index)
 		}
 	}
-	settled := slices.Concat(s.succeededIndexes, s.failedIndexes).with(busy...)
-	for index := settled.skip(0); index < s.completions && n > 0; index, n = settled.skip(index+1), n-1 {
+	skipped := slices.Concat(s.succeededIndexes, s.failedIndexes).with(busy...)
+	for index := skipped.skip(0); index < s.completions && n > 0; index, n = skipped.skip(index+1), n-1 {
 		var earlier attempts
-		if failed := s.awaiting[index]; failed != nil {
+		if failed := s.awaitingRetry[index]; failed != nil {
 			earlier = attemptsAfter(s.Spec.PodFailurePolicy, failed)
 			if resume := endedAt(failed).Add(backoff(earlier.total())); resume.After(s.now) {
-				p.WakeAt(resume)
+				p.RequeueAt(resume)
 				continue
 			}
 		}
@@ -111,7 +111,7 @@ func (s *survey) startIndexes(p *reconcile.Plan, occupying []*corev1.Pod, n int)
 	return creates
 }
 
-func (s *survey) newPod() *corev1.Pod {
+func (s *syncState) newPod() *corev1.Pod {
 	pod := podstate.FromTemplate(&s.Spec.Template, s.Job, kind)
 	if !tracked(pod) {
 		pod.Finalizers = append(pod.Finalizers, batchv1.JobTrackingFinalizer)
@@ -119,7 +119,7 @@ func (s *survey) newPod() *corev1.Pod {
 	return pod
 }
 
-func (s *survey) newIndexedPod(index int, earlier attempts) *corev1.Pod {
+func (s *syncState) newIndexedPod(index int, earlier attempts) *corev1.Pod {
 	pod, number := s.newPod(), strconv.Itoa(index)
 	suffix := "-" + number + "-"
 	pod.GenerateName = s.Name[:min(len(s.Name), maxPrefix-len(suffix))] + suffix

@@ -27,13 +27,13 @@ func New(env component.Env) component.Runnable {
 	namespaces := informer.CacheOf[*corev1.Namespace](env.Informers.Core().V1().Namespaces())
 	// A deleted namespace counts as terminating too. A create that was admitted just before the deletion may be stored
 	// after the namespace is gone, and that object must be deleted as well.
-	doomed := func(ns *corev1.Namespace) bool { return ns == nil || ns.DeletionTimestamp != nil }
+	terminating := func(ns *corev1.Namespace) bool { return ns == nil || ns.DeletionTimestamp != nil }
 
 	client := metadata.NewForConfigOrDie(env.Config)
 
 	r := reconcile.NewLiveRunner(env, reconcile.Options{}, func(ctx context.Context, name string) (reconcile.Plan, error) {
 		ns := namespaces.Get("", name)
-		if !doomed(ns) {
+		if !terminating(ns) {
 			return reconcile.Plan{}, nil
 		}
 		var s state
@@ -51,20 +51,20 @@ func New(env component.Env) component.Runnable {
 			s.add(resource, objects)
 		}
 		now := env.Clock.Now()
-		p := plan(now, ns, s, confirmDoomed(env.API, name))
+		p := plan(now, ns, s, confirmTerminating(env.API, name))
 		if ns != nil && (len(s.contents) > stored || s.incomplete()) {
-			p.WakeAt(now.Add(remoteRetry))
+			p.RequeueAt(now.Add(remoteRetry))
 		}
 		return p, nil
 	})
 	namespaces.OnChange(func(_, current *corev1.Namespace) {
-		if current != nil && doomed(current) {
+		if current != nil && terminating(current) {
 			r.Add(current.Name)
 		}
 	})
 	env.Catalog.OnChange(func(resource kube.Resource, old, current kube.Object) {
 		if resource.Kind == "APIService" {
-			for _, ns := range slices.DeleteFunc(namespaces.List(), func(ns *corev1.Namespace) bool { return !doomed(ns) }) {
+			for _, ns := range slices.DeleteFunc(namespaces.List(), func(ns *corev1.Namespace) bool { return !terminating(ns) }) {
 				r.Add(ns.Name)
 			}
 		}
@@ -74,7 +74,7 @@ func New(env component.Env) component.Runnable {
 		if current == nil {
 			current = old
 		}
-		if name := current.GetNamespace(); doomed(namespaces.Get("", name)) {
+		if name := current.GetNamespace(); terminating(namespaces.Get("", name)) {
 			r.Add(name)
 		}
 	})
@@ -98,7 +98,7 @@ func list(ctx context.Context, client metadata.Interface, resource kube.Resource
 
 // confirmTerminating fails if the namespace has been recreated, because the objects just listed may belong to the new
 // one.
-func confirmDoomed(api kube.API, name string) reconcile.Write {
+func confirmTerminating(api kube.API, name string) reconcile.Write {
 	like := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	return reconcile.Do("confirm", like, func(ctx context.Context) error {
 		live, err := api.Get(ctx, like)

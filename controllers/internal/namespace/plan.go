@@ -61,18 +61,18 @@ func plan(now time.Time, ns *corev1.Namespace, s state, confirm reconcile.Write)
 	case len(deletions) > 0:
 		p.Add(confirm)
 		p.Then(deletions...)
-		p.Again()
+		p.Requeue()
 		p.OnFailure = func(err error) (p reconcile.Plan) {
 			if ns != nil && !kube.IsStale(err) {
 				s.failure = err
-				p.Add(report(now, ns, s)...)
+				p.Add(updateConditions(now, ns, s)...)
 			}
 			return p
 		}
 	case ns == nil:
 	case len(s.contents) > 0 || s.incomplete() || len(ns.Status.Conditions) > 0 || len(ns.Spec.Finalizers) > 1 || len(ns.Finalizers) > 0:
 		// The namespace may outlive this reconcile, so keep its conditions accurate.
-		if p.Add(report(now, ns, s)...); p.HasWrites() || len(s.contents) > 0 || s.incomplete() {
+		if p.Add(updateConditions(now, ns, s)...); p.HasWrites() || len(s.contents) > 0 || s.incomplete() {
 			break
 		}
 		fallthrough
@@ -85,7 +85,7 @@ func plan(now time.Time, ns *corev1.Namespace, s state, confirm reconcile.Write)
 }
 
 // updateConditions writes the conditions that say what blocks the namespace's deletion.
-func report(now time.Time, ns *corev1.Namespace, s state) []reconcile.Write {
+func updateConditions(now time.Time, ns *corev1.Namespace, s state) []reconcile.Write {
 	var resources, finalizers []string
 	held := map[string]int{}
 	for _, c := range s.contents {

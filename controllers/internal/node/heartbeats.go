@@ -11,35 +11,35 @@ import (
 // notices that the first has ended. So if a laptop wakes after 8 hours, every node is suspect at once, but each live
 // kubelet still has 10 seconds to renew its lease.
 const (
-	untilSuspect = 40 * time.Second
-	untilLost    = 10 * time.Second
+	suspectAfter = 40 * time.Second
+	confirmAfter = 10 * time.Second
 )
 
 // heartbeats tracks when this process last saw a heartbeat of each node.
 type heartbeats struct {
-	clock  *clock.Clock
-	silent func(node string)
+	clock     *clock.Clock
+	onTimeout func(node string)
 
 	mu    sync.Mutex
-	nodes map[string]*pulse
+	nodes map[string]*nodeHealth
 }
 
-type pulse struct {
-	timer            *clock.Timer
-	heard, suspected time.Time
+type nodeHealth struct {
+	timer               *clock.Timer
+	lastSeen, suspected time.Time
 }
 
 // observe records a heartbeat, and starts monitoring the node if it is new.
-func (h *heartbeats) hear(node string) {
+func (h *heartbeats) observe(node string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.nodes[node]
 	if p == nil {
-		p = &pulse{timer: h.clock.NewTimer(clock.Watchdog, func() { h.silent(node) })}
+		p = &nodeHealth{timer: h.clock.NewTimer(clock.Watchdog, func() { h.onTimeout(node) })}
 		h.nodes[node] = p
 	}
-	p.heard, p.suspected = h.clock.Now(), time.Time{}
-	p.timer.Set(p.heard.Add(untilSuspect))
+	p.lastSeen, p.suspected = h.clock.Now(), time.Time{}
+	p.timer.Set(p.lastSeen.Add(suspectAfter))
 }
 
 func (h *heartbeats) forget(node string) {
@@ -51,16 +51,16 @@ func (h *heartbeats) forget(node string) {
 	}
 }
 
-func (h *heartbeats) lost(now time.Time, node string) bool {
+func (h *heartbeats) timedOut(now time.Time, node string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.nodes[node]
-	if p == nil || now.Before(p.heard.Add(untilSuspect)) {
+	if p == nil || now.Before(p.lastSeen.Add(suspectAfter)) {
 		return false
 	}
 	if p.suspected.IsZero() {
 		p.suspected = now
-		p.timer.Set(now.Add(untilLost))
+		p.timer.Set(now.Add(confirmAfter))
 	}
-	return !now.Before(p.suspected.Add(untilLost))
+	return !now.Before(p.suspected.Add(confirmAfter))
 }

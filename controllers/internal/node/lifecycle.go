@@ -21,47 +21,47 @@ import (
 // and taints nodes by their conditions.
 func NewLifecycle(env component.Env, unlimitedEviction bool) component.Runnable {
 	c := newCaches(env)
-	beats := &heartbeats{clock: env.Clock, nodes: map[string]*pulse{}}
+	monitor := &heartbeats{clock: env.Clock, nodes: map[string]*nodeHealth{}}
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, name string) reconcile.Plan {
 		node := c.nodes.Get("", name)
 		if node == nil {
 			return reconcile.Plan{}
 		}
-		return planLifecycle(now, node, beats.lost(now, name), c.podsOn)
+		return planLifecycle(now, node, monitor.timedOut(now, name), c.podsOn)
 	})
-	beats.silent = r.Add
+	monitor.onTimeout = r.Add
 
 	c.nodes.OnChange(func(old, current *corev1.Node) {
 		if current == nil {
-			beats.forget(old.Name)
+			monitor.forget(old.Name)
 			env.Events.Record(env.Component, recorder.Normal(old, "RemovingNode", "Node %s event: Removing Node %[1]s from Controller", old.Name))
 			return
 		}
 		if old == nil {
 			env.Events.Record(env.Component, recorder.Normal(current, "RegisteredNode", "Node %s event: Registered Node %[1]s in Controller", current.Name))
 		}
-		if old == nil || reported(condition(old, corev1.NodeReady), condition(current, corev1.NodeReady)) {
-			beats.hear(current.Name)
+		if old == nil || isHeartbeat(condition(old, corev1.NodeReady), condition(current, corev1.NodeReady)) {
+			monitor.observe(current.Name)
 		}
 		r.Add(current.Name)
 	})
 	informer.CacheOf[*coordinationv1.Lease](env.Informers.Coordination().V1().Leases()).OnChange(func(old, current *coordinationv1.Lease) {
 		if current != nil && current.Namespace == corev1.NamespaceNodeLease && (old == nil || !old.Spec.RenewTime.Equal(current.Spec.RenewTime)) &&
 			c.nodes.Get("", current.Name) != nil {
-			beats.hear(current.Name)
+			monitor.observe(current.Name)
 		}
 	})
 	return component.Group{r, newEvictionTainter(env, c.nodes, unlimitedEviction)}
 }
 
 // isHeartbeat reports whether a change of the Ready condition came from the kubelet.
-func reported(old, current corev1.NodeCondition) bool {
+func isHeartbeat(old, current corev1.NodeCondition) bool {
 	return current.Status != corev1.ConditionUnknown && (old.Status != current.Status || !old.LastHeartbeatTime.Equal(&current.LastHeartbeatTime))
 }
 
-func planLifecycle(now time.Time, node *corev1.Node, lost bool, podsOn func(string) []*corev1.Pod) (p reconcile.Plan) {
+func planLifecycle(now time.Time, node *corev1.Node, timedOut bool, podsOn func(string) []*corev1.Pod) (p reconcile.Plan) {
 	ready := condition(node, corev1.NodeReady).Status
-	if lost && ready != corev1.ConditionUnknown {
+	if timedOut && ready != corev1.ConditionUnknown {
 		p.Add(reconcile.UpdateStatus(withUnknownStatus(now, node)))
 		if ready == corev1.ConditionTrue {
 			p.Record(recorder.Normal(node, "NodeNotReady", "Node %s status is now: NodeNotReady", node.Name))
@@ -84,7 +84,7 @@ func planLifecycle(now time.Time, node *corev1.Node, lost bool, podsOn func(stri
 		unready := *podstate.Condition(&pod.Status, corev1.PodReady)
 		unready.Status = corev1.ConditionFalse
 		next, _ := podstate.WithCondition(pod, now, unready)
-		p.Add(reconcile.UpdateStatus(next).Reported(func(_ kube.Object, err error) (none recorder.Event) {
+		p.Add(reconcile.UpdateStatus(next).WithEvent(func(_ kube.Object, err error) (none recorder.Event) {
 			if err != nil {
 				return none
 			}

@@ -36,10 +36,10 @@ func TestLifecycle(t *testing.T) {
 func TestSleepingThroughADeadlineLosesNoNode(t *testing.T) {
 	clock := clock.New(&activity.Counter{}, 0)
 	clock.Stop()
-	beats := &heartbeats{clock: clock, nodes: map[string]*pulse{}}
-	beats.hear("n")
+	monitor := &heartbeats{clock: clock, nodes: map[string]*nodeHealth{}}
+	monitor.observe("n")
 	morning := clock.Now().Add(24 * time.Hour)
-	plantest.Equal(t, []bool{beats.lost(morning, "n"), beats.lost(morning.Add(9*time.Second), "n"), beats.lost(morning.Add(untilLost), "n")}, []bool{false, false, true})
+	plantest.Equal(t, []bool{monitor.timedOut(morning, "n"), monitor.timedOut(morning.Add(9*time.Second), "n"), monitor.timedOut(morning.Add(confirmAfter), "n")}, []bool{false, false, true})
 }
 
 func TestTolerance(t *testing.T) {
@@ -51,7 +51,7 @@ func TestTolerance(t *testing.T) {
 		"{key: a, tolerationSeconds: 5}, {key: b, tolerationSeconds: 60}": "5s",
 	} {
 		got := "for ever"
-		if limit, limited := podstate.Tolerance(plantest.Object[corev1.Pod]("spec: {tolerations: ["+tolerations+"]}"), node); limited {
+		if limit, limited := podstate.TolerationLimit(plantest.Object[corev1.Pod]("spec: {tolerations: ["+tolerations+"]}"), node); limited {
 			got = limit.String()
 		}
 		plantest.Equal(t, got, want)
@@ -63,7 +63,7 @@ func TestCollection(t *testing.T) {
 	plantest.Expect(t, planOrphan(plantest.Noon(), plantest.Pod("a"), plantest.Noon()), "update Pod a status; then; delete Pod a")
 	halfDeleted := plantest.Pod("a failed terminating")
 	halfDeleted.DeletionGracePeriodSeconds = new(int64(0))
-	plantest.Expect(t, bury(halfDeleted, halfDeleted), "delete Pod a")
+	plantest.Expect(t, failAndDelete(halfDeleted, halfDeleted), "delete Pod a")
 	plantest.Expect(t, trimFinished(plantest.Pods(nil, schema.GroupVersionKind{}, "a, b failed, c succeeded"), 1), "delete Pod b")
 }
 
@@ -76,7 +76,7 @@ func TestRangesNeverOverlap(t *testing.T) {
 	plantest.Equal(t, fmt.Sprint(pool.free(2)), "[10.0.3.0/24 10.0.0.0/24]")
 
 	waiting := []*corev1.Node{nodeThatIs("True", "metadata: {name: b}"), nodeThatIs("True", "metadata: {name: a}")}
-	plantest.Expect(t, planRanges(newPool(netip.MustParsePrefix("10.0.0.0/24")), waiting),
+	plantest.Expect(t, planCIDRs(newPool(netip.MustParsePrefix("10.0.0.0/24")), waiting),
 		"update Node a; event Normal CIDRNotAvailable: Node b status is now: CIDRNotAvailable")
 }
 

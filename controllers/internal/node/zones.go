@@ -121,7 +121,7 @@ func planEvictionTaints(now time.Time, nodes []*corev1.Node, unlimited bool) (p 
 			z.lastTainted = now
 		default:
 			if evicts {
-				p.WakeAt(z.lastTainted.Add(interval))
+				p.RequeueAt(z.lastTainted.Add(interval))
 			}
 			continue
 		}

@@ -54,7 +54,7 @@ func (r request) plan() (p reconcile.Plan) {
 		return p
 	}
 	p.Record(recorder.Normal(claim, "Provisioning", "External provisioner is provisioning volume for claim %q", kube.KeyOf(claim)))
-	p.Then(reconcile.Create(r.volume()).Reported(func(_ kube.Object, err error) (none recorder.Event) {
+	p.Then(reconcile.Create(r.volume()).WithEvent(func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
 			return recorder.Normal(claim, "ProvisioningSucceeded", "Successfully provisioned volume %s", volumeName(claim))

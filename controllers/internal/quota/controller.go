@@ -22,24 +22,24 @@ type controller struct {
 	quotas informer.Cache[*corev1.ResourceQuota]
 	runner *reconcile.Runner[kube.Key]
 
-	mu       sync.Mutex
-	accounts map[kube.Key]account
+	mu      sync.Mutex
+	pending map[kube.Key]pendingUsage
 }
 
 // New returns the quota controller.
 func New(env component.Env) component.Runnable {
 	c := &controller{
 		env: env, quotas: informer.CacheOf[*corev1.ResourceQuota](env.Informers.Core().V1().ResourceQuotas()),
-		accounts: map[kube.Key]account{},
+		pending: map[kube.Key]pendingUsage{},
 	}
 	c.runner = reconcile.NewRunner(env, reconcile.Options{}, c.plan)
 	c.quotas.OnChange(func(old, current *corev1.ResourceQuota) {
 		key := kube.KeyOf(informer.Latest(old, current))
 		c.mu.Lock()
 		if current == nil {
-			delete(c.accounts, key)
+			delete(c.pending, key)
 		} else {
-			c.accounts[key] = account{refunds: c.accounts[key].refunds, charged: env.Clock.Now()}
+			c.pending[key] = pendingUsage{freed: c.pending[key].freed, charged: env.Clock.Now()}
 		}
 		c.mu.Unlock()
 		c.runner.Add(key)
@@ -54,7 +54,7 @@ func (c *controller) plan(now time.Time, key kube.Key) reconcile.Plan {
 		return reconcile.Plan{}
 	}
 	c.mu.Lock()
-	a := c.accounts[key]
+	a := c.pending[key]
 	c.mu.Unlock()
 	known := c.env.Catalog.Resources()
 	remote, _ := c.env.Aggregated()
@@ -65,21 +65,21 @@ func (c *controller) plan(now time.Time, key kube.Key) reconcile.Plan {
 		return c.env.Catalog.List(resource, key.Namespace)
 	})
 	// The plan has accounted for the freed amounts. Put them back if its write fails.
-	c.refund(key, nil, a.refunds)
+	c.addFreed(key, nil, a.freed)
 	p.OnFailure = func(error) (none reconcile.Plan) {
-		c.refund(key, a.refunds, nil)
+		c.addFreed(key, a.freed, nil)
 		return none
 	}
 	return p
 }
 
 // addFreed adds before minus after to the amounts freed from a quota.
-func (c *controller) refund(key kube.Key, before, after corev1.ResourceList) {
+func (c *controller) addFreed(key kube.Key, before, after corev1.ResourceList) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if a, ok := c.accounts[key]; ok {
-		a.refunds = excess(sum(a.refunds, before), after)
-		c.accounts[key] = a
+	if a, ok := c.pending[key]; ok {
+		a.freed = excess(sum(a.freed, before), after)
+		c.pending[key] = a
 	}
 }
 
@@ -107,7 +107,7 @@ func (c *controller) changed(resource kube.Resource, old, current kube.Object) {
 			return quotausage.Of(c.env.Clock.Now(), resource.GroupResource(), obj)
 		}
 		if old != nil {
-			c.refund(kube.KeyOf(quota), excess(usage(old), usage(current)), nil)
+			c.addFreed(kube.KeyOf(quota), excess(usage(old), usage(current)), nil)
 		}
 		c.runner.Add(kube.KeyOf(quota))
 	}

@@ -15,19 +15,19 @@ import (
 )
 
 // admissionGrace is how long usage that admission has charged is kept if its object does not appear.
-const landing = 2 * time.Second
+const admissionGrace = 2 * time.Second
 
 // pendingUsage protects the usage that admission has charged for objects that are not stored yet. Until the quota has
 // been unchanged for admissionGrace, status.used drops only by amounts that were seen to be freed.
 //
 // For example, status.used says 5 pods, but only 4 exist, because the fifth is being created. A plain recount would
 // write 4, and let one pod too many in. So it stays 5, or drops to 4 if a pod is deleted.
-type account struct {
-	refunds corev1.ResourceList // never modified in place
+type pendingUsage struct {
+	freed   corev1.ResourceList // never modified in place
 	charged time.Time
 }
 
-func plan(now time.Time, quota *corev1.ResourceQuota, a account, installed func(schema.GroupResource) bool, list func(schema.GroupResource) []kube.Object) (p reconcile.Plan) {
+func plan(now time.Time, quota *corev1.ResourceQuota, a pendingUsage, installed func(schema.GroupResource) bool, list func(schema.GroupResource) []kube.Object) (p reconcile.Plan) {
 	used, listed := corev1.ResourceList{}, map[schema.GroupResource]bool{}
 	for name := range quota.Spec.Hard {
 		if of, ok := quotausage.ResourceOf(name); ok && installed(of) {
@@ -46,16 +46,16 @@ func plan(now time.Time, quota *corev1.ResourceQuota, a account, installed func(
 				}
 			}
 			if pod, ok := obj.(*corev1.Pod); ok && quotausage.ChargedUntil(pod).After(now) {
-				p.WakeAt(quotausage.ChargedUntil(pod))
+				p.RequeueAt(quotausage.ChargedUntil(pod))
 			}
 		}
 	}
 
-	if settled := a.charged.Add(landing); now.Before(settled) {
-		for name, charged := range excess(quota.Status.Used, a.refunds) {
+	if graceEnds := a.charged.Add(admissionGrace); now.Before(graceEnds) {
+		for name, charged := range excess(quota.Status.Used, a.freed) {
 			if counted, ok := used[name]; ok && charged.Cmp(counted) > 0 {
 				used[name] = charged
-				p.WakeAt(settled)
+				p.RequeueAt(graceEnds)
 			}
 		}
 	}

@@ -34,7 +34,7 @@ func New(env component.Env) component.Runnable {
 		}
 		s := fromReplicaSet(rs)
 		if ref := metav1.GetControllerOfNoCopy(rs); ref != nil {
-			s.relatives = func() (related []*corev1.Pod) {
+			s.relatedPods = func() (related []*corev1.Pod) {
 				for _, sibling := range siblings.Of(&metav1.ObjectMeta{Namespace: rs.Namespace, UID: ref.UID}) {
 					related = append(related, children.Of(sibling)...)
 				}

@@ -33,9 +33,9 @@ type set struct {
 	withStatus                func(appsv1.ReplicaSetStatus) kube.Object
 	// relatedPods returns the pods of all ReplicaSets that have the same controller. It is nil if there is no
 	// controller.
-	relatives func() []*corev1.Pod
-	podLimit  podlimit.Max
-	delay     workload.Delay
+	relatedPods func() []*corev1.Pod
+	podLimit    podlimit.Max
+	delay       workload.Delay
 }
 
 func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
@@ -53,8 +53,8 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 	}
 
 	var (
-		doomed  int
-		failure string
+		deletions int
+		failure   string
 	)
 	// Each plan reads every pod, so let a huge set write more per plan. That keeps the cost per pod constant.
 	burst := max(workload.Burst, len(active)/8)
@@ -66,27 +66,27 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 		creates := slices.Repeat([]reconcile.Write{create}, s.delay.Allow(&p, s.owner, min(missing, burst)))
 		workload.CreatePods(&p, s.owner, s.podLimit.Check(s.workloadSize()), creates)
 	case missing < 0:
-		failure, doomed = "FailedDelete", min(-missing, burst)
-		if doomed < len(active) {
+		failure, deletions = "FailedDelete", min(-missing, burst)
+		if deletions < len(active) {
 			s.sortForDeletion(now, active)
 		}
-		for _, pod := range active[:doomed] {
+		for _, pod := range active[:deletions] {
 			p.Add(workload.DeletePod(s.owner, pod))
 		}
 	}
 
-	status, wake := s.count(now, active[doomed:], terminating+int32(doomed))
+	status, nextAvailable := s.count(now, active[deletions:], terminating+int32(deletions))
 	status.Conditions = slices.DeleteFunc(slices.Clone(s.status.Conditions), isFailure)
-	p.Then(s.report(status)...)
-	p.WakeAt(wake)
+	p.Then(s.updateStatus(status)...)
+	p.RequeueAt(nextAvailable)
 	if failure != "" {
 		p.OnFailure = func(err error) (p reconcile.Plan) {
-			if kube.IsStale(err) || workload.NamespaceIsEnding(err) {
+			if kube.IsStale(err) || workload.IsNamespaceTerminating(err) {
 				return p
 			}
 			status, _ := s.count(now, active, terminating)
 			status.Conditions = withFailure(s.status.Conditions, now, failure, err)
-			p.Add(s.report(status)...)
+			p.Add(s.updateStatus(status)...)
 			return p
 		}
 	}
@@ -103,7 +103,7 @@ func (s set) workloadSize() int32 {
 }
 
 // count computes the status counters, and when the next pod becomes available.
-func (s set) count(now time.Time, active []*corev1.Pod, terminating int32) (status appsv1.ReplicaSetStatus, wake time.Time) {
+func (s set) count(now time.Time, active []*corev1.Pod, terminating int32) (status appsv1.ReplicaSetStatus, nextAvailable time.Time) {
 	status.ObservedGeneration, status.Replicas = s.owner.GetGeneration(), int32(len(active))
 	if s.countsTerminating {
 		status.TerminatingReplicas = &terminating
@@ -119,14 +119,14 @@ func (s set) count(now time.Time, active []*corev1.Pod, terminating int32) (stat
 		status.ReadyReplicas++
 		if podstate.Available(now, pod, s.minReadySeconds) {
 			status.AvailableReplicas++
-		} else if at := podstate.AvailableAt(pod, s.minReadySeconds); wake.IsZero() || at.Before(wake) {
-			wake = at
+		} else if at := podstate.AvailableAt(pod, s.minReadySeconds); nextAvailable.IsZero() || at.Before(nextAvailable) {
+			nextAvailable = at
 		}
 	}
-	return status, wake
+	return status, nextAvailable
 }
 
-func (s set) report(status appsv1.ReplicaSetStatus) []reconcile.Write {
+func (s set) updateStatus(status appsv1.ReplicaSetStatus) []reconcile.Write {
 	if equality.Semantic.DeepEqual(status, s.status) {
 		return nil
 	}

@@ -46,7 +46,7 @@ func TestAdoptsOnlyWhileAlive(t *testing.T) {
 }
 
 func TestFailureIsWrittenOnceAndCleared(t *testing.T) {
-	failed := plan(plantest.Noon(), fromReplicaSet(web("{replicas: 1}")), nil).OnFailure(plantest.Refusal())
+	failed := plan(plantest.Noon(), fromReplicaSet(web("{replicas: 1}")), nil).OnFailure(plantest.Rejection())
 	rs := plantest.Written[*appsv1.ReplicaSet](failed)[0]
 	plantest.Equal(t, rs.Status.Conditions[0].Reason, "FailedCreate")
 

@@ -23,26 +23,26 @@ import (
 type Index struct {
 	pods informer.Cache[*corev1.Pod]
 
-	mu       sync.Mutex
-	byKey    map[kube.Key]*selection
-	byAnchor map[anchor][]*selection
+	mu      sync.Mutex
+	byKey   map[kube.Key]*selection
+	byLabel map[indexLabel][]*selection
 }
 
 // indexLabel is a label that a selector requires. A selector that requires no exact label is indexed by namespace
 // alone, with an empty key.
-type anchor struct{ namespace, key, value string }
+type indexLabel struct{ namespace, key, value string }
 
 type selection struct {
-	key      kube.Key
-	selector labels.Selector
-	anchor   anchor
-	members  sets.Set[string]
+	key        kube.Key
+	selector   labels.Selector
+	indexLabel indexLabel
+	members    sets.Set[string]
 }
 
 // New returns an Index. It calls changed with each key that selects a pod when that pod is added, deleted or
 // relabelled, or has an update for which matters returns true.
 func New(pods informer.Cache[*corev1.Pod], matters func(old, current *corev1.Pod) bool, changed func(kube.Key)) *Index {
-	x := &Index{pods: pods, byKey: map[kube.Key]*selection{}, byAnchor: map[anchor][]*selection{}}
+	x := &Index{pods: pods, byKey: map[kube.Key]*selection{}, byLabel: map[indexLabel][]*selection{}}
 	pods.OnChange(func(old, current *corev1.Pod) {
 		x.mu.Lock()
 		defer x.mu.Unlock()
@@ -65,16 +65,16 @@ func (x *Index) each(pod *corev1.Pod, visit func(*selection)) {
 	if pod == nil {
 		return
 	}
-	try := func(a anchor) {
-		for _, s := range x.byAnchor[a] {
+	try := func(a indexLabel) {
+		for _, s := range x.byLabel[a] {
 			if s.selector.Matches(labels.Set(pod.Labels)) {
 				visit(s)
 			}
 		}
 	}
-	try(anchor{namespace: pod.Namespace})
+	try(indexLabel{namespace: pod.Namespace})
 	for key, value := range pod.Labels {
-		try(anchor{pod.Namespace, key, value})
+		try(indexLabel{pod.Namespace, key, value})
 	}
 }
 
@@ -90,7 +90,7 @@ func (x *Index) Pods(key kube.Key, selector labels.Selector) []*corev1.Pod {
 	names, known := x.members(key, selector)
 	if !known {
 		// Start tracking before listing, so that no change is missed in between.
-		x.follow(key, selector, requirements)
+		x.track(key, selector, requirements)
 		pods = x.pods.InNamespace(key.Namespace)
 	}
 	for _, name := range names {
@@ -117,19 +117,19 @@ func (x *Index) members(key kube.Key, selector labels.Selector) ([]string, bool)
 	return nil, false
 }
 
-func (x *Index) follow(key kube.Key, selector labels.Selector, requirements labels.Requirements) {
+func (x *Index) track(key kube.Key, selector labels.Selector, requirements labels.Requirements) {
 	x.Forget(key)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	s := &selection{key: key, selector: selector, anchor: anchor{namespace: key.Namespace}, members: sets.New[string]()}
+	s := &selection{key: key, selector: selector, indexLabel: indexLabel{namespace: key.Namespace}, members: sets.New[string]()}
 	for _, requirement := range requirements {
 		if value, exact := selector.RequiresExactMatch(requirement.Key()); exact {
-			if a := (anchor{key.Namespace, requirement.Key(), value}); s.anchor.key == "" || len(x.byAnchor[a]) < len(x.byAnchor[s.anchor]) {
-				s.anchor = a
+			if a := (indexLabel{key.Namespace, requirement.Key(), value}); s.indexLabel.key == "" || len(x.byLabel[a]) < len(x.byLabel[s.indexLabel]) {
+				s.indexLabel = a
 			}
 		}
 	}
-	x.byKey[key], x.byAnchor[s.anchor] = s, append(x.byAnchor[s.anchor], s)
+	x.byKey[key], x.byLabel[s.indexLabel] = s, append(x.byLabel[s.indexLabel], s)
 }
 
 // Forget stops tracking key's pods.
@@ -141,7 +141,7 @@ func (x *Index) Forget(key kube.Key) {
 		return
 	}
 	delete(x.byKey, key)
-	if x.byAnchor[s.anchor] = slices.DeleteFunc(x.byAnchor[s.anchor], func(other *selection) bool { return other == s }); len(x.byAnchor[s.anchor]) == 0 {
-		delete(x.byAnchor, s.anchor)
+	if x.byLabel[s.indexLabel] = slices.DeleteFunc(x.byLabel[s.indexLabel], func(other *selection) bool { return other == s }); len(x.byLabel[s.indexLabel]) == 0 {
+		delete(x.byLabel, s.indexLabel)
 	}
 }

@@ -25,8 +25,8 @@ func claimName(template *corev1.PersistentVolumeClaim, pod string) string {
 
 // volumes returns a new pod's volumes: one for each claim template, which replaces any template volume of the same
 // name.
-func (r *roster) volumes(pod *corev1.Pod) (volumes []corev1.Volume) {
-	templates := r.set.Spec.VolumeClaimTemplates
+func (x *ordinalIndex) volumes(pod *corev1.Pod) (volumes []corev1.Volume) {
+	templates := x.set.Spec.VolumeClaimTemplates
 	for i := range templates {
 		volumes = append(volumes, corev1.Volume{Name: templates[i].Name, VolumeSource: corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claimName(&templates[i], pod.Name)},
@@ -41,17 +41,17 @@ func (r *roster) volumes(pod *corev1.Pod) (volumes []corev1.Volume) {
 }
 
 // createBlocker returns why the ordinal's pod cannot be created yet, or "".
-func (r *roster) obstacle(ordinal int) string {
-	name := r.podName(ordinal)
-	if r.lookup.pod(name) != nil {
+func (x *ordinalIndex) createBlocker(ordinal int) string {
+	name := x.podName(ordinal)
+	if x.lookup.pod(name) != nil {
 		return fmt.Sprintf("pods %q already exists", name)
 	}
-	for i := range r.set.Spec.VolumeClaimTemplates {
-		claim := r.lookup.claim(claimName(&r.set.Spec.VolumeClaimTemplates[i], name))
+	for i := range x.set.Spec.VolumeClaimTemplates {
+		claim := x.lookup.claim(claimName(&x.set.Spec.VolumeClaimTemplates[i], name))
 		if claim == nil {
 			continue
 		}
-		if claim.DeletionTimestamp != nil || (len(claim.OwnerReferences) == 1 && r.isForerunner(claim.OwnerReferences[0], name)) {
+		if claim.DeletionTimestamp != nil || (len(claim.OwnerReferences) == 1 && x.isPreviousOwner(claim.OwnerReferences[0], name)) {
 			return fmt.Sprintf("pvc %s is being deleted", claim.Name)
 		}
 	}
@@ -60,8 +60,8 @@ func (r *roster) obstacle(ordinal int) string {
 
 // isPreviousOwner reports whether ref names an earlier pod or StatefulSet of the same name. A claim with no other owner
 // is about to be garbage collected.
-func (r *roster) isForerunner(ref metav1.OwnerReference, pod string) bool {
-	return isPod(ref, pod) || (ref.Kind == kind.Kind && ref.Name == r.set.Name && ref.UID != r.set.UID)
+func (x *ordinalIndex) isPreviousOwner(ref metav1.OwnerReference, pod string) bool {
+	return isPod(ref, pod) || (ref.Kind == kind.Kind && ref.Name == x.set.Name && ref.UID != x.set.UID)
 }
 
 func isPod(ref metav1.OwnerReference, name string) bool {
@@ -70,15 +70,15 @@ func isPod(ref metav1.OwnerReference, name string) bool {
 
 // claimWrites creates the missing claims of a pod that is Pending or about to be created (nil). It also sets the owner
 // references of existing claims according to the retention policy.
-func (r *roster) claimWrites(ordinal int, pod *corev1.Pod) (writes []reconcile.Write) {
-	starting := pod == nil || (r.wanted(ordinal) && pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodPending)
-	for i := range r.set.Spec.VolumeClaimTemplates {
-		template := &r.set.Spec.VolumeClaimTemplates[i]
-		switch claim := r.lookup.claim(claimName(template, r.podName(ordinal))); {
+func (x *ordinalIndex) claimWrites(ordinal int, pod *corev1.Pod) (writes []reconcile.Write) {
+	starting := pod == nil || (x.wanted(ordinal) && pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodPending)
+	for i := range x.set.Spec.VolumeClaimTemplates {
+		template := &x.set.Spec.VolumeClaimTemplates[i]
+		switch claim := x.lookup.claim(claimName(template, x.podName(ordinal))); {
 		case claim == nil && starting:
-			writes = append(writes, r.createClaim(template, ordinal))
+			writes = append(writes, x.createClaim(template, ordinal))
 		case claim != nil && claim.DeletionTimestamp == nil:
-			if owners := r.claimOwners(claim.OwnerReferences, ordinal, pod); !equality.Semantic.DeepEqual(owners, claim.OwnerReferences) {
+			if owners := x.claimOwners(claim.OwnerReferences, ordinal, pod); !equality.Semantic.DeepEqual(owners, claim.OwnerReferences) {
 				next := *claim
 				next.OwnerReferences = owners
 				writes = append(writes, reconcile.Update(&next))
@@ -88,21 +88,21 @@ func (r *roster) claimWrites(ordinal int, pod *corev1.Pod) (writes []reconcile.W
 	return writes
 }
 
-func (r *roster) createClaim(template *corev1.PersistentVolumeClaim, ordinal int) reconcile.Write {
-	set, pod := r.set, r.podName(ordinal)
+func (x *ordinalIndex) createClaim(template *corev1.PersistentVolumeClaim, ordinal int) reconcile.Write {
+	set, pod := x.set, x.podName(ordinal)
 	claim := &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: set.Namespace, Name: claimName(template, pod),
 			Labels: labels.Merge(template.Labels, set.Spec.Selector.MatchLabels), Annotations: template.Annotations,
-			Finalizers: template.Finalizers, OwnerReferences: r.claimOwners(template.OwnerReferences, ordinal, nil),
+			Finalizers: template.Finalizers, OwnerReferences: x.claimOwners(template.OwnerReferences, ordinal, nil),
 		},
 		Spec: template.Spec,
 	}
-	return reconcile.Create(claim).Reported(func(_ kube.Object, err error) (none recorder.Event) {
+	return reconcile.Create(claim).WithEvent(func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
 			return recorder.Normal(set, "SuccessfulCreate", "create Claim %s Pod %s in StatefulSet %s success", claim.Name, pod, set.Name)
-		case kube.IsStale(err) || workload.NamespaceIsEnding(err):
+		case kube.IsStale(err) || workload.IsNamespaceTerminating(err):
 			return none
 		}
 		return recorder.Warning(set, "FailedCreate", "create Claim %s for Pod %s in StatefulSet %s failed error: %v", claim.Name, pod, set.Name, err)
@@ -111,17 +111,17 @@ func (r *roster) createClaim(template *corev1.PersistentVolumeClaim, ordinal int
 
 // claimOwners returns the owner references with which the garbage collector enforces the retention policy: the pod for
 // whenScaled, and the set for whenDeleted. A claim that has another controller gets neither.
-func (r *roster) claimOwners(have []metav1.OwnerReference, ordinal int, pod *corev1.Pod) []metav1.OwnerReference {
+func (x *ordinalIndex) claimOwners(have []metav1.OwnerReference, ordinal int, pod *corev1.Pod) []metav1.OwnerReference {
 	owners := slices.DeleteFunc(slices.Clone(have), func(ref metav1.OwnerReference) bool {
-		return isPod(ref, r.podName(ordinal)) || (ref.Kind == kind.Kind && ref.Name == r.set.Name)
+		return isPod(ref, x.podName(ordinal)) || (ref.Kind == kind.Kind && ref.Name == x.set.Name)
 	})
 	const deletes = appsv1.DeletePersistentVolumeClaimRetentionPolicyType
-	switch policy := ptr.Deref(r.set.Spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{}); {
+	switch policy := ptr.Deref(x.set.Spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{}); {
 	case slices.ContainsFunc(owners, func(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Controller, false) }):
-	case policy.WhenScaled == deletes && !r.wanted(ordinal):
+	case policy.WhenScaled == deletes && !x.wanted(ordinal):
 		owners = append(owners, *metav1.NewControllerRef(pod, podKind))
 	case policy.WhenDeleted == deletes:
-		owners = append(owners, *metav1.NewControllerRef(r.set, kind))
+		owners = append(owners, *metav1.NewControllerRef(x.set, kind))
 	}
 	return owners
 }

@@ -44,7 +44,7 @@ type controller struct {
 // tracker keeps a set's ordinalIndex between reconciles.
 type tracker struct {
 	// ordinalIndex is used only by the worker that holds the set's key.
-	roster *roster
+	ordinalIndex *ordinalIndex
 	// changed holds the ordinals to reclassify.
 	changed []int
 }
@@ -61,29 +61,29 @@ func New(env component.Env) component.Runnable {
 	c.ownedPods, c.ownedRevisions = controllerref.ChildrenIn(c.pods), controllerref.ChildrenIn(c.revisions)
 	c.backoff, c.podLimit = workload.NewBackoff(env, kind, c.sets, nil), env.PodLimit.Max
 	c.runner = reconcile.NewRunner(env, reconcile.Options{}, c.plan)
-	byClaimStem := c.sets.Index("claim-prefix", func(set *appsv1.StatefulSet) (stems []string) {
+	byClaimPrefix := c.sets.Index("claim-prefix", func(set *appsv1.StatefulSet) (prefixes []string) {
 		for i := range set.Spec.VolumeClaimTemplates {
-			stems = append(stems, set.Namespace+"/"+set.Spec.VolumeClaimTemplates[i].Name+"-"+set.Name)
+			prefixes = append(prefixes, set.Namespace+"/"+set.Spec.VolumeClaimTemplates[i].Name+"-"+set.Name)
 		}
-		return stems
+		return prefixes
 	})
 
 	reconcile.For(c.runner, c.sets)
 	c.pods.OnChange(func(old, current *corev1.Pod) {
 		pod := informer.Latest(old, current)
-		stem, ordinal, numbered := splitOrdinal(pod.Name)
+		prefix, ordinal, numbered := splitOrdinal(pod.Name)
 		if numbered {
-			c.touch(kube.Key{Namespace: pod.Namespace, Name: stem}, ordinal)
+			c.markChanged(kube.Key{Namespace: pod.Namespace, Name: prefix}, ordinal)
 		}
-		if ref := metav1.GetControllerOfNoCopy(pod); ref != nil && ref.Kind == kind.Kind && ref.Name != stem {
+		if ref := metav1.GetControllerOfNoCopy(pod); ref != nil && ref.Kind == kind.Kind && ref.Name != prefix {
 			c.reset(kube.Key{Namespace: pod.Namespace, Name: ref.Name})
 		}
 	})
 	c.claims.OnChange(func(old, current *corev1.PersistentVolumeClaim) {
 		claim := informer.Latest(old, current)
-		if stem, ordinal, numbered := splitOrdinal(claim.Name); numbered {
-			for _, set := range byClaimStem(claim.Namespace + "/" + stem) {
-				c.touch(kube.KeyOf(set), ordinal)
+		if prefix, ordinal, numbered := splitOrdinal(claim.Name); numbered {
+			for _, set := range byClaimPrefix(claim.Namespace + "/" + prefix) {
+				c.markChanged(kube.KeyOf(set), ordinal)
 			}
 		}
 	})
@@ -104,7 +104,7 @@ func New(env component.Env) component.Runnable {
 
 // markChanged records a change to an ordinal. A set without a tracker needs nothing: it does not exist, or is about to
 // be indexed from scratch.
-func (c *controller) touch(key kube.Key, ordinal int) {
+func (c *controller) markChanged(key kube.Key, ordinal int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if t := c.tracked[key]; t != nil {
@@ -142,12 +142,12 @@ func (c *controller) plan(now time.Time, key kube.Key) (p reconcile.Plan) {
 		c.forget(key)
 		return p
 	}
-	if t.roster != nil && t.roster.suits(set) {
-		t.roster.refresh(now, set, changed)
-		return c.planFrom(t.roster)
+	if t.ordinalIndex != nil && t.ordinalIndex.validFor(set) {
+		t.ordinalIndex.refresh(now, set, changed)
+		return c.planFrom(t.ordinalIndex)
 	}
 
-	t.roster = nil
+	t.ordinalIndex = nil
 	h := history.Resolve(history.Owner{
 		Object: set, Kind: kind, Selector: kube.Selector(set.Spec.Selector), Template: &set.Spec.Template,
 		Collisions: set.Status.CollisionCount, HashLabel: "controller.kubernetes.io/hash",
@@ -157,18 +157,18 @@ func (c *controller) plan(now time.Time, key kube.Key) (p reconcile.Plan) {
 		return p
 	}
 	pods := c.ownedPods.Candidates(set)
-	if p.Add(releaseStrays(set, pods)...); p.HasWrites() {
-		p.Again()
+	if p.Add(releaseMisnamed(set, pods)...); p.HasWrites() {
+		p.Requeue()
 		return p
 	}
-	t.roster = newRoster(now, set, h, pods, lookup{
+	t.ordinalIndex = newOrdinalIndex(now, set, h, pods, lookup{
 		pod:   func(name string) *corev1.Pod { return c.pods.Get(key.Namespace, name) },
 		claim: func(name string) *corev1.PersistentVolumeClaim { return c.claims.Get(key.Namespace, name) },
 	})
-	return c.planFrom(t.roster)
+	return c.planFrom(t.ordinalIndex)
 }
 
-func (c *controller) planFrom(r *roster) reconcile.Plan {
-	r.podLimit, r.delay = c.podLimit, c.backoff.Delays(r.now, r.set)[""]
-	return r.plan()
+func (c *controller) planFrom(x *ordinalIndex) reconcile.Plan {
+	x.podLimit, x.delay = c.podLimit, c.backoff.Delays(x.now, x.set)[""]
+	return x.plan()
 }

@@ -51,10 +51,10 @@ func (w *world) put(pods string) {
 	}
 }
 
-func (w *world) roster() *roster {
+func (w *world) ordinalIndex() *ordinalIndex {
 	v1 := plantest.Object[appsv1.ControllerRevision]("{metadata: {name: v1}, data: {spec: {template: {}}}}")
 	v2 := plantest.Object[appsv1.ControllerRevision]("metadata: {name: v2}")
-	return newRoster(plantest.Noon(), w.set, history.History{Revisions: []*appsv1.ControllerRevision{v1, v2}, Latest: v2}, slices.Collect(maps.Values(w.pods)), lookup{
+	return newOrdinalIndex(plantest.Noon(), w.set, history.History{Revisions: []*appsv1.ControllerRevision{v1, v2}, Latest: v2}, slices.Collect(maps.Values(w.pods)), lookup{
 		pod:   func(name string) *corev1.Pod { w.reads++; return w.pods[name] },
 		claim: func(name string) *corev1.PersistentVolumeClaim { w.reads++; return w.claims[name] },
 	})
@@ -62,10 +62,10 @@ func (w *world) roster() *roster {
 
 // actions is the plan for a set whose status is up to date.
 func (w *world) actions() reconcile.Plan {
-	for _, write := range w.roster().report() {
+	for _, write := range w.ordinalIndex().updateStatus() {
 		w.set = write.Object.(*appsv1.StatefulSet)
 	}
-	return w.roster().plan()
+	return w.ordinalIndex().plan()
 }
 
 func TestPlan(t *testing.T) {
@@ -134,7 +134,7 @@ func TestRosterMatchesAFreshOne(t *testing.T) {
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		w := newWorld("", withClaim, []string{"", parallel}[seed%2], "spec: {replicas: 4, minReadySeconds: 10, ordinals: {start: 1}}")
-		r := w.roster()
+		x := w.ordinalIndex()
 		for step := range 60 {
 			ordinal := random.IntN(7)
 			name := fmt.Sprint("db-", ordinal)
@@ -146,10 +146,10 @@ func TestRosterMatchesAFreshOne(t *testing.T) {
 			default:
 				w.put(name + " " + states[random.IntN(len(states))])
 			}
-			r.refresh(plantest.Noon(), w.set, []int{ordinal})
-			got, want := r.plan(), w.roster().plan()
+			x.refresh(plantest.Noon(), w.set, []int{ordinal})
+			got, want := x.plan(), w.ordinalIndex().plan()
 			// An updated index may requeue for a pod that has since changed.
-			if got.Wake = want.Wake; got.String() != want.String() {
+			if got.RequeueTime = want.RequeueTime; got.String() != want.String() {
 				t.Fatalf("seed %d, step %d:\n%s\nwant:\n%s", seed, step, got, want)
 			}
 			plantest.Equal(t, plantest.Written[*appsv1.StatefulSet](got), plantest.Written[*appsv1.StatefulSet](want))
@@ -157,25 +157,25 @@ func TestRosterMatchesAFreshOne(t *testing.T) {
 	}
 }
 
-// flapper returns a running set of that size, and a function that handles one pod event in it.
-func flapper(size int) (w *world, event func()) {
+// withEventSource returns a running set of that size, and a function that handles one pod event in it.
+func withEventSource(size int) (w *world, event func()) {
 	w = newWorld("", parallel, withClaim, fmt.Sprintf("spec: {replicas: %d}", size))
 	for ordinal := range size {
 		w.put(fmt.Sprint("db-", ordinal))
 	}
-	r, states := w.roster(), []string{"db-5 unready", "db-5"}
+	x, states := w.ordinalIndex(), []string{"db-5 unready", "db-5"}
 	return w, func() {
 		for _, state := range states {
 			w.put(state)
-			r.refresh(plantest.Noon(), w.set, []int{5})
-			r.plan()
+			x.refresh(plantest.Noon(), w.set, []int{5})
+			x.plan()
 		}
 	}
 }
 
 func TestWorkPerEventDoesNotGrowWithTheSet(t *testing.T) {
 	reads := func(size int) int {
-		w, event := flapper(size)
+		w, event := withEventSource(size)
 		w.reads = 0
 		event()
 		return w.reads
@@ -186,7 +186,7 @@ func TestWorkPerEventDoesNotGrowWithTheSet(t *testing.T) {
 func BenchmarkEvent(b *testing.B) {
 	for _, size := range []int{10, 10_000} {
 		b.Run(fmt.Sprint("replicas=", size), func(b *testing.B) {
-			_, event := flapper(size)
+			_, event := withEventSource(size)
 			for b.Loop() {
 				event()
 			}

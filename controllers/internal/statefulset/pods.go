@@ -19,7 +19,7 @@ import (
 )
 
 // splitOrdinal splits "web-3" into "web" and 3. It runs on every pod event, so it does not allocate.
-func splitOrdinal(name string) (stem string, ordinal int, ok bool) {
+func splitOrdinal(name string) (prefix string, ordinal int, ok bool) {
 	dash := strings.LastIndexByte(name, '-')
 	digits := name[dash+1:]
 	if dash < 0 || digits == "" || (digits[0] == '0' && len(digits) > 1) {
@@ -34,40 +34,40 @@ func splitOrdinal(name string) (stem string, ordinal int, ok bool) {
 	return name[:dash], ordinal, true
 }
 
-func (r *roster) podName(ordinal int) string { return r.set.Name + "-" + strconv.Itoa(ordinal) }
+func (x *ordinalIndex) podName(ordinal int) string { return x.set.Name + "-" + strconv.Itoa(ordinal) }
 
 // releaseMisnamed releases the pods that the set controls but whose names are not NAME-ORDINAL.
-func releaseStrays(set *appsv1.StatefulSet, candidates []*corev1.Pod) []reconcile.Write {
-	strays := slices.DeleteFunc(slices.Clone(candidates), func(pod *corev1.Pod) bool {
-		stem, _, _ := splitOrdinal(pod.Name)
-		return stem == set.Name
+func releaseMisnamed(set *appsv1.StatefulSet, candidates []*corev1.Pod) []reconcile.Write {
+	misnamed := slices.DeleteFunc(slices.Clone(candidates), func(pod *corev1.Pod) bool {
+		prefix, _, _ := splitOrdinal(pod.Name)
+		return prefix == set.Name
 	})
-	_, writes := controllerref.Claim(set, kind, func(*corev1.Pod) bool { return false }, strays)
+	_, writes := controllerref.Claim(set, kind, func(*corev1.Pod) bool { return false }, misnamed)
 	return writes
 }
 
-func (r *roster) createPod(ordinal int) reconcile.Write {
-	revision, template := r.history.Latest, &r.set.Spec.Template
+func (x *ordinalIndex) createPod(ordinal int) reconcile.Write {
+	revision, template := x.history.Latest, &x.set.Spec.Template
 	// Without a rollingUpdate block, assume that the pods not updated yet are those with the lowest ordinals.
-	unreached := r.rolling() && r.set.Spec.UpdateStrategy.RollingUpdate == nil && ordinal < r.start+int(r.byRevision[r.current.Name].staying)
-	if ordinal < r.partition || unreached {
-		revision, template = r.current, r.currentTemplate
+	notUpdatedYet := x.rolling() && x.set.Spec.UpdateStrategy.RollingUpdate == nil && ordinal < x.start+int(x.byRevision[x.current.Name].notDeleting)
+	if ordinal < x.partition || notUpdatedYet {
+		revision, template = x.current, x.currentTemplate
 	}
-	pod := podstate.FromTemplate(template, r.set, kind)
-	pod.Name = r.podName(ordinal)
+	pod := podstate.FromTemplate(template, x.set, kind)
+	pod.Name = x.podName(ordinal)
 	pod.Labels = withIdentity(pod, ordinal)
 	pod.Labels[appsv1.StatefulSetRevisionLabel] = revision.Name
-	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, r.set.Spec.ServiceName
-	pod.Spec.Volumes = r.volumes(pod)
+	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, x.set.Spec.ServiceName
+	pod.Spec.Volumes = x.volumes(pod)
 
-	write := reconcile.Create(pod).Reported(r.reporter("create", "Create", pod.Name))
-	write.First = r.claimWrites(ordinal, nil)
+	write := reconcile.Create(pod).WithEvent(x.podEvent("create", "Create", pod.Name))
+	write.Before = x.claimWrites(ordinal, nil)
 	return write
 }
 
-func (r *roster) deletePod(ordinal int) reconcile.Write {
-	pod := r.pods[ordinal]
-	return reconcile.Delete(pod).Reported(r.reporter("delete", "Delete", pod.Name))
+func (x *ordinalIndex) deletePod(ordinal int) reconcile.Write {
+	pod := x.pods[ordinal]
+	return reconcile.Delete(pod).WithEvent(x.podEvent("delete", "Delete", pod.Name))
 }
 
 func withIdentity(pod *corev1.Pod, ordinal int) map[string]string {
@@ -75,23 +75,23 @@ func withIdentity(pod *corev1.Pod, ordinal int) map[string]string {
 }
 
 // updates returns the writes that fix an existing pod's claims and identity labels.
-func (r *roster) repairs(ordinal int, pod *corev1.Pod) []reconcile.Write {
-	writes := r.claimWrites(ordinal, pod)
+func (x *ordinalIndex) updates(ordinal int, pod *corev1.Pod) []reconcile.Write {
+	writes := x.claimWrites(ordinal, pod)
 	if podstate.Active(pod) && pod.Labels[appsv1.StatefulSetPodNameLabel] != pod.Name {
 		next := *pod
 		next.Labels = withIdentity(pod, ordinal)
-		writes = append(writes, reconcile.Update(&next).Reported(r.reporter("update", "Update", pod.Name)))
+		writes = append(writes, reconcile.Update(&next).WithEvent(x.podEvent("update", "Update", pod.Name)))
 	}
 	return writes
 }
 
-func (r *roster) reporter(verb, reason, pod string) func(kube.Object, error) recorder.Event {
-	set := r.set
+func (x *ordinalIndex) podEvent(verb, reason, pod string) func(kube.Object, error) recorder.Event {
+	set := x.set
 	return func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
 			return recorder.Normal(set, "Successful"+reason, "%s Pod %s in StatefulSet %s successful", verb, pod, set.Name)
-		case kube.IsStale(err) || workload.NamespaceIsEnding(err):
+		case kube.IsStale(err) || workload.IsNamespaceTerminating(err):
 			return none
 		}
 		return recorder.Warning(set, "Failed"+reason, "%s Pod %s in StatefulSet %s failed error: %v", verb, pod, set.Name, err)

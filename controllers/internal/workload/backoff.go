@@ -24,7 +24,7 @@ import (
 
 const (
 	// earlyFailureAge is the age below which a pod that ends counts as an early failure.
-	shortLife = 5 * time.Second
+	earlyFailureAge = 5 * time.Second
 	// freeFailures is how many early failures of the first round are replaced without delay.
 	freeFailures = 20
 	firstDelay   = time.Second
@@ -46,11 +46,11 @@ const (
 type Backoff struct {
 	mu sync.Mutex
 	// records is keyed by owner, and then by node name for a DaemonSet or by "" for other kinds.
-	streaks map[kube.Key]map[string]*streak
+	records map[kube.Key]map[string]*failureRecord
 }
 
 // failureRecord tracks an owner's consecutive early failures.
-type streak struct {
+type failureRecord struct {
 	owner      types.UID
 	generation int64
 	// rounds is 1 at the first failure, and grows each time a replacement pod fails too. failures counts all failed
@@ -69,14 +69,14 @@ type streak struct {
 // NewBackoff watches the pods that owners of one kind control. If nodeOf is not nil, each node gets its own backoff.
 // Call it before adding any handler that queues the owners.
 func NewBackoff[T kube.Pointer](env component.Env, kind schema.GroupVersionKind, owners informer.Cache[T], nodeOf func(*corev1.Pod) string) *Backoff {
-	b := &Backoff{streaks: map[kube.Key]map[string]*streak{}}
+	b := &Backoff{records: map[kube.Key]map[string]*failureRecord{}}
 	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
 	var none T
 	owners.OnChange(func(old, current T) {
 		if current == none {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			delete(b.streaks, kube.KeyOf(old))
+			delete(b.records, kube.KeyOf(old))
 		}
 	})
 	informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()).OnChange(func(old, pod *corev1.Pod) {
@@ -87,7 +87,7 @@ func NewBackoff[T kube.Pointer](env component.Env, kind schema.GroupVersionKind,
 		if ref == nil || ref.Kind != kind.Kind {
 			return
 		}
-		cause := endsAtOnce(env.Clock, old, pod, nodes)
+		cause := earlyFailure(env.Clock, old, pod, nodes)
 		if old != nil && cause == "" {
 			return
 		}
@@ -110,16 +110,16 @@ func NewBackoff[T kube.Pointer](env component.Env, kind schema.GroupVersionKind,
 
 // earlyFailure returns the cause if this change ends a new pod, or binds it to a node whose taint will evict it at
 // once. Otherwise it returns "".
-func endsAtOnce(clock *clock.Clock, old, pod *corev1.Pod, nodes informer.Cache[*corev1.Node]) (cause string) {
+func earlyFailure(clock *clock.Clock, old, pod *corev1.Pod, nodes informer.Cache[*corev1.Node]) (cause string) {
 	switch bound := pod.Spec.NodeName != "" && (old == nil || old.Spec.NodeName == ""); {
 	case old != nil && !podstate.Finished(old) && podstate.Finished(pod):
 		cause = strings.TrimSuffix(cmp.Or(pod.Status.Reason, string(pod.Status.Phase))+": "+pod.Status.Message, ": ")
 	case bound:
-		if stay, limited := podstate.Tolerance(pod, nodes.Get("", pod.Spec.NodeName)); limited && stay < shortLife {
+		if stay, limited := podstate.TolerationLimit(pod, nodes.Get("", pod.Spec.NodeName)); limited && stay < earlyFailureAge {
 			cause = fmt.Sprintf("node %s has a NoExecute taint that evicts it", pod.Spec.NodeName)
 		}
 	}
-	if cause == "" || clock.Since(pod.CreationTimestamp.Time) >= shortLife {
+	if cause == "" || clock.Since(pod.CreationTimestamp.Time) >= earlyFailureAge {
 		return ""
 	}
 	return cause
@@ -128,12 +128,12 @@ func endsAtOnce(clock *clock.Clock, old, pod *corev1.Pod, nodes informer.Cache[*
 func (b *Backoff) created(clock *clock.Clock, owner kube.Key, node string, pod types.UID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s := b.streaks[owner][node]
+	s := b.records[owner][node]
 	if s == nil {
 		return
 	}
-	if now := clock.Now(); s.over(now) {
-		delete(b.streaks[owner], node)
+	if now := clock.Now(); s.expired(now) {
+		delete(b.records[owner], node)
 	} else if s.planned && s.replacements.Insert(pod).Len() == 1 {
 		s.tried = now
 	}
@@ -143,13 +143,13 @@ func (b *Backoff) failed(now time.Time, owner metav1.Object, node string, pod *c
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	key := kube.KeyOf(owner)
-	s := b.streaks[key][node]
-	if s == nil || !s.belongsTo(owner) || s.over(now) {
-		s = &streak{owner: owner.GetUID(), generation: owner.GetGeneration()}
-		if b.streaks[key] == nil {
-			b.streaks[key] = map[string]*streak{}
+	s := b.records[key][node]
+	if s == nil || !s.belongsTo(owner) || s.expired(now) {
+		s = &failureRecord{owner: owner.GetUID(), generation: owner.GetGeneration()}
+		if b.records[key] == nil {
+			b.records[key] = map[string]*failureRecord{}
 		}
-		b.streaks[key][node] = s
+		b.records[key][node] = s
 	}
 	if s.rounds == 0 || s.replacements.Has(pod.UID) {
 		s.rounds, s.planned, s.replacements = s.rounds+1, false, sets.New[types.UID]()
@@ -157,11 +157,11 @@ func (b *Backoff) failed(now time.Time, owner metav1.Object, node string, pod *c
 	s.failures, s.last, s.cause = s.failures+1, now, fmt.Sprintf("pod %s ended at once: %s", pod.Name, cause)
 }
 
-func (s *streak) belongsTo(owner metav1.Object) bool {
+func (s *failureRecord) belongsTo(owner metav1.Object) bool {
 	return s.owner == owner.GetUID() && s.generation == owner.GetGeneration()
 }
 
-func (s *streak) over(now time.Time) bool { return now.Sub(s.last) > 2*maxDelay }
+func (s *failureRecord) expired(now time.Time) bool { return now.Sub(s.last) > 2*maxDelay }
 
 // Delay is the restriction that a Backoff puts on one plan. The zero value restricts nothing.
 type Delay struct {
@@ -177,7 +177,7 @@ type Delay struct {
 func (b *Backoff) Delays(now time.Time, owner metav1.Object) (delays map[string]Delay) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for node, s := range b.streaks[kube.KeyOf(owner)] {
+	for node, s := range b.records[kube.KeyOf(owner)] {
 		s.planned = true
 		if delay := s.delay(now); delay != (Delay{}) && s.belongsTo(owner) {
 			if delays == nil {
@@ -189,10 +189,10 @@ func (b *Backoff) Delays(now time.Time, owner metav1.Object) (delays map[string]
 	return delays
 }
 
-func (s *streak) delay(now time.Time) Delay {
+func (s *failureRecord) delay(now time.Time) Delay {
 	retry := s.last.Add(min(firstDelay<<min(max(s.rounds-2, 0), 16), maxDelay))
 	switch {
-	case s.over(now) || s.rounds == 1 && s.failures <= freeFailures:
+	case s.expired(now) || s.rounds == 1 && s.failures <= freeFailures:
 	case now.Before(retry):
 		return Delay{Until: retry, Cause: s.cause}
 	case s.replacements.Len() == 0:
@@ -211,7 +211,7 @@ func (d Delay) Allow(p *reconcile.Plan, owner kube.Object, missing int) int {
 	case d.Until.IsZero() || missing == 0:
 		return missing
 	}
-	p.WakeAt(d.Until)
+	p.RequeueAt(d.Until)
 	if d.Cause != "" {
 		p.Record(recorder.Warning(owner, "BackOff", "Back-off creating pods: %s", d.Cause))
 	}

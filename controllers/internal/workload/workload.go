@@ -31,11 +31,11 @@ const DesiredReplicasAnnotation = "deployment.kubernetes.io/desired-replicas"
 
 // CreatePod creates a pod, and records the result as an event on owner.
 func CreatePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
-	return reconcile.Create(pod).Reported(func(made kube.Object, err error) recorder.Event {
+	return reconcile.Create(pod).WithEvent(func(created kube.Object, err error) recorder.Event {
 		switch {
 		case err == nil:
-			return recorder.Normal(owner, "SuccessfulCreate", "Created pod: %s", made.GetName())
-		case NamespaceIsEnding(err):
+			return recorder.Normal(owner, "SuccessfulCreate", "Created pod: %s", created.GetName())
+		case IsNamespaceTerminating(err):
 			return recorder.Event{}
 		}
 		return recorder.Warning(owner, "FailedCreate", "Error creating: %v", err)
@@ -47,7 +47,7 @@ func CreatePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
 func CreatePods(p *reconcile.Plan, owner kube.Object, tooMany error, creates []reconcile.Write) {
 	if tooMany != nil && len(creates) > 0 {
 		rejected := reconcile.Do(reconcile.VerbCreate, creates[0].Object, func(context.Context) error { return tooMany })
-		rejected.Report = CreatePod(owner, nil).Report
+		rejected.Event = CreatePod(owner, nil).Event
 		creates = []reconcile.Write{rejected}
 	}
 	p.Add(creates...)
@@ -55,7 +55,7 @@ func CreatePods(p *reconcile.Plan, owner kube.Object, tooMany error, creates []r
 
 // DeletePod deletes a pod, and records the result as an event on owner.
 func DeletePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
-	return reconcile.Delete(pod).Reported(func(_ kube.Object, err error) recorder.Event {
+	return reconcile.Delete(pod).WithEvent(func(_ kube.Object, err error) recorder.Event {
 		switch {
 		case err == nil:
 			return recorder.Normal(owner, "SuccessfulDelete", "Deleted pod: %s", pod.Name)
@@ -67,7 +67,7 @@ func DeletePod(owner kube.Object, pod *corev1.Pod) reconcile.Write {
 }
 
 // IsNamespaceTerminating reports whether a create was rejected because its namespace is being deleted.
-func NamespaceIsEnding(err error) bool {
+func IsNamespaceTerminating(err error) bool {
 	return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
@@ -102,7 +102,7 @@ func Hash(template *corev1.PodTemplateSpec, collisions *int32) string {
 }
 
 // ScaledValue resolves an integer, or a percentage of total. Nil gives zero.
-func Share(value *intstr.IntOrString, total int32, roundUp bool) int32 {
+func ScaledValue(value *intstr.IntOrString, total int32, roundUp bool) int32 {
 	if value == nil || value.Type == intstr.Int {
 		return ptr.Deref(value, intstr.IntOrString{}).IntVal
 	}

@@ -83,7 +83,7 @@ func New(env component.Env, options Options) *Aggregator {
 		apiServices: informer.CacheFor[*apiregistration.APIService](options.Informer),
 		services:    informer.CacheOf[*corev1.Service](env.Informers.Core().V1().Services()),
 	}
-	a.Runner = reconcile.NewLiveRunner(env, reconcile.Options{Pace: clock.Heartbeat}, a.sync)
+	a.Runner = reconcile.NewLiveRunner(env, reconcile.Options{TimerClass: clock.Heartbeat}, a.sync)
 	reconcile.Watches(a.Runner, a.apiServices, func(s *apiregistration.APIService) []schema.GroupVersion { return []schema.GroupVersion{versionOf(s)} })
 	behind := a.apiServices.Index("service", func(s *apiregistration.APIService) []string {
 		if s.Spec.Service == nil {
@@ -134,7 +134,7 @@ func (a *Aggregator) sync(ctx context.Context, version schema.GroupVersion) (p r
 	default:
 		condition, entry, recheck := a.check(ctx, stored)
 		if recheck > 0 {
-			p.WakeAt(a.now().Add(recheck))
+			p.RequeueAt(a.now().Add(recheck))
 		}
 		a.Catalog.follow(running, version, entry.Resources)
 		a.Discovery.AddGroupVersion(version.Group, entry)

@@ -77,7 +77,7 @@ func (d checkedDecoder) check(data []byte, kind schema.GroupVersionKind, into ru
 func suspectJSON(body []byte) []byte {
 	isJSON := bytes.HasPrefix(bytes.TrimSpace(body), []byte(`{"`))
 	switch {
-	case isJSON && !quantity.Suspect(body) && !bytes.Contains(body, []byte(`\u00`)):
+	case isJSON && !quantity.MayBeOutOfRange(body) && !bytes.Contains(body, []byte(`\u00`)):
 		return nil
 	case json.Valid(body):
 		return body
@@ -98,7 +98,7 @@ func (s *Server) checkPatches(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		if into := s.typeOf(info); into != nil && quantity.In(into) {
+		if into := s.typeOf(info); into != nil && quantity.CanHold(into) {
 			// The handler meets the same end of the body, or the same error, when it reads on.
 			body, _ := io.ReadAll(io.LimitReader(r.Body, process.MaxRequestBytes))
 			if err := quantity.CheckJSON(suspectJSON(body), into); err != nil {
@@ -117,7 +117,7 @@ func (s *Server) checkWebhooks(next http.RoundTripper) http.RoundTripper {
 		response, err := next.RoundTrip(r)
 		info, _ := request.RequestInfoFrom(r.Context())
 		into := s.typeOf(info)
-		if err != nil || into == nil || !quantity.In(into) {
+		if err != nil || into == nil || !quantity.CanHold(into) {
 			return response, err
 		}
 		defer response.Body.Close()

@@ -212,7 +212,7 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 }
 
 func (s *Server) detour(who user.Info, info *request.RequestInfo) bool {
-	return s.options.Audit != nil || s.options.Faults.Concerns(who, info)
+	return s.options.Audit != nil || s.options.Faults.MayMatch(who, info)
 }
 
 // Clients are the ways in which one built-in part reaches the server.

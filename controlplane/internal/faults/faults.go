@@ -23,8 +23,8 @@ const (
 	Expire WatchEnd = "expire"
 )
 
-// Rule picks requests, and says what becomes of them. An empty selector matches all.
-type Rule struct {
+// Fault picks requests, and says what becomes of them. An empty selector matches all.
+type Fault struct {
 	User, Verb, Resource, Namespace, Name string
 	Times                                 int
 	Probability                           float64
@@ -46,12 +46,12 @@ type Request struct {
 
 // Injection is an active fault.
 type Injection struct {
-	rule     Rule
+	fault    Fault
 	injector *Injector
 
-	mu    sync.Mutex
-	dice  *rand.Rand
-	fired int
+	mu     sync.Mutex
+	random *rand.Rand
+	fired  int
 }
 
 // Fired returns the number of requests that the fault has been injected into.
@@ -68,7 +68,7 @@ func (i *Injection) Remove() {
 	})
 }
 
-func (r Rule) aboutWatches() bool { return r.WatchDelay > 0 || r.WatchEnd != "" }
+func (r Fault) affectsWatches() bool { return r.WatchDelay > 0 || r.WatchEnd != "" }
 
 func requestOf(who user.Info, info *request.RequestInfo) Request {
 	return Request{
@@ -77,22 +77,22 @@ func requestOf(who user.Info, info *request.RequestInfo) Request {
 	}
 }
 
-func (r Rule) matches(request Request) bool {
+func (r Fault) matches(request Request) bool {
 	resource, subresource, _ := strings.Cut(r.Resource, "/")
-	return (r.User == "" || r.User == request.User) && (r.Verb == "" || r.Verb == request.Verb) && (request.Verb == "watch" || !r.aboutWatches()) &&
+	return (r.User == "" || r.User == request.User) && (r.Verb == "" || r.Verb == request.Verb) && (request.Verb == "watch" || !r.affectsWatches()) &&
 		(r.Resource == "" || (resource == request.Resource.Resource || resource == request.Resource.String()) && subresource == request.Subresource) &&
 		(r.Namespace == "" || r.Namespace == request.Namespace) && (r.Name == "" || r.Name == request.Name)
 }
 
 // tryFire reports whether the fault applies to this request, given its Times and Probability, and counts the request if
 // so.
-func (i *Injection) strikes(request Request) bool {
-	if !i.rule.matches(request) {
+func (i *Injection) tryFire(request Request) bool {
+	if !i.fault.matches(request) {
 		return false
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.rule.Times > 0 && i.fired >= i.rule.Times || i.rule.Probability > 0 && i.dice.Float64() >= i.rule.Probability {
+	if i.fault.Times > 0 && i.fired >= i.fault.Times || i.fault.Probability > 0 && i.random.Float64() >= i.fault.Probability {
 		return false
 	}
 	i.fired++
@@ -121,11 +121,11 @@ func (in *Injector) change(edit func([]*Injection) []*Injection) {
 }
 
 // Add activates a fault. A watch fault also applies to watches that are already open.
-func (in *Injector) Add(rule Rule) *Injection {
-	injection := &Injection{rule: rule, injector: in, dice: rand.New(rand.NewPCG(rule.Seed, 0))}
+func (in *Injector) Add(fault Fault) *Injection {
+	injection := &Injection{fault: fault, injector: in, random: rand.New(rand.NewPCG(fault.Seed, 0))}
 	in.change(func(all []*Injection) []*Injection {
 		for _, w := range in.watches {
-			w.meet(injection)
+			w.injectWatch(injection)
 		}
 		return append(all, injection)
 	})
@@ -133,8 +133,8 @@ func (in *Injector) Add(rule Rule) *Injection {
 }
 
 // MayMatch reports whether any fault can still apply to the request.
-func (in *Injector) Concerns(who user.Info, info *request.RequestInfo) bool {
+func (in *Injector) MayMatch(who user.Info, info *request.RequestInfo) bool {
 	return slices.ContainsFunc(in.all(), func(i *Injection) bool {
-		return i.rule.matches(requestOf(who, info)) && (i.rule.Times == 0 || i.Fired() < i.rule.Times)
+		return i.fault.matches(requestOf(who, info)) && (i.fault.Times == 0 || i.Fired() < i.fault.Times)
 	})
 }

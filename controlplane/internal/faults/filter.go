@@ -32,20 +32,20 @@ func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerialize
 			next.ServeHTTP(w, r)
 			return
 		}
-		asked := requestOf(who, info)
-		if asked.Verb == "create" && asked.Name == "" {
-			asked.Name = nameInBody(r, codecs)
+		attributes := requestOf(who, info)
+		if attributes.Verb == "create" && attributes.Name == "" {
+			attributes.Name = nameInBody(r, codecs)
 		}
-		switch rule := in.strike(r, asked); {
-		case rule.Status != 0:
-			responsewriters.ErrorNegotiated(failure(rule.Status, asked), codecs, schema.GroupVersion{Version: "v1"}, w, r)
-		case rule.LoseReply:
-			if asked.Verb != "watch" {
-				next.ServeHTTP(unheard{http.Header{}}, r)
+		switch fault := in.injectRequest(r, attributes); {
+		case fault.Status != 0:
+			responsewriters.ErrorNegotiated(failure(fault.Status, attributes), codecs, schema.GroupVersion{Version: "v1"}, w, r)
+		case fault.LoseReply:
+			if attributes.Verb != "watch" {
+				next.ServeHTTP(discardWriter{http.Header{}}, r)
 			}
 			panic(http.ErrAbortHandler)
-		case asked.Verb == "watch":
-			open := in.open(asked)
+		case attributes.Verb == "watch":
+			open := in.open(attributes)
 			defer in.closed(open)
 			next.ServeHTTP(w, r.WithContext(watchfault.NewContext(r.Context(), open)))
 		default:
@@ -55,23 +55,23 @@ func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerialize
 }
 
 // injectRequest sleeps for the latency of each matching fault, and returns the first one that fails the request.
-func (in *Injector) strike(r *http.Request, asked Request) Rule {
+func (in *Injector) injectRequest(r *http.Request, attributes Request) Fault {
 	for _, injection := range in.all() {
-		rule := injection.rule
-		if rule.aboutWatches() || !injection.strikes(asked) {
+		fault := injection.fault
+		if fault.affectsWatches() || !injection.tryFire(attributes) {
 			continue
 		}
-		if rule.Latency > 0 {
+		if fault.Latency > 0 {
 			select {
-			case <-time.After(rule.Latency):
+			case <-time.After(fault.Latency):
 			case <-r.Context().Done():
 			}
 		}
-		if rule.Status != 0 || rule.LoseReply {
-			return rule
+		if fault.Status != 0 || fault.LoseReply {
+			return fault
 		}
 	}
-	return Rule{}
+	return Fault{}
 }
 
 // nameInBody returns the name of the object in a create request. It returns "" for an unreadable body, and leaves that
@@ -91,27 +91,27 @@ func nameInBody(r *http.Request, codecs runtime.NegotiatedSerializer) string {
 
 // failure returns the injected error. It has no Retry-After, because client-go would then retry, and the code under
 // test would never see it.
-func failure(status int, asked Request) error {
+func failure(status int, attributes Request) error {
 	const message = "injected fault"
 	switch status {
 	case http.StatusConflict:
-		return apierrors.NewConflict(asked.Resource, asked.Name, errors.New(message))
+		return apierrors.NewConflict(attributes.Resource, attributes.Name, errors.New(message))
 	case http.StatusInternalServerError:
 		return apierrors.NewInternalError(errors.New(message))
 	}
-	err := apierrors.NewGenericServerResponse(status, asked.Verb, asked.Resource, asked.Name, message, 0, false)
+	err := apierrors.NewGenericServerResponse(status, attributes.Verb, attributes.Resource, attributes.Name, message, 0, false)
 	err.ErrStatus.Message = message + ": " + err.ErrStatus.Message
 	return err
 }
 
 // discardWriter is a ResponseWriter that drops the response.
-type unheard struct{ header http.Header }
+type discardWriter struct{ header http.Header }
 
-func (u unheard) Header() http.Header { return u.header }
+func (u discardWriter) Header() http.Header { return u.header }
 
-func (unheard) Write(data []byte) (int, error) { return len(data), nil }
+func (discardWriter) Write(data []byte) (int, error) { return len(data), nil }
 
-func (unheard) WriteHeader(int) {}
+func (discardWriter) WriteHeader(int) {}
 
 // openWatch implements watchfault.Faults. The injector's lock guards delays.
 type openWatch struct {
@@ -121,13 +121,13 @@ type openWatch struct {
 	delays   []*Injection
 }
 
-func (in *Injector) open(asked Request) *openWatch {
-	w := &openWatch{injector: in, request: asked, end: make(chan error, 1)}
+func (in *Injector) open(attributes Request) *openWatch {
+	w := &openWatch{injector: in, request: attributes, end: make(chan error, 1)}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.watches = append(in.watches, w)
 	for _, injection := range in.all() {
-		w.meet(injection)
+		w.injectWatch(injection)
 	}
 	return w
 }
@@ -138,11 +138,11 @@ func (in *Injector) closed(w *openWatch) {
 	in.watches = slices.DeleteFunc(in.watches, func(other *openWatch) bool { return other == w })
 }
 
-func (w *openWatch) meet(injection *Injection) {
-	if !injection.rule.aboutWatches() || len(w.end) > 0 || !injection.strikes(w.request) {
+func (w *openWatch) injectWatch(injection *Injection) {
+	if !injection.fault.affectsWatches() || len(w.end) > 0 || !injection.tryFire(w.request) {
 		return
 	}
-	switch injection.rule.WatchEnd {
+	switch injection.fault.WatchEnd {
 	case Close:
 		w.end <- nil
 	case Expire:
@@ -159,7 +159,7 @@ func (w *openWatch) Delay() (delay time.Duration) {
 	defer w.injector.mu.Unlock()
 	for _, injection := range w.delays {
 		if slices.Contains(w.injector.all(), injection) {
-			delay += injection.rule.WatchDelay
+			delay += injection.fault.WatchDelay
 		}
 	}
 	return delay

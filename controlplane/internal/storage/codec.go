@@ -40,7 +40,7 @@ func (c untyped) Decode(data []byte, kind *schema.GroupVersionKind, into runtime
 	if err == nil {
 		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 		// Earlier releases stored quantities so large that comparing them hangs.
-		if quantity.In(reflect.TypeOf(obj)) && quantity.Suspect(data) {
+		if quantity.CanHold(reflect.TypeOf(obj)) && quantity.MayBeOutOfRange(data) {
 			quantity.Clamp(obj)
 		}
 	}

@@ -23,16 +23,16 @@ func podWith(name, cpu string) *corev1.Pod {
 }
 
 func TestOnlyOneOfTwoPodsGetsTheLastCPUs(t *testing.T) {
-	var ledger Ledger
+	var manager Manager
 	node, a, b := &corev1.Node{Status: corev1.NodeStatus{Allocatable: cpus("4")}}, podWith("a", "3"), podWith("b", "3")
 	// A step that is retried reserves again.
 	for range 2 {
-		if !ledger.Reserve(a, Desired(a), node) || ledger.Reserve(b, Desired(b), node) {
+		if !manager.Reserve(a, Desired(a), node) || manager.Reserve(b, Desired(b), node) {
 			t.Fatal("the first pod should fit, and the second should not")
 		}
 	}
-	ledger.Release(a)
-	if !ledger.Reserve(b, Desired(b), node) {
+	manager.Release(a)
+	if !manager.Reserve(b, Desired(b), node) {
 		t.Error("the second pod does not fit after the first has gone")
 	}
 }

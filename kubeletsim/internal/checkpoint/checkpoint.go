@@ -29,7 +29,7 @@ import (
 const (
 	bucket = "pods"
 	// batchInterval is the pause after each write to disk, so that a busy fleet writes its changes in batches.
-	groupPause = 20 * time.Millisecond
+	batchInterval = 20 * time.Millisecond
 )
 
 // Store holds the checkpoints of all pods of a fleet, by UID.
@@ -39,7 +39,7 @@ type Store struct {
 	pending chan struct{}
 
 	mu    sync.Mutex
-	pods  map[types.UID]life.Memory
+	pods  map[types.UID]life.Checkpoint
 	dirty sets.Set[types.UID]
 }
 
@@ -49,7 +49,7 @@ var ErrMissing = errors.New("there is no checkpoint")
 // Open reads the file at path. With an empty path, nothing is persisted. The store is usable even if loss is not nil,
 // which only describes the state that could not be read.
 func Open(path string, log logr.Logger) (s *Store, loss error) {
-	s = &Store{log: log, pending: make(chan struct{}, 1), pods: map[types.UID]life.Memory{}, dirty: sets.New[types.UID]()}
+	s = &Store{log: log, pending: make(chan struct{}, 1), pods: map[types.UID]life.Checkpoint{}, dirty: sets.New[types.UID]()}
 	if path == "" {
 		return s, nil
 	}
@@ -63,7 +63,7 @@ func Open(path string, log logr.Logger) (s *Store, loss error) {
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return s, fmt.Errorf("%s is in use by another process, so nothing will be kept", path)
 	}
-	if _, refused := errors.AsType[syscall.Errno](err); refused {
+	if _, systemErr := errors.AsType[syscall.Errno](err); systemErr {
 		return s, fmt.Errorf("cannot open %s (%w), so nothing will be kept", path, err)
 	}
 	loss = fmt.Errorf("%s is damaged (%w)", path, err)
@@ -73,7 +73,7 @@ func Open(path string, log logr.Logger) (s *Store, loss error) {
 	}
 	// Write the records that could be read to the new file.
 	s.dirty = sets.KeySet(s.pods)
-	if err = datadir.Vacate(path + ".damaged"); err == nil {
+	if err = datadir.MoveAside(path + ".damaged"); err == nil {
 		err = os.Rename(path, path+".damaged")
 	}
 	if err == nil {
@@ -83,7 +83,7 @@ func Open(path string, log logr.Logger) (s *Store, loss error) {
 }
 
 // recoverFault returns as an error the panic or memory fault that bbolt hits on a corrupt file.
-func guarded(read func() error) (err error) {
+func recoverFault(read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -93,7 +93,7 @@ func guarded(read func() error) (err error) {
 	return read()
 }
 
-func (s *Store) load(path string) error { return guarded(func() error { return s.read(path) }) }
+func (s *Store) load(path string) error { return recoverFault(func() error { return s.read(path) }) }
 
 func (s *Store) read(path string) (err error) {
 	if s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Millisecond}); err != nil {
@@ -106,11 +106,11 @@ func (s *Store) read(path string) (err error) {
 		}
 		var damage error
 		err = pods.ForEach(func(uid, value []byte) error {
-			var memory life.Memory
-			if len(value) < 4 || binary.BigEndian.Uint32(value) != crc32.ChecksumIEEE(value[4:]) || json.Unmarshal(value[4:], &memory) != nil {
+			var state life.Checkpoint
+			if len(value) < 4 || binary.BigEndian.Uint32(value) != crc32.ChecksumIEEE(value[4:]) || json.Unmarshal(value[4:], &state) != nil {
 				damage = errors.New("a record fails its checksum")
 			} else {
-				s.pods[types.UID(uid)] = memory
+				s.pods[types.UID(uid)] = state
 			}
 			return nil
 		})
@@ -119,24 +119,24 @@ func (s *Store) read(path string) (err error) {
 }
 
 // Get returns a pod's checkpoint. The caller must not modify it.
-func (s *Store) Get(uid types.UID) life.Memory {
+func (s *Store) Get(uid types.UID) life.Checkpoint {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.pods[uid]
 }
 
 // Set replaces a pod's checkpoint. The zero value removes it.
-func (s *Store) Set(uid types.UID, memory life.Memory) {
+func (s *Store) Set(uid types.UID, state life.Checkpoint) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old, had := s.pods[uid]
 	switch {
-	case memory.IsZero() && !had, had && reflect.DeepEqual(old, memory):
+	case state.IsZero() && !had, had && reflect.DeepEqual(old, state):
 		return
-	case memory.IsZero():
+	case state.IsZero():
 		delete(s.pods, uid)
 	default:
-		s.pods[uid] = memory
+		s.pods[uid] = state
 	}
 	if s.db != nil {
 		s.dirty.Insert(uid)
@@ -166,7 +166,7 @@ func (s *Store) Run(ctx context.Context) {
 			s.log.Error(err, "Could not write the probe checkpoint")
 		}
 		select {
-		case <-time.After(groupPause):
+		case <-time.After(batchInterval):
 		case <-ctx.Done():
 		}
 	}
@@ -174,7 +174,7 @@ func (s *Store) Run(ctx context.Context) {
 
 func (s *Store) flush() error {
 	s.mu.Lock()
-	changes := make(map[types.UID]life.Memory, len(s.dirty))
+	changes := make(map[types.UID]life.Checkpoint, len(s.dirty))
 	for uid := range s.dirty {
 		changes[uid] = s.pods[uid]
 	}
@@ -192,18 +192,18 @@ func (s *Store) flush() error {
 	return err
 }
 
-func write(tx *bbolt.Tx, changes map[types.UID]life.Memory) error {
+func write(tx *bbolt.Tx, changes map[types.UID]life.Checkpoint) error {
 	pods, err := tx.CreateBucketIfNotExists([]byte(bucket))
-	for uid, memory := range changes {
+	for uid, state := range changes {
 		if err != nil {
 			break
 		}
-		if memory.IsZero() {
+		if state.IsZero() {
 			err = pods.Delete([]byte(uid))
 			continue
 		}
 		var text []byte
-		if text, err = json.Marshal(memory); err == nil {
+		if text, err = json.Marshal(state); err == nil {
 			err = pods.Put([]byte(uid), append(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(text)), text...))
 		}
 	}
@@ -227,12 +227,12 @@ func (s *Store) Export() ([]byte, error) {
 
 // Import adds the checkpoints that Export encoded.
 func (s *Store) Import(data []byte) error {
-	var pods map[types.UID]life.Memory
+	var pods map[types.UID]life.Checkpoint
 	if err := json.Unmarshal(data, &pods); err != nil {
 		return err
 	}
-	for uid, memory := range pods {
-		s.Set(uid, memory)
+	for uid, state := range pods {
+		s.Set(uid, state)
 	}
 	return nil
 }

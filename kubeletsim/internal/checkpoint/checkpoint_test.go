@@ -19,9 +19,9 @@ func written(t *testing.T) string {
 	if !errors.Is(loss, ErrMissing) {
 		t.Fatalf("a new checkpoint reports %v", loss)
 	}
-	s.Set("kept", life.Memory{Unmounted: "needle"})
-	s.Set("removed", life.Memory{Unmounted: "other"})
-	s.Set("removed", life.Memory{})
+	s.Set("kept", life.Checkpoint{Unmounted: "needle"})
+	s.Set("removed", life.Checkpoint{Unmounted: "other"})
+	s.Set("removed", life.Checkpoint{})
 	if err := s.Close(); err != nil {
 		t.Fatal(err)
 	}
@@ -34,7 +34,7 @@ func TestKeepsWhatIsSetAndWritesOnlyChanges(t *testing.T) {
 	if loss != nil || s.Get("kept").Unmounted != "needle" || s.UIDs().Len() != 1 {
 		t.Errorf("got %v, with %v", s.pods, loss)
 	}
-	if s.Set("kept", life.Memory{Unmounted: "needle"}); s.dirty.Len() > 0 {
+	if s.Set("kept", life.Checkpoint{Unmounted: "needle"}); s.dirty.Len() > 0 {
 		t.Error("an unchanged memory would be written")
 	}
 }
@@ -55,7 +55,7 @@ func TestDamageIsReportedAndTheFileKept(t *testing.T) {
 			if _, err := os.Stat(path + ".damaged"); loss == nil || err != nil || !s.Get("kept").IsZero() {
 				t.Errorf("loss %v, kept file %v, memory %v", loss, err, s.pods)
 			}
-			s.Set("new", life.Memory{Unmounted: "x"})
+			s.Set("new", life.Checkpoint{Unmounted: "x"})
 			if err := s.Close(); err != nil {
 				t.Fatal(err)
 			}

@@ -39,7 +39,7 @@ func checkPath(path string) error {
 	} else if err != nil {
 		return errForeign
 	}
-	err = guarded(func() error {
+	err = recoverFault(func() error {
 		return db.View(func(tx *bbolt.Tx) error {
 			return tx.ForEach(func(name []byte, _ *bbolt.Bucket) error {
 				if string(name) != bucket {

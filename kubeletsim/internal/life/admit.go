@@ -33,7 +33,7 @@ type rejection struct{ reason, message string }
 // admit runs kubelet admission on a new pod. If it returns false, p.out is the complete result of the step.
 func (p *pod) admit() bool {
 	wanted, used := allocation.Desired(p.Pod), p.Cluster.Allocated(p.Pod)
-	rejected := p.mismatch(wanted, used)
+	rejected := p.checkPredicates(wanted, used)
 	if shortages := wanted.Shortages(used, p.Node); shortages != nil && (rejected == nil || strings.HasPrefix(rejected.message, predicatePrefix)) {
 		switch {
 		case !allocation.Critical(p.Pod):
@@ -46,7 +46,7 @@ func (p *pod) admit() bool {
 			rejected = noVictims(shortages)
 		}
 	}
-	p.status.StartTime = stamp(p.Now)
+	p.status.StartTime = timestamp(p.Now)
 	if rejected == nil {
 		p.out.Reserve = &wanted
 		p.status.Resources = podResources(p.Pod)
@@ -76,7 +76,7 @@ func predicateFailed(name, why string) *rejection {
 }
 
 // checkPredicates returns why the pod cannot run on this node regardless of free resources, or nil.
-func (p *pod) mismatch(wanted, used allocation.Allocation) *rejection {
+func (p *pod) checkPredicates(wanted, used allocation.Allocation) *rejection {
 	if problem := p.forbiddenSysctl(); problem != "" {
 		return &rejection{"SysctlForbidden", "forbidden sysctl: " + problem}
 	}

@@ -34,7 +34,7 @@ func (p *pod) mount() {
 		return
 	}
 	p.sandbox, p.unmounted = p.at, ""
-	p.change()
+	p.markChanged()
 }
 
 func (p *pod) uses(volume *corev1.Volume) bool {

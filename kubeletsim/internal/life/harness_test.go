@@ -73,13 +73,13 @@ func (k *kubelet) step() {
 	if !equality.Semantic.DeepEqual(before, k.in.Pod) {
 		panic("a step changed the cached pod")
 	}
-	if !out.Memory.Wake.IsZero() && !out.Memory.Wake.After(k.in.Now) {
+	if !out.Checkpoint.NextSync.IsZero() && !out.Checkpoint.NextSync.After(k.in.Now) {
 		panic("a step asks to be woken in the past")
 	}
 	if out.NeedsIP {
 		out.Status.PodIP = "10.128.0.2"
 	}
-	k.in.Memory, k.in.ForgetProbes = out.Memory, false
+	k.in.Checkpoint, k.in.ForgetProbes = out.Checkpoint, false
 	for _, event := range out.Events {
 		k.events = append(k.events, event.Reason)
 	}
@@ -92,8 +92,8 @@ func (k *kubelet) step() {
 
 // until syncs the pod at each NextSync, until d after the start.
 func (k *kubelet) until(d time.Duration) {
-	for end := epoch.Add(d); !k.in.Memory.Wake.IsZero() && !k.in.Memory.Wake.After(end); {
-		k.in.Now = k.in.Memory.Wake
+	for end := epoch.Add(d); !k.in.Checkpoint.NextSync.IsZero() && !k.in.Checkpoint.NextSync.After(end); {
+		k.in.Now = k.in.Checkpoint.NextSync
 		k.step()
 	}
 	k.in.Now = epoch.Add(d)
@@ -108,8 +108,8 @@ func (k *kubelet) at(d time.Duration, change func(*corev1.Pod)) {
 
 // restart simulates a kubelet that was down for a while, by encoding and decoding the checkpoint.
 func (k *kubelet) restart(down time.Duration) {
-	stored, err := json.Marshal(k.in.Memory)
-	if k.in.Memory = (Memory{}); err != nil || json.Unmarshal(stored, &k.in.Memory) != nil {
+	stored, err := json.Marshal(k.in.Checkpoint)
+	if k.in.Checkpoint = (Checkpoint{}); err != nil || json.Unmarshal(stored, &k.in.Checkpoint) != nil {
 		panic("the memory does not survive JSON")
 	}
 	k.in.Now = k.in.Now.Add(down)
@@ -129,10 +129,10 @@ func describe(pod *corev1.Pod) string {
 	if pending := podstate.Condition(&pod.Status, corev1.PodResizePending); pending != nil {
 		words = append(words, pending.Reason)
 	}
-	if podstate.Holds(pod, corev1.PodResizeInProgress) {
+	if podstate.ConditionTrue(pod, corev1.PodResizeInProgress) {
 		words = append(words, "resizing")
 	}
-	Each(pod, func(_ *corev1.Container, _ behavior.Role, s *corev1.ContainerStatus) {
+	VisitContainers(pod, func(_ *corev1.Container, _ behavior.Role, s *corev1.ContainerStatus) {
 		state := "running"
 		if s.State.Waiting != nil {
 			state = s.State.Waiting.Reason

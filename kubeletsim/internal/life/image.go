@@ -38,7 +38,7 @@ func (p *pod) pullTime(c *container) time.Duration {
 
 // pull starts pulling a container's image, or records why it cannot be pulled.
 func (p *pod) pull(c *container, sameImage bool) {
-	defer p.change()
+	defer p.markChanged()
 	if !sameImage {
 		c.status.Image, c.status.ImageID, c.PullBackoff = c.spec.Image, "", 0
 	}

@@ -37,13 +37,13 @@ type Cluster interface {
 type Input struct {
 	Now time.Time
 	// Since is when the kubelet last started. Whatever fell due before then is handled at that time.
-	Since   time.Time
-	Pod     *corev1.Pod
-	Node    *corev1.Node
-	HostIP  string
-	Memory  Memory
-	Rules   *behavior.Rules
-	Cluster Cluster
+	Since      time.Time
+	Pod        *corev1.Pod
+	Node       *corev1.Node
+	HostIP     string
+	Checkpoint Checkpoint
+	Rules      *behavior.Rules
+	Cluster    Cluster
 	// ForgetProbes discards the probe results, as older kubelets did on restart.
 	ForgetProbes bool
 	// Preempted says that a critical pod needs this one's resources.
@@ -59,8 +59,8 @@ type Output struct {
 	NeedsIP bool
 	Status  corev1.PodStatus
 	// Checkpoint belongs to Status. Save it only after Status has been written.
-	Memory Memory
-	Events []recorder.Event
+	Checkpoint Checkpoint
+	Events     []recorder.Event
 	// Pulled lists the images whose slow pull finished in this step.
 	Pulled []string
 	// Preempt lists the pods that must stop before this one is admitted.
@@ -72,9 +72,9 @@ type Output struct {
 }
 
 // Checkpoint is the state of a pod that its status does not hold. The zero value is always safe to use.
-type Memory struct {
+type Checkpoint struct {
 	// NextSync is when the next timed transition is due.
-	Wake time.Time `json:"wake,omitzero"`
+	NextSync time.Time `json:"wake,omitzero"`
 	// Stopping is when the containers were told to stop.
 	Stopping time.Time `json:"stopping,omitzero"`
 	// Failure is the status.reason that the pod gets once its containers have stopped.
@@ -82,13 +82,13 @@ type Memory struct {
 	// Sandbox is when the sandbox was created, for a pod with probes. Probe periods are counted from it.
 	Sandbox time.Time `json:"sandbox,omitzero"`
 	// Unmounted is the last FailedMount message, so that the event is not repeated.
-	Unmounted  string                     `json:"unmounted,omitempty"`
-	Containers map[string]ContainerMemory `json:"containers,omitempty"`
+	Unmounted  string                         `json:"unmounted,omitempty"`
+	Containers map[string]ContainerCheckpoint `json:"containers,omitempty"`
 }
 
 // IsZero reports whether there is nothing to keep.
-func (m Memory) IsZero() bool {
-	return m.Wake.IsZero() && m.Stopping.IsZero() && m.Sandbox.IsZero() && m.Unmounted == "" && len(m.Containers) == 0
+func (m Checkpoint) IsZero() bool {
+	return m.NextSync.IsZero() && m.Stopping.IsZero() && m.Sandbox.IsZero() && m.Unmounted == "" && len(m.Containers) == 0
 }
 
 // pod is the working state of one step.
@@ -123,7 +123,7 @@ func Step(in Input) Output {
 	}
 	p := &pod{
 		Input: in, Pod: in.Pod, status: in.Pod.Status, at: in.Now, changedAt: in.Now,
-		stopping: in.Memory.Stopping, failure: cmp.Or(in.Memory.Failure, in.Pod.Status.Reason), unmounted: in.Memory.Unmounted,
+		stopping: in.Checkpoint.Stopping, failure: cmp.Or(in.Checkpoint.Failure, in.Pod.Status.Reason), unmounted: in.Checkpoint.Unmounted,
 	}
 	// A kubelet ignores spec changes to a pod that it is stopping.
 	if p.stopping.IsZero() {
@@ -132,24 +132,24 @@ func Step(in Input) Output {
 	if p.status.StartTime == nil && !p.admit() {
 		return p.out
 	}
-	p.recoverContainers()
+	p.restoreContainers()
 
 	// Replay each overdue transition at the time it was due, so that a late sync gives the same result as a punctual
 	// one.
-	for wake := in.Memory.Wake; !wake.IsZero() && !wake.After(in.Now); {
-		p.play(earlier(later(wake, in.Since), in.Now), false)
-		wake = p.wake()
+	for nextSync := in.Checkpoint.NextSync; !nextSync.IsZero() && !nextSync.After(in.Now); {
+		p.syncAt(earlier(later(nextSync, in.Since), in.Now), false)
+		nextSync = p.nextSync()
 	}
-	p.play(in.Now, p.Status.ObservedGeneration != p.Generation)
+	p.syncAt(in.Now, p.Status.ObservedGeneration != p.Generation)
 	return p.output()
 }
 
 // syncAt applies every transition that is due at the given time.
-func (p *pod) play(at time.Time, specChanged bool) {
+func (p *pod) syncAt(at time.Time, specChanged bool) {
 	p.at, p.synced = at, specChanged
 	for p.changed = true; p.changed; {
 		p.changed = false
-		p.checkEnd()
+		p.checkTermination()
 		if !p.stopping.IsZero() {
 			p.terminate()
 			continue
@@ -160,14 +160,14 @@ func (p *pod) play(at time.Time, specChanged bool) {
 		mayStart := hasSandbox
 		for _, c := range p.containers {
 			p.advance(c, mayStart || c.role == behavior.Ephemeral && hasSandbox)
-			if c.isInit() && !c.letsNextStart() && (!initialized || c.removed()) {
+			if c.isInit() && !c.unblocksNext() && (!initialized || c.removed()) {
 				mayStart = false
 			}
 		}
 	}
 }
 
-func (p *pod) change() { p.changed, p.synced, p.changedAt = true, true, p.at }
+func (p *pod) markChanged() { p.changed, p.synced, p.changedAt = true, true, p.at }
 
 // initialized stays true once a main container has run, also while a sidecar restarts.
 func (p *pod) initialized() bool {
@@ -176,7 +176,7 @@ func (p *pod) initialized() bool {
 		if c.role == behavior.Main && c.hasRun() {
 			return true
 		}
-		done = done && (!c.isInit() || c.letsNextStart())
+		done = done && (!c.isInit() || c.unblocksNext())
 	}
 	return done
 }
@@ -212,7 +212,7 @@ func (p *pod) initFailed() bool {
 }
 
 // checkTermination starts terminating the pod if it has completed, is deleted, is preempted or is past its deadline.
-func (p *pod) checkEnd() {
+func (p *pod) checkTermination() {
 	if !p.stopping.IsZero() {
 		return
 	}
@@ -230,10 +230,10 @@ func (p *pod) checkEnd() {
 		return
 	}
 	p.stopping = p.at
-	p.change()
+	p.markChanged()
 }
 
-func (p *pod) wake() (at time.Time) {
+func (p *pod) nextSync() (at time.Time) {
 	if p.stopping.IsZero() {
 		at = p.deadline()
 	}
@@ -246,26 +246,26 @@ func (p *pod) wake() (at time.Time) {
 }
 
 func (p *pod) output() Output {
-	p.report()
+	p.generateStatus()
 	out := p.out
 	out.Status = p.status
 	if p.status.Phase == corev1.PodSucceeded || p.status.Phase == corev1.PodFailed {
 		return out
 	}
-	out.Memory = Memory{Wake: p.wake(), Stopping: p.stopping, Unmounted: p.unmounted}
+	out.Checkpoint = Checkpoint{NextSync: p.nextSync(), Stopping: p.stopping, Unmounted: p.unmounted}
 	if p.killed() {
-		out.Memory.Failure = p.failure
+		out.Checkpoint.Failure = p.failure
 	}
 	for _, c := range p.containers {
 		if c.spec.StartupProbe != nil || c.spec.LivenessProbe != nil {
-			out.Memory.Sandbox = p.sandbox
+			out.Checkpoint.Sandbox = p.sandbox
 		}
-		if c.worthRemembering() {
-			if out.Memory.Containers == nil {
-				out.Memory.Containers = map[string]ContainerMemory{}
+		if c.needsCheckpoint() {
+			if out.Checkpoint.Containers == nil {
+				out.Checkpoint.Containers = map[string]ContainerCheckpoint{}
 			}
 			c.Of = c.identity()
-			out.Memory.Containers[c.spec.Name] = c.ContainerMemory
+			out.Checkpoint.Containers[c.spec.Name] = c.ContainerCheckpoint
 		}
 	}
 	return out

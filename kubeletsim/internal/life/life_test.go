@@ -234,11 +234,11 @@ func forgetAtAMinute(k *kubelet) {
 }
 
 func TestSteadyPodsNeedNoTimer(t *testing.T) {
-	if k := newKubelet(nil, app); !k.in.Memory.IsZero() || !slices.Equal(k.events, []string{"Pulled", "Created", "Started"}) {
-		t.Errorf("a plain pod has memory %+v and events %v", k.in.Memory, k.events)
+	if k := newKubelet(nil, app); !k.in.Checkpoint.IsZero() || !slices.Equal(k.events, []string{"Pulled", "Created", "Started"}) {
+		t.Errorf("a plain pod has memory %+v and events %v", k.in.Checkpoint, k.events)
 	}
-	if k := newKubelet(nil, probed); !k.in.Memory.Wake.IsZero() {
-		t.Errorf("a pod whose probe passes wakes at %s", k.in.Memory.Wake)
+	if k := newKubelet(nil, probed); !k.in.Checkpoint.NextSync.IsZero() {
+		t.Errorf("a pod whose probe passes wakes at %s", k.in.Checkpoint.NextSync)
 	}
 }
 

@@ -63,7 +63,7 @@ func (p *pod) probes(c *container) (active []prober) {
 // nextRun returns the time of the probe's first run after t. Startup and liveness probes run once a period, counted
 // from the creation of the sandbox. A readiness probe runs as soon as its container has started, and once a period from
 // then. Runs within the initial delay are skipped, so a delay of 5s and a period of 10s give 10s, 20s, ...
-func (p prober) tick(t time.Time) time.Time {
+func (p prober) nextRun(t time.Time) time.Time {
 	origin, notBefore := p.sandbox, later(p.c.Since, p.c.StartedUp).Add(1)
 	if p.name == readiness {
 		origin = later(p.c.Since, p.c.StartedUp)
@@ -76,24 +76,24 @@ func (p prober) tick(t time.Time) time.Time {
 
 // flippingResult returns the result that counts toward a threshold: a pass for the readiness probe of an unready
 // container, and a failure otherwise.
-func (p prober) against() (pass bool) { return p.name == readiness && !p.c.status.Ready }
+func (p prober) flippingResult() (pass bool) { return p.name == readiness && !p.c.status.Ready }
 
 // schedule sets Due to the first run after t that can change the state.
 //
 // For example, a liveness probe with a period of 10s and the timeline "pass:1m,fail" is next due at 60s. With the
 // timeline "pass", it is never due.
-func (p prober) plan(t time.Time) {
-	p.Due = p.tick(t)
+func (p prober) schedule(t time.Time) {
+	p.Due = p.nextRun(t)
 	if p.Streak > 0 || p.name == startup {
 		return
 	}
-	for p.timeline.Passes(p.Due.Sub(p.c.Since)) != p.against() {
-		age, ever := p.timeline.Next(p.Due.Sub(p.c.Since), p.against())
+	for p.timeline.Passes(p.Due.Sub(p.c.Since)) != p.flippingResult() {
+		age, ever := p.timeline.Next(p.Due.Sub(p.c.Since), p.flippingResult())
 		if !ever {
 			p.Due = time.Time{}
 			return
 		}
-		p.Due = p.tick(p.c.Since.Add(age - 1))
+		p.Due = p.nextRun(p.c.Since.Add(age - 1))
 	}
 }
 
@@ -102,16 +102,16 @@ func (p *pod) probe(c *container) {
 	for _, probe := range p.probes(c) {
 		if !probe.Due.IsZero() && probe.Due.Before(p.Since) {
 			// No probe ran while the kubelet was down.
-			probe.plan(earlier(p.Since, p.at).Add(-1))
+			probe.schedule(earlier(p.Since, p.at).Add(-1))
 		}
 		switch {
 		case !probe.Due.IsZero() && !probe.Due.After(p.at):
 			p.runProbe(probe)
-			probe.plan(p.at)
-		case probe.Due.IsZero() || probe.Due.Equal(probe.tick(probe.Due.Add(-1))):
+			probe.schedule(p.at)
+		case probe.Due.IsZero() || probe.Due.Equal(probe.nextRun(probe.Due.Add(-1))):
 			// Reschedule, because the timeline may have changed. A run that invalidateProbeResults scheduled off the
 			// period is kept.
-			probe.plan(p.at)
+			probe.schedule(p.at)
 		}
 	}
 	p.probes(c)
@@ -126,12 +126,12 @@ func (p *pod) runProbe(probe prober) {
 		c.status.Started, c.StartedUp = new(true), p.at
 		c.status.Ready = c.readyWithoutProbe()
 		for _, next := range p.probes(c) {
-			next.plan(p.at.Add(-1))
+			next.schedule(p.at.Add(-1))
 		}
-		p.change()
+		p.markChanged()
 		return
 	}
-	if pass != probe.against() {
+	if pass != probe.flippingResult() {
 		probe.Streak = 0
 		return
 	}
@@ -145,7 +145,7 @@ func (p *pod) runProbe(probe prober) {
 	probe.Streak = 0
 	if probe.name == readiness {
 		c.status.Ready = pass
-		p.change()
+		p.markChanged()
 		return
 	}
 	message, grace := fmt.Sprintf("Container %s failed %s probe", c.spec.Name, strings.ToLower(probe.name)), probe.spec.TerminationGracePeriodSeconds

@@ -78,7 +78,7 @@ func (p *pod) resize() {
 		}
 	}
 	p.reportResized()
-	p.change()
+	p.markChanged()
 }
 
 // finishResize applies the new resources of a container whose resize required a restart.

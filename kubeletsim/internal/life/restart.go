@@ -13,7 +13,7 @@ import (
 
 const (
 	// A container that has run this long has its restart backoff reset.
-	healthyRun = 10 * time.Minute
+	backoffResetAfter = 10 * time.Minute
 	// resyncEvery is how often a real kubelet syncs a pod that has no events.
 	resyncEvery = time.Minute
 
@@ -46,7 +46,7 @@ func (p *pod) restarts(c *container, code int32) bool {
 }
 
 // restart decides whether and when to restart a container that has exited. run is the checkpoint of the run that ended.
-func (p *pod) restart(c *container, run ContainerMemory) {
+func (p *pod) restart(c *container, run ContainerCheckpoint) {
 	ran, code := run.Next.Sub(run.Since), c.status.State.Terminated.ExitCode
 	switch {
 	case run.Stop.Cause == specChanged:
@@ -64,7 +64,7 @@ func (p *pod) restart(c *container, run ContainerMemory) {
 		}
 	case p.restarts(c, code):
 		c.Since = run.Next
-		if ran <= healthyRun {
+		if ran <= backoffResetAfter {
 			c.Backoff = run.Backoff
 		}
 		if c.Since.Add(c.Backoff).After(p.at) {
@@ -88,7 +88,7 @@ func (p *pod) backOff(c *container) {
 func (p *pod) awaitRestart(c *container, at time.Time) {
 	c.status.LastTerminationState, c.Next = c.status.State, at
 	c.wait(crashLoopBackOff, fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", c.Backoff, c.spec.Name, p.fullName()))
-	p.change()
+	p.markChanged()
 }
 
 // restartAll kills and removes the pod's containers, which start again in order at a given time.
@@ -100,7 +100,7 @@ func (p *pod) restartAll(at time.Time) {
 		if c.running() {
 			p.event(c, corev1.EventTypeNormal, "Killing", "killing")
 		}
-		c.ContainerMemory = ContainerMemory{Backoff: c.Backoff}
+		c.ContainerCheckpoint = ContainerCheckpoint{Backoff: c.Backoff}
 		c.status = corev1.ContainerStatus{
 			Name: c.status.Name, Image: c.status.Image, VolumeMounts: c.status.VolumeMounts, Started: new(false), RestartCount: c.status.RestartCount + 1,
 			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{

@@ -83,12 +83,12 @@ func TestLostMemoryFlipsNothing(t *testing.T) {
 	checked := 0
 	for seed := range uint64(seeds) {
 		live(seed, func(k *kubelet) {
-			if k.in.Pod.Status.Phase != corev1.PodRunning || slices.ContainsFunc(slices.Collect(maps.Values(k.in.Memory.Containers)),
-				func(m ContainerMemory) bool { return !m.Next.IsZero() }) {
+			if k.in.Pod.Status.Phase != corev1.PodRunning || slices.ContainsFunc(slices.Collect(maps.Values(k.in.Checkpoint.Containers)),
+				func(m ContainerCheckpoint) bool { return !m.Next.IsZero() }) {
 				return
 			}
 			written := len(k.lines)
-			k.in.Memory = Memory{}
+			k.in.Checkpoint = Checkpoint{}
 			if k.restart(0); len(k.lines) != written {
 				t.Fatalf("seed %d: losing the memory changed the status:\n%q", seed, k.lines[written-1:])
 			}
@@ -103,11 +103,11 @@ func TestLostMemoryFlipsNothing(t *testing.T) {
 func TestReplacedContainerInheritsNothing(t *testing.T) {
 	k := newKubelet(annotations{"readiness-probe": "pass:5s,fail"}, probed)
 	k.until(25 * time.Second)
-	if streak := k.in.Memory.Containers["a"].Readiness.Streak; streak != 2 {
+	if streak := k.in.Checkpoint.Containers["a"].Readiness.Streak; streak != 2 {
 		t.Fatalf("the streak is %d, want 2", streak)
 	}
 	k.in.Pod.Status.ContainerStatuses[0].RestartCount++
-	if k.restart(0); k.in.Memory.Containers["a"].Readiness.Streak != 0 {
-		t.Errorf("the next attempt has %+v", k.in.Memory.Containers["a"])
+	if k.restart(0); k.in.Checkpoint.Containers["a"].Readiness.Streak != 0 {
+		t.Errorf("the next attempt has %+v", k.in.Checkpoint.Containers["a"])
 	}
 }

@@ -30,10 +30,10 @@ type Stop struct {
 type Cause string
 
 const (
-	podEnds     Cause = "pod"
-	probeFailed Cause = "probe"
-	specChanged Cause = "spec"
-	resizing    Cause = "resize"
+	podTerminating Cause = "pod"
+	probeFailed    Cause = "probe"
+	specChanged    Cause = "spec"
+	resizing       Cause = "resize"
 )
 
 // run advances a running container of a pod that is not stopping.
@@ -48,7 +48,7 @@ func (p *pod) run(c *container) {
 		}
 		c.Next = p.at
 	}
-	before := c.ContainerMemory
+	before := c.ContainerCheckpoint
 	p.exit(c, c.Next, time.Time{})
 	p.restart(c, before)
 }
@@ -61,7 +61,7 @@ func (p *pod) stop(c *container, cause Cause, grace *int64, message string) {
 	seconds := ptr.Deref(cmp.Or(grace, p.Spec.TerminationGracePeriodSeconds), corev1.DefaultTerminationGracePeriodSeconds)
 	c.Stop = Stop{At: p.at, Deadline: p.at.Add(saturate.Seconds(seconds)), Cause: cause}
 	p.event(c, corev1.EventTypeNormal, "Killing", message)
-	p.change()
+	p.markChanged()
 }
 
 // terminate stops all containers of a terminating pod. A sidecar is signalled only after the containers that started
@@ -71,29 +71,29 @@ func (p *pod) stop(c *container, cause Cause, grace *int64, message string) {
 func (p *pod) terminate() {
 	type ending struct {
 		*container
-		at, turn time.Time
+		at, signalAt time.Time
 	}
 	var endings []ending
 	var last time.Time
 	for _, c := range slices.Backward(p.containers) {
 		if !c.running() {
-			p.abandon(c)
+			p.setFinalState(c)
 			continue
 		}
-		if c.Stop.Cause != podEnds {
-			p.stop(c, podEnds, p.DeletionGracePeriodSeconds, "Stopping container "+c.spec.Name)
+		if c.Stop.Cause != podTerminating {
+			p.stop(c, podTerminating, p.DeletionGracePeriodSeconds, "Stopping container "+c.spec.Name)
 		}
 		p.probe(c)
 		e := ending{container: c}
 		if c.role == behavior.Sidecar {
-			e.turn = last
+			e.signalAt = last
 		}
-		e.at = c.end(e.turn)
+		e.at = c.end(e.signalAt)
 		endings, last = append(endings, e), later(last, e.at)
 	}
 	for _, e := range endings {
 		if e.Next = last; !last.After(p.at) {
-			p.exit(e.container, e.at, e.turn)
+			p.exit(e.container, e.at, e.signalAt)
 		}
 	}
 }
@@ -107,22 +107,22 @@ func (c *container) naturalEnd() time.Time {
 
 // gracefulEnd returns when a container that was told to stop exits by itself. It is signalled after its preStop hook,
 // and not before signalAt.
-func (c *container) gracefulEnd(turn time.Time) time.Time {
-	return later(c.Stop.At.Add(c.script.PreStop), turn).Add(c.script.StopDelay)
+func (c *container) gracefulEnd(signalAt time.Time) time.Time {
+	return later(c.Stop.At.Add(c.script.PreStop), signalAt).Add(c.script.StopDelay)
 }
 
-func (c *container) end(turn time.Time) time.Time {
+func (c *container) end(signalAt time.Time) time.Time {
 	if c.Stop.Cause == "" {
 		return c.naturalEnd()
 	}
-	return earlier(c.naturalEnd(), earlier(c.gracefulEnd(turn), c.Stop.Deadline))
+	return earlier(c.naturalEnd(), earlier(c.gracefulEnd(signalAt), c.Stop.Deadline))
 }
 
-func (p *pod) exitCode(c *container, at, turn time.Time) int32 {
+func (p *pod) exitCode(c *container, at, signalAt time.Time) int32 {
 	switch natural := c.naturalEnd(); {
 	case c.Stop.Cause == "" || !natural.IsZero() && !natural.After(at):
 		return c.script.ExitCode(c.status.RestartCount)
-	case c.Stop.Cause == probeFailed || c.gracefulEnd(turn).After(at):
+	case c.Stop.Cause == probeFailed || c.gracefulEnd(signalAt).After(at):
 		return exitKilled
 	case natural.IsZero() && (p.Spec.RestartPolicy == corev1.RestartPolicyAlways || c.role != behavior.Main):
 		// A long-running server exits cleanly on SIGTERM. A task that is interrupted does not.
@@ -132,10 +132,10 @@ func (p *pod) exitCode(c *container, at, turn time.Time) int32 {
 }
 
 // exit turns a running container into a terminated one.
-func (p *pod) exit(c *container, at, turn time.Time) {
+func (p *pod) exit(c *container, at, signalAt time.Time) {
 	ended := &corev1.ContainerStateTerminated{
-		ExitCode: p.exitCode(c, at, turn), Reason: "Error", ContainerID: c.status.ContainerID,
-		StartedAt: c.status.State.Running.StartedAt, FinishedAt: *stamp(at),
+		ExitCode: p.exitCode(c, at, signalAt), Reason: "Error", ContainerID: c.status.ContainerID,
+		StartedAt: c.status.State.Running.StartedAt, FinishedAt: *timestamp(at),
 	}
 	switch ended.ExitCode {
 	case 0:
@@ -143,24 +143,24 @@ func (p *pod) exit(c *container, at, turn time.Time) {
 	case behavior.OOM:
 		ended.ExitCode, ended.Reason = exitKilled, "OOMKilled"
 	}
-	c.ContainerMemory = ContainerMemory{}
+	c.ContainerCheckpoint = ContainerCheckpoint{}
 	c.status.State, c.status.Ready = corev1.ContainerState{Terminated: ended}, c.role == behavior.Init && ended.ExitCode == 0
 	c.setStarted(false)
-	p.change()
+	p.markChanged()
 }
 
 // setFinalState sets the last state of a container that is not running when its pod terminates.
-func (p *pod) abandon(c *container) {
-	c.ContainerMemory = ContainerMemory{}
+func (p *pod) setFinalState(c *container) {
+	c.ContainerCheckpoint = ContainerCheckpoint{}
 	switch last := c.status.LastTerminationState; {
 	case c.status.State.Waiting == nil:
 	case last.Terminated != nil:
 		c.status.State, c.status.LastTerminationState = last, corev1.ContainerState{}
-		p.change()
+		p.markChanged()
 	case !c.isInit() && p.initialized() && (p.DeletionTimestamp != nil || p.killed()):
 		c.status.State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
 			ExitCode: exitKilled, Reason: "ContainerStatusUnknown", Message: "The container could not be located when the pod was terminated",
 		}}
-		p.change()
+		p.markChanged()
 	}
 }

@@ -31,7 +31,7 @@ const (
 	configError      = "CreateContainerConfigError"
 )
 
-func stamp(t time.Time) *metav1.Time { return new(metav1.NewTime(t.Truncate(time.Second))) }
+func timestamp(t time.Time) *metav1.Time { return new(metav1.NewTime(t.Truncate(time.Second))) }
 
 func doubled(backoff time.Duration) time.Duration {
 	return min(max(2*backoff, firstBackoff), maxBackoff)
@@ -92,11 +92,11 @@ func (p *pod) start(c *container, reason string) {
 	case reason == errImagePull && stillFails:
 		c.wait(imagePullBackOff, fmt.Sprintf("Back-off pulling image %q: %s: %s", c.spec.Image, errImagePull, pullError(c.spec.Image)))
 		c.Next = p.at.Add(max(c.PullBackoff-retryEvery, retryEvery))
-		p.change()
+		p.markChanged()
 	case reason == configError && sameImage:
 		p.create(c, p.at)
 	case p.beingCreated(c):
-		p.createInTurn(c)
+		p.createSerially(c)
 	default:
 		p.pull(c, sameImage)
 	}
@@ -112,26 +112,26 @@ func (p *pod) beingCreated(c *container) bool {
 //
 // For example, with two pulls of 5s each, the first container starts at 5s and the second at 10s, and both show as
 // running at 10s. The durations are read again at each step, because an annotation may have changed them.
-func (p *pod) createInTurn(first *container) {
-	type turn struct {
+func (p *pod) createSerially(first *container) {
+	type creation struct {
 		*container
 		pull   time.Duration
 		starts time.Time
 	}
-	var turns []turn
+	var creations []creation
 	end := first.Since
 	for _, c := range p.containers {
 		if c != first && (c.role != behavior.Main || first.role != behavior.Main || !p.beingCreated(c) || !c.Since.Equal(first.Since)) {
 			continue
 		}
-		t := turn{container: c, pull: p.pullTime(c)}
-		if slices.ContainsFunc(turns, func(before turn) bool { return before.pull > 0 && before.spec.Image == c.spec.Image }) {
+		t := creation{container: c, pull: p.pullTime(c)}
+		if slices.ContainsFunc(creations, func(before creation) bool { return before.pull > 0 && before.spec.Image == c.spec.Image }) {
 			t.pull = 0
 		}
 		t.starts = end.Add(t.pull + c.script.StartDelay)
-		turns, end = append(turns, t), t.starts.Add(c.script.PostStart)
+		creations, end = append(creations, t), t.starts.Add(c.script.PostStart)
 	}
-	for _, t := range turns {
+	for _, t := range creations {
 		if t.Next = end; !end.After(p.at) {
 			p.pulled(t.container, t.pull)
 			if end.Equal(t.starts) {
@@ -149,7 +149,7 @@ func (p *pod) create(c *container, startedAt time.Time) {
 		if c.status.State.Waiting.Message != problem {
 			c.wait(configError, problem)
 			p.event(c, corev1.EventTypeWarning, "Failed", "Error: "+problem)
-			p.change()
+			p.markChanged()
 		}
 		return
 	}
@@ -160,8 +160,8 @@ func (p *pod) create(c *container, startedAt time.Time) {
 			c.status.RestartCount++
 		}
 	}
-	c.ContainerMemory = ContainerMemory{Since: startedAt, Backoff: backoff}
-	c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *stamp(startedAt)}}
+	c.ContainerCheckpoint = ContainerCheckpoint{Since: startedAt, Backoff: backoff}
+	c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *timestamp(startedAt)}}
 	c.status.ContainerID = "minicp://" + digest(string(p.UID)+c.spec.Name+strconv.Itoa(int(c.status.RestartCount)))
 	c.status.ImageID, c.status.User = ImageID(c.spec.Image), user
 	if c.status.Resources == nil {
@@ -173,11 +173,11 @@ func (p *pod) create(c *container, startedAt time.Time) {
 		c.StartedUp = p.at
 	}
 	for _, probe := range p.probes(c) {
-		probe.plan(p.at.Add(-1))
+		probe.schedule(p.at.Add(-1))
 	}
 	p.event(c, corev1.EventTypeNormal, "Created", "Container created")
 	p.event(c, corev1.EventTypeNormal, "Started", "Container started")
-	p.change()
+	p.markChanged()
 }
 
 func (c *container) readyWithoutProbe() bool {

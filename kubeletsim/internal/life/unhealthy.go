@@ -32,7 +32,7 @@ func AnyUnready(pod *corev1.Pod) bool {
 // again. Step skips those probes, because they do not change the status.
 func Unhealthy(now time.Time, pod *corev1.Pod, rules *behavior.Rules) (events []recorder.Event, next time.Time) {
 	ready := podstate.Condition(&pod.Status, corev1.ContainersReady)
-	Each(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
+	VisitContainers(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
 		if ready == nil || spec.ReadinessProbe == nil || status == nil || !unready(*status) {
 			return
 		}

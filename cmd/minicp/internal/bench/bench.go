@@ -105,7 +105,7 @@ func (w Workload) Run(ctx context.Context, target Target, options Options) (_ Re
 		return Result{}, err
 	}
 	r.result = Result{Workload: w.Name, Cluster: target.Label, Version: version.GitVersion, Fsync: target.Fsync, Nodes: r.Nodes, Unit: w.unit}
-	err = w.play(ctx, r)
+	err = w.execute(ctx, r)
 	return r.result, err
 }
 

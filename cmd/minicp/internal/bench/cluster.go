@@ -86,7 +86,7 @@ func (r *run) addNodes(ctx context.Context) error {
 	}
 	r.Progress(fmt.Sprintf("adding %d nodes", r.Nodes-have))
 	r.removeLater(r.client.CoreV1().Nodes().DeleteCollection)
-	pool := kubeletsim.Pool{Name: r.namespace, Labels: r.meta("").Labels}
+	pool := kubeletsim.NodePool{Name: r.namespace, Labels: r.meta("").Labels}
 	err = r.inParallel(ctx, r.Nodes-have, func(ctx context.Context, i int) error {
 		node := pool.Node(i)
 		node.Status.Allocatable = node.Status.Capacity

@@ -16,7 +16,7 @@ import (
 // FromObjects returns a workload of the user's own objects. It creates them in order in the run's namespace, and times
 // them until their pods are Ready or have succeeded.
 func FromObjects(path string, objects []*unstructured.Unstructured) Workload {
-	return Workload{Name: filepath.Base(path), unit: "pods", nodes: 100, play: func(ctx context.Context, r *run) error {
+	return Workload{Name: filepath.Base(path), unit: "pods", nodes: 100, execute: func(ctx context.Context, r *run) error {
 		groups, err := restmapper.GetAPIGroupResources(r.client.Discovery())
 		if err != nil {
 			return err

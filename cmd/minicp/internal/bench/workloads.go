@@ -13,7 +13,7 @@ type Workload struct {
 	Name, About string
 	unit        string
 	size, nodes int
-	play        func(context.Context, *run) error
+	execute     func(context.Context, *run) error
 }
 
 // Workloads lists the built-in ones.

@@ -26,7 +26,7 @@ func group(nodes []*explain.Node, key func(*explain.Node) string) (groups [][]*e
 
 // groupKey returns a key function under which nodes that fail the same filters are equal. If exact is set, the details
 // must match too.
-func likeness(exact bool) func(*explain.Node) string {
+func groupKey(exact bool) func(*explain.Node) string {
 	return func(node *explain.Node) string {
 		var key strings.Builder
 		add := func(failures []explain.Failure) {
@@ -48,25 +48,25 @@ func likeness(exact bool) func(*explain.Node) string {
 }
 
 func (p *page) rejections(nodes []*explain.Node) {
-	groups := group(nodes, likeness(true))
+	groups := group(nodes, groupKey(true))
 	if len(groups) > maxGroups {
-		groups = group(nodes, likeness(false))
+		groups = group(nodes, groupKey(false))
 	}
 	hidden := 0
-	for i, alike := range groups {
+	for i, similar := range groups {
 		if i >= 2*maxGroups {
-			hidden += len(alike)
+			hidden += len(similar)
 			continue
 		}
-		first := alike[0]
-		if len(alike) == 1 {
+		first := similar[0]
+		if len(similar) == 1 {
 			p.heading("%s", first.Name)
 		} else {
 			likewise := "likewise"
-			if len(group(alike, likeness(true))) > 1 {
+			if len(group(similar, groupKey(true))) > 1 {
 				likewise += " (with other figures)"
 			}
-			p.heading("%s, and %s %s", first.Name, likewise, list(alike[1:], func(node *explain.Node) string { return node.Name }, true))
+			p.heading("%s, and %s %s", first.Name, likewise, list(similar[1:], func(node *explain.Node) string { return node.Name }, true))
 		}
 		p.failures(first.Failures, "")
 		p.preemption(first.Preemption)

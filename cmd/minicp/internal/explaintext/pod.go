@@ -41,43 +41,43 @@ func (p *page) labelled(label, format string, args ...any) {
 }
 
 // Pod formats a pod's explanation, with similar nodes grouped.
-func Pod(account *explain.Pod) string {
-	p := &page{namespace: account.Namespace}
+func Pod(explanation *explain.Pod) string {
+	p := &page{namespace: explanation.Namespace}
 	dryRun := ""
-	if account.DryRun {
+	if explanation.DryRun {
 		dryRun = " (dry run)"
 	}
-	p.line("Pod %s/%s%s %s.", account.Namespace, account.Name, dryRun, account.Summary)
-	if account.Message != "" {
-		p.line("%s", account.Message)
+	p.line("Pod %s/%s%s %s.", explanation.Namespace, explanation.Name, dryRun, explanation.Summary)
+	if explanation.Message != "" {
+		p.line("%s", explanation.Message)
 	}
-	if len(account.Failures) > 0 {
+	if len(explanation.Failures) > 0 {
 		p.heading("On any node")
-		p.failures(account.Failures, "")
+		p.failures(explanation.Failures, "")
 	}
 	var fitting, rejected []*explain.Node
-	for i := range account.Nodes {
-		if node := &account.Nodes[i]; node.Fits {
+	for i := range explanation.Nodes {
+		if node := &explanation.Nodes[i]; node.Fits {
 			fitting = append(fitting, node)
 		} else if len(node.Failures) > 0 {
 			rejected = append(rejected, node)
 		}
 	}
-	if own := account.On(account.Node); own != nil && !own.Fits && account.State == explain.Scheduled {
+	if own := explanation.On(explanation.Node); own != nil && !own.Fits && explanation.State == explain.Scheduled {
 		p.line("If it came now, that node would not take it.")
 	}
-	p.scores(account, fitting)
+	p.scores(explanation, fitting)
 	p.rejections(rejected)
-	p.suggestions(account.Suggestions)
-	p.history(account.History)
+	p.suggestions(explanation.Suggestions)
+	p.history(explanation.History)
 	return p.String()
 }
 
-func (p *page) scores(account *explain.Pod, nodes []*explain.Node) {
+func (p *page) scores(explanation *explain.Pod, nodes []*explain.Node) {
 	if len(nodes) == 0 {
 		return
 	}
-	placed := account.State == explain.Scheduled || account.State == explain.Binding
+	placed := explanation.State == explain.Scheduled || explanation.State == explain.Binding
 	p.heading("Scores now, on the %s that would take it", count(len(nodes), "node"))
 	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) {
@@ -91,19 +91,19 @@ func (p *page) scores(account *explain.Pod, nodes []*explain.Node) {
 		header = append(header, fmt.Sprintf("%s x%d", score.Plugin, score.Weight))
 	}
 	row(header...)
-	own := func(node *explain.Node) bool { return placed && node.Name == account.Node }
+	own := func(node *explain.Node) bool { return placed && node.Name == explanation.Node }
 	hidden := 0
-	for i, alike := range group(nodes, func(node *explain.Node) string { return fmt.Sprint(node.Scores, own(node)) }) {
-		first := alike[0]
+	for i, similar := range group(nodes, func(node *explain.Node) string { return fmt.Sprint(node.Scores, own(node)) }) {
+		first := similar[0]
 		if i >= maxScoreRows && !own(first) {
-			hidden += len(alike)
+			hidden += len(similar)
 			continue
 		}
 		cells := []string{first.Name, fmt.Sprint(first.Score)}
 		if own(first) {
 			cells[0] += " (its node)"
-		} else if len(alike) > 1 {
-			cells[0] += fmt.Sprintf(" and %d alike", len(alike)-1)
+		} else if len(similar) > 1 {
+			cells[0] += fmt.Sprintf(" and %d alike", len(similar)-1)
 		}
 		for _, score := range first.Scores {
 			cells = append(cells, fmt.Sprint(score.Score))

@@ -18,7 +18,7 @@ func TestLayout(t *testing.T) {
 	blocked := explain.Node{Failures: []explain.Failure{full, averse}, Preemption: &explain.Preemption{
 		Verdict: explain.Blocked, Removable: []explain.PodRef{low}, StillBlocked: []explain.Failure{averse},
 	}}
-	account := &explain.Pod{
+	explanation := &explain.Pod{
 		PodRef: explain.PodRef{Namespace: "shop", Name: "web"}, Summary: "fits on a by preempting 1 pod", Message: "0/3 nodes are available",
 		Nodes: []explain.Node{{Name: "a", Failures: []explain.Failure{full}, Preemption: &explain.Preemption{
 			Verdict: explain.Chosen, Removable: []explain.PodRef{db, low}, Victims: []explain.PodRef{low}, Budgets: []string{"shop/guard"},
@@ -26,7 +26,7 @@ func TestLayout(t *testing.T) {
 		}}, blocked, blocked},
 		Suggestions: []explain.Suggestion{{Changes: []string{"uncordon e", "request no gpu"}, Node: "e", Fits: 3}},
 	}
-	account.Nodes[1].Name, account.Nodes[2].Name = "b", "c"
+	explanation.Nodes[1].Name, explanation.Nodes[2].Name = "b", "c"
 	if diff := cmp.Diff(`Pod shop/web fits on a by preempting 1 pod.
 0/3 nodes are available
 
@@ -51,21 +51,21 @@ Any one of these would let it schedule
   1. uncordon e
      and request no gpu
      -> fits on e and 2 more
-`, Pod(account)); diff != "" {
+`, Pod(explanation)); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestFiveThousandDifferentNodesFitOnAScreen(t *testing.T) {
-	account := &explain.Pod{State: explain.Scheduled, Node: "node-4998"}
+	explanation := &explain.Pod{State: explain.Scheduled, Node: "node-4998"}
 	for i := range 5000 {
 		node := explain.Node{Name: fmt.Sprint("node-", i), Fits: i%2 == 0, Scores: []explain.Score{{Score: int64(-i)}}}
 		if !node.Fits {
 			node.Failures = []explain.Failure{{Plugin: "NodeResourcesFit", Detail: fmt.Sprintf("wants 8 CPU, %dm free", i)}}
 		}
-		account.Nodes = append(account.Nodes, node)
+		explanation.Nodes = append(explanation.Nodes, node)
 	}
-	text := Pod(account)
+	text := Pod(explanation)
 	if strings.Count(text, "\n") > 24 || !strings.Contains(text, "node-4998 (its node)") || !strings.Contains(text, "node-1, and likewise (with other figures) node-3") {
 		t.Error(text)
 	}

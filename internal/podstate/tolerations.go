@@ -13,7 +13,7 @@ import (
 
 // TolerationLimit returns how long the pod tolerates the node's NoExecute taints. limited is false if it may stay for
 // ever.
-func Tolerance(pod *corev1.Pod, node *corev1.Node) (limit time.Duration, limited bool) {
+func TolerationLimit(pod *corev1.Pod, node *corev1.Node) (limit time.Duration, limited bool) {
 	if node == nil {
 		return 0, false
 	}

@@ -33,7 +33,7 @@ type Log struct {
 // Its errors are those of a real kubelet.
 func ContainerLog(rules *behavior.Rules, pod *corev1.Pod, name string, previous bool) (log Log, err error) {
 	err = fmt.Errorf("container %s is not valid for pod %s", name, pod.Name)
-	life.Each(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
+	life.VisitContainers(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
 		if spec.Name != name {
 			return
 		}
@@ -47,10 +47,10 @@ func ContainerLog(rules *behavior.Rules, pod *corev1.Pod, name string, previous 
 		}
 		switch {
 		case state.Running != nil:
-			log, err = Log{Run: status.ContainerID, Lines: opening(state.Running.StartedAt.Time, status, rules.Script(pod, spec, role))}, nil
+			log, err = Log{Run: status.ContainerID, Lines: startupLines(state.Running.StartedAt.Time, status, rules.Script(pod, spec, role))}, nil
 		case state.Terminated != nil && !state.Terminated.StartedAt.IsZero():
 			ended := state.Terminated
-			log, err = Log{Run: ended.ContainerID, Ended: true, Lines: append(opening(ended.StartedAt.Time, status, rules.Script(pod, spec, role)),
+			log, err = Log{Run: ended.ContainerID, Ended: true, Lines: append(startupLines(ended.StartedAt.Time, status, rules.Script(pod, spec, role)),
 				LogLine{ended.FinishedAt.Time, fmt.Sprintf("[minicp] container exited with code %d (%s)", ended.ExitCode, ended.Reason)})}, nil
 		case previous:
 			err = fmt.Errorf("previous terminated container %q in pod %q not found", name, pod.Name)
@@ -66,7 +66,7 @@ func ContainerLog(rules *behavior.Rules, pod *corev1.Pod, name string, previous 
 	return log, err
 }
 
-func opening(at time.Time, status *corev1.ContainerStatus, script behavior.Script) []LogLine {
+func startupLines(at time.Time, status *corev1.ContainerStatus, script behavior.Script) []LogLine {
 	lines := []LogLine{{at, fmt.Sprintf("[minicp] simulated container %s started from image %s", status.Name, status.Image)}}
 	for line := range strings.Lines(script.Log) {
 		lines = append(lines, LogLine{at, strings.TrimRight(line, "\r\n")})
@@ -85,7 +85,7 @@ type ContainerUsage struct {
 
 // Usage returns the usage of a pod's running containers. The default is 1m of CPU and 1Mi of memory.
 func Usage(rules *behavior.Rules, pod *corev1.Pod) (usages []ContainerUsage) {
-	life.Each(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
+	life.VisitContainers(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
 		if status == nil || status.State.Running == nil {
 			return
 		}

@@ -25,7 +25,7 @@ const maxUncounted = 500
 //  1. Its UID is added to status.uncountedTerminatedPods.
 //  2. Its tracking finalizer is removed, so that it can be deleted.
 //  3. Its UID is removed from the status, and status.succeeded or status.failed is incremented.
-type survey struct {
+type syncState struct {
 	*batchv1.Job
 	now         time.Time
 	completions int
@@ -38,17 +38,17 @@ type survey struct {
 	// succeeded and failed include the pods that the status has yet to count.
 	succeeded, failed int
 	// failJobMessage is set if a pod has matched a FailJob rule.
-	fatal string
+	failJobMessage string
 
 	succeededIndexes, failedIndexes indexes
 	// awaitingRetry holds the latest failed pod of each index that has not been retried yet. The pod keeps its
 	// finalizer until then, because its annotations hold the index's failure count.
-	awaiting map[int]*corev1.Pod
+	awaitingRetry map[int]*corev1.Pod
 }
 
-func newSurvey(now time.Time, job *batchv1.Job, pods []*corev1.Pod, streak *streak) *survey {
+func newSyncState(now time.Time, job *batchv1.Job, pods []*corev1.Pod, streak *streak) *syncState {
 	uncounted := ptr.Deref(job.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
-	s := &survey{
+	s := &syncState{
 		Job: job, now: now, completions: int(ptr.Deref(job.Spec.Completions, 0)),
 		uncounted: sets.New(slices.Concat(uncounted.Succeeded, uncounted.Failed)...),
 		succeeded: int(job.Status.Succeeded) + len(uncounted.Succeeded), failed: int(job.Status.Failed) + len(uncounted.Failed),
@@ -70,22 +70,22 @@ func newSurvey(now time.Time, job *batchv1.Job, pods []*corev1.Pod, streak *stre
 			streak.note(pod, true)
 		case s.hasFailed(pod):
 			streak.note(pod, false)
-			action, message := judge(job.Spec.PodFailurePolicy, pod)
+			action, message := matchFailurePolicy(job.Spec.PodFailurePolicy, pod)
 			if action != batchv1.PodFailurePolicyActionIgnore {
 				s.failed++
 			}
-			if action == batchv1.PodFailurePolicyActionFailJob && s.fatal == "" {
-				s.fatal = message
+			if action == batchv1.PodFailurePolicyActionFailJob && s.failJobMessage == "" {
+				s.failJobMessage = message
 			}
 		}
 	}
 	if s.indexed() {
-		s.surveyIndexes()
+		s.classifyIndexes()
 	}
 	return s
 }
 
-func (s *survey) surveyIndexes() {
+func (s *syncState) classifyIndexes() {
 	var succeeded, failed []int
 	s.failedIndexes = parseIndexes(ptr.Deref(s.Status.FailedIndexes, ""), s.completions)
 	for _, pod := range s.tracked {
@@ -99,50 +99,50 @@ func (s *survey) surveyIndexes() {
 		return
 	}
 
-	s.awaiting = map[int]*corev1.Pod{}
+	s.awaitingRetry = map[int]*corev1.Pod{}
 	for _, pod := range s.tracked {
 		index, ok := s.indexOf(pod)
 		if !ok || !s.hasFailed(pod) || s.succeededIndexes.has(index) {
 			continue
 		}
-		action, _ := judge(s.Spec.PodFailurePolicy, pod)
+		action, _ := matchFailurePolicy(s.Spec.PodFailurePolicy, pod)
 		if action == batchv1.PodFailurePolicyActionFailIndex || attemptsAfter(s.Spec.PodFailurePolicy, pod).counted > int(*s.Spec.BackoffLimitPerIndex) {
 			failed = append(failed, index)
-		} else if other := s.awaiting[index]; other == nil || attemptsBefore(pod).total() > attemptsBefore(other).total() {
-			s.awaiting[index] = pod
+		} else if other := s.awaitingRetry[index]; other == nil || attemptsBefore(pod).total() > attemptsBefore(other).total() {
+			s.awaitingRetry[index] = pod
 		}
 	}
 	s.failedIndexes = s.failedIndexes.with(failed...)
 	for _, pod := range s.tracked {
 		if index, ok := s.indexOf(pod); ok && (s.failedIndexes.has(index) || !s.hasFailed(pod)) {
-			delete(s.awaiting, index)
+			delete(s.awaitingRetry, index)
 		}
 	}
 }
 
-func (s *survey) indexed() bool {
+func (s *syncState) indexed() bool {
 	return ptr.Deref(s.Spec.CompletionMode, "") == batchv1.IndexedCompletion
 }
 
-func (s *survey) suspended() bool { return ptr.Deref(s.Spec.Suspend, false) }
+func (s *syncState) suspended() bool { return ptr.Deref(s.Spec.Suspend, false) }
 
-func (s *survey) indexOf(pod *corev1.Pod) (int, bool) {
+func (s *syncState) indexOf(pod *corev1.Pod) (int, bool) {
 	index, err := strconv.Atoi(pod.Annotations[batchv1.JobCompletionIndexAnnotation])
 	return index, err == nil && index >= 0 && index < s.completions
 }
 
 // waitsForTermination reports whether a pod is replaced only once it has ended.
-func (s *survey) waitsForTermination() bool {
+func (s *syncState) waitsForTermination() bool {
 	return s.Spec.PodFailurePolicy != nil || ptr.Deref(s.Spec.PodReplacementPolicy, "") == batchv1.Failed
 }
 
-func (s *survey) hasFailed(pod *corev1.Pod) bool {
+func (s *syncState) hasFailed(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || (podstate.Terminating(pod) && !s.waitsForTermination())
 }
 
 // trackFinishedPods applies steps 1 and 3 (see syncState) to status. It returns the pods that are ready for step 2 once
 // status has been written.
-func (s *survey) account(status *batchv1.JobStatus, verdict *batchv1.JobCondition) (release []*corev1.Pod) {
+func (s *syncState) trackFinishedPods(status *batchv1.JobStatus, terminalCondition *batchv1.JobCondition) (release []*corev1.Pod) {
 	stillTracked := sets.New[types.UID]()
 	for _, pod := range s.tracked {
 		stillTracked.Insert(pod.UID)
@@ -158,7 +158,7 @@ func (s *survey) account(status *batchv1.JobStatus, verdict *batchv1.JobConditio
 
 	for _, pod := range s.tracked {
 		index, validIndex := s.indexOf(pod)
-		switch failing := verdict != nil && verdict.Type == batchv1.JobFailureTarget; {
+		switch failing := terminalCondition != nil && terminalCondition.Type == batchv1.JobFailureTarget; {
 		case s.uncounted.Has(pod.UID):
 		case len(next.Succeeded)+len(next.Failed) >= maxUncounted:
 			continue
@@ -166,10 +166,10 @@ func (s *survey) account(status *batchv1.JobStatus, verdict *batchv1.JobConditio
 			if !s.indexed() {
 				next.Succeeded = append(next.Succeeded, pod.UID)
 			}
-		case verdict == nil && s.DeletionTimestamp == nil && (!s.hasFailed(pod) || (validIndex && s.awaiting[index] == pod)):
+		case terminalCondition == nil && s.DeletionTimestamp == nil && (!s.hasFailed(pod) || (validIndex && s.awaitingRetry[index] == pod)):
 			continue
 		case (s.hasFailed(pod) || failing) && (validIndex || !s.indexed()):
-			if action, _ := judge(s.Spec.PodFailurePolicy, pod); action != batchv1.PodFailurePolicyActionIgnore {
+			if action, _ := matchFailurePolicy(s.Spec.PodFailurePolicy, pod); action != batchv1.PodFailurePolicyActionIgnore {
 				next.Failed = append(next.Failed, pod.UID)
 			}
 		}
@@ -189,7 +189,7 @@ func tracked(pod *corev1.Pod) bool {
 	return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer)
 }
 
-func untrack(pod *corev1.Pod) reconcile.Write {
+func removeFinalizer(pod *corev1.Pod) reconcile.Write {
 	next := *pod
 	next.Finalizers = slices.DeleteFunc(slices.Clone(pod.Finalizers), func(f string) bool { return f == batchv1.JobTrackingFinalizer })
 	return reconcile.Update(&next)

@@ -16,34 +16,34 @@ import (
 // sortForDeletion sorts pods into the order in which a scale-down deletes them.
 func (s set) sortForDeletion(now time.Time, active []*corev1.Pod) {
 	related := active
-	if s.relatives != nil {
-		related = s.relatives()
+	if s.relatedPods != nil {
+		related = s.relatedPods()
 	}
-	crowd := map[string]int{}
+	podsOnNode := map[string]int{}
 	for _, pod := range related {
 		if podstate.Active(pod) {
-			crowd[pod.Spec.NodeName]++
+			podsOnNode[pod.Spec.NodeName]++
 		}
 	}
 
 	type ranked struct {
 		pod *corev1.Pod
 		// rank is compared element by element. The lowest is deleted first.
-		worth [5]int
+		rank [5]int
 	}
 	ranking := make([]ranked, len(active))
 	for i, pod := range active {
 		var readyFor int
 		if podstate.Ready(pod) {
-			readyFor = magnitude(now.Sub(podstate.AvailableAt(pod, 0)))
+			readyFor = logAge(now.Sub(podstate.AvailableAt(pod, 0)))
 		}
 		ranking[i] = ranked{pod, [...]int{
-			deletionCost(pod), -crowd[pod.Spec.NodeName], readyFor, -mostRestarts(pod),
-			magnitude(now.Sub(pod.CreationTimestamp.Time)),
+			deletionCost(pod), -podsOnNode[pod.Spec.NodeName], readyFor, -mostRestarts(pod),
+			logAge(now.Sub(pod.CreationTimestamp.Time)),
 		}}
 	}
 	slices.SortFunc(ranking, func(a, b ranked) int {
-		return cmp.Or(workload.ByProgress(a.pod, b.pod), slices.Compare(a.worth[:], b.worth[:]), cmp.Compare(a.pod.UID, b.pod.UID))
+		return cmp.Or(workload.ByProgress(a.pod, b.pod), slices.Compare(a.rank[:], b.rank[:]), cmp.Compare(a.pod.UID, b.pod.UID))
 	})
 	for i := range ranking {
 		active[i] = ranking[i].pod
@@ -52,7 +52,7 @@ func (s set) sortForDeletion(now time.Time, active []*corev1.Pod) {
 
 // logAge rounds an age to a power of two. Pods of similar age then tie, so a scale-down does not simply undo the last
 // scale-up, which may have filled one zone.
-func magnitude(age time.Duration) int { return bits.Len64(uint64(max(age, 0))) }
+func logAge(age time.Duration) int { return bits.Len64(uint64(max(age, 0))) }
 
 func deletionCost(pod *corev1.Pod) int {
 	value, ok := pod.Annotations[corev1.PodDeletionCost]

@@ -15,7 +15,7 @@ import (
 )
 
 // ContainerCheckpoint is the state of one attempt of a container that its status does not hold.
-type ContainerMemory struct {
+type ContainerCheckpoint struct {
 	// Of identifies the status that this checkpoint belongs to. If the status differs, the checkpoint is ignored, so a
 	// replaced container inherits nothing.
 	Of Identity `json:"of"`
@@ -44,7 +44,7 @@ type Identity struct {
 }
 
 type container struct {
-	ContainerMemory
+	ContainerCheckpoint
 	spec   *corev1.Container
 	role   behavior.Role
 	script behavior.Script
@@ -84,7 +84,7 @@ func (p *pod) finished(c *container) bool {
 
 func (c *container) isInit() bool { return c.role == behavior.Init || c.role == behavior.Sidecar }
 
-func (c *container) letsNextStart() bool {
+func (c *container) unblocksNext() bool {
 	if c.role == behavior.Sidecar {
 		return c.started()
 	}
@@ -92,7 +92,7 @@ func (c *container) letsNextStart() bool {
 }
 
 // needsCheckpoint is false for most containers, because their status holds all their state.
-func (c *container) worthRemembering() bool {
+func (c *container) needsCheckpoint() bool {
 	probed := c.spec.StartupProbe != nil || c.spec.ReadinessProbe != nil || c.spec.LivenessProbe != nil
 	return !c.Next.IsZero() || c.status.State.Terminated == nil && (probed && c.running() || c.status.RestartCount > 0)
 }
@@ -104,7 +104,7 @@ func (c *container) removed() bool {
 }
 
 // VisitContainers calls visit for a pod's containers in start order. status is nil until the kubelet has written one.
-func Each(pod *corev1.Pod, visit func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus)) {
+func VisitContainers(pod *corev1.Pod, visit func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus)) {
 	with := func(spec *corev1.Container, role behavior.Role, statuses []corev1.ContainerStatus) {
 		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); i >= 0 {
 			visit(spec, role, &statuses[i])
@@ -127,13 +127,13 @@ func Each(pod *corev1.Pod, visit func(spec *corev1.Container, role behavior.Role
 	}
 }
 
-func (p *pod) recoverContainers() {
+func (p *pod) restoreContainers() {
 	if condition := podstate.Condition(&p.Status, corev1.PodReadyToStartContainers); condition != nil && condition.Status == corev1.ConditionTrue {
-		p.sandbox = cmp.Or(p.Memory.Sandbox, condition.LastTransitionTime.Time, p.Now)
+		p.sandbox = cmp.Or(p.Checkpoint.Sandbox, condition.LastTransitionTime.Time, p.Now)
 	} else if p.status.PodIP != "" && !p.Spec.HostNetwork {
 		p.sandbox = p.status.StartTime.Time
 	}
-	Each(p.Pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
+	VisitContainers(p.Pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
 		c := &container{spec: spec, role: role, script: p.Rules.Script(p.Pod, spec, role)}
 		p.containers = append(p.containers, c)
 		if status == nil || status.State == (corev1.ContainerState{}) {
@@ -143,20 +143,20 @@ func (p *pod) recoverContainers() {
 			return
 		}
 		c.status = *status
-		if saved, ok := p.Memory.Containers[spec.Name]; ok && saved.Of == c.identity() {
-			c.ContainerMemory = saved
+		if saved, ok := p.Checkpoint.Containers[spec.Name]; ok && saved.Of == c.identity() {
+			c.ContainerCheckpoint = saved
 		} else {
-			p.guessMemory(c)
+			p.inferFromStatus(c)
 		}
 		if c.running() {
-			p.disturbProbes(c)
+			p.invalidateProbeResults(c)
 		}
 	})
 }
 
 // inferFromStatus rebuilds a missing checkpoint from the status. Times are accurate to a second, and probe counts are
 // lost.
-func (p *pod) guessMemory(c *container) {
+func (p *pod) inferFromStatus(c *container) {
 	if c.status.RestartCount > 0 {
 		c.Backoff = min(firstBackoff<<min(c.status.RestartCount-1, 10), maxBackoff)
 	}
@@ -165,7 +165,7 @@ func (p *pod) guessMemory(c *container) {
 		c.Since = state.Running.StartedAt.Time
 	} else if ended := state.Terminated; ended != nil && !p.finished(c) {
 		c.Since = ended.FinishedAt.Time
-		if c.Since.Sub(ended.StartedAt.Time) > healthyRun {
+		if c.Since.Sub(ended.StartedAt.Time) > backoffResetAfter {
 			c.Backoff = 0
 		}
 	} else if state.Waiting != nil && state.Waiting.Reason == crashLoopBackOff && last != nil {
@@ -179,7 +179,7 @@ func (p *pod) guessMemory(c *container) {
 
 // invalidateProbeResults resets a container's probe results in two cases: the kubelet was restarted with ForgetProbes,
 // or the node lifecycle controller marked the pod unready.
-func (p *pod) disturbProbes(c *container) {
+func (p *pod) invalidateProbeResults(c *container) {
 	if probe := c.spec.ReadinessProbe; p.ForgetProbes {
 		soon := Probe{Due: p.Now.Add(time.Second)}
 		c.Liveness = Probe{}
@@ -199,7 +199,7 @@ func (p *pod) disturbProbes(c *container) {
 // markedUnready reports whether the node lifecycle controller set Ready to False while the kubelet was down.
 func (p *pod) markedUnready() bool {
 	ready := podstate.Condition(&p.Pod.Status, corev1.PodReady)
-	return ready != nil && ready.Status != corev1.ConditionTrue && ready.Reason != gatesNotReady && podstate.Holds(p.Pod, corev1.ContainersReady)
+	return ready != nil && ready.Status != corev1.ConditionTrue && ready.Reason != gatesNotReady && podstate.ConditionTrue(p.Pod, corev1.ContainersReady)
 }
 
 func mountStatuses(spec *corev1.Container) (mounts []corev1.VolumeMountStatus) {

@@ -14,8 +14,8 @@ import (
 
 // terminalCondition returns the FailureTarget or SuccessCriteriaMet condition that the Job has or should get, or nil.
 // Once written, it never changes.
-func (s *survey) verdict(deadline time.Time) *batchv1.JobCondition {
-	if reached := holding(s.Status.Conditions, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet); reached != nil {
+func (s *syncState) terminalCondition(deadline time.Time) *batchv1.JobCondition {
+	if reached := trueCondition(s.Status.Conditions, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet); reached != nil {
 		return reached
 	}
 	fail := func(reason, message string) *batchv1.JobCondition {
@@ -24,17 +24,17 @@ func (s *survey) verdict(deadline time.Time) *batchv1.JobCondition {
 	succeed := func(reason, message string) *batchv1.JobCondition {
 		return new(s.condition(batchv1.JobSuccessCriteriaMet, corev1.ConditionTrue, reason, message))
 	}
-	limit, lost := int(ptr.Deref(s.Spec.BackoffLimit, math.MaxInt32)), s.failedIndexes.len()
+	limit, failedIndexes := int(ptr.Deref(s.Spec.BackoffLimit, math.MaxInt32)), s.failedIndexes.len()
 	switch rule := s.successRule(); {
-	case s.fatal != "":
-		return fail(batchv1.JobReasonPodFailurePolicy, s.fatal)
+	case s.failJobMessage != "":
+		return fail(batchv1.JobReasonPodFailurePolicy, s.failJobMessage)
 	case s.failed > limit || s.restarts() >= max(limit, 1):
 		return fail(batchv1.JobReasonBackoffLimitExceeded, "Job has reached the specified backoff limit")
 	case !deadline.IsZero() && !s.now.Before(deadline):
 		return fail(batchv1.JobReasonDeadlineExceeded, "Job was active longer than specified deadline")
-	case s.Spec.MaxFailedIndexes != nil && lost > int(*s.Spec.MaxFailedIndexes):
+	case s.Spec.MaxFailedIndexes != nil && failedIndexes > int(*s.Spec.MaxFailedIndexes):
 		return fail(batchv1.JobReasonMaxFailedIndexesExceeded, "Job has exceeded the specified maximal number of failed indexes")
-	case lost > 0 && lost+s.succeeded >= s.completions:
+	case failedIndexes > 0 && failedIndexes+s.succeeded >= s.completions:
 		return fail(batchv1.JobReasonFailedIndexes, "Job has failed indexes")
 	case rule >= 0:
 		return succeed(batchv1.JobReasonSuccessPolicy, fmt.Sprintf("Matched rules at index %d", rule))
@@ -45,7 +45,7 @@ func (s *survey) verdict(deadline time.Time) *batchv1.JobCondition {
 }
 
 // restarts counts the container restarts of the active pods.
-func (s *survey) restarts() (n int) {
+func (s *syncState) restarts() (n int) {
 	if s.Spec.Template.Spec.RestartPolicy != corev1.RestartPolicyOnFailure {
 		return 0
 	}
@@ -58,7 +58,7 @@ func (s *survey) restarts() (n int) {
 }
 
 // successRule is the position of the first rule of the success policy that is met, or -1.
-func (s *survey) successRule() int {
+func (s *syncState) successRule() int {
 	if s.Spec.SuccessPolicy == nil || s.succeeded == 0 {
 		return -1
 	}
@@ -71,7 +71,7 @@ func (s *survey) successRule() int {
 	})
 }
 
-func (s *survey) condition(kind batchv1.JobConditionType, status corev1.ConditionStatus, reason, message string) batchv1.JobCondition {
+func (s *syncState) condition(kind batchv1.JobConditionType, status corev1.ConditionStatus, reason, message string) batchv1.JobCondition {
 	now := metav1.NewTime(s.now)
 	return batchv1.JobCondition{Type: kind, Status: status, Reason: reason, Message: message, LastProbeTime: now, LastTransitionTime: now}
 }

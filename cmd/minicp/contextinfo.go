@@ -19,7 +19,7 @@ const (
 )
 
 // contextInfo is minicp's extension on a kubeconfig context.
-type contextNote struct {
+type contextInfo struct {
 	// Previous was the current context before this one. These links form a chain back to the user's own context,
 	// whatever the order in which clusters are deleted. For example, in work <- minicp-a <- minicp-b, deleting a links
 	// b to work, and deleting b then makes work current.
@@ -30,17 +30,17 @@ type contextNote struct {
 	Ephemeral bool   `json:"ephemeral,omitempty"`
 }
 
-func noteOf(context *clientcmdapi.Context) (note contextNote) {
+func infoOf(context *clientcmdapi.Context) (info contextInfo) {
 	if context == nil {
-		return note
+		return info
 	}
-	if raw, ok := context.Extensions[contextExtension].(*runtime.Unknown); !ok || json.Unmarshal(raw.Raw, &note) != nil {
-		return contextNote{}
+	if raw, ok := context.Extensions[contextExtension].(*runtime.Unknown); !ok || json.Unmarshal(raw.Raw, &info) != nil {
+		return contextInfo{}
 	}
-	return note
+	return info
 }
 
-func (n contextNote) putIn(context *clientcmdapi.Context) {
+func (n contextInfo) storeIn(context *clientcmdapi.Context) {
 	if context.Extensions == nil {
 		context.Extensions = map[string]runtime.Object{}
 	}
@@ -48,17 +48,17 @@ func (n contextNote) putIn(context *clientcmdapi.Context) {
 	context.Extensions[contextExtension] = &runtime.Unknown{Raw: raw, ContentType: runtime.ContentTypeJSON}
 }
 
-func previousOf(context *clientcmdapi.Context) string { return noteOf(context).Previous }
+func previousOf(context *clientcmdapi.Context) string { return infoOf(context).Previous }
 
 func setPrevious(context *clientcmdapi.Context, name string) {
-	note := noteOf(context)
-	note.Previous = name
-	note.putIn(context)
+	info := infoOf(context)
+	info.Previous = name
+	info.storeIn(context)
 }
 
 // contextOwner is a cluster that adds its context to kubeconfigs, and removes it.
 type contextOwner struct {
-	note contextNote
+	info contextInfo
 	// merges are the contexts that it has added before.
 	merges []merge
 }
@@ -66,7 +66,7 @@ type contextOwner struct {
 func ownerOf(dir string, ephemeral bool, last record) contextOwner {
 	// Without a host name, contexts are still told apart by their data dirs.
 	host, _ := os.Hostname()
-	return contextOwner{contextNote{Host: host, DataDir: dir, Ephemeral: ephemeral}, last.Merges}
+	return contextOwner{contextInfo{Host: host, DataDir: dir, Ephemeral: ephemeral}, last.Merges}
 }
 
 // mayChange reports whether the owner may overwrite the kubeconfig entries of that name: they are absent, are its own,
@@ -75,18 +75,18 @@ func (o contextOwner) mayChange(config *clientcmdapi.Config, name string) bool {
 	if config.Contexts[name] == nil && config.Clusters[name] == nil && config.AuthInfos[name] == nil {
 		return true
 	}
-	note := noteOf(config.Contexts[name])
-	if note.DataDir == "" || note.Host != o.note.Host {
+	info := infoOf(config.Contexts[name])
+	if info.DataDir == "" || info.Host != o.info.Host {
 		return slices.ContainsFunc(o.merges, func(m merge) bool { return m.Context == name && m.Authority == authorityOf(config.Clusters[name]) })
 	}
-	if sameFile(note.DataDir, o.note.DataDir) {
+	if sameFile(info.DataDir, o.info.DataDir) {
 		return true
 	}
-	if note.Ephemeral {
-		_, held, err := datadir.Holder(note.DataDir)
+	if info.Ephemeral {
+		_, held, err := datadir.Holder(info.DataDir)
 		return err == nil && !held
 	}
-	exists, err := datadir.Exists(note.DataDir)
+	exists, err := datadir.Exists(info.DataDir)
 	return err == nil && !exists
 }
 
@@ -109,7 +109,7 @@ func (o contextOwner) contextName(base string, configs ...*clientcmdapi.Config) 
 }
 
 // removeFromChain unlinks a context from the chain of contextInfo.Previous.
-func passOver(config *clientcmdapi.Config, name string) {
+func removeFromChain(config *clientcmdapi.Config, name string) {
 	before := previousOf(config.Contexts[name])
 	for _, context := range config.Contexts {
 		if previousOf(context) == name {

@@ -23,22 +23,22 @@ const (
 )
 
 // NewPodGC returns the pod garbage collector, which deletes the pods that no kubelet will.
-func NewPodCollector(env component.Env) component.Runnable {
+func NewPodGC(env component.Env) component.Runnable {
 	c := newCaches(env)
-	var nodeless waits
+	var orphaned podTimers
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) (p reconcile.Plan) {
 		pod := c.pods.Get(key.Namespace, key.Name)
 		if pod == nil {
-			nodeless.end(key)
+			orphaned.end(key)
 			return p
 		}
 		node := c.nodes.Get("", pod.Spec.NodeName)
 		if node == nil && pod.Spec.NodeName != "" {
-			return planOrphan(now, pod, nodeless.since(now, pod).Add(quarantine))
+			return planOrphan(now, pod, orphaned.since(now, pod).Add(quarantine))
 		}
-		nodeless.end(key)
+		orphaned.end(key)
 		if pod.DeletionTimestamp != nil && (node == nil || outOfService(node)) {
-			return bury(pod, pod)
+			return failAndDelete(pod, pod)
 		}
 		return p
 	})
@@ -46,7 +46,7 @@ func NewPodCollector(env component.Env) component.Runnable {
 		if current == nil {
 			// The node was deleted, and is not just late to register, so its pods skip the quarantine.
 			for _, pod := range c.podsOn(old.Name) {
-				nodeless.since(time.Time{}, pod)
+				orphaned.since(time.Time{}, pod)
 			}
 		}
 		if old == nil || current == nil || outOfService(current) {
@@ -88,15 +88,15 @@ func outOfService(node *corev1.Node) bool {
 
 func planOrphan(now time.Time, pod *corev1.Pod, due time.Time) (p reconcile.Plan) {
 	if now.Before(due) {
-		p.WakeAt(due)
+		p.RequeueAt(due)
 		return p
 	}
 	marked, _ := podstate.WithCondition(pod, now, disruption(pod, "DeletionByPodGC", "PodGC: node no longer exists"))
-	return bury(pod, marked)
+	return failAndDelete(pod, marked)
 }
 
 // failAndDelete marks a pod Failed and then force-deletes it, because a Job counts only finished pods.
-func bury(pod, marked *corev1.Pod) (p reconcile.Plan) {
+func failAndDelete(pod, marked *corev1.Pod) (p reconcile.Plan) {
 	if !podstate.Finished(pod) {
 		failed := *marked
 		failed.Status.Phase = corev1.PodFailed

@@ -17,13 +17,13 @@ import (
 )
 
 // nodeMaskSize is the prefix length of a node's pod CIDR.
-const rangeBits = 24
+const nodeMaskSize = 24
 
 // NewIPAM returns the controller that allocates each node a pod CIDR from cluster.
-func NewRanges(env component.Env, cluster netip.Prefix) component.Runnable {
+func NewIPAM(env component.Env, cluster netip.Prefix) component.Runnable {
 	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
 	pool := newPool(cluster)
-	byRange := nodes.Index("without-range", func(node *corev1.Node) []string {
+	withoutCIDR := nodes.Index("without-range", func(node *corev1.Node) []string {
 		if node.Spec.PodCIDR != "" {
 			return nil
 		}
@@ -31,7 +31,7 @@ func NewRanges(env component.Env, cluster netip.Prefix) component.Runnable {
 	})
 	// All nodes share one key, so that a single plan picks distinct CIDRs and writes them concurrently.
 	r := reconcile.NewRunner(env, reconcile.Options{Workers: 1}, func(time.Time, struct{}) reconcile.Plan {
-		return planRanges(pool, byRange(""))
+		return planCIDRs(pool, withoutCIDR(""))
 	})
 	nodes.OnChange(func(old, current *corev1.Node) {
 		if old != nil && current != nil && old.Spec.PodCIDR == current.Spec.PodCIDR {
@@ -48,7 +48,7 @@ func NewRanges(env component.Env, cluster netip.Prefix) component.Runnable {
 	return r
 }
 
-func planRanges(pool *pool, waiting []*corev1.Node) (p reconcile.Plan) {
+func planCIDRs(pool *pool, waiting []*corev1.Node) (p reconcile.Plan) {
 	// Shorter names first, so that node-10 follows node-9.
 	slices.SortFunc(waiting, func(a, b *corev1.Node) int {
 		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
@@ -80,14 +80,14 @@ type pool struct {
 
 func newPool(cluster netip.Prefix) *pool {
 	p := &pool{holders: map[uint32]int{}}
-	if cluster.Addr().Is4() && cluster.Bits() <= rangeBits {
+	if cluster.Addr().Is4() && cluster.Bits() <= nodeMaskSize {
 		p.first, p.size = spanOf(cluster)
 	}
 	return p
 }
 
 func spanOf(prefix netip.Prefix) (first, size uint32) {
-	return binary.BigEndian.Uint32(prefix.Masked().Addr().AsSlice()) >> (32 - rangeBits), 1 << max(rangeBits-prefix.Bits(), 0)
+	return binary.BigEndian.Uint32(prefix.Masked().Addr().AsSlice()) >> (32 - nodeMaskSize), 1 << max(nodeMaskSize-prefix.Bits(), 0)
 }
 
 func (p *pool) count(cidrs []string, by int) {
@@ -118,7 +118,7 @@ func (p *pool) free(n int) (ranges []netip.Prefix) {
 			if len(ranges) == 0 {
 				p.cursor = offset
 			}
-			ranges = append(ranges, netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(bits >> 16), byte(bits >> 8), byte(bits), 0}), rangeBits))
+			ranges = append(ranges, netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(bits >> 16), byte(bits >> 8), byte(bits), 0}), nodeMaskSize))
 		}
 	}
 	return ranges

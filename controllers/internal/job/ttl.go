@@ -13,21 +13,21 @@ import (
 )
 
 // NewTTLAfterFinished returns the controller that deletes Jobs after ttlSecondsAfterFinished.
-func NewExpirer(env component.Env) component.Runnable {
+func NewTTLAfterFinished(env component.Env) component.Runnable {
 	jobs := informer.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
-		return expire(now, jobs.Get(key.Namespace, key.Name))
+		return planTTL(now, jobs.Get(key.Namespace, key.Name))
 	})
 	reconcile.For(r, jobs)
 	return r
 }
 
-func expire(now time.Time, job *batchv1.Job) (p reconcile.Plan) {
+func planTTL(now time.Time, job *batchv1.Job) (p reconcile.Plan) {
 	if job == nil || job.DeletionTimestamp != nil || job.Spec.TTLSecondsAfterFinished == nil || Outcome(job) == nil {
 		return p
 	}
 	if at := Outcome(job).LastTransitionTime.Add(time.Duration(*job.Spec.TTLSecondsAfterFinished) * time.Second); at.After(now) {
-		p.WakeAt(at)
+		p.RequeueAt(at)
 		return p
 	}
 	remove := reconcile.Delete(job)

@@ -17,7 +17,7 @@ const (
 )
 
 // generateStatus derives the phase, addresses and conditions from the containers' states.
-func (p *pod) report() {
+func (p *pod) generateStatus() {
 	status := &p.status
 	status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses = nil, nil, nil
 	for _, c := range p.containers {
@@ -80,11 +80,11 @@ func neverCreated(c *container) bool { return c.role == behavior.Main && c.statu
 
 func (p *pod) setConditions() {
 	// cause is the reason and message of a condition. An empty reason means that the condition is True.
-	type finding struct{ reason, message string }
-	var initialized, containers finding
-	if !p.initialized() && !podstate.Holds(p.Pod, corev1.PodInitialized) {
-		incomplete := p.names(func(c *container) bool { return c.isInit() && !c.letsNextStart() })
-		initialized = finding{"ContainersNotInitialized", fmt.Sprintf("containers with incomplete status: %s", incomplete)}
+	type cause struct{ reason, message string }
+	var initialized, containers cause
+	if !p.initialized() && !podstate.ConditionTrue(p.Pod, corev1.PodInitialized) {
+		incomplete := p.names(func(c *container) bool { return c.isInit() && !c.unblocksNext() })
+		initialized = cause{"ContainersNotInitialized", fmt.Sprintf("containers with incomplete status: %s", incomplete)}
 	}
 	unready := p.names(func(c *container) bool {
 		return (c.role == behavior.Main || c.role == behavior.Sidecar) && !c.status.Ready
@@ -95,20 +95,20 @@ func (p *pod) setConditions() {
 	case p.killed(), phase == corev1.PodFailed && (p.initFailed() || !slices.ContainsFunc(p.containers, neverCreated)):
 		containers.reason = "PodFailed"
 	case len(unready) > 0:
-		containers = finding{"ContainersNotReady", fmt.Sprintf("containers with unready status: %s", unready)}
+		containers = cause{"ContainersNotReady", fmt.Sprintf("containers with unready status: %s", unready)}
 	}
 	ready := containers
-	if closed := p.closedGates(); ready.reason == "" && closed != "" {
-		ready = finding{gatesNotReady, closed}
+	if unmet := p.unmetGates(); ready.reason == "" && unmet != "" {
+		ready = cause{gatesNotReady, unmet}
 	}
 
 	own := make([]corev1.PodCondition, 0, 6)
-	set := func(kind corev1.PodConditionType, holds bool, f finding) {
+	set := func(kind corev1.PodConditionType, isTrue bool, f cause) {
 		condition := corev1.PodCondition{
 			Type: kind, Status: corev1.ConditionFalse, Reason: f.reason, Message: f.message,
-			ObservedGeneration: p.status.ObservedGeneration, LastTransitionTime: *stamp(p.changedAt),
+			ObservedGeneration: p.status.ObservedGeneration, LastTransitionTime: *timestamp(p.changedAt),
 		}
-		if holds {
+		if isTrue {
 			condition.Status = corev1.ConditionTrue
 		}
 		if old := podstate.Condition(&p.Pod.Status, kind); old != nil && old.Status == condition.Status {
@@ -117,22 +117,22 @@ func (p *pod) setConditions() {
 		own = append(own, condition)
 	}
 	if pending := p.resizePending; pending != nil {
-		set(corev1.PodResizePending, true, finding{pending.reason, pending.message})
+		set(corev1.PodResizePending, true, cause{pending.reason, pending.message})
 	}
 	if p.resizeInProgress() {
-		set(corev1.PodResizeInProgress, true, finding{})
+		set(corev1.PodResizeInProgress, true, cause{})
 	}
 	if p.status.Reason == preempting {
-		set(corev1.DisruptionTarget, true, finding{corev1.PodReasonTerminationByKubelet, "Pod was preempted by Kubelet to accommodate a critical pod."})
+		set(corev1.DisruptionTarget, true, cause{corev1.PodReasonTerminationByKubelet, "Pod was preempted by Kubelet to accommodate a critical pod."})
 	}
 	finished := p.status.Phase == corev1.PodSucceeded || p.status.Phase == corev1.PodFailed
 	switch {
 	case p.sandbox.IsZero():
-		set(corev1.PodReadyToStartContainers, false, finding{sandboxNotReady, "no pod sandbox exists"})
+		set(corev1.PodReadyToStartContainers, false, cause{sandboxNotReady, "no pod sandbox exists"})
 	case finished:
-		set(corev1.PodReadyToStartContainers, false, finding{sandboxNotReady, "pod sandbox is not ready"})
+		set(corev1.PodReadyToStartContainers, false, cause{sandboxNotReady, "pod sandbox is not ready"})
 	default:
-		set(corev1.PodReadyToStartContainers, true, finding{})
+		set(corev1.PodReadyToStartContainers, true, cause{})
 	}
 	if p.status.Phase == corev1.PodSucceeded {
 		set(corev1.PodInitialized, true, containers)
@@ -141,10 +141,10 @@ func (p *pod) setConditions() {
 	}
 	set(corev1.PodReady, ready.reason == "", ready)
 	set(corev1.ContainersReady, containers.reason == "", containers)
-	set(corev1.PodScheduled, true, finding{})
+	set(corev1.PodScheduled, true, cause{})
 	if slices.ContainsFunc(p.containers, (*container).mayRestartAll) {
 		// Removing the containers takes no time, so this is never seen to be True.
-		set(corev1.AllContainersRestarting, false, finding{})
+		set(corev1.AllContainersRestarting, false, cause{})
 		own[len(own)-1].ObservedGeneration = 0
 	}
 
@@ -154,14 +154,14 @@ func (p *pod) setConditions() {
 	}), own...)
 }
 
-func (p *pod) closedGates() string {
-	var closed []string
+func (p *pod) unmetGates() string {
+	var unmet []string
 	for _, gate := range p.Spec.ReadinessGates {
 		if condition := podstate.Condition(&p.Pod.Status, gate.ConditionType); condition == nil {
-			closed = append(closed, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
+			unmet = append(unmet, fmt.Sprintf("corresponding condition of pod readiness gate %q does not exist.", gate.ConditionType))
 		} else if condition.Status != corev1.ConditionTrue {
-			closed = append(closed, fmt.Sprintf(`the status of pod readiness gate %q is not "True", but %s`, gate.ConditionType, condition.Status))
+			unmet = append(unmet, fmt.Sprintf(`the status of pod readiness gate %q is not "True", but %s`, gate.ConditionType, condition.Status))
 		}
 	}
-	return strings.Join(closed, ", ")
+	return strings.Join(unmet, ", ")
 }

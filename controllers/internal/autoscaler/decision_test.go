@@ -43,11 +43,11 @@ func pods(words string) (int32, func() (sample, *failure)) {
 }
 
 func decide(hpa *autoscaler, past *history, after time.Duration, words string) string {
-	l := newLook(plantest.Noon().Add(after), hpa, past)
+	d := newDecision(plantest.Noon().Add(after), hpa, past)
 	current, measure := pods(words)
-	replicas := l.decide(current, measure)
+	replicas := d.decide(current, measure)
 	outcome := fmt.Sprint(replicas)
-	for _, c := range l.status.Conditions {
+	for _, c := range d.status.Conditions {
 		switch c.Reason {
 		case "ReadyForNewScale", "SucceededGetScale", "ValidMetricFound", "DesiredWithinRange":
 		default:
@@ -55,7 +55,7 @@ func decide(hpa *autoscaler, past *history, after time.Duration, words string) s
 		}
 	}
 	if replicas != current {
-		l.scaled(replicas, nil)
+		d.scaled(replicas, nil)
 	}
 	return outcome
 }

@@ -21,42 +21,42 @@ const (
 
 // terminating diagnoses what an object's deletion waits for. The result is never Blocked, because there is no way to
 // tell whether a finalizer's controller is running.
-func (v *view) leaving(obj object) Diagnosis {
-	ref, d := refOf(obj), found(Progressing, refOf(obj), Terminating, "is being deleted")
+func (v *view) terminating(obj object) Diagnosis {
+	ref, d := refOf(obj), newDiagnosis(Progressing, refOf(obj), Terminating, "is being deleted")
 	if obj.GetDeletionTimestamp() == nil {
-		return underway(ref, "is yet to be deleted")
+		return progressing(ref, "is yet to be deleted")
 	}
 	if v.depth == maxDepth {
 		return d
 	}
 	v.depth++
 	defer func() { v.depth-- }()
-	holder := Diagnosis{State: Ready}
-	v.optionally(func() { holder = v.holder(obj) })
-	if holder.State != Ready {
-		return d.because(holder)
+	deletionBlocker := Diagnosis{State: Ready}
+	v.optionally(func() { deletionBlocker = v.deletionBlocker(obj) })
+	if deletionBlocker.State != Ready {
+		return d.because(deletionBlocker)
 	}
 	if pod, ok := obj.(*corev1.Pod); ok && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 && !podstate.Finished(pod) {
-		return found(Progressing, ref, Terminating, "is being deleted, and waits for the kubelet of %s to stop it", pod.Spec.NodeName).because(v.nodeOf(pod))
+		return newDiagnosis(Progressing, ref, Terminating, "is being deleted, and waits for the kubelet of %s to stop it", pod.Spec.NodeName).because(v.nodeOf(pod))
 	}
 	if finalizers := obj.GetFinalizers(); len(finalizers) > 0 {
-		return found(Progressing, ref, Finalizer, "is being deleted, and is held by the finalizer %s", strings.Join(finalizers, ", "))
+		return newDiagnosis(Progressing, ref, Finalizer, "is being deleted, and is held by the finalizer %s", strings.Join(finalizers, ", "))
 	}
 	if namespace, ok := obj.(*corev1.Namespace); ok {
 		for _, c := range namespace.Status.Conditions {
 			if c.Status == corev1.ConditionTrue {
-				return found(Progressing, ref, Terminating, "is being deleted%s", detail(c.Reason, c.Message))
+				return newDiagnosis(Progressing, ref, Terminating, "is being deleted%s", detail(c.Reason, c.Message))
 			}
 		}
-		return found(Progressing, ref, Finalizer, "is being deleted, and is held by spec.finalizers %v", namespace.Spec.Finalizers)
+		return newDiagnosis(Progressing, ref, Finalizer, "is being deleted, and is held by spec.finalizers %v", namespace.Spec.Finalizers)
 	}
 	return d
 }
 
 // deletionBlocker diagnoses the other object that a deletion waits for. The result is Ready if there is none.
-func (v *view) holder(obj object) Diagnosis {
+func (v *view) deletionBlocker(obj object) Diagnosis {
 	has := func(finalizer string) bool { return slices.Contains(obj.GetFinalizers(), finalizer) }
-	var holders []object
+	var blockers []object
 	switch obj := obj.(type) {
 	case *corev1.PersistentVolumeClaim:
 		for _, pod := range list[*corev1.Pod](v, query{resource: pods, namespace: obj.Namespace}) {
@@ -71,22 +71,22 @@ func (v *view) holder(obj object) Diagnosis {
 			}
 		}
 	case *corev1.Namespace:
-		holders = v.everything(obj.Name)
+		blockers = v.allObjects(obj.Name)
 	}
 	if has(definitionFinalizer) {
 		if mapping, err := v.client.mapping(v.ctx, obj.GetName()); err == nil {
-			holders = list[object](v, query{resource: mapping.Resource})
+			blockers = list[object](v, query{resource: mapping.Resource})
 		}
 	} else if has(metav1.FinalizerDeleteDependents) {
-		holders = slices.DeleteFunc(v.everything(obj.GetNamespace()), func(dependent object) bool {
+		blockers = slices.DeleteFunc(v.allObjects(obj.GetNamespace()), func(dependent object) bool {
 			return !slices.ContainsFunc(dependent.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
 				return ref.UID == obj.GetUID() && ptr.Deref(ref.BlockOwnerDeletion, false)
 			})
 		})
 	}
 	d := Diagnosis{State: Ready}
-	for _, holder := range holders {
-		next := v.leaving(holder)
+	for _, deletionBlocker := range blockers {
+		next := v.terminating(deletionBlocker)
 		if cause := next.Root().Cause; cause != "" && cause != Terminating {
 			return next
 		}
@@ -97,13 +97,13 @@ func (v *view) holder(obj object) Diagnosis {
 
 func (v *view) user(user object, how string) Diagnosis {
 	if user.GetDeletionTimestamp() != nil {
-		return v.leaving(user)
+		return v.terminating(user)
 	}
-	return found(Progressing, refOf(user), InUse, "%s", how)
+	return newDiagnosis(Progressing, refOf(user), InUse, "%s", how)
 }
 
 // allObjects lists the objects of every kind except events, in one namespace or, for "", in the whole cluster.
-func (v *view) everything(namespace string) (objects []object) {
+func (v *view) allObjects(namespace string) (objects []object) {
 	if !v.discovered {
 		v.discovered = true
 		v.client.mapper.ResetWithContext(v.ctx)

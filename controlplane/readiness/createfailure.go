@@ -13,10 +13,10 @@ import (
 )
 
 var (
-	overQuota  = regexp.MustCompile(`exceeded quota: ([^,]+), requested: (\S+), used:`)
-	refusedFor = regexp.MustCompile(`is forbidden|is invalid|denied (the )?request`)
+	overQuota           = regexp.MustCompile(`exceeded quota: ([^,]+), requested: (\S+), used:`)
+	rejectedByAdmission = regexp.MustCompile(`is forbidden|is invalid|denied (the )?request`)
 	// Admission gives these errors only until a controller catches up.
-	passingRefusal = regexp.MustCompile(`status unknown for quota|serviceaccount "[^"]*" not found`)
+	transientRejection = regexp.MustCompile(`status unknown for quota|serviceaccount "[^"]*" not found`)
 )
 
 func (v *view) lastEvent(q query, match func(*corev1.Event) bool) (last *corev1.Event) {
@@ -33,7 +33,7 @@ func (v *view) lastEvent(q query, match func(*corev1.Event) bool) (last *corev1.
 
 // lastCreateFailure returns the message of owner's latest failed-create event that contains mention. It returns "" if a
 // create has succeeded since.
-func (v *view) lastRefusal(owner object, mention string) string {
+func (v *view) lastCreateFailure(owner object, mention string) string {
 	q := query{resource: events, namespace: owner.GetNamespace(), fields: "involvedObject.kind=" + refOf(owner).Kind}
 	last := v.lastEvent(q, func(event *corev1.Event) bool {
 		return event.InvolvedObject.UID == owner.GetUID() && (event.Reason == "FailedCreate" || event.Reason == "FailedBinding") &&
@@ -49,20 +49,20 @@ func (v *view) lastRefusal(owner object, mention string) string {
 
 // createFailure diagnoses the error that a controller got for a create. The message may be old, so a quota that it
 // names is checked again.
-func (v *view) refusal(owner object, message string) Diagnosis {
+func (v *view) createFailure(owner object, message string) Diagnosis {
 	ref := refOf(owner)
 	if match := overQuota.FindStringSubmatch(message); match != nil {
 		return v.quota(ref.Namespace, match[1], match[2])
 	}
 	switch {
-	case message == "" || passingRefusal.MatchString(message):
+	case message == "" || transientRejection.MatchString(message):
 		return ready(ref, "")
 	case strings.Contains(message, "failed quota:"):
 		return blocked(ref, QuotaExceeded, "%s", message)
-	case refusedFor.MatchString(message):
+	case rejectedByAdmission.MatchString(message):
 		return blocked(ref, CreateRefused, "%s", message)
 	}
-	return underway(ref, "%s", message)
+	return progressing(ref, "%s", message)
 }
 
 func (v *view) quota(namespace, name, requested string) Diagnosis {
@@ -79,7 +79,7 @@ func (v *view) quota(namespace, name, requested string) Diagnosis {
 			continue
 		}
 		d := blocked(refOf(quota), QuotaExceeded, "allows %s=%s, of which %s is used, and %s more is needed", key, &hard, &used, text)
-		if slices.ContainsFunc(list[*corev1.Pod](v, query{resource: pods, namespace: namespace}), ending) {
+		if slices.ContainsFunc(list[*corev1.Pod](v, query{resource: pods, namespace: namespace}), willReleaseQuota) {
 			d.State = Progressing
 		}
 		return d
@@ -88,6 +88,6 @@ func (v *view) quota(namespace, name, requested string) Diagnosis {
 }
 
 // willReleaseQuota reports whether a pod is expected to end, and so free its share of a quota.
-func ending(pod *corev1.Pod) bool {
+func willReleaseQuota(pod *corev1.Pod) bool {
 	return podstate.Terminating(pod) || (pod.Status.Phase == corev1.PodRunning && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways)
 }
