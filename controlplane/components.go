@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// startedFile says that a data dir's first start went all the way.
+	// startedFile records that a data dir's first start completed.
 	startedFile    = "started"
 	checkpointFile = "probes.db"
 	// A cluster that is started again in the middle of some work is usable long before it is idle.
@@ -40,24 +40,24 @@ func (c *Cluster) envFor(source string, who inmemory.Identity) (component.Env, e
 	return env, err
 }
 
-// buildComponents constructs the parts that are on. They have the identities that they have in Kubernetes.
-func (c *Cluster) buildComponents(on map[string]bool) (parts component.Group, err error) {
+// buildComponents constructs the enabled components, each with the identity that it has in Kubernetes.
+func (c *Cluster) buildComponents(on map[string]bool) (components component.Group, err error) {
 	add := func(name, source string, who inmemory.Identity, construct func(component.Env) (component.Runnable, error)) {
 		if !on[name] || err != nil {
 			return
 		}
 		var (
-			env  component.Env
-			part component.Runnable
+			env      component.Env
+			runnable component.Runnable
 		)
 		if env, err = c.envFor(source, who); err == nil {
 			env.Events.WriteAs(source, env.API)
-			part, err = construct(env)
+			runnable, err = construct(env)
 		}
 		if err != nil {
 			err = fmt.Errorf("%s: %w", name, err)
 		}
-		parts = append(parts, monitored{part, source, c.env.Health})
+		components = append(components, monitored{runnable, source, c.env.Health})
 	}
 	for _, controller := range controllers.All(controllers.Config{
 		RootCA: c.serverCA(), SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
@@ -86,12 +86,12 @@ func (c *Cluster) buildComponents(on map[string]bool) (parts component.Group, er
 		}
 		return c.fleet, nil
 	})
-	return append(parts, monitored{c.env.Events, "event-recorder", c.env.Health},
+	return append(components, monitored{c.env.Events, "event-recorder", c.env.Health},
 		monitored{c.system, "system-objects", c.env.Health}, monitored{c.server.Aggregator, "aggregator", c.env.Health}), err
 }
 
 func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error {
-	parts, err := c.buildComponents(on)
+	components, err := c.buildComponents(on)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 	c.running, stop = context.WithCancel(context.Background())
 	// This starts the informers of the few kinds that are views of others.
 	c.env.Informers.Start(c.running.Done())
-	stopped.Go(func() { parts.Run(c.running) })
+	stopped.Go(func() { components.Run(c.running) })
 	c.onClose(func() {
 		stop()
 		stopped.Wait()
@@ -113,7 +113,7 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 	first := errors.Is(err, fs.ErrNotExist)
 	if first && on["provisioner"] {
 		if _, err := c.env.API.Create(ctx, claimstate.Standard()); err != nil && !apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("making the default storage class: %w", err)
+			return fmt.Errorf("creating the default storage class: %w", err)
 		}
 	}
 	pools := []kubeletsim.NodePool{{Count: c.config.Nodes}}

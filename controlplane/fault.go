@@ -95,8 +95,8 @@ func (f Fault) plural() string {
 	resource, _, _ := strings.Cut(f.Resource, "/")
 	name, group, _ := strings.Cut(resource, ".")
 	for _, kind := range kinds.All() {
-		named, ok := kind.(interface{ Nicknames() []string })
-		if r := kind.Resource(); ok && name != r.Resource && (group == "" || group == r.Group) && slices.Contains(named.Nicknames(), name) {
+		named, ok := kind.(interface{ Aliases() []string })
+		if r := kind.Resource(); ok && name != r.Resource && (group == "" || group == r.Group) && slices.Contains(named.Aliases(), name) {
 			return r.Resource
 		}
 	}

@@ -24,7 +24,7 @@ func controllerIdentity(account string) inmemory.Identity {
 	return identity(manager, serviceaccount.MakeUsername(metav1.NamespaceSystem, account), serviceaccount.MakeGroupNames(metav1.NamespaceSystem)...)
 }
 
-// kubeletIdentity makes each request that of the node which its object belongs to.
+// kubeletIdentity sends each request as system:node:NAME, for the node that its object belongs to.
 func kubeletIdentity() inmemory.Identity {
 	who := identity("kubelet", "system:node:minicp", user.NodesGroup)
 	groups := who.User.GetGroups()

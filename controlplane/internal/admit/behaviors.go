@@ -16,7 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
-// checkBehaviors refuses a malformed minicp.dev annotation on a pod or a pod template.
+// checkBehaviors rejects a malformed minicp.dev annotation on a pod or a pod template.
 func checkBehaviors(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 	var templates podsecurity.DefaultPodSpecExtractor
 	obj, old := a.GetObject(), a.GetOldObject()

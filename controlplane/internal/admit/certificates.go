@@ -19,7 +19,7 @@ var signingRequests = schema.GroupResource{Group: certificatesv1.GroupName, Reso
 
 type signingRequest = certificatesv1.CertificateSigningRequest
 
-// mayUseSigner asks about the signer itself, and about all signers of its domain.
+// mayUseSigner checks the permission for the signer's name, and then for DOMAIN/*.
 func (c Cluster) mayUseSigner(ctx context.Context, who user.Info, verb, signer string) bool {
 	domain, _, _ := strings.Cut(signer, "/")
 	return slices.ContainsFunc([]string{signer, domain + "/*"}, func(name string) bool {

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/dynamic"
@@ -36,16 +37,18 @@ type Cluster struct {
 	Routes     *route.Table
 	Now        func() time.Time
 	PodLimit   podlimit.Max
-	// Escalation is RBAC's own check. It comes first, and cannot be switched off.
+	// TypeConverter returns the schema that mutating policies patch a kind by, or nil.
+	TypeConverter func(schema.GroupVersionKind) managedfields.TypeConverter
+	// Escalation is RBAC's privilege escalation check. It runs first and cannot be disabled.
 	Escalation func(context.Context, admission.Attributes) error
 }
 
-type step func(context.Context, admission.Attributes, admission.ObjectInterfaces) error
+type admitFunc func(context.Context, admission.Attributes, admission.ObjectInterfaces) error
 
-// plugin is one link of the chain. Either step may be nil.
+// plugin is one admission plugin. Either phase may be nil.
 type plugin struct {
-	mutate, validate step
-	// validatesStatus tells whether validate may now care for an update of a status subresource.
+	mutate, validate admitFunc
+	// validatesStatus tells whether validate currently needs to see updates of status subresources.
 	validatesStatus func() bool
 }
 
@@ -54,33 +57,33 @@ type entry struct {
 	build func(Cluster) (plugin, error)
 }
 
-func own(name string, build func(Cluster) plugin) entry {
+func infallible(name string, build func(Cluster) plugin) entry {
 	return entry{name, func(c Cluster) (plugin, error) { return build(c), nil }}
 }
 
 func entries() []entry {
 	return []entry{
 		{"NamespaceLifecycle", namespaceLifecycle},
-		own("LimitRanger", limitRanger),
+		infallible("LimitRanger", limitRanger),
 		{"ServiceAccount", serviceAccount},
-		own("TaintNodesByCondition", taintNewNodes),
-		own("PodSecurity", podSecurity),
-		own("Priority", priority),
-		own("DefaultTolerationSeconds", defaultTolerations),
-		own("DefaultStorageClass", defaultStorageClass),
-		own("StorageObjectInUseProtection", storageProtection),
-		own("PersistentVolumeClaimResize", claimResize),
-		own("RuntimeClass", runtimeClass),
-		own("CertificateApproval", certificateApproval),
-		own("CertificateSigning", certificateSigning),
-		own("ClusterTrustBundleAttest", trustBundleAttestation),
-		own("CertificateSubjectRestriction", certificateSubject),
-		own("DefaultIngressClass", defaultIngressClass),
-		{"MutatingAdmissionPolicy", mutatingPolicies},
+		infallible("TaintNodesByCondition", taintNewNodes),
+		infallible("PodSecurity", podSecurity),
+		infallible("Priority", priority),
+		infallible("DefaultTolerationSeconds", defaultTolerations),
+		infallible("DefaultStorageClass", defaultStorageClass),
+		infallible("StorageObjectInUseProtection", storageProtection),
+		infallible("PersistentVolumeClaimResize", claimResize),
+		infallible("RuntimeClass", runtimeClass),
+		infallible("CertificateApproval", certificateApproval),
+		infallible("CertificateSigning", certificateSigning),
+		infallible("ClusterTrustBundleAttest", trustBundleAttestation),
+		infallible("CertificateSubjectRestriction", certificateSubject),
+		infallible("DefaultIngressClass", defaultIngressClass),
+		infallible("MutatingAdmissionPolicy", mutatingPolicies),
 		{"MutatingAdmissionWebhook", mutatingWebhooks},
-		{"ValidatingAdmissionPolicy", validatingPolicies},
+		infallible("ValidatingAdmissionPolicy", validatingPolicies),
 		{"ValidatingAdmissionWebhook", validatingWebhooks},
-		own("ResourceQuota", resourceQuota),
+		infallible("ResourceQuota", resourceQuota),
 	}
 }
 
@@ -92,7 +95,7 @@ func Names() (names []string) {
 	return names
 }
 
-// CheckNames refuses a name that is no plugin's.
+// CheckNames rejects unknown plugin names.
 func CheckNames(names []string) error {
 	for _, name := range names {
 		if !slices.Contains(Names(), name) {
@@ -104,16 +107,16 @@ func CheckNames(names []string) error {
 
 // Chain runs the plugins. The zero value admits everything, until Build.
 type Chain struct {
-	mutators, validators []step
+	mutators, validators []admitFunc
 	statusValidators     []func() bool
 }
 
-// Build sets up all plugins but the disabled ones. It is separate from making the
-// chain, as the servers that the plugins read from are given the chain first.
+// Build sets up all plugins but the disabled ones. It is a separate step because the
+// plugins read from the API server, which needs the chain in order to be constructed.
 func (c *Chain) Build(cluster Cluster, disabled []string) error {
-	c.validators = []step{func(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
+	c.validators = []admitFunc{func(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 		return cluster.Escalation(ctx, a)
-	}, checkBehaviors, warnOfPodLimit(cluster.PodLimit)}
+	}, checkBehaviors, podLimitWarning(cluster.PodLimit)}
 	for _, e := range entries() {
 		if slices.Contains(disabled, e.name) {
 			continue
@@ -159,25 +162,25 @@ func (c *Chain) Validates(resource schema.GroupResource, subresource string) boo
 		slices.ContainsFunc(c.statusValidators, func(cares func() bool) bool { return cares() })
 }
 
-func run(ctx context.Context, steps []step, a admission.Attributes, o admission.ObjectInterfaces) error {
-	for _, step := range steps {
-		if err := step(ctx, a, o); err != nil {
+func run(ctx context.Context, steps []admitFunc, a admission.Attributes, o admission.ObjectInterfaces) error {
+	for _, admitFunc := range steps {
+		if err := admitFunc(ctx, a, o); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// write is a creation or an update of a T. old is nil for a creation.
+// write is a create or update request for a T. old is nil on create.
 type write[T any] struct {
 	admission.Attributes
 	ctx      context.Context
 	obj, old *T
 }
 
-// on makes a step for the writes of a T to the given subresources, or to the
-// resource itself if none is given. A plain error becomes Forbidden.
-func on[T any](decide func(write[T]) error, subresources ...string) step {
+// on calls decide for creates and updates of a T through the given subresources, or through
+// the main resource if none is given. An error that is not an API status becomes Forbidden.
+func on[T any](decide func(write[T]) error, subresources ...string) admitFunc {
 	if len(subresources) == 0 {
 		subresources = []string{""}
 	}
@@ -194,8 +197,8 @@ func on[T any](decide func(write[T]) error, subresources ...string) step {
 	}
 }
 
-// onCreate is on, for creations alone.
-func onCreate[T any](decide func(write[T]) error) step {
+// onCreate is like on, but ignores updates.
+func onCreate[T any](decide func(write[T]) error) admitFunc {
 	return on(func(w write[T]) error {
 		if w.old != nil {
 			return nil
@@ -204,7 +207,7 @@ func onCreate[T any](decide func(write[T]) error) step {
 	})
 }
 
-func all(steps ...step) step {
+func sequence(steps ...admitFunc) admitFunc {
 	return func(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 		return run(ctx, steps, a, o)
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/informer"
 )
 
-// defaultClass names the newest of the classes that one of the annotations marks, or is nil.
+// defaultClass returns the name of the newest class that has one of the annotations, or nil.
 func defaultClass[T metav1.Object](classes []T, annotations ...string) *string {
 	classes = slices.DeleteFunc(classes, func(class T) bool {
 		return !slices.ContainsFunc(annotations, func(key string) bool { return class.GetAnnotations()[key] == "true" })
@@ -49,7 +49,7 @@ func defaultIngressClass(c Cluster) plugin {
 	})}
 }
 
-func protect[T any](finalizer string) step {
+func addFinalizer[T any](finalizer string) admitFunc {
 	return onCreate(func(w write[T]) error {
 		if obj := any(w.obj).(metav1.Object); !slices.Contains(obj.GetFinalizers(), finalizer) {
 			obj.SetFinalizers(append(obj.GetFinalizers(), finalizer))
@@ -59,10 +59,10 @@ func protect[T any](finalizer string) step {
 }
 
 func storageProtection(Cluster) plugin {
-	return plugin{mutate: all(
-		protect[corev1.PersistentVolumeClaim](claimstate.ClaimFinalizer),
-		protect[corev1.PersistentVolume](claimstate.VolumeFinalizer),
-		protect[storagev1.VolumeAttributesClass](claimstate.AttributesFinalizer),
+	return plugin{mutate: sequence(
+		addFinalizer[corev1.PersistentVolumeClaim](claimstate.ClaimFinalizer),
+		addFinalizer[corev1.PersistentVolume](claimstate.VolumeFinalizer),
+		addFinalizer[storagev1.VolumeAttributesClass](claimstate.AttributesFinalizer),
 	)}
 }
 

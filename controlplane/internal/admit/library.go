@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// unstored lists the kinds that are answered and never stored, which policies may not intercept.
-func unstored() (resources []schema.GroupResource) {
+// virtualResources lists the virtual resources, such as TokenReview, which policies may not intercept.
+func virtualResources() (resources []schema.GroupResource) {
 	for _, name := range []string{"selfsubjectreviews", "tokenreviews"} {
 		resources = append(resources, schema.GroupResource{Group: "authentication.k8s.io", Resource: name})
 	}
@@ -29,14 +29,14 @@ func unstored() (resources []schema.GroupResource) {
 	return resources
 }
 
-// adopt initializes a plugin of k8s.io/apiserver, which works until the cluster's context ends.
-func (c Cluster) adopt(library admission.Interface) (p plugin, err error) {
+// initialize injects the dependencies of a plugin from k8s.io/apiserver. It runs until the cluster stops.
+func (c Cluster) initialize(library admission.Interface) (p plugin, err error) {
 	initializer.New(c.Client, c.Dynamic, c.Informers, c.Authorizer, feature.DefaultFeatureGate, c.Version, c.Context.Done(), c.Mapper).Initialize(library)
 	webhookinitializer.NewPluginInitializer(c.Routes.WrapClients, c.Routes).Initialize(library)
 	if wants, ok := library.(initializer.WantsExcludedAdmissionResources); ok {
-		wants.SetExcludedAdmissionResources(unstored())
+		wants.SetExcludedAdmissionResources(virtualResources())
 	}
-	handled := func(do step) step {
+	handled := func(do admitFunc) admitFunc {
 		return func(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 			if !library.Handles(a.GetOperation()) {
 				return nil
@@ -58,14 +58,14 @@ func namespaceLifecycle(c Cluster) (plugin, error) {
 	if err != nil {
 		return plugin{}, err
 	}
-	p, err := c.adopt(library)
-	// The informers are synced from the start, and asking costs each request a timer.
+	p, err := c.initialize(library)
+	// The informers are always synced, and the readiness check would allocate a timer for each request.
 	library.SetReadyFunc(nil)
 	return p, err
 }
 
-// counted tells whether an informer holds anything.
-func counted(informer cache.SharedIndexInformer) (func() bool, error) {
+// nonEmpty returns a cheap test of whether an informer holds any object.
+func nonEmpty(informer cache.SharedIndexInformer) (func() bool, error) {
 	var count atomic.Int64
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(any) { count.Add(1) },
@@ -74,17 +74,17 @@ func counted(informer cache.SharedIndexInformer) (func() bool, error) {
 	return func() bool { return count.Load() > 0 }, err
 }
 
-// webhooks builds a webhook plugin with the first configuration: its CEL
+// webhooks builds a webhook plugin only once a configuration exists: its CEL
 // environment takes longer to set up than the rest of a cluster takes to start.
-func webhooks[P admission.Interface](c Cluster, configurations cache.SharedIndexInformer, construct func() (P, error)) (run step, needed func() bool, err error) {
+func webhooks[P admission.Interface](c Cluster, configurations cache.SharedIndexInformer, construct func() (P, error)) (run admitFunc, needed func() bool, err error) {
 	build := sync.OnceValues(func() (plugin, error) {
 		library, err := construct()
 		if err != nil {
 			return plugin{}, err
 		}
-		return c.adopt(library)
+		return c.initialize(library)
 	})
-	needed, err = counted(configurations)
+	needed, err = nonEmpty(configurations)
 	return func(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
 		if !needed() {
 			return nil
@@ -93,12 +93,12 @@ func webhooks[P admission.Interface](c Cluster, configurations cache.SharedIndex
 		if err != nil {
 			return err
 		}
-		return p.only()(ctx, a, o)
+		return p.onlyPhase()(ctx, a, o)
 	}, needed, err
 }
 
-// only is the step of a plugin that has just one.
-func (p plugin) only() step {
+// onlyPhase returns the one phase of a plugin that either mutates or validates.
+func (p plugin) onlyPhase() admitFunc {
 	if p.mutate != nil {
 		return p.mutate
 	}

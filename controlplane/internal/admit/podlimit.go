@@ -15,10 +15,10 @@ import (
 	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
-// warnOfPodLimit tells whoever asks for more pods than the cluster may have that none will be created.
-func warnOfPodLimit(limit podlimit.Max) step {
+// podLimitWarning warns when a workload asks for more pods than the cluster's limit.
+func podLimitWarning(limit podlimit.Max) admitFunc {
 	return func(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-		if field, pods := podsAskedFor(a.GetObject()); pods != nil && a.GetSubresource() != "status" {
+		if field, pods := requestedPods(a.GetObject()); pods != nil && a.GetSubresource() != "status" {
 			if err := limit.Check(*pods); err != nil {
 				warning.AddWarning(ctx, "", field+": "+err.Error())
 			}
@@ -27,7 +27,7 @@ func warnOfPodLimit(limit podlimit.Max) step {
 	}
 }
 
-func podsAskedFor(obj runtime.Object) (field string, pods *int32) {
+func requestedPods(obj runtime.Object) (field string, pods *int32) {
 	switch obj := obj.(type) {
 	case *appsv1.Deployment:
 		return "spec.replicas", obj.Spec.Replicas

@@ -36,7 +36,7 @@ func podSecurity(c Cluster) plugin {
 			return nil, err
 		}
 		library := &podsecurity.Admission{
-			Configuration: defaults, Evaluator: evaluator, Metrics: unmeasured{},
+			Configuration: defaults, Evaluator: evaluator, Metrics: noMetrics{},
 			NamespaceGetter: podsecurity.NamespaceGetterFromListerAndClient(c.Informers.Core().V1().Namespaces().Lister(), c.Client),
 			PodLister:       podsecurity.PodListerFromInformer(c.Informers.Core().V1().Pods().Lister()),
 		}
@@ -50,7 +50,7 @@ func podSecurity(c Cluster) plugin {
 		if !isNamespace && (podsecurity.DefaultPodSpecExtractor{}).HasPodSpec(a.GetResource().GroupResource()) {
 			namespace = namespaces.Get("", a.GetNamespace())
 		}
-		if namespace == nil || !asksForPodSecurity(namespace) {
+		if namespace == nil || !hasPodSecurityLabels(namespace) {
 			return nil
 		}
 		library, err := build()
@@ -71,7 +71,7 @@ func podSecurity(c Cluster) plugin {
 		case response.Allowed:
 			return nil
 		case response.Result == nil:
-			return admission.NewForbidden(a, errors.New("refused by Pod Security"))
+			return admission.NewForbidden(a, errors.New("rejected by Pod Security"))
 		}
 		status := *response.Result
 		status.Status = metav1.StatusFailure
@@ -79,8 +79,8 @@ func podSecurity(c Cluster) plugin {
 	}}
 }
 
-// asksForPodSecurity spares unlabelled namespaces the evaluation: their level is privileged.
-func asksForPodSecurity(namespace *corev1.Namespace) bool {
+// hasPodSecurityLabels lets unlabelled namespaces skip evaluation, since their level is privileged.
+func hasPodSecurityLabels(namespace *corev1.Namespace) bool {
 	for label := range namespace.Labels {
 		if strings.HasPrefix(label, podSecurityPrefix) {
 			return true
@@ -89,11 +89,11 @@ func asksForPodSecurity(namespace *corev1.Namespace) bool {
 	return false
 }
 
-type unmeasured struct{}
+type noMetrics struct{}
 
-func (unmeasured) RecordEvaluation(metrics.Decision, api.LevelVersion, metrics.Mode, api.Attributes) {
+func (noMetrics) RecordEvaluation(metrics.Decision, api.LevelVersion, metrics.Mode, api.Attributes) {
 }
 
-func (unmeasured) RecordExemption(api.Attributes) {}
+func (noMetrics) RecordExemption(api.Attributes) {}
 
-func (unmeasured) RecordError(bool, api.Attributes) {}
+func (noMetrics) RecordError(bool, api.Attributes) {}

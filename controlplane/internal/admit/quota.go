@@ -38,7 +38,7 @@ func resourceQuota(c Cluster) plugin {
 		for _, name := range []string{"pods", "services", claims.Resource, "configmaps", "secrets", "replicationcontrollers", "resourcequotas"} {
 			evaluators = append(evaluators, evaluator{generic.NewObjectCountEvaluator(corev1.Resource(name), nil, ""), c.Now})
 		}
-		uncounted := sets.New(unstored()...).Insert(corev1.Resource("bindings"), corev1.Resource("events"),
+		uncounted := sets.New(virtualResources()...).Insert(corev1.Resource("bindings"), corev1.Resource("events"),
 			schema.GroupResource{Group: "events.k8s.io", Resource: "events"})
 		ignored := map[schema.GroupResource]struct{}{}
 		for resource := range uncounted {
@@ -46,10 +46,10 @@ func resourceQuota(c Cluster) plugin {
 		}
 		library.SetDrainedNotification(c.Context.Done())
 		library.SetQuotaConfiguration(generic.NewConfiguration(evaluators, ignored))
-		return c.adopt(library)
+		return c.initialize(library)
 	})
 	return plugin{validate: func(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-		// The library queues every write behind those of its namespace, quota or not.
+		// Skip the library if there is no quota: it would serialize the namespace's writes anyway.
 		if len(quotas.InNamespace(a.GetNamespace())) == 0 {
 			return nil
 		}
@@ -61,9 +61,9 @@ func resourceQuota(c Cluster) plugin {
 	}}
 }
 
-// evaluator charges what the quota controller counts.
+// evaluator computes usage in the same way as the quota controller.
 type evaluator struct {
-	quota.Evaluator // for what only counts objects
+	quota.Evaluator // handles object counts
 	now             func() time.Time
 }
 

@@ -20,7 +20,7 @@ import (
 
 func taintNewNodes(Cluster) plugin {
 	return plugin{mutate: onCreate(func(w write[corev1.Node]) error {
-		// A built-in kubelet registers its node Ready, and the taint would only be taken off again.
+		// A built-in kubelet registers its node as Ready, so the taint would be removed at once.
 		if _, builtIn := inmemory.UserFrom(w.ctx); builtIn {
 			return nil
 		}

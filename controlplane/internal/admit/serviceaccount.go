@@ -20,25 +20,25 @@ import (
 const (
 	tokenVolumePrefix = "kube-api-access-"
 	tokenMountPath    = "/var/run/secrets/kubernetes.io/serviceaccount"
-	// defaultAccountPatience is how long a pod waits for a new namespace's default account.
-	defaultAccountPatience = 2 * time.Second
+	// defaultAccountTimeout is how long a pod waits for a new namespace's default account.
+	defaultAccountTimeout = 2 * time.Second
 )
 
 type accounts struct {
 	cache informer.Cache[*corev1.ServiceAccount]
 
 	mu      sync.Mutex
-	arrival chan struct{} // closed and replaced when an account is made
+	created chan struct{} // closed and replaced when a service account is created
 }
 
 func serviceAccount(c Cluster) (plugin, error) {
-	a := &accounts{cache: informer.CacheOf[*corev1.ServiceAccount](c.Informers.Core().V1().ServiceAccounts()), arrival: make(chan struct{})}
+	a := &accounts{cache: informer.CacheOf[*corev1.ServiceAccount](c.Informers.Core().V1().ServiceAccounts()), created: make(chan struct{})}
 	a.cache.OnChange(func(old, _ *corev1.ServiceAccount) {
 		if old == nil {
 			a.mu.Lock()
 			defer a.mu.Unlock()
-			close(a.arrival)
-			a.arrival = make(chan struct{})
+			close(a.created)
+			a.created = make(chan struct{})
 		}
 	})
 	return plugin{
@@ -50,7 +50,7 @@ func serviceAccount(c Cluster) (plugin, error) {
 			if spec.ServiceAccountName == "" {
 				spec.ServiceAccountName, spec.DeprecatedServiceAccount = "default", "default"
 			}
-			account, err := a.await(w.ctx, w.GetNamespace(), spec.ServiceAccountName)
+			account, err := a.waitFor(w.ctx, w.GetNamespace(), spec.ServiceAccountName)
 			if err != nil {
 				return err
 			}
@@ -64,7 +64,7 @@ func serviceAccount(c Cluster) (plugin, error) {
 		}),
 		validate: onCreate(func(w write[corev1.Pod]) error {
 			if name := w.obj.Spec.ServiceAccountName; !isMirror(w.obj) {
-				_, err := a.await(w.ctx, w.GetNamespace(), name)
+				_, err := a.waitFor(w.ctx, w.GetNamespace(), name)
 				return err
 			} else if name != "" {
 				return errors.New("a mirror pod may not reference service accounts")
@@ -79,21 +79,21 @@ func isMirror(pod *corev1.Pod) bool {
 	return mirror
 }
 
-func (a *accounts) await(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error) {
+func (a *accounts) waitFor(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error) {
 	if account := a.cache.Get(namespace, name); account != nil {
 		return account, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, defaultAccountPatience)
+	ctx, cancel := context.WithTimeout(ctx, defaultAccountTimeout)
 	defer cancel()
 	for name == "default" && ctx.Err() == nil {
 		a.mu.Lock()
-		arrival := a.arrival
+		created := a.created
 		a.mu.Unlock()
 		if account := a.cache.Get(namespace, name); account != nil {
 			return account, nil
 		}
 		select {
-		case <-arrival:
+		case <-created:
 		case <-ctx.Done():
 		}
 	}
@@ -101,7 +101,7 @@ func (a *accounts) await(ctx context.Context, namespace, name string) (*corev1.S
 		apierrors.NewNotFound(corev1.Resource("serviceaccount"), name).Error())
 }
 
-// mountToken gives the token to each container that has nothing else at its path.
+// mountToken mounts the token volume in each container that has no other mount at that path.
 func mountToken(spec *corev1.PodSpec) {
 	existing := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return strings.HasPrefix(v.Name, tokenVolumePrefix) })
 	mount := corev1.VolumeMount{Name: names.SimpleNameGenerator.GenerateName(tokenVolumePrefix), ReadOnly: true, MountPath: tokenMountPath}

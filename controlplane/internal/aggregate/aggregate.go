@@ -1,5 +1,5 @@
-// Package aggregate gives APIServices their meaning: it keeps one for each API
-// that the server has itself, and checks and proxies those that others serve.
+// Package aggregate is the aggregation layer. It registers an APIService for each local
+// API, checks the availability of extension API servers, and proxies requests to them.
 package aggregate
 
 import (
@@ -33,35 +33,35 @@ import (
 
 const (
 	managedLabel = "kube-aggregator.kubernetes.io/automanaged"
-	// A routed server is asked again this often, and sooner while it does not answer.
+	// How often an extension server's availability is checked.
 	recheckAvailable   = 30 * time.Second
 	recheckUnavailable = time.Second
 )
 
-// Local is an API that the server has itself.
+// Local is an API that is served in this process.
 type Local struct {
 	// BuiltIn is false for one that CRDs define.
 	BuiltIn  bool
 	Priority int
 }
 
-// Options are the aggregator's share of the API server.
+// Options are what the aggregator needs from the API server.
 type Options struct {
 	Informer cache.SharedIndexInformer
 	Storage  rest.StandardStorage
 	Status   rest.Updater
 	Routes   *route.Table
-	// Certificate vouches for users to the other servers.
+	// Certificate is the front proxy's client certificate.
 	Certificate func() (*tls.Certificate, error)
 	Discovery   aggregated.ResourceManager
 	Local       func(schema.GroupVersion) (Local, bool)
 	Group       func(name string) (metav1.APIGroup, bool)
 	Serializer  runtime.NegotiatedSerializer
-	// Client reaches the other servers through this one.
+	// Client reaches extension servers through the proxy.
 	Client metadata.Interface
 }
 
-// Aggregator is a component.Runnable, and the handler of all paths that nobody else serves.
+// Aggregator is a component.Runnable, and the HTTP handler of last resort.
 type Aggregator struct {
 	Options
 	*reconcile.Runner[schema.GroupVersion]
@@ -75,7 +75,7 @@ type Aggregator struct {
 	remotes map[schema.GroupVersion]*remote
 }
 
-// New returns an aggregator. Tell it of each local API with Add.
+// New returns an aggregator. Call Add for each local API.
 func New(env component.Env, options Options) *Aggregator {
 	a := &Aggregator{
 		Options: options, now: env.Clock.Now, remotes: map[schema.GroupVersion]*remote{},
@@ -85,14 +85,14 @@ func New(env component.Env, options Options) *Aggregator {
 	}
 	a.Runner = reconcile.NewLiveRunner(env, reconcile.Options{TimerClass: clock.Heartbeat}, a.sync)
 	reconcile.Watches(a.Runner, a.apiServices, func(s *apiregistration.APIService) []schema.GroupVersion { return []schema.GroupVersion{versionOf(s)} })
-	behind := a.apiServices.Index("service", func(s *apiregistration.APIService) []string {
+	byService := a.apiServices.Index("service", func(s *apiregistration.APIService) []string {
 		if s.Spec.Service == nil {
 			return nil
 		}
 		return []string{s.Spec.Service.Namespace + "/" + s.Spec.Service.Name}
 	})
 	reconcile.Watches(a.Runner, a.services, func(service *corev1.Service) (versions []schema.GroupVersion) {
-		for _, s := range behind(kube.KeyOf(service).String()) {
+		for _, s := range byService(kube.KeyOf(service).String()) {
 			versions = append(versions, versionOf(s))
 		}
 		return versions
@@ -119,27 +119,27 @@ func (a *Aggregator) sync(ctx context.Context, version schema.GroupVersion) (p r
 	local, isLocal := a.Local(version)
 	if stored == nil || stored.Spec.Service == nil {
 		a.setRemote(version, nil)
-		a.Catalog.follow(running, version, nil)
+		a.Catalog.setAPI(running, version, nil)
 		a.Discovery.RemoveGroupVersion(metav1.GroupVersion(version))
 	}
 	switch {
-	// The chart of metrics-server brings that API's APIService along, and Helm refuses to take one over.
+	// The metrics API gets none: the metrics-server chart creates its own, and Helm fails if it exists already.
 	case stored == nil && isLocal && !strings.HasPrefix(version.Group, "metrics."):
 		_, err = a.Storage.Create(ctx, localService(version, local), nil, &metav1.CreateOptions{})
 	case stored == nil:
 	case stored.Spec.Service == nil && !isLocal && stored.Labels[managedLabel] != "":
 		_, _, err = a.Storage.Delete(ctx, stored.Name, rest.ValidateAllObjectFunc, metav1.NewPreconditionDeleteOptions(string(stored.UID)))
 	case stored.Spec.Service == nil, isLocal:
-		err = a.report(ctx, stored, apiregistration.NewLocalAvailableAPIServiceCondition())
+		err = a.setCondition(ctx, stored, apiregistration.NewLocalAvailableAPIServiceCondition())
 	default:
-		condition, entry, recheck := a.check(ctx, stored)
+		condition, entry, recheck := a.checkAvailability(ctx, stored)
 		if recheck > 0 {
 			p.RequeueAt(a.now().Add(recheck))
 		}
-		a.Catalog.follow(running, version, entry.Resources)
+		a.Catalog.setAPI(running, version, entry.Resources)
 		a.Discovery.AddGroupVersion(version.Group, entry)
 		a.Discovery.SetGroupVersionPriority(metav1.GroupVersion(version), int(stored.Spec.GroupPriorityMinimum), int(stored.Spec.VersionPriority))
-		err = a.report(ctx, stored, condition)
+		err = a.setCondition(ctx, stored, condition)
 	}
 	return p, err
 }
@@ -149,11 +149,15 @@ func localService(version schema.GroupVersion, local Local) *apiregistration.API
 		ObjectMeta: metav1.ObjectMeta{Name: nameOf(version), Labels: map[string]string{managedLabel: "true"}},
 		Spec:       apiregistration.APIServiceSpec{Group: version.Group, Version: version.Version, GroupPriorityMinimum: 1000, VersionPriority: 100},
 	}
-	// All of these have the same fields, and their schema would take longer to load than the rest of the write.
+	group := `"f:group":{},`
+	if version.Group == "" {
+		group = ""
+	}
+	// managedFields is written out here because loading the schema would take longer than the rest of the write.
 	s.ManagedFields = []metav1.ManagedFieldsEntry{{
 		Manager: "kube-apiserver", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "apiregistration.k8s.io/v1", Time: new(metav1.Now()),
 		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:labels":{".":{},"f:` + managedLabel + `":{}}},` +
-			`"f:spec":{"f:group":{},"f:groupPriorityMinimum":{},"f:version":{},"f:versionPriority":{}}}`),
+			`"f:spec":{` + group + `"f:groupPriorityMinimum":{},"f:version":{},"f:versionPriority":{}}}`),
 	}}
 	if local.BuiltIn {
 		s.Labels[managedLabel], s.Spec.GroupPriorityMinimum, s.Spec.VersionPriority = "onstart", int32(local.Priority), 15
@@ -161,8 +165,8 @@ func localService(version schema.GroupVersion, local Local) *apiregistration.API
 	return s
 }
 
-// check asks a remote server what it serves.
-func (a *Aggregator) check(ctx context.Context, s *apiregistration.APIService) (
+// checkAvailability fetches an extension server's discovery document, and derives the Available condition.
+func (a *Aggregator) checkAvailability(ctx context.Context, s *apiregistration.APIService) (
 	condition apiregistration.APIServiceCondition, entry apidiscoveryv2.APIVersionDiscovery, recheck time.Duration,
 ) {
 	condition = apiregistration.APIServiceCondition{Type: apiregistration.Available, Status: apiregistration.ConditionFalse}
@@ -187,7 +191,7 @@ func (a *Aggregator) check(ctx context.Context, s *apiregistration.APIService) (
 	return condition, entry, recheck
 }
 
-func (a *Aggregator) report(ctx context.Context, s *apiregistration.APIService, condition apiregistration.APIServiceCondition) error {
+func (a *Aggregator) setCondition(ctx context.Context, s *apiregistration.APIService, condition apiregistration.APIServiceCondition) error {
 	old := apiregistration.GetAPIServiceConditionByType(s, condition.Type)
 	if old != nil && old.Status == condition.Status && old.Reason == condition.Reason {
 		return nil

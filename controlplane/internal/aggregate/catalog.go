@@ -43,8 +43,8 @@ type remoteResource struct {
 	informer  cache.SharedIndexInformer // nil if it cannot be watched
 }
 
-// follow starts to cache a discovered API. Without resources, it forgets the API.
-func (c *Catalog) follow(ctx context.Context, gv schema.GroupVersion, discovered []apidiscoveryv2.APIResourceDiscovery) {
+// setAPI starts to cache a discovered API. Without resources, it forgets the API.
+func (c *Catalog) setAPI(ctx context.Context, gv schema.GroupVersion, discovered []apidiscoveryv2.APIResourceDiscovery) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if old := c.apis[gv]; old != nil {
@@ -81,7 +81,7 @@ func (c *Catalog) watch(ctx context.Context, resource kube.Resource) cache.Share
 		c.mu.RLock()
 		observers := c.observers
 		c.mu.RUnlock()
-		// Of a resource that is served in several versions, one stands for all.
+		// If a resource is served in several versions, report only the preferred one.
 		if preferred, _ := c.remote(resource.GroupResource()); preferred.Resource == resource {
 			for _, observe := range observers {
 				observe(resource, old, current)
@@ -152,7 +152,7 @@ func (c *Catalog) OnChange(handle func(resource kube.Resource, old, current kube
 	c.observers = append(c.observers, handle)
 }
 
-// Aggregated is what component.Env has under that name.
+// Aggregated implements component.Env.Aggregated.
 func (a *Aggregator) Aggregated() (resources []kube.Resource, undiscovered []schema.GroupVersion) {
 	for _, s := range a.apiServices.List() {
 		if s.Spec.Service == nil {

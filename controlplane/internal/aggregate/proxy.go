@@ -85,19 +85,19 @@ func (a *Aggregator) remoteFor(s *apiregistration.APIService) (*remote, error) {
 func (r *remote) resources(ctx context.Context, version schema.GroupVersion) ([]apidiscoveryv2.APIResourceDiscovery, error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	ask, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url.JoinPath("apis", version.Group, version.Version).String(), nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url.JoinPath("apis", version.Group, version.Version).String(), nil)
 	if err != nil {
 		return nil, err
 	}
-	transport.SetAuthProxyHeaders(ask, "system:kube-aggregator", "", []string{user.SystemPrivilegedGroup}, nil)
-	response, err := r.transport.RoundTrip(ask)
+	transport.SetAuthProxyHeaders(req, "system:kube-aggregator", "", []string{user.SystemPrivilegedGroup}, nil)
+	response, err := r.transport.RoundTrip(req)
 	if err != nil {
-		return nil, fmt.Errorf("failing or missing response from %s: %w", ask.URL, err)
+		return nil, fmt.Errorf("failing or missing response from %s: %w", req.URL, err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	var list metav1.APIResourceList
 	if response.StatusCode/100 != 2 {
-		return nil, fmt.Errorf("bad status from %s: %d", ask.URL, response.StatusCode)
+		return nil, fmt.Errorf("bad status from %s: %d", req.URL, response.StatusCode)
 	} else if err := json.NewDecoder(io.LimitReader(response.Body, process.MaxRequestBytes)).Decode(&list); err != nil {
 		return nil, errors.Join(errBadDiscovery, err)
 	}
@@ -108,7 +108,7 @@ func (r *remote) resources(ctx context.Context, version schema.GroupVersion) ([]
 	return append([]apidiscoveryv2.APIResourceDiscovery{}, resources...), nil
 }
 
-// ServeHTTP proxies a request that has been authorized, under its user's name.
+// ServeHTTP proxies an authorized request, and passes its user in the X-Remote headers.
 func (a *Aggregator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
 	if len(parts) == 2 && parts[0] == "apis" {

@@ -20,8 +20,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-// installAPIServices serves the resource with k8s.io/kube-aggregator's storage, and
-// gives it meaning with an aggregator of our own: that library's polls, and builds all of OpenAPI at start.
+// installAPIServices serves APIService with k8s.io/kube-aggregator's storage. That library's
+// controllers are replaced by package aggregate, because they poll and build all of OpenAPI at start.
 func (s *Server) installAPIServices() error {
 	scheme, version := runtime.NewScheme(), apiregistrationv1.SchemeGroupVersion
 	apiregistrationinstall.Install(scheme)
@@ -39,7 +39,7 @@ func (s *Server) installAPIServices() error {
 	}
 	env := s.options.Env
 	env.Informers, env.Log = s.Informers, env.Log.WithName("aggregator")
-	// Its steps wait for users' API servers, for as long as those take.
+	// A sync may block on a user's API server, which must not fail the health check.
 	env.Health = nil
 	s.Aggregator = aggregate.New(env, aggregate.Options{
 		Informer: s.options.Hub.Informer(resource.GroupResource()), Storage: services, Status: status,
@@ -53,7 +53,7 @@ func (s *Server) installAPIServices() error {
 			return metav1.APIGroup{}, false
 		},
 	})
-	s.discovery.follow(s.Aggregator.Add)
+	s.discovery.subscribe(s.Aggregator.Add)
 	return s.installVersion(version, map[string]rest.Storage{"apiservices": services, "apiservices/status": status}, scheme, own)
 }
 

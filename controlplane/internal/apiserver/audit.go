@@ -22,7 +22,7 @@ type Audit struct {
 	rules   auditing.PolicyRuleEvaluator
 }
 
-// OpenAudit appends to a log by a policy file. Without one it logs the metadata of
+// OpenAudit opens an audit log for appending. Without a policy file it logs the metadata of
 // every request. The path "-" is standard output, as for kube-apiserver. Without a path it returns nil.
 func OpenAudit(path, policyFile string) (*Audit, error) {
 	if path == "" && policyFile != "" {

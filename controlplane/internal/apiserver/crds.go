@@ -30,8 +30,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-// crdPatience bounds how long the reply to a CRD's write is held.
-const crdPatience = 5 * time.Second
+// crdWaitTimeout bounds how long a write of a CRD waits for the CRD to be served.
+const crdWaitTimeout = 5 * time.Second
 
 // crdServer is k8s.io/apiextensions-apiserver, without its waits.
 type crdServer struct {
@@ -55,7 +55,7 @@ func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error
 			GroupVersionResource: apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), Kind: "CustomResourceDefinition",
 		},
 		Codec:      extensions.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion),
-		AfterWrite: c.awaitEffect,
+		AfterWrite: c.waitUntilServed,
 	})
 	c.CustomResourceDefinitions, err = (&extensions.Config{
 		GenericConfig: &genericapiserver.RecommendedConfig{Config: *config},
@@ -69,7 +69,7 @@ func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error
 	}
 	source := c.Informers.Apiextensions().V1().CustomResourceDefinitions()
 	c.lister = source.Lister()
-	if err := source.Informer().SetTransform(establishedEarlier); err != nil {
+	if err := source.Informer().SetTransform(backdateEstablished); err != nil {
 		return nil, err
 	}
 	notify := s.discovery.changed.notify
@@ -85,9 +85,9 @@ func (o customOptions) GetRESTOptions(resource schema.GroupResource, _ runtime.O
 	return o.hub.CustomOptions(resource, unstructured.UnstructuredJSONScheme), nil
 }
 
-// establishedEarlier backdates the cached Established condition. While it is under
-// two seconds old, the library makes each creation sleep, for other servers' sake.
-func establishedEarlier(obj any) (any, error) {
+// backdateEstablished backdates the cached Established condition. While it is under
+// two seconds old, the library delays each create so that other API server replicas can catch up.
+func backdateEstablished(obj any) (any, error) {
 	if crd, ok := obj.(*apiextensionsv1.CustomResourceDefinition); ok {
 		if established := apihelpers.FindCRDCondition(crd, apiextensionsv1.Established); established != nil &&
 			time.Since(established.LastTransitionTime.Time) < 2*time.Second {
@@ -108,8 +108,8 @@ func (c *crdServer) webServices() []*restful.WebService {
 func (c *crdServer) start(ctx, running context.Context) error {
 	c.Informers.Start(running.Done())
 	if synced := c.Informers.Apiextensions().V1().CustomResourceDefinitions().Informer().HasSyncedChecker(); !cache.WaitFor(ctx, "", synced) {
-		// Only the hooks' controllers end the goroutines of their queues, so a start that is given up still runs them.
-		grace, cancel := context.WithTimeout(running, crdPatience)
+		// Run the hooks even if the start was cancelled: only their controllers shut the work queues down.
+		grace, cancel := context.WithTimeout(running, crdWaitTimeout)
 		defer cancel()
 		if !cache.WaitFor(grace, "", synced) {
 			return context.Cause(ctx)
@@ -121,15 +121,15 @@ func (c *crdServer) start(ctx, running context.Context) error {
 	}
 	crds, err := c.lister.List(labels.Everything())
 	for _, crd := range crds {
-		c.await(ctx, func() bool { return c.inForce(crd) })
+		c.await(ctx, func() bool { return c.isServed(crd) })
 	}
 	return err
 }
 
-// awaitEffect holds the reply to a write of a CRD until the next request will see it.
-func (c *crdServer) awaitEffect(ctx context.Context, result runtime.Object) {
+// waitUntilServed holds the reply to a write of a CRD until the next request will see it.
+func (c *crdServer) waitUntilServed(ctx context.Context, result runtime.Object) {
 	if who, builtIn := inmemory.UserFrom(ctx); builtIn && who.GetName() == Self().User.GetName() {
-		// These are the writes that the others wait for.
+		// Do not block the CRD controllers' own writes, which are what other requests wait for.
 		return
 	}
 	written := result.(*apiextensions.CustomResourceDefinition)
@@ -140,12 +140,12 @@ func (c *crdServer) awaitEffect(ctx context.Context, result runtime.Object) {
 			return !found || stored.GetUID() != written.UID
 		}
 		order, _ := resourceversion.CompareResourceVersion(crd.ResourceVersion, written.ResourceVersion)
-		return order >= 0 && c.inForce(crd)
+		return order >= 0 && c.isServed(crd)
 	})
 }
 
 func (c *crdServer) await(ctx context.Context, done func() bool) {
-	ctx, cancel := context.WithTimeout(ctx, crdPatience)
+	ctx, cancel := context.WithTimeout(ctx, crdWaitTimeout)
 	defer cancel()
 	for ctx.Err() == nil {
 		changed := c.server.discovery.changed.wait()
@@ -161,8 +161,8 @@ func (c *crdServer) await(ctx context.Context, done func() bool) {
 	}
 }
 
-// inForce tells whether a CRD is established and in discovery as its spec says, or never will be.
-func (c *crdServer) inForce(crd *apiextensionsv1.CustomResourceDefinition) bool {
+// isServed tells whether a CRD is established and in discovery as its spec says, or never will be.
+func (c *crdServer) isServed(crd *apiextensionsv1.CustomResourceDefinition) bool {
 	if crd.DeletionTimestamp != nil || apihelpers.IsCRDConditionFalse(crd, apiextensionsv1.NamesAccepted) {
 		return true
 	}

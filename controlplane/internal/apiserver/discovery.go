@@ -23,8 +23,8 @@ import (
 // topPriority is that of the first built-in group. Clients resolve a bare resource name by priority.
 const topPriority = 18000
 
-// discovery is the aggregated discovery document. It also keeps what is added to
-// it, for the older /apis list and for those who wait to see a CRD there.
+// discovery is the aggregated discovery document. It also indexes its entries,
+// for the unaggregated /apis list and for requests that wait for a CRD to be served.
 type discovery struct {
 	aggregated.ResourceManager
 	source aggregated.Source
@@ -35,21 +35,21 @@ type listing struct {
 	core apidiscoveryv2.APIVersionDiscovery
 
 	mu         sync.Mutex
-	versions   map[schema.GroupVersion]listed
+	versions   map[schema.GroupVersion]indexEntry
 	priorities map[string]int
 	changed    broadcast
-	// onLocal hears of each change to an API that the server has itself.
+	// onLocal is called for each change to a built-in or CRD-defined API.
 	onLocal func(schema.GroupVersion)
 }
 
-type listed struct {
+type indexEntry struct {
 	source aggregated.Source
 	apidiscoveryv2.APIVersionDiscovery
 }
 
 func newDiscovery() *discovery {
 	return &discovery{aggregated.NewResourceManager("apis"), aggregated.BuiltinSource, &listing{
-		versions: map[schema.GroupVersion]listed{}, priorities: map[string]int{}, onLocal: func(schema.GroupVersion) {},
+		versions: map[schema.GroupVersion]indexEntry{}, priorities: map[string]int{}, onLocal: func(schema.GroupVersion) {},
 	}}
 }
 
@@ -64,8 +64,8 @@ func (d *discovery) AddGroupVersion(group string, entry apidiscoveryv2.APIVersio
 	defer d.changed.notify()
 	key := schema.GroupVersion{Group: group, Version: entry.Version}
 	if other, taken := d.versions[key]; !taken || other.source == aggregated.AggregatorSource || other.source == d.source {
-		d.versions[key] = listed{d.source, entry}
-		d.tell(key)
+		d.versions[key] = indexEntry{d.source, entry}
+		d.notifyLocal(key)
 	}
 	if d.source != aggregated.BuiltinSource {
 		return
@@ -73,7 +73,7 @@ func (d *discovery) AddGroupVersion(group string, entry apidiscoveryv2.APIVersio
 	if d.priorities[group] == 0 {
 		d.priorities[group] = topPriority - 100*len(d.priorities)
 		if group == apiextensionsv1.GroupName {
-			// It is installed first, but is no more important for that.
+			// This group is installed first, but must not get the highest priority.
 			d.priorities[group] = topPriority / 2
 		}
 	}
@@ -94,23 +94,23 @@ func (d *discovery) remove(matches func(schema.GroupVersion) bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	defer d.changed.notify()
-	maps.DeleteFunc(d.versions, func(key schema.GroupVersion, entry listed) bool {
+	maps.DeleteFunc(d.versions, func(key schema.GroupVersion, entry indexEntry) bool {
 		gone := entry.source == d.source && matches(key)
 		if gone {
-			d.tell(key)
+			d.notifyLocal(key)
 		}
 		return gone
 	})
 }
 
-func (d *discovery) tell(key schema.GroupVersion) {
+func (d *discovery) notifyLocal(key schema.GroupVersion) {
 	if d.source != aggregated.AggregatorSource {
 		d.onLocal(key)
 	}
 }
 
-// follow reports the local APIs that there are, and then each change to one.
-func (l *listing) follow(onLocal func(schema.GroupVersion)) {
+// subscribe reports the local APIs that there are, and then each change to one.
+func (l *listing) subscribe(onLocal func(schema.GroupVersion)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.onLocal = onLocal
@@ -188,7 +188,7 @@ func (m kindMapper) RESTMapping(kind schema.GroupKind, versions ...string) (*met
 	return nil, &meta.NoKindMatchError{GroupKind: kind, SearchedVersions: versions}
 }
 
-// broadcast wakes all who wait for the next change.
+// broadcast wakes every goroutine that waits for the next change.
 type broadcast struct {
 	mu   sync.Mutex
 	next chan struct{}

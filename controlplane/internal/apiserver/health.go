@@ -55,7 +55,7 @@ func (c Check) checker() healthz.HealthChecker {
 	})
 }
 
-// readyChecks starts with the one check that /livez and /healthz make too.
+// readyChecks lists the checks of /readyz. /livez and /healthz run only the first.
 func (s *Server) readyChecks() []Check {
 	hub := s.options.Hub
 	return append([]Check{{"etcd", hub.CheckEtcd}, {"watch-cache", hub.CheckCaughtUp}}, s.options.Checks...)

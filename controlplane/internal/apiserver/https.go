@@ -20,14 +20,14 @@ type httpsServer struct {
 	stalls stalls
 
 	mu sync.RWMutex
-	// Closing lets go of the cluster. The runtime keeps a watch's stopped timer for
-	// a long time, and that timer's context leads to the http.Server.
-	cluster *served
+	// cluster is set to nil on close, so that it can be garbage collected. The http.Server
+	// stays reachable for a long time, through the context of a watch's stopped timer.
+	cluster *clusterRefs
 	running sync.WaitGroup
 }
 
-// served is all that ties the server to its cluster.
-type served struct {
+// clusterRefs holds the server's references to its cluster.
+type clusterRefs struct {
 	handler     http.Handler
 	certificate func() *tls.Certificate
 	log         logr.Logger
@@ -36,7 +36,7 @@ type served struct {
 func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *httpsServer {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &httpsServer{cancel: cancel}
-	s.cluster = &served{s.stalls.track(handler), options.Certificate, options.Env.Log}
+	s.cluster = &clusterRefs{s.stalls.track(handler), options.Certificate, options.Env.Log}
 	s.server = &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if cluster := s.enter(); cluster != nil {
@@ -50,7 +50,7 @@ func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *h
 		TLSConfig: &tls.Config{
 			MinVersion:     tls.VersionTLS12,
 			GetCertificate: s.currentCertificate,
-			// The authenticator verifies the certificate, so that a bad one gets an answer that says so.
+			// The authenticator verifies the certificate, so that a bad one gets a 401 instead of a TLS error.
 			ClientAuth: tls.RequestClientCert,
 		},
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000, WriteByteTimeout: time.Minute},
@@ -58,7 +58,7 @@ func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *h
 		IdleTimeout:       90 * time.Second,
 		ErrorLog:          log.New(errorLog{s}, "", 0),
 	}
-	// This returns when the server is closed, and retries the errors that can pass.
+	// This returns when the server is closed, and retries temporary errors.
 	s.running.Go(func() { _ = s.server.ServeTLS(listener, "", "") })
 	return s
 }
@@ -84,7 +84,7 @@ func (l errorLog) Write(line []byte) (int, error) {
 }
 
 // enter returns nil once the server has closed.
-func (s *httpsServer) enter() *served {
+func (s *httpsServer) enter() *clusterRefs {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.cluster != nil {

@@ -51,7 +51,7 @@ func newInFlight(isLongRunning request.LongRunningRequestCheck) *inFlight {
 	}
 }
 
-// exempt requests are the built-in parts' and the health checks.
+// exempt tells whether a request is a health check or comes from a built-in component.
 func exempt(r *http.Request) bool {
 	_, builtIn := inmemory.UserFrom(r.Context())
 	return builtIn || r.Method == http.MethodGet && (r.URL.Path == "/readyz" || r.URL.Path == "/livez" || r.URL.Path == "/healthz")
@@ -97,7 +97,7 @@ func (f *inFlight) queue(next http.Handler) http.Handler {
 		case exempt(r) || f.runsLong(r):
 			next.ServeHTTP(w, r)
 		case r.Method == http.MethodGet:
-			err = whenFree(r.Context(), f.runningReads, 1, func() error {
+			err = withSemaphore(r.Context(), f.runningReads, 1, func() error {
 				next.ServeHTTP(w, r)
 				return nil
 			})
@@ -112,7 +112,7 @@ func (f *inFlight) queue(next http.Handler) http.Handler {
 	})
 }
 
-func whenFree(ctx context.Context, pool *semaphore.Weighted, weight int64, run func() error) error {
+func withSemaphore(ctx context.Context, pool *semaphore.Weighted, weight int64, run func() error) error {
 	if !pool.TryAcquire(weight) {
 		ctx, cancel := context.WithTimeout(ctx, maxQueueTime)
 		defer cancel()
@@ -134,7 +134,7 @@ func (f *inFlight) serveBody(next http.Handler, w http.ResponseWriter, r *http.R
 	} else if err != nil {
 		return apierrors.NewBadRequest("reading the request's body: " + err.Error())
 	}
-	// What is past the limit is left for the handler to reject, or for an extension server to take.
+	// Bytes past the limit stay unread. The handler rejects them, or the proxy forwards them.
 	r = r.WithContext(r.Context())
 	r.Body = struct {
 		io.Reader
@@ -145,7 +145,7 @@ func (f *inFlight) serveBody(next http.Handler, w http.ResponseWriter, r *http.R
 		// It may have aliases.
 		weight = process.MaxRequestBytes
 	}
-	return whenFree(r.Context(), f.runningBytes, weight, func() error {
+	return withSemaphore(r.Context(), f.runningBytes, weight, func() error {
 		if isYAML && len(data) <= process.MaxRequestBytes {
 			if err := yamllimit.Check(data, process.MaxRequestBytes); errors.Is(err, yamllimit.ErrTooLarge) {
 				return apierrors.NewRequestEntityTooLargeError(err.Error())
@@ -158,7 +158,7 @@ func (f *inFlight) serveBody(next http.Handler, w http.ResponseWriter, r *http.R
 	})
 }
 
-// meteredReader takes from a pool what has arrived, so that a slow upload holds only that.
+// meteredReader acquires from the pool as bytes arrive, so that a slow upload holds only what it has sent.
 type meteredReader struct {
 	io.Reader
 	pool *semaphore.Weighted

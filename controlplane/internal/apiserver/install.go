@@ -31,7 +31,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-// All clusters of a process share these. They never change once made.
+// All clusters of a process share these. They are immutable.
 var (
 	codecs = sync.OnceValue(func() serializer.CodecFactory {
 		return serializer.NewCodecFactory(kinds.Scheme(),

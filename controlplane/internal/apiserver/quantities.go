@@ -62,7 +62,7 @@ func (d checkedDecoder) check(data []byte, kind schema.GroupVersionKind, into ru
 	if data = suspectJSON(data); data == nil {
 		return nil
 	}
-	// What the body says it is decides how it is decoded.
+	// The body's own apiVersion and kind decide the type that it is decoded into.
 	var declared metav1.TypeMeta
 	if _ = json.Unmarshal(data, &declared); declared.APIVersion != "" && declared.Kind != "" {
 		kind = declared.GroupVersionKind()
@@ -99,7 +99,7 @@ func (s *Server) checkPatches(next http.Handler) http.Handler {
 			return
 		}
 		if into := s.typeOf(info); into != nil && quantity.CanHold(into) {
-			// The handler meets the same end of the body, or the same error, when it reads on.
+			// A read error is ignored here, since the handler gets it again from the same body.
 			body, _ := io.ReadAll(io.LimitReader(r.Body, process.MaxRequestBytes))
 			if err := quantity.CheckJSON(suspectJSON(body), into); err != nil {
 				responsewriters.ErrorNegotiated(apierrors.NewBadRequest(err.Error()), codecs(), schema.GroupVersion{Version: "v1"}, w, r)

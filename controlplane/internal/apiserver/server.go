@@ -1,5 +1,5 @@
-// Package apiserver assembles the API server from k8s.io/apiserver, and starts
-// and stops it in an order of its own, each step on an event.
+// Package apiserver assembles the API server from k8s.io/apiserver, with its
+// own start and stop sequence, which does not poll.
 package apiserver
 
 import (
@@ -47,7 +47,7 @@ import (
 // Options configure a Server.
 type Options struct {
 	Hub *storage.Hub
-	// Env has the clock, the activity and the log. The rest of it needs the server.
+	// Env has the clock, the activity and the log. Its other fields are not set yet.
 	Env component.Env
 	// ServiceRange is where cluster IPs come from.
 	ServiceRange netip.Prefix
@@ -57,7 +57,7 @@ type Options struct {
 	ClientCAs *x509.CertPool
 	// Certificate is asked for each connection, so it may change.
 	Certificate func() *tls.Certificate
-	// ProxyCertificate vouches for users to extension API servers.
+	// ProxyCertificate is the front proxy's client certificate, for extension API servers.
 	ProxyCertificate func() (*tls.Certificate, error)
 	TokenIssuer      string
 	TokenKey         crypto.Signer
@@ -79,7 +79,7 @@ type Options struct {
 type Server struct {
 	Informers informers.SharedInformerFactory
 	Tokens    *auth.Tokens
-	// Aggregator has to be run, as one of the built-in parts.
+	// Aggregator has to be run, as one of the built-in components.
 	Aggregator *aggregate.Aggregator
 
 	options   Options
@@ -104,7 +104,7 @@ func Self() inmemory.Identity {
 	}
 }
 
-// New returns a server that built-in parts can use. Serve opens it to others.
+// New returns a server that built-in components can use. Serve opens it to others.
 func New(ctx context.Context, options Options) (_ *Server, err error) {
 	s := &Server{options: options, discovery: newDiscovery()}
 	s.ctx, s.stop = context.WithCancel(context.Background())
@@ -122,7 +122,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	}
 	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
 	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now, ServiceRange: options.ServiceRange, PodLimit: options.Env.PodLimit}
-	host.Track = func(obj runtime.Object, kind schema.GroupVersionKind) error {
+	host.SetManagedFields = func(obj runtime.Object, kind schema.GroupVersionKind) error {
 		return s.direct.Track(obj, kind, Self().Manager)
 	}
 	wire, err := registry.Open(host, declarations)
@@ -135,7 +135,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	s.served = wire()
 	options.Routes.WrapTransport = s.checkWebhooks
 
-	equivalents := runtime.NewEquivalentResourceRegistryWithIdentity(storedAs)
+	equivalents := runtime.NewEquivalentResourceRegistryWithIdentity(storageIdentity)
 	if s.crds, err = newCRDServer(s, s.config(equivalents)); err != nil {
 		return nil, fmt.Errorf("setting up the CRD server: %w", err)
 	}
@@ -146,23 +146,24 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		return nil, err
 	}
 	s.direct = direct.New(direct.Options{
-		Served: s.served, Scheme: kinds.Scheme(), Converter: models, Fields: fieldCache, Equivalents: equivalents, Admission: &s.admission, NeedsHTTP: s.detour,
+		Served: s.served, Scheme: kinds.Scheme(), Converter: models, Fields: fieldCache, Equivalents: equivalents, Admission: &s.admission, NeedsHTTP: s.needsHTTP,
 	})
+	documents := &openapi.Service{
+		Models: models, Version: effectiveVersion().Info().GitVersion, CRDs: s.crds.lister,
+		Services: slices.Concat(s.generic.Handler.GoRestfulContainer.RegisteredWebServices(), s.crds.webServices()),
+	}
 	err = s.admission.Build(admit.Cluster{
 		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
 		Client: loopback.Typed, Dynamic: loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
 		Authorizer: authorizer.AuthorizerFunc(s.rbac.Authorize), Escalation: s.rbac.CheckEscalation, Routes: options.Routes, Now: options.Env.Clock.Now,
-		PodLimit: options.Env.PodLimit.Max,
+		PodLimit: options.Env.PodLimit.Max, TypeConverter: documents.TypeConverter,
 	}, options.DisabledAdmission)
 	if err != nil {
 		return nil, err
 	}
 
 	paths := s.generic.Handler.NonGoRestfulMux
-	(&openapi.Service{
-		Models: models, Version: effectiveVersion().Info().GitVersion, CRDs: s.crds.lister,
-		Services: slices.Concat(s.generic.Handler.GoRestfulContainer.RegisteredWebServices(), s.crds.webServices()),
-	}).Install(paths)
+	documents.Install(paths)
 	s.Tokens.InstallDiscovery(paths, "https://"+options.Address)
 	s.generic.PrepareRun()
 	s.inMemory.Serve(s.generic.Handler)
@@ -172,8 +173,8 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	return s, nil
 }
 
-// storedAs makes the two Event APIs equivalent for webhooks and policies.
-func storedAs(resource schema.GroupResource) string {
+// storageIdentity makes the two Event APIs equivalent for webhooks and policies.
+func storageIdentity(resource schema.GroupResource) string {
 	if resource.Resource == "events" && resource.Group == "events.k8s.io" {
 		resource.Group = ""
 	}
@@ -211,11 +212,11 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	return config
 }
 
-func (s *Server) detour(who user.Info, info *request.RequestInfo) bool {
+func (s *Server) needsHTTP(who user.Info, info *request.RequestInfo) bool {
 	return s.options.Audit != nil || s.options.Faults.MayMatch(who, info)
 }
 
-// Clients are the ways in which one built-in part reaches the server.
+// Clients are the API clients of one built-in component.
 type Clients struct {
 	Config  *rest.Config
 	Typed   kubernetes.Interface
@@ -232,7 +233,7 @@ func (s *Server) Clients(who inmemory.Identity) (c Clients, err error) {
 	return c, err
 }
 
-// API returns the direct path for a built-in part.
+// API returns the direct path for a built-in component.
 func (s *Server) API(who inmemory.Identity, clients Clients) kube.API {
 	return s.direct.For(who, kube.NewRESTAPI(clients.Typed, clients.Dynamic, s.Aggregator.Catalog))
 }

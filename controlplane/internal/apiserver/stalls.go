@@ -32,7 +32,7 @@ type trackedWriter struct {
 	stalls *stalls
 	// steps is odd during a write.
 	steps atomic.Int64
-	// These are the sweep's.
+	// Only sweep uses these.
 	seen    int64
 	stalled int // for how many sweeps
 }
@@ -111,7 +111,7 @@ func (s *stalls) sweep() {
 	}
 }
 
-// stop is for when no request is left.
+// stop cancels the timer. Call it after the last request has ended.
 func (s *stalls) stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

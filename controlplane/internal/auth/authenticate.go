@@ -17,7 +17,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
 )
 
-// NewAuthenticator knows built-in parts, client certificates and service account
+// NewAuthenticator accepts built-in components, client certificates and service account
 // tokens. A request without credentials is anonymous; one with bad ones fails.
 func NewAuthenticator(clientCAs *x509.CertPool, tokens *Tokens) authenticator.Request {
 	options := x509request.DefaultVerifyOptions()
@@ -37,7 +37,7 @@ func NewAuthenticator(clientCAs *x509.CertPool, tokens *Tokens) authenticator.Re
 // maxVerified bounds the remembered certificates.
 const maxVerified = 1024
 
-// certificates remembers which certificates were good: checking a signature costs
+// certificates caches verified client certificates: checking a signature costs
 // more than all else in a small request. TLS has proved that the client holds the key.
 type certificates struct {
 	verify authenticator.Request

@@ -19,11 +19,11 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 )
 
-// CheckEscalation refuses a write of a role or a binding that would grant what
-// its author does not hold, unless they may escalate that role or bind it.
+// CheckEscalation rejects a write of a role or a binding that would grant what
+// its author does not hold, unless they have the escalate or bind verb for that role.
 func (r *RBAC) CheckEscalation(ctx context.Context, write admission.Attributes) error {
 	who, namespace := write.GetUserInfo(), write.GetNamespace()
-	if write.GetResource().Group != rbacv1.GroupName || write.GetObject() == nil || r.unlimited(ctx, who) ||
+	if write.GetResource().Group != rbacv1.GroupName || write.GetObject() == nil || r.isPrivileged(ctx, who) ||
 		onlyOwnershipChanged(write.GetObject(), write.GetOldObject()) {
 		return nil
 	}
@@ -33,7 +33,7 @@ func (r *RBAC) CheckEscalation(ctx context.Context, write admission.Attributes) 
 		})
 		return decision == authorizer.DecisionAllow
 	}
-	// As in authorization, a creation has no name that a rule could be limited to.
+	// As in authorization, a create request has no name to match against resourceNames.
 	name := write.GetName()
 	if write.GetOperation() == admission.Create {
 		name = ""
@@ -62,8 +62,8 @@ func (r *RBAC) CheckEscalation(ctx context.Context, write admission.Attributes) 
 			return err
 		}
 	}
-	err := r.holds(who, namespace, granted)
-	if err == nil && (aggregates(write.GetObject()) || aggregates(write.GetOldObject())) && r.holds(who, "", []rbacv1.PolicyRule{
+	err := r.checkCovers(who, namespace, granted)
+	if err == nil && (aggregates(write.GetObject()) || aggregates(write.GetOldObject())) && r.checkCovers(who, "", []rbacv1.PolicyRule{
 		{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}}, {Verbs: []string{"*"}, NonResourceURLs: []string{"*"}},
 	}) != nil {
 		err = errors.New("must have cluster-admin privileges to use the aggregationRule")
@@ -79,7 +79,7 @@ func aggregates(obj runtime.Object) bool {
 	return ok && role.AggregationRule != nil && len(role.AggregationRule.ClusterRoleSelectors) > 0
 }
 
-// onlyOwnershipChanged lets garbage collectors work on roles that they could not have made.
+// onlyOwnershipChanged lets garbage collectors update roles that they could not have created.
 func onlyOwnershipChanged(obj, old runtime.Object) bool {
 	if old == nil {
 		return false
@@ -95,7 +95,7 @@ func onlyOwnershipChanged(obj, old runtime.Object) bool {
 	return equality.Semantic.DeepEqual(obj, old)
 }
 
-func (r *RBAC) holds(who user.Info, namespace string, wanted []rbacv1.PolicyRule) error {
+func (r *RBAC) checkCovers(who user.Info, namespace string, wanted []rbacv1.PolicyRule) error {
 	var held []rbacv1.PolicyRule
 	grants, _ := r.grants(who, namespace)
 	for _, grant := range grants {
@@ -105,7 +105,7 @@ func (r *RBAC) holds(who user.Info, namespace string, wanted []rbacv1.PolicyRule
 	if covered {
 		return nil
 	}
-	// Covers gives a rule for each verb; people read them better by target.
+	// Covers returns one rule for each verb. Group them by resource for the message.
 	verbs := map[string][]string{}
 	for _, rule := range lacking {
 		var target string

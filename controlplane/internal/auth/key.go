@@ -17,7 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/server/mux"
 )
 
-// signingKey signs tokens, and describes itself to those who check them.
+// signingKey signs tokens, and has the public key that the JWKS endpoint serves.
 type signingKey struct {
 	crypto.Signer
 	method jwt.SigningMethod

@@ -1,5 +1,5 @@
-// Package auth says who makes a request and what they may do: client
-// certificates, service account tokens, RBAC, and the reviews that ask about them.
+// Package auth is authentication and authorization: client certificates, service account
+// tokens, RBAC, the Node authorizer, and the review APIs.
 package auth
 
 import (
@@ -111,9 +111,9 @@ func (r *RBAC) rulesOf(ref rbacv1.RoleRef, namespace string) ([]rbacv1.PolicyRul
 	return nil, apierrors.NewNotFound(rbacv1.Resource(strings.ToLower(ref.Kind)), ref.Name)
 }
 
-// unlimited tells whether RBAC has no say over a user: a member of
-// system:masters, or the built-in part that makes this very request.
-func (r *RBAC) unlimited(ctx context.Context, who user.Info) bool {
+// isPrivileged tells whether a user bypasses authorization: a member of
+// system:masters, or the built-in component that sent this request.
+func (r *RBAC) isPrivileged(ctx context.Context, who user.Info) bool {
 	if builtIn, ok := inmemory.UserFrom(ctx); ok && builtIn.GetName() == who.GetName() {
 		return true
 	}
@@ -126,12 +126,12 @@ func (r *RBAC) Authorize(ctx context.Context, request authorizer.Attributes) (au
 	if who == nil {
 		return authorizer.DecisionNoOpinion, "", nil
 	}
-	if r.unlimited(ctx, who) {
+	if r.isPrivileged(ctx, who) {
 		return authorizer.DecisionAllow, "", nil
 	}
 	grants, missing := r.grants(who, request.GetNamespace())
 	for _, grant := range grants {
-		if slices.ContainsFunc(grant.rules, func(rule rbacv1.PolicyRule) bool { return permits(rule, request) }) {
+		if slices.ContainsFunc(grant.rules, func(rule rbacv1.PolicyRule) bool { return ruleAllows(rule, request) }) {
 			return authorizer.DecisionAllow, "RBAC: allowed by " + grant.String(), nil
 		}
 	}
@@ -141,7 +141,7 @@ func (r *RBAC) Authorize(ctx context.Context, request authorizer.Attributes) (au
 	return authorizer.DecisionNoOpinion, "", nil
 }
 
-func permits(rule rbacv1.PolicyRule, request authorizer.Attributes) bool {
+func ruleAllows(rule rbacv1.PolicyRule, request authorizer.Attributes) bool {
 	names := func(list []string, value string) bool {
 		return slices.Contains(list, value) || slices.Contains(list, "*")
 	}

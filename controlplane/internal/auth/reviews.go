@@ -22,12 +22,12 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
 
-// Declarations lists the resources that ask about identity and access. rbac is
+// Declarations lists TokenRequest and the review resources. rbac is
 // called once the stores are open.
 func Declarations(tokens *Tokens, rbac func() *RBAC) []registry.Declaration {
 	authn, authz := authenticationv1.SchemeGroupVersion, authorizationv1.SchemeGroupVersion
 	return []registry.Declaration{
-		registry.Computed{GroupVersion: corev1.SchemeGroupVersion, Plural: "serviceaccounts", Wire: func(*registry.Host) map[string]rest.Storage {
+		registry.Virtual{GroupVersion: corev1.SchemeGroupVersion, Plural: "serviceaccounts", Storages: func(*registry.Host) map[string]rest.Storage {
 			return map[string]rest.Storage{"token": tokenRequests{tokens}}
 		}},
 		declare(authn, false, tokens.review),
@@ -93,15 +93,15 @@ func (t *Tokens) review(ctx context.Context, review *authenticationv1.TokenRevie
 	return nil
 }
 
-// review serves a kind that is answered, and never stored.
+// review serves a virtual resource: create fills in the status and stores nothing.
 type review[T any] struct {
 	namespaced bool
-	answer     func(context.Context, *T) error
+	evaluate   func(context.Context, *T) error
 }
 
-func declare[T any](version schema.GroupVersion, namespaced bool, answer func(context.Context, *T) error) registry.Declaration {
-	storage := review[T]{namespaced, answer}
-	return registry.Computed{GroupVersion: version, Plural: storage.GetSingularName() + "s", Wire: func(*registry.Host) map[string]rest.Storage {
+func declare[T any](version schema.GroupVersion, namespaced bool, evaluate func(context.Context, *T) error) registry.Declaration {
+	storage := review[T]{namespaced, evaluate}
+	return registry.Virtual{GroupVersion: version, Plural: storage.GetSingularName() + "s", Storages: func(*registry.Host) map[string]rest.Storage {
 		return map[string]rest.Storage{"": storage}
 	}}
 }
@@ -118,5 +118,5 @@ func (r review[T]) Create(ctx context.Context, obj runtime.Object, admit rest.Va
 	if err := admit(ctx, obj.DeepCopyObject()); err != nil {
 		return nil, err
 	}
-	return obj, r.answer(ctx, any(obj).(*T))
+	return obj, r.evaluate(ctx, any(obj).(*T))
 }

@@ -33,23 +33,23 @@ func (tokenRequests) GroupVersionKind(schema.GroupVersion) schema.GroupVersionKi
 func (tokenRequests) PreserveRequestObjectMetaSystemFieldsOnSubresourceCreate() bool { return true }
 
 func (t tokenRequests) Create(ctx context.Context, name string, obj runtime.Object, admit rest.ValidateObjectFunc, _ *metav1.CreateOptions) (runtime.Object, error) {
-	ask, namespace := obj.(*authenticationv1.TokenRequest), request.NamespaceValue(ctx)
+	req, namespace := obj.(*authenticationv1.TokenRequest), request.NamespaceValue(ctx)
 	kind := t.GroupVersionKind(schema.GroupVersion{}).GroupKind()
-	if ask.Name != "" && ask.Name != name {
+	if req.Name != "" && req.Name != name {
 		return nil, apierrors.NewInvalid(kind, name, field.ErrorList{
-			field.Invalid(field.NewPath("metadata", "name"), ask.Name, "must match the service account name if specified"),
+			field.Invalid(field.NewPath("metadata", "name"), req.Name, "must match the service account name if specified"),
 		})
 	}
 	account, found := t.catalog.Get(corev1.Resource("serviceaccounts"), namespace, name)
 	if !found {
 		return nil, apierrors.NewNotFound(corev1.Resource("serviceaccounts"), name)
 	}
-	if ask.UID != "" && ask.UID != account.GetUID() {
+	if req.UID != "" && req.UID != account.GetUID() {
 		return nil, apierrors.NewConflict(authenticationv1.Resource("tokenrequests"), name,
-			fmt.Errorf("the request is for UID %s, but the service account has UID %s", ask.UID, account.GetUID()))
+			fmt.Errorf("the request is for UID %s, but the service account has UID %s", req.UID, account.GetUID()))
 	}
-	now, spec := t.now(), &ask.Spec
-	ask.Name, ask.Namespace, ask.UID, ask.CreationTimestamp = name, namespace, account.GetUID(), metav1.NewTime(now)
+	now, spec := t.now(), &req.Spec
+	req.Name, req.Namespace, req.UID, req.CreationTimestamp = name, namespace, account.GetUID(), metav1.NewTime(now)
 	if len(spec.Audiences) == 0 {
 		spec.Audiences = t.Audiences()
 	}
@@ -61,7 +61,7 @@ func (t tokenRequests) Create(ctx context.Context, name string, obj runtime.Obje
 	} else if seconds > 1<<32 {
 		return nil, apierrors.NewInvalid(kind, "", field.ErrorList{field.Invalid(path, seconds, "may not specify a duration larger than 2^32 seconds")})
 	}
-	if err := admit(ctx, ask.DeepCopy()); err != nil {
+	if err := admit(ctx, req.DeepCopy()); err != nil {
 		return nil, err
 	}
 
@@ -74,8 +74,8 @@ func (t tokenRequests) Create(ctx context.Context, name string, obj runtime.Obje
 		Issuer: t.issuer, Subject: serviceaccount.MakeUsername(namespace, name), Audience: spec.Audiences, ID: string(uuid.NewUUID()),
 		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(expiry),
 	}})
-	ask.Status = authenticationv1.TokenRequestStatus{Token: token, ExpirationTimestamp: metav1.NewTime(expiry)}
-	return ask, err
+	req.Status = authenticationv1.TokenRequestStatus{Token: token, ExpirationTimestamp: metav1.NewTime(expiry)}
+	return req, err
 }
 
 func (t *Tokens) bind(bound *boundClaims, ref *authenticationv1.BoundObjectReference) error {

@@ -125,7 +125,7 @@ func (t *Tokens) checkSecret(c claims, token string) (info serviceaccount.Servic
 		return info, errInvalidated
 	}
 	return serviceaccount.ServiceAccountInfo{Namespace: c.Namespace, Name: c.AccountName, UID: string(c.AccountUID)},
-		t.alive(corev1.Resource("serviceaccounts"), c.Namespace, &reference{c.AccountName, c.AccountUID})
+		t.checkExists(corev1.Resource("serviceaccounts"), c.Namespace, &reference{c.AccountName, c.AccountUID})
 }
 
 func (t *Tokens) checkBound(c claims) (serviceaccount.ServiceAccountInfo, error) {
@@ -134,9 +134,9 @@ func (t *Tokens) checkBound(c claims) (serviceaccount.ServiceAccountInfo, error)
 		Namespace: bound.Namespace, Name: bound.Account.Name, UID: string(bound.Account.UID), CredentialID: tokenjwt.CredentialIDForJTI(c.ID),
 	}
 	errs := []error{
-		t.alive(corev1.Resource("serviceaccounts"), bound.Namespace, &bound.Account),
-		t.alive(corev1.Resource("pods"), bound.Namespace, bound.Pod),
-		t.alive(corev1.Resource("secrets"), bound.Namespace, bound.Secret),
+		t.checkExists(corev1.Resource("serviceaccounts"), bound.Namespace, &bound.Account),
+		t.checkExists(corev1.Resource("pods"), bound.Namespace, bound.Pod),
+		t.checkExists(corev1.Resource("secrets"), bound.Namespace, bound.Secret),
 	}
 	if bound.Node != nil {
 		info.NodeName, info.NodeUID = bound.Node.Name, string(bound.Node.UID)
@@ -145,7 +145,7 @@ func (t *Tokens) checkBound(c claims) (serviceaccount.ServiceAccountInfo, error)
 		// A pod's token names its node, but is not bound to it.
 		info.PodName, info.PodUID = bound.Pod.Name, string(bound.Pod.UID)
 	} else {
-		errs = append(errs, t.alive(corev1.Resource("nodes"), "", bound.Node))
+		errs = append(errs, t.checkExists(corev1.Resource("nodes"), "", bound.Node))
 	}
 	if slices.Contains(errs, errInvalidated) {
 		return info, errInvalidated
@@ -155,7 +155,7 @@ func (t *Tokens) checkBound(c claims) (serviceaccount.ServiceAccountInfo, error)
 
 var errInvalidated = errors.New("service account token has been invalidated")
 
-func (t *Tokens) alive(resource schema.GroupResource, namespace string, ref *reference) error {
+func (t *Tokens) checkExists(resource schema.GroupResource, namespace string, ref *reference) error {
 	if ref == nil {
 		return nil
 	}

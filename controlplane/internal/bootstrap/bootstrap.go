@@ -14,7 +14,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-// Cluster is what the objects say about their cluster.
+// Cluster holds the settings that the system objects are built from.
 type Cluster struct {
 	// Server is where the API server listens.
 	Server       netip.AddrPort
@@ -53,7 +53,7 @@ func serviceRange(cluster Cluster) kube.Object {
 	}
 }
 
-// serverObjects say how the API server is reached, and how it proves itself to extension servers.
+// serverObjects are the kubernetes Service, its endpoints, and the ConfigMap for extension API servers.
 func serverObjects(cluster Cluster) []kube.Object {
 	port := int32(cluster.Server.Port())
 	return []kube.Object{

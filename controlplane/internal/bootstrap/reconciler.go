@@ -23,8 +23,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// patience is how long a start waits for a webhook that holds up a system object.
-const patience = 2 * time.Second
+// ensureTimeout is how long a start waits for a webhook that blocks a system object.
+const ensureTimeout = 2 * time.Second
 
 // Reconciler keeps the system objects. As in Kubernetes, namespaces and the objects about
 // the API server are restored whenever they change, and roles and priority classes at a start.
@@ -52,8 +52,8 @@ func New(env component.Env, cluster Cluster) *Reconciler {
 	return r
 }
 
-// restore queues the kept objects of one kind when they change or go. So does the deletion
-// of any Service, which may have held the API server's address.
+// restore queues the kept objects of one kind when they change or are deleted. The
+// kubernetes Service is also queued when any Service is deleted, as that may free its cluster IP.
 func restore[T kube.Pointer](r *Reconciler, source interface {
 	Informer() cache.SharedIndexInformer
 }, kept []kube.Object) {
@@ -74,7 +74,7 @@ func restore[T kube.Pointer](r *Reconciler, source interface {
 // Ensure makes a first attempt at every object, and returns the failures. Those are
 // retried once the reconciler runs, so nothing that a user has stored can stop a start.
 func (r *Reconciler) Ensure(ctx context.Context) (failures []error) {
-	limited, cancel := context.WithTimeout(ctx, patience)
+	limited, cancel := context.WithTimeout(ctx, ensureTimeout)
 	defer cancel()
 	for _, objects := range r.stages {
 		errs := make([]error, len(objects))
@@ -115,7 +115,7 @@ func (r *Reconciler) plan(ctx context.Context, want kube.Object) (p reconcile.Pl
 	return p, nil
 }
 
-// restored gives stored what it lacks of want. It keeps what users have added.
+// restored merges want into a copy of stored, and keeps what users have added.
 func restored(stored, want kube.Object) kube.Object {
 	next := stored.DeepCopyObject().(kube.Object)
 	switch next := next.(type) {

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Field is a place in an object at which errors can be reported. Its path is
-// built only when one is, so that checking a valid object costs little.
+// Field is a field path that errors can be reported at. The field.Path is
+// built only for an error, so that checking a valid object costs little.
 type Field struct {
 	errs   *field.ErrorList
 	parent *Field
@@ -110,8 +110,8 @@ func (f *Field) RequireIf(missing bool, detail string) bool {
 	return !missing
 }
 
-// Need reports an empty string as missing, and tells whether there is one.
-func (f *Field) Need(value string) bool { return f.RequireIf(value == "", "") }
+// Require reports an empty string as missing, and tells whether there is one.
+func (f *Field) Require(value string) bool { return f.RequireIf(value == "", "") }
 
 // MaxLength bounds a length in bytes, and tells whether it is within the bound.
 func (f *Field) MaxLength(length, limit int) bool {
@@ -136,7 +136,7 @@ func (f *Field) Immutable(value, old any) {
 	}
 }
 
-// Differ compares by meaning: an empty list equals a missing one, and 1000m equals 1.
+// Differ compares semantically: an empty list equals a missing one, and 1000m equals 1.
 func Differ(a, b any) bool { return !equality.Semantic.DeepEqual(a, b) }
 
 // OneOf checks an enumeration, and tells whether the value belongs to it.
@@ -148,9 +148,9 @@ func OneOf[T ~string](f *Field, value T, allowed ...T) bool {
 	return false
 }
 
-// NeedOneOf is OneOf, but reports the empty string as missing.
-func NeedOneOf[T ~string](f *Field, value T, allowed ...T) bool {
-	return f.Need(string(value)) && OneOf(f, value, allowed...)
+// RequireOneOf is OneOf, but reports the empty string as missing.
+func RequireOneOf[T ~string](f *Field, value T, allowed ...T) bool {
+	return f.Require(string(value)) && OneOf(f, value, allowed...)
 }
 
 // NilOrOneOf is OneOf for an optional field.
@@ -173,8 +173,8 @@ func (s *Seen[T]) Has(value T) bool {
 	return found || slices.Contains(s.few[:s.n], value)
 }
 
-// Again adds a value, and tells whether it was there already.
-func (s *Seen[T]) Again(value T) bool {
+// Repeated adds a value, and tells whether it was there already.
+func (s *Seen[T]) Repeated(value T) bool {
 	switch {
 	case s.Has(value):
 		return true
@@ -189,9 +189,9 @@ func (s *Seen[T]) Again(value T) bool {
 	return false
 }
 
-// Once adds a value, and reports it at f if it was there already.
-func (s *Seen[T]) Once(f *Field, value T) {
-	if s.Again(value) {
+// Unique adds a value, and reports it at f if it was there already.
+func (s *Seen[T]) Unique(f *Field, value T) {
+	if s.Repeated(value) {
 		f.Duplicate(value)
 	}
 }
@@ -201,7 +201,7 @@ type Union struct {
 	Field *Field
 	// Noun names a member in errors, as in "volume type".
 	Noun string
-	// Chosen tells whether a member has been met.
+	// Chosen tells whether a set member has been seen.
 	Chosen bool
 }
 

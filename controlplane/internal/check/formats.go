@@ -18,8 +18,10 @@ func (f *Field) Is(value string, format Format) bool {
 	return len(problems) == 0
 }
 
-// NeedIs is Is, but reports the empty string as missing.
-func (f *Field) NeedIs(value string, format Format) bool { return f.Need(value) && f.Is(value, format) }
+// RequireFormat is like Is, but reports the empty string as missing.
+func (f *Field) RequireFormat(value string, format Format) bool {
+	return f.Require(value) && f.Is(value, format)
+}
 
 // EmptyOr is Is for a field that may be left empty.
 func (f *Field) EmptyOr(value string, format Format) {
@@ -35,8 +37,8 @@ func (f *Field) NilOr(value *string, format Format) {
 	}
 }
 
-// The next four accept with a scan, and leave the wording of a refusal to the
-// library, whose regular expressions are too slow for every pod.
+// The next four have a fast path for valid strings, because the library's regular
+// expressions are too slow to run for every pod. The library still words the errors.
 
 // DNSLabel is the format of an RFC 1123 label.
 func DNSLabel(s string) []string {
@@ -120,8 +122,8 @@ func NoBacksteps(s string) []string {
 	return nil
 }
 
-// Descending is the format of a relative file path that stays within its folder.
-func Descending(s string) []string {
+// DescendingPath is the format of a relative file path that stays within its directory.
+func DescendingPath(s string) []string {
 	problems := NoBacksteps(s)
 	if strings.HasPrefix(s, "/") {
 		problems = append(problems, "must be a relative path")
@@ -131,14 +133,14 @@ func Descending(s string) []string {
 
 // DriverName checks the name of a CSI or DRA driver.
 func (f *Field) DriverName(name string) {
-	f.Need(name)
+	f.Require(name)
 	f.MaxLength(len(name), 63)
 	f.Is(strings.ToLower(name), DNSSubdomain)
 }
 
 // SignerName checks a name such as example.com/signer.
 func (f *Field) SignerName(name string) {
-	if !f.Need(name) {
+	if !f.Require(name) {
 		return
 	}
 	domain, local, _ := strings.Cut(name, "/")

@@ -70,7 +70,7 @@ func (f *Field) OnePerFamily(values []string) {
 	}
 }
 
-// NotIP checks that a host name is no address.
+// NotIP checks that a host name is not an IP address.
 func (f *Field) NotIP(host string) {
 	f.InvalidIf(netutils.ParseIPSloppy(host) != nil, host, "must be a DNS name, not an IP address")
 }

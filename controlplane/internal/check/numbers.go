@@ -69,8 +69,8 @@ func (f *Field) CountOrPercent(value *intstr.IntOrString) int {
 	return percent
 }
 
-// CountOrShare is CountOrPercent, with at most 100%.
-func (f *Field) CountOrShare(value *intstr.IntOrString) int {
+// CountOrPercentUpTo100 is CountOrPercent, with at most 100%.
+func (f *Field) CountOrPercentUpTo100(value *intstr.IntOrString) int {
 	n := f.CountOrPercent(value)
 	if n > 100 && strings.HasSuffix(value.StrVal, "%") {
 		f.Invalid(value, "must not be greater than 100%")

@@ -86,8 +86,8 @@ func (f *Field) PositiveQuantity(quantity resource.Quantity) {
 	}
 }
 
-// Amount checks a quantity of the named resource. Objects and devices come whole.
-func (f *Field) Amount(name corev1.ResourceName, quantity resource.Quantity) {
+// ResourceQuantity checks a quantity of the named resource. Object counts and extended resources must be integers.
+func (f *Field) ResourceQuantity(name corev1.ResourceName, quantity resource.Quantity) {
 	f.NonNegativeQuantity(quantity)
 	if (objectCount(name) || Extended(name)) && quantity.MilliValue()%1000 != 0 {
 		f.Invalid(quantity, "must be an integer")

@@ -22,7 +22,7 @@ func (f *Field) NodeSelector(selector *corev1.NodeSelector) {
 	}
 }
 
-// NodeSelectorTerm checks a term's keys and operators. It takes any values, as a preference may have.
+// NodeSelectorTerm checks a term's keys and operators. It does not check values, which may be anything in a preferred term.
 func (f *Field) NodeSelectorTerm(term *corev1.NodeSelectorTerm) {
 	for f, requirement := range Each(f.At("matchExpressions"), term.MatchExpressions) {
 		values, count := f.At("values"), len(requirement.Values)
@@ -56,7 +56,7 @@ func (f *Field) NodeSelectorTerm(term *corev1.NodeSelectorTerm) {
 
 // TaintEffect checks the effect of a taint or toleration.
 func (f *Field) TaintEffect(effect corev1.TaintEffect) {
-	NeedOneOf(f, effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+	RequireOneOf(f, effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 }
 
 // Tolerations checks a list of tolerations.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/kube-openapi/pkg/common"
 )
 
-// Models is the built-in types' schemas. It holds finished results only, so all
+// Models is the built-in types' schemas. It holds only immutable results, so all
 // clusters of a process share one.
 type Models struct {
 	scheme    func() *runtime.Scheme

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ import (
 	crdlisters "k8s.io/apiextensions-apiserver/pkg/client/listers/apiextensions/v1"
 	crdbuilder "k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apiserver/pkg/server/mux"
 	"k8s.io/kube-openapi/pkg/cached"
 	"k8s.io/kube-openapi/pkg/handler"
@@ -25,8 +29,8 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-// Service serves one cluster's documents. Those of custom resources are made from
-// the definitions as they are at each request, so they are never behind.
+// Service serves one cluster's documents. Those of custom resources are built from
+// the current CRDs on request, so they are never stale.
 type Service struct {
 	Models   *Models
 	Version  string
@@ -38,8 +42,9 @@ type Service struct {
 }
 
 type customDocument struct {
-	hash string
-	json []byte
+	hash      string
+	json      []byte
+	converter func() (managedfields.TypeConverter, error)
 }
 
 // Install adds /openapi/v2 and /openapi/v3.
@@ -115,7 +120,7 @@ func (s *Service) customByPath() (map[string][]*apiextensionsv1.CustomResourceDe
 	return byPath, err
 }
 
-// builtInHash stands for every built-in document, so that the index builds none.
+// builtInHash is the hash of every built-in document, so that serving the index builds no document.
 var builtInHash = sync.OnceValue(func() string { return fmt.Sprintf("%X", sha256.Sum256(definitionLines)) })
 
 func (s *Service) serveIndex(w http.ResponseWriter, r *http.Request) {
@@ -156,25 +161,47 @@ func (s *Service) document(path string) ([]byte, error) {
 			return s.Models.documentV3(s.Version, service)
 		}
 	}
+	document, err := s.customDocument(path)
+	return document.json, err
+}
+
+// TypeConverter returns the server-side apply schema of a built-in or custom kind, or nil if there is none.
+func (s *Service) TypeConverter(kind schema.GroupVersionKind) managedfields.TypeConverter {
+	if s.Models.scheme().Recognizes(kind) {
+		return s.Models
+	}
+	var converter managedfields.TypeConverter
+	document, err := s.customDocument("apis/" + kind.GroupVersion().String())
+	if document.converter != nil {
+		converter, err = document.converter()
+	}
+	utilruntime.HandleError(err)
+	return converter
+}
+
+// customDocument returns the zero value if no CRD is served at path.
+func (s *Service) customDocument(path string) (none customDocument, _ error) {
 	custom, err := s.customByPath()
 	if err != nil || custom[path] == nil {
-		return nil, err
+		return none, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for stale := range s.custom {
-		if custom[stale] == nil {
-			delete(s.custom, stale)
-		}
-	}
+	maps.DeleteFunc(s.custom, func(path string, _ customDocument) bool { return custom[path] == nil })
 	if hash := hashOf(custom[path]); s.custom[path].hash != hash {
 		document, err := customV3(custom[path], path[strings.LastIndexByte(path, '/')+1:])
 		if err != nil {
-			return nil, err
+			return none, err
 		}
-		s.custom[path] = customDocument{hash, document}
+		s.custom[path] = customDocument{hash, document, sync.OnceValues(func() (managedfields.TypeConverter, error) {
+			var parsed spec3.OpenAPI
+			if err := json.Unmarshal(document, &parsed); err != nil {
+				return nil, err
+			}
+			return managedfields.NewTypeConverter(parsed.Components.Schemas, false)
+		})}
 	}
-	return s.custom[path].json, nil
+	return s.custom[path], nil
 }
 
 func customV3(crds []*apiextensionsv1.CustomResourceDefinition, version string) ([]byte, error) {

@@ -26,7 +26,7 @@ type library struct {
 func TestCases(t *testing.T) {
 	t.Parallel()
 	s, bases := connect(t), readYAML[library](t, "testdata/cases/bases.yaml")
-	s.makeNamespace(t, "shared", nil)
+	s.createNamespace(t, "shared", nil)
 	for _, file := range must(filepath.Glob("testdata/cases/*.yaml"))(t) {
 		group := strings.TrimSuffix(filepath.Base(file), ".yaml")
 		if group == "bases" {
@@ -79,7 +79,7 @@ func (p *player) play(steps any) (answers []answer) {
 			switch {
 			case line == "namespace":
 				p.ns = p.name
-				p.created = append(p.created, p.makeNamespace(p.t, p.ns, payload))
+				p.created = append(p.created, p.createNamespace(p.t, p.ns, payload))
 			case line == "pause" && *record != "":
 				time.Sleep(400 * time.Millisecond) // upstream gives no sign that its caches have caught up
 			case line != "pause" && line != "alone":

@@ -87,7 +87,7 @@ func TestExtremeValuesStopNothing(t *testing.T) {
 	}
 	cp := cptest.Start(t, controlplane.Config{PodLimit: 300})
 	s, random := connectTo(t, cp.RESTConfig()), rand.New(rand.NewPCG(*sampleSeed, 0))
-	s.makeNamespace(t, "extremes", nil)
+	s.createNamespace(t, "extremes", nil)
 	tried, stored := map[string]bool{}, 0
 	for _, name := range slices.Sorted(maps.Keys(seeds)) {
 		p := player{t: t, server: s, library: bases, name: name, ns: "extremes"}

@@ -101,7 +101,7 @@ func mutations(keys []string, goType reflect.Type, value any) (all []mutation) {
 func TestMutations(t *testing.T) {
 	t.Parallel()
 	s, bases, seeds := connect(t), readYAML[library](t, "testdata/cases/bases.yaml"), readYAML[map[string]seed](t, "testdata/seeds.yaml")
-	s.makeNamespace(t, "seeds", nil)
+	s.createNamespace(t, "seeds", nil)
 	for name, seed := range seeds {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -2,7 +2,9 @@ package parity
 
 import (
 	"cmp"
+	"context"
 	"iter"
+	"reflect"
 	"runtime/debug"
 	"testing"
 	"time"
@@ -52,7 +54,7 @@ func randomObjects(t *testing.T, declaration registry.Declaration) iter.Seq[runt
 func TestDefaultingTwiceChangesNothing(t *testing.T) {
 	t.Parallel()
 	for _, declaration := range kinds.All() {
-		if _, computed := declaration.(registry.Computed); computed {
+		if _, computed := declaration.(registry.Virtual); computed {
 			continue
 		}
 		t.Run(declaration.Resource().String(), func(t *testing.T) {
@@ -67,14 +69,43 @@ func TestDefaultingTwiceChangesNothing(t *testing.T) {
 	}
 }
 
+// runHooks calls all functions of a registry.Kind, as a create of old and an update to obj
+// would. It uses reflection because kinds.All hides each kind's type parameter.
+func runHooks(kind reflect.Value, obj, old runtime.Object) {
+	call := func(holder reflect.Value, name string, args ...any) {
+		var values []reflect.Value
+		for _, arg := range args {
+			values = append(values, reflect.ValueOf(arg))
+		}
+		if hook := holder.FieldByName(name); !hook.IsNil() {
+			hook.Call(values)
+		}
+	}
+	request, root := registry.Request{Context: context.Background(), Host: &registry.Host{Now: time.Now}}, check.Root()
+	obj, old = obj.DeepCopyObject(), old.DeepCopyObject()
+	for _, column := range kind.FieldByName("Columns").Seq2() {
+		call(column, "Cell", time.Now(), obj)
+	}
+	call(kind, "Prune", old)
+	call(kind, "PrepareCreate", request, old)
+	call(kind, "Validate", root, old)
+	call(kind, "ValidateCreate", root, old)
+	call(kind, "Warnings", old)
+	call(kind, "Prune", obj)
+	call(kind, "PrepareUpdate", request, obj, old)
+	call(kind, "Validate", root, obj)
+	call(kind, "ValidateUpdate", root, obj, old)
+	if status := kind.FieldByName("Status"); !status.IsNil() {
+		call(status.Elem(), "Prepare", request, obj, old)
+		call(status.Elem(), "Validate", root, obj, old)
+	}
+}
+
 func TestNoObjectPanicsRulesOrColumns(t *testing.T) {
 	t.Parallel()
-	host := &registry.Host{Scheme: kinds.Scheme(), Now: time.Now}
 	for _, declaration := range kinds.All() {
-		kind, stored := declaration.(interface {
-			Exercise(host *registry.Host, obj, old runtime.Object)
-		})
-		if !stored {
+		kind := reflect.ValueOf(declaration)
+		if !kind.FieldByName("Columns").IsValid() {
 			continue
 		}
 		t.Run(declaration.Resource().String(), func(t *testing.T) {
@@ -85,9 +116,9 @@ func TestNoObjectPanicsRulesOrColumns(t *testing.T) {
 			}()
 			var previous runtime.Object
 			for obj := range randomObjects(t, declaration) {
-				kind.Exercise(host, obj, obj)
+				runHooks(kind, obj, obj)
 				kinds.Scheme().Default(obj)
-				kind.Exercise(host, obj, cmp.Or(previous, obj))
+				runHooks(kind, obj, cmp.Or(previous, obj))
 				previous = obj
 			}
 		})

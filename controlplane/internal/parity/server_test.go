@@ -107,7 +107,7 @@ func (s *server) call(t *testing.T, r request) reply {
 	return got
 }
 
-func (s *server) makeNamespace(t *testing.T, name string, labels any) string {
+func (s *server) createNamespace(t *testing.T, name string, labels any) string {
 	at := "/api/v1/namespaces/" + name
 	s.call(t, request{method: http.MethodPost, path: path.Dir(at), body: object{"metadata": object{"name": name, "labels": labels}}})
 	s.call(t, request{method: http.MethodPost, path: at + "/serviceaccounts", body: object{"metadata": object{"name": "default"}}})

@@ -17,19 +17,19 @@ import (
 	"github.com/minicp-dev/minicp/internal/podlimit"
 )
 
-// Declaration is a resource that the server serves: a Kind, or a Computed one.
+// Declaration is a resource that the server serves: a Kind, or a Virtual one.
 type Declaration interface {
 	Resource() schema.GroupVersionResource
 	// AddToScheme registers defaults, conversions and field selectors. The types
 	// are there already.
 	AddToScheme(*runtime.Scheme) error
-	// Open makes the resource's store, if it has one. The function that it returns
+	// Open creates the resource's store, if it has one. The function that it returns
 	// is called once all stores are open, and gives the storage by subresource,
 	// with "" for the resource itself.
 	Open(*Host) (func() map[string]rest.Storage, error)
 }
 
-// Host is what declarations may use of the server that they are part of.
+// Host is what the API server provides to declarations.
 type Host struct {
 	Scheme *runtime.Scheme
 	// Storage gives the options for a kind's store.
@@ -38,40 +38,40 @@ type Host struct {
 	Now func() time.Time
 	// ServiceRange is where cluster IPs come from, besides further ServiceCIDRs.
 	ServiceRange netip.Prefix
-	// Track gives its managedFields to an object that the server is about to create in a store.
-	Track func(obj runtime.Object, kind schema.GroupVersionKind) error
+	// SetManagedFields sets the managedFields of an object that the server writes straight to a store.
+	SetManagedFields func(obj runtime.Object, kind schema.GroupVersionKind) error
 	// PodLimit bounds the cluster's pods.
 	PodLimit *podlimit.Counter
 
-	// These are set once the stores are open, before any Wire runs.
+	// These are set once the stores are open, before any Storages function runs.
 	Informers  informers.SharedInformerFactory
 	Authorizer authorizer.UnconditionalAuthorizer
 
 	stores map[schema.GroupResource]any
 }
 
-// StoreOf returns the store of another kind, for use in Wire or later.
+// StoreOf returns the store of another kind, for use in Storages or later.
 func StoreOf[T Object](host *Host, resource schema.GroupResource) *Store[T] {
 	return host.stores[resource].(*Store[T])
 }
 
-// Computed declares a resource that has no store of its own, such as a review
+// Virtual declares a resource that has no store of its own, such as a review
 // or a second view of a stored kind.
-type Computed struct {
+type Virtual struct {
 	GroupVersion schema.GroupVersion
 	Plural       string
 	// Register is optional; see Declaration.AddToScheme.
 	Register func(*runtime.Scheme) error
-	Wire     func(*Host) map[string]rest.Storage
+	Storages func(*Host) map[string]rest.Storage
 }
 
 // Resource implements Declaration.
-func (c Computed) Resource() schema.GroupVersionResource {
+func (c Virtual) Resource() schema.GroupVersionResource {
 	return c.GroupVersion.WithResource(c.Plural)
 }
 
 // AddToScheme implements Declaration.
-func (c Computed) AddToScheme(scheme *runtime.Scheme) error {
+func (c Virtual) AddToScheme(scheme *runtime.Scheme) error {
 	if c.Register == nil {
 		return nil
 	}
@@ -79,8 +79,8 @@ func (c Computed) AddToScheme(scheme *runtime.Scheme) error {
 }
 
 // Open implements Declaration.
-func (c Computed) Open(host *Host) (func() map[string]rest.Storage, error) {
-	return func() map[string]rest.Storage { return c.Wire(host) }, nil
+func (c Virtual) Open(host *Host) (func() map[string]rest.Storage, error) {
+	return func() map[string]rest.Storage { return c.Storages(host) }, nil
 }
 
 // Served is all storage, by group version and then by path, such as "pods/status".

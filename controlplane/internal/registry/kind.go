@@ -51,8 +51,8 @@ type Kind[T Object] struct {
 	ValidateUpdate func(root *check.Field, obj, old T)
 	// Warnings go to the client. An update that keeps the generation, if there is one, gets none.
 	Warnings func(T) []string
-	// Reset lists the dotted paths, besides status, that no manager may come to own.
-	Reset []string
+	// ResetFields lists the dotted paths, besides status, that are left out of managedFields.
+	ResetFields []string
 	// AnyFinalizer allows finalizers without a domain.
 	AnyFinalizer bool
 
@@ -65,28 +65,29 @@ type Kind[T Object] struct {
 
 	// Fields are the selectable fields besides metadata.name and metadata.namespace.
 	Fields map[string]func(T) string
-	// IndexedField names one of Fields that lists and watches find without a scan.
+	// IndexedField names one of Fields that is cheap to select on. Lists and watches still
+	// visit every object, but compare this field before they build its label and field sets.
 	IndexedField string
 	// Columns follow Name, unless they hold it. With none, a table shows Name and Created At.
 	Columns []Column[T]
 
 	// CreateOnUpdate lets a PUT create the object.
 	CreateOnUpdate bool
-	// VersionRequired refuses a PUT without a resourceVersion.
-	VersionRequired bool
+	// ResourceVersionRequired rejects a PUT without a resourceVersion.
+	ResourceVersionRequired bool
 	// ReturnDeleted answers a deletion with the object instead of a Status.
 	ReturnDeleted bool
-	// Garbage is what becomes of dependents when a deletion names no policy.
-	Garbage rest.GarbageCollectionPolicy
+	// GarbageCollectionPolicy applies when a delete request has no propagationPolicy.
+	GarbageCollectionPolicy rest.GarbageCollectionPolicy
 	// GracePeriod, if set, makes deletion graceful. It is given the seconds that
 	// the request asks for, or nil.
 	GracePeriod func(obj T, requested *int64) int64
 	// TTL, if set, is how long an object lasts after its latest write.
 	TTL time.Duration
 
-	// Wire runs once all stores are open. It may set the store's hooks, and
+	// Storages runs once all stores are open. It may set the store's hooks, and
 	// returns further subresources by name; "" replaces the resource itself.
-	Wire func(host *Host, store *Store[T]) map[string]rest.Storage
+	Storages func(host *Host, store *Store[T]) map[string]rest.Storage
 }
 
 // Request is the context of a write.
@@ -102,7 +103,7 @@ type Section[T Object] struct {
 	equal func(a, b T) bool
 }
 
-// At makes a Section from its accessor.
+// At builds a Section from its accessor.
 func At[T Object, S any](field func(T) *S) Section[T] {
 	return Section[T]{
 		copy:  func(to, from T) { *field(to) = *field(from) },
@@ -117,14 +118,14 @@ func (s Section[T]) Changed(obj, old T) bool { return !s.equal(obj, old) }
 // Status declares the status subresource. Writes to the resource itself leave status alone.
 type Status[T Object] struct {
 	At Section[T]
-	// KeptOnCreate lets a new object bring its status along, as a Node does.
+	// KeptOnCreate keeps the status of a create request, as for a Node.
 	KeptOnCreate bool
-	// Alone keeps an update of status from changing labels, annotations, finalizers and owners.
-	Alone    bool
-	Prepare  func(request Request, obj, old T)
-	Validate func(root *check.Field, obj, old T)
-	// Reset lists the dotted paths, besides spec, that Prepare puts back.
-	Reset []string
+	// ResetMetadata keeps an update of status from changing labels, annotations, finalizers and owners.
+	ResetMetadata bool
+	Prepare       func(request Request, obj, old T)
+	Validate      func(root *check.Field, obj, old T)
+	// ResetFields lists the dotted paths, besides spec, that Prepare resets.
+	ResetFields []string
 }
 
 func (k Kind[T]) newObject() T {
@@ -138,8 +139,8 @@ func (k Kind[T]) groupVersionKind() schema.GroupVersionKind {
 // Resource implements Declaration.
 func (k Kind[T]) Resource() schema.GroupVersionResource { return k.GroupVersion.WithResource(k.Plural) }
 
-// Nicknames returns what kubectl takes in place of the plural.
-func (k Kind[T]) Nicknames() []string {
+// Aliases returns the singular and the short names.
+func (k Kind[T]) Aliases() []string {
 	return append([]string{strings.ToLower(k.groupVersionKind().Kind)}, k.ShortNames...)
 }
 

@@ -82,8 +82,8 @@ func (s *Store[T]) wire() map[string]rest.Storage {
 	if s.kind.Scale != nil {
 		served["scale"] = &scaleStorage[T]{s}
 	}
-	if s.kind.Wire != nil {
-		maps.Copy(served, s.kind.Wire(s.host, s))
+	if s.kind.Storages != nil {
+		maps.Copy(served, s.kind.Storages(s.host, s))
 	}
 	return served
 }
@@ -137,7 +137,7 @@ func (s *Subresource[T]) Get(ctx context.Context, name string, options *metav1.G
 func (s *Subresource[T]) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, createValidation rest.ValidateObjectFunc,
 	updateValidation rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
-	// Copied for each call, so that hooks which Wire sets later apply here too.
+	// Copied for each call, so that hooks which Storages sets later apply here too.
 	store := *s.store.Store
 	store.UpdateStrategy = s.strategy
 	return store.Update(ctx, name, info, createValidation, updateValidation, false, options)

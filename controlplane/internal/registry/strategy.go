@@ -19,13 +19,13 @@ import (
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// UpdateRules say how one path of a kind takes updates.
+// UpdateRules are the update strategy of a resource or subresource.
 type UpdateRules[T Object] struct {
-	// Prepare puts back from old what this path may not change.
+	// Prepare resets to their old values the fields that this endpoint may not change.
 	Prepare  func(request Request, obj, old T)
 	Validate func(root *check.Field, obj, old T)
-	// Reset lists the dotted paths that Prepare puts back, so that no manager comes to own them.
-	Reset []string
+	// ResetFields lists the dotted paths that Prepare resets, which are left out of managedFields.
+	ResetFields []string
 
 	warnings       func(T) []string
 	createOnUpdate bool
@@ -42,7 +42,7 @@ type strategy[T Object] struct {
 func (k Kind[T]) newStrategy(host *Host) *strategy[T] {
 	rules := UpdateRules[T]{Prepare: k.prepareUpdate, Validate: k.validateUpdate, warnings: k.Warnings, createOnUpdate: k.CreateOnUpdate}
 	if k.Status != nil {
-		rules.Reset = append([]string{"status"}, k.Reset...)
+		rules.ResetFields = append([]string{"status"}, k.ResetFields...)
 	}
 	return &strategy[T]{ObjectTyper: host.Scheme, kind: k, host: host, update: rules}
 }
@@ -78,22 +78,22 @@ func (k Kind[T]) validate(root *check.Field, obj T) {
 }
 
 func (k Kind[T]) statusRules() UpdateRules[T] {
-	reset := append([]string{"spec"}, k.Status.Reset...)
-	if k.Status.Alone {
+	reset := append([]string{"spec"}, k.Status.ResetFields...)
+	if k.Status.ResetMetadata {
 		reset = append(reset, "metadata")
 	}
 	return UpdateRules[T]{
 		Prepare: func(request Request, obj, old T) {
 			k.Spec.copy(obj, old)
-			if k.Status.Alone {
+			if k.Status.ResetMetadata {
 				metav1.ResetObjectMetaForStatus(obj, old)
 			}
 			if k.Status.Prepare != nil {
 				k.Status.Prepare(request, obj, old)
 			}
 		},
-		Validate: k.Status.Validate,
-		Reset:    reset,
+		Validate:    k.Status.Validate,
+		ResetFields: reset,
 	}
 }
 
@@ -107,21 +107,23 @@ func (s *strategy[T]) Canonicalize(runtime.Object) {}
 
 func (s *strategy[T]) AllowCreateOnUpdate(context.Context) bool { return s.update.createOnUpdate }
 
-func (s *strategy[T]) AllowUnconditionalUpdate(context.Context) bool { return !s.kind.VersionRequired }
-
-func (s *strategy[T]) DefaultGarbageCollectionPolicy(context.Context) rest.GarbageCollectionPolicy {
-	return s.kind.Garbage
+func (s *strategy[T]) AllowUnconditionalUpdate(context.Context) bool {
+	return !s.kind.ResourceVersionRequired
 }
 
-// forgetType clears TypeMeta. With one Go type for the external and the internal
+func (s *strategy[T]) DefaultGarbageCollectionPolicy(context.Context) rest.GarbageCollectionPolicy {
+	return s.kind.GarbageCollectionPolicy
+}
+
+// clearTypeMeta clears TypeMeta. With one Go type for the external and the internal
 // version, nothing else does, and a stray one defeats the detection of no-op writes.
-func forgetType(obj runtime.Object) {
+func clearTypeMeta(obj runtime.Object) {
 	obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 }
 
 func (s *strategy[T]) PrepareForCreate(ctx context.Context, object runtime.Object) {
 	obj := object.(T)
-	forgetType(obj)
+	clearTypeMeta(obj)
 	obj.SetCreationTimestamp(metav1.NewTime(s.host.Now()))
 	if status := s.kind.Status; status != nil && !status.KeptOnCreate {
 		status.At.clear(obj)
@@ -168,8 +170,8 @@ func subdomainName(name string, prefix bool) []string {
 }
 
 func (s *strategy[T]) PrepareForUpdate(ctx context.Context, obj, old runtime.Object) {
-	forgetType(obj)
-	forgetType(old)
+	clearTypeMeta(obj)
+	clearTypeMeta(old)
 	if s.kind.Prune != nil {
 		s.kind.Prune(obj.(T))
 	}
@@ -201,7 +203,7 @@ func (s *strategy[T]) WarningsOnUpdate(_ context.Context, obj, old runtime.Objec
 
 func (s *strategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 	set := fieldpath.NewSet()
-	for _, dotted := range s.update.Reset {
+	for _, dotted := range s.update.ResetFields {
 		var path fieldpath.Path
 		for name := range strings.SplitSeq(dotted, ".") {
 			path = append(path, fieldpath.PathElement{FieldName: &name})

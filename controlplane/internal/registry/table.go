@@ -13,7 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 )
 
-// Column is a column of `kubectl get`. Make one with Text, Number, Timed or Age.
+// Column is a column of `kubectl get`. Build one with Text, Number, Bool, Timed or Age.
 type Column[T Object] struct {
 	Definition metav1.TableColumnDefinition
 	Cell       func(now time.Time, obj T) any
@@ -34,8 +34,8 @@ func Number[T Object, N int | int32 | int64](name string, cell func(T) N) Column
 	return Column[T]{metav1.TableColumnDefinition{Name: name, Type: "integer"}, func(_ time.Time, obj T) any { return int64(cell(obj)) }}
 }
 
-// Flag is a column of booleans.
-func Flag[T Object](name string, cell func(T) bool) Column[T] {
+// Bool is a column of booleans.
+func Bool[T Object](name string, cell func(T) bool) Column[T] {
 	return Column[T]{metav1.TableColumnDefinition{Name: name, Type: "boolean"}, func(_ time.Time, obj T) any { return cell(obj) }}
 }
 
@@ -65,7 +65,7 @@ func (c Column[T]) Wide() Column[T] {
 	return c
 }
 
-// Typed declares the column's type, where Kubernetes names another than that of the cells.
+// Typed declares the column's type, for columns where Kubernetes declares a type that the cells do not have.
 func (c Column[T]) Typed(name string) Column[T] {
 	c.Definition.Type = name
 	return c
@@ -109,7 +109,7 @@ func (t table[T]) ConvertToTable(ctx context.Context, obj, options runtime.Objec
 	return result, err
 }
 
-// Table makes the table of a resource that is no Kind.
+// Table returns the table convertor of a resource that is not a Kind.
 func Table[T Object](host *Host, columns ...Column[T]) rest.TableConvertor {
 	return table[T]{columns: columns, now: host.Now}
 }

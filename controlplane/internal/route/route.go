@@ -70,10 +70,10 @@ func (t *Table) ClientConfigForService(string, string, int) (*rest.Config, error
 	return t.ClientConfigFor("")
 }
 
-// direct keeps HTTPS_PROXY from taking calls that are meant for this machine.
+// direct ignores HTTPS_PROXY, since routed calls stay on this machine.
 func direct(*http.Request) (*url.URL, error) { return nil, nil }
 
-// Dial opens a connection that Close ends. The clients that hold them cannot be closed.
+// Dial opens a connection and tracks it for Close, because webhook clients cannot be closed.
 func (t *Table) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
 	if err != nil {

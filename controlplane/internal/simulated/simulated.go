@@ -23,8 +23,8 @@ import (
 
 // Declarations lists the resources and subresources.
 func Declarations() []registry.Declaration {
-	core := func(plural string, wire func(*registry.Host) map[string]rest.Storage) registry.Computed {
-		return registry.Computed{GroupVersion: corev1.SchemeGroupVersion, Plural: plural, Wire: wire}
+	core := func(plural string, wire func(*registry.Host) map[string]rest.Storage) registry.Virtual {
+		return registry.Virtual{GroupVersion: corev1.SchemeGroupVersion, Plural: plural, Storages: wire}
 	}
 	pods := core("pods", func(host *registry.Host) map[string]rest.Storage {
 		find := finder[*corev1.Pod](host, "pods")
@@ -56,9 +56,9 @@ func Declarations() []registry.Declaration {
 
 // metricsOf serves k8s.io/metrics' internal types, which that library converts to each version.
 func metricsOf(version schema.GroupVersion, plural string, storage func(*registry.Host) rest.Storage) registry.Declaration {
-	return registry.Computed{
+	return registry.Virtual{
 		GroupVersion: version, Plural: plural, Register: metricsapi.AddToScheme,
-		Wire: func(host *registry.Host) map[string]rest.Storage { return map[string]rest.Storage{"": storage(host)} },
+		Storages: func(host *registry.Host) map[string]rest.Storage { return map[string]rest.Storage{"": storage(host)} },
 	}
 }
 

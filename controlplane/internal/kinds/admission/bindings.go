@@ -24,7 +24,7 @@ func ValidatingBindings() registry.Declaration {
 			var seen check.Seen[v1.ValidationAction]
 			for f, action := range check.Each(f, actions) {
 				check.OneOf(f, *action, v1.Audit, v1.Deny, v1.Warn)
-				seen.Once(f, *action)
+				seen.Unique(f, *action)
 			}
 			f.RequireIf(len(actions) == 0, "at least one validation action is required")
 			f.InvalidIf(seen.Has(v1.Deny) && seen.Has(v1.Warn), actions, "must not contain both Deny and Warn")
@@ -43,7 +43,7 @@ func MutatingBindings() registry.Declaration {
 		Plural: "mutatingadmissionpolicybindings", Default: defaultMutatingBinding,
 		Validate: func(root *check.Field, b T) {
 			validateBinding(root.At("spec"), b.Spec.PolicyName, b.Spec.ParamRef, b.Spec.MatchResources)
-			refuseDeletes(root.At("spec.matchResources"), b.Spec.MatchResources)
+			rejectDeletes(root.At("spec.matchResources"), b.Spec.MatchResources)
 		},
 		Columns: []registry.Column[T]{
 			registry.Text("PolicyName", func(b T) string { return b.Spec.PolicyName }),
@@ -63,7 +63,7 @@ func paramRef(ref *v1.ParamRef) string {
 }
 
 func validateBinding(f *check.Field, policy string, ref *v1.ParamRef, match *v1.MatchResources) {
-	f.At("policyName").NeedIs(policy, check.DNSSubdomain)
+	f.At("policyName").RequireFormat(policy, check.DNSSubdomain)
 	validateMatch(f.At("matchResources"), match)
 	if ref == nil {
 		return
@@ -75,5 +75,5 @@ func validateBinding(f *check.Field, policy string, ref *v1.ParamRef, match *v1.
 	}
 	f.At("name").EmptyOr(ref.Name, content.IsPathSegmentName)
 	f.At("selector").Selector(ref.Selector)
-	check.NeedOneOf(f.At("parameterNotFoundAction"), ptr.Deref(ref.ParameterNotFoundAction, ""), v1.DenyAction, v1.AllowAction)
+	check.RequireOneOf(f.At("parameterNotFoundAction"), ptr.Deref(ref.ParameterNotFoundAction, ""), v1.DenyAction, v1.AllowAction)
 }

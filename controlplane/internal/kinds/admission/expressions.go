@@ -18,10 +18,11 @@ import (
 
 // The CEL environments take long to build, so they wait for the first expression.
 var (
-	baseEnvironment = sync.OnceValue(func() *environment.EnvSet {
+	// BaseEnvironment is the environment that policies are compiled in.
+	BaseEnvironment = sync.OnceValue(func() *environment.EnvSet {
 		return environment.MustBaseEnvSet(environment.DefaultCompatibilityVersion())
 	})
-	plainCompiler = sync.OnceValue(func() plugincel.Compiler { return plugincel.NewCompiler(baseEnvironment()) })
+	plainCompiler = sync.OnceValue(func() plugincel.Compiler { return plugincel.NewCompiler(BaseEnvironment()) })
 )
 
 // scope is what an expression may refer to.
@@ -48,15 +49,15 @@ func declareVariables(f *check.Field, variables []v1.Variable, hasParams bool) s
 	if len(variables) == 0 {
 		return s
 	}
-	compiler, err := plugincel.NewCompositedCompiler(baseEnvironment())
+	compiler, err := plugincel.NewCompositedCompiler(BaseEnvironment())
 	if err != nil {
 		f.Add(field.InternalError(f.Path(), err))
 		return s
 	}
 	s.compiler = compiler
 	for f, variable := range check.Each(f, variables) {
-		f.At("name").NeedIs(variable.Name, identifier)
-		if f.At("expression").Need(strings.TrimSpace(variable.Expression)) {
+		f.At("name").RequireFormat(variable.Name, identifier)
+		if f.At("expression").Require(strings.TrimSpace(variable.Expression)) {
 			report(f.At("expression"), compiler.CompileAndStoreVariable(
 				&validating.Variable{Name: variable.Name, Expression: variable.Expression}, s.declared, environment.NewExpressions))
 		}
@@ -75,8 +76,8 @@ func validateConditions(f *check.Field, conditions []v1.MatchCondition, hasParam
 	f.MaxItems(len(conditions), 64)
 	var names check.Seen[string]
 	for f, condition := range check.Each(f, conditions) {
-		if f.At("name").NeedIs(condition.Name, check.LabelKey) {
-			names.Once(f.At("name"), condition.Name)
+		if f.At("name").RequireFormat(condition.Name, check.LabelKey) {
+			names.Unique(f.At("name"), condition.Name)
 		}
 		declareVariables(f, nil, hasParams).compile(f.At("expression"), &matchconditions.MatchCondition{Expression: condition.Expression})
 	}

@@ -23,7 +23,7 @@ func ValidatingPolicies() registry.Declaration {
 	return declare(func(p T) *v1.ValidatingAdmissionPolicySpec { return &p.Spec }, registry.Kind[T]{
 		Plural: "validatingadmissionpolicies", Default: defaultValidatingPolicy, Validate: validateValidatingPolicy,
 		Status: &registry.Status[T]{
-			At: registry.At(func(p T) *v1.ValidatingAdmissionPolicyStatus { return &p.Status }), Alone: true,
+			At: registry.At(func(p T) *v1.ValidatingAdmissionPolicyStatus { return &p.Status }), ResetMetadata: true,
 			Validate: func(root *check.Field, p, _ T) { root.At("status.conditions").Conditions(p.Status.Conditions) },
 		},
 		Columns: []registry.Column[T]{
@@ -63,10 +63,10 @@ func validatePolicy(f *check.Field, failure *v1.FailurePolicyType, param *v1.Par
 	if param == nil {
 		return
 	}
-	f.At("paramKind.kind").NeedIs(strings.ToLower(param.Kind), validation.IsDNS1035Label)
+	f.At("paramKind.kind").RequireFormat(strings.ToLower(param.Kind), validation.IsDNS1035Label)
 	if parsed, err := schema.ParseGroupVersion(param.APIVersion); err != nil {
 		f.At("paramKind.apiVersion").Invalid(param.APIVersion, err.Error())
-	} else if f := f.At("paramKind.apiVersion"); f.Need(param.APIVersion) {
+	} else if f := f.At("paramKind.apiVersion"); f.Require(param.APIVersion) {
 		f.EmptyOr(parsed.Group, check.DNSSubdomain)
 		f.Is(parsed.Version, validation.IsDNS1035Label)
 	}
@@ -85,7 +85,7 @@ func validateMatch(f *check.Field, match *v1.MatchResources) {
 			var names check.Seen[string]
 			for f, name := range check.Each(f.At("resourceNames"), rule.ResourceNames) {
 				f.Is(*name, content.IsPathSegmentName)
-				names.Once(f, *name)
+				names.Unique(f, *name)
 			}
 		}
 	}
@@ -93,8 +93,8 @@ func validateMatch(f *check.Field, match *v1.MatchResources) {
 	rules(f.At("excludeResourceRules"), match.ExcludeResourceRules)
 }
 
-// refuseDeletes holds that nothing asks to mutate a deletion.
-func refuseDeletes(f *check.Field, match *v1.MatchResources) {
+// rejectDeletes rejects the DELETE operation, which cannot be mutated.
+func rejectDeletes(f *check.Field, match *v1.MatchResources) {
 	for f, rule := range check.Each(f.At("resourceRules"), cmp.Or(match, &v1.MatchResources{}).ResourceRules) {
 		for f, op := range check.Each(f.At("operations"), rule.Operations) {
 			if *op == v1.Delete {
@@ -126,7 +126,7 @@ func validateValidatingPolicy(root *check.Field, policy *v1.ValidatingAdmissionP
 	var keys check.Seen[string]
 	for f, annotation := range check.Each(f.At("auditAnnotations"), spec.AuditAnnotations) {
 		f.At("key").Is(policy.Name+"/"+annotation.Key, check.LabelKey)
-		keys.Once(f.At("key"), annotation.Key)
+		keys.Unique(f.At("key"), annotation.Key)
 		f.At("valueExpression").MaxLength(len(annotation.ValueExpression), 5<<10)
 		all.compile(f.At("valueExpression"), &validating.AuditAnnotationCondition{ValueExpression: annotation.ValueExpression})
 	}
@@ -135,13 +135,13 @@ func validateValidatingPolicy(root *check.Field, policy *v1.ValidatingAdmissionP
 func validateMutatingPolicy(root *check.Field, policy *v1.MutatingAdmissionPolicy) {
 	f, spec := root.At("spec"), &policy.Spec
 	validatePolicy(f, spec.FailurePolicy, spec.ParamKind, spec.MatchConstraints, spec.MatchConditions)
-	refuseDeletes(f.At("matchConstraints"), spec.MatchConstraints)
-	check.NeedOneOf(f.At("reinvocationPolicy"), spec.ReinvocationPolicy, v1.IfNeededReinvocationPolicy, v1.NeverReinvocationPolicy)
+	rejectDeletes(f.At("matchConstraints"), spec.MatchConstraints)
+	check.RequireOneOf(f.At("reinvocationPolicy"), spec.ReinvocationPolicy, v1.IfNeededReinvocationPolicy, v1.NeverReinvocationPolicy)
 	patches := declareVariables(f.At("variables"), spec.Variables, spec.ParamKind != nil)
 	patches.declared.HasPatchTypes = true
 	f.At("mutations").RequireIf(len(spec.Mutations) == 0, "")
 	for f, m := range check.Each(f.At("mutations"), spec.Mutations) {
-		if !check.NeedOneOf(f.At("patchType"), m.PatchType, v1.PatchTypeApplyConfiguration, v1.PatchTypeJSONPatch) {
+		if !check.RequireOneOf(f.At("patchType"), m.PatchType, v1.PatchTypeApplyConfiguration, v1.PatchTypeJSONPatch) {
 			continue
 		}
 		applies := m.PatchType == v1.PatchTypeApplyConfiguration

@@ -13,10 +13,10 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
 
-// declare adds what the group's kinds have in common. Their generation follows the one field that the section returns.
+// declare adds what the group's kinds have in common. Their generation grows when the field that section returns changes.
 func declare[T registry.Object, S any](section func(T) *S, kind registry.Kind[T]) registry.Declaration {
 	kind.GroupVersion, kind.Categories = v1.SchemeGroupVersion, []string{"api-extensions"}
-	kind.VersionRequired, kind.AnyFinalizer = true, true
+	kind.ResourceVersionRequired, kind.AnyFinalizer = true, true
 	kind.Spec = registry.At(section)
 	kind.NewGeneration, kind.Columns = kind.Spec.Changed, append(kind.Columns, registry.Age[T]())
 	return kind
@@ -60,7 +60,7 @@ func MutatingWebhooks() registry.Declaration {
 func validateWebhook(f *check.Field, hook *v1.ValidatingWebhook, names *check.Seen[string]) {
 	f.Add(validation.IsFullyQualifiedName(f.At("name").Path(), hook.Name)...)
 	if hook.Name != "" {
-		names.Once(f.At("name"), hook.Name)
+		names.Unique(f.At("name"), hook.Name)
 	}
 	for f, rule := range check.Each(f.At("rules"), hook.Rules) {
 		validateRule(f, rule)
@@ -87,7 +87,7 @@ func validateWebhook(f *check.Field, hook *v1.ValidatingWebhook, names *check.Se
 	}
 	var seen check.Seen[string]
 	for f, name := range check.Each(f, versions) {
-		f.InvalidIf(seen.Again(*name), *name, "duplicate version")
+		f.InvalidIf(seen.Repeated(*name), *name, "duplicate version")
 		f.Is(*name, validation.IsDNS1035Label)
 	}
 }
@@ -105,7 +105,7 @@ func validateRule(f *check.Field, rule *v1.RuleWithOperations) {
 	validateWildcards(f.At("apiGroups"), rule.APIGroups)
 	validateWildcards(f.At("apiVersions"), rule.APIVersions)
 	for f, name := range check.Each(f.At("apiVersions"), rule.APIVersions) {
-		f.Need(*name)
+		f.Require(*name)
 	}
 	check.NilOrOneOf(f.At("scope"), rule.Scope, v1.AllScopes, v1.ClusterScope, v1.NamespacedScope)
 	list := f.At("resources")
@@ -116,10 +116,10 @@ func validateRule(f *check.Field, rule *v1.RuleWithOperations) {
 	for f, name := range check.Each(list, rule.Resources) {
 		if parent, sub, nested := strings.Cut(*name, "/"); nested {
 			f.InvalidIf(earlier.Has(parent+"/*") || earlier.Has("*/"+sub), *name, "an earlier wildcard covers it")
-		} else if f.Need(*name) {
+		} else if f.Require(*name) {
 			lastPlain = *name
 		}
-		earlier.Again(*name)
+		earlier.Repeated(*name)
 	}
 	list.InvalidIf(earlier.Has("*") && lastPlain != "*", rule.Resources, "if '*' is present, must not specify other resources without subresources")
 }

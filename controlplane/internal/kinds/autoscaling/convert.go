@@ -40,7 +40,7 @@ func register(scheme *runtime.Scheme) error {
 	)
 }
 
-func withoutCarriers(annotations map[string]string) map[string]string {
+func withoutRoundTripAnnotations(annotations map[string]string) map[string]string {
 	annotations = maps.Clone(annotations)
 	for _, key := range []string{metricsKey, currentKey, conditionsKey, behaviorKey} {
 		delete(annotations, key)
@@ -48,15 +48,15 @@ func withoutCarriers(annotations map[string]string) map[string]string {
 	return annotations
 }
 
-// carried reads an annotation. One that does not parse counts as absent, as in Kubernetes.
-func carried[V any](hpa *v1.HorizontalPodAutoscaler, key string) (value V) {
+// fromAnnotation reads an annotation. One that does not parse counts as absent, as in Kubernetes.
+func fromAnnotation[V any](hpa *v1.HorizontalPodAutoscaler, key string) (value V) {
 	if text := []byte(hpa.Annotations[key]); quantity.CheckJSON(text, reflect.TypeOf(&value)) != nil || json.Unmarshal(text, &value) != nil {
 		return *new(V)
 	}
 	return value
 }
 
-func carry[V any](hpa *v1.HorizontalPodAutoscaler, key string, value V) {
+func toAnnotation[V any](hpa *v1.HorizontalPodAutoscaler, key string, value V) {
 	if text, err := json.Marshal(value); err == nil && string(text) != "null" && string(text) != "[]" {
 		fill.Key(&hpa.Annotations, key, string(text))
 	}
@@ -67,20 +67,20 @@ func toV2(in *v1.HorizontalPodAutoscaler, out *autoscaler) {
 		ObjectMeta: in.ObjectMeta,
 		Spec: v2.HorizontalPodAutoscalerSpec{
 			ScaleTargetRef: v2.CrossVersionObjectReference(in.Spec.ScaleTargetRef), MinReplicas: in.Spec.MinReplicas, MaxReplicas: in.Spec.MaxReplicas,
-			Metrics:  registry.ConvertAll(carried[[]v1.MetricSpec](in, metricsKey), metricToV2),
-			Behavior: carried[*v2.HorizontalPodAutoscalerBehavior](in, behaviorKey),
+			Metrics:  registry.ConvertAll(fromAnnotation[[]v1.MetricSpec](in, metricsKey), metricToV2),
+			Behavior: fromAnnotation[*v2.HorizontalPodAutoscalerBehavior](in, behaviorKey),
 		},
 		Status: v2.HorizontalPodAutoscalerStatus{
 			ObservedGeneration: in.Status.ObservedGeneration, LastScaleTime: in.Status.LastScaleTime,
 			CurrentReplicas: in.Status.CurrentReplicas, DesiredReplicas: in.Status.DesiredReplicas,
-			Conditions: carried[[]v2.HorizontalPodAutoscalerCondition](in, conditionsKey),
+			Conditions: fromAnnotation[[]v2.HorizontalPodAutoscalerCondition](in, conditionsKey),
 		},
 	}
-	out.Annotations = withoutCarriers(in.Annotations)
+	out.Annotations = withoutRoundTripAnnotations(in.Annotations)
 	if percent := in.Spec.TargetCPUUtilizationPercentage; percent != nil || len(out.Spec.Metrics) == 0 {
 		out.Spec.Metrics = append(out.Spec.Metrics, cpuMetric(ptr.Deref(percent, 80)))
 	}
-	current := carried[[]v1.MetricStatus](in, currentKey)
+	current := fromAnnotation[[]v1.MetricStatus](in, currentKey)
 	if percent := in.Status.CurrentCPUUtilizationPercentage; percent != nil && len(current) == 0 {
 		out.Status.CurrentMetrics = []v2.MetricStatus{{Type: v2.ResourceMetricSourceType, Resource: &v2.ResourceMetricStatus{
 			Name: corev1.ResourceCPU, Current: v2.MetricValueStatus{AverageUtilization: percent},
@@ -101,7 +101,7 @@ func toV1(in *autoscaler, out *v1.HorizontalPodAutoscaler) {
 			CurrentReplicas: in.Status.CurrentReplicas, DesiredReplicas: in.Status.DesiredReplicas,
 		},
 	}
-	out.Annotations = withoutCarriers(in.Annotations)
+	out.Annotations = withoutRoundTripAnnotations(in.Annotations)
 	var others []v2.MetricSpec
 	for _, metric := range in.Spec.Metrics {
 		if r := metric.Resource; r != nil && r.Name == corev1.ResourceCPU && r.Target.AverageUtilization != nil {
@@ -115,10 +115,10 @@ func toV1(in *autoscaler, out *v1.HorizontalPodAutoscaler) {
 			out.Status.CurrentCPUUtilizationPercentage = r.Current.AverageUtilization
 		}
 	}
-	carry(out, metricsKey, registry.ConvertAll(others, metricToV1))
-	carry(out, currentKey, registry.ConvertAll(in.Status.CurrentMetrics, statusToV1))
-	carry(out, conditionsKey, in.Status.Conditions)
-	carry(out, behaviorKey, in.Spec.Behavior)
+	toAnnotation(out, metricsKey, registry.ConvertAll(others, metricToV1))
+	toAnnotation(out, currentKey, registry.ConvertAll(in.Status.CurrentMetrics, statusToV1))
+	toAnnotation(out, conditionsKey, in.Status.Conditions)
+	toAnnotation(out, behaviorKey, in.Spec.Behavior)
 }
 
 func target(value, average *resource.Quantity, percent *int32) v2.MetricTarget {

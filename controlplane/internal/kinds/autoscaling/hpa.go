@@ -36,7 +36,7 @@ func declare(groupVersion schema.GroupVersion) registry.Kind[*autoscaler] {
 	spec := registry.At(func(hpa T) *autoscalingv2.HorizontalPodAutoscalerSpec { return &hpa.Spec })
 	return registry.Kind[T]{
 		GroupVersion: groupVersion, Plural: plural, ShortNames: []string{"hpa"}, Categories: []string{"all"}, Namespaced: true,
-		Default: setDefaults, Validate: validate, Prune: func(hpa T) { hpa.Annotations = withoutCarriers(hpa.Annotations) },
+		Default: setDefaults, Validate: validate, Prune: func(hpa T) { hpa.Annotations = withoutRoundTripAnnotations(hpa.Annotations) },
 		Spec: spec, NewGeneration: spec.Changed,
 		Status: &registry.Status[T]{
 			At: registry.At(func(hpa T) *autoscalingv2.HorizontalPodAutoscalerStatus { return &hpa.Status }),
@@ -90,7 +90,7 @@ func targets(hpa *autoscaler) string {
 		if i < len(hpa.Status.CurrentMetrics) {
 			current = hpa.Status.CurrentMetrics[i]
 		}
-		texts = append(texts, progress(metric, current))
+		texts = append(texts, formatMetric(metric, current))
 	}
 	if len(texts) > 2 {
 		return fmt.Sprintf("%s, %s + %d more...", texts[0], texts[1], len(texts)-2)
@@ -98,8 +98,8 @@ func targets(hpa *autoscaler) string {
 	return cmp.Or(strings.Join(texts, ", "), cell.None)
 }
 
-// progress writes a metric's current value against its target.
-func progress(metric autoscalingv2.MetricSpec, status autoscalingv2.MetricStatus) string {
+// formatMetric writes a metric's current value against its target.
+func formatMetric(metric autoscalingv2.MetricSpec, status autoscalingv2.MetricStatus) string {
 	against := func(now autoscalingv2.MetricValueStatus, target autoscalingv2.MetricTarget, averaged string) string {
 		quantity := func(q *resource.Quantity) string {
 			if q == nil {

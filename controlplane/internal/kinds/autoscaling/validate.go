@@ -38,8 +38,8 @@ func validate(root *check.Field, hpa *autoscaler) {
 }
 
 func validateReference(f *check.Field, ref autoscalingv2.CrossVersionObjectReference) {
-	f.At("kind").NeedIs(ref.Kind, content.IsPathSegmentName)
-	f.At("name").NeedIs(ref.Name, content.IsPathSegmentName)
+	f.At("kind").RequireFormat(ref.Kind, content.IsPathSegmentName)
+	f.At("name").RequireFormat(ref.Name, content.IsPathSegmentName)
 	if _, err := schema.ParseGroupVersion(ref.APIVersion); err != nil {
 		f.At("apiVersion").Invalid(ref.APIVersion, err.Error())
 	}
@@ -81,19 +81,19 @@ func validateMetric(f *check.Field, metric *autoscalingv2.MetricSpec) {
 		if name := metric.ContainerResource.Name; name != "" {
 			f.At("name").ContainerResourceName(name)
 		}
-		f.At("container").NeedIs(metric.ContainerResource.Container, check.DNSLabel)
+		f.At("container").RequireFormat(metric.ContainerResource.Container, check.DNSLabel)
 		validateResource(f, metric.ContainerResource.Name, metric.ContainerResource.Target)
 	}
 }
 
 func validateNamed(f *check.Field, metric autoscalingv2.MetricIdentifier, target autoscalingv2.MetricTarget) autoscalingv2.MetricTarget {
-	f.At("metric.name").NeedIs(metric.Name, content.IsPathSegmentName)
+	f.At("metric.name").RequireFormat(metric.Name, content.IsPathSegmentName)
 	validateTarget(f.At("target"), target)
 	return target
 }
 
 func validateResource(f *check.Field, name corev1.ResourceName, target autoscalingv2.MetricTarget) {
-	f.At("name").Need(string(name))
+	f.At("name").Require(string(name))
 	validateTarget(f.At("target"), target)
 	f.At("target.averageUtilization").RequireIf(target.AverageUtilization == nil && target.AverageValue == nil,
 		"must set either a target raw value or a target utilization")
@@ -102,7 +102,7 @@ func validateResource(f *check.Field, name corev1.ResourceName, target autoscali
 }
 
 func validateTarget(f *check.Field, target autoscalingv2.MetricTarget) {
-	f.At("type").Need(string(target.Type))
+	f.At("type").Require(string(target.Type))
 	f.At("type").InvalidIf(!slices.Contains([]autoscalingv2.MetricTargetType{"Utilization", "Value", "AverageValue"}, target.Type), target.Type,
 		"must be either Utilization, Value, or AverageValue")
 	f.At("value").InvalidIf(target.Value != nil && target.Value.Sign() <= 0, target.Value, "must be positive")

@@ -21,7 +21,7 @@ import (
 func TrustBundles() registry.Declaration {
 	type T = *v1.ClusterTrustBundle
 	return registry.Kind[T]{
-		GroupVersion: v1.SchemeGroupVersion, Plural: "clustertrustbundles", Name: check.PathSegmentName, VersionRequired: true,
+		GroupVersion: v1.SchemeGroupVersion, Plural: "clustertrustbundles", Name: check.PathSegmentName, ResourceVersionRequired: true,
 		Validate: func(root *check.Field, bundle T) {
 			prefix := ""
 			if signer := bundle.Spec.SignerName; signer != "" {
@@ -34,7 +34,7 @@ func TrustBundles() registry.Declaration {
 			f.MaxLength(len(bundle.Spec.TrustBundle), 1<<20)
 			var seen check.Seen[string]
 			for i, certificate := range parseCertificates(f, []byte(bundle.Spec.TrustBundle)) {
-				f.InvalidIf(!certificate.IsCA || seen.Again(string(certificate.Raw)), "<certificate data>", fmt.Sprintf("entry %d is no CA, or is there twice", i))
+				f.InvalidIf(!certificate.IsCA || seen.Repeated(string(certificate.Raw)), "<certificate data>", fmt.Sprintf("entry %d is no CA, or is there twice", i))
 			}
 		},
 		ValidateUpdate: func(root *check.Field, bundle, old T) {
@@ -50,7 +50,7 @@ func PodRequests() registry.Declaration {
 	type T = *v1.PodCertificateRequest
 	signer, pod, node := func(r T) string { return r.Spec.SignerName }, func(r T) string { return r.Spec.PodName }, func(r T) string { return string(r.Spec.NodeName) }
 	return registry.Kind[T]{
-		GroupVersion: v1.SchemeGroupVersion, Plural: "podcertificaterequests", Namespaced: true, VersionRequired: true,
+		GroupVersion: v1.SchemeGroupVersion, Plural: "podcertificaterequests", Namespaced: true, ResourceVersionRequired: true,
 		Default: func(r T) { fill.Nil(&r.Spec.MaxExpirationSeconds, 86400) },
 		ValidateCreate: func(root *check.Field, r T) {
 			f, spec := root.At("spec"), &r.Spec
@@ -58,7 +58,7 @@ func PodRequests() registry.Declaration {
 			for i, name := range []string{spec.PodName, spec.ServiceAccountName, node(r)} {
 				of, uid := []string{"pod", "serviceAccount", "node"}[i], []types.UID{spec.PodUID, spec.ServiceAccountUID, spec.NodeUID}[i]
 				f.At(of+"Name").Is(name, check.DNSSubdomain)
-				f.At(of + "UID").Need(string(uid))
+				f.At(of + "UID").Require(string(uid))
 			}
 			podspec.ValidateCertificateLifetime(f.At("maxExpirationSeconds"), spec.MaxExpirationSeconds, spec.SignerName)
 			podspec.ValidateUserAnnotations(f.At("unverifiedUserAnnotations"), spec.UnverifiedUserAnnotations)
@@ -69,7 +69,7 @@ func PodRequests() registry.Declaration {
 		ValidateUpdate: func(root *check.Field, r, old T) { root.At("spec").Immutable(r.Spec, old.Spec) },
 		Spec:           registry.At(func(r T) *v1.PodCertificateRequestSpec { return &r.Spec }),
 		Status: &registry.Status[T]{
-			At: registry.At(func(r T) *v1.PodCertificateRequestStatus { return &r.Status }), Alone: true,
+			At: registry.At(func(r T) *v1.PodCertificateRequestStatus { return &r.Status }), ResetMetadata: true,
 			Validate: func(root *check.Field, r, old T) {
 				root.At("status.conditions").Conditions(r.Status.Conditions)
 				if outcome(old) != "Pending" {

@@ -32,18 +32,18 @@ func SigningRequests() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "certificatesigningrequests", ShortNames: []string{"csr"}, Name: check.PathSegmentName,
 		PrepareCreate: recordRequester, PrepareUpdate: func(_ registry.Request, csr, old T) { csr.Spec = old.Spec },
-		ValidateCreate: validateRequest, Reset: []string{"spec"},
+		ValidateCreate: validateRequest, ResetFields: []string{"spec"},
 		Spec: registry.At(func(csr T) *v1.CertificateSigningRequestSpec { return &csr.Spec }),
 		Status: &registry.Status[T]{
 			At: registry.At(func(csr T) *v1.CertificateSigningRequestStatus { return &csr.Status }),
 			Prepare: func(request registry.Request, csr, old T) {
 				// Decisions go through the approval subresource, which has a permission of its own.
 				if check.Differ(decisions(csr), decisions(old)) {
-					csr.Status.Conditions = append(slices.DeleteFunc(csr.Status.Conditions, decides), decisions(old)...)
+					csr.Status.Conditions = append(slices.DeleteFunc(csr.Status.Conditions, isDecision), decisions(old)...)
 				}
-				stampConditions(request, csr, old)
+				setConditionTimes(request, csr, old)
 			},
-			Validate: validateRequestStatus, Reset: []string{"status.conditions"},
+			Validate: validateRequestStatus, ResetFields: []string{"status.conditions"},
 		},
 		Fields: map[string]func(T) string{"spec.signerName": signer},
 		Columns: []registry.Column[T]{
@@ -58,13 +58,13 @@ func SigningRequests() registry.Declaration {
 			}),
 			registry.Text("Condition", requestState),
 		},
-		Wire: func(_ *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+		Storages: func(_ *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
 			return map[string]rest.Storage{"approval": store.Subresource(registry.UpdateRules[T]{
 				Prepare: func(request registry.Request, csr, old T) {
 					csr.Spec, csr.Status.Certificate = old.Spec, old.Status.Certificate
-					stampConditions(request, csr, old)
+					setConditionTimes(request, csr, old)
 				},
-				Validate: validateRequestStatus, Reset: []string{"spec", "status.certificate"},
+				Validate: validateRequestStatus, ResetFields: []string{"spec", "status.certificate"},
 			})}
 		},
 	}
@@ -81,19 +81,19 @@ func recordRequester(request registry.Request, csr *signingRequest) {
 	}
 }
 
-func decides(c v1.CertificateSigningRequestCondition) bool {
+func isDecision(c v1.CertificateSigningRequestCondition) bool {
 	return c.Type == v1.CertificateApproved || c.Type == v1.CertificateDenied
 }
 
 func decisions(csr *signingRequest) []v1.CertificateSigningRequestCondition {
-	return slices.DeleteFunc(slices.Clone(csr.Status.Conditions), func(c v1.CertificateSigningRequestCondition) bool { return !decides(c) })
+	return slices.DeleteFunc(slices.Clone(csr.Status.Conditions), func(c v1.CertificateSigningRequestCondition) bool { return !isDecision(c) })
 }
 
-func has(csr *signingRequest, kind v1.RequestConditionType) bool {
+func hasCondition(csr *signingRequest, kind v1.RequestConditionType) bool {
 	return slices.ContainsFunc(csr.Status.Conditions, func(c v1.CertificateSigningRequestCondition) bool { return c.Type == kind })
 }
 
-func stampConditions(request registry.Request, csr, old *signingRequest) {
+func setConditionTimes(request registry.Request, csr, old *signingRequest) {
 	now := metav1.NewTime(request.Host.Now())
 	for i := range csr.Status.Conditions {
 		c := &csr.Status.Conditions[i]
@@ -112,7 +112,7 @@ func requestState(csr *signingRequest) string {
 	if made := decisions(csr); len(made) > 0 {
 		state = string(made[0].Type)
 	}
-	if has(csr, v1.CertificateFailed) {
+	if hasCondition(csr, v1.CertificateFailed) {
 		state += ",Failed"
 	}
 	if len(csr.Status.Certificate) > 0 {
@@ -146,7 +146,7 @@ func validateRequest(root *check.Field, csr *signingRequest) {
 			v1.UsageDataEncipherment, v1.UsageDecipherOnly, v1.UsageDigitalSignature, v1.UsageEmailProtection, v1.UsageEncipherOnly,
 			v1.UsageIPsecEndSystem, v1.UsageIPsecTunnel, v1.UsageIPsecUser, v1.UsageKeyAgreement, v1.UsageKeyEncipherment, v1.UsageMicrosoftSGC,
 			v1.UsageNetscapeSGC, v1.UsageOCSPSigning, v1.UsageSMIME, v1.UsageServerAuth, v1.UsageSigning, v1.UsageTimestamping)
-		seen.Once(f, *usage)
+		seen.Unique(f, *usage)
 	}
 }
 
@@ -154,18 +154,18 @@ func validateRequestStatus(root *check.Field, csr, old *signingRequest) {
 	list := root.At("status.conditions")
 	var seen check.Seen[v1.RequestConditionType]
 	for f, c := range check.Each(list, csr.Status.Conditions) {
-		f.At("type").Need(string(c.Type))
-		seen.Once(f.At("type"), c.Type)
-		f.At("type").InvalidIf(decides(*c) && seen.Has(v1.CertificateApproved) && seen.Has(v1.CertificateDenied), c.Type,
+		f.At("type").Require(string(c.Type))
+		seen.Unique(f.At("type"), c.Type)
+		f.At("type").InvalidIf(isDecision(*c) && seen.Has(v1.CertificateApproved) && seen.Has(v1.CertificateDenied), c.Type,
 			"Approved and Denied conditions are mutually exclusive")
-		if decides(*c) || c.Type == v1.CertificateFailed {
-			check.NeedOneOf(f.At("status"), c.Status, corev1.ConditionTrue)
+		if isDecision(*c) || c.Type == v1.CertificateFailed {
+			check.RequireOneOf(f.At("status"), c.Status, corev1.ConditionTrue)
 		} else {
-			check.NeedOneOf(f.At("status"), c.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
+			check.RequireOneOf(f.At("status"), c.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
 		}
 	}
 	for _, final := range []v1.RequestConditionType{v1.CertificateApproved, v1.CertificateDenied, v1.CertificateFailed} {
-		list.ForbidIf(has(old, final) && !seen.Has(final), fmt.Sprintf("updates may not remove a condition of type %q", final))
+		list.ForbidIf(hasCondition(old, final) && !seen.Has(final), fmt.Sprintf("updates may not remove a condition of type %q", final))
 	}
 	if f := root.At("status.certificate"); !bytes.Equal(csr.Status.Certificate, old.Status.Certificate) {
 		f.ForbidIf(len(old.Status.Certificate) > 0, "updates may not modify existing certificate content")

@@ -29,7 +29,7 @@ import (
 func Leases() registry.Declaration {
 	type T = *coordinationv1.Lease
 	return registry.Kind[T]{
-		GroupVersion: coordinationv1.SchemeGroupVersion, Plural: "leases", Namespaced: true, CreateOnUpdate: true, VersionRequired: true, AnyFinalizer: true,
+		GroupVersion: coordinationv1.SchemeGroupVersion, Plural: "leases", Namespaced: true, CreateOnUpdate: true, ResourceVersionRequired: true, AnyFinalizer: true,
 		Prune: func(lease T) { lease.Spec.Strategy, lease.Spec.PreferredHolder = nil, nil }, // CoordinatedLeaderElection
 		Validate: func(root *check.Field, lease T) {
 			check.NilOrPositive(root.At("spec.leaseDurationSeconds"), lease.Spec.LeaseDurationSeconds)
@@ -66,11 +66,11 @@ func PriorityClasses() registry.Declaration {
 		},
 		Columns: []registry.Column[T]{
 			registry.Number("Value", func(class T) int32 { return class.Value }),
-			registry.Flag("Global-Default", func(class T) bool { return class.GlobalDefault }),
+			registry.Bool("Global-Default", func(class T) bool { return class.GlobalDefault }),
 			registry.Age[T](),
 			registry.Text("PreemptionPolicy", func(class T) string { return cell.Optional(class.PreemptionPolicy, "") }),
 		},
-		Wire: func(_ *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+		Storages: func(_ *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
 			return map[string]rest.Storage{"": priorityClasses{store}}
 		},
 	}
@@ -92,7 +92,7 @@ func (p priorityClasses) Delete(ctx context.Context, name string, admit rest.Val
 func RuntimeClasses() registry.Declaration {
 	type T = *nodev1.RuntimeClass
 	return registry.Kind[T]{
-		GroupVersion: nodev1.SchemeGroupVersion, Plural: "runtimeclasses", CreateOnUpdate: true, VersionRequired: true, AnyFinalizer: true,
+		GroupVersion: nodev1.SchemeGroupVersion, Plural: "runtimeclasses", CreateOnUpdate: true, ResourceVersionRequired: true, AnyFinalizer: true,
 		Validate: func(root *check.Field, class T) {
 			root.At("handler").Is(class.Handler, check.DNSLabel)
 			if class.Overhead != nil {
@@ -103,7 +103,7 @@ func RuntimeClasses() registry.Declaration {
 				root.At("scheduling.tolerations").Tolerations(s.Tolerations)
 				var seen check.Seen[corev1.Toleration]
 				for f, t := range check.Each(root.At("scheduling.tolerations"), s.Tolerations) {
-					seen.Once(f, corev1.Toleration{Key: t.Key, Operator: t.Operator, Value: t.Value, Effect: t.Effect})
+					seen.Unique(f, corev1.Toleration{Key: t.Key, Operator: t.Operator, Value: t.Value, Effect: t.Effect})
 				}
 			}
 		},
@@ -116,16 +116,16 @@ func RuntimeClasses() registry.Declaration {
 func Migrations() registry.Declaration {
 	type T = *storagemigrationv1.StorageVersionMigration
 	return registry.Kind[T]{
-		GroupVersion: storagemigrationv1.SchemeGroupVersion, Plural: "storageversionmigrations", VersionRequired: true,
+		GroupVersion: storagemigrationv1.SchemeGroupVersion, Plural: "storageversionmigrations", ResourceVersionRequired: true,
 		Validate: func(root *check.Field, m T) {
-			root.At("spec.resource.resource").NeedIs(m.Spec.Resource.Resource, validation.IsDNS1035Label)
+			root.At("spec.resource.resource").RequireFormat(m.Spec.Resource.Resource, validation.IsDNS1035Label)
 			root.At("spec.resource.group").EmptyOr(m.Spec.Resource.Group, check.DNSSubdomain)
 		},
 		ValidateUpdate: func(root *check.Field, m, old T) { root.At("spec").Immutable(m.Spec, old.Spec) },
 		Warnings:       func(T) []string { return []string{"minicp stores StorageVersionMigrations but does not run them"} },
 		Spec:           registry.At(func(m T) *storagemigrationv1.StorageVersionMigrationSpec { return &m.Spec }),
 		Status: &registry.Status[T]{
-			At: registry.At(func(m T) *storagemigrationv1.StorageVersionMigrationStatus { return &m.Status }), Alone: true,
+			At: registry.At(func(m T) *storagemigrationv1.StorageVersionMigrationStatus { return &m.Status }), ResetMetadata: true,
 			Validate: func(root *check.Field, m, _ T) { root.At("status.conditions").Conditions(m.Status.Conditions) },
 		},
 		Columns: []registry.Column[T]{registry.Text("Resource", func(m T) string { return m.Spec.Resource.String() }), registry.Age[T]()},

@@ -25,7 +25,7 @@ func FlowSchemas() registry.Declaration {
 		GroupVersion: v1.SchemeGroupVersion, Plural: "flowschemas",
 		Default: func(fs T) { fill.Zero(&fs.Spec.MatchingPrecedence, 1000) }, Validate: validateFlowSchema,
 		Spec: spec, NewGeneration: spec.Changed,
-		Status: &registry.Status[T]{At: registry.At(func(fs T) *v1.FlowSchemaStatus { return &fs.Status }), Alone: true},
+		Status: &registry.Status[T]{At: registry.At(func(fs T) *v1.FlowSchemaStatus { return &fs.Status }), ResetMetadata: true},
 		Columns: []registry.Column[T]{
 			registry.Text("PriorityLevel", func(fs T) string { return fs.Spec.PriorityLevelConfiguration.Name }),
 			registry.Number("MatchingPrecedence", func(fs T) int32 { return fs.Spec.MatchingPrecedence }).Typed("string"),
@@ -48,7 +48,7 @@ func FlowSchemas() registry.Declaration {
 func validateFlowSchema(root *check.Field, fs *v1.FlowSchema) {
 	f, spec := root.At("spec"), &fs.Spec
 	check.Between(f.At("matchingPrecedence"), spec.MatchingPrecedence, 2-int32(check.Count(fs.Name == v1.FlowSchemaNameExempt)), v1.FlowSchemaMaxMatchingPrecedence)
-	f.At("priorityLevelConfiguration.name").NeedIs(spec.PriorityLevelConfiguration.Name, check.DNSSubdomain)
+	f.At("priorityLevelConfiguration.name").RequireFormat(spec.PriorityLevelConfiguration.Name, check.DNSSubdomain)
 	if method := spec.DistinguisherMethod; method != nil {
 		check.OneOf(f.At("distinguisherMethod.type"), method.Type, v1.FlowDistinguisherMethodByNamespaceType, v1.FlowDistinguisherMethodByUserType)
 	}
@@ -100,20 +100,20 @@ func validateSubject(f *check.Field, s *v1.Subject) {
 		return
 	}
 	if member(f.At("user"), s.Kind == v1.SubjectKindUser, s.User != nil) {
-		f.At("user.name").Need(s.User.Name)
+		f.At("user.name").Require(s.User.Name)
 	}
 	if member(f.At("group"), s.Kind == v1.SubjectKindGroup, s.Group != nil) {
-		f.At("group.name").Need(s.Group.Name)
+		f.At("group.name").Require(s.Group.Name)
 	}
 	if member(f.At("serviceAccount"), s.Kind == v1.SubjectKindServiceAccount, s.ServiceAccount != nil) {
-		f.At("serviceAccount.namespace").NeedIs(s.ServiceAccount.Namespace, check.DNSLabel)
+		f.At("serviceAccount.namespace").RequireFormat(s.ServiceAccount.Namespace, check.DNSLabel)
 		if s.ServiceAccount.Name != v1.NameAll {
-			f.At("serviceAccount.name").NeedIs(s.ServiceAccount.Name, check.DNSSubdomain)
+			f.At("serviceAccount.name").RequireFormat(s.ServiceAccount.Name, check.DNSSubdomain)
 		}
 	}
 }
 
-// member checks that a field is set just if its type is the chosen one, and tells whether both hold.
+// member checks that a union member is set if and only if the discriminator selects it. It returns true if it is selected and set.
 func member(f *check.Field, chosen, set bool) bool {
 	f.RequireIf(chosen && !set, "the chosen type needs it")
 	f.ForbidIf(set && !chosen, "it belongs to another type")
@@ -141,7 +141,7 @@ func PriorityLevels() registry.Declaration {
 		GroupVersion: v1.SchemeGroupVersion, Plural: "prioritylevelconfigurations",
 		Default: defaultPriorityLevel, Validate: validatePriorityLevel,
 		Spec: spec, NewGeneration: spec.Changed,
-		Status: &registry.Status[T]{At: registry.At(func(level T) *v1.PriorityLevelConfigurationStatus { return &level.Status }), Alone: true},
+		Status: &registry.Status[T]{At: registry.At(func(level T) *v1.PriorityLevelConfigurationStatus { return &level.Status }), ResetMetadata: true},
 		Columns: []registry.Column[T]{
 			registry.Text("Type", func(level T) string { return string(level.Spec.Type) }),
 			optional("NominalConcurrencyShares", func(l limits, _ queuing) *int32 { return l.NominalConcurrencyShares }),

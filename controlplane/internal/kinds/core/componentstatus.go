@@ -18,9 +18,9 @@ import (
 
 // ComponentStatuses declares ComponentStatus.
 func ComponentStatuses() registry.Declaration {
-	return registry.Computed{
+	return registry.Virtual{
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "componentstatuses",
-		Wire: func(host *registry.Host) map[string]rest.Storage {
+		Storages: func(host *registry.Host) map[string]rest.Storage {
 			type T = *corev1.ComponentStatus
 			condition := func(status T) corev1.ComponentCondition { return status.Conditions[0] }
 			return map[string]rest.Storage{"": &components{
@@ -39,7 +39,7 @@ func ComponentStatuses() registry.Declaration {
 	}
 }
 
-// components reports on parts that share this process. They can work as long as storage answers.
+// components serves ComponentStatus. The components share this process, so they are healthy whenever storage is.
 type components struct {
 	rest.TableConvertor
 	namespaces rest.Getter

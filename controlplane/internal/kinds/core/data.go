@@ -15,7 +15,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
 
-const frozen = "field is immutable when `immutable` is set"
+const immutableMessage = "field is immutable when `immutable` is set"
 
 // ConfigMaps declares ConfigMap.
 func ConfigMaps() registry.Declaration {
@@ -31,9 +31,9 @@ func ConfigMaps() registry.Declaration {
 		},
 		ValidateUpdate: func(root *check.Field, cm, old T) {
 			if ptr.Deref(old.Immutable, false) {
-				root.At("immutable").ForbidIf(!ptr.Deref(cm.Immutable, false), frozen)
-				root.At("data").ForbidIf(!maps.Equal(cm.Data, old.Data), frozen)
-				root.At("binaryData").ForbidIf(!maps.EqualFunc(cm.BinaryData, old.BinaryData, bytes.Equal), frozen)
+				root.At("immutable").ForbidIf(!ptr.Deref(cm.Immutable, false), immutableMessage)
+				root.At("data").ForbidIf(!maps.Equal(cm.Data, old.Data), immutableMessage)
+				root.At("binaryData").ForbidIf(!maps.EqualFunc(cm.BinaryData, old.BinaryData, bytes.Equal), immutableMessage)
 			}
 		},
 		Columns: []registry.Column[T]{
@@ -56,7 +56,7 @@ func validateData[V string | []byte](f *check.Field, data map[string]V) (size in
 func Secrets() registry.Declaration {
 	type T = *corev1.Secret
 	secretType := func(secret T) string { return string(secret.Type) }
-	fold := func(secret T) {
+	mergeStringData := func(secret T) {
 		for key, value := range secret.StringData {
 			fill.Key(&secret.Data, key, []byte(value))
 		}
@@ -66,14 +66,14 @@ func Secrets() registry.Declaration {
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "secrets", Namespaced: true,
 		Default: func(secret T) {
 			fill.Zero(&secret.Type, corev1.SecretTypeOpaque)
-			fold(secret)
+			mergeStringData(secret)
 		},
 		Validate: validateSecret,
 		ValidateUpdate: func(root *check.Field, secret, old T) {
 			root.At("type").Immutable(secret.Type, old.Type)
 			if ptr.Deref(old.Immutable, false) {
-				root.At("immutable").ForbidIf(!ptr.Deref(secret.Immutable, false), frozen)
-				root.At("data").ForbidIf(!maps.EqualFunc(secret.Data, old.Data, bytes.Equal), frozen)
+				root.At("immutable").ForbidIf(!ptr.Deref(secret.Immutable, false), immutableMessage)
+				root.At("data").ForbidIf(!maps.EqualFunc(secret.Data, old.Data, bytes.Equal), immutableMessage)
 			}
 		},
 		Warnings: func(secret T) []string {
@@ -105,7 +105,7 @@ func validateSecret(root *check.Field, secret *corev1.Secret) {
 	}
 	switch secret.Type {
 	case corev1.SecretTypeServiceAccountToken:
-		root.At("metadata.annotations").Key(corev1.ServiceAccountNameKey).Need(secret.Annotations[corev1.ServiceAccountNameKey])
+		root.At("metadata.annotations").Key(corev1.ServiceAccountNameKey).Require(secret.Annotations[corev1.ServiceAccountNameKey])
 	case corev1.SecretTypeDockercfg:
 		needJSON(corev1.DockerConfigKey)
 	case corev1.SecretTypeDockerConfigJson:

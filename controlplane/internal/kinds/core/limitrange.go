@@ -33,7 +33,7 @@ func LimitRanges() registry.Declaration {
 		Validate: func(root *check.Field, limits T) {
 			var seen check.Seen[corev1.LimitType]
 			for f, item := range check.Each(root.At("spec.limits"), limits.Spec.Limits) {
-				seen.Once(f.At("type"), item.Type)
+				seen.Unique(f.At("type"), item.Type)
 				validateLimit(f, *item)
 			}
 		},

@@ -51,16 +51,16 @@ func Namespaces() registry.Declaration {
 			registry.Age[T](),
 		},
 		ReturnDeleted: true,
-		Wire: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+		Storages: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
 			store.ShouldDeleteDuringUpdate = func(_ context.Context, _ string, obj, _ runtime.Object) bool {
 				return len(obj.(T).Spec.Finalizers) == 0
 			}
 			return map[string]rest.Storage{
 				"": &namespaces{store, host, store},
 				"finalize": finalizer{store.Subresource(registry.UpdateRules[T]{
-					Prepare:  func(_ registry.Request, ns, old T) { ns.Status = old.Status },
-					Validate: func(root *check.Field, ns, _ T) { validateFinalizers(root, ns) },
-					Reset:    []string{"status"},
+					Prepare:     func(_ registry.Request, ns, old T) { ns.Status = old.Status },
+					Validate:    func(root *check.Field, ns, _ T) { validateFinalizers(root, ns) },
+					ResetFields: []string{"status"},
 				})},
 			}
 		},
@@ -96,7 +96,7 @@ type updater interface {
 	rest.ResetFieldsStrategy
 }
 
-// singleObjects is all of a store but its deletions.
+// singleObjects is a store without Delete and DeleteCollection.
 type singleObjects interface {
 	updater
 	rest.Creater //nolint:misspell // the library's name

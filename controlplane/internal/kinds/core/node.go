@@ -84,17 +84,17 @@ func validateNode(root *check.Field, node *corev1.Node) {
 		f.At("key").Is(taint.Key, check.LabelKey)
 		f.At("value").Is(taint.Value, check.LabelValue)
 		f.At("effect").TaintEffect(taint.Effect)
-		if taints.Again(corev1.Taint{Key: taint.Key, Effect: taint.Effect}) {
+		if taints.Repeated(corev1.Taint{Key: taint.Key, Effect: taint.Effect}) {
 			twice := field.Duplicate(f.Path(), taint)
 			twice.Detail = "taints must be unique by key and effect pair"
 			f.Add(twice)
 		}
 	}
 	for name, quantity := range node.Status.Capacity {
-		root.At("status.capacity").At(string(name)).Amount(name, quantity)
+		root.At("status.capacity").At(string(name)).ResourceQuantity(name, quantity)
 	}
 	for name, quantity := range node.Status.Allocatable {
-		root.At("status.allocatable").At(string(name)).Amount(name, quantity)
+		root.At("status.allocatable").At(string(name)).ResourceQuantity(name, quantity)
 	}
 	if swap := node.Status.NodeInfo.Swap; swap != nil {
 		check.NilOrPositive(root.At("status.nodeInfo.swap.capacity"), swap.Capacity)
@@ -108,7 +108,7 @@ func validateNode(root *check.Field, node *corev1.Node) {
 func validateNodeUpdate(root *check.Field, node, old *corev1.Node) {
 	var addresses check.Seen[corev1.NodeAddress]
 	for f, address := range check.Each(root.At("status.addresses"), node.Status.Addresses) {
-		addresses.Once(f, *address)
+		addresses.Unique(f, *address)
 	}
 	root.At("spec.podCIDRs").ForbidIf(len(old.Spec.PodCIDRs) > 0 && !slices.Equal(node.Spec.PodCIDRs, old.Spec.PodCIDRs),
 		`node updates may not change podCIDR except from "" to valid`)

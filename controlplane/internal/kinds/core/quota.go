@@ -53,7 +53,7 @@ func validateQuotaList(f *check.Field, list corev1.ResourceList) {
 		f := f.Key(string(name))
 		f.ResourceName(name)
 		f.InvalidIf(!strings.Contains(string(name), "/") && !check.QuotaResource(name), name, "must be a standard resource for quota")
-		f.Amount(name, quantity)
+		f.ResourceQuantity(name, quantity)
 	}
 }
 

@@ -36,7 +36,7 @@ func StorageClasses() registry.Declaration {
 			fill.Nil(&class.VolumeBindingMode, storagev1.VolumeBindingImmediate)
 		},
 		Validate: func(root *check.Field, class T) {
-			root.At("provisioner").NeedIs(strings.ToLower(class.Provisioner), check.LabelKey)
+			root.At("provisioner").RequireFormat(strings.ToLower(class.Provisioner), check.LabelKey)
 			validateParameters(root.At("parameters"), class.Parameters)
 			if policy := ptr.Deref(class.ReclaimPolicy, ""); policy != "" {
 				check.OneOf(root.At("reclaimPolicy"), policy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
@@ -55,7 +55,7 @@ func StorageClasses() registry.Declaration {
 			registry.Text("Provisioner", func(class T) string { return class.Provisioner }),
 			registry.Text("ReclaimPolicy", func(class T) string { return cell.Optional(class.ReclaimPolicy, "") }),
 			registry.Text("VolumeBindingMode", func(class T) string { return cell.Optional(class.VolumeBindingMode, "") }),
-			registry.Flag("AllowVolumeExpansion", func(class T) bool { return ptr.Deref(class.AllowVolumeExpansion, false) }).Typed("string"),
+			registry.Bool("AllowVolumeExpansion", func(class T) bool { return ptr.Deref(class.AllowVolumeExpansion, false) }).Typed("string"),
 			registry.Age[T](),
 		},
 	}
@@ -73,7 +73,7 @@ func validateParameters(f *check.Field, parameters map[string]string) {
 
 func validateTopologies(f *check.Field, terms []corev1.TopologySelectorTerm) {
 	var seen check.Seen[string]
-	seen.Again("map[]") // Kubernetes reports an empty term as a duplicate
+	seen.Repeated("map[]") // Kubernetes reports an empty term as a duplicate
 	for f, term := range check.Each(f, terms) {
 		required := map[string][]string{}
 		for f, requirement := range check.Each(f.At("matchLabelExpressions"), term.MatchLabelExpressions) {
@@ -81,14 +81,14 @@ func validateTopologies(f *check.Field, terms []corev1.TopologySelectorTerm) {
 			f.At("values").RequireIf(len(requirement.Values) == 0, "")
 			var values check.Seen[string]
 			for f, value := range check.Each(f.At("values"), requirement.Values) {
-				values.Once(f, *value)
+				values.Unique(f, *value)
 			}
 			if _, twice := required[requirement.Key]; twice {
 				f.At("key").Duplicate(requirement.Key)
 			}
 			required[requirement.Key] = slices.Sorted(slices.Values(requirement.Values))
 		}
-		seen.Once(f.At("matchLabelExpressions"), fmt.Sprintf("%q", required))
+		seen.Unique(f.At("matchLabelExpressions"), fmt.Sprintf("%q", required))
 	}
 }
 
@@ -98,7 +98,7 @@ func AttributesClasses() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: storagev1.SchemeGroupVersion, Plural: "volumeattributesclasses", ShortNames: []string{"vac"}, ReturnDeleted: true,
 		Validate: func(root *check.Field, class T) {
-			root.At("driverName").NeedIs(strings.ToLower(class.DriverName), check.LabelKey)
+			root.At("driverName").RequireFormat(strings.ToLower(class.DriverName), check.LabelKey)
 			root.At("parameters").RequireIf(len(class.Parameters) == 0, "must contain at least one key/value pair")
 			validateParameters(root.At("parameters"), class.Parameters)
 		},
@@ -114,7 +114,7 @@ func AttributesClasses() registry.Declaration {
 func Capacities() registry.Declaration {
 	type T = *storagev1.CSIStorageCapacity
 	return registry.Kind[T]{
-		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csistoragecapacities", Namespaced: true, VersionRequired: true,
+		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csistoragecapacities", Namespaced: true, ResourceVersionRequired: true,
 		Validate: func(root *check.Field, c T) {
 			root.At("nodeTopology").Selector(c.NodeTopology)
 			root.At("storageClassName").Is(c.StorageClassName, check.DNSSubdomain)

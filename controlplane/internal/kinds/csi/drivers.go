@@ -18,7 +18,7 @@ func Drivers() registry.Declaration {
 	type T = *storagev1.CSIDriver
 	on := func(flag *bool) bool { return ptr.Deref(flag, false) }
 	return registry.Kind[T]{
-		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csidrivers", ReturnDeleted: true, VersionRequired: true,
+		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csidrivers", ReturnDeleted: true, ResourceVersionRequired: true,
 		Default: func(driver T) {
 			spec := &driver.Spec
 			fill.Nil(&spec.AttachRequired, true)
@@ -39,16 +39,16 @@ func Drivers() registry.Declaration {
 			root.At("spec.volumeLifecycleModes").Immutable(driver.Spec.VolumeLifecycleModes, old.Spec.VolumeLifecycleModes)
 		},
 		Columns: []registry.Column[T]{
-			registry.Flag("AttachRequired", func(driver T) bool { return on(driver.Spec.AttachRequired) }),
-			registry.Flag("PodInfoOnMount", func(driver T) bool { return on(driver.Spec.PodInfoOnMount) }),
-			registry.Flag("StorageCapacity", func(driver T) bool { return on(driver.Spec.StorageCapacity) }),
+			registry.Bool("AttachRequired", func(driver T) bool { return on(driver.Spec.AttachRequired) }),
+			registry.Bool("PodInfoOnMount", func(driver T) bool { return on(driver.Spec.PodInfoOnMount) }),
+			registry.Bool("StorageCapacity", func(driver T) bool { return on(driver.Spec.StorageCapacity) }),
 			registry.Text("TokenRequests", func(driver T) string {
 				if driver.Spec.TokenRequests == nil {
 					return cell.Unset
 				}
 				return cell.Join(cell.Map(driver.Spec.TokenRequests, func(r storagev1.TokenRequest) string { return r.Audience }))
 			}),
-			registry.Flag("RequiresRepublish", func(driver T) bool { return on(driver.Spec.RequiresRepublish) }),
+			registry.Bool("RequiresRepublish", func(driver T) bool { return on(driver.Spec.RequiresRepublish) }),
 			registry.Text("Modes", func(driver T) string { return cell.List(driver.Spec.VolumeLifecycleModes) }),
 			registry.Age[T](),
 		},
@@ -66,7 +66,7 @@ func validateDriver(root *check.Field, driver *storagev1.CSIDriver) {
 	}
 	var audiences check.Seen[string]
 	for f, request := range check.Each(f.At("tokenRequests"), spec.TokenRequests) {
-		audiences.Once(f.At("audience"), request.Audience)
+		audiences.Unique(f.At("audience"), request.Audience)
 		check.NilOrBetween(f.At("expirationSeconds"), request.ExpirationSeconds, 600, 1<<32)
 	}
 }
@@ -75,23 +75,23 @@ func validateDriver(root *check.Field, driver *storagev1.CSIDriver) {
 func Nodes() registry.Declaration {
 	type T = *storagev1.CSINode
 	return registry.Kind[T]{
-		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csinodes", ReturnDeleted: true, VersionRequired: true,
+		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csinodes", ReturnDeleted: true, ResourceVersionRequired: true,
 		Prune: func(node T) { node.Status = storagev1.CSINodeStatus{} }, // CSIVolumeHealth
 		Validate: func(root *check.Field, node T) {
 			var names check.Seen[string]
 			for f, driver := range check.Each(root.At("spec.drivers"), node.Spec.Drivers) {
 				f.At("name").DriverName(driver.Name)
-				names.Once(f.At("name"), driver.Name)
-				f.At("nodeID").Need(driver.NodeID)
+				names.Unique(f.At("name"), driver.Name)
+				f.At("nodeID").Require(driver.NodeID)
 				f.At("nodeID").InvalidIf(len(driver.NodeID) > 256, driver.NodeID, "must be 256 characters or less")
 				if driver.Allocatable != nil {
 					check.NilOrNonNegative(f.At("allocatable.count"), driver.Allocatable.Count)
 				}
 				var keys check.Seen[string]
 				for _, key := range driver.TopologyKeys {
-					f.Need(key)
+					f.Require(key)
 					f.Is(key, check.LabelKey)
-					keys.Once(f, key)
+					keys.Unique(f, key)
 				}
 			}
 		},
@@ -114,7 +114,7 @@ func Attachments() registry.Declaration {
 	attacher := registry.Text("Attacher", func(a T) string { return a.Spec.Attacher })
 	attacher.Definition.Format = "name"
 	return registry.Kind[T]{
-		GroupVersion: storagev1.SchemeGroupVersion, Plural: "volumeattachments", ReturnDeleted: true, VersionRequired: true,
+		GroupVersion: storagev1.SchemeGroupVersion, Plural: "volumeattachments", ReturnDeleted: true, ResourceVersionRequired: true,
 		Default: func(a T) {
 			if inline := a.Spec.Source.InlineVolumeSpec; inline != nil {
 				volume.DefaultSpec(inline)
@@ -130,18 +130,18 @@ func Attachments() registry.Declaration {
 			case inline != nil:
 				volume.ValidateInline(f.At("source.inlineVolumeSpec"), inline)
 			case f.At("source").RequireIf(name == nil, "must specify exactly one of inlineVolumeSpec and persistentVolumeName"):
-				f.At("source.persistentVolumeName").Need(*name)
+				f.At("source.persistentVolumeName").Require(*name)
 				f.At("source.persistentVolumeName").Is(*name, check.DNSSubdomain)
 			}
 		},
 		ValidateUpdate: func(root *check.Field, a, old T) { root.At("spec").Immutable(a.Spec, old.Spec) },
 		Spec:           registry.At(func(a T) *storagev1.VolumeAttachmentSpec { return &a.Spec }),
-		Status:         &registry.Status[T]{At: registry.At(func(a T) *storagev1.VolumeAttachmentStatus { return &a.Status }), Alone: true},
+		Status:         &registry.Status[T]{At: registry.At(func(a T) *storagev1.VolumeAttachmentStatus { return &a.Status }), ResetMetadata: true},
 		Columns: []registry.Column[T]{
 			attacher,
 			registry.Text("PV", func(a T) string { return ptr.Deref(a.Spec.Source.PersistentVolumeName, "") }),
 			registry.Text("Node", func(a T) string { return a.Spec.NodeName }),
-			registry.Flag("Attached", func(a T) bool { return a.Status.Attached }),
+			registry.Bool("Attached", func(a T) bool { return a.Status.Attached }),
 			registry.Age[T](),
 		},
 	}

@@ -22,7 +22,7 @@ func Claims() registry.Declaration {
 		ValidateUpdate: func(root *check.Field, claim, old T) { root.At("spec").Immutable(claim.Spec, old.Spec) },
 		Spec:           registry.At(func(claim T) *v1.ResourceClaimSpec { return &claim.Spec }),
 		Status: &registry.Status[T]{
-			At: registry.At(func(claim T) *v1.ResourceClaimStatus { return &claim.Status }), Alone: true,
+			At: registry.At(func(claim T) *v1.ResourceClaimStatus { return &claim.Status }), ResetMetadata: true,
 			Validate: func(root *check.Field, claim, old T) {
 				generated(root.At("status"), &claim.Status, v1.Validate_ResourceClaimStatus)
 				root.At("status.reservedFor").ForbidIf(len(claim.Status.ReservedFor) > 0 && claim.Status.Allocation == nil, "needs an allocation")
@@ -96,15 +96,15 @@ func validateClaim(f *check.Field, spec *v1.ResourceClaimSpec) {
 	generated(f, spec, v1.Validate_ResourceClaimSpec)
 	for f, request := range check.Each(f.At("devices.requests"), spec.Devices.Requests) {
 		const detail = "exactly one of `exactly` or `firstAvailable` is required"
-		f.At("name").NeedIs(request.Name, check.DNSLabel)
+		f.At("name").RequireFormat(request.Name, check.DNSLabel)
 		f.RequireIf(request.Exactly == nil && len(request.FirstAvailable) == 0, detail)
 		f.InvalidIf(request.Exactly != nil && len(request.FirstAvailable) > 0, field.OmitValueType{}, detail)
 		if r := request.Exactly; r != nil {
-			f.At("exactly.deviceClassName").NeedIs(r.DeviceClassName, check.DNSSubdomain)
+			f.At("exactly.deviceClassName").RequireFormat(r.DeviceClassName, check.DNSSubdomain)
 			validateAmount(f.At("exactly"), r.AllocationMode, r.Count, r.Selectors)
 		}
 		for f, r := range check.Each(f.At("firstAvailable"), request.FirstAvailable) {
-			f.At("name").NeedIs(r.Name, check.DNSLabel)
+			f.At("name").RequireFormat(r.Name, check.DNSLabel)
 			validateAmount(f, r.AllocationMode, r.Count, r.Selectors)
 		}
 	}
@@ -117,7 +117,7 @@ func validateAmount(f *check.Field, mode v1.DeviceAllocationMode, count int64, s
 
 func validateSelectors(f *check.Field, selectors []v1.DeviceSelector) {
 	for f, selector := range check.Each(f, selectors) {
-		if f.At("cel").RequireIf(selector.CEL == nil, "") && f.At("cel.expression").Need(selector.CEL.Expression) {
+		if f.At("cel").RequireIf(selector.CEL == nil, "") && f.At("cel.expression").Require(selector.CEL.Expression) {
 			f.At("cel.expression").MaxLength(len(selector.CEL.Expression), v1.CELSelectorExpressionMaxLength)
 		}
 	}

@@ -44,7 +44,7 @@ func Slices() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "resourceslices", ReturnDeleted: true,
 		Prune: pruneSlice, Validate: validateSlice,
-		PrepareCreate: stampTaints, PrepareUpdate: func(request registry.Request, s, _ T) { stampTaints(request, s) },
+		PrepareCreate: setTaintTimes, PrepareUpdate: func(request registry.Request, s, _ T) { setTaintTimes(request, s) },
 		ValidateUpdate: func(root *check.Field, s, old T) {
 			root.At("spec.pool.name").Immutable(pool(s), pool(old))
 			root.At("spec.driver").Immutable(driver(s), driver(old))
@@ -56,7 +56,7 @@ func Slices() registry.Declaration {
 	}
 }
 
-func stampTaints(request registry.Request, slice *v1.ResourceSlice) {
+func setTaintTimes(request registry.Request, slice *v1.ResourceSlice) {
 	for _, device := range slice.Spec.Devices {
 		for i := range device.Taints {
 			fill.Nil(&device.Taints[i].TimeAdded, metav1.NewTime(request.Host.Now()))
@@ -83,7 +83,7 @@ func validateSlice(root *check.Field, slice *v1.ResourceSlice) {
 	f, spec := root.At("spec"), &slice.Spec
 	generated(f, spec, v1.Validate_ResourceSliceSpec)
 	f.At("driver").DriverName(spec.Driver)
-	if f.At("pool.name").Need(spec.Pool.Name) {
+	if f.At("pool.name").Require(spec.Pool.Name) {
 		for part := range strings.SplitSeq(spec.Pool.Name, "/") {
 			f.At("pool.name").Is(part, check.DNSSubdomain)
 		}
@@ -99,8 +99,8 @@ func validateSlice(root *check.Field, slice *v1.ResourceSlice) {
 	f.At("devices").MaxItems(len(spec.Devices), v1.ResourceSliceMaxDevices)
 	var names check.Seen[string]
 	for f, device := range check.Each(f.At("devices"), spec.Devices) {
-		f.At("name").NeedIs(device.Name, check.DNSLabel)
-		names.Once(f.At("name"), device.Name)
+		f.At("name").RequireFormat(device.Name, check.DNSLabel)
+		names.Unique(f.At("name"), device.Name)
 	}
 }
 
@@ -121,7 +121,7 @@ func TaintRules() registry.Declaration {
 		},
 		Spec: spec, NewGeneration: spec.Changed,
 		Status: &registry.Status[T]{
-			At: registry.At(func(rule T) *v1.DeviceTaintRuleStatus { return &rule.Status }), Alone: true,
+			At: registry.At(func(rule T) *v1.DeviceTaintRuleStatus { return &rule.Status }), ResetMetadata: true,
 			Validate: func(root *check.Field, rule, _ T) { root.At("status.conditions").Conditions(rule.Status.Conditions) },
 		},
 		Columns: []registry.Column[T]{

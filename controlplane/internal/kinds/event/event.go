@@ -19,7 +19,7 @@ import (
 // Events declares the core group's Event, the type that is stored.
 func Events() registry.Declaration {
 	kind := common()
-	kind.GroupVersion, kind.Validate = corev1.SchemeGroupVersion, loosely("reportingComponent")
+	kind.GroupVersion, kind.Validate = corev1.SchemeGroupVersion, commonValidator("reportingComponent")
 	return kind
 }
 
@@ -27,7 +27,7 @@ func Events() registry.Declaration {
 func EventsV1() registry.Declaration {
 	kind := common()
 	kind.GroupVersion, kind.Name, kind.AnyFinalizer = eventsv1.SchemeGroupVersion, nil, false
-	kind.Validate, kind.ValidateCreate, kind.ValidateUpdate = loosely("reportingController"), validateCreate, validateUpdate
+	kind.Validate, kind.ValidateCreate, kind.ValidateUpdate = commonValidator("reportingController"), validateCreate, validateUpdate
 	return registry.View[*corev1.Event]{Of: corev1.Resource("events"), Kind: kind, Register: register}
 }
 
@@ -37,7 +37,7 @@ func common() registry.Kind[*corev1.Event] {
 	firstSeen := func(e T) time.Time { return cmp.Or(e.FirstTimestamp.Time, e.EventTime.Time) }
 	return registry.Kind[T]{
 		Plural: "events", ShortNames: []string{"ev"}, Namespaced: true,
-		Name: check.PathSegmentName, AnyFinalizer: true, CreateOnUpdate: true, TTL: time.Hour, Garbage: rest.Unsupported,
+		Name: check.PathSegmentName, AnyFinalizer: true, CreateOnUpdate: true, TTL: time.Hour, GarbageCollectionPolicy: rest.Unsupported,
 		Fields: map[string]func(T) string{
 			"involvedObject.kind":            func(e T) string { return e.InvolvedObject.Kind },
 			"involvedObject.namespace":       func(e T) string { return e.InvolvedObject.Namespace },
@@ -80,12 +80,12 @@ func common() registry.Kind[*corev1.Event] {
 	}
 }
 
-// loosely makes the checks that both groups share, which differ in the name of one field.
-func loosely(controllerField string) func(*check.Field, *corev1.Event) {
-	return func(root *check.Field, e *corev1.Event) { validateLoosely(root, e, controllerField) }
+// commonValidator returns the checks that both groups share, which differ in the name of one field.
+func commonValidator(controllerField string) func(*check.Field, *corev1.Event) {
+	return func(root *check.Field, e *corev1.Event) { validateCommon(root, e, controllerField) }
 }
 
-func validateLoosely(root *check.Field, e *corev1.Event, controllerField string) {
+func validateCommon(root *check.Field, e *corev1.Event, controllerField string) {
 	about, modern := e.InvolvedObject.Namespace, !e.EventTime.IsZero()
 	elsewhere := cmp.Or(about, metav1.NamespaceDefault) != e.Namespace
 	if modern {
@@ -102,10 +102,10 @@ func validateLoosely(root *check.Field, e *corev1.Event, controllerField string)
 			f.Invalid("", fmt.Sprintf("can have at most %d characters", limit))
 		}
 	}
-	root.At(controllerField).Need(e.ReportingController)
+	root.At(controllerField).Require(e.ReportingController)
 	root.At(controllerField).Is(e.ReportingController, check.LabelKey)
 	for _, short := range [...][2]string{{"reportingInstance", e.ReportingInstance}, {"action", e.Action}, {"reason", e.Reason}} {
-		root.At(short[0]).Need(short[1])
+		root.At(short[0]).Require(short[1])
 		bounded(root.At(short[0]), short[1], 128)
 	}
 	bounded(root.At("message"), e.Message, 1024)

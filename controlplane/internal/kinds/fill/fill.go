@@ -21,7 +21,7 @@ func Nil[V any](field **V, value V) {
 	}
 }
 
-// Key sets an entry of a map, which it makes if need be.
+// Key sets an entry of a map, and allocates the map if it is nil.
 func Key[M ~map[K]V, K comparable, V any](field *M, key K, value V) {
 	if *field == nil {
 		*field = M{}

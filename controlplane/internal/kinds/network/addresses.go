@@ -27,8 +27,8 @@ func IPAddresses() registry.Declaration {
 		Validate: func(root *check.Field, ip T) {
 			if f, ref := root.At("spec.parentRef"), ip.Spec.ParentRef; f.RequireIf(ref == nil, "") {
 				f.At("group").EmptyOr(ref.Group, check.DNSSubdomain)
-				f.At("resource").NeedIs(ref.Resource, content.IsPathSegmentName)
-				f.At("name").NeedIs(ref.Name, content.IsPathSegmentName)
+				f.At("resource").RequireFormat(ref.Resource, content.IsPathSegmentName)
+				f.At("name").RequireFormat(ref.Name, content.IsPathSegmentName)
 				f.At("namespace").EmptyOr(ref.Namespace, content.IsPathSegmentName)
 			}
 		},
@@ -67,7 +67,7 @@ func ServiceCIDRs() registry.Declaration {
 			}
 		},
 		Spec:    registry.At(func(cidr T) *networkingv1.ServiceCIDRSpec { return &cidr.Spec }),
-		Status:  &registry.Status[T]{At: registry.At(func(cidr T) *networkingv1.ServiceCIDRStatus { return &cidr.Status }), Alone: true},
+		Status:  &registry.Status[T]{At: registry.At(func(cidr T) *networkingv1.ServiceCIDRStatus { return &cidr.Status }), ResetMetadata: true},
 		Columns: []registry.Column[T]{registry.Text("CIDRs", func(cidr T) string { return cell.Join(cidr.Spec.CIDRs) }), registry.Age[T]()},
 	}
 }

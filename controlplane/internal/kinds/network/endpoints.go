@@ -39,7 +39,7 @@ func Endpoints() registry.Declaration {
 					f.At("name").RequireIf(port.Name == "" && len(subset.Ports) > 1, "")
 					f.At("name").EmptyOr(port.Name, check.DNSLabel)
 					f.At("port").Port(port.Port)
-					check.NeedOneOf(f.At("protocol"), port.Protocol, check.Protocols()...)
+					check.RequireOneOf(f.At("protocol"), port.Protocol, check.Protocols()...)
 					f.At("appProtocol").NilOr(port.AppProtocol, check.LabelKey)
 				}
 			}
@@ -116,7 +116,7 @@ func EndpointSlices() registry.Declaration {
 }
 
 func validateSlice(root *check.Field, slice *discoveryv1.EndpointSlice) {
-	check.NeedOneOf(root.At("addressType"), slice.AddressType, discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
+	check.RequireOneOf(root.At("addressType"), slice.AddressType, discoveryv1.AddressTypeFQDN, discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6)
 	root.At("endpoints").MaxItems(len(slice.Endpoints), 1000)
 	for f, endpoint := range check.Each(root.At("endpoints"), slice.Endpoints) {
 		f.At("addresses").RequireIf(len(endpoint.Addresses) == 0, "must contain at least 1 address")
@@ -143,7 +143,7 @@ func validateSlice(root *check.Field, slice *discoveryv1.EndpointSlice) {
 	var names check.Seen[string]
 	for f, port := range check.Each(root.At("ports"), slice.Ports) {
 		f.At("name").EmptyOr(ptr.Deref(port.Name, ""), check.DNSLabel)
-		names.Once(f.At("name"), ptr.Deref(port.Name, ""))
+		names.Unique(f.At("name"), ptr.Deref(port.Name, ""))
 		check.NilOrOneOf(f.At("protocol"), port.Protocol, check.Protocols()...)
 		f.At("appProtocol").NilOr(port.AppProtocol, check.LabelKey)
 	}
@@ -153,7 +153,7 @@ func validateHints(f *check.Field, names []string, format check.Format) {
 	f.MaxItems(len(names), 8)
 	var seen check.Seen[string]
 	for f, name := range check.Each(f, names) {
-		seen.Once(f.At("name"), *name)
+		seen.Unique(f.At("name"), *name)
 		f.At("name").Is(*name, format)
 	}
 }

@@ -130,7 +130,7 @@ func validateBackend(f *check.Field, backend *networkingv1.IngressBackend) {
 	case service == nil:
 		f.Invalid("", "resource or service backend is required")
 	default:
-		f.At("service.name").NeedIs(service.Name, check.DNSLabel)
+		f.At("service.name").RequireFormat(service.Name, check.DNSLabel)
 		switch port := service.Port; {
 		case port.Name != "" && port.Number != 0:
 			f.Invalid("", "cannot set both port name & port number")
@@ -144,8 +144,8 @@ func validateBackend(f *check.Field, backend *networkingv1.IngressBackend) {
 
 func validateReference(f *check.Field, group *string, kind, name string) {
 	f.At("apiGroup").NilOr(group, check.DNSSubdomain)
-	f.At("kind").NeedIs(kind, content.IsPathSegmentName)
-	f.At("name").NeedIs(name, content.IsPathSegmentName)
+	f.At("kind").RequireFormat(kind, content.IsPathSegmentName)
+	f.At("name").RequireFormat(name, content.IsPathSegmentName)
 }
 
 // IngressClasses declares IngressClass.

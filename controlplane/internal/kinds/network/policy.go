@@ -76,7 +76,7 @@ func validateRule(portsAt *check.Field, ports []networkingv1.NetworkPolicyPort, 
 		selects, block := peer.PodSelector != nil || peer.NamespaceSelector != nil, peer.IPBlock
 		f.RequireIf(!selects && block == nil, "must specify a peer")
 		f.ForbidIf(selects && block != nil, "may not specify both ipBlock and another peer")
-		if block == nil || !f.At("ipBlock.cidr").Need(block.CIDR) {
+		if block == nil || !f.At("ipBlock.cidr").Require(block.CIDR) {
 			continue
 		}
 		whole := f.At("ipBlock.cidr").CIDR(block.CIDR)

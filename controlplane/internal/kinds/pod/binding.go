@@ -19,11 +19,11 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
 
-// Bindings declares the resource that pods/binding succeeded.
+// Bindings declares the legacy bindings resource, which pods/binding replaces.
 func Bindings() registry.Declaration {
-	return registry.Computed{
+	return registry.Virtual{
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "bindings",
-		Wire: func(host *registry.Host) map[string]rest.Storage {
+		Storages: func(host *registry.Host) map[string]rest.Storage {
 			return map[string]rest.Storage{"": &bindings{binder{host, registry.StoreOf[*corev1.Pod](host, podsResource)}}}
 		},
 	}

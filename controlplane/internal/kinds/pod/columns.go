@@ -29,7 +29,7 @@ func columns() []registry.Column[*corev1.Pod] {
 		registry.Text("Readiness Gates", func(pod T) string {
 			open := 0
 			for _, gate := range pod.Spec.ReadinessGates {
-				open += check.Count(holds(pod, gate.ConditionType))
+				open += check.Count(conditionTrue(pod, gate.ConditionType))
 			}
 			if len(pod.Spec.ReadinessGates) == 0 {
 				return cell.None
@@ -39,7 +39,7 @@ func columns() []registry.Column[*corev1.Pod] {
 	}
 }
 
-func holds(pod *corev1.Pod, kind corev1.PodConditionType) bool {
+func conditionTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 	condition := findCondition(pod, kind)
 	return condition != nil && condition.Status == corev1.ConditionTrue
 }
@@ -75,7 +75,7 @@ func summarize(pod *corev1.Pod) summary {
 	if scheduled := findCondition(pod, corev1.PodScheduled); scheduled != nil && scheduled.Reason == corev1.PodReasonSchedulingGated {
 		s.status = scheduled.Reason
 	}
-	if ofSidecars, initializing := s.addInitContainers(pod); !initializing || holds(pod, corev1.PodInitialized) {
+	if ofSidecars, initializing := s.addInitContainers(pod); !initializing || conditionTrue(pod, corev1.PodInitialized) {
 		s.restarts = ofSidecars
 		s.addContainers(pod)
 	}
@@ -89,7 +89,7 @@ func summarize(pod *corev1.Pod) summary {
 	return s
 }
 
-// addInitContainers stops at the first one that holds the pod up.
+// addInitContainers stops at the first init container that has not finished.
 func (s *summary) addInitContainers(pod *corev1.Pod) (ofSidecars restarts, initializing bool) {
 	sidecars := map[string]bool{}
 	for i := range pod.Spec.InitContainers {
@@ -111,7 +111,7 @@ func (s *summary) addInitContainers(pod *corev1.Pod) (ofSidecars restarts, initi
 			s.ready += check.Count(c.Ready)
 			continue
 		case ended != nil:
-			s.status = "Init:" + ending(ended)
+			s.status = "Init:" + terminationReason(ended)
 		case waiting != nil && waiting.Reason != "" && waiting.Reason != "PodInitializing":
 			s.status = "Init:" + waiting.Reason
 		default:
@@ -133,9 +133,9 @@ func (s *summary) addContainers(pod *corev1.Pod) {
 		case waiting != nil && waiting.Reason != "":
 			fill.Zero(&first, waiting.Reason)
 		case ended != nil:
-			fill.Zero(&first, ending(ended))
+			fill.Zero(&first, terminationReason(ended))
 			if ended.ExitCode != 0 {
-				fill.Zero(&firstFailure, ending(ended))
+				fill.Zero(&firstFailure, terminationReason(ended))
 			}
 		case c.Ready && c.State.Running != nil:
 			running++
@@ -153,7 +153,7 @@ func (s *summary) addContainers(pod *corev1.Pod) {
 	}
 }
 
-func ending(state *corev1.ContainerStateTerminated) string {
+func terminationReason(state *corev1.ContainerStateTerminated) string {
 	if state.Signal != 0 {
 		return cmp.Or(state.Reason, fmt.Sprintf("Signal:%d", state.Signal))
 	}

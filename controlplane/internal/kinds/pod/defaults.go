@@ -74,10 +74,10 @@ func alignPodIPs(status *corev1.PodStatus) {
 	}
 }
 
-// qosClass is judged by the pod's own resources if it has any, else by its containers'.
+// qosClass is computed from the pod's own resources if it has any, else by its containers'.
 func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 	some, all := false, true
-	judge := func(resources *corev1.ResourceRequirements) {
+	consider := func(resources *corev1.ResourceRequirements) {
 		for _, name := range [...]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 			request, limit := resources.Requests[name], resources.Limits[name]
 			some = some || request.Sign() > 0 || limit.Sign() > 0
@@ -85,11 +85,11 @@ func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 		}
 	}
 	if own := spec.Resources; own != nil && len(own.Requests)+len(own.Limits) > 0 {
-		judge(own)
+		consider(own)
 	} else {
 		for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
 			for i := range containers {
-				judge(&containers[i].Resources)
+				consider(&containers[i].Resources)
 			}
 		}
 	}

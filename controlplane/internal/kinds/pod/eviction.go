@@ -80,7 +80,7 @@ func (e *evictor) Create(ctx context.Context, name string, obj runtime.Object, a
 	}
 }
 
-// errPodChanged means that the pod is no longer the one that was judged.
+// errPodChanged means that the pod changed after it was checked against its budget.
 var errPodChanged = errors.New("the pod changed during its eviction")
 
 func (e *evictor) evict(ctx context.Context, name string, options *metav1.DeleteOptions) error {
@@ -94,7 +94,7 @@ func (e *evictor) evict(ctx context.Context, name string, options *metav1.Delete
 			return apierrors.NewConflict(podsResource, name, err)
 		}
 	}
-	if err := e.permit(ctx, pod, dryRun); err != nil {
+	if err := e.checkBudget(ctx, pod, dryRun); err != nil {
 		return err
 	}
 	if !dryRun {
@@ -107,15 +107,15 @@ func (e *evictor) evict(ctx context.Context, name string, options *metav1.Delete
 	return err
 }
 
-// protected tells whether budgets have a say in the pod's eviction.
+// protected tells whether PodDisruptionBudgets apply to the pod.
 func protected(pod *corev1.Pod) bool {
 	return !finished(pod) && pod.Status.Phase != corev1.PodPending && pod.DeletionTimestamp == nil
 }
 
-func ready(pod *corev1.Pod) bool { return holds(pod, corev1.PodReady) }
+func ready(pod *corev1.Pod) bool { return conditionTrue(pod, corev1.PodReady) }
 
-// permit takes one disruption from the pod's budget, if it has one.
-func (e *evictor) permit(ctx context.Context, pod *corev1.Pod, dryRun bool) error {
+// checkBudget takes one disruption from the pod's budget, if it has one.
+func (e *evictor) checkBudget(ctx context.Context, pod *corev1.Pod, dryRun bool) error {
 	if !protected(pod) {
 		return nil
 	}
@@ -142,10 +142,10 @@ func (e *evictor) permit(ctx context.Context, pod *corev1.Pod, dryRun bool) erro
 	if err != nil {
 		return err
 	}
-	// Judging and debiting in one conditional write keeps concurrent evictions from overdrawing the budget.
+	// Check and decrement in one conditional write, so that concurrent evictions cannot exceed the budget.
 	err = e.budgets.Storage.GuaranteedUpdate(ctx, key, &policyv1.PodDisruptionBudget{}, false, nil,
 		storage.SimpleUpdate(func(budget runtime.Object) (runtime.Object, error) {
-			return budget, debit(budget.(*policyv1.PodDisruptionBudget), pod, metav1.NewTime(e.host.Now()))
+			return budget, checkAndDecrement(budget.(*policyv1.PodDisruptionBudget), pod, metav1.NewTime(e.host.Now()))
 		}), dryRun, nil)
 	if storage.IsNotFound(err) {
 		return nil
@@ -153,18 +153,18 @@ func (e *evictor) permit(ctx context.Context, pod *corev1.Pod, dryRun bool) erro
 	return err
 }
 
-func debit(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod, now metav1.Time) error {
+func checkAndDecrement(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod, now metav1.Time) error {
 	status := &budget.Status
 	undisturbed := status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
 	switch always := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow; {
 	case !ready(pod) && (always || undisturbed):
 		return nil
 	case status.ObservedGeneration < budget.Generation:
-		return refusal(10, fmt.Sprintf("The disruption budget %s is still being processed by the server.", budget.Name))
+		return budgetViolation(10, fmt.Sprintf("The disruption budget %s is still being processed by the server.", budget.Name))
 	case len(status.DisruptedPods) > maxDisrupted:
 		return apierrors.NewForbidden(budgetsResource, budget.Name, errors.New("too many evictions await the disruption controller"))
 	case status.DisruptionsAllowed <= 0:
-		return refusal(0, fmt.Sprintf("The disruption budget %s needs %d healthy pods and has %d currently",
+		return budgetViolation(0, fmt.Sprintf("The disruption budget %s needs %d healthy pods and has %d currently",
 			budget.Name, status.DesiredHealthy, status.CurrentHealthy))
 	}
 	fill.Key(&status.DisruptedPods, pod.Name, now)
@@ -177,22 +177,22 @@ func debit(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod, now metav1.Tim
 	return nil
 }
 
-func refusal(retryAfterSeconds int, cause string) error {
+func budgetViolation(retryAfterSeconds int, cause string) error {
 	err := apierrors.NewTooManyRequests("Cannot evict pod as it would violate the pod's disruption budget.", retryAfterSeconds)
 	err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause, Message: cause}}
 	return err
 }
 
-// markDisrupted tells the pod's controller why the pod is about to go.
-func (e *evictor) markDisrupted(ctx context.Context, judged *corev1.Pod) error {
-	key, err := e.pods.KeyFunc(ctx, judged.Name)
+// markDisrupted sets the DisruptionTarget condition.
+func (e *evictor) markDisrupted(ctx context.Context, checked *corev1.Pod) error {
+	key, err := e.pods.KeyFunc(ctx, checked.Name)
 	if err != nil {
 		return err
 	}
 	err = e.pods.Storage.GuaranteedUpdate(ctx, key, &corev1.Pod{}, false, nil,
 		storage.SimpleUpdate(func(obj runtime.Object) (runtime.Object, error) {
 			pod := obj.(*corev1.Pod)
-			if pod.UID != judged.UID || protected(pod) && (!protected(judged) || ready(pod) && !ready(judged)) {
+			if pod.UID != checked.UID || protected(pod) && (!protected(checked) || ready(pod) && !ready(checked)) {
 				return nil, errPodChanged
 			}
 			setCondition(pod, corev1.PodCondition{
@@ -200,5 +200,5 @@ func (e *evictor) markDisrupted(ctx context.Context, judged *corev1.Pod) error {
 			}, metav1.NewTime(e.host.Now()))
 			return pod, nil
 		}), false, nil)
-	return storageerrors.InterpretUpdateError(err, podsResource, judged.Name)
+	return storageerrors.InterpretUpdateError(err, podsResource, checked.Name)
 }

@@ -30,7 +30,7 @@ func Pods() registry.Declaration {
 		Validate: podspec.ValidatePod, ValidateCreate: validateCreate, ValidateUpdate: validateUpdate,
 		Warnings: func(pod T) []string {
 			if pod.Generation > 1 {
-				return nil // an update cannot mend what they are about
+				return nil // the fields that cause warnings are immutable
 			}
 			warnings := podspec.Warnings("", pod.Annotations, &pod.Spec)
 			if problems := check.DNSLabel(pod.Name); len(problems) > 0 {
@@ -44,7 +44,7 @@ func Pods() registry.Declaration {
 		Status: &registry.Status[T]{
 			At:      registry.At(func(pod T) *corev1.PodStatus { return &pod.Status }),
 			Prepare: prepareStatus, Validate: validateStatus,
-			Reset: []string{"metadata.deletionTimestamp", "metadata.ownerReferences"},
+			ResetFields: []string{"metadata.deletionTimestamp", "metadata.ownerReferences"},
 		},
 		Fields: map[string]func(T) string{
 			"spec.nodeName":            func(pod T) string { return pod.Spec.NodeName },
@@ -60,7 +60,7 @@ func Pods() registry.Declaration {
 		},
 		IndexedField:  "spec.nodeName",
 		ReturnDeleted: true, GracePeriod: gracePeriod,
-		Wire: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+		Storages: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
 			enforceLimit(host, store)
 			return map[string]rest.Storage{
 				"":                    pods{store},
@@ -76,7 +76,7 @@ func Pods() registry.Declaration {
 // pods serves the resource itself.
 type pods struct{ *registry.Store[*corev1.Pod] }
 
-// Delete gives the deleted pod a version even if another client removed it in between its two writes.
+// Delete sets the returned pod's resourceVersion, which is empty if another client removed the pod between the two writes of a graceful delete.
 func (p pods) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
 	obj, gone, err := p.Store.Delete(ctx, name, admit, options)
 	if pod, is := obj.(*corev1.Pod); is && err == nil && pod.ResourceVersion == "" {

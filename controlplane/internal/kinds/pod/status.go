@@ -40,18 +40,18 @@ func validateStatus(root *check.Field, pod, old *corev1.Pod) {
 	validateDeviceHealth(f.At("initContainerStatuses"), status.InitContainerStatuses, pod.Spec.InitContainers)
 	if claim := status.ExtendedResourceClaimStatus; claim != nil {
 		f.At("extendedResourceClaimStatus.requestMappings").RequireIf(len(claim.RequestMappings) == 0, "")
-		f.At("extendedResourceClaimStatus.resourceClaimName").NeedIs(claim.ResourceClaimName, check.DNSSubdomain)
+		f.At("extendedResourceClaimStatus.resourceClaimName").RequireFormat(claim.ResourceClaimName, check.DNSSubdomain)
 	}
 	var claims check.Seen[string]
 	for f, claim := range check.Each(f.At("resourceClaimStatuses"), status.ResourceClaimStatuses) {
 		f.At("name").InvalidIf(!slices.ContainsFunc(pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { return c.Name == claim.Name }),
 			claim.Name, "must match the name of an entry in `spec.resourceClaims`")
-		claims.Once(f.At("name"), claim.Name)
+		claims.Unique(f.At("name"), claim.Name)
 		f.At("name").NilOr(claim.ResourceClaimName, check.DNSSubdomain)
 	}
 }
 
-// validateDeviceHealth holds that health is reported only for what a container asks for.
+// validateDeviceHealth checks that health is reported only for what a container asks for.
 func validateDeviceHealth(f *check.Field, statuses []corev1.ContainerStatus, containers []corev1.Container) {
 	for i := range statuses {
 		for j, reported := range statuses[i].AllocatedResourcesStatus {
@@ -84,7 +84,7 @@ func validateAddresses(f *check.Field, status *corev1.PodStatus) {
 	}
 }
 
-// validateTransitions holds that a container which may not be restarted stays terminated.
+// validateTransitions checks that a container which may not be restarted stays terminated.
 func validateTransitions(f *check.Field, statuses, old []corev1.ContainerStatus, pod *corev1.Pod) {
 	for i := range old {
 		ended := old[i].State.Terminated

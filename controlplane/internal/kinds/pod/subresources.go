@@ -13,8 +13,8 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
 
-// only makes the Prepare of a subresource that takes no more from a request than take does.
-func only(take func(to, from *corev1.PodSpec)) func(registry.Request, *corev1.Pod, *corev1.Pod) {
+// prepareOnly returns the Prepare of a subresource that may change just the fields that take copies.
+func prepareOnly(take func(to, from *corev1.PodSpec)) func(registry.Request, *corev1.Pod, *corev1.Pod) {
 	return func(_ registry.Request, pod, old *corev1.Pod) {
 		spec := old.Spec.DeepCopy()
 		take(spec, &pod.Spec)
@@ -26,7 +26,7 @@ func only(take func(to, from *corev1.PodSpec)) func(registry.Request, *corev1.Po
 	}
 }
 
-func mirrored(root *check.Field, pod *corev1.Pod, detail string) bool {
+func forbidMirrorPod(root *check.Field, pod *corev1.Pod, detail string) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	root.At("").ForbidIf(mirror, detail)
 	return mirror
@@ -34,9 +34,9 @@ func mirrored(root *check.Field, pod *corev1.Pod, detail string) bool {
 
 func ephemeralRules() registry.UpdateRules[*corev1.Pod] {
 	return registry.UpdateRules[*corev1.Pod]{
-		Prepare: only(func(to, from *corev1.PodSpec) { to.EphemeralContainers = from.EphemeralContainers }),
+		Prepare: prepareOnly(func(to, from *corev1.PodSpec) { to.EphemeralContainers = from.EphemeralContainers }),
 		Validate: func(root *check.Field, pod, old *corev1.Pod) {
-			if mirrored(root, pod, "static pods do not support ephemeral containers") {
+			if forbidMirrorPod(root, pod, "static pods do not support ephemeral containers") {
 				return
 			}
 			podspec.ValidatePod(root, pod)
@@ -47,14 +47,14 @@ func ephemeralRules() registry.UpdateRules[*corev1.Pod] {
 				f.ForbidIf(i >= 0 && check.Differ(containers[i], before), fmt.Sprintf("existing ephemeral containers %q may not be changed", before.Name))
 			}
 		},
-		Reset: []string{"status"},
+		ResetFields: []string{"status"},
 	}
 }
 
 func resizeRules() registry.UpdateRules[*corev1.Pod] {
 	takeSizes := func(to *[]corev1.Container, from []corev1.Container) {
 		if !sameNames(*to, from) {
-			*to = from // for validation to refuse
+			*to = from // validation rejects this
 			return
 		}
 		for i := range from {
@@ -62,13 +62,13 @@ func resizeRules() registry.UpdateRules[*corev1.Pod] {
 		}
 	}
 	return registry.UpdateRules[*corev1.Pod]{
-		Prepare: only(func(to, from *corev1.PodSpec) {
+		Prepare: prepareOnly(func(to, from *corev1.PodSpec) {
 			takeSizes(&to.Containers, from.Containers)
 			takeSizes(&to.InitContainers, from.InitContainers)
 			to.Resources = from.Resources
 		}),
-		Validate: validateResize,
-		Reset:    []string{"status"},
+		Validate:    validateResize,
+		ResetFields: []string{"status"},
 	}
 }
 
@@ -77,7 +77,7 @@ func sameNames(a, b []corev1.Container) bool {
 }
 
 func validateResize(root *check.Field, pod, old *corev1.Pod) {
-	if mirrored(root, pod, "static pods cannot be resized") {
+	if forbidMirrorPod(root, pod, "static pods cannot be resized") {
 		return
 	}
 	podspec.ValidatePod(root, pod)
@@ -87,7 +87,7 @@ func validateResize(root *check.Field, pod, old *corev1.Pod) {
 	resized := func(at *check.Field, resources, before corev1.ResourceRequirements) {
 		at.At("resources.requests").ForbidIf(lacksAny(resources.Requests, before.Requests), "resource requests cannot be removed")
 		at.At("resources.limits").ForbidIf(lacksAny(resources.Limits, before.Limits), "resource limits cannot be removed")
-		f.ForbidIf(check.Differ(fixedPart(resources), fixedPart(before)), "only cpu and memory resources are mutable")
+		f.ForbidIf(check.Differ(nonResizable(resources), nonResizable(before)), "only cpu and memory resources are mutable")
 	}
 	containers := func(list *check.Field, now, before []corev1.Container) {
 		if !sameNames(now, before) {
@@ -113,8 +113,8 @@ func lacksAny(list, of corev1.ResourceList) bool {
 	return false
 }
 
-// fixedPart is what a resize must leave alone.
-func fixedPart(resources corev1.ResourceRequirements) *corev1.ResourceRequirements {
+// nonResizable is what a resize must leave alone.
+func nonResizable(resources corev1.ResourceRequirements) *corev1.ResourceRequirements {
 	fixed := resources.DeepCopy()
 	for _, list := range []corev1.ResourceList{fixed.Limits, fixed.Requests} {
 		delete(list, corev1.ResourceCPU)

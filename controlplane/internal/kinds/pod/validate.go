@@ -84,7 +84,7 @@ func requiredNodeTerms(spec *corev1.PodSpec) []corev1.NodeSelectorTerm {
 	return ptr.Deref(node.RequiredDuringSchedulingIgnoredDuringExecution, corev1.NodeSelector{}).NodeSelectorTerms
 }
 
-// validateNarrowing holds that a gated pod's choice of nodes only shrinks.
+// validateNarrowing checks that an update of a gated pod only adds node constraints.
 func validateNarrowing(f *check.Field, spec, old *corev1.PodSpec) {
 	for key, value := range old.NodeSelector {
 		if now, kept := spec.NodeSelector[key]; !kept || now != value {

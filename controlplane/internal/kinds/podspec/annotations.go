@@ -37,7 +37,7 @@ func ValidateAnnotations(f *check.Field, annotations map[string]string, spec *co
 			f.At(key).Tolerations(tolerations)
 		case key == seccompPod || strings.HasPrefix(key, seccompContainer):
 			if file, local := strings.CutPrefix(value, "localhost/"); local {
-				f.At(key).Is(file, check.Descending)
+				f.At(key).Is(file, check.DescendingPath)
 			} else if value != "runtime/default" && value != "docker/default" && value != "unconfined" {
 				f.At(key).Invalid(value, "must be a valid seccomp profile")
 			}
@@ -71,7 +71,7 @@ func appArmorOf(value string) *corev1.AppArmorProfile {
 	return nil
 }
 
-// validateProfileAnnotations holds that a profile which is set both ways is the same.
+// validateProfileAnnotations checks that a profile which is set both ways is the same.
 func validateProfileAnnotations(f *check.Field, annotations map[string]string, spec *corev1.PodSpec) {
 	if len(annotations) == 0 {
 		return
@@ -124,7 +124,7 @@ func CopyAppArmorAnnotations(pod *corev1.Pod) {
 	}
 }
 
-// ValidateAnnotationUpdate refuses changes to the annotations that count only when a pod is created.
+// ValidateAnnotationUpdate rejects changes to the annotations that count only when a pod is created.
 func ValidateAnnotationUpdate(f *check.Field, annotations, old map[string]string) {
 	differences := func(from, to map[string]string, verb string) {
 		for key, value := range from {

@@ -66,13 +66,13 @@ func (c *checker) validateContainers(f *check.Field) {
 }
 
 func (c *checker) validateContainer(f *check.Field, container *corev1.Container) {
-	f.At("name").NeedIs(container.Name, check.DNSLabel)
-	c.containers.Once(f.At("name"), container.Name)
-	if f.At("image").Need(container.Image) && c.isPod && strings.TrimSpace(container.Image) != container.Image {
+	f.At("name").RequireFormat(container.Name, check.DNSLabel)
+	c.containers.Unique(f.At("name"), container.Name)
+	if f.At("image").Require(container.Image) && c.isPod && strings.TrimSpace(container.Image) != container.Image {
 		f.At("image").Invalid(container.Image, "must not have leading or trailing whitespace")
 	}
-	check.NeedOneOf(f.At("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
-	check.NeedOneOf(f.At("terminationMessagePolicy"), container.TerminationMessagePolicy,
+	check.RequireOneOf(f.At("imagePullPolicy"), container.ImagePullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
+	check.RequireOneOf(f.At("terminationMessagePolicy"), container.TerminationMessagePolicy,
 		corev1.TerminationMessageReadFile, corev1.TerminationMessageFallbackToLogsOnError)
 	validatePorts(f.At("ports"), container.Ports)
 	c.validateEnv(f, container)
@@ -104,7 +104,7 @@ func validatePorts(f *check.Field, ports []corev1.ContainerPort) {
 	var names check.Seen[string]
 	for f, port := range check.Each(f, ports) {
 		if port.Name != "" && f.At("name").Is(port.Name, validation.IsValidPortName) {
-			names.Once(f.At("name"), port.Name)
+			names.Unique(f.At("name"), port.Name)
 		}
 		if f.At("containerPort").RequireIf(port.ContainerPort == 0, "") {
 			f.At("containerPort").Port(port.ContainerPort)
@@ -112,14 +112,14 @@ func validatePorts(f *check.Field, ports []corev1.ContainerPort) {
 		if port.HostPort != 0 {
 			f.At("hostPort").Port(port.HostPort)
 		}
-		check.NeedOneOf(f.At("protocol"), port.Protocol, check.Protocols()...)
+		check.RequireOneOf(f.At("protocol"), port.Protocol, check.Protocols()...)
 	}
 }
 
 func validateHostPorts(f *check.Field, container *corev1.Container, taken *check.Seen[string]) {
 	for i, port := range container.Ports {
 		if port.HostPort != 0 {
-			taken.Once(f.At("ports").Index(i).At("hostPort"), fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))
+			taken.Unique(f.At("ports").Index(i).At("hostPort"), fmt.Sprintf("%s/%s/%d", port.Protocol, port.HostIP, port.HostPort))
 		}
 	}
 }

@@ -15,7 +15,7 @@ const oneFieldOnly = "may not have more than one field specified at a time"
 
 func (c *checker) validateEnv(f *check.Field, container *corev1.Container) {
 	for f, env := range check.Each(f.At("env"), container.Env) {
-		f.At("name").NeedIs(env.Name, validation.IsRelaxedEnvVarName)
+		f.At("name").RequireFormat(env.Name, validation.IsRelaxedEnvVarName)
 		if env.ValueFrom != nil {
 			c.validateValueFrom(f.At("valueFrom"), env)
 		}
@@ -24,10 +24,10 @@ func (c *checker) validateEnv(f *check.Field, container *corev1.Container) {
 	for f, from := range check.Each(list, container.EnvFrom) {
 		f.At("prefix").EmptyOr(from.Prefix, validation.IsRelaxedEnvVarName)
 		if from.ConfigMapRef != nil {
-			f.At("configMapRef.name").NeedIs(from.ConfigMapRef.Name, namePrefix)
+			f.At("configMapRef.name").RequireFormat(from.ConfigMapRef.Name, namePrefix)
 		}
 		if from.SecretRef != nil {
-			f.At("secretRef.name").NeedIs(from.SecretRef.Name, namePrefix)
+			f.At("secretRef.name").RequireFormat(from.SecretRef.Name, namePrefix)
 		}
 		list.InvalidIf(from.ConfigMapRef == nil && from.SecretRef == nil, "", "must specify one of: `configMapRef` or `secretRef`")
 		list.InvalidIf(from.ConfigMapRef != nil && from.SecretRef != nil, "", oneFieldOnly)
@@ -68,13 +68,13 @@ func (c *checker) validateValueFrom(f *check.Field, env *corev1.EnvVar) {
 
 func validateKeyRef(f *check.Field, name, key string) {
 	f.At("name").Is(name, check.DNSSubdomain)
-	f.At("key").NeedIs(key, validation.IsConfigMapKey)
+	f.At("key").RequireFormat(key, validation.IsConfigMapKey)
 }
 
 func (c *checker) validateFileRef(f *check.Field, ref *corev1.FileKeySelector) {
-	f.At("key").NeedIs(ref.Key, validation.IsRelaxedEnvVarName)
-	f.At("path").NeedIs(ref.Path, check.NoBacksteps)
-	f.At("volumeName").NeedIs(ref.VolumeName, check.DNSLabel)
+	f.At("key").RequireFormat(ref.Key, validation.IsRelaxedEnvVarName)
+	f.At("path").RequireFormat(ref.Path, check.NoBacksteps)
+	f.At("volumeName").RequireFormat(ref.VolumeName, check.DNSLabel)
 	switch i := slices.IndexFunc(c.spec.Volumes, func(v corev1.Volume) bool { return v.Name == ref.VolumeName }); {
 	case i < 0:
 		f.At("volumeName").NotFound(ref.VolumeName)
@@ -86,7 +86,7 @@ func (c *checker) validateFileRef(f *check.Field, ref *corev1.FileKeySelector) {
 // validateFieldRef checks a reference to one label or annotation, or to one of the allowed fields.
 func validateFieldRef(f *check.Field, ref *corev1.ObjectFieldSelector, allowed ...string) {
 	at := f.At("fieldPath")
-	if !at.Need(ref.FieldPath) {
+	if !at.Require(ref.FieldPath) {
 		return
 	}
 	name, key, subscripted := strings.Cut(ref.FieldPath, "['")
@@ -121,7 +121,7 @@ func podField(name string) bool {
 func validateResourceRef(f *check.Field, ref *corev1.ResourceFieldSelector) {
 	side, name, _ := strings.Cut(ref.Resource, ".")
 	hugePages := (side == "limits" || side == "requests") && check.HugePages(corev1.ResourceName(name))
-	if !hugePages && !check.NeedOneOf(f.At("resource"), ref.Resource, "limits.cpu", "limits.ephemeral-storage", "limits.memory",
+	if !hugePages && !check.RequireOneOf(f.At("resource"), ref.Resource, "limits.cpu", "limits.ephemeral-storage", "limits.memory",
 		"requests.cpu", "requests.ephemeral-storage", "requests.memory") {
 		return
 	}

@@ -12,12 +12,12 @@ func (c *checker) validateMounts(f *check.Field, container *corev1.Container) {
 	privileged := container.SecurityContext != nil && ptr.Deref(container.SecurityContext.Privileged, false)
 	list := f.At("volumeMounts")
 	for f, mount := range check.Each(list, container.VolumeMounts) {
-		f.At("name").Need(mount.Name)
+		f.At("name").Require(mount.Name)
 		if c.volumes[mount.Name] == nil {
 			f.At("name").NotFound(mount.Name)
 		}
-		f.At("mountPath").Need(mount.MountPath)
-		if paths.Again(mount.MountPath) {
+		f.At("mountPath").Require(mount.MountPath)
+		if paths.Repeated(mount.MountPath) {
 			f.At("mountPath").Invalid(mount.MountPath, "must be unique")
 		}
 		for _, device := range container.VolumeDevices {
@@ -28,8 +28,8 @@ func (c *checker) validateMounts(f *check.Field, container *corev1.Container) {
 			f.At("subPathExpr").Invalid(mount.SubPathExpr, "subPathExpr and subPath are mutually exclusive")
 		}
 		// Kubernetes reports the rest without the mount's index.
-		list.At("subPath").EmptyOr(mount.SubPath, check.Descending)
-		list.At("subPathExpr").EmptyOr(mount.SubPathExpr, check.Descending)
+		list.At("subPath").EmptyOr(mount.SubPath, check.DescendingPath)
+		list.At("subPathExpr").EmptyOr(mount.SubPathExpr, check.DescendingPath)
 		validateMountModes(list, mount, privileged)
 	}
 	validateDevices(f.At("volumeDevices"), container, c.volumes)
@@ -53,16 +53,16 @@ func validateDevices(f *check.Field, container *corev1.Container, volumes map[st
 	var names, paths check.Seen[string]
 	for f, device := range check.Each(f, container.VolumeDevices) {
 		name, devicePath := f.At("name"), f.At("devicePath")
-		name.Need(device.Name)
-		name.InvalidIf(names.Again(device.Name), device.Name, "must be unique")
+		name.Require(device.Name)
+		name.InvalidIf(names.Repeated(device.Name), device.Name, "must be unique")
 		switch source := volumes[device.Name]; {
 		case source == nil:
 			name.NotFound(device.Name)
 		case source.PersistentVolumeClaim == nil && source.Ephemeral == nil:
 			name.Invalid(device.Name, "can only use volume source type of PersistentVolumeClaim or Ephemeral for block mode")
 		}
-		devicePath.NeedIs(device.DevicePath, check.NoBacksteps)
-		devicePath.InvalidIf(paths.Again(device.DevicePath), device.DevicePath, "must be unique")
+		devicePath.RequireFormat(device.DevicePath, check.NoBacksteps)
+		devicePath.InvalidIf(paths.Repeated(device.DevicePath), device.DevicePath, "must be unique")
 		for _, mount := range container.VolumeMounts {
 			name.InvalidIf(mount.Name == device.Name, device.Name, "must not already exist in volumeMounts")
 			devicePath.InvalidIf(mount.MountPath == device.DevicePath, device.DevicePath, "must not already exist as a path in volumeMounts")

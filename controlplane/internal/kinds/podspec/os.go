@@ -16,9 +16,9 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 )
 
-// validateOS refuses the fields that the pod's operating system has no use for.
+// validateOS rejects the fields that the pod's operating system has no use for.
 func validateOS(f *check.Field, spec *corev1.PodSpec) {
-	if spec.OS == nil || !f.At("os.name").Need(string(spec.OS.Name)) || !check.OneOf(f.At("os"), spec.OS.Name, corev1.Linux, corev1.Windows) {
+	if spec.OS == nil || !f.At("os.name").Require(string(spec.OS.Name)) || !check.OneOf(f.At("os"), spec.OS.Name, corev1.Linux, corev1.Windows) {
 		return
 	}
 	windows, detail := spec.OS.Name == corev1.Windows, fmt.Sprintf("cannot be set for a %s pod", spec.OS.Name)
@@ -88,7 +88,7 @@ func windowsUser(name string) []string {
 	return nil
 }
 
-// validateHostProcess holds that either all containers are host processes, on the host's network, or none.
+// validateHostProcess checks that either all containers are host processes, on the host's network, or none.
 func validateHostProcess(f *check.Field, spec *corev1.PodSpec) {
 	var pod *bool
 	if sc := spec.SecurityContext; sc != nil && sc.WindowsOptions != nil {

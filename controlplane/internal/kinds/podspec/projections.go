@@ -18,9 +18,9 @@ func validateMode(f *check.Field, mode *int32) {
 	}
 }
 
-// projectedPath is the format of a file in a volume whose names with two leading dots are the kubelet's.
+// projectedPath is the format of a file in a projected volume, where names that start with ".." are reserved for the kubelet.
 func projectedPath(name string) []string {
-	problems := check.Descending(name)
+	problems := check.DescendingPath(name)
 	if strings.HasPrefix(name, "..") && !strings.HasPrefix(name, "../") {
 		problems = append(problems, "must not start with '..'")
 	}
@@ -29,8 +29,8 @@ func projectedPath(name string) []string {
 
 func validateKeys(source *check.Field, items []corev1.KeyToPath) {
 	for f, item := range check.Each(source.At("items"), items) {
-		f.At("key").Need(item.Key)
-		f.At("path").NeedIs(item.Path, projectedPath)
+		f.At("key").Require(item.Key)
+		f.At("path").RequireFormat(item.Path, projectedPath)
 		validateMode(f.At("mode"), item.Mode)
 	}
 }
@@ -38,7 +38,7 @@ func validateKeys(source *check.Field, items []corev1.KeyToPath) {
 // validateDownwardFiles reports at the source itself, as Kubernetes does.
 func validateDownwardFiles(f *check.Field, files []corev1.DownwardAPIVolumeFile) {
 	for _, file := range files {
-		f.At("path").NeedIs(file.Path, projectedPath)
+		f.At("path").RequireFormat(file.Path, projectedPath)
 		validateMode(f.At("mode"), file.Mode)
 		switch ref := file.ResourceFieldRef; {
 		case file.FieldRef != nil:
@@ -46,7 +46,7 @@ func validateDownwardFiles(f *check.Field, files []corev1.DownwardAPIVolumeFile)
 			f.InvalidIf(ref != nil, "resource", "fieldRef and resourceFieldRef can not be specified simultaneously")
 		case ref == nil:
 			f.Required("one of fieldRef and resourceFieldRef is required")
-		case f.At("resourceFieldRef.containerName").Need(ref.ContainerName):
+		case f.At("resourceFieldRef.containerName").Require(ref.ContainerName):
 			validateResourceRef(f.At("resourceFieldRef"), ref)
 		}
 	}
@@ -56,12 +56,12 @@ func (c *checker) validateProjected(projected *check.Field, source *corev1.Proje
 	validateMode(projected.At("defaultMode"), source.DefaultMode)
 	var paths check.Seen[string]
 	claim := func(name string) {
-		if name != "" && paths.Again(name) {
+		if name != "" && paths.Repeated(name) {
 			projected.Invalid(name, "conflicting duplicate paths")
 		}
 	}
 	keys := func(f *check.Field, name string, items []corev1.KeyToPath) {
-		f.At("name").Need(name)
+		f.At("name").Require(name)
 		validateKeys(f, items)
 		for _, item := range items {
 			claim(item.Path)
@@ -82,7 +82,7 @@ func (c *checker) validateProjected(projected *check.Field, source *corev1.Proje
 		}
 		if token := s.ServiceAccountToken; token != nil {
 			c.validateToken(f.At("serviceAccountToken"), token)
-			projected.At("path").NeedIs(token.Path, projectedPath)
+			projected.At("path").RequireFormat(token.Path, projectedPath)
 		}
 		if bundle := s.ClusterTrustBundle; bundle != nil {
 			validateTrustBundle(f.At("clusterTrustBundle"), bundle)
@@ -110,12 +110,12 @@ func (c *checker) validateToken(f *check.Field, token *corev1.ServiceAccountToke
 }
 
 func validateTrustBundle(f *check.Field, bundle *corev1.ClusterTrustBundleProjection) {
-	f.At("path").NeedIs(bundle.Path, projectedPath)
+	f.At("path").RequireFormat(bundle.Path, projectedPath)
 	switch {
 	case bundle.Name != nil && bundle.SignerName != nil:
 		f.Invalid(bundle, "only one of name and signerName may be used")
 	case bundle.Name != nil:
-		f.At("name").Need(*bundle.Name)
+		f.At("name").Require(*bundle.Name)
 		f.At("name").Is((*bundle.Name)[strings.LastIndexByte(*bundle.Name, ':')+1:], check.DNSSubdomain)
 		f.At("labelSelector").InvalidIf(bundle.LabelSelector != nil, bundle.LabelSelector, "may not be combined with name")
 	case bundle.SignerName != nil:
@@ -138,7 +138,7 @@ func validatePodCertificate(f *check.Field, source *corev1.PodCertificateProject
 	f.At("certificateChainPath").EmptyOr(source.CertificateChainPath, projectedPath)
 }
 
-// ValidateCertificateLifetime checks the longest life that a pod asks of a signer for its certificate.
+// ValidateCertificateLifetime checks maxExpirationSeconds against the signer's limit.
 func ValidateCertificateLifetime(f *check.Field, seconds *int32, signer string) {
 	const hour = 3600
 	longest := int32(91 * 24 * hour)

@@ -24,12 +24,12 @@ func (c *checker) validateResources(f *check.Field, resources *corev1.ResourceRe
 func (c *checker) validateClaimUse(f *check.Field, resources *corev1.ResourceRequirements) {
 	var used check.Seen[string]
 	for f, claim := range check.Each(f.At("claims"), resources.Claims) {
-		if !f.Need(claim.Name) {
+		if !f.Require(claim.Name) {
 			continue
 		}
 		f.At("request").EmptyOr(claim.Request, check.DNSLabel)
 		// A claim is used either whole or request by request.
-		if used.Has(claim.Name+"/") || used.Again(claim.Name+"/"+claim.Request) || used.Again(claim.Name) && claim.Request == "" {
+		if used.Has(claim.Name+"/") || used.Repeated(claim.Name+"/"+claim.Request) || used.Repeated(claim.Name) && claim.Request == "" {
 			f.Duplicate(claim.Name)
 		}
 		if !slices.ContainsFunc(c.spec.ResourceClaims, func(declared corev1.PodResourceClaim) bool { return declared.Name == claim.Name }) {
@@ -53,7 +53,7 @@ func validateAmounts(f *check.Field, resources *corev1.ResourceRequirements, val
 	hugePages, compute := false, false
 	validateList := func(list *check.Field, amounts corev1.ResourceList) {
 		for name, quantity := range amounts {
-			list.Key(string(name)).Amount(name, quantity)
+			list.Key(string(name)).ResourceQuantity(name, quantity)
 			if name == corev1.ResourceCPU || name == corev1.ResourceMemory {
 				compute = true
 				continue
@@ -93,9 +93,9 @@ func validateWholePages(f *check.Field, name corev1.ResourceName, amount resourc
 func (c *checker) validateResizePolicy(f *check.Field, policies []corev1.ContainerResizePolicy) {
 	var names check.Seen[corev1.ResourceName]
 	for i, policy := range policies {
-		names.Once(f.Index(i), policy.ResourceName)
-		check.NeedOneOf(f, policy.ResourceName, corev1.ResourceCPU, corev1.ResourceMemory)
-		check.NeedOneOf(f, policy.RestartPolicy, corev1.NotRequired, corev1.RestartContainer)
+		names.Unique(f.Index(i), policy.ResourceName)
+		check.RequireOneOf(f, policy.ResourceName, corev1.ResourceCPU, corev1.ResourceMemory)
+		check.RequireOneOf(f, policy.RestartPolicy, corev1.NotRequired, corev1.RestartContainer)
 		f.InvalidIf(c.spec.RestartPolicy == corev1.RestartPolicyNever && policy.RestartPolicy != corev1.NotRequired,
 			policy.RestartPolicy, "must be 'NotRequired' when `restartPolicy` is 'Never'")
 	}

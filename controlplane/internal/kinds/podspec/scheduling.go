@@ -24,7 +24,7 @@ func validateScheduling(f *check.Field, spec *corev1.PodSpec) {
 	var gates check.Seen[string]
 	for f, gate := range check.Each(f.At("schedulingGates"), spec.SchedulingGates) {
 		f.Is(gate.Name, check.LabelKey)
-		gates.Once(f, gate.Name)
+		gates.Unique(f, gate.Name)
 	}
 	validateSpread(f.At("topologySpreadConstraints"), spec.TopologySpreadConstraints)
 	if spec.Affinity == nil {
@@ -45,7 +45,7 @@ func validateScheduling(f *check.Field, spec *corev1.PodSpec) {
 // ValidatePreemptionPolicy checks the field of that name, which priority classes have too.
 func ValidatePreemptionPolicy(f *check.Field, policy *corev1.PreemptionPolicy) {
 	if policy != nil {
-		check.NeedOneOf(f, *policy, corev1.PreemptLowerPriority, corev1.PreemptNever)
+		check.RequireOneOf(f, *policy, corev1.PreemptLowerPriority, corev1.PreemptNever)
 	}
 }
 
@@ -92,8 +92,8 @@ func validateLabelKeys(f *check.Field, keys []string, selector *metav1.LabelSele
 	}
 }
 
-// validateKeysMergedOnce refuses a key of matchLabelKeys that the selector names
-// besides the one time that creation merges it in.
+// validateKeysMergedOnce rejects a key of matchLabelKeys that is in the selector more than once.
+// One occurrence is allowed, because pod creation merges the key into the selector.
 func validateKeysMergedOnce(f *check.Field, keys []string, selector *metav1.LabelSelector) {
 	if selector == nil || len(keys) == 0 {
 		return
@@ -103,7 +103,7 @@ func validateKeysMergedOnce(f *check.Field, keys []string, selector *metav1.Labe
 		_, asLabel := selector.MatchLabels[requirement.Key]
 		for i, key := range slices.Backward(keys) {
 			if key == requirement.Key {
-				f.Index(i).InvalidIf(named.Again(key) || asLabel, key, "exists in both matchLabelKeys and labelSelector")
+				f.Index(i).InvalidIf(named.Repeated(key) || asLabel, key, "exists in both matchLabelKeys and labelSelector")
 				break
 			}
 		}

@@ -16,12 +16,12 @@ import (
 
 func validateID(f *check.Field, id *int64) { check.NilOrBetween(f, id, 0, math.MaxInt32) }
 
-func ownUsers(spec *corev1.PodSpec) bool { return spec.HostUsers != nil && !*spec.HostUsers }
+func hasUserNamespace(spec *corev1.PodSpec) bool { return spec.HostUsers != nil && !*spec.HostUsers }
 
 func validatePodSecurity(at *check.Field, spec *corev1.PodSpec) {
 	at.At("shareProcessNamespace").InvalidIf(ptr.Deref(spec.ShareProcessNamespace, false) && spec.HostPID, true,
 		"ShareProcessNamespace and HostPID cannot both be enabled")
-	if ownUsers(spec) {
+	if hasUserNamespace(spec) {
 		const detail = "when `hostUsers` is false"
 		at.At("hostNetwork").ForbidIf(spec.HostNetwork, detail)
 		at.At("HostPID").ForbidIf(spec.HostPID, detail)
@@ -63,11 +63,11 @@ func validateSysctls(f *check.Field, sysctls []corev1.Sysctl, spec *corev1.PodSp
 	for f, sysctl := range check.Each(f, sysctls) {
 		f, name := f.At("name"), sysctl.Name
 		switch {
-		case !f.Need(name):
+		case !f.Require(name):
 		case len(name) > 253 || !sysctlNames().MatchString(name):
 			f.Invalid(name, "must have at most 253 characters and match regex "+sysctlNames().String())
 		default:
-			names.Once(f, name)
+			names.Unique(f, name)
 		}
 		namespace, _, _ := nodesysctl.GetNamespace(name)
 		f.InvalidIf(spec.HostNetwork && namespace == nodesysctl.NetNamespace, name, "may not be specified when 'hostNetwork' is true")
@@ -79,7 +79,7 @@ func validateContainerSecurity(f *check.Field, sc *corev1.SecurityContext, spec 
 	validateID(f.At("runAsUser"), sc.RunAsUser)
 	validateID(f.At("runAsGroup"), sc.RunAsGroup)
 	check.NilOrOneOf(f.At("procMount"), sc.ProcMount, corev1.DefaultProcMount, corev1.UnmaskedProcMount)
-	f.At("procMount").InvalidIf(ptr.Deref(sc.ProcMount, "") == corev1.UnmaskedProcMount && !ownUsers(spec), sc.ProcMount,
+	f.At("procMount").InvalidIf(ptr.Deref(sc.ProcMount, "") == corev1.UnmaskedProcMount && !hasUserNamespace(spec), sc.ProcMount,
 		"`hostUsers` must be false to use `Unmasked`")
 	if !ptr.Deref(sc.AllowPrivilegeEscalation, true) {
 		f.InvalidIf(ptr.Deref(sc.Privileged, false), sc, "cannot set `allowPrivilegeEscalation` to false and `privileged` to true")
@@ -95,19 +95,19 @@ func validateSeccomp(f *check.Field, profile *corev1.SeccompProfile) {
 	if profile == nil {
 		return
 	}
-	check.NeedOneOf(f.At("type"), profile.Type,
+	check.RequireOneOf(f.At("type"), profile.Type,
 		corev1.SeccompProfileTypeLocalhost, corev1.SeccompProfileTypeRuntimeDefault, corev1.SeccompProfileTypeUnconfined)
 	switch file := f.At("localhostProfile"); {
 	case profile.Type == corev1.SeccompProfileTypeLocalhost:
 		file.RequireIf(profile.LocalhostProfile == nil, "must be set when seccomp type is Localhost")
-		file.NilOr(profile.LocalhostProfile, check.Descending)
+		file.NilOr(profile.LocalhostProfile, check.DescendingPath)
 	case profile.LocalhostProfile != nil:
 		file.Invalid(profile, "can only be set when seccomp type is Localhost")
 	}
 }
 
 func validateAppArmor(f *check.Field, profile *corev1.AppArmorProfile) {
-	if profile == nil || !check.NeedOneOf(f.At("type"), profile.Type,
+	if profile == nil || !check.RequireOneOf(f.At("type"), profile.Type,
 		corev1.AppArmorProfileTypeLocalhost, corev1.AppArmorProfileTypeRuntimeDefault, corev1.AppArmorProfileTypeUnconfined) {
 		return
 	}

@@ -47,7 +47,7 @@ func (c *checker) validate(f *check.Field) {
 	validateClaims(f.At("resourceClaims"), spec.ResourceClaims)
 	c.validateContainers(f)
 	c.validatePodResources(f)
-	check.NeedOneOf(f.At("restartPolicy"), spec.RestartPolicy, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
+	check.RequireOneOf(f.At("restartPolicy"), spec.RestartPolicy, corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
 	check.NilOrBetween(f.At("activeDeadlineSeconds"), spec.ActiveDeadlineSeconds, 1, math.MaxInt32)
 	f.At("serviceAccountName").EmptyOr(spec.ServiceAccountName, check.DNSSubdomain)
 	f.At("runtimeClassName").NilOr(spec.RuntimeClassName, check.DNSSubdomain)
@@ -63,8 +63,8 @@ func (c *checker) validate(f *check.Field) {
 func validateClaims(f *check.Field, claims []corev1.PodResourceClaim) {
 	var names check.Seen[string]
 	for f, claim := range check.Each(f, claims) {
-		if f.At("name").NeedIs(claim.Name, check.DNSLabel) {
-			names.Once(f.At("name"), claim.Name)
+		if f.At("name").RequireFormat(claim.Name, check.DNSLabel) {
+			names.Unique(f.At("name"), claim.Name)
 		}
 		f.InvalidIf((claim.ResourceClaimName == nil) == (claim.ResourceClaimTemplateName == nil), claim,
 			"must specify exactly one of `resourceClaimName` and `resourceClaimTemplateName`")
@@ -75,7 +75,7 @@ func validateClaims(f *check.Field, claims []corev1.PodResourceClaim) {
 
 func (c *checker) validateNetwork(f *check.Field) {
 	spec := c.spec
-	check.NeedOneOf(f.At("dnsPolicy"), spec.DNSPolicy, corev1.DNSClusterFirstWithHostNet, corev1.DNSClusterFirst, corev1.DNSDefault, corev1.DNSNone)
+	check.RequireOneOf(f.At("dnsPolicy"), spec.DNSPolicy, corev1.DNSClusterFirstWithHostNet, corev1.DNSClusterFirst, corev1.DNSDefault, corev1.DNSNone)
 	validateDNSConfig(f.At("dnsConfig"), spec.DNSConfig, spec.DNSPolicy == corev1.DNSNone)
 	f.At("hostname").EmptyOr(spec.Hostname, check.DNSLabel)
 	f.At("subdomain").EmptyOr(spec.Subdomain, check.DNSLabel)

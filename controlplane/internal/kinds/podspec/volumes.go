@@ -19,7 +19,7 @@ func (c *checker) validateVolumes(list *check.Field) {
 	for f, v := range check.Each(list, volumes) {
 		before := len(f.Errors())
 		c.validateSource(f, v)
-		f.At("name").NeedIs(v.Name, check.DNSLabel)
+		f.At("name").RequireFormat(v.Name, check.DNSLabel)
 		if c.volumes[v.Name] != nil {
 			f.At("name").Duplicate(v.Name)
 		}
@@ -44,8 +44,8 @@ func (c *checker) validateSource(at *check.Field, v *corev1.Volume) {
 		volume.HostPath(f, v.HostPath)
 	}
 	if f := one.Member("gitRepo", v.GitRepo != nil); f != nil {
-		f.At("repository").Need(v.GitRepo.Repository)
-		f.At("directory").Is(v.GitRepo.Directory, check.Descending)
+		f.At("repository").Require(v.GitRepo.Repository)
+		f.At("directory").Is(v.GitRepo.Directory, check.DescendingPath)
 	}
 	if one.Member("gcePersistentDisk", v.GCEPersistentDisk != nil) != nil {
 		volume.GCEDisk(at, v.GCEPersistentDisk)
@@ -54,7 +54,7 @@ func (c *checker) validateSource(at *check.Field, v *corev1.Volume) {
 		volume.AWSDisk(f, v.AWSElasticBlockStore)
 	}
 	if f := one.Member("secret", v.Secret != nil); f != nil {
-		f.At("secretName").Need(v.Secret.SecretName)
+		f.At("secretName").Require(v.Secret.SecretName)
 		validateMode(f.At("defaultMode"), v.Secret.DefaultMode)
 		validateKeys(f, v.Secret.Items)
 	}
@@ -72,13 +72,13 @@ func (c *checker) validateSource(at *check.Field, v *corev1.Volume) {
 		volume.Flocker(f, v.Flocker)
 	}
 	if f := one.Member("persistentVolumeClaim", v.PersistentVolumeClaim != nil); f != nil {
-		f.At("claimName").Need(v.PersistentVolumeClaim.ClaimName)
+		f.At("claimName").Require(v.PersistentVolumeClaim.ClaimName)
 	}
 	if f := one.Member("rbd", v.RBD != nil); f != nil {
 		volume.RBD(f, v.RBD.CephMonitors, v.RBD.RBDImage)
 	}
 	if f := one.Member("cinder", v.Cinder != nil); f != nil {
-		f.At("volumeID").Need(v.Cinder.VolumeID)
+		f.At("volumeID").Require(v.Cinder.VolumeID)
 		needName(f.At("secretRef"), v.Cinder.SecretRef)
 	}
 	if one.Member("cephFS", v.CephFS != nil) != nil {
@@ -99,7 +99,7 @@ func (c *checker) validateSource(at *check.Field, v *corev1.Volume) {
 		volume.Flex(f, v.FlexVolume.Driver, v.FlexVolume.Options)
 	}
 	if f := one.Member("configMap", v.ConfigMap != nil); f != nil {
-		f.At("name").Need(v.ConfigMap.Name)
+		f.At("name").Require(v.ConfigMap.Name)
 		validateMode(f.At("defaultMode"), v.ConfigMap.DefaultMode)
 		validateKeys(f, v.ConfigMap.Items)
 	}
@@ -112,13 +112,13 @@ func (c *checker) validateLaterSources(one *check.Union, v *corev1.Volume) {
 		volume.AzureFile(f, v.AzureFile.SecretName, v.AzureFile.ShareName)
 	}
 	if f := one.Member("vsphereVolume", v.VsphereVolume != nil); f != nil {
-		f.At("volumePath").Need(v.VsphereVolume.VolumePath)
+		f.At("volumePath").Require(v.VsphereVolume.VolumePath)
 	}
 	if f := one.Member("photonPersistentDisk", v.PhotonPersistentDisk != nil); f != nil {
-		f.At("pdID").Need(v.PhotonPersistentDisk.PdID)
+		f.At("pdID").Require(v.PhotonPersistentDisk.PdID)
 	}
 	if f := one.Member("portworxVolume", v.PortworxVolume != nil); f != nil {
-		f.At("volumeID").Need(v.PortworxVolume.VolumeID)
+		f.At("volumeID").Require(v.PortworxVolume.VolumeID)
 	}
 	if f := one.Member("azureDisk", v.AzureDisk != nil); f != nil {
 		volume.AzureDisk(f, v.AzureDisk)
@@ -135,7 +135,7 @@ func (c *checker) validateLaterSources(one *check.Union, v *corev1.Volume) {
 	}
 	if f := one.Member("csi", v.CSI != nil); f != nil {
 		f.At("driver").DriverName(v.CSI.Driver)
-		if ref := v.CSI.NodePublishSecretRef; ref != nil && f.At("nodePublishSecretRef.name").Need(ref.Name) {
+		if ref := v.CSI.NodePublishSecretRef; ref != nil && f.At("nodePublishSecretRef.name").Require(ref.Name) {
 			f.At("name").Is(ref.Name, check.DNSSubdomain)
 		}
 	}
@@ -149,13 +149,13 @@ func (c *checker) validateLaterSources(one *check.Union, v *corev1.Volume) {
 	}
 	if f := one.Member("image", v.Image != nil); f != nil {
 		f.At("reference").RequireIf(c.isPod && v.Image.Reference == "", "")
-		check.NeedOneOf(f.At("pullPolicy"), v.Image.PullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
+		check.RequireOneOf(f.At("pullPolicy"), v.Image.PullPolicy, corev1.PullAlways, corev1.PullIfNotPresent, corev1.PullNever)
 	}
 }
 
 func needName(f *check.Field, ref *corev1.LocalObjectReference) {
 	if ref != nil {
-		f.At("name").Need(ref.Name)
+		f.At("name").Require(ref.Name)
 	}
 }
 

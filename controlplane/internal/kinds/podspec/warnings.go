@@ -31,7 +31,7 @@ func Warnings(prefix string, annotations map[string]string, spec *corev1.PodSpec
 	w := warner{prefix: prefix}
 	w.scheduling(spec)
 	w.volumes(spec.Volumes)
-	w.repeats(spec)
+	w.duplicates(spec)
 	w.annotations(annotations, spec)
 	for f, c := range eachContainer(check.Root().At("spec"), spec) {
 		w.container(f, c)
@@ -99,19 +99,19 @@ func (w *warner) podAffinity(name string, affinity *corev1.PodAffinity) {
 func (w *warner) volumes(volumes []corev1.Volume) {
 	for i := range volumes {
 		v := &volumes[i]
-		retired := func(name string, used bool) {
+		warnRemoved := func(name string, used bool) {
 			if used {
-				w.add("spec.volumes[%d].%s: %s", i, name, volume.RetiredDriver(name))
+				w.add("spec.volumes[%d].%s: %s", i, name, volume.RemovedDriverWarning(name))
 			}
 		}
-		retired("photonPersistentDisk", v.PhotonPersistentDisk != nil)
-		retired("scaleIO", v.ScaleIO != nil)
-		retired("flocker", v.Flocker != nil)
-		retired("storageOS", v.StorageOS != nil)
-		retired("quobyte", v.Quobyte != nil)
-		retired("glusterfs", v.Glusterfs != nil)
-		retired("cephfs", v.CephFS != nil)
-		retired("rbd", v.RBD != nil)
+		warnRemoved("photonPersistentDisk", v.PhotonPersistentDisk != nil)
+		warnRemoved("scaleIO", v.ScaleIO != nil)
+		warnRemoved("flocker", v.Flocker != nil)
+		warnRemoved("storageOS", v.StorageOS != nil)
+		warnRemoved("quobyte", v.Quobyte != nil)
+		warnRemoved("glusterfs", v.Glusterfs != nil)
+		warnRemoved("cephfs", v.CephFS != nil)
+		warnRemoved("rbd", v.RBD != nil)
 		if v.Projected != nil && slices.Contains(v.Projected.Sources, corev1.VolumeProjection{}) {
 			w.warnings = append(w.warnings, fmt.Sprintf("volume %q (Projected) has no sources provided", v.Name))
 		}
@@ -125,11 +125,11 @@ func (w *warner) volumes(volumes []corev1.Volume) {
 	}
 }
 
-// repeats warns of list entries that a patch cannot tell apart.
-func (w *warner) repeats(spec *corev1.PodSpec) {
+// duplicates warns of list entries that a patch cannot tell apart.
+func (w *warner) duplicates(spec *corev1.PodSpec) {
 	var addresses, secrets check.Seen[string]
 	for i, alias := range spec.HostAliases {
-		if addresses.Again(alias.IP) {
+		if addresses.Repeated(alias.IP) {
 			w.add("spec.hostAliases[%d].ip: duplicate ip %q", i, alias.IP)
 		}
 	}
@@ -137,7 +137,7 @@ func (w *warner) repeats(spec *corev1.PodSpec) {
 		if secret.Name == "" {
 			w.add("spec.imagePullSecrets[%d].name: invalid empty name \"\"", i)
 		}
-		if secrets.Again(secret.Name) {
+		if secrets.Repeated(secret.Name) {
 			w.add("spec.imagePullSecrets[%d].name: duplicate name %q", i, secret.Name)
 		}
 	}
@@ -177,13 +177,13 @@ func (w *warner) container(f *check.Field, c *corev1.Container) {
 	}
 	var names check.Seen[string]
 	for i, env := range c.Env {
-		if names.Again(env.Name) && !extendsEarlier(c.Env, i) {
+		if names.Repeated(env.Name) && !extendsEarlier(c.Env, i) {
 			w.add("%s.env[%d]: hides previous definition of %q, which may be dropped when using apply", f.Path(), i, env.Name)
 		}
 	}
 }
 
-// extendsEarlier tells whether the earlier definition of a repeated variable is put to use before it is hidden.
+// extendsEarlier tells whether a repeated variable's earlier value is referenced before it is overridden.
 func extendsEarlier(env []corev1.EnvVar, i int) bool {
 	for name := env[i].Name; i > 0; i-- {
 		if strings.Contains(env[i].Value, "$("+name+")") {

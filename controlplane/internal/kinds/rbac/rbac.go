@@ -115,9 +115,9 @@ func bindings[T registry.Object](plural string, namespaced bool, parts func(T) (
 func validateBinding(root *check.Field, ref *rbacv1.RoleRef, subjects []rbacv1.Subject, namespaced bool) {
 	check.OneOf(root.At("roleRef.apiGroup"), ref.APIGroup, rbacv1.GroupName)
 	check.OneOf(root.At("roleRef.kind"), ref.Kind, []string{"Role", "ClusterRole"}[check.Count(!namespaced):]...)
-	root.At("roleRef.name").NeedIs(ref.Name, content.IsPathSegmentName)
+	root.At("roleRef.name").RequireFormat(ref.Name, content.IsPathSegmentName)
 	for f, subject := range check.Each(root.At("subjects"), subjects) {
-		f.At("name").Need(subject.Name)
+		f.At("name").Require(subject.Name)
 		if subject.Kind == rbacv1.ServiceAccountKind {
 			f.At("name").EmptyOr(subject.Name, check.DNSSubdomain)
 			check.OneOf(f.At("apiGroup"), subject.APIGroup, "")

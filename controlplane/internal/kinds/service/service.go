@@ -23,7 +23,7 @@ func Services() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "services", ShortNames: []string{"svc"}, Categories: []string{"all"}, Namespaced: true,
 		Name:    apivalidation.NameIsDNSLabel,
-		Default: setDefaults, PrepareUpdate: func(_ registry.Request, svc, old T) { dropLeftovers(svc, old) },
+		Default: setDefaults, PrepareUpdate: func(_ registry.Request, svc, old T) { dropTypeDependentFields(svc, old) },
 		Validate: validate, ValidateUpdate: validateUpdate, Warnings: warnings,
 		Spec:   registry.At(func(svc T) *corev1.ServiceSpec { return &svc.Spec }),
 		Status: &registry.Status[T]{At: registry.At(func(svc T) *corev1.ServiceStatus { return &svc.Status }), Validate: validateStatus},
@@ -47,7 +47,7 @@ func Services() registry.Declaration {
 			registry.Text("Selector", func(svc T) string { return labels.FormatLabels(svc.Spec.Selector) }).Wide(),
 		},
 		CreateOnUpdate: true, ReturnDeleted: true,
-		Wire: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+		Storages: func(host *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
 			return map[string]rest.Storage{"": newStorage(host, store)}
 		},
 	}
@@ -90,13 +90,13 @@ func hasClusterIP(svc *corev1.Service) bool { return svc.Spec.Type != corev1.Ser
 
 func headless(svc *corev1.Service) bool { return svc.Spec.ClusterIP == corev1.ClusterIPNone }
 
-func balanced(svc *corev1.Service) bool { return svc.Spec.Type == corev1.ServiceTypeLoadBalancer }
+func isLoadBalancer(svc *corev1.Service) bool { return svc.Spec.Type == corev1.ServiceTypeLoadBalancer }
 
 func hasHealthPort(svc *corev1.Service) bool {
-	return balanced(svc) && svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+	return isLoadBalancer(svc) && svc.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
 }
 
 // getsNodePorts tells whether ports that name no node port are given one.
 func getsNodePorts(svc *corev1.Service) bool {
-	return svc.Spec.Type == corev1.ServiceTypeNodePort || balanced(svc) && ptr.Deref(svc.Spec.AllocateLoadBalancerNodePorts, true)
+	return svc.Spec.Type == corev1.ServiceTypeNodePort || isLoadBalancer(svc) && ptr.Deref(svc.Spec.AllocateLoadBalancerNodePorts, true)
 }

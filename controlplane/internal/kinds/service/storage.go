@@ -25,11 +25,12 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 )
 
-// services serves Service, with a ledger of what is allocated.
+// services serves Service, and keeps a table of the allocated cluster IPs and node ports.
 //
-// The stored Services are the truth: the ledger is read from them at the first write, so it needs no
-// storage of its own. A request reserves what it assigns, and when it ends, whether it wrote or not,
-// the ledger takes over what its Service has in storage.
+// The table is not persisted: it is rebuilt from the stored Services at the first write. For
+// example, a create that gets 10.96.0.20 first reserves it, so that no concurrent request can.
+// When the request ends, finish reads the Service back. If it was stored, it becomes the
+// address's owner and the IPAddress is created. Either way the reservation is dropped.
 type services struct {
 	*registry.Store[*corev1.Service]
 	host      *registry.Host
@@ -37,9 +38,9 @@ type services struct {
 	cidrs     *registry.Store[*networkingv1.ServiceCIDR]
 
 	mu       sync.Mutex
-	holders  map[slot]types.NamespacedName // nil until loaded
-	held     map[types.NamespacedName][]slot
-	reserved map[slot]*request
+	owners   map[allocation]types.NamespacedName // nil until loaded
+	held     map[types.NamespacedName][]allocation
+	reserved map[allocation]*request
 }
 
 // request is one write, which storage may try several times.
@@ -54,11 +55,11 @@ const addressManager = "ipallocator.k8s.io"
 
 func newStorage(host *registry.Host, store *registry.Store[*corev1.Service]) *services {
 	s := &services{
-		Store: store, host: host, reserved: map[slot]*request{},
+		Store: store, host: host, reserved: map[allocation]*request{},
 		addresses: registry.StoreOf[*networkingv1.IPAddress](host, networkingv1.Resource("ipaddresses")),
 		cidrs:     registry.StoreOf[*networkingv1.ServiceCIDR](host, networkingv1.Resource("servicecidrs")),
 	}
-	finished := func(context.Context, bool) {} // it runs before the write, too early to settle
+	finished := func(context.Context, bool) {} // the library calls this too early to read the result back
 	store.BeginCreate = func(ctx context.Context, obj runtime.Object, _ *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
 		return finished, s.assign(ctx, obj.(*corev1.Service), nil)
 	}
@@ -66,7 +67,7 @@ func newStorage(host *registry.Host, store *registry.Store[*corev1.Service]) *se
 		return finished, s.assign(ctx, obj.(*corev1.Service), old.(*corev1.Service))
 	}
 	store.AfterDelete = func(obj runtime.Object, options *metav1.DeleteOptions) {
-		s.settle(&request{keyOf(obj.(*corev1.Service)), dryrun.IsDryRun(options.DryRun)})
+		s.finish(&request{keyOf(obj.(*corev1.Service)), dryrun.IsDryRun(options.DryRun)})
 	}
 	return s
 }
@@ -75,13 +76,13 @@ func keyOf(svc *corev1.Service) types.NamespacedName {
 	return types.NamespacedName{Namespace: svc.Namespace, Name: svc.Name}
 }
 
-func within(namespace string) context.Context {
+func inNamespace(namespace string) context.Context {
 	return apirequest.WithNamespace(context.Background(), namespace)
 }
 
 func (s *services) Create(ctx context.Context, obj runtime.Object, admit rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	r := &request{dryRun: dryrun.IsDryRun(options.DryRun)}
-	defer s.settle(r)
+	defer s.finish(r)
 	return s.Store.Create(context.WithValue(ctx, requestKey{}, r), obj, admit, options)
 }
 
@@ -89,7 +90,7 @@ func (s *services) Update(ctx context.Context, name string, info rest.UpdatedObj
 	admitUpdate rest.ValidateObjectUpdateFunc, allowCreate bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
 	r := &request{dryRun: dryrun.IsDryRun(options.DryRun)}
-	defer s.settle(r)
+	defer s.finish(r)
 	return s.Store.Update(context.WithValue(ctx, requestKey{}, r), name, info, admitCreate, admitUpdate, allowCreate, options)
 }
 
@@ -104,8 +105,8 @@ func (s *services) assign(ctx context.Context, svc, old *corev1.Service) error {
 		return err
 	}
 	r.service = types.NamespacedName{Namespace: apirequest.NamespaceValue(ctx), Name: svc.Name}
-	return assignment{svc: svc, ranges: s.ranges, family: familyOf(s.host.ServiceRange.Addr()), take: func(wanted slot) bool {
-		if holder, held := s.holders[wanted]; held && (old == nil || holder != r.service) || cmp.Or(s.reserved[wanted], r) != r {
+	return allocator{svc: svc, ranges: s.ranges, family: familyOf(s.host.ServiceRange.Addr()), reserve: func(wanted allocation) bool {
+		if owner, held := s.owners[wanted]; held && (old == nil || owner != r.service) || cmp.Or(s.reserved[wanted], r) != r {
 			return false
 		}
 		if !r.dryRun {
@@ -119,7 +120,7 @@ func (s *services) ranges(yield func(netip.Prefix) bool) {
 	if !yield(s.host.ServiceRange) {
 		return
 	}
-	list, err := s.cidrs.List(within(""), nil)
+	list, err := s.cidrs.List(inNamespace(""), nil)
 	if err != nil {
 		utilruntime.HandleError(fmt.Errorf("listing ServiceCIDRs: %w", err))
 		return
@@ -134,98 +135,98 @@ func (s *services) ranges(yield func(netip.Prefix) bool) {
 	}
 }
 
-// load reads the ledger if it has not been read, and mends the IPAddresses that a crash left out of step.
+// load builds the table on first use, and repairs IPAddresses that a crash left missing or orphaned.
 func (s *services) load() error {
-	if s.holders != nil {
+	if s.owners != nil {
 		return nil
 	}
-	stored, err := s.List(within(""), nil)
+	stored, err := s.List(inNamespace(""), nil)
 	if err != nil {
 		return err
 	}
-	shown, err := s.addresses.List(within(""), nil)
+	ipAddresses, err := s.addresses.List(inNamespace(""), nil)
 	if err != nil {
 		return err
 	}
-	s.holders, s.held = map[slot]types.NamespacedName{}, map[types.NamespacedName][]slot{}
-	for _, item := range shown.(*networkingv1.IPAddressList).Items {
+	s.owners, s.held = map[allocation]types.NamespacedName{}, map[types.NamespacedName][]allocation{}
+	for _, item := range ipAddresses.(*networkingv1.IPAddressList).Items {
 		if address, err := netip.ParseAddr(item.Name); err == nil && item.Labels[networkingv1.LabelManagedBy] == addressManager {
 			key := types.NamespacedName{Namespace: item.Spec.ParentRef.Namespace, Name: item.Spec.ParentRef.Name}
-			s.holders[slot{address: address}], s.held[key] = key, append(s.held[key], slot{address: address})
+			s.owners[allocation{address: address}], s.held[key] = key, append(s.held[key], allocation{address: address})
 		}
 	}
-	actual := map[types.NamespacedName][]slot{}
+	actual := map[types.NamespacedName][]allocation{}
 	for _, svc := range stored.(*corev1.ServiceList).Items {
-		actual[keyOf(&svc)] = slotsOf(&svc)
+		actual[keyOf(&svc)] = allocationsOf(&svc)
 	}
 	for key := range s.held {
 		if actual[key] == nil {
-			s.hold(key, nil)
+			s.setAllocations(key, nil)
 		}
 	}
-	for key, slots := range actual {
-		s.hold(key, slots)
+	for key, allocations := range actual {
+		s.setAllocations(key, allocations)
 	}
 	return nil
 }
 
-// settle ends a request. Reading under the lock puts concurrent writes of one Service in order.
-func (s *services) settle(r *request) {
+// finish ends a request. Reading under the lock puts concurrent writes of one Service in order.
+func (s *services) finish(r *request) {
 	if r.dryRun {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r.service.Name != "" && len(content.IsPathSegmentName(r.service.Name)) == 0 && s.load() == nil {
-		switch obj, err := s.Get(within(r.service.Namespace), r.service.Name, &metav1.GetOptions{}); {
+		switch obj, err := s.Get(inNamespace(r.service.Namespace), r.service.Name, &metav1.GetOptions{}); {
 		case err == nil:
-			s.hold(r.service, slotsOf(obj.(*corev1.Service)))
+			s.setAllocations(r.service, allocationsOf(obj.(*corev1.Service)))
 		case apierrors.IsNotFound(err):
-			s.hold(r.service, nil)
+			s.setAllocations(r.service, nil)
 		default:
-			s.holders = nil // the next write reads it all again
+			s.owners = nil // the next write reads it all again
 		}
 	}
-	maps.DeleteFunc(s.reserved, func(_ slot, by *request) bool { return by == r })
+	maps.DeleteFunc(s.reserved, func(_ allocation, by *request) bool { return by == r })
 }
 
-// hold records all that a Service has.
-func (s *services) hold(key types.NamespacedName, slots []slot) {
+// setAllocations replaces a Service's entries in the table.
+func (s *services) setAllocations(key types.NamespacedName, allocations []allocation) {
 	for _, before := range s.held[key] {
-		if !slices.Contains(slots, before) && s.holders[before] == key {
-			delete(s.holders, before)
-			s.show(before.address, nil)
+		if !slices.Contains(allocations, before) && s.owners[before] == key {
+			delete(s.owners, before)
+			s.syncIPAddress(before.address, nil)
 		}
 	}
-	for _, now := range slots {
-		if s.holders[now] != key {
-			s.holders[now] = key
-			s.show(now.address, &key)
+	for _, now := range allocations {
+		if s.owners[now] != key {
+			s.owners[now] = key
+			s.syncIPAddress(now.address, &key)
 		}
 	}
-	if s.held[key] = slots; len(slots) == 0 {
+	if s.held[key] = allocations; len(allocations) == 0 {
 		delete(s.held, key)
 	}
 }
 
-// show makes the IPAddress of an address, or deletes it if nothing holds the address.
-func (s *services) show(address netip.Addr, holder *types.NamespacedName) {
+// syncIPAddress creates the IPAddress of an address, or deletes it if the address has no owner.
+func (s *services) syncIPAddress(address netip.Addr, owner *types.NamespacedName) {
 	var err error
 	switch {
 	case !address.IsValid():
-	case holder == nil:
-		_, _, err = s.addresses.Delete(within(""), address.String(), rest.ValidateAllObjectFunc, &metav1.DeleteOptions{})
+	case owner == nil:
+		_, _, err = s.addresses.Delete(inNamespace(""), address.String(), rest.ValidateAllObjectFunc, &metav1.DeleteOptions{})
 	default:
 		obj := &networkingv1.IPAddress{
 			ObjectMeta: metav1.ObjectMeta{Name: address.String(), Labels: map[string]string{
 				networkingv1.LabelIPAddressFamily: string(familyOf(address)), networkingv1.LabelManagedBy: addressManager,
 			}},
-			Spec: networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: holder.Namespace, Name: holder.Name}},
+			Spec: networkingv1.IPAddressSpec{ParentRef: &networkingv1.ParentReference{Resource: "services", Namespace: owner.Namespace, Name: owner.Name}},
 		}
-		if err = s.host.Track(obj, networkingv1.SchemeGroupVersion.WithKind("IPAddress")); err != nil {
+		if err = s.host.SetManagedFields(obj, networkingv1.SchemeGroupVersion.WithKind("IPAddress")); err != nil {
 			break
 		}
-		_, err = s.addresses.Create(within(""), obj, nil, &metav1.CreateOptions{})
+		_, err = s.addresses.Create(inNamespace(""), obj, nil, &metav1.CreateOptions{})
 	}
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsAlreadyExists(err) {
 		utilruntime.HandleError(fmt.Errorf("writing IPAddress %s: %w", address, err))

@@ -20,7 +20,7 @@ func keepAllocations(svc, old *corev1.Service) {
 		}
 	}
 	if spec.ClusterIP != old.Spec.ClusterIP && slices.Equal(spec.ClusterIPs, old.Spec.ClusterIPs) {
-		spec.ClusterIPs = nil // the client knows the older field alone
+		spec.ClusterIPs = nil // the client set only clusterIP
 	}
 	if spec.ClusterIP != "" && len(spec.ClusterIPs) == 0 {
 		spec.ClusterIPs = []string{spec.ClusterIP}
@@ -50,8 +50,8 @@ func nodePorts(svc *corev1.Service) (ports []int32) {
 	return ports
 }
 
-// dropLeftovers clears the fields that a change of type has made pointless, unless the update changes them too.
-func dropLeftovers(svc, old *corev1.Service) {
+// dropTypeDependentFields clears the fields that the Service's new type does not allow, unless the update changes them too.
+func dropTypeDependentFields(svc, old *corev1.Service) {
 	spec, before := &svc.Spec, &old.Spec
 	if hasClusterIP(old) && !hasClusterIP(svc) {
 		if spec.ClusterIP == before.ClusterIP && slices.Equal(spec.ClusterIPs, before.ClusterIPs) {
@@ -74,7 +74,7 @@ func dropLeftovers(svc, old *corev1.Service) {
 	if external(old) && !external(svc) && spec.ExternalTrafficPolicy == before.ExternalTrafficPolicy {
 		spec.ExternalTrafficPolicy = ""
 	}
-	if balanced(old) && !balanced(svc) {
+	if isLoadBalancer(old) && !isLoadBalancer(svc) {
 		dropIfSame(&spec.AllocateLoadBalancerNodePorts, before.AllocateLoadBalancerNodePorts)
 		dropIfSame(&spec.LoadBalancerClass, before.LoadBalancerClass)
 		svc.Status.LoadBalancer = corev1.LoadBalancerStatus{}

@@ -14,7 +14,7 @@ import (
 
 func validate(root *check.Field, svc *corev1.Service) {
 	f, spec := root.At("spec"), &svc.Spec
-	check.NeedOneOf(f.At("type"), spec.Type,
+	check.RequireOneOf(f.At("type"), spec.Type,
 		corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
 	if hasClusterIP(svc) {
 		validateClusterIPs(f, svc)
@@ -24,11 +24,11 @@ func validate(root *check.Field, svc *corev1.Service) {
 		f.At("clusterIPs").ForbidIf(len(spec.ClusterIPs) > 0, detail)
 		f.At("ipFamilies").ForbidIf(len(spec.IPFamilies) > 0, detail)
 		f.At("ipFamilyPolicy").ForbidIf(spec.IPFamilyPolicy != nil, detail)
-		f.At("externalName").NeedIs(strings.TrimSuffix(spec.ExternalName, "."), check.DNSSubdomain)
+		f.At("externalName").RequireFormat(strings.TrimSuffix(spec.ExternalName, "."), check.DNSSubdomain)
 	}
 	validatePorts(f.At("ports"), svc)
 	f.At("selector").Labels(spec.Selector)
-	check.NeedOneOf(f.At("sessionAffinity"), spec.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
+	check.RequireOneOf(f.At("sessionAffinity"), spec.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
 	if config := spec.SessionAffinityConfig; config != nil && config.ClientIP != nil && spec.SessionAffinity == corev1.ServiceAffinityClientIP {
 		check.NilOrBetween(f.At("sessionAffinityConfig.clientIP.timeoutSeconds"), config.ClientIP.TimeoutSeconds, 1, 86400)
 	}
@@ -49,20 +49,20 @@ func validatePorts(list *check.Field, svc *corev1.Service) {
 	var names check.Seen[string]
 	var numbers, onNodes check.Seen[number]
 	for f, port := range check.Each(list, ports) {
-		if (len(ports) > 1 || port.Name != "") && f.At("name").Need(port.Name) {
+		if (len(ports) > 1 || port.Name != "") && f.At("name").Require(port.Name) {
 			f.At("name").Is(port.Name, check.DNSLabel)
-			names.Once(f.At("name"), port.Name)
+			names.Unique(f.At("name"), port.Name)
 		}
 		f.At("port").Port(port.Port)
-		check.NeedOneOf(f.At("protocol"), port.Protocol, check.Protocols()...)
+		check.RequireOneOf(f.At("protocol"), port.Protocol, check.Protocols()...)
 		f.At("targetPort").PortOrName(port.TargetPort)
 		f.At("appProtocol").NilOr(port.AppProtocol, check.LabelKey)
-		if numbers.Again(number{port.Protocol, port.Port}) {
+		if numbers.Repeated(number{port.Protocol, port.Port}) {
 			f.Duplicate(corev1.ServicePort{Protocol: port.Protocol, Port: port.Port})
 		}
 		if port.NodePort != 0 {
 			f.At("nodePort").ForbidIf(svc.Spec.Type == corev1.ServiceTypeClusterIP, "may not be used when `type` is 'ClusterIP'")
-			if onNodes.Again(number{port.Protocol, port.NodePort}) {
+			if onNodes.Repeated(number{port.Protocol, port.NodePort}) {
 				f.At("nodePort").Duplicate(port.NodePort)
 			}
 		}
@@ -85,7 +85,7 @@ func validateClusterIPs(f *check.Field, svc *corev1.Service) {
 	var families check.Seen[corev1.IPFamily]
 	for f, family := range check.Each(f.At("ipFamilies"), spec.IPFamilies) {
 		check.OneOf(f, *family, corev1.IPv4Protocol, corev1.IPv6Protocol)
-		families.Once(f, *family)
+		families.Unique(f, *family)
 	}
 	check.NilOrOneOf(f.At("ipFamilyPolicy"), spec.IPFamilyPolicy,
 		corev1.IPFamilyPolicyPreferDualStack, corev1.IPFamilyPolicyRequireDualStack, corev1.IPFamilyPolicySingleStack)
@@ -109,20 +109,20 @@ func validateClusterIPs(f *check.Field, svc *corev1.Service) {
 func validateBalancing(root *check.Field, svc *corev1.Service) {
 	const detail = "may only be used when `type` is 'LoadBalancer'"
 	f, spec := root.At("spec"), &svc.Spec
-	f.At("allocateLoadBalancerNodePorts").ForbidIf(spec.AllocateLoadBalancerNodePorts != nil && !balanced(svc), detail)
-	if balanced(svc) {
+	f.At("allocateLoadBalancerNodePorts").ForbidIf(spec.AllocateLoadBalancerNodePorts != nil && !isLoadBalancer(svc), detail)
+	if isLoadBalancer(svc) {
 		f.At("loadBalancerClass").NilOr(spec.LoadBalancerClass, check.LabelKey)
 	} else {
 		f.At("loadBalancerClass").ForbidIf(spec.LoadBalancerClass != nil, detail)
 	}
 	if ranges := f.At("LoadBalancerSourceRanges"); len(spec.LoadBalancerSourceRanges) > 0 {
-		ranges.ForbidIf(!balanced(svc), detail)
+		ranges.ForbidIf(!isLoadBalancer(svc), detail)
 		for f, text := range check.Each(ranges, spec.LoadBalancerSourceRanges) {
 			f.CIDR(strings.TrimSpace(*text))
 		}
 	} else if texts, annotated := svc.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]; annotated {
 		f := root.At("metadata.annotations").Key(corev1.AnnotationLoadBalancerSourceRangesKey)
-		f.ForbidIf(!balanced(svc), detail)
+		f.ForbidIf(!isLoadBalancer(svc), detail)
 		if strings.TrimSpace(texts) != "" {
 			for text := range strings.SplitSeq(texts, ",") {
 				f.CIDR(strings.TrimSpace(text))
@@ -134,7 +134,7 @@ func validateBalancing(root *check.Field, svc *corev1.Service) {
 func validateTraffic(root *check.Field, svc *corev1.Service) {
 	f, spec := root.At("spec"), &svc.Spec
 	if policy := f.At("externalTrafficPolicy"); external(svc) {
-		check.NeedOneOf(policy, spec.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)
+		check.RequireOneOf(policy, spec.ExternalTrafficPolicy, corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)
 	} else {
 		policy.InvalidIf(spec.ExternalTrafficPolicy != "", spec.ExternalTrafficPolicy, "may only be set for externally-accessible services")
 	}
@@ -164,7 +164,7 @@ func validateUpdate(root *check.Field, svc, old *corev1.Service) {
 			f.At("ipFamilies").Index(0).InvalidIf(spec.IPFamilies[0] != before.IPFamilies[0], spec.IPFamilies, detail)
 		}
 	}
-	f.At("loadBalancerClass").InvalidIf(balanced(svc) && balanced(old) && !ptr.Equal(spec.LoadBalancerClass, before.LoadBalancerClass),
+	f.At("loadBalancerClass").InvalidIf(isLoadBalancer(svc) && isLoadBalancer(old) && !ptr.Equal(spec.LoadBalancerClass, before.LoadBalancerClass),
 		spec.LoadBalancerClass, detail)
 	f.At("healthCheckNodePort").ForbidIf(hasHealthPort(svc) && hasHealthPort(old) && spec.HealthCheckNodePort != before.HealthCheckNodePort,
 		apivalidation.FieldImmutableErrorMsg)
@@ -172,7 +172,7 @@ func validateUpdate(root *check.Field, svc, old *corev1.Service) {
 
 func validateStatus(root *check.Field, svc, _ *corev1.Service) {
 	list := root.At("status.loadBalancer.ingress")
-	if len(svc.Status.LoadBalancer.Ingress) > 0 && !balanced(svc) {
+	if len(svc.Status.LoadBalancer.Ingress) > 0 && !isLoadBalancer(svc) {
 		list.Forbidden("may only be used when `spec.type` is 'LoadBalancer'")
 		return
 	}

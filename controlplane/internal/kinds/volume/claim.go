@@ -116,8 +116,8 @@ func ValidateClaim(f *check.Field, spec *corev1.PersistentVolumeClaimSpec) {
 }
 
 func validateDataSource(f *check.Field, group, kind, name string) {
-	f.At("name").Need(name)
-	f.At("kind").Need(kind)
+	f.At("name").Require(name)
+	f.At("kind").Require(kind)
 	f.At("apiGroup").EmptyOr(group, check.DNSSubdomain)
 	f.InvalidIf(group == "" && kind != "PersistentVolumeClaim", kind, "must be 'PersistentVolumeClaim' when referencing the default apiGroup")
 }

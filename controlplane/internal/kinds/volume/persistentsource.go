@@ -66,7 +66,7 @@ func validateSource(spec *check.Field, s *corev1.PersistentVolumeSource, name st
 		validateISCSI(f, s.ISCSI, name)
 	}
 	if f := one.Member("cinder", s.Cinder != nil); f != nil {
-		f.At("volumeID").Need(s.Cinder.VolumeID)
+		f.At("volumeID").Require(s.Cinder.VolumeID)
 		if ref := s.Cinder.SecretRef; ref != nil {
 			needSecret(f, ref.Name, ref.Namespace)
 		}
@@ -80,16 +80,16 @@ func validateSource(spec *check.Field, s *corev1.PersistentVolumeSource, name st
 	}
 	if f := one.Member("azureFile", s.AzureFile != nil); f != nil {
 		AzureFile(f, s.AzureFile.SecretName, s.AzureFile.ShareName)
-		f.At("secretNamespace").Need(ptr.Deref(s.AzureFile.SecretNamespace, metav1.NamespaceDefault))
+		f.At("secretNamespace").Require(ptr.Deref(s.AzureFile.SecretNamespace, metav1.NamespaceDefault))
 	}
 	if f := one.Member("vsphereVolume", s.VsphereVolume != nil); f != nil {
-		f.At("volumePath").Need(s.VsphereVolume.VolumePath)
+		f.At("volumePath").Require(s.VsphereVolume.VolumePath)
 	}
 	if f := one.Member("photonPersistentDisk", s.PhotonPersistentDisk != nil); f != nil {
-		f.At("pdID").Need(s.PhotonPersistentDisk.PdID)
+		f.At("pdID").Require(s.PhotonPersistentDisk.PdID)
 	}
 	if f := one.Member("portworxVolume", s.PortworxVolume != nil); f != nil {
-		f.At("volumeID").Need(s.PortworxVolume.VolumeID)
+		f.At("volumeID").Require(s.PortworxVolume.VolumeID)
 	}
 	if f := one.Member("azureDisk", s.AzureDisk != nil); f != nil {
 		AzureDisk(f, s.AzureDisk)
@@ -98,7 +98,7 @@ func validateSource(spec *check.Field, s *corev1.PersistentVolumeSource, name st
 		ScaleIO(f, s.ScaleIO.Gateway, s.ScaleIO.System, s.ScaleIO.VolumeName)
 	}
 	if f := one.Member("local", s.Local != nil); f != nil {
-		f.At("path").NeedIs(s.Local.Path, check.NoBacksteps)
+		f.At("path").RequireFormat(s.Local.Path, check.NoBacksteps)
 	}
 	if f := one.Member("storageos", s.StorageOS != nil); f != nil {
 		StorageOS(f, s.StorageOS.VolumeName, s.StorageOS.VolumeNamespace)
@@ -113,8 +113,8 @@ func validateSource(spec *check.Field, s *corev1.PersistentVolumeSource, name st
 }
 
 func needSecret(source *check.Field, name, namespace string) {
-	source.At("secretRef.name").Need(name)
-	source.At("secretRef.namespace").Need(namespace)
+	source.At("secretRef.name").Require(name)
+	source.At("secretRef.namespace").Require(namespace)
 }
 
 func validateISCSI(f *check.Field, source *corev1.ISCSIPersistentVolumeSource, name string) {
@@ -124,7 +124,7 @@ func validateISCSI(f *check.Field, source *corev1.ISCSIPersistentVolumeSource, n
 	}
 	if source.SecretRef != nil {
 		common.SecretRef = &corev1.LocalObjectReference{}
-		f.At("secretRef.name").Need(source.SecretRef.Name)
+		f.At("secretRef.name").Require(source.SecretRef.Name)
 	}
 	ISCSI(f, common)
 	InitiatorFits(f.At("targetportal"), common, name)
@@ -132,11 +132,11 @@ func validateISCSI(f *check.Field, source *corev1.ISCSIPersistentVolumeSource, n
 
 func validateCSI(f *check.Field, source *corev1.CSIPersistentVolumeSource) {
 	f.At("driver").DriverName(source.Driver)
-	f.At("volumeHandle").Need(source.VolumeHandle)
+	f.At("volumeHandle").Require(source.VolumeHandle)
 	secret := func(f *check.Field, ref *corev1.SecretReference) {
 		if ref != nil {
-			f.At("name").NeedIs(ref.Name, check.DNSSubdomain)
-			f.At("namespace").NeedIs(ref.Namespace, check.DNSLabel)
+			f.At("name").RequireFormat(ref.Name, check.DNSSubdomain)
+			f.At("namespace").RequireFormat(ref.Namespace, check.DNSLabel)
 		}
 	}
 	secret(f.At("controllerPublishSecretRef"), source.ControllerPublishSecretRef)

@@ -110,7 +110,7 @@ func validateVolume(f *check.Field, spec *corev1.PersistentVolumeSpec, name stri
 	f.At("storageClassName").EmptyOr(spec.StorageClassName, check.DNSSubdomain)
 	validateVolumeMode(f.At("volumeMode"), spec.VolumeMode)
 	if class := spec.VolumeAttributesClassName; class != nil {
-		f.At("volumeAttributesClassName").NeedIs(*class, check.DNSSubdomain)
+		f.At("volumeAttributesClassName").RequireFormat(*class, check.DNSSubdomain)
 		f.At("csi").RequireIf(spec.CSI == nil, "only a CSI volume can have a volumeAttributesClassName")
 	}
 }
@@ -166,7 +166,7 @@ func stableNodeLabel(key string) string {
 	return ""
 }
 
-// withStableLabels makes the one change that a volume's affinity may undergo.
+// withStableLabels replaces deprecated label keys, which is the only change allowed to a volume's affinity.
 func withStableLabels(affinity *corev1.VolumeNodeAffinity) *corev1.VolumeNodeAffinity {
 	affinity = affinity.DeepCopy()
 	for _, term := range ptr.Deref(affinity.Required, corev1.NodeSelector{}).NodeSelectorTerms {

@@ -29,7 +29,7 @@ func DefaultAzureDisk(disk *corev1.AzureDiskVolumeSource) {
 
 // HostPath checks the source of that name.
 func HostPath(f *check.Field, source *corev1.HostPathVolumeSource) {
-	if !f.At("path").Need(source.Path) {
+	if !f.At("path").Require(source.Path) {
 		return
 	}
 	f.At("path").Is(source.Path, check.NoBacksteps)
@@ -39,27 +39,27 @@ func HostPath(f *check.Field, source *corev1.HostPathVolumeSource) {
 
 // NFS checks the source of that name.
 func NFS(f *check.Field, source *corev1.NFSVolumeSource) {
-	f.At("server").Need(source.Server)
-	f.At("path").Need(source.Path)
+	f.At("server").Require(source.Server)
+	f.At("path").Require(source.Path)
 	f.At("path").InvalidIf(!path.IsAbs(source.Path), source.Path, "must be an absolute path")
 }
 
 // GCEDisk checks a gcePersistentDisk. Kubernetes reports its errors under another name.
 func GCEDisk(parent *check.Field, source *corev1.GCEPersistentDiskVolumeSource) {
-	parent.At("persistentDisk.pdName").Need(source.PDName)
+	parent.At("persistentDisk.pdName").Require(source.PDName)
 	check.Between(parent.At("persistentDisk.partition"), source.Partition, 0, 255)
 }
 
 // AWSDisk checks an awsElasticBlockStore.
 func AWSDisk(f *check.Field, source *corev1.AWSElasticBlockStoreVolumeSource) {
-	f.At("volumeID").Need(source.VolumeID)
+	f.At("volumeID").Require(source.VolumeID)
 	check.Between(f.At("partition"), source.Partition, 0, 255)
 }
 
 // ISCSI checks the source of that name.
 func ISCSI(f *check.Field, source *corev1.ISCSIVolumeSource) {
-	f.At("targetPortal").Need(source.TargetPortal)
-	f.At("iqn").NeedIs(source.IQN, iscsiName)
+	f.At("targetPortal").Require(source.TargetPortal)
+	f.At("iqn").RequireFormat(source.IQN, iscsiName)
 	check.Between(f.At("lun"), source.Lun, 0, 255)
 	f.At("secretRef").RequireIf((source.DiscoveryCHAPAuth || source.SessionCHAPAuth) && source.SecretRef == nil, "CHAP needs a secret")
 	f.At("initiatorname").NilOr(source.InitiatorName, iscsiName)
@@ -101,8 +101,8 @@ func Flocker(f *check.Field, source *corev1.FlockerVolumeSource) {
 
 // Quobyte checks the source of that name.
 func Quobyte(f *check.Field, source *corev1.QuobyteVolumeSource) {
-	f.At("volume").Need(source.Volume)
-	if !f.At("registry").Need(source.Registry) || !f.At("tenant").RequireIf(len(source.Tenant) > 64, "must be a UUID of at most 64 characters") {
+	f.At("volume").Require(source.Volume)
+	if !f.At("registry").Require(source.Registry) || !f.At("tenant").RequireIf(len(source.Tenant) > 64, "must be a UUID of at most 64 characters") {
 		return
 	}
 	for address := range strings.SplitSeq(source.Registry, ",") {
@@ -113,7 +113,7 @@ func Quobyte(f *check.Field, source *corev1.QuobyteVolumeSource) {
 
 // Flex checks a flexVolume.
 func Flex(f *check.Field, driver string, options map[string]string) {
-	f.At("driver").Need(driver)
+	f.At("driver").Require(driver)
 	for key := range options {
 		domain, _, _ := strings.Cut("."+strings.ToLower(key), "/")
 		f.At("options").Key(key).InvalidIf(strings.HasSuffix(domain, ".kubernetes.io") || strings.HasSuffix(domain, ".k8s.io"),
@@ -123,8 +123,8 @@ func Flex(f *check.Field, driver string, options map[string]string) {
 
 // AzureDisk checks the source of that name.
 func AzureDisk(f *check.Field, source *corev1.AzureDiskVolumeSource) {
-	f.At("diskName").Need(source.DiskName)
-	f.At("diskURI").Need(source.DataDiskURI)
+	f.At("diskName").Require(source.DiskName)
+	f.At("diskURI").Require(source.DataDiskURI)
 	check.NilOrOneOf(f.At("cachingMode"), source.CachingMode,
 		corev1.AzureDataDiskCachingNone, corev1.AzureDataDiskCachingReadOnly, corev1.AzureDataDiskCachingReadWrite)
 	check.NilOrOneOf(f.At("kind"), source.Kind, corev1.AzureDedicatedBlobDisk, corev1.AzureManagedDisk, corev1.AzureSharedBlobDisk)
@@ -139,31 +139,31 @@ func AzureDisk(f *check.Field, source *corev1.AzureDiskVolumeSource) {
 
 // Glusterfs checks the source of that name.
 func Glusterfs(f *check.Field, endpoints, volume string) {
-	f.At("endpoints").Need(endpoints)
-	f.At("path").Need(volume)
+	f.At("endpoints").Require(endpoints)
+	f.At("path").Require(volume)
 }
 
 // RBD checks the source of that name.
 func RBD(f *check.Field, monitors []string, image string) {
 	f.At("monitors").RequireIf(len(monitors) == 0, "")
-	f.At("image").Need(image)
+	f.At("image").Require(image)
 }
 
 // AzureFile checks the source of that name.
 func AzureFile(f *check.Field, secretName, shareName string) {
-	f.At("secretName").Need(secretName)
-	f.At("shareName").Need(shareName)
+	f.At("secretName").Require(secretName)
+	f.At("shareName").Require(shareName)
 }
 
 // ScaleIO checks the source of that name.
 func ScaleIO(f *check.Field, gateway, system, volumeName string) {
-	f.At("gateway").Need(gateway)
-	f.At("system").Need(system)
-	f.At("volumeName").Need(volumeName)
+	f.At("gateway").Require(gateway)
+	f.At("system").Require(system)
+	f.At("volumeName").Require(volumeName)
 }
 
 // StorageOS checks the source of that name.
 func StorageOS(f *check.Field, name, namespace string) {
-	f.At("volumeName").NeedIs(name, check.DNSLabel)
+	f.At("volumeName").RequireFormat(name, check.DNSLabel)
 	f.At("volumeNamespace").EmptyOr(namespace, check.DNSLabel)
 }

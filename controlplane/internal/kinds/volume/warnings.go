@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// RetiredDriver returns the warning for an in-tree driver that no longer works.
-func RetiredDriver(name string) string {
+// RemovedDriverWarning returns the warning for an in-tree driver that no longer works.
+func RemovedDriverWarning(name string) string {
 	switch name {
 	case "photonPersistentDisk":
 		return "deprecated in v1.11, non-functional in v1.16+"
@@ -90,7 +90,7 @@ func volumeWarnings(pv *corev1.PersistentVolume) []string {
 		"storageOS": spec.StorageOS != nil, "glusterfs": spec.Glusterfs != nil, "rbd": spec.RBD != nil,
 	} {
 		if used {
-			warnings = append(warnings, "spec."+name+": "+RetiredDriver(name))
+			warnings = append(warnings, "spec."+name+": "+RemovedDriverWarning(name))
 		}
 	}
 	return warnings

@@ -17,12 +17,12 @@ func DisruptionBudgets() registry.Declaration {
 	bound := func(value *intstr.IntOrString) string { return cmp.Or(value, new(intstr.FromString("N/A"))).String() }
 	return registry.Kind[T]{
 		GroupVersion: policyv1.SchemeGroupVersion, Plural: "poddisruptionbudgets", ShortNames: []string{"pdb"}, Namespaced: true,
-		Name: check.PathSegmentName, AnyFinalizer: true, VersionRequired: true,
+		Name: check.PathSegmentName, AnyFinalizer: true, ResourceVersionRequired: true,
 		Validate: func(root *check.Field, pdb T) {
 			f := root.At("spec")
 			f.InvalidIf(pdb.Spec.MinAvailable != nil && pdb.Spec.MaxUnavailable != nil, pdb.Spec, "minAvailable and maxUnavailable cannot be both set")
-			f.At("minAvailable").CountOrShare(pdb.Spec.MinAvailable)
-			f.At("maxUnavailable").CountOrShare(pdb.Spec.MaxUnavailable)
+			f.At("minAvailable").CountOrPercentUpTo100(pdb.Spec.MinAvailable)
+			f.At("maxUnavailable").CountOrPercentUpTo100(pdb.Spec.MaxUnavailable)
 			f.At("selector").Selector(pdb.Spec.Selector)
 			check.NilOrOneOf(f.At("unhealthyPodEvictionPolicy"), pdb.Spec.UnhealthyPodEvictionPolicy, policyv1.AlwaysAllow, policyv1.IfHealthyBudget)
 		},

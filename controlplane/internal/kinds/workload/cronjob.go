@@ -55,9 +55,9 @@ func CronJobs() registry.Declaration {
 
 func validateCronJob(root *check.Field, cj *batchv1.CronJob) {
 	f, spec := root.At("spec"), &cj.Spec
-	f.At("schedule").NeedIs(spec.Schedule, schedule)
+	f.At("schedule").RequireFormat(spec.Schedule, schedule)
 	f.At("timeZone").NilOr(spec.TimeZone, timeZone)
-	check.NeedOneOf(f.At("concurrencyPolicy"), spec.ConcurrencyPolicy, batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
+	check.RequireOneOf(f.At("concurrencyPolicy"), spec.ConcurrencyPolicy, batchv1.AllowConcurrent, batchv1.ForbidConcurrent, batchv1.ReplaceConcurrent)
 	check.NilOrNonNegative(f.At("startingDeadlineSeconds"), spec.StartingDeadlineSeconds)
 	check.NilOrNonNegative(f.At("successfulJobsHistoryLimit"), spec.SuccessfulJobsHistoryLimit)
 	check.NilOrNonNegative(f.At("failedJobsHistoryLimit"), spec.FailedJobsHistoryLimit)

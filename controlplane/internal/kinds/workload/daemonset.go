@@ -60,14 +60,14 @@ func validateDaemonSet(root *check.Field, ds *appsv1.DaemonSet) {
 	f.At("selector").InvalidIf(spec.Selector != nil && len(spec.Selector.MatchLabels)+len(spec.Selector.MatchExpressions) == 0,
 		spec.Selector, "empty selector is invalid for daemonset")
 	validateMatch(f, spec.Selector, &spec.Template)
-	validateLasting(f, &spec.Template, "DaemonSet")
+	validateLongRunning(f, &spec.Template, "DaemonSet")
 	check.NonNegative(f.At("minReadySeconds"), spec.MinReadySeconds)
 	check.NilOrNonNegative(f.At("revisionHistoryLimit"), spec.RevisionHistoryLimit)
 	strategy := &spec.UpdateStrategy
 	check.OneOf(f.At("updateStrategy"), strategy.Type, appsv1.RollingUpdateDaemonSetStrategyType, appsv1.OnDeleteDaemonSetStrategyType)
 	if rolling := strategy.RollingUpdate; rolling != nil && strategy.Type == appsv1.RollingUpdateDaemonSetStrategyType {
 		f := f.At("updateStrategy.rollingUpdate")
-		unavailable, surge := f.At("maxUnavailable").CountOrShare(rolling.MaxUnavailable), f.At("maxSurge").CountOrShare(rolling.MaxSurge)
+		unavailable, surge := f.At("maxUnavailable").CountOrPercentUpTo100(rolling.MaxUnavailable), f.At("maxSurge").CountOrPercentUpTo100(rolling.MaxSurge)
 		f.At("maxSurge").InvalidIf(unavailable != 0 && surge != 0, rolling.MaxSurge, "may not be set when maxUnavailable is non-zero")
 		f.At("maxUnavailable").RequireIf(unavailable == 0 && surge == 0, "cannot be 0 when maxSurge is 0")
 	}

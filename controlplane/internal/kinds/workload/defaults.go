@@ -1,4 +1,4 @@
-// Package workload declares the kinds that make pods from a template.
+// Package workload declares the kinds that create pods from a template.
 package workload
 
 import (

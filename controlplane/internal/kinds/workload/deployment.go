@@ -29,9 +29,9 @@ func Deployments() registry.Declaration {
 		// Annotations count, as they are copied to the ReplicaSets.
 		NewGeneration: func(d, old T) bool { return !maps.Equal(d.Annotations, old.Annotations) || spec.Changed(d, old) },
 		Status: &registry.Status[T]{
-			At:      registry.At(func(d T) *appsv1.DeploymentStatus { return &d.Status }),
-			Prepare: func(_ registry.Request, d, old T) { d.Labels = old.Labels },
-			Reset:   []string{"metadata.labels"},
+			At:          registry.At(func(d T) *appsv1.DeploymentStatus { return &d.Status }),
+			Prepare:     func(_ registry.Request, d, old T) { d.Labels = old.Labels },
+			ResetFields: []string{"metadata.labels"},
 			Validate: func(root *check.Field, d, old T) {
 				s := &d.Status
 				validateCounts(root, s.ObservedGeneration, s.Replicas, s.ReadyReplicas, s.AvailableReplicas, count{"updatedReplicas", s.UpdatedReplicas})
@@ -62,7 +62,7 @@ func validateDeployment(root *check.Field, d *appsv1.Deployment) {
 	case spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType:
 		at.ForbidIf(rolling != nil, "may not be specified when strategy `type` is 'Recreate'")
 	case rolling != nil:
-		unavailable, surge := at.At("maxUnavailable").CountOrShare(rolling.MaxUnavailable), at.At("maxSurge").CountOrPercent(rolling.MaxSurge)
+		unavailable, surge := at.At("maxUnavailable").CountOrPercentUpTo100(rolling.MaxUnavailable), at.At("maxSurge").CountOrPercent(rolling.MaxSurge)
 		at.At("maxUnavailable").InvalidIf(unavailable == 0 && surge == 0, rolling.MaxUnavailable, "may not be 0 when `maxSurge` is 0")
 	}
 }

@@ -50,8 +50,8 @@ func Jobs() registry.Declaration {
 				return registry.Since(ptr.Deref(job.Status.CompletionTime, metav1.NewTime(now)).Time, job.Status.StartTime.Time)
 			}),
 		}, lastColumns(template, func(job T) string { return metav1.FormatLabelSelector(job.Spec.Selector) })...),
-		Garbage: rest.OrphanDependents,
-		Wire: func(_ *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+		GarbageCollectionPolicy: rest.OrphanDependents,
+		Storages: func(_ *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
 			return map[string]rest.Storage{"": jobs{store}}
 		},
 	}, "spec.template", template)
@@ -136,13 +136,13 @@ func validateJobUpdate(root *check.Field, job, old *batchv1.Job) {
 	f.At("successPolicy").Immutable(spec.SuccessPolicy, before.SuccessPolicy)
 	allowed := before.Template.DeepCopy()
 	if ptr.Deref(before.Suspend, false) && old.Status.Active == 0 && (old.Status.StartTime == nil || jobIs(old, batchv1.JobSuspended)) {
-		steer(allowed, &spec.Template)
+		copyMutableWhileSuspended(allowed, &spec.Template)
 	}
 	f.At("template").Immutable(&spec.Template, allowed)
 }
 
-// steer copies what may change while a Job is suspended: where its pods go, and their size.
-func steer(to, from *corev1.PodTemplateSpec) {
+// copyMutableWhileSuspended copies the fields that may change while a Job is suspended: metadata, scheduling directives and resources.
+func copyMutableWhileSuspended(to, from *corev1.PodTemplateSpec) {
 	to.Labels, to.Annotations = from.Labels, from.Annotations
 	to.Spec.NodeSelector, to.Spec.Tolerations, to.Spec.SchedulingGates = from.Spec.NodeSelector, from.Spec.Tolerations, from.Spec.SchedulingGates
 	affinity := ptr.Deref(to.Spec.Affinity, corev1.Affinity{})

@@ -120,7 +120,7 @@ func parseIndexes(f *check.Field, text string, completions int32) (spans []span)
 func validateFailurePolicy(f *check.Field, spec *batchv1.JobSpec) {
 	f.MaxItems(len(spec.PodFailurePolicy.Rules), 20)
 	for f, rule := range check.Each(f, spec.PodFailurePolicy.Rules) {
-		check.NeedOneOf(f.At("action"), rule.Action, batchv1.PodFailurePolicyActionCount, batchv1.PodFailurePolicyActionFailIndex,
+		check.RequireOneOf(f.At("action"), rule.Action, batchv1.PodFailurePolicyActionCount, batchv1.PodFailurePolicyActionFailIndex,
 			batchv1.PodFailurePolicyActionFailJob, batchv1.PodFailurePolicyActionIgnore)
 		f.At("action").InvalidIf(rule.Action == batchv1.PodFailurePolicyActionFailIndex && spec.BackoffLimitPerIndex == nil,
 			rule.Action, "requires the backoffLimitPerIndex to be set")
@@ -132,13 +132,13 @@ func validateFailurePolicy(f *check.Field, spec *batchv1.JobSpec) {
 		f.At("onPodConditions").MaxItems(len(rule.OnPodConditions), 20)
 		for f, pattern := range check.Each(f.At("onPodConditions"), rule.OnPodConditions) {
 			f.At("type").Is(string(pattern.Type), check.LabelKey)
-			check.NeedOneOf(f.At("status"), pattern.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
+			check.RequireOneOf(f.At("status"), pattern.Status, corev1.ConditionFalse, corev1.ConditionTrue, corev1.ConditionUnknown)
 		}
 	}
 }
 
 func validateExitCodes(f *check.Field, codes *batchv1.PodFailurePolicyOnExitCodesRequirement, pod *corev1.PodSpec) {
-	check.NeedOneOf(f.At("operator"), codes.Operator, batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
+	check.RequireOneOf(f.At("operator"), codes.Operator, batchv1.PodFailurePolicyOnExitCodesOpIn, batchv1.PodFailurePolicyOnExitCodesOpNotIn)
 	if name := codes.ContainerName; name != nil {
 		f.At("containerName").InvalidIf(!slices.ContainsFunc(slices.Concat(pod.Containers, pod.InitContainers),
 			func(c corev1.Container) bool { return c.Name == *name }), *name, "must be one of the container or initContainer names in the pod template")
@@ -150,6 +150,6 @@ func validateExitCodes(f *check.Field, codes *batchv1.PodFailurePolicyOnExitCode
 	var seen check.Seen[int32]
 	for f, code := range check.Each(values, codes.Values) {
 		f.InvalidIf(*code == 0 && codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn, *code, "must not be 0 for the In operator")
-		seen.Once(f, *code)
+		seen.Unique(f, *code)
 	}
 }

@@ -28,7 +28,7 @@ func validateJobStatus(root *check.Field, job, old *batchv1.Job) {
 		for i, list := range [][]types.UID{uncounted.Succeeded, uncounted.Failed} {
 			for f, uid := range check.Each(f.At("uncountedTerminatedPods").At([]string{"succeeded", "failed"}[i]), list) {
 				f.InvalidIf(*uid == "", *uid, "must not be empty")
-				seen.Once(f, *uid)
+				seen.Unique(f, *uid)
 			}
 		}
 	}
@@ -66,17 +66,17 @@ func validateJobIndexes(f *check.Field, job, old *batchv1.Job) {
 
 func validateJobConditions(f *check.Field, job, old *batchv1.Job) {
 	const complete, failed, failing, succeeding = batchv1.JobComplete, batchv1.JobFailed, batchv1.JobFailureTarget, batchv1.JobSuccessCriteriaMet
-	refuse := func(bad bool, format string, args ...any) {
+	reject := func(bad bool, format string, args ...any) {
 		f.InvalidIf(bad, field.OmitValueType{}, fmt.Sprintf(format, args...))
 	}
 	for _, kind := range []batchv1.JobConditionType{complete, failed, failing, succeeding} {
-		refuse(jobIs(old, kind) && !jobIs(job, kind), "cannot disable the terminal %s=True condition", kind)
+		reject(jobIs(old, kind) && !jobIs(job, kind), "cannot disable the terminal %s=True condition", kind)
 	}
 	for _, pair := range [][2]batchv1.JobConditionType{{complete, failed}, {complete, failing}, {succeeding, failed}, {succeeding, failing}} {
-		refuse(jobIs(job, pair[0]) && jobIs(job, pair[1]), "cannot set %s=True and %s=true conditions", pair[0], pair[1])
+		reject(jobIs(job, pair[0]) && jobIs(job, pair[1]), "cannot set %s=True and %s=true conditions", pair[0], pair[1])
 	}
 	for _, pair := range [][2]batchv1.JobConditionType{{complete, succeeding}, {failed, failing}} {
-		refuse(jobIs(job, pair[0]) && !jobIs(job, pair[1]), "cannot set %s=True condition without the %s=true condition", pair[0], pair[1])
+		reject(jobIs(job, pair[0]) && !jobIs(job, pair[1]), "cannot set %s=True condition without the %s=true condition", pair[0], pair[1])
 	}
 }
 

@@ -53,7 +53,7 @@ func validateReplicas(spec *check.Field, replicas *int32, minReady int32, select
 	check.NilOrNonNegative(spec.At("replicas"), replicas)
 	check.NonNegative(spec.At("minReadySeconds"), minReady)
 	if validateSelection(spec, selector, template, "deployment") {
-		validateLasting(spec, template, "ReplicaSet")
+		validateLongRunning(spec, template, "ReplicaSet")
 	} else {
 		spec.At("selector").Invalid(selector, "invalid label selector")
 	}
@@ -77,7 +77,7 @@ func ReplicationControllers() registry.Declaration {
 			if t := rc.Spec.Template; f.At("template").RequireIf(t == nil, "") {
 				f.At("template.metadata.labels").InvalidIf(!labels.SelectorFromValidatedSet(rc.Spec.Selector).Matches(labels.Set(t.Labels)),
 					t.Labels, "`selector` does not match template `labels`")
-				validateLasting(f, t, "ReplicationController")
+				validateLongRunning(f, t, "ReplicationController")
 			}
 		},
 		Spec: spec, NewGeneration: spec.Changed,
@@ -95,6 +95,6 @@ func ReplicationControllers() registry.Declaration {
 			registry.Number("Current", current),
 			registry.Number("Ready", func(rc T) int32 { return rc.Status.ReadyReplicas }),
 		}, lastColumns(template, selector)...),
-		Garbage: rest.OrphanDependents,
+		GarbageCollectionPolicy: rest.OrphanDependents,
 	}, "spec.template", template)
 }

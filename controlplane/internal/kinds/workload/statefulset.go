@@ -43,7 +43,7 @@ func StatefulSets() registry.Declaration {
 			return warnings
 		},
 		PrepareUpdate: func(_ registry.Request, set, old T) {
-			// Defaulting gives claim templates a type that storage does not keep, and that is no change.
+			// Defaulting sets TypeMeta on claim templates, but storage drops it. That must not count as a change.
 			for i := range min(len(set.Spec.VolumeClaimTemplates), len(old.Spec.VolumeClaimTemplates)) {
 				set.Spec.VolumeClaimTemplates[i].TypeMeta = old.Spec.VolumeClaimTemplates[i].TypeMeta
 			}
@@ -87,16 +87,16 @@ func validateStatefulSet(root *check.Field, set *appsv1.StatefulSet) {
 		f.At("selector").Invalid(spec.Selector, "invalid label selector")
 		return
 	}
-	validateLasting(f, asPodsGetIt(spec), "StatefulSet")
+	validateLongRunning(f, effectiveTemplate(spec), "StatefulSet")
 }
 
-// asPodsGetIt is the template with a volume for each claim template, and without the names that the controller sets.
-func asPodsGetIt(spec *appsv1.StatefulSetSpec) *corev1.PodTemplateSpec {
+// effectiveTemplate returns the template with a volume for each claim template, and without the names that the controller sets.
+func effectiveTemplate(spec *appsv1.StatefulSetSpec) *corev1.PodTemplateSpec {
 	template := spec.Template
 	template.Spec.Hostname, template.Spec.Subdomain, template.Spec.Volumes = "", "", nil
 	var claimed check.Seen[string]
 	for _, claim := range spec.VolumeClaimTemplates {
-		if !claimed.Again(claim.Name) {
+		if !claimed.Repeated(claim.Name) {
 			template.Spec.Volumes = append(template.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
 				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
 			}})
@@ -119,7 +119,7 @@ func validateStatefulSetStrategy(f *check.Field, strategy *appsv1.StatefulSetUpd
 	case rolling != nil:
 		check.NilOrNonNegative(f.At("rollingUpdate.partition"), rolling.Partition)
 		f := f.At("rollingUpdate.maxUnavailable")
-		f.InvalidIf(f.CountOrShare(rolling.MaxUnavailable) == 0 && rolling.MaxUnavailable != nil, rolling.MaxUnavailable, "cannot be 0")
+		f.InvalidIf(f.CountOrPercentUpTo100(rolling.MaxUnavailable) == 0 && rolling.MaxUnavailable != nil, rolling.MaxUnavailable, "cannot be 0")
 	}
 }
 
@@ -133,7 +133,7 @@ func validateStatefulSetUpdate(root *check.Field, set, old *appsv1.StatefulSet) 
 // ControllerRevisions declares ControllerRevision.
 func ControllerRevisions() registry.Declaration {
 	type T = *appsv1.ControllerRevision
-	// Data is compared by meaning, since a patch of anything else may reorder its keys.
+	// Data is compared after parsing, since a patch of anything else may reorder its keys.
 	parse := func(revision T) (data map[string]any, err error) {
 		err = json.Unmarshal(revision.Data.Raw, &data)
 		return data, err

@@ -88,8 +88,8 @@ func validateMatch(spec *check.Field, selector *metav1.LabelSelector, template *
 	return err == nil
 }
 
-// validateLasting checks the template of pods that are meant to run for good.
-func validateLasting(spec *check.Field, template *corev1.PodTemplateSpec, kind string) {
+// validateLongRunning checks the template of a workload whose pods always restart.
+func validateLongRunning(spec *check.Field, template *corev1.PodTemplateSpec, kind string) {
 	podspec.ValidateTemplate(spec.At("template"), template)
 	check.OneOf(spec.At("template.spec.restartPolicy"), template.Spec.RestartPolicy, corev1.RestartPolicyAlways)
 	spec.At("template.spec.activeDeadlineSeconds").ForbidIf(template.Spec.ActiveDeadlineSeconds != nil,
@@ -102,7 +102,7 @@ type count struct {
 	n    int32
 }
 
-// validateCounts checks a status whose parts are all counted among its replicas.
+// validateCounts checks the counters of a status, none of which may exceed status.replicas.
 func validateCounts(root *check.Field, observed int64, replicas, ready, available int32, parts ...count) {
 	f := root.At("status")
 	check.NonNegative(f.At("observedGeneration"), observed)

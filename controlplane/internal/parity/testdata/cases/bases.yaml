@@ -1,4 +1,4 @@
-# The valid objects that the cases start from. Every other file in this folder maps a case name
+# The valid objects that the cases start from. Every other file in this directory maps a case name
 # to one step or a list of steps. A step is a line, with or without a payload:
 #
 #   VERB BASE[/SUBRESOURCE] STATUS [OPTION...]: {dotted.path: value, ...}

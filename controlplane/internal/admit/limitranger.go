@@ -31,14 +31,14 @@ func limitRanger(c Cluster) plugin {
 			defaultResources(w.obj, limits(w.GetNamespace()))
 			return nil
 		}),
-		validate: all(onCreate(checkPod), on(checkPod, "resize"), on(func(w write[corev1.PersistentVolumeClaim]) error {
+		validate: sequence(onCreate(checkPod), on(checkPod, "resize"), on(func(w write[corev1.PersistentVolumeClaim]) error {
 			if w.old != nil && w.old.DeletionTimestamp != nil {
 				return nil
 			}
 			var errs []error
 			for _, limit := range limits(w.GetNamespace()) {
 				if limit.Type == corev1.LimitTypePersistentVolumeClaim {
-					errs = append(errs, within(limit, corev1.ResourceRequirements{Requests: w.obj.Spec.Resources.Requests})...)
+					errs = append(errs, checkLimit(limit, corev1.ResourceRequirements{Requests: w.obj.Spec.Resources.Requests})...)
 				}
 			}
 			return utilerrors.NewAggregate(errs)
@@ -88,11 +88,11 @@ func podWithinLimits(pod *corev1.Pod, limits []corev1.LimitRangeItem) error {
 		switch limit.Type {
 		case corev1.LimitTypeContainer:
 			for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-				errs = append(errs, within(limit, container.Resources)...)
+				errs = append(errs, checkLimit(limit, container.Resources)...)
 			}
 		case corev1.LimitTypePod:
 			options := resourcehelper.PodResourcesOptions{ExcludeOverhead: true}
-			errs = append(errs, within(limit, corev1.ResourceRequirements{
+			errs = append(errs, checkLimit(limit, corev1.ResourceRequirements{
 				Requests: resourcehelper.PodRequests(pod, options), Limits: resourcehelper.PodLimits(pod, options),
 			})...)
 		}
@@ -100,8 +100,8 @@ func podWithinLimits(pod *corev1.Pod, limits []corev1.LimitRangeItem) error {
 	return utilerrors.NewAggregate(errs)
 }
 
-// within checks what one container, pod or claim asks for against one limit.
-func within(limit corev1.LimitRangeItem, asked corev1.ResourceRequirements) (errs []error) {
+// checkLimit checks the resources of one container, pod or claim against one LimitRange item.
+func checkLimit(limit corev1.LimitRangeItem, asked corev1.ResourceRequirements) (errs []error) {
 	check := func(word string, bounds corev1.ResourceList, beyond int, required string) {
 		for _, name := range slices.Sorted(maps.Keys(bounds)) {
 			bound := bounds[name]

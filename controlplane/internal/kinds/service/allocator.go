@@ -17,43 +17,43 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 )
 
-// The range of node ports. The lowest are given out last, as users pick those by hand.
+// The range of node ports. The lowest form the static band, which is allocated last because users pick from it.
 const (
-	firstNodePort  = 30000
-	lastNodePort   = 32767
-	handPickedPort = 86
+	firstNodePort   = 30000
+	lastNodePort    = 32767
+	staticNodePorts = 86
 )
 
-// assignment gives one Service its address and node ports.
-type assignment struct {
+// allocator gives one Service its address and node ports.
+type allocator struct {
 	svc *corev1.Service
 	// ranges lists the ranges of cluster IPs, the default one first.
 	ranges iter.Seq[netip.Prefix]
 	family corev1.IPFamily
-	// take reserves a value unless another Service has it.
-	take func(slot) bool
+	// reserve reserves a value unless another Service has it.
+	reserve func(allocation) bool
 }
 
-// slot is an address or a node port.
-type slot struct {
+// allocation is an address or a node port.
+type allocation struct {
 	address netip.Addr
 	port    int32
 }
 
-func slotsOf(svc *corev1.Service) (slots []slot) {
+func allocationsOf(svc *corev1.Service) (allocations []allocation) {
 	if address, err := netip.ParseAddr(svc.Spec.ClusterIP); err == nil {
-		slots = append(slots, slot{address: address})
+		allocations = append(allocations, allocation{address: address})
 	}
 	for _, port := range append(nodePorts(svc), svc.Spec.HealthCheckNodePort) {
 		if port != 0 {
-			slots = append(slots, slot{port: port})
+			allocations = append(allocations, allocation{port: port})
 		}
 	}
-	return slots
+	return allocations
 }
 
 // run fills in a new Service, or an update of old.
-func (a assignment) run(old *corev1.Service) error {
+func (a allocator) run(old *corev1.Service) error {
 	svc, root := a.svc, check.Root()
 	f := root.At("spec")
 	if old != nil {
@@ -72,7 +72,7 @@ func (a assignment) run(old *corev1.Service) error {
 }
 
 // families settles the IP families. The cluster has one.
-func (a assignment) families(f *check.Field, old *corev1.Service) error {
+func (a allocator) families(f *check.Field, old *corev1.Service) error {
 	spec := &a.svc.Spec
 	if !hasClusterIP(a.svc) {
 		return nil
@@ -80,7 +80,7 @@ func (a assignment) families(f *check.Field, old *corev1.Service) error {
 	if validateClusterIPs(f, a.svc); len(f.Errors()) > 0 {
 		return nil
 	}
-	// No address is ever made for such a Service, so it may have any family.
+	// Such a Service never gets a cluster IP or endpoints, so it may have any family.
 	free := headless(a.svc) && len(spec.Selector) == 0
 	if old != nil && old.Spec.IPFamilyPolicy != nil {
 		fill.Nil(&spec.IPFamilyPolicy, *old.Spec.IPFamilyPolicy)
@@ -121,7 +121,7 @@ func (a assignment) families(f *check.Field, old *corev1.Service) error {
 	return nil
 }
 
-func (a assignment) address(f *check.Field, old *corev1.Service) error {
+func (a allocator) address(f *check.Field, old *corev1.Service) error {
 	spec := &a.svc.Spec
 	if !hasClusterIP(a.svc) || headless(a.svc) || old != nil && hasClusterIP(old) {
 		return nil
@@ -130,7 +130,7 @@ func (a assignment) address(f *check.Field, old *corev1.Service) error {
 		problem := "the provided network does not match the current range"
 		for prefix := range a.ranges {
 			if prefix.Contains(wanted) && wanted != prefix.Addr() && prefix.Contains(wanted.Next()) {
-				if a.take(slot{address: wanted}) {
+				if a.reserve(allocation{address: wanted}) {
 					return nil
 				}
 				problem = "provided IP is already allocated"
@@ -143,7 +143,7 @@ func (a assignment) address(f *check.Field, old *corev1.Service) error {
 		size := 1 << min(prefix.Addr().BitLen()-prefix.Bits(), 24)
 		// The first and last are the network's own, and the second is the API server's.
 		for offset := range candidates(size-3, min(max(16, size/16), 256)-1) {
-			if address := plus(prefix.Addr(), uint32(offset+2)); a.take(slot{address: address}) {
+			if address := addOffset(prefix.Addr(), uint32(offset+2)); a.reserve(allocation{address: address}) {
 				spec.ClusterIP, spec.ClusterIPs = address.String(), []string{address.String()}
 				return nil
 			}
@@ -152,7 +152,7 @@ func (a assignment) address(f *check.Field, old *corev1.Service) error {
 	return errors.New("failed to allocate a serviceIP: range is full")
 }
 
-func plus(address netip.Addr, n uint32) netip.Addr {
+func addOffset(address netip.Addr, n uint32) netip.Addr {
 	octets := address.AsSlice()
 	tail := octets[len(octets)-4:]
 	binary.BigEndian.PutUint32(tail, binary.BigEndian.Uint32(tail)+n)
@@ -160,7 +160,7 @@ func plus(address netip.Addr, n uint32) netip.Addr {
 	return address
 }
 
-// candidates yields every number below size: first those from low on, starting at a random one.
+// candidates yields every offset below size: first the dynamic band [low, size) from a random start, then the static band.
 func candidates(size, low int) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		high := max(size-low, 0)
@@ -177,7 +177,7 @@ func candidates(size, low int) iter.Seq[int] {
 	}
 }
 
-func (a assignment) ports(f *check.Field, old *corev1.Service) error {
+func (a allocator) ports(f *check.Field, old *corev1.Service) error {
 	spec := &a.svc.Spec
 	if !hasNodePorts(a.svc) {
 		return nil
@@ -204,17 +204,17 @@ func (a assignment) ports(f *check.Field, old *corev1.Service) error {
 	return a.port(f, &spec.HealthCheckNodePort)
 }
 
-func (a assignment) port(f *check.Field, port *int32) error {
+func (a allocator) port(f *check.Field, port *int32) error {
 	if *port != 0 {
 		if *port < firstNodePort || *port > lastNodePort {
 			f.Invalid(*port, fmt.Sprintf("provided port is not in the valid range. The range of valid ports is %d-%d", firstNodePort, lastNodePort))
-		} else if !a.take(slot{port: *port}) {
+		} else if !a.reserve(allocation{port: *port}) {
 			f.Invalid(*port, "provided port is already allocated")
 		}
 		return nil
 	}
-	for offset := range candidates(lastNodePort-firstNodePort+1, handPickedPort) {
-		if next := (slot{port: int32(firstNodePort + offset)}); !slices.Contains(slotsOf(a.svc), next) && a.take(next) {
+	for offset := range candidates(lastNodePort-firstNodePort+1, staticNodePorts) {
+		if next := (allocation{port: int32(firstNodePort + offset)}); !slices.Contains(allocationsOf(a.svc), next) && a.reserve(next) {
 			*port = next.port
 			return nil
 		}
