@@ -39,6 +39,9 @@ func Replace(path string, write func(*os.File) error) error {
 }
 
 // commit closes a file and renames it to path, or removes it if writing it failed with err.
+//
+// The atomic-file libraries do not fit. A temporary data dir must skip the sync, the new file must be private whatever
+// the old one's mode, root must keep the old one's owner, and all of it must work on Windows.
 func commit(file *os.File, err error, path string, sync bool) error {
 	if err == nil && sync {
 		err = file.Sync()

@@ -64,3 +64,12 @@ func TestPortsConflict(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyRestartPolicyAlwaysIsASidecar(t *testing.T) {
+	pod := parsePod(t, `spec: {initContainers: [{name: a}, {name: b, restartPolicy: Always}, {name: c, restartPolicy: OnFailure}]}`)
+	for i := range pod.Spec.InitContainers {
+		if container := &pod.Spec.InitContainers[i]; IsSidecar(container) != (container.Name == "b") {
+			t.Errorf("IsSidecar(%s) = %t", container.Name, IsSidecar(container))
+		}
+	}
+}

@@ -41,22 +41,28 @@ func ConditionTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 // Ready reports whether the pod's Ready condition is True.
 func Ready(pod *corev1.Pod) bool { return ConditionTrue(pod, corev1.PodReady) }
 
-// WithCondition returns a shallow copy of pod with the condition set, and whether that changed anything.
-// LastTransitionTime becomes now only if the condition's status changes.
-func WithCondition(pod *corev1.Pod, now time.Time, condition corev1.PodCondition) (*corev1.Pod, bool) {
+// SetCondition adds or replaces a condition in status, and reports whether that changed anything. LastTransitionTime
+// becomes now only if the condition's status changes.
+func SetCondition(status *corev1.PodStatus, now time.Time, condition corev1.PodCondition) (changed bool) {
 	condition.LastTransitionTime = metav1.NewTime(now)
-	next := *pod
-	next.Status.Conditions = slices.Clone(pod.Status.Conditions)
-	old := Condition(&next.Status, condition.Type)
+	old := Condition(status, condition.Type)
 	if old == nil {
-		next.Status.Conditions = append(next.Status.Conditions, condition)
-		return &next, true
+		status.Conditions = append(status.Conditions, condition)
+		return true
 	}
 	if old.Status == condition.Status {
 		condition.LastTransitionTime = old.LastTransitionTime
 	}
-	changed := *old != condition
+	changed = *old != condition
 	*old = condition
+	return changed
+}
+
+// WithCondition is SetCondition for a cached pod. It returns a shallow copy, and leaves pod unchanged.
+func WithCondition(pod *corev1.Pod, now time.Time, condition corev1.PodCondition) (_ *corev1.Pod, changed bool) {
+	next := *pod
+	next.Status.Conditions = slices.Clone(pod.Status.Conditions)
+	changed = SetCondition(&next.Status, now, condition)
 	return &next, changed
 }
 

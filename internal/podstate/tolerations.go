@@ -2,7 +2,6 @@ package podstate
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -10,6 +9,23 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
+
+// Tolerates reports whether any of the pod's tolerations matches the taint.
+func Tolerates(pod *corev1.Pod, taint *corev1.Taint) bool {
+	return matchingToleration(pod, taint) != nil
+}
+
+// matchingToleration returns the pod's first toleration that matches the taint, or nil.
+func matchingToleration(pod *corev1.Pod, taint *corev1.Taint) *corev1.Toleration {
+	// Always match the operators Lt and Gt. Validation decides whether a pod may use them.
+	const comparisonOperators = true
+	for i := range pod.Spec.Tolerations {
+		if toleration := &pod.Spec.Tolerations[i]; toleration.ToleratesTaint(logr.Discard(), taint, comparisonOperators) {
+			return toleration
+		}
+	}
+	return nil
+}
 
 // TolerationLimit returns how long the pod tolerates the node's NoExecute taints. limited is false if it may stay for
 // ever.
@@ -22,11 +38,11 @@ func TolerationLimit(pod *corev1.Pod, node *corev1.Node) (limit time.Duration, l
 		if taint.Effect != corev1.TaintEffectNoExecute {
 			continue
 		}
-		i := slices.IndexFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, false) })
-		if i < 0 {
+		toleration := matchingToleration(pod, &taint)
+		if toleration == nil {
 			return 0, true
 		}
-		if allowed := pod.Spec.Tolerations[i].TolerationSeconds; allowed != nil {
+		if allowed := toleration.TolerationSeconds; allowed != nil {
 			seconds, limited = min(seconds, max(*allowed, 0)), true
 		}
 	}

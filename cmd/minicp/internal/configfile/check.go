@@ -9,10 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agext/levenshtein"
 	"go.yaml.in/yaml/v3"
 )
 
 // check compares a YAML node with the Go type that it will be decoded into, and reports the line of the first mismatch.
+//
+// The strict modes of the libraries do not fit: Kubernetes types decode only from JSON, which has lost the line numbers.
 func check(node *yaml.Node, want reflect.Type, name string) error {
 	if node.Kind == yaml.AliasNode {
 		return check(node.Alias, want, name)
@@ -104,22 +107,12 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 	return fields
 }
 
+// nearest returns the name with the smallest edit distance to word, ignoring case. A substitution costs as much as a
+// deletion plus an insertion, so that "pools" is nearer to "nodePools" than to "port".
 func nearest(word string, names []string) string {
-	return slices.MinFunc(names, func(a, b string) int { return cmp.Compare(distance(word, a), distance(word, b)) })
-}
-
-// distance counts the letters to add and to remove, so that "pools" is nearer to "nodePools" than to "port".
-func distance(a, b string) int {
-	a, b = strings.ToLower(a), strings.ToLower(b)
-	common := make([]int, len(b)+1)
-	for i := range len(a) {
-		diagonal := 0
-		for j := range len(b) {
-			if a[i] == b[j] {
-				diagonal++
-			}
-			diagonal, common[j+1] = common[j+1], max(diagonal, common[j], common[j+1])
-		}
+	costs := levenshtein.NewParams().SubCost(2)
+	distance := func(name string) int {
+		return levenshtein.Distance(strings.ToLower(word), strings.ToLower(name), costs)
 	}
-	return len(a) + len(b) - 2*common[len(b)]
+	return slices.MinFunc(names, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
 }
