@@ -137,16 +137,26 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 	t.seen, t.next = hpa, now.Add(syncPeriod)
 	t.resync.Set(t.next)
 
-	d := newDecision(now, hpa, &t.past)
+	d := newDecision(now, hpa, t.past)
 	resource, scale, err := c.scaleOf(ctx, hpa)
 	if err != nil {
-		t.past.gap = true
+		d.past.gap = true
 		d.fail(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale", err)
-	} else if replicas := d.decide(scale.Spec.Replicas, c.measure(ctx, t, scale)); replicas != scale.Spec.Replicas {
-		scale.Spec.Replicas = replicas
-		d.scaled(replicas, update(ctx, resource, scale))
+		d.report(&p)
+	} else if replicas := d.decide(scale.Spec.Replicas, c.measure(ctx, t, scale)); replicas == scale.Spec.Replicas {
+		d.report(&p)
+	} else {
+		p = d.planRescale(replicas, func(ctx context.Context) error {
+			scale.Spec.Replicas = replicas
+			if err := update(ctx, resource, scale); err != nil {
+				return err
+			}
+			// Only a change that happened counts against the scaling policies.
+			t.past = d.pastWithChange(replicas)
+			return nil
+		})
 	}
-	p = d.plan()
+	t.past = d.past
 	if d.needsResync {
 		p.RequeueAt(t.next)
 	}

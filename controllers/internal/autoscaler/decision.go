@@ -2,6 +2,8 @@ package autoscaler
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -26,9 +28,10 @@ type failure struct {
 
 // decision is one sync of an HPA: the size that it chooses, and the status and events that report it.
 type decision struct {
-	now           time.Time
-	hpa           *autoscaler
-	past          *history
+	now time.Time
+	hpa *autoscaler
+	// past is a copy of the history, to which decide adds its recommendation.
+	past          history
 	status        autoscalingv2.HorizontalPodAutoscalerStatus
 	events        []recorder.Event
 	rescaleReason string
@@ -36,7 +39,9 @@ type decision struct {
 	needsResync bool
 }
 
-func newDecision(now time.Time, hpa *autoscaler, past *history) *decision {
+func newDecision(now time.Time, hpa *autoscaler, past history) *decision {
+	past.recommendations = slices.Clone(past.recommendations)
+	past.changes = slices.Clone(past.changes)
 	return &decision{now: now, hpa: hpa, past: past, status: *hpa.Status.DeepCopy()}
 }
 
@@ -138,14 +143,53 @@ func (d *decision) recommend(current int32, measure func() (sample, *failure)) (
 	return recommendation, metricName, failed
 }
 
-// scaled records the result of updating the target's scale.
-func (d *decision) scaled(replicas int32, err error) {
-	if d.needsResync = true; err != nil {
-		d.set(autoscalingv2.AbleToScale, false, "FailedUpdateScale", fmt.Sprintf("the HPA controller was unable to update the target scale: %v", err))
-		d.events = append(d.events, recorder.Warning(d.hpa, "FailedRescale", "New size: %d; reason: %s; error: %v", replicas, d.rescaleReason, err))
-		return
+// scaleError marks a failure to update the target's scale, as opposed to the HPA's status.
+type scaleError struct{ error }
+
+func (e scaleError) Unwrap() error { return e.error }
+
+// planRescale returns the plan that updates the target's scale, and then reports the success or the failure.
+func (d *decision) planRescale(replicas int32, updateScale func(context.Context) error) (p reconcile.Plan) {
+	d.needsResync = true
+	p.Add(reconcile.Do("rescale", d.hpa, func(ctx context.Context) error {
+		if err := updateScale(ctx); err != nil {
+			return scaleError{err}
+		}
+		return nil
+	}))
+	succeeded := d.clone()
+	succeeded.setRescaled(replicas)
+	succeeded.report(&p)
+	p.OnFailure = func(err error) (p reconcile.Plan) {
+		if _, ok := errors.AsType[scaleError](err); ok {
+			failed := d.clone()
+			failed.setRescaleFailed(replicas, err)
+			failed.report(&p)
+		}
+		return p
 	}
-	d.past.changes = append(d.past.changes, timedSize{d.now, replicas - d.status.CurrentReplicas})
+	return p
+}
+
+func (d *decision) clone() *decision {
+	clone := *d
+	clone.status, clone.events = *d.status.DeepCopy(), slices.Clone(d.events)
+	return &clone
+}
+
+// pastWithChange returns the history as it is once the target has been scaled to replicas.
+func (d *decision) pastWithChange(replicas int32) history {
+	past := d.past
+	past.changes = append(slices.Clip(past.changes), timedSize{d.now, replicas - d.status.CurrentReplicas})
+	return past
+}
+
+func (d *decision) setRescaleFailed(replicas int32, err error) {
+	d.set(autoscalingv2.AbleToScale, false, "FailedUpdateScale", fmt.Sprintf("the HPA controller was unable to update the target scale: %v", err))
+	d.events = append(d.events, recorder.Warning(d.hpa, "FailedRescale", "New size: %d; reason: %s; error: %v", replicas, d.rescaleReason, err))
+}
+
+func (d *decision) setRescaled(replicas int32) {
 	d.status.DesiredReplicas, d.status.LastScaleTime = replicas, new(metav1.NewTime(d.now))
 	d.set(autoscalingv2.AbleToScale, true, "SucceededRescale", fmt.Sprintf("the HPA controller was able to update the target scale to %d", replicas))
 	if replicas == 0 {
@@ -156,7 +200,8 @@ func (d *decision) scaled(replicas int32, err error) {
 	d.events = append(d.events, recorder.Normal(d.hpa, "SuccessfulRescale", "New size: %d; reason: %s", replicas, d.rescaleReason))
 }
 
-func (d *decision) plan() (p reconcile.Plan) {
+// report adds the decision's events and status to a plan.
+func (d *decision) report(p *reconcile.Plan) {
 	// Record the events first. What they report has happened, even if the status update fails.
 	for _, event := range d.events {
 		p.Record(event)
@@ -169,5 +214,4 @@ func (d *decision) plan() (p reconcile.Plan) {
 		next.Status = d.status
 		p.Then(reconcile.UpdateStatus(&next))
 	}
-	return p
 }

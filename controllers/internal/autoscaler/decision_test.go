@@ -1,6 +1,7 @@
 package autoscaler
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -43,7 +44,7 @@ func pods(words string) (int32, func() (sample, *failure)) {
 }
 
 func decide(hpa *autoscaler, past *history, after time.Duration, words string) string {
-	d := newDecision(plantest.Noon().Add(after), hpa, past)
+	d := newDecision(plantest.Noon().Add(after), hpa, *past)
 	current, measure := pods(words)
 	replicas := d.decide(current, measure)
 	outcome := fmt.Sprint(replicas)
@@ -54,8 +55,9 @@ func decide(hpa *autoscaler, past *history, after time.Duration, words string) s
 			outcome += " " + c.Reason
 		}
 	}
+	*past = d.past
 	if replicas != current {
-		d.scaled(replicas, nil)
+		*past = d.pastWithChange(replicas)
 	}
 	return outcome
 }
@@ -114,4 +116,20 @@ func TestPoliciesBoundTheRate(t *testing.T) {
 	plantest.Equal(t, decide(hpa, past, 0, "1 1"), "3 ScaleUpLimit")
 	plantest.Equal(t, decide(hpa, past, 45*time.Second, "1 1 1"), "3 ScaleUpLimit")
 	plantest.Equal(t, decide(hpa, past, time.Minute, "1 1 1"), "5 ScaleUpLimit")
+}
+
+func TestRescaleIsAPlannedWrite(t *testing.T) {
+	d := newDecision(plantest.Noon(), newAutoscaler(``), history{})
+	p := d.planRescale(d.decide(pods("100m 100m")), func(context.Context) error {
+		t.Error("planning updated the scale")
+		return nil
+	})
+	const reason, status = "New size: 4; reason: cpu resource utilization (percentage of request) above target", "; then; update HorizontalPodAutoscaler web status"
+	plantest.Expect(t, p, "rescale HorizontalPodAutoscaler web; event Normal SuccessfulRescale: "+reason+status)
+
+	failed := p.OnFailure(scaleError{errors.New("denied")})
+	plantest.Expect(t, failed, "event Warning FailedRescale: "+reason+"; error: denied"+status)
+	plantest.Equal(t, plantest.Written[*autoscaler](failed)[0].Status.LastScaleTime == nil, true)
+	// A failed status update is not a failed rescale.
+	plantest.Expect(t, p.OnFailure(errors.New("conflict")), "")
 }

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/internal/component"
@@ -27,20 +26,22 @@ func New(env component.Env) component.Runnable {
 	jobs := informer.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
 	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	children := controllerref.ChildrenIn(pods)
-	var streaks sync.Map // a Job's key to its backoffRecord
+	var backoffs sync.Map // a Job's key to its backoffRecord
 
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		job := jobs.Get(key.Namespace, key.Name)
 		if job == nil || Outcome(job) != nil || !managedHere(job) {
-			streaks.Delete(key)
+			backoffs.Delete(key)
 			return reconcile.Plan{}
 		}
-		remembered, ok := streaks.Load(key)
-		if !ok || remembered.(*streak).job != job.UID {
-			remembered = &streak{job: job.UID, failures: map[types.UID]time.Time{}}
-			streaks.Store(key, remembered)
+		stored, _ := backoffs.Load(key)
+		record, _ := stored.(backoffRecord)
+		if record.job != job.UID {
+			record = backoffRecord{job: job.UID}
 		}
-		return plan(now, job, children.Candidates(job), remembered.(*streak), env.PodLimit.Max)
+		p, record := plan(now, job, children.Candidates(job), record, env.PodLimit.Max)
+		backoffs.Store(key, record)
+		return p
 	})
 	reconcile.For(r, jobs)
 	reconcile.Owns(r, pods, kind)

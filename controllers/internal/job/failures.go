@@ -28,33 +28,42 @@ func backoff(failures int) time.Duration {
 	return min(firstBackoff<<min(failures-1, 16), maxBackoff)
 }
 
-// streak remembers a Job's failures since its last success, as their pods may go.
-type streak struct {
+// backoffRecord holds a Job's failures since its last success. It is kept in memory, because the failed pods may be deleted.
+type backoffRecord struct {
 	job      types.UID
 	failures map[types.UID]time.Time
 	success  time.Time
 }
 
-// note takes in a pod that has ended. Noting it again changes nothing.
-func (s *streak) note(pod *corev1.Pod, succeeded bool) {
-	at := endedAt(pod)
-	if _, known := s.failures[pod.UID]; !succeeded && !known && at.After(s.success) {
-		s.failures[pod.UID] = at
+// with returns a copy of the record that includes the given pods. Including a pod again changes nothing.
+func (r backoffRecord) with(succeeded, failed []*corev1.Pod) backoffRecord {
+	if len(succeeded)+len(failed) == 0 {
+		return r
 	}
-	if succeeded && at.After(s.success) {
-		s.success = at
-		maps.DeleteFunc(s.failures, func(_ types.UID, failed time.Time) bool { return !failed.After(at) })
+	for _, pod := range succeeded {
+		if at := endedAt(pod); at.After(r.success) {
+			r.success = at
+		}
 	}
+	failures := make(map[types.UID]time.Time, len(r.failures)+len(failed))
+	for _, pod := range failed {
+		failures[pod.UID] = endedAt(pod)
+	}
+	// A known failure keeps its first time, which may change as a terminating pod ends.
+	maps.Copy(failures, r.failures)
+	maps.DeleteFunc(failures, func(_ types.UID, at time.Time) bool { return !at.After(r.success) })
+	r.failures = failures
+	return r
 }
 
-// resumeAt is when the Job may make pods again.
-func (s *streak) resumeAt() (last time.Time) {
-	for _, at := range s.failures {
+// resumeAt returns when the Job may create pods again.
+func (r backoffRecord) resumeAt() (last time.Time) {
+	for _, at := range r.failures {
 		if at.After(last) {
 			last = at
 		}
 	}
-	return last.Add(backoff(len(s.failures)))
+	return last.Add(backoff(len(r.failures)))
 }
 
 func endedAt(pod *corev1.Pod) (at time.Time) {

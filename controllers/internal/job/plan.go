@@ -22,7 +22,7 @@ import (
 
 // plan reconciles a Job, and returns its updated backoff record. It writes the status before it touches any pod, so
 // that a pod's result is never lost with the pod.
-func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *streak, limit podlimit.Max) (p reconcile.Plan) {
+func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, record backoffRecord, limit podlimit.Max) (p reconcile.Plan, _ backoffRecord) {
 	pods, claims := controllerref.Claim(job, kind, controllerref.Matching[*corev1.Pod](kube.Selector(job.Spec.Selector)), candidates)
 	if len(claims) > 0 {
 		for _, write := range claims {
@@ -31,10 +31,10 @@ func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *str
 			}
 		}
 		p.Add(claims...)
-		return p
+		return p, record
 	}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
-	s := newSyncState(now, job, pods, streak)
+	s := newSyncState(now, job, pods, record)
 
 	next := *job
 	status := &next.Status
@@ -67,9 +67,9 @@ func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, streak *str
 			p.Add(workload.DeletePod(job, pod))
 		}
 	default:
-		s.managePods(&p, streak, limit.Check(podlimit.OfJob(&job.Spec)))
+		s.managePods(&p, limit.Check(podlimit.OfJob(&job.Spec)))
 	}
-	return p
+	return p, s.backoff
 }
 
 func (s *syncState) deadline(start *metav1.Time) (never time.Time) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/internal/plantest"
@@ -27,7 +28,8 @@ func planFor(job *batchv1.Job, list string) reconcile.Plan {
 			pod.Finalizers = []string{batchv1.JobTrackingFinalizer}
 		}
 	}
-	return plan(plantest.Noon(), job, pods, &streak{failures: map[types.UID]time.Time{}}, podlimit.Default)
+	p, _ := plan(plantest.Noon(), job, pods, backoffRecord{}, podlimit.Default)
+	return p
 }
 
 func written(p reconcile.Plan) *batchv1.Job { return plantest.Written[*batchv1.Job](p)[0] }
@@ -104,14 +106,14 @@ func TestJobThatFinishesWhileSuspendedHasAStartTime(t *testing.T) {
 	plantest.Equal(t, Outcome(job).Type, batchv1.JobComplete)
 }
 
-func TestStreakEndsWithASuccess(t *testing.T) {
-	s := &streak{failures: map[types.UID]time.Time{}}
-	for _, name := range []string{"a", "b", "b", "c"} {
-		s.note(plantest.Pod(name+" failed"), false)
-	}
-	plantest.Equal(t, s.resumeAt(), plantest.Noon().Add(40*time.Second))
-	s.note(plantest.Pod("d succeeded"), true)
-	plantest.Equal(t, s.resumeAt(), time.Time{})
+func TestBackoffEndsWithASuccess(t *testing.T) {
+	pods := func(list string) []*corev1.Pod { return plantest.Pods(nil, kind, list) }
+	two := backoffRecord{}.with(nil, pods("a failed, b failed"))
+	three := two.with(nil, pods("b failed, c failed"))
+	plantest.Equal(t, three.with(pods("d succeeded"), nil).resumeAt(), time.Time{})
+	// The earlier records are unchanged.
+	plantest.Equal(t, two.resumeAt(), plantest.Noon().Add(20*time.Second))
+	plantest.Equal(t, three.resumeAt(), plantest.Noon().Add(40*time.Second))
 }
 
 func TestIndexes(t *testing.T) {

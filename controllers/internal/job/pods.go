@@ -22,7 +22,7 @@ const (
 )
 
 // managePods deletes excess pods, or else creates missing ones.
-func (s *syncState) managePods(p *reconcile.Plan, streak *streak, tooMany error) {
+func (s *syncState) managePods(p *reconcile.Plan, tooMany error) {
 	want := s.wantedPods()
 	if excess := s.excess(want); len(excess) > 0 {
 		for _, pod := range excess[:min(len(excess), workload.Burst)] {
@@ -41,7 +41,7 @@ func (s *syncState) managePods(p *reconcile.Plan, streak *streak, tooMany error)
 		occupying = slices.Concat(s.active, s.terminating)
 	}
 	missing := min(want-len(occupying), workload.Burst)
-	switch resume := streak.resumeAt(); {
+	switch resume := s.backoff.resumeAt(); {
 	case missing <= 0:
 	case s.Spec.BackoffLimitPerIndex == nil && resume.After(s.now):
 		p.RequeueAt(resume)

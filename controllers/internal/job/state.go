@@ -37,6 +37,8 @@ type syncState struct {
 	uncounted sets.Set[types.UID]
 	// succeeded and failed include the pods that the status has yet to count.
 	succeeded, failed int
+	// backoff includes the pods that this reconcile found finished.
+	backoff backoffRecord
 	// failJobMessage is set if a pod has matched a FailJob rule.
 	failJobMessage string
 
@@ -46,13 +48,14 @@ type syncState struct {
 	awaitingRetry map[int]*corev1.Pod
 }
 
-func newSyncState(now time.Time, job *batchv1.Job, pods []*corev1.Pod, streak *streak) *syncState {
+func newSyncState(now time.Time, job *batchv1.Job, pods []*corev1.Pod, record backoffRecord) *syncState {
 	uncounted := ptr.Deref(job.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
 	s := &syncState{
 		Job: job, now: now, completions: int(ptr.Deref(job.Spec.Completions, 0)),
 		uncounted: sets.New(slices.Concat(uncounted.Succeeded, uncounted.Failed)...),
 		succeeded: int(job.Status.Succeeded) + len(uncounted.Succeeded), failed: int(job.Status.Failed) + len(uncounted.Failed),
 	}
+	var succeeded, failed []*corev1.Pod
 	for _, pod := range pods {
 		if podstate.Active(pod) {
 			s.active = append(s.active, pod)
@@ -67,9 +70,9 @@ func newSyncState(now time.Time, job *batchv1.Job, pods []*corev1.Pod, streak *s
 		case s.uncounted.Has(pod.UID):
 		case pod.Status.Phase == corev1.PodSucceeded:
 			s.succeeded++
-			streak.note(pod, true)
+			succeeded = append(succeeded, pod)
 		case s.hasFailed(pod):
-			streak.note(pod, false)
+			failed = append(failed, pod)
 			action, message := matchFailurePolicy(job.Spec.PodFailurePolicy, pod)
 			if action != batchv1.PodFailurePolicyActionIgnore {
 				s.failed++
@@ -79,6 +82,7 @@ func newSyncState(now time.Time, job *batchv1.Job, pods []*corev1.Pod, streak *s
 			}
 		}
 	}
+	s.backoff = record.with(succeeded, failed)
 	if s.indexed() {
 		s.classifyIndexes()
 	}
