@@ -20,23 +20,11 @@ import (
 // certificate, if its author may create the subresource nodeclient or selfnodeclient.
 func NewApprover(env component.Env) component.Runnable {
 	all := requests(env)
-	r := reconcile.NewLiveRunner(env, reconcile.Options{Workers: 1}, func(ctx context.Context, key kube.Key) (p reconcile.Plan, _ error) {
-		csr := all.Get("", key.Name)
-		for _, permission := range permissionsFor(csr) {
-			review, err := env.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, reviewOf(csr, permission.subresource), metav1.CreateOptions{})
-			if err != nil {
-				return p, err
-			}
-			if review.Status.Allowed {
-				next := *csr
-				next.Status.Conditions = append(slices.Clone(csr.Status.Conditions), certificatesv1.CertificateSigningRequestCondition{
-					Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "AutoApproved", Message: permission.message,
-				})
-				p.Add(reconcile.Write{Verb: reconcile.VerbUpdate, Object: &next, Subresource: "approval"})
-				break
-			}
-		}
-		return p, nil
+	r := reconcile.NewLiveRunner(env, reconcile.Options{Workers: 1}, func(ctx context.Context, key kube.Key) (reconcile.Plan, error) {
+		return planApproval(all.Get("", key.Name), func(review *authorizationv1.SubjectAccessReview) (bool, error) {
+			review, err := env.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+			return err == nil && review.Status.Allowed, err
+		})
 	})
 	reconcile.For(r, all)
 	reconcile.Watches(r, informer.CacheOf[*rbacv1.ClusterRoleBinding](env.Informers.Rbac().V1().ClusterRoleBindings()), func(*rbacv1.ClusterRoleBinding) (keys []kube.Key) {
@@ -46,6 +34,25 @@ func NewApprover(env component.Env) component.Runnable {
 		return keys
 	})
 	return r
+}
+
+// planApproval approves csr if authorize allows any of the permissions that cover it.
+func planApproval(csr *request, authorize func(*authorizationv1.SubjectAccessReview) (bool, error)) (p reconcile.Plan, _ error) {
+	for _, permission := range permissionsFor(csr) {
+		allowed, err := authorize(reviewOf(csr, permission.subresource))
+		if err != nil {
+			return p, err
+		}
+		if allowed {
+			next := *csr
+			next.Status.Conditions = append(slices.Clone(csr.Status.Conditions), certificatesv1.CertificateSigningRequestCondition{
+				Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "AutoApproved", Message: permission.message,
+			})
+			p.Add(reconcile.Write{Verb: reconcile.VerbUpdate, Object: &next, Subresource: "approval"})
+			break
+		}
+	}
+	return p, nil
 }
 
 // permission is a subresource on which the create permission gets a request approved, with the approval's message.

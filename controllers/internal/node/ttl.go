@@ -21,35 +21,55 @@ type ttlStep struct{ fewest, most, seconds int }
 
 var ttlSteps = []ttlStep{{0, 100, 0}, {90, 500, 15}, {450, 1000, 30}, {900, 2000, 60}, {1800, math.MaxInt, 300}}
 
+// clusterSize tracks the number of nodes, and the index in ttlSteps that applies.
+type clusterSize struct{ nodes, step int }
+
+// add changes the number of nodes by 1 or -1.
+func (s *clusterSize) add(delta int) {
+	s.nodes += delta
+	if s.nodes > ttlSteps[s.step].most {
+		s.step++
+	} else if s.nodes < ttlSteps[s.step].fewest {
+		s.step--
+	}
+}
+
+func (s *clusterSize) ttlSeconds() int { return ttlSteps[s.step].seconds }
+
 // NewTTL returns the controller of the nodes' TTL annotation.
 func NewTTL(env component.Env) component.Runnable {
 	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
-	var count, step int
-	var seconds atomic.Int64
-	r := reconcile.NewRunner(env, reconcile.Options{Workers: 2}, func(_ time.Time, name string) (p reconcile.Plan) {
-		want := strconv.FormatInt(seconds.Load(), 10)
-		if node := nodes.Get("", name); node != nil && node.Annotations[corev1.ObjectTTLAnnotationKey] != want {
-			next := *node
-			next.Annotations = labels.Merge(node.Annotations, labels.Set{corev1.ObjectTTLAnnotationKey: want})
-			p.Add(reconcile.Update(&next))
-		}
-		return p
+	var (
+		size    clusterSize // used only by the event handler
+		seconds atomic.Int64
+	)
+	r := reconcile.NewRunner(env, reconcile.Options{Workers: 2}, func(_ time.Time, name string) reconcile.Plan {
+		return planTTL(nodes.Get("", name), int(seconds.Load()))
 	})
 	nodes.OnChange(func(old, current *corev1.Node) {
 		if old == nil {
-			if count++; count > ttlSteps[step].most {
-				step++
-			}
+			size.add(1)
 		} else if current == nil {
-			if count--; count < ttlSteps[step].fewest {
-				step--
-			}
+			size.add(-1)
 		}
 		// As in Kubernetes, an existing node gets the new value at its next update.
-		seconds.Store(int64(ttlSteps[step].seconds))
-		if current != nil && current.Annotations[corev1.ObjectTTLAnnotationKey] != strconv.Itoa(ttlSteps[step].seconds) {
+		seconds.Store(int64(size.ttlSeconds()))
+		if needsTTL(current, size.ttlSeconds()) {
 			r.Add(current.Name)
 		}
 	})
 	return r
+}
+
+func needsTTL(node *corev1.Node, seconds int) bool {
+	return node != nil && node.Annotations[corev1.ObjectTTLAnnotationKey] != strconv.Itoa(seconds)
+}
+
+func planTTL(node *corev1.Node, seconds int) (p reconcile.Plan) {
+	if needsTTL(node, seconds) {
+		next := *node
+		next.Annotations = labels.Merge(node.Annotations, labels.Set{corev1.ObjectTTLAnnotationKey: strconv.Itoa(seconds)})
+		p.Add(reconcile.Update(&next))
+	}
+	return p
 }
