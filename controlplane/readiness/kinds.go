@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/minicp-dev/minicp/internal/nodestate"
 )
 
 // subject diagnoses the object that was asked about.
@@ -50,12 +52,11 @@ func (v *view) subject(obj object) Diagnosis {
 }
 
 func node(node *corev1.Node) Diagnosis {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
-			return ready(refOf(node), "is Ready")
-		} else if c.Type == corev1.NodeReady {
-			return newDiagnosis(Progressing, refOf(node), NodeNotReady, "is not Ready%s", detail(c.Reason, c.Message))
-		}
+	if nodestate.Ready(node) {
+		return ready(refOf(node), "is Ready")
+	}
+	if c := nodestate.Condition(node, corev1.NodeReady); c.Type != "" {
+		return newDiagnosis(Progressing, refOf(node), NodeNotReady, "is not Ready%s", detail(c.Reason, c.Message))
 	}
 	return newDiagnosis(Progressing, refOf(node), NodeNotReady, "its kubelet has not reported")
 }

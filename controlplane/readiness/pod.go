@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/podconfig"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
@@ -30,14 +31,14 @@ func (v *view) pod(pod *corev1.Pod) Diagnosis {
 	if pod.Status.Phase == corev1.PodPending && !podstate.ConditionTrue(pod, corev1.PodReadyToStartContainers) {
 		for i := range pod.Spec.Volumes {
 			volume := &pod.Spec.Volumes[i]
-			used := usesVolume(pod, volume.Name)
+			used := podconfig.UsesVolume(pod, volume.Name)
 			// The scheduler needs every claim, but a kubelet sets up only the volumes that a container uses.
 			if used || pod.Spec.NodeName == "" {
 				claim := Ref{Kind: "PersistentVolumeClaim", Namespace: pod.Namespace, Name: podstate.ClaimName(pod, volume)}
 				needs = worse(needs, v.ifReadable(claim, func() Diagnosis { return v.claimOf(pod, volume) }))
 			}
 			if used {
-				needs = worse(needs, v.mounted(pod, volume))
+				needs = worse(needs, v.config(pod.Namespace, podconfig.OfVolume(volume)))
 			}
 		}
 	}
@@ -45,13 +46,6 @@ func (v *view) pod(pod *corev1.Pod) Diagnosis {
 		return v.progress(pod)
 	}
 	return worse(progressing(ref, "cannot start").because(needs), v.progress(pod))
-}
-
-func usesVolume(pod *corev1.Pod, name string) bool {
-	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == name }) ||
-			slices.ContainsFunc(c.VolumeDevices, func(device corev1.VolumeDevice) bool { return device.Name == name })
-	})
 }
 
 func statuses(pod *corev1.Pod) []corev1.ContainerStatus {

@@ -3,12 +3,10 @@ package daemonset
 import (
 	"slices"
 
-	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -57,7 +55,7 @@ func (p placement) nodeShouldRun(node *corev1.Node) (shouldRun, mayStay bool) {
 	shouldRun = true
 	for i := range node.Spec.Taints {
 		taint := &node.Spec.Taints[i]
-		if taint.Effect == corev1.TaintEffectPreferNoSchedule || schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), p.template.Spec.Tolerations, taint, false) {
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule || podstate.Tolerates(p.template, taint) {
 			continue
 		}
 		if taint.Effect == corev1.TaintEffectNoExecute {

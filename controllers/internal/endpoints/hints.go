@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 
+	"github.com/minicp-dev/minicp/internal/nodestate"
 	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
@@ -38,10 +39,7 @@ type nodeShare struct {
 
 func share(node *corev1.Node) nodeShare {
 	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
-	ready := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
-	return nodeShare{ready && !controlPlane, node.Labels[corev1.LabelTopologyZone], saturate.MilliValue(*node.Status.Allocatable.Cpu())}
+	return nodeShare{nodestate.Ready(node) && !controlPlane, node.Labels[corev1.LabelTopologyZone], saturate.MilliValue(*node.Status.Allocatable.Cpu())}
 }
 
 // hintZones sets the zone hint of each ready endpoint. It returns an event if hints are newly enabled, or cannot be

@@ -12,6 +12,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/nodestate"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/internal/recorder"
@@ -40,7 +41,7 @@ func NewLifecycle(env component.Env, unlimitedEviction bool) component.Runnable 
 		if old == nil {
 			env.Events.Record(env.Component, recorder.Normal(current, "RegisteredNode", "Node %s event: Registered Node %[1]s in Controller", current.Name))
 		}
-		if old == nil || isHeartbeat(condition(old, corev1.NodeReady), condition(current, corev1.NodeReady)) {
+		if old == nil || isHeartbeat(nodestate.Condition(old, corev1.NodeReady), nodestate.Condition(current, corev1.NodeReady)) {
 			monitor.observe(current.Name)
 		}
 		r.Add(current.Name)
@@ -60,7 +61,7 @@ func isHeartbeat(old, current corev1.NodeCondition) bool {
 }
 
 func planLifecycle(now time.Time, node *corev1.Node, timedOut bool, podsOn func(string) []*corev1.Pod) (p reconcile.Plan) {
-	ready := condition(node, corev1.NodeReady).Status
+	ready := nodestate.Condition(node, corev1.NodeReady).Status
 	if timedOut && ready != corev1.ConditionUnknown {
 		p.Add(reconcile.UpdateStatus(withUnknownStatus(now, node)))
 		if ready == corev1.ConditionTrue {
@@ -134,7 +135,7 @@ func taintsByCondition(now time.Time, node *corev1.Node) (taints []corev1.Taint,
 		}
 	}
 	is := func(kind corev1.NodeConditionType, status corev1.ConditionStatus) bool {
-		return condition(node, kind).Status == status
+		return nodestate.Condition(node, kind).Status == status
 	}
 	keep(corev1.TaintNodeNotReady, is(corev1.NodeReady, corev1.ConditionFalse))
 	keep(corev1.TaintNodeUnreachable, is(corev1.NodeReady, corev1.ConditionUnknown))

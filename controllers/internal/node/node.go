@@ -2,8 +2,6 @@
 package node
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/internal/component"
@@ -31,14 +29,6 @@ func (c caches) queuePods(r *reconcile.Runner[kube.Key], node string) {
 	for _, pod := range c.podsOn(node) {
 		r.Add(kube.KeyOf(pod))
 	}
-}
-
-// condition returns the node's condition of that type, or the zero value.
-func condition(node *corev1.Node, kind corev1.NodeConditionType) (none corev1.NodeCondition) {
-	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind }); i >= 0 {
-		return node.Status.Conditions[i]
-	}
-	return none
 }
 
 // disruption returns a DisruptionTarget condition, which tells the pod's owner that the pod did not fail by itself.

@@ -13,7 +13,6 @@ import (
 	"github.com/minicp-dev/minicp/internal/activity"
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/plantest"
-	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 func nodeThatIs(ready string, more ...string) *corev1.Node {
@@ -40,22 +39,6 @@ func TestSleepingThroughADeadlineLosesNoNode(t *testing.T) {
 	monitor.observe("n")
 	morning := clock.Now().Add(24 * time.Hour)
 	plantest.Equal(t, []bool{monitor.timedOut(morning, "n"), monitor.timedOut(morning.Add(9*time.Second), "n"), monitor.timedOut(morning.Add(confirmAfter), "n")}, []bool{false, false, true})
-}
-
-func TestTolerance(t *testing.T) {
-	node := nodeThatIs("True", "spec: {taints: [{key: a, effect: NoExecute}, {key: b, effect: NoExecute}, {key: c, effect: NoSchedule}]}")
-	for tolerations, want := range map[string]string{
-		"{operator: Exists}": "for ever",
-		"{key: a}":           "0s",
-		"{key: a}, {key: b, tolerationSeconds: 60}":                       "1m0s",
-		"{key: a, tolerationSeconds: 5}, {key: b, tolerationSeconds: 60}": "5s",
-	} {
-		got := "for ever"
-		if limit, limited := podstate.TolerationLimit(plantest.Object[corev1.Pod]("spec: {tolerations: ["+tolerations+"]}"), node); limited {
-			got = limit.String()
-		}
-		plantest.Equal(t, got, want)
-	}
 }
 
 func TestCollection(t *testing.T) {

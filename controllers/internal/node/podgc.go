@@ -11,6 +11,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/nodestate"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
@@ -83,7 +84,7 @@ func NewPodGC(env component.Env) component.Runnable {
 // outOfService reports whether an administrator has declared the node dead.
 func outOfService(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }) &&
-		condition(node, corev1.NodeReady).Status != corev1.ConditionTrue
+		!nodestate.Ready(node)
 }
 
 func planOrphan(now time.Time, pod *corev1.Pod, due time.Time) (p reconcile.Plan) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/nodestate"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
@@ -49,7 +50,7 @@ func newEvictionTainter(env component.Env, nodes informer.Cache[*corev1.Node], u
 
 // evictionKey is the key of the NoExecute taint that the node's Ready condition calls for, if any.
 func evictionKey(node *corev1.Node) string {
-	switch condition(node, corev1.NodeReady).Status {
+	switch nodestate.Condition(node, corev1.NodeReady).Status {
 	case corev1.ConditionFalse:
 		return corev1.TaintNodeNotReady
 	case corev1.ConditionUnknown:
@@ -92,7 +93,7 @@ func planEvictionTaints(now time.Time, nodes []*corev1.Node, unlimited bool) (p 
 		zones[zoneOf(node)] = z
 		switch _, excluded := node.Labels[excludeDisruptionLabel]; {
 		case excluded:
-		case condition(node, corev1.NodeReady).Status == corev1.ConditionTrue:
+		case nodestate.Ready(node):
 			z.ready, ready = z.ready+1, ready+1
 		default:
 			z.unready, unready = z.unready+1, unready+1

@@ -5,13 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/node/util/sysctl"
-	corev1helper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 )
@@ -96,8 +95,10 @@ func (p *pod) checkPredicates(wanted, used allocation.Allocation) *rejection {
 		return predicateFailed("NodePorts", "node(s) didn't have free ports for the requested pod ports")
 	}
 	if _, mirror := p.Annotations[corev1.MirrorPodAnnotationKey]; !mirror && len(p.Node.Spec.Taints) > 0 {
-		evicts := func(taint *corev1.Taint) bool { return taint.Effect == corev1.TaintEffectNoExecute }
-		if _, found := corev1helper.FindMatchingUntoleratedTaint(logr.Discard(), p.Node.Spec.Taints, p.Spec.Tolerations, evicts, false); found {
+		evicts := func(taint corev1.Taint) bool {
+			return taint.Effect == corev1.TaintEffectNoExecute && !podstate.Tolerates(p.Pod, &taint)
+		}
+		if slices.ContainsFunc(p.Node.Spec.Taints, evicts) {
 			return predicateFailed("TaintToleration", "node(s) had taints that the pod didn't tolerate")
 		}
 	}

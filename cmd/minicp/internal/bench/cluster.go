@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/minicp-dev/minicp/internal/nodestate"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
 
@@ -69,9 +70,7 @@ func (r *run) usableNodes(ctx context.Context) (usable int, err error) {
 		return 0, err
 	}
 	for _, node := range nodes.Items {
-		if len(node.Spec.Taints) == 0 && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}) {
+		if len(node.Spec.Taints) == 0 && nodestate.Ready(&node) {
 			usable++
 		}
 	}
