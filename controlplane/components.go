@@ -121,7 +121,7 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 		pools[0].Count = defaultNodes
 	}
 	for _, pool := range c.config.NodePools {
-		pools = append(pools, kubeletsim.NodePool(pool))
+		pools = append(pools, pool)
 	}
 	if c.fleet != nil {
 		if err := c.fleet.Register(ctx, pools...); !first && rejectedByAdmission(err) {

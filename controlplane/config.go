@@ -130,7 +130,7 @@ func (c Config) validate() (map[string]bool, error) {
 		if names.Has(name) {
 			return nil, fmt.Errorf("two node pools are named %q: give each a name of its own", name)
 		}
-		if err := pool.checkCapacity(); err != nil {
+		if err := pool.Validate(); err != nil {
 			return nil, err
 		}
 		names.Insert(name)
@@ -150,7 +150,7 @@ func (c Config) validate() (map[string]bool, error) {
 		}
 	}
 	for i, fault := range c.Faults {
-		if err := fault.validate(); err != nil {
+		if err := validateFault(fault); err != nil {
 			return nil, fmt.Errorf("%w (it is number %d of %d)", err, i+1, len(c.Faults))
 		}
 	}

@@ -107,6 +107,6 @@ func TestSenselessFaultsAreRefused(t *testing.T) {
 		"does nothing":            {Verb: "get"}, "no verb": {Verb: "POST", Status: 500}, "looks like a kind": {Resource: "Pod", Status: 500},
 		"no failure": {Status: 200}, "between 0 and 1": {Probability: 50, Status: 500}, "several things": {Status: 500, CloseWatch: true},
 	} {
-		wantError(t, fault.validate(), want)
+		wantError(t, validateFault(fault), want)
 	}
 }

@@ -3,27 +3,15 @@ package controlplane
 import (
 	"context"
 	"errors"
-	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
 
-// NodePool is a number of alike nodes, named NAME-0, NAME-1 and so on.
-type NodePool struct {
-	// Name is "node" if it is empty.
-	Name  string `json:"name,omitempty"`
-	Count int    `json:"count"`
-	// Capacity adds to or replaces 32 CPU, 256Gi of memory, 1Ti of ephemeral storage and 110 pods.
-	Capacity corev1.ResourceList `json:"capacity,omitempty"`
-	Labels   map[string]string   `json:"labels,omitempty"`
-	Taints   []corev1.Taint      `json:"taints,omitempty"`
-	// Zones are dealt to the nodes in turn. Empty is zone-0, zone-1 and zone-2.
-	Zones []string `json:"zones,omitempty"`
-}
+// NodePool is a group of identical nodes, named NAME-0, NAME-1 and so on. It has a Name and a Count, and optionally
+// Capacity, Labels, Taints and Zones.
+type NodePool = kubeletsim.NodePool
 
 // RestartOptions say how a kubelet restarts.
 type RestartOptions struct {
@@ -39,10 +27,7 @@ func (c *Cluster) AddNodes(ctx context.Context, pool NodePool) ([]string, error)
 	if c.fleet == nil {
 		return nil, errNoKubelets
 	}
-	if err := pool.checkCapacity(); err != nil {
-		return nil, err
-	}
-	return kubeletsim.Add(ctx, c.env.Client.CoreV1().Nodes(), kubeletsim.NodePool(pool))
+	return kubeletsim.Add(ctx, c.env.Client.CoreV1().Nodes(), pool)
 }
 
 // RemoveNode deletes a node. The pod garbage collector then deletes its pods.
@@ -73,13 +58,4 @@ func (c *Cluster) sendCommand(ctx context.Context, name string, command kubelets
 		return errNoKubelets
 	}
 	return kubeletsim.SendCommand(ctx, c.env.Client.CoreV1().Nodes(), name, command)
-}
-
-func (p NodePool) checkCapacity() error {
-	for name, amount := range p.Capacity {
-		if err := quantity.Check(amount); err != nil {
-			return fmt.Errorf("node pool %q, capacity of %s: %w", p.Name, name, err)
-		}
-	}
-	return nil
 }

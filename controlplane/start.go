@@ -109,7 +109,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		}
 	}
 	for _, fault := range c.config.Faults {
-		c.faults.Add(fault.rule())
+		c.faults.Add(fault)
 	}
 	return nil
 }

@@ -63,7 +63,7 @@ func (p NodePool) Node(i int) *corev1.Node {
 func (p NodePool) Validate() error {
 	for name, amount := range p.Capacity {
 		if err := quantity.Check(amount); err != nil {
-			return fmt.Errorf("the capacity of %s in node pool %q: %w", name, cmp.Or(p.Name, "node"), err)
+			return fmt.Errorf("node pool %q, capacity of %s: %w", cmp.Or(p.Name, "node"), name, err)
 		}
 	}
 	return nil

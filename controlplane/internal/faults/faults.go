@@ -2,11 +2,7 @@
 package faults
 
 import (
-	"math/rand/v2"
-	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,27 +10,36 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
-// WatchEnd is a way in which a watch is broken off.
-type WatchEnd string
-
-// The ways.
-const (
-	Close  WatchEnd = "close"
-	Expire WatchEnd = "expire"
-)
-
-// Fault picks requests, and says what becomes of them. An empty selector matches all.
+// Fault makes the API server fail, delay or drop chosen requests. The first group of fields selects the requests, and an
+// empty field matches all. The last groups say what happens to them, and at least one of those fields must be set.
 type Fault struct {
-	User, Verb, Resource, Namespace, Name string
-	Times                                 int
-	Probability                           float64
-	Seed                                  uint64
+	// User is a name such as "admin" or "system:serviceaccount:NAMESPACE:NAME".
+	User string `json:"user,omitempty"`
+	// Verb is get, list, watch, create, update, patch, delete or deletecollection.
+	Verb string `json:"verb,omitempty"`
+	// Resource is a plural, with an optional group and subresource: "pods", "deployments/status", "widgets.example.com".
+	Resource  string `json:"resource,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
 
-	Status     int
-	Latency    time.Duration
-	LoseReply  bool
-	WatchDelay time.Duration
-	WatchEnd   WatchEnd
+	// Times ends the fault after it has been injected that many times. Zero means no limit.
+	Times int `json:"times,omitempty"`
+	// Probability injects it into only that share of the matching requests, chosen by Seed. Zero means all.
+	Probability float64 `json:"probability,omitempty"`
+	Seed        uint64  `json:"seed,omitempty"`
+
+	// Status responds with that HTTP status, such as 409, 429 or 500, without executing the request.
+	Status int `json:"status,omitempty"`
+	// Latency delays the request by that much wall time.
+	Latency time.Duration `json:"latency,omitempty"`
+	// LoseReply executes the request, and then aborts the response.
+	LoseReply bool `json:"loseReply,omitempty"`
+
+	// These apply to watches, both open and future ones. WatchDelay delays their events. CloseWatch ends a watch as a
+	// timeout does. ExpireWatch ends it with 410 Gone, so that the client has to list again.
+	WatchDelay  time.Duration `json:"watchDelay,omitempty"`
+	CloseWatch  bool          `json:"closeWatch,omitempty"`
+	ExpireWatch bool          `json:"expireWatch,omitempty"`
 }
 
 // Request holds the attributes that a fault is matched against.
@@ -44,31 +49,7 @@ type Request struct {
 	Subresource, Namespace, Name string
 }
 
-// Injection is an active fault.
-type Injection struct {
-	fault    Fault
-	injector *Injector
-
-	mu     sync.Mutex
-	random *rand.Rand
-	fired  int
-}
-
-// Fired returns the number of requests that the fault has been injected into.
-func (i *Injection) Fired() int {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return i.fired
-}
-
-// Remove deactivates the fault.
-func (i *Injection) Remove() {
-	i.injector.change(func(all []*Injection) []*Injection {
-		return slices.DeleteFunc(all, func(other *Injection) bool { return other == i })
-	})
-}
-
-func (r Fault) affectsWatches() bool { return r.WatchDelay > 0 || r.WatchEnd != "" }
+func (f Fault) affectsWatches() bool { return f.WatchDelay > 0 || f.CloseWatch || f.ExpireWatch }
 
 func requestOf(who user.Info, info *request.RequestInfo) Request {
 	return Request{
@@ -77,64 +58,9 @@ func requestOf(who user.Info, info *request.RequestInfo) Request {
 	}
 }
 
-func (r Fault) matches(request Request) bool {
-	resource, subresource, _ := strings.Cut(r.Resource, "/")
-	return (r.User == "" || r.User == request.User) && (r.Verb == "" || r.Verb == request.Verb) && (request.Verb == "watch" || !r.affectsWatches()) &&
-		(r.Resource == "" || (resource == request.Resource.Resource || resource == request.Resource.String()) && subresource == request.Subresource) &&
-		(r.Namespace == "" || r.Namespace == request.Namespace) && (r.Name == "" || r.Name == request.Name)
-}
-
-// tryFire reports whether the fault applies to this request, given its Times and Probability, and counts the request if
-// so.
-func (i *Injection) tryFire(request Request) bool {
-	if !i.fault.matches(request) {
-		return false
-	}
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	if i.fault.Times > 0 && i.fired >= i.fault.Times || i.fault.Probability > 0 && i.random.Float64() >= i.fault.Probability {
-		return false
-	}
-	i.fired++
-	return true
-}
-
-// Injector holds a cluster's active faults. The zero value has none.
-type Injector struct {
-	injections atomic.Pointer[[]*Injection]
-
-	mu      sync.Mutex
-	watches []*openWatch
-}
-
-func (in *Injector) all() []*Injection {
-	if all := in.injections.Load(); all != nil {
-		return *all
-	}
-	return nil
-}
-
-func (in *Injector) change(edit func([]*Injection) []*Injection) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.injections.Store(new(edit(slices.Clone(in.all()))))
-}
-
-// Add activates a fault. A watch fault also applies to watches that are already open.
-func (in *Injector) Add(fault Fault) *Injection {
-	injection := &Injection{fault: fault, injector: in, random: rand.New(rand.NewPCG(fault.Seed, 0))}
-	in.change(func(all []*Injection) []*Injection {
-		for _, w := range in.watches {
-			w.injectWatch(injection)
-		}
-		return append(all, injection)
-	})
-	return injection
-}
-
-// MayMatch reports whether any fault can still apply to the request.
-func (in *Injector) MayMatch(who user.Info, info *request.RequestInfo) bool {
-	return slices.ContainsFunc(in.all(), func(i *Injection) bool {
-		return i.fault.matches(requestOf(who, info)) && (i.fault.Times == 0 || i.Fired() < i.fault.Times)
-	})
+func (f Fault) matches(request Request) bool {
+	resource, subresource, _ := strings.Cut(f.Resource, "/")
+	return (f.User == "" || f.User == request.User) && (f.Verb == "" || f.Verb == request.Verb) && (request.Verb == "watch" || !f.affectsWatches()) &&
+		(f.Resource == "" || (resource == request.Resource.Resource || resource == request.Resource.String()) && subresource == request.Subresource) &&
+		(f.Namespace == "" || f.Namespace == request.Namespace) && (f.Name == "" || f.Name == request.Name)
 }

@@ -142,10 +142,10 @@ func (w *openWatch) injectWatch(injection *Injection) {
 	if !injection.fault.affectsWatches() || len(w.end) > 0 || !injection.tryFire(w.request) {
 		return
 	}
-	switch injection.fault.WatchEnd {
-	case Close:
+	switch {
+	case injection.fault.CloseWatch:
 		w.end <- nil
-	case Expire:
+	case injection.fault.ExpireWatch:
 		w.end <- apierrors.NewResourceExpired("injected fault: too old resource version")
 	default:
 		w.delays = append(w.delays, injection)

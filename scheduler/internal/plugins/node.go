@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	corev1helper "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
@@ -65,7 +64,7 @@ func (NodeUnschedulable) Name() string { return "NodeUnschedulable" }
 
 // PreFilter implements framework.FilterPlugin.
 func (NodeUnschedulable) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framework.Filter, *framework.Status) {
-	if tolerates(pod.Pod, &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}) {
+	if podstate.Tolerates(pod.Pod, &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}) {
 		return nil, nil
 	}
 	return described{
@@ -116,7 +115,7 @@ func (TaintToleration) RawScore(info *framework.PodInfo) func(*framework.NodeInf
 	pod := info.Pod
 	return func(node *framework.NodeInfo) (count int64) {
 		for i := range node.Node.Spec.Taints {
-			if taint := &node.Node.Spec.Taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !tolerates(pod, taint) {
+			if taint := &node.Node.Spec.Taints[i]; taint.Effect == corev1.TaintEffectPreferNoSchedule && !podstate.Tolerates(pod, taint) {
 				count++
 			}
 		}
@@ -155,10 +154,5 @@ func hasUntoleratedTaint(node *corev1.Node, pod *corev1.Pod) bool {
 }
 
 func blocks(taint *corev1.Taint, pod *corev1.Pod) bool {
-	return taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(pod, taint)
-}
-
-func tolerates(pod *corev1.Pod, taint *corev1.Taint) bool {
-	// Whether Lt and Gt may be used is for validation to say.
-	return corev1helper.TolerationsTolerateTaint(logr.Discard(), pod.Spec.Tolerations, taint, true)
+	return taint.Effect != corev1.TaintEffectPreferNoSchedule && !podstate.Tolerates(pod, taint)
 }

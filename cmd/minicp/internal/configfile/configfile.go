@@ -30,7 +30,7 @@ type File struct {
 	APIVersion              string            `json:"apiVersion"`
 	Kind                    string            `json:"kind"`
 	Nodes                   *int              `json:"nodes"`
-	NodePools               []NodePool        `json:"nodePools"`
+	NodePools               []PoolEntry       `json:"nodePools"`
 	Port                    *int              `json:"port"`
 	Controllers             []string          `json:"controllers"`
 	DisableAdmissionPlugins []string          `json:"disableAdmissionPlugins"`
@@ -38,11 +38,11 @@ type File struct {
 	UnlimitedEviction       bool              `json:"unlimitedEviction"`
 	Behaviors               []Behavior        `json:"behaviors"`
 	Routes                  map[string]string `json:"routes"`
-	Faults                  []Fault           `json:"faults"`
+	Faults                  []FaultEntry      `json:"faults"`
 }
 
-// NodePool has one node if it has no count.
-type NodePool struct {
+// PoolEntry is a NodePool in the file, where a missing count means one node.
+type PoolEntry struct {
 	controlplane.NodePool
 	Count *int `json:"count"`
 }
@@ -53,8 +53,8 @@ type Behavior struct {
 	behavior.PodBehaviorSpec
 }
 
-// Fault has its durations written with their units.
-type Fault struct {
+// FaultEntry is a Fault in the file, where durations are written with their units.
+type FaultEntry struct {
 	controlplane.Fault
 	Latency    Duration `json:"latency"`
 	WatchDelay Duration `json:"watchDelay"`

@@ -14,6 +14,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/nodestate"
 )
 
 // Nodes declares Node.
@@ -119,12 +120,10 @@ func validateNodeUpdate(root *check.Field, node, old *corev1.Node) {
 
 func nodeState(node *corev1.Node) string {
 	state := "Unknown"
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			if state = "NotReady"; condition.Status == corev1.ConditionTrue {
-				state = "Ready"
-			}
-		}
+	if nodestate.Ready(node) {
+		state = "Ready"
+	} else if nodestate.Condition(node, corev1.NodeReady).Type != "" {
+		state = "NotReady"
 	}
 	if node.Spec.Unschedulable {
 		state += ",SchedulingDisabled"

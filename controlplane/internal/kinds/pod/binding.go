@@ -17,6 +17,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 // Bindings declares the legacy bindings resource, which pods/binding replaces.
@@ -108,7 +109,7 @@ func bind(pod *corev1.Pod, binding *corev1.Binding, now metav1.Time) error {
 	for key, value := range binding.Labels {
 		fill.Key(&pod.Labels, key, value)
 	}
-	setCondition(pod, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue}, now)
+	podstate.SetCondition(&pod.Status, now.Time, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue})
 	return nil
 }
 

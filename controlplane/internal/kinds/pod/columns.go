@@ -14,6 +14,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 	"github.com/minicp-dev/minicp/internal/podresources"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 func columns() []registry.Column[*corev1.Pod] {
@@ -29,7 +30,7 @@ func columns() []registry.Column[*corev1.Pod] {
 		registry.Text("Readiness Gates", func(pod T) string {
 			open := 0
 			for _, gate := range pod.Spec.ReadinessGates {
-				open += check.Count(conditionTrue(pod, gate.ConditionType))
+				open += check.Count(podstate.ConditionTrue(pod, gate.ConditionType))
 			}
 			if len(pod.Spec.ReadinessGates) == 0 {
 				return cell.None
@@ -37,11 +38,6 @@ func columns() []registry.Column[*corev1.Pod] {
 			return fmt.Sprintf("%d/%d", open, len(pod.Spec.ReadinessGates))
 		}).Wide(),
 	}
-}
-
-func conditionTrue(pod *corev1.Pod, kind corev1.PodConditionType) bool {
-	condition := findCondition(pod, kind)
-	return condition != nil && condition.Status == corev1.ConditionTrue
 }
 
 type restarts struct {
@@ -72,10 +68,10 @@ type summary struct {
 
 func summarize(pod *corev1.Pod) summary {
 	s := summary{status: cmp.Or(pod.Status.Reason, string(pod.Status.Phase)), total: len(pod.Spec.Containers)}
-	if scheduled := findCondition(pod, corev1.PodScheduled); scheduled != nil && scheduled.Reason == corev1.PodReasonSchedulingGated {
+	if scheduled := podstate.Condition(&pod.Status, corev1.PodScheduled); scheduled != nil && scheduled.Reason == corev1.PodReasonSchedulingGated {
 		s.status = scheduled.Reason
 	}
-	if ofSidecars, initializing := s.addInitContainers(pod); !initializing || conditionTrue(pod, corev1.PodInitialized) {
+	if ofSidecars, initializing := s.addInitContainers(pod); !initializing || podstate.ConditionTrue(pod, corev1.PodInitialized) {
 		s.restarts = ofSidecars
 		s.addContainers(pod)
 	}
@@ -83,7 +79,7 @@ func summarize(pod *corev1.Pod) summary {
 	case pod.DeletionTimestamp == nil:
 	case pod.Status.Reason == "NodeLost":
 		s.status = "Unknown"
-	case !finished(pod):
+	case !podstate.Finished(pod):
 		s.status = "Terminating"
 	}
 	return s
@@ -144,7 +140,7 @@ func (s *summary) addContainers(pod *corev1.Pod) {
 	s.ready += running
 	switch s.status = cmp.Or(first, s.status); {
 	case s.status != "Completed":
-	case running > 0 && ready(pod):
+	case running > 0 && podstate.Ready(pod):
 		s.status = "Running"
 	case firstFailure != "":
 		s.status = firstFailure

@@ -24,6 +24,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 // maxDisrupted bounds the evictions that the disruption controller has yet to see.
@@ -109,10 +110,8 @@ func (e *evictor) evict(ctx context.Context, name string, options *metav1.Delete
 
 // protected tells whether PodDisruptionBudgets apply to the pod.
 func protected(pod *corev1.Pod) bool {
-	return !finished(pod) && pod.Status.Phase != corev1.PodPending && pod.DeletionTimestamp == nil
+	return !podstate.Finished(pod) && pod.Status.Phase != corev1.PodPending && pod.DeletionTimestamp == nil
 }
-
-func ready(pod *corev1.Pod) bool { return conditionTrue(pod, corev1.PodReady) }
 
 // checkBudget takes one disruption from the pod's budget, if it has one.
 func (e *evictor) checkBudget(ctx context.Context, pod *corev1.Pod, dryRun bool) error {
@@ -157,7 +156,7 @@ func checkAndDecrement(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod, no
 	status := &budget.Status
 	undisturbed := status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy
 	switch always := ptr.Deref(budget.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow; {
-	case !ready(pod) && (always || undisturbed):
+	case !podstate.Ready(pod) && (always || undisturbed):
 		return nil
 	case status.ObservedGeneration < budget.Generation:
 		return budgetViolation(10, fmt.Sprintf("The disruption budget %s is still being processed by the server.", budget.Name))
@@ -192,12 +191,12 @@ func (e *evictor) markDisrupted(ctx context.Context, checked *corev1.Pod) error 
 	err = e.pods.Storage.GuaranteedUpdate(ctx, key, &corev1.Pod{}, false, nil,
 		storage.SimpleUpdate(func(obj runtime.Object) (runtime.Object, error) {
 			pod := obj.(*corev1.Pod)
-			if pod.UID != checked.UID || protected(pod) && (!protected(checked) || ready(pod) && !ready(checked)) {
+			if pod.UID != checked.UID || protected(pod) && (!protected(checked) || podstate.Ready(pod) && !podstate.Ready(checked)) {
 				return nil, errPodChanged
 			}
-			setCondition(pod, corev1.PodCondition{
+			podstate.SetCondition(&pod.Status, e.host.Now(), corev1.PodCondition{
 				Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "Eviction API: evicting",
-			}, metav1.NewTime(e.host.Now()))
+			})
 			return pod, nil
 		}), false, nil)
 	return storageerrors.InterpretUpdateError(err, podsResource, checked.Name)

@@ -15,6 +15,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 var podsResource = corev1.Resource("pods")
@@ -107,10 +108,10 @@ func prepareCreate(request registry.Request, pod *corev1.Pod) {
 	podspec.CopyAppArmorAnnotations(pod)
 	pod.Status.Phase, pod.Status.QOSClass = corev1.PodPending, qosClass(&pod.Spec)
 	if len(pod.Spec.SchedulingGates) > 0 {
-		setCondition(pod, corev1.PodCondition{
+		podstate.SetCondition(&pod.Status, request.Host.Now(), corev1.PodCondition{
 			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonSchedulingGated,
 			Message: "Scheduling is blocked due to non-empty scheduling gates",
-		}, metav1.NewTime(request.Host.Now()))
+		})
 	}
 }
 
@@ -120,7 +121,7 @@ func prepareStatus(_ registry.Request, pod, old *corev1.Pod) {
 	// A client too old to know observedGeneration must not wipe it.
 	fill.Zero(&pod.Status.ObservedGeneration, old.Status.ObservedGeneration)
 	for _, before := range old.Status.Conditions {
-		if condition := findCondition(pod, before.Type); condition != nil {
+		if condition := podstate.Condition(&pod.Status, before.Type); condition != nil {
 			fill.Zero(&condition.ObservedGeneration, before.ObservedGeneration)
 		}
 	}
@@ -128,7 +129,7 @@ func prepareStatus(_ registry.Request, pod, old *corev1.Pod) {
 
 // gracePeriod is zero for a pod that no kubelet has to stop.
 func gracePeriod(pod *corev1.Pod, requested *int64) int64 {
-	if pod.Spec.NodeName == "" || finished(pod) {
+	if pod.Spec.NodeName == "" || podstate.Finished(pod) {
 		return 0
 	}
 	if requested == nil {
@@ -141,30 +142,4 @@ func gracePeriod(pod *corev1.Pod, requested *int64) int64 {
 		return 1
 	}
 	return *requested
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
-func findCondition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
-	for i := range pod.Status.Conditions {
-		if pod.Status.Conditions[i].Type == kind {
-			return &pod.Status.Conditions[i]
-		}
-	}
-	return nil
-}
-
-func setCondition(pod *corev1.Pod, condition corev1.PodCondition, now metav1.Time) {
-	condition.LastTransitionTime = now
-	existing := findCondition(pod, condition.Type)
-	if existing == nil {
-		pod.Status.Conditions = append(pod.Status.Conditions, condition)
-		return
-	}
-	if existing.Status == condition.Status {
-		condition.LastTransitionTime = existing.LastTransitionTime
-	}
-	*existing = condition
 }

@@ -1,0 +1,90 @@
+package faults
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
+)
+
+// Injection is an active fault.
+type Injection struct {
+	fault    Fault
+	injector *Injector
+
+	mu     sync.Mutex
+	random *rand.Rand
+	fired  int
+}
+
+// Fired returns the number of requests that the fault has been injected into.
+func (i *Injection) Fired() int {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.fired
+}
+
+// Remove deactivates the fault.
+func (i *Injection) Remove() {
+	i.injector.change(func(all []*Injection) []*Injection {
+		return slices.DeleteFunc(all, func(other *Injection) bool { return other == i })
+	})
+}
+
+// tryFire reports whether the fault applies to this request, given its Times and Probability, and counts the request if
+// so.
+func (i *Injection) tryFire(request Request) bool {
+	if !i.fault.matches(request) {
+		return false
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if i.fault.Times > 0 && i.fired >= i.fault.Times || i.fault.Probability > 0 && i.random.Float64() >= i.fault.Probability {
+		return false
+	}
+	i.fired++
+	return true
+}
+
+// Injector holds a cluster's active faults. The zero value has none.
+type Injector struct {
+	injections atomic.Pointer[[]*Injection]
+
+	mu      sync.Mutex
+	watches []*openWatch
+}
+
+func (in *Injector) all() []*Injection {
+	if all := in.injections.Load(); all != nil {
+		return *all
+	}
+	return nil
+}
+
+func (in *Injector) change(edit func([]*Injection) []*Injection) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.injections.Store(new(edit(slices.Clone(in.all()))))
+}
+
+// Add activates a fault. A watch fault also applies to watches that are already open.
+func (in *Injector) Add(fault Fault) *Injection {
+	injection := &Injection{fault: fault, injector: in, random: rand.New(rand.NewPCG(fault.Seed, 0))}
+	in.change(func(all []*Injection) []*Injection {
+		for _, w := range in.watches {
+			w.injectWatch(injection)
+		}
+		return append(all, injection)
+	})
+	return injection
+}
+
+// MayMatch reports whether any fault can still apply to the request.
+func (in *Injector) MayMatch(who user.Info, info *request.RequestInfo) bool {
+	return slices.ContainsFunc(in.all(), func(i *Injection) bool {
+		return i.fault.matches(requestOf(who, info)) && (i.fault.Times == 0 || i.Fired() < i.fault.Times)
+	})
+}
