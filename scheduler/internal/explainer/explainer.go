@@ -126,12 +126,12 @@ func failureOf(rejection engine.Rejection) explain.Failure {
 }
 
 // A preFilterDescriber is a filter that can add details to a PreFilter rejection.
-type preFilterDescriber interface{ DescribeRefusal() string }
+type preFilterDescriber interface{ DescribePreFilter() string }
 
 func preFilterFailure(check engine.PreparedFilter) explain.Failure {
 	failure := failureOf(engine.Rejection{Plugin: check.Plugin, Status: check.PreFilterStatus})
 	if r, ok := check.Filter.(preFilterDescriber); ok {
-		failure.Detail = r.DescribeRefusal()
+		failure.Detail = r.DescribePreFilter()
 	}
 	return failure
 }
