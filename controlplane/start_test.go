@@ -143,7 +143,7 @@ func TestRefusedStartsSayWhyAndChangeNothing(t *testing.T) {
 		"in use by process " + strconv.Itoa(os.Getpid()): {DataDir: held},
 		"has format 2":                                   {DataDir: folder("newer", "minicp-format", "2\n")},
 		`holds other files, such as "thesis.tex"`:        {DataDir: folder("home", "thesis.tex", "")},
-		"choose a folder that you can write to":          {DataDir: filepath.Join(folder("plain", "file", ""), "file", "data")},
+		"choose a directory that you can write to":       {DataDir: filepath.Join(folder("plain", "file", ""), "file", "data")},
 	}
 	files := func() []string { return got(filepath.Glob(root + "/*/*")) }
 	before := files()

@@ -56,7 +56,8 @@ func (a *addresses) assign(owner types.UID, cidr string) string {
 	defer a.mu.Unlock()
 	address, ok := a.of[owner]
 	if !ok {
-		if address, ok = a.next(cidr); !ok {
+		address, ok = a.next(cidr)
+		if !ok {
 			address, _ = a.next(fallbackRange)
 		}
 		a.taken[address], a.of[owner] = struct{}{}, address
@@ -72,7 +73,8 @@ func (a *addresses) next(cidr string) (netip.Addr, bool) {
 	// The first two addresses are the network's and the gateway's, and the last is for broadcast.
 	gateway, address := prefix.Masked().Addr().Next(), a.last[cidr]
 	for wraps := 0; wraps < 3; {
-		if address = address.Next(); !prefix.Contains(address.Next()) || !gateway.Less(address) {
+		address = address.Next()
+		if !prefix.Contains(address.Next()) || !gateway.Less(address) {
 			address, wraps = gateway, wraps+1
 		} else if _, taken := a.taken[address]; !taken {
 			a.last[cidr] = address

@@ -38,10 +38,10 @@ func newBenchCommand() *cobra.Command {
 		Short: "Time workloads on a cluster of its own, or on any other",
 		Long: `Times workloads as a client over HTTPS sees them, and checks the state that they
 end in. Each gets a new cluster, unless --kubeconfig names one: there it works in a
-namespace of its own, adds Nodes if there are too few, and removes what it made.
+namespace of its own, adds Nodes if there are too few, and deletes what it created.
 
 A pod's latencies count from the request that creates it or, if a controller
-makes it, from when the watch first shows it.
+creates it, from when the watch first shows it.
 
 Workloads (default: deployment; "all" is every one):
 ` + bench.Describe(),
@@ -57,7 +57,7 @@ Workloads (default: deployment; "all" is every one):
 	flags.StringVar(&o.cluster.overrides.CurrentContext, "context", "", "the context of --kubeconfig to use")
 	flags.IntVar(&o.Size, "size", 0, "how many pods or objects (default: the workload's)")
 	flags.IntVar(&o.Nodes, "nodes", 0, "how many nodes (default: the workload's)")
-	flags.IntVar(&o.Clients, "clients", 32, "how many requests are made at once")
+	flags.IntVar(&o.Clients, "clients", 32, "how many requests are sent concurrently")
 	flags.DurationVar(&o.Patience, "patience", time.Minute, "fail after this long without progress")
 	flags.StringArrayVarP(&o.files, "filename", "f", nil, "a workload of your own: manifests whose pods are waited for")
 	flags.BoolVar(&o.fsync, "fsync", false, "have its own cluster sync to disk, as one with a data dir does")
@@ -66,7 +66,7 @@ Workloads (default: deployment; "all" is every one):
 	flags.StringArrayVar(&o.earlier, "beside", nil, "show the results of an earlier -o json beside these; with no workload, only those")
 	flags.StringVar(&o.label, "label", "", "what to call the cluster in the results")
 	flags.IntSliceVar(&o.pids, "pids", nil, "with --kubeconfig: the cluster's processes, to measure their CPU and memory (Linux)")
-	flags.BoolVar(&o.throwaway, "no-cleanup", false, "with --kubeconfig: leave what the run made")
+	flags.BoolVar(&o.throwaway, "no-cleanup", false, "with --kubeconfig: keep what the run created")
 	flags.StringVar(&o.launch, "launch", "", "for startup with --kubeconfig: a program that starts that cluster and returns when it is up")
 	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of the timed part to this file")
 	flags.StringVar(&o.memProfile, "memprofile", "", "write a heap profile at the end of the timed part to this file")
@@ -99,7 +99,7 @@ func (o *benchOptions) check(steps int) error {
 			continue
 		}
 		if dir, err := os.Stat(filepath.Dir(output.path)); err != nil || !dir.IsDir() {
-			return fmt.Errorf("cannot write %s: its folder does not exist", output.path)
+			return fmt.Errorf("cannot write %s: its directory does not exist", output.path)
 		}
 		if err := output.kind.checkPath(output.path); err != nil {
 			return err

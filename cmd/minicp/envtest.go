@@ -60,8 +60,8 @@ func newEnvtestAssetsCommand() *cobra.Command {
 	var dir string
 	command := &cobra.Command{
 		Use:   "envtest-assets",
-		Short: "Print a folder to use as KUBEBUILDER_ASSETS",
-		Long: `Prints a folder in which etcd and kube-apiserver are minicp, so that envtest suites
+		Short: "Print a directory to use as KUBEBUILDER_ASSETS",
+		Long: `Prints a directory in which etcd and kube-apiserver are minicp, so that envtest suites
 run on it unchanged. No controllers or nodes run, unless MINICP_CONTROLLERS (such
 as '*') or MINICP_NODES (such as 3) ask for them.`,
 		Example: `  KUBEBUILDER_ASSETS=$(minicp envtest-assets) go test ./...`,
@@ -74,7 +74,7 @@ as '*') or MINICP_NODES (such as 3) ask for them.`,
 			return err
 		},
 	}
-	command.Flags().StringVar(&dir, "dir", "", "the folder (default: one in your cache directory)")
+	command.Flags().StringVar(&dir, "dir", "", "the directory (default: one in your cache directory)")
 	return command
 }
 
@@ -90,7 +90,7 @@ func linkAssets(dir string) (string, error) {
 	if dir == "" {
 		cache, err := os.UserCacheDir()
 		if err != nil {
-			return "", fmt.Errorf("%w: name a folder with --dir", err)
+			return "", fmt.Errorf("%w: name a directory with --dir", err)
 		}
 		// Use one directory per minicp binary, so that two checkouts do not test with each other's.
 		dir = filepath.Join(cache, "minicp", fmt.Sprintf("envtest-%.6x", sha256.Sum256([]byte(self))))
@@ -116,7 +116,7 @@ func linkAssets(dir string) (string, error) {
 			err = os.Link(self, path)
 		}
 		if there, _ := os.Stat(path); there == nil || !os.SameFile(there, built) {
-			return "", fmt.Errorf("cannot make %s be minicp (%w): remove it, or name another folder with --dir", path, err)
+			return "", fmt.Errorf("cannot link %s to minicp (%w): remove it, or name another directory with --dir", path, err)
 		}
 	}
 	return dir, nil

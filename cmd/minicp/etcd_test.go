@@ -101,9 +101,9 @@ func TestAnExternalEtcdHasEachMemberCutOffInTurn(t *testing.T) {
 
 	// First it is another cluster's.
 	before := must(direct.Put(t.Context(), "/registry/namespaces/default", ""))(t).Header.Revision
-	refused := launch(t, t.TempDir(), flags...)
-	if err := refused.Wait(); err == nil || !strings.Contains(refused.stderr.String(), "another Kubernetes cluster's keys") {
-		t.Errorf("on another cluster's etcd it ended with %v and %q", err, refused.stderr.String())
+	rejected := launch(t, t.TempDir(), flags...)
+	if err := rejected.Wait(); err == nil || !strings.Contains(rejected.stderr.String(), "another Kubernetes cluster's keys") {
+		t.Errorf("on another cluster's etcd it ended with %v and %q", err, rejected.stderr.String())
 	}
 	if after := must(direct.Delete(t.Context(), "/registry/namespaces/default"))(t).Header.Revision; after != before+1 {
 		t.Errorf("it made %d writes to another cluster's etcd", after-before-1)

@@ -75,7 +75,7 @@ func (o *explainOptions) run(command *cobra.Command, args []string) error {
 			return err
 		}
 		if explanation, err = explain.For(command.Context(), typed, ref.Namespace, ref.Name); err != nil && exists {
-			command.PrintErrln("minicp: warning: no account of its scheduling:", term.Line(err.Error()))
+			command.PrintErrln("minicp: warning: cannot explain its scheduling:", term.Line(err.Error()))
 		}
 	}
 	switch {

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestExplainRefusesBadInputBeforeItAsksACluster(t *testing.T) {
+func TestExplainRejectsBadInputBeforeConnecting(t *testing.T) {
 	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: web}}\n"
 	// A kubeconfig that does not exist shows how far a command got.
 	absent := filepath.Join(t.TempDir(), "absent")

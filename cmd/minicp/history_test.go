@@ -104,7 +104,7 @@ func TestConcurrentHistoriesAreLinearizableAndWatchesMissNothing(t *testing.T) {
 	}
 }
 
-func TestAHangingWebhookHoldsUpNobodyElse(t *testing.T) {
+func TestAHangingWebhookBlocksNoOtherRequest(t *testing.T) {
 	t.Parallel()
 	// More than the writes that the store lets be in flight.
 	const stuck = 130

@@ -11,9 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -62,34 +60,13 @@ func (t kubeconfigTarget) file() string {
 	return path
 }
 
-// followLinks resolves symbolic links, even if the final target does not exist yet.
-func followLinks(path string) string {
-	for range 40 {
-		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-			path = filepath.Join(dir, filepath.Base(path))
-		}
-		next, err := os.Readlink(path)
-		if err != nil {
-			break
-		}
-		if !filepath.IsAbs(next) {
-			next = filepath.Join(filepath.Dir(path), next)
-		}
-		path = next
-	}
-	if absolute, err := filepath.Abs(path); err == nil {
-		return absolute
-	}
-	return path
-}
-
 func loadKubeconfig(path string) (config *clientcmdapi.Config, exists bool, err error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return clientcmdapi.NewConfig(), false, nil
 	case err == nil && !info.Mode().IsRegular():
-		err = errors.New("it is no plain file")
+		err = errors.New("it is not a regular file")
 	case err == nil:
 		config, err = parseKubeconfig(path)
 	}
@@ -129,25 +106,6 @@ func (t kubeconfigTarget) check() error {
 		return fmt.Errorf("cannot write %s (%w): name another file with --kubeconfig", path, cmp.Or(errors.Unwrap(err), err))
 	}
 	return nil
-}
-
-func checkWritable(path string, exists bool) error {
-	if exists {
-		file, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		return file.Close()
-	}
-	dir := filepath.Dir(path)
-	for _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && dir != filepath.Dir(dir); _, err = os.Stat(dir) {
-		dir = filepath.Dir(dir)
-	}
-	probe, err := os.CreateTemp(dir, ".minicp-")
-	if err != nil {
-		return err
-	}
-	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
 // write adds the cluster's entries under a name that no other cluster uses, and keeps all other entries. access returns
@@ -271,11 +229,4 @@ func (t kubeconfigTarget) hint(name string) string {
 		return "kubectl --context " + name + " get nodes"
 	}
 	return "kubectl --kubeconfig " + shellWord(t.path) + " get nodes"
-}
-
-func shellWord(word string) string {
-	if regexp.MustCompile(`^[\w./:@+-]+$`).MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

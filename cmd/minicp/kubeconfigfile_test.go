@@ -78,7 +78,7 @@ func TestEphemeralClusterKeepsItsContextWhileItRuns(t *testing.T) {
 	}
 }
 
-func TestUnreadableRecordIsNoEmptyOne(t *testing.T) {
+func TestUnreadableRecordIsAnError(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.Mkdir(filepath.Join(dir, recordFile), 0o700); err != nil {
 		t.Fatal(err)

@@ -20,7 +20,7 @@ func newKubeletCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "kubelet",
 		Short: "Run hollow nodes on any cluster, until interrupted",
-		Long: `Registers nodes NAME-0, NAME-1, ... and plays their kubelets. It touches no other
+		Long: `Registers nodes NAME-0, NAME-1, ... and simulates their kubelets. It touches no other
 node, and no pod on one. The nodes stay when it ends, and it takes them up again
 when it is started with the same name.`,
 		Example: `  minicp kubelet --kubeconfig ./kubeconfig --nodes 100 --taint hollow:NoSchedule`,
@@ -31,7 +31,8 @@ when it is started with the same name.`,
 		if err != nil {
 			return err
 		}
-		if config.Name = pool.Name; pool.Name == "" {
+		config.Name = pool.Name
+		if pool.Name == "" {
 			return errors.New("--name must not be empty: it tells this fleet's nodes from all others")
 		}
 		access, _, err := cluster.config()

@@ -20,7 +20,7 @@ type localCluster struct{ name, dataDir string }
 
 func (l *localCluster) addTo(command *cobra.Command) {
 	command.Flags().StringVar(&l.name, "name", defaultName, "the cluster's name; its data is kept in your state directory")
-	command.Flags().StringVar(&l.dataDir, "data-dir", "", "the folder that keeps the cluster's data instead")
+	command.Flags().StringVar(&l.dataDir, "data-dir", "", "the directory that keeps the cluster's data instead")
 	// These fail only for a flag that does not exist.
 	_ = command.MarkFlagDirname("data-dir")
 	_ = command.RegisterFlagCompletionFunc("name", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
@@ -56,7 +56,7 @@ func (l localCluster) existing() (string, error) {
 	if exists, err := datadir.Exists(dir); err != nil || exists {
 		return dir, err
 	}
-	return "", fmt.Errorf("there is no %s: see minicp status, or make it with minicp up%s", l, l.flags())
+	return "", fmt.Errorf("there is no %s: see minicp status, or create it with minicp up%s", l, l.flags())
 }
 
 func (l localCluster) String() string {
@@ -108,4 +108,28 @@ func clusterNames() (names []string, err error) {
 		}
 	}
 	return names, err
+}
+
+// newLocalCommand adds the flags and RunE of a command that acts on an existing local cluster.
+func newLocalCommand(command *cobra.Command, run func(command *cobra.Command, cluster localCluster, dir string) error) *cobra.Command {
+	var cluster localCluster
+	cluster.addTo(command)
+	if command.Args == nil {
+		command.Args = noNames
+	}
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		dir, err := cluster.existing()
+		if err != nil {
+			return err
+		}
+		return run(command, cluster, dir)
+	}
+	return command
+}
+
+func noNames(command *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no arguments: to pick a cluster, write --name %s", command.Name(), shellWord(args[0]))
+	}
+	return nil
 }

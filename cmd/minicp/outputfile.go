@@ -32,7 +32,7 @@ func (k outputKind) checkPath(path string) error {
 	}
 	start, err := io.ReadAll(io.LimitReader(file, int64(len(k.prefix))))
 	if err = errors.Join(err, file.Close()); err == nil && string(start) != k.prefix {
-		return fmt.Errorf("%s exists and is no %s: remove it, or name another file", path, k.name)
+		return fmt.Errorf("%s exists and is not a %s: remove it, or name another file", path, k.name)
 	}
 	return err
 }

@@ -49,12 +49,6 @@ func readRecord(dir string) (record, error) {
 	return r, err
 }
 
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
-}
-
 func loadRecord(dir string) (r record, err error) {
 	path := filepath.Join(dir, recordFile)
 	text, err := os.ReadFile(path)

@@ -20,7 +20,7 @@ func newRollCommand() *cobra.Command {
 		Use:   "roll statefulset/NAME",
 		Short: "Restart a StatefulSet's pods one at a time",
 		Long: `Roll deletes each pod of a StatefulSet, highest ordinal first, and waits until the set is
-ready again. It makes a claim that a pod lacks. Any other blocker stops it with the cause,
+ready again. It creates any claim that a pod lacks. Any other blocker stops it with the cause,
 and the remaining pods are left alone. The exit codes are those of wait.`,
 		Example: `  minicp roll statefulset/db
   minicp roll sts/db --recreate-claims`,

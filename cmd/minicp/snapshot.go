@@ -43,7 +43,7 @@ func newSaveCommand() *cobra.Command {
 	}, func(command *cobra.Command, cluster localCluster, dir string) error {
 		ctx, name := command.Context(), command.Flags().Arg(0)
 		if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is no plain file: name one to make or replace", name)
+			return fmt.Errorf("%s is not a regular file: name one to create or replace", name)
 		}
 		if err := snapshotOutput.checkPath(name); err != nil {
 			return err
@@ -83,7 +83,7 @@ func newRestoreCommand() *cobra.Command {
 	var cluster localCluster
 	command := &cobra.Command{
 		Use:   "restore FILE",
-		Short: "Replace the objects of a stopped cluster, or make a new cluster, from a snapshot",
+		Short: "Replace the objects of a stopped cluster, or create a new cluster, from a snapshot",
 		Args:  oneFile,
 		RunE: func(command *cobra.Command, args []string) error {
 			dir, err := cluster.dir()

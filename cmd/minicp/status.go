@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -173,21 +172,4 @@ func printStatus(out io.Writer, all []clusterStatus, output string) error {
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", cell(s.Name), s.State, cell(pid), cell(s.Server), cell(s.Context), cell(cmp.Or(s.Problem, s.DataDir)))
 	}
 	return table.Flush()
-}
-
-func newKubeconfigCommand() *cobra.Command {
-	return newLocalCommand(&cobra.Command{
-		Use:     "kubeconfig",
-		Short:   "Print a cluster's kubeconfig, with its administrator's key",
-		Example: "  minicp kubeconfig --name big > big.kubeconfig",
-	}, func(command *cobra.Command, cluster localCluster, dir string) error {
-		text, err := os.ReadFile(filepath.Join(dir, kubeconfigFile))
-		if os.IsNotExist(err) {
-			return fmt.Errorf("%s has no address yet: run minicp up%s", cluster, cluster.flags())
-		} else if err != nil {
-			return err
-		}
-		_, err = command.OutOrStdout().Write(text)
-		return err
-	})
 }

@@ -59,7 +59,7 @@ It keeps its objects, port and certificates from one run to the next.`,
 	flags.BoolVarP(&o.detach, "detach", "d", false, "return once the cluster is ready, and leave it running")
 	flags.BoolVar(&o.ephemeral, "ephemeral", false, "keep nothing, and never sync to disk")
 	flags.StringVar(&o.configFile, "config", "", "a file with node pools, controllers, behaviors, routes and faults; flags win over it")
-	flags.StringArrayVarP(&o.config.Manifests, "filename", "f", nil, "a manifest, or a folder of them, to apply before the cluster is ready")
+	flags.StringArrayVarP(&o.config.Manifests, "filename", "f", nil, "a manifest, or a directory of them, to apply before the cluster is ready")
 	flags.IntVar(&o.config.Nodes, "nodes", 3, "how many nodes a new cluster gets, or an existing one is brought up to")
 	flags.IntVar(&o.config.Port, "port", 0, "the API server's port; 0 is any that is free (default: the one that the cluster last had)")
 	flags.StringVar(&o.config.BindAddress, "bind-address", "127.0.0.1", "the IP address to listen on")
@@ -70,7 +70,7 @@ It keeps its objects, port and certificates from one run to the next.`,
 	flags.StringVar(&o.config.Etcd.KeyFile, "etcd-keyfile", "", "that certificate's key")
 	flags.BoolVar(&o.config.SetAsideDamaged, "set-aside-damaged", false, "move stored objects that cannot be decoded to files in the data dir, and start the rest")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "write a kubeconfig to this file (default: add a context to your own)")
-	flags.StringSliceVar(&o.config.Controllers, "controllers", nil, "the built-in parts to run, such as '*,-deployment' (default: all)")
+	flags.StringSliceVar(&o.config.Controllers, "controllers", nil, "the built-in components to run, such as '*,-deployment' (default: all)")
 	flags.IntVar(&o.config.PodLimit, "pod-limit", podlimit.Default, "the most pods that the cluster may have, finished ones included")
 	flags.BoolVar(&o.config.UnlimitedEviction, "unlimited-eviction", false, "evict from every unready node at once, even if all nodes are unready")
 	flags.StringSliceVar(&o.config.Provisioners, "provisioners", nil, "further provisioner names to simulate, such as ebs.csi.aws.com, or '*' for all")
@@ -235,9 +235,4 @@ func (o *upOptions) republishOnRenewal(ctx context.Context, cluster *controlplan
 			published = current
 		}
 	}
-}
-
-// printLine prints exactly one line, with control characters escaped.
-func printLine(command *cobra.Command, format string, values ...any) {
-	_, _ = fmt.Fprintln(command.OutOrStdout(), term.Escape(fmt.Sprintf(format, values...)))
 }

@@ -32,7 +32,7 @@ func (o *upOptions) complete(flags *pflag.FlagSet) (err error) {
 	case nodes == nil:
 		o.config.Nodes = 0
 	case *nodes < 0:
-		return fmt.Errorf("cannot make %d nodes: give a count of 0 or more", *nodes)
+		return fmt.Errorf("cannot create %d nodes: give a count of 0 or more", *nodes)
 	case *nodes == 0:
 		o.config.Nodes = controlplane.NoNodes
 	default:
@@ -65,7 +65,8 @@ func (o *upOptions) complete(flags *pflag.FlagSet) (err error) {
 // merge copies the file's settings that no flag overrides.
 func (o *upOptions) merge(file *configfile.File, flags *pflag.FlagSet) {
 	c := &o.config
-	if o.portChosen = flags.Changed("port"); !o.portChosen && file.Port != nil {
+	o.portChosen = flags.Changed("port")
+	if !o.portChosen && file.Port != nil {
 		c.Port, o.portChosen = *file.Port, true
 	}
 	if !flags.Changed("controllers") {

@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/minicp-dev/minicp/controlplane/readiness"
-	"github.com/minicp-dev/minicp/internal/term"
 )
 
 const (
@@ -71,15 +69,6 @@ func (f *clusterFlags) subject(args []string) (*readiness.Client, readiness.Ref,
 	ref.Namespace = namespace
 	client, err := readiness.New(config)
 	return client, ref, err
-}
-
-func printFindings(w io.Writer, d readiness.Diagnosis) error {
-	var text strings.Builder
-	for i, finding := range d.Findings {
-		fmt.Fprintf(&text, "%s%s\n", strings.Repeat("  ", i), term.Line(finding.String()))
-	}
-	_, err := io.WriteString(w, text.String())
-	return err
 }
 
 func newWaitCommand() *cobra.Command {

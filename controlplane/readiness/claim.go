@@ -31,7 +31,7 @@ func (v *view) claim(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) 
 		return progressing(ref, "is being bound to %s", all[i].Name)
 	}
 	class := lookup[*storagev1.StorageClass](v, query{resource: classes}, name)
-	binding := progressing(ref, "is yet to be bound")
+	binding := progressing(ref, "is not bound yet")
 	if !slices.ContainsFunc(all, claimstate.Matcher(claim)) {
 		binding = v.provisioning(claim, class, all)
 		if binding.State == Blocked && (class == nil || class.Provisioner == volumehelper.NotSupportedProvisioner) {
@@ -64,8 +64,8 @@ func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod
 func nearMiss(claim *corev1.PersistentVolumeClaim, all []*corev1.PersistentVolume, otherwise Diagnosis) Diagnosis {
 	for _, volume := range all {
 		if volume.Spec.ClaimRef == nil && volumehelper.GetPersistentVolumeClass(volume) == volumehelper.GetPersistentVolumeClaimClass(claim) {
-			return progressing(refOf(claim), "has no volume that suits it, and none will be made").because(blocked(refOf(volume), NoVolume,
-				"is free and of the claim's class, but does not suit it: %s", cmp.Or(claimstate.Mismatch(volume, claim), "the selector does not match its labels")))
+			return progressing(refOf(claim), "has no matching volume, and none will be provisioned").because(blocked(refOf(volume), NoVolume,
+				"is free and of the claim's class, but does not match it: %s", cmp.Or(claimstate.Mismatch(volume, claim), "the selector does not match its labels")))
 		}
 	}
 	return otherwise
@@ -77,7 +77,7 @@ func (v *view) namedVolume(claim *corev1.PersistentVolumeClaim) Diagnosis {
 	case volume == nil:
 		return blocked(ref, NoVolume, "does not exist")
 	case volume.Spec.ClaimRef == nil && claimstate.NamedMismatch(volume, claim) != "":
-		return blocked(ref, NoVolume, "does not suit the claim: %s", claimstate.NamedMismatch(volume, claim))
+		return blocked(ref, NoVolume, "does not match the claim: %s", claimstate.NamedMismatch(volume, claim))
 	case volume.Spec.ClaimRef != nil && !volumehelper.IsVolumeBoundToClaim(volume, claim):
 		return blocked(ref, NoVolume, "is %s, and its claimRef is for another claim, %s/%s", volume.Status.Phase, volume.Spec.ClaimRef.Namespace, volume.Spec.ClaimRef.Name)
 	}
@@ -87,16 +87,16 @@ func (v *view) namedVolume(claim *corev1.PersistentVolumeClaim) Diagnosis {
 // provisioning diagnoses a claim that no existing volume matches. class is nil if it does not exist.
 func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass, all []*corev1.PersistentVolume) Diagnosis {
 	ref, name := refOf(claim), volumehelper.GetPersistentVolumeClaimClass(claim)
-	classRef, d := Ref{Kind: "StorageClass", Name: name}, progressing(ref, "has no volume that suits it")
+	classRef, d := Ref{Kind: "StorageClass", Name: name}, progressing(ref, "has no matching volume")
 	switch {
 	case !volumehelper.PersistentVolumeClaimHasClass(claim) && claimstate.DefaultClass(list[*storagev1.StorageClass](v, query{resource: classes})) != nil:
-		return progressing(ref, "is yet to be given the default class")
+		return progressing(ref, "has not been given the default class yet")
 	case name == "":
-		return blocked(ref, NoVolume, "has no volume that suits it, and no class to make one")
+		return blocked(ref, NoVolume, "has no matching volume, and no class to provision one")
 	case class == nil:
 		return d.because(blocked(classRef, MissingStorageClass, "does not exist"))
 	case class.Provisioner == volumehelper.NotSupportedProvisioner:
-		return d.because(blocked(classRef, NoProvisioner, "makes no volumes"))
+		return d.because(blocked(classRef, NoProvisioner, "provisions no volumes"))
 	}
 	// Provisioners do not register anywhere, so look for evidence of one: its events, its volumes or a CSIDriver.
 	claimEvents := query{resource: events, namespace: claim.Namespace, fields: "involvedObject.kind=PersistentVolumeClaim"}
@@ -121,7 +121,7 @@ func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev
 		if err := v.source(claimEvents).err; err != nil {
 			return v.unreadable(ref, err)
 		}
-		return d.because(blocked(classRef, NoProvisioner, "nothing answers to its provisioner %s", class.Provisioner))
+		return d.because(blocked(classRef, NoProvisioner, "no controller serves its provisioner %s", class.Provisioner))
 	}
 	return progressing(ref, "waits for the provisioner %s", class.Provisioner)
 }

@@ -79,7 +79,7 @@ func custom(obj *unstructured.Unstructured) Diagnosis {
 	switch obj.GroupVersionKind().GroupKind().String() {
 	case "CustomResourceDefinition.apiextensions.k8s.io":
 		if c := conditionOf(obj, "NamesAccepted"); c.Status == metav1.ConditionFalse {
-			return blocked(ref, Stalled, "its names are refused%s", detail(c.Reason, c.Message))
+			return blocked(ref, Stalled, "its names were not accepted%s", detail(c.Reason, c.Message))
 		}
 		wanted = "Established"
 	case "APIService.apiregistration.k8s.io":
@@ -115,7 +115,7 @@ func conditionOf(obj *unstructured.Unstructured, kind string) metav1.Condition {
 }
 
 func unobserved(obj object) Diagnosis {
-	return progressing(refOf(obj), "its controller has yet to see generation %d", obj.GetGeneration())
+	return progressing(refOf(obj), "its controller has not observed generation %d", obj.GetGeneration())
 }
 
 // detail formats a reason and a message as the end of a sentence. Either may be empty.

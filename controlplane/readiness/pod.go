@@ -42,7 +42,8 @@ func (v *view) pod(pod *corev1.Pod) Diagnosis {
 			}
 		}
 	}
-	if needs = worse(needs, v.environment(pod)); needs.State == Ready {
+	needs = worse(needs, v.environment(pod))
+	if needs.State == Ready {
 		return v.progress(pod)
 	}
 	return worse(progressing(ref, "cannot start").because(needs), v.progress(pod))
@@ -147,13 +148,13 @@ func (v *view) claimOf(pod *corev1.Pod, volume *corev1.Volume) Diagnosis {
 	}
 	switch {
 	case claim != nil && creator == nil:
-		return blocked(ref, MissingClaim, "is being deleted, and nothing will make another")
+		return blocked(ref, MissingClaim, "is being deleted, and nothing will recreate it")
 	case claim != nil:
 		return v.terminating(claim)
 	case creator == nil:
 		return blocked(ref, MissingClaim, "does not exist")
 	}
-	return progressing(ref, "is yet to be made for %s", refOf(creator)).because(v.createFailure(creator, v.lastCreateFailure(creator, `"`+ref.Name+`"`)))
+	return progressing(ref, "has not been created yet for %s", refOf(creator)).because(v.createFailure(creator, v.lastCreateFailure(creator, `"`+ref.Name+`"`)))
 }
 
 func (v *view) foreign(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) Diagnosis {
@@ -165,7 +166,7 @@ func (v *view) foreign(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) Dia
 	case claim.DeletionTimestamp != nil:
 		return v.terminating(claim)
 	case owner != nil && owner.Kind == "Pod" && owner.Name == pod.Name:
-		return progressing(refOf(claim), "was an earlier pod's, and is yet to be collected")
+		return progressing(refOf(claim), "belongs to an earlier pod, and has not been garbage collected yet")
 	}
 	return blocked(refOf(claim), ForeignClaim, "has the name of an ephemeral volume of pod %s, which does not own it", pod.Name)
 }

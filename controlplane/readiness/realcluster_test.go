@@ -32,7 +32,7 @@ func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 	cp, client := start(t, controlplane.Config{})
 	apply(cp, object("storage.k8s.io/v1", "StorageClass", "cloud", "provisioner: disk.example.com"), claim("cloud", "storageClassName: cloud"),
 		pod("both", `volumes: [{name: v, configMap: {name: none}}], initContainers: [{name: init, image: app, envFrom: [{secretRef: {name: none}}]}]`),
-		workload("Deployment", "web", uses("none"), ""), workload("Deployment", "fine", "", ""), workload("StatefulSet", "refused", "priorityClassName: none", ""))
+		workload("Deployment", "web", uses("none"), ""), workload("Deployment", "fine", "", ""), workload("StatefulSet", "rejected", "priorityClassName: none", ""))
 	for _, c := range []struct{ hidden, subject, want string }{
 		{"events", "pvc/cloud", "Progressing PersistentVolumeClaim Unreadable"},
 		{"csidrivers", "pvc/cloud", "Progressing PersistentVolumeClaim Unreadable"},
@@ -42,7 +42,7 @@ func TestWhatCannotBeReadIsUnknown(t *testing.T) {
 		{"replicasets", "deploy/web", "Progressing Deployment Deployment Unreadable"},
 		{"pods", "deploy/fine", "Ready Deployment"},
 		{"replicasets", "deploy/fine", "Ready Deployment"},
-		{"pods", "sts/refused", "Blocked StatefulSet StatefulSet CreateRefused"},
+		{"pods", "sts/rejected", "Blocked StatefulSet StatefulSet CreateRefused"},
 	} {
 		fault := cp.Inject(controlplane.Fault{User: "admin", Verb: "list", Resource: c.hidden, Status: 403})
 		expect(t, client, c.subject, c.want)
@@ -77,7 +77,7 @@ func TestKubeletsRejectionIsNamed(t *testing.T) {
 	}
 }
 
-func TestRollOutlastsFailedRequests(t *testing.T) {
+func TestRollRetriesFailedRequests(t *testing.T) {
 	t.Parallel()
 	cp, _ := start(t, controlplane.Config{})
 	database(cp)

@@ -152,7 +152,7 @@ func (r *roll) await(ctx context.Context, name string, old types.UID) error {
 			}
 		}
 		if d.State == Ready && !replaced {
-			return progressing(r.subject.Ref, "has yet to replace pod %s", name), nil
+			return progressing(r.subject.Ref, "has not yet replaced pod %s", name), nil
 		}
 		return d, nil
 	})
@@ -181,12 +181,12 @@ func (r *roll) createMissingClaims(v *view, pod *corev1.Pod) (Diagnosis, error) 
 		switch {
 		case err == nil:
 			r.created[name] = true
-			r.report(claim.Kind, name, "was missing, and has been made")
+			r.report(claim.Kind, name, "was missing, and has been created")
 		case apierrors.IsAlreadyExists(err):
 		case overQuota.MatchString(err.Error()):
 			return v.createFailure(claim, err.Error()), nil
 		default:
-			return Diagnosis{State: Ready}, fmt.Errorf("making claim %s: %w", name, err)
+			return Diagnosis{State: Ready}, fmt.Errorf("creating claim %s: %w", name, err)
 		}
 	}
 	return Diagnosis{State: Ready}, nil

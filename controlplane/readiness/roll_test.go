@@ -79,7 +79,7 @@ func TestRoll(t *testing.T) {
 	}
 }
 
-func TestRollMakesAClaimThatTheControllerDoesNot(t *testing.T) {
+func TestRollCreatesAClaimThatTheControllerDoesNot(t *testing.T) {
 	t.Parallel()
 	cp, client := start(t, controlplane.Config{Faults: []controlplane.Fault{
 		{User: "system:serviceaccount:kube-system:statefulset-controller", Verb: "create", Resource: "persistentvolumeclaims", Status: 500},
@@ -95,7 +95,7 @@ func TestRollMakesAClaimThatTheControllerDoesNot(t *testing.T) {
 	apply(cp, object("v1", "ConfigMap", "config", ""))
 	var steps []string
 	must(t, client.Roll(t.Context(), ref("sts/db"), readiness.RollOptions{Grace: time.Hour, Progress: func(f readiness.Finding) { steps = append(steps, f.String()) }}))
-	if steps[0] != "persistentvolumeclaim/data-db-2: was missing, and has been made" || len(steps) != 7 {
+	if steps[0] != "persistentvolumeclaim/data-db-2: was missing, and has been created" || len(steps) != 7 {
 		t.Errorf("the steps are %q", steps)
 	}
 }

@@ -24,7 +24,7 @@ const (
 func (v *view) terminating(obj object) Diagnosis {
 	ref, d := refOf(obj), newDiagnosis(Progressing, refOf(obj), Terminating, "is being deleted")
 	if obj.GetDeletionTimestamp() == nil {
-		return progressing(ref, "is yet to be deleted")
+		return progressing(ref, "has not been deleted yet")
 	}
 	if v.depth == maxDepth {
 		return d

@@ -91,7 +91,8 @@ func (v *view) source(q query) *source {
 		s = v.open(q)
 		v.sources[q] = s
 	}
-	if s.used = true; s.err != nil && v.failure == nil {
+	s.used = true
+	if s.err != nil && v.failure == nil {
 		v.failure = s.err
 	}
 	return s
@@ -153,7 +154,8 @@ func (s *source) apply(change watch.EventType, raw *unstructured.Unstructured) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := Ref{Namespace: obj.GetNamespace(), Name: obj.GetName()}
-	if s.sorted = nil; change == watch.Deleted {
+	s.sorted = nil
+	if change == watch.Deleted {
 		delete(s.objects, key)
 	} else {
 		s.objects[key] = obj
@@ -167,7 +169,8 @@ func (v *view) prune(failedToo bool) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		drop := !s.used || (s.ended && (s.err == nil || failedToo))
-		if s.used = false; drop {
+		s.used = false
+		if drop {
 			s.stop()
 		}
 		return drop

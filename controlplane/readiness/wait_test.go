@@ -126,7 +126,7 @@ func TestCauses(t *testing.T) {
 		{"po/c", "Blocked Pod Secret MissingSecret", []string{pod("c", `initContainers: [{name: init, image: app, envFrom: [{secretRef: {name: none}}]}]`)}},
 		{"po/optional", "Ready Pod", []string{pod("optional", `volumes: [{name: v, secret: {secretName: none, optional: true}}]`)}},
 		{"deployments.apps/d", "Blocked Deployment ReplicaSet ServiceAccount MissingServiceAccount", []string{workload("Deployment", "d", "serviceAccountName: none", "")}},
-		{"sts/refused", "Blocked StatefulSet StatefulSet CreateRefused", []string{workload("StatefulSet", "refused", "priorityClassName: none", "")}},
+		{"sts/rejected", "Blocked StatefulSet StatefulSet CreateRefused", []string{workload("StatefulSet", "rejected", "priorityClassName: none", "")}},
 		{"pod/e", "Blocked Pod PersistentVolumeClaim ForeignClaim", []string{
 			claim("e-v", ""), pod("e", `volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {`+claimSpec+`}}}}]`),
 		}},
@@ -163,7 +163,7 @@ func TestCauses(t *testing.T) {
 	}
 }
 
-func TestTerminatingLeadsToWhatHolds(t *testing.T) {
+func TestTerminatingLeadsToWhatBlocksDeletion(t *testing.T) {
 	t.Parallel()
 	cp, client := start(t, controlplane.Config{})
 	core := cp.Client().CoreV1()
@@ -198,7 +198,7 @@ func TestGraceLetsAControllerAct(t *testing.T) {
 	}
 }
 
-func TestWaitOutlastsWhatMayPass(t *testing.T) {
+func TestWaitContinuesThroughTransientCauses(t *testing.T) {
 	t.Parallel()
 	cp, client := start(t, controlplane.Config{Faults: []controlplane.Fault{{Verb: "list", Resource: "secrets", Status: 403}}})
 	apply(cp, pod("homeless", "nodeSelector: {disk: none}"), pod("hidden", `volumes: [{name: v, secret: {secretName: none}}]`))
@@ -222,7 +222,7 @@ func TestPackageBringsNoControlPlane(t *testing.T) {
 	}
 }
 
-func TestRolloutThatMakesItsOwnRoomIsNotBlocked(t *testing.T) {
+func TestRolloutThatFreesItsOwnQuotaIsNotBlocked(t *testing.T) {
 	t.Parallel()
 	cp, client := start(t, controlplane.Config{})
 	const surge = "replicas: 2, strategy: {rollingUpdate: {maxSurge: 2, maxUnavailable: 0}}"
@@ -231,7 +231,7 @@ func TestRolloutThatMakesItsOwnRoomIsNotBlocked(t *testing.T) {
 	expect(t, client, "deploy/web", "Progressing Deployment ReplicaSet ResourceQuota QuotaExceeded")
 }
 
-func TestSilentServerDoesNotOutlastTheContext(t *testing.T) {
+func TestContextEndsAWaitOnAHangingServer(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -247,7 +247,7 @@ func TestSilentServerDoesNotOutlastTheContext(t *testing.T) {
 	}
 }
 
-func TestFailedReadsAreMadeAgain(t *testing.T) {
+func TestFailedReadsAreRetried(t *testing.T) {
 	t.Parallel()
 	cp, client := start(t, controlplane.Config{Faults: []controlplane.Fault{
 		{User: "admin", Verb: "list", Resource: "deployments", Status: 500, Times: 1}, {User: "admin", Verb: "list", Resource: "pods", Status: 500, Times: 1},

@@ -48,7 +48,8 @@ func (v *view) workload(w workload) Diagnosis {
 	var active, serving int32
 	for _, pod := range own {
 		if podstate.Active(pod) {
-			if active++; podstate.Ready(pod) {
+			active++
+			if podstate.Ready(pod) {
 				serving++
 			}
 		}
@@ -92,7 +93,7 @@ func (v *view) missingPods(owner object, template *corev1.PodTemplateSpec, lastF
 
 func surplus(have, wanted int32) string {
 	if have > wanted {
-		return fmt.Sprintf(", and %d more are yet to go", have-wanted)
+		return fmt.Sprintf(", and %d more must still be deleted", have-wanted)
 	}
 	return ""
 }

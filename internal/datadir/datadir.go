@@ -79,7 +79,7 @@ func inspect(path string) (formatted bool, err error) {
 	text, err := os.ReadFile(filepath.Join(path, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		if i := slices.IndexFunc(entries, func(e fs.DirEntry) bool { return !beforeFormat(path, e) }); i >= 0 {
-			return false, fmt.Errorf("%s is no minicp data dir and holds other files, such as %q: choose a new or empty folder", path, entries[i].Name())
+			return false, fmt.Errorf("%s is not a minicp data dir and holds other files, such as %q: choose a new or empty directory", path, entries[i].Name())
 		}
 		return false, nil
 	}
@@ -88,7 +88,7 @@ func inspect(path string) (formatted bool, err error) {
 	}
 	format, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	if err != nil || format < 1 {
-		return false, fmt.Errorf("data dir %s is damaged: %s holds no format number; restore the folder, or choose another", path, formatFile)
+		return false, fmt.Errorf("data dir %s is damaged: %s holds no format number; restore the directory, or choose another", path, formatFile)
 	}
 	if format > Format {
 		return false, fmt.Errorf("data dir %s has format %d, and this minicp reads up to format %d: upgrade minicp, or choose another data dir", path, format, Format)
@@ -100,7 +100,7 @@ func unusable(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return fmt.Errorf("cannot use data dir %s (%w): choose a folder that you can write to", path, err)
+	return fmt.Errorf("cannot use data dir %s (%w): choose a directory that you can write to", path, err)
 }
 
 // beforeFormat reports whether an entry could be left over from a first start that was interrupted.

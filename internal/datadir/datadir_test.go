@@ -79,7 +79,7 @@ func TestReclaimLeavesADataDirOfATemporaryName(t *testing.T) {
 	}
 }
 
-func TestRootLeavesAUsersDirTheirs(t *testing.T) {
+func TestRootKeepsTheOwnerOfAUsersDir(t *testing.T) {
 	path := t.TempDir()
 	if os.Chown(path, 4242, 4242) != nil {
 		t.Skip("only root can give files away")

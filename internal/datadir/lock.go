@@ -54,7 +54,8 @@ func (l *lock) release() error { return errors.Join(l.file.Close(), l.dir.Close(
 
 // Holder reports whether a process has locked a data dir. pid is zero if that process has not written its pid file yet.
 func Holder(path string) (pid int, held bool, err error) {
-	if held, _ = isLocked(path); !held {
+	held, _ = isLocked(path)
+	if !held {
 		held, err = isLocked(filepath.Join(path, lockFile))
 	}
 	if !held {

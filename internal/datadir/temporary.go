@@ -15,7 +15,7 @@ func Temporary() (*Dir, error) {
 	removeAbandoned()
 	path, err := os.MkdirTemp("", temporaryPrefix)
 	if err != nil {
-		return nil, fmt.Errorf("cannot make a temporary data dir (%w): set TMPDIR to a folder that you can write to", err)
+		return nil, fmt.Errorf("cannot create a temporary data dir (%w): set TMPDIR to a directory that you can write to", err)
 	}
 	d := &Dir{path: path, temporary: true}
 	if err := d.lockAndWritePID(); err != nil {

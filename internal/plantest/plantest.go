@@ -26,7 +26,7 @@ func Noon() time.Time { return time.Date(2026, time.June, 1, 12, 0, 0, 0, time.U
 func Ago(d time.Duration) metav1.Time { return metav1.NewTime(Noon().Add(-d)) }
 
 // Rejection returns an error that kube.IsStale does not match.
-func Rejection() error { return errors.New("refused") }
+func Rejection() error { return errors.New("rejected") }
 
 // Object decodes YAML texts into one object, later texts overriding earlier ones. The UID defaults to the name.
 func Object[T any, P interface {

@@ -53,7 +53,8 @@ func CheckJSONPatch(patch []byte, into reflect.Type) error {
 }
 
 func checkValue(data []byte, into reflect.Type, path *field.Path) error {
-	switch into = pointee(into); {
+	into = pointee(into)
+	switch {
 	case into == nil || !CanHold(into):
 	case into == quantityType:
 		text := string(data)

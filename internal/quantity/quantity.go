@@ -46,7 +46,8 @@ func nextOutOfRange[T string | []byte](data T, from int) (at int, found bool) {
 	for i := from; i < len(data); i++ {
 		switch c := data[i]; {
 		case isDigit(c) || c == '.':
-			if mantissa++; mantissa > MaxDigits {
+			mantissa++
+			if mantissa > MaxDigits {
 				return i - MaxDigits/2, true
 			}
 		case c|0x20 == 'e' && mantissa+exponentAt(data, i+1) > MaxDigits:

@@ -51,7 +51,8 @@ func pointee(t reflect.Type) reflect.Type {
 
 // child returns the type of t's JSON field or element of that name, or nil.
 func child(t reflect.Type, name string) reflect.Type {
-	switch t = pointee(t); {
+	t = pointee(t)
+	switch {
 	case t == nil:
 	case t.Kind() == reflect.Slice || t.Kind() == reflect.Map:
 		return t.Elem()

@@ -32,7 +32,8 @@ func MatchesScope(scope corev1.ScopedResourceSelectorRequirement, obj runtime.Ob
 		if change := obj.Status.ModifyVolumeStatus; change != nil {
 			classes = append(classes, change.TargetVolumeAttributesClassName)
 		}
-		if classes = slices.DeleteFunc(classes, func(class string) bool { return class == "" }); len(classes) == 0 {
+		classes = slices.DeleteFunc(classes, func(class string) bool { return class == "" })
+		if len(classes) == 0 {
 			return selects(scope, "")
 		}
 		return slices.ContainsFunc(classes, func(class string) bool { return selects(scope, class) })

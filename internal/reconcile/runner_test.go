@@ -43,7 +43,7 @@ func request(do func() error) Write {
 	return Do("test", &corev1.Pod{}, func(context.Context) error { return do() })
 }
 
-func TestSlowStartStopsAfterTheBatchThatIsRefused(t *testing.T) {
+func TestSlowStartStopsAfterARejectedBatch(t *testing.T) {
 	var sent atomic.Int32
 	rejection := errors.New("quota")
 	var plan Plan
@@ -57,7 +57,7 @@ func TestSlowStartStopsAfterTheBatchThatIsRefused(t *testing.T) {
 	var reported error
 	plan.OnFailure = func(err error) Plan { reported = err; return Plan{} }
 	if err := Execute(t.Context(), testEnv(t), plan); !errors.Is(err, rejection) || !errors.Is(reported, rejection) || sent.Load() != 1+2+4 {
-		t.Errorf("got %v, reported %v, after %d requests; want the refusal after 7", err, reported, sent.Load())
+		t.Errorf("got %v, reported %v, after %d requests; want the rejection after 7", err, reported, sent.Load())
 	}
 }
 
@@ -69,7 +69,7 @@ func TestFailuresAndPanicsAreRetried(t *testing.T) {
 		case attempt == 1:
 			panic("a bad object")
 		case attempt <= 12:
-			p.Add(request(func() error { return errors.New("refused") }))
+			p.Add(request(func() error { return errors.New("rejected") }))
 		}
 		return p
 	})

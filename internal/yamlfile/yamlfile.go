@@ -90,7 +90,7 @@ func (r *Reader) section(text []byte) ([][]byte, error) {
 	if err != nil && strings.Contains(err.Error(), "excessive aliasing") {
 		return nil, err
 	} else if err != nil {
-		return nil, errors.New("a value does not fit its tag, or is no JSON value, as .inf is not: put it in quotes")
+		return nil, errors.New("a value does not fit its tag, or cannot be represented in JSON, like .inf: put it in quotes")
 	}
 	return [][]byte{value}, nil
 }

@@ -38,7 +38,8 @@ func Check(data []byte, limit int) error {
 		} else if err != nil {
 			return err
 		}
-		if total += m.size(&document); m.growth > 0 && total > limit {
+		total += m.size(&document)
+		if m.growth > 0 && total > limit {
 			return fmt.Errorf("%w to more than %d bytes", ErrTooLarge, limit)
 		}
 	}
@@ -51,7 +52,8 @@ type Budget struct{ spent int }
 func (b *Budget) Spend(document *yaml.Node) error {
 	m := meter{limit: FileGrowth, nodeSize: decodedNodeSize, anchors: map[*yaml.Node]int{}}
 	m.size(document)
-	if b.spent += m.growth; b.spent > FileGrowth {
+	b.spent += m.growth
+	if b.spent > FileGrowth {
 		return fmt.Errorf("%w to more than %d MiB: use fewer aliases, or smaller anchors", ErrTooLarge, FileGrowth>>20)
 	}
 	return nil

@@ -107,7 +107,7 @@ func parseDuration(text string) (time.Duration, error) {
 	d, err := time.ParseDuration(strings.TrimSpace(text))
 	switch {
 	case err != nil:
-		return 0, fmt.Errorf("%q is no duration with a unit", text)
+		return 0, fmt.Errorf("%q is not a duration with a unit", text)
 	case d < 0 || d > maxDuration:
 		return 0, fmt.Errorf("%s is not between 0s and %s", d, maxDuration)
 	}
@@ -115,7 +115,8 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func parsePull(s *Script, text string) (err error) {
-	if s.PullFails, s.PullTime = strings.TrimSpace(text) == "fail", 0; !s.PullFails {
+	s.PullFails, s.PullTime = strings.TrimSpace(text) == "fail", 0
+	if !s.PullFails {
 		s.PullTime, err = parseDuration(text)
 	}
 	return err
@@ -127,7 +128,7 @@ func parseUsage(text string) (*resource.Quantity, error) {
 	case errors.Is(err, quantity.ErrRange):
 		return nil, err
 	case err != nil || usage.Sign() < 0:
-		return nil, fmt.Errorf("%q is no quantity of zero or more", text)
+		return nil, fmt.Errorf("%q is not a quantity of zero or more", text)
 	}
 	return &usage, nil
 }

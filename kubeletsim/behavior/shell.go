@@ -50,7 +50,8 @@ func split(text string) (commands []command, ok bool) {
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '\\' && quote != '\'' && i+1 < len(text):
-			if i++; text[i] != '\n' {
+			i++
+			if text[i] != '\n' {
 				word = append(word, text[i])
 			}
 		case quote != 0 && c == quote:

@@ -99,7 +99,8 @@ func (d *decision) decide(current int32, measure func() (sample, *failure)) int3
 	}
 	d.set(autoscalingv2.ScalingActive, true, "ValidMetricFound", "the HPA was able to successfully calculate a replica count from "+metricName)
 	desired := d.limit(current, d.stabilize(current, recommendation))
-	if d.rescaleReason = metricName + " above target"; desired < current {
+	d.rescaleReason = metricName + " above target"
+	if desired < current {
 		d.rescaleReason = "All metrics below target"
 	}
 	if desired == current {

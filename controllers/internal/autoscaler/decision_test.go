@@ -28,7 +28,8 @@ func pods(words string) (int32, func() (sample, *failure)) {
 		pod := plantest.Pod(fmt.Sprint("p", i))
 		pod.Status.StartTime = &pod.CreationTimestamp
 		pod.Spec.Containers = []corev1.Container{{Name: "app", Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{"cpu": resource.MustParse("100m")}}}}
-		if s.pods = append(s.pods, pod); word == "pending" {
+		s.pods = append(s.pods, pod)
+		if word == "pending" {
 			pod.Status.Phase = corev1.PodPending
 		} else if word != "silent" {
 			s.usage[pod.Name] = &metricsv1beta1.PodMetrics{Containers: []metricsv1beta1.ContainerMetrics{{Name: "app", Usage: corev1.ResourceList{"cpu": resource.MustParse(word)}}}}
@@ -62,7 +63,7 @@ func decide(hpa *autoscaler, past *history, after time.Duration, words string) s
 	return outcome
 }
 
-func TestOneLook(t *testing.T) {
+func TestOneSync(t *testing.T) {
 	const prompt = `spec: {behavior: {scaleDown: {stabilizationWindowSeconds: 0}}}`
 	const external = `{type: External, external: {metric: {name: queue}, target: {type: Value, value: 1}}}`
 	const average = `{type: ContainerResource, containerResource: {name: cpu, container: app, target: {type: AverageValue, averageValue: 20m}}}`
@@ -103,7 +104,7 @@ func TestOneLook(t *testing.T) {
 	}
 }
 
-func TestWindowCountsTheLooksThatWereLeaptOver(t *testing.T) {
+func TestWindowCountsSkippedSyncs(t *testing.T) {
 	hpa, past := newAutoscaler(``), &history{}
 	plantest.Equal(t, decide(hpa, past, 0, "50m 50m"), "2")
 	plantest.Equal(t, decide(hpa, past, 24*time.Hour, "1m 1m"), "2 ScaleDownStabilized")

@@ -63,7 +63,8 @@ func (d *decision) metric(spec autoscalingv2.MetricSpec, status *autoscalingv2.M
 	if err != nil {
 		return 0, "", fmt.Errorf("failed to get %s %s: %w", pm.name, what, err)
 	}
-	if status.Type = spec.Type; spec.Resource != nil {
+	status.Type = spec.Type
+	if spec.Resource != nil {
 		status.Resource = &autoscalingv2.ResourceMetricStatus{Name: pm.name, Current: value}
 	} else {
 		status.ContainerResource = &autoscalingv2.ContainerResourceMetricStatus{Name: pm.name, Container: pm.container, Current: value}

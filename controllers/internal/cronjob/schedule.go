@@ -45,7 +45,8 @@ func (s schedule) next(t time.Time) time.Time { return s.cron.Next(t.In(s.zone))
 func (s schedule) latest(since, now time.Time) (last time.Time, tooMany bool) {
 	starts := 0
 	for at := s.next(since); !at.IsZero() && !at.After(now); at = s.next(at) {
-		if last, starts = at, starts+1; starts > tooManyMissed {
+		last, starts = at, starts+1
+		if starts > tooManyMissed {
 			break
 		}
 	}

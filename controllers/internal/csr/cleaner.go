@@ -36,7 +36,8 @@ func planCleaning(now time.Time, csr *request) (p reconcile.Plan) {
 	}
 	if decision != nil {
 		// Clients set lastUpdateTime from wall time, which may be behind the cluster's clock.
-		if due = csr.CreationTimestamp.Add(keepDecided); decision.LastUpdateTime.After(csr.CreationTimestamp.Time) {
+		due = csr.CreationTimestamp.Add(keepDecided)
+		if decision.LastUpdateTime.After(csr.CreationTimestamp.Time) {
 			due = decision.LastUpdateTime.Add(keepDecided)
 		}
 	}

@@ -69,7 +69,8 @@ func (p placement) nodeShouldRun(node *corev1.Node) (shouldRun, mayStay bool) {
 // podFor returns a pod pinned to a node by affinity, not by nodeName, so that it still goes through the scheduler.
 func (p placement) podFor(node string) *corev1.Pod {
 	pod := *p.template
-	if pod.Spec.Affinity = pod.Spec.Affinity.DeepCopy(); pod.Spec.Affinity == nil {
+	pod.Spec.Affinity = pod.Spec.Affinity.DeepCopy()
+	if pod.Spec.Affinity == nil {
 		pod.Spec.Affinity = &corev1.Affinity{}
 	}
 	if pod.Spec.Affinity.NodeAffinity == nil {

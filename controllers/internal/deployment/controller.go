@@ -54,7 +54,8 @@ func New(env component.Env, manualStatus bool) component.Runnable {
 			return
 		}
 		if rs := sets.Get(old.Namespace, ref.Name); rs != nil && size(rs) == 0 && rs.Status.Replicas == 0 {
-			if ref = metav1.GetControllerOfNoCopy(rs); ref != nil && ref.Kind == kind.Kind {
+			ref = metav1.GetControllerOfNoCopy(rs)
+			if ref != nil && ref.Kind == kind.Kind {
 				r.Add(kube.Key{Namespace: rs.Namespace, Name: ref.Name})
 			}
 		}

@@ -63,7 +63,7 @@ func TestSizes(t *testing.T) {
 		{"starts at full size", "", "", "create new 10"},
 		{"surges", "", "old 10/10", "create new 3"},
 		{"spends unavailability", "", "old 10/10, new 0/3", "update old 8"},
-		{"fills the room", "", "old 8/8, new 0/3", "update new 5"},
+		{"scales up to maxSurge", "", "old 8/8, new 0/3", "update new 5"},
 		{"stops at both limits", "", "old 8/8, new 0/5", ""},
 		{"goes on as pods become available", "", "old 8/8, new 4/5", "update old 4"},
 		{"drops unavailable pods first", "", "old 8/8, bad 0/5, new 0/0", "update bad 0"},

@@ -121,7 +121,8 @@ func subsets(service *corev1.Service, pods []*corev1.Pod) (all []corev1.Endpoint
 			if len(ports) == 0 && len(service.Spec.Ports) > 0 {
 				continue
 			}
-			if remaining--; remaining < 0 {
+			remaining--
+			if remaining < 0 {
 				break
 			}
 			i := slices.IndexFunc(all, func(subset corev1.EndpointSubset) bool { return samePorts(subset.Ports, ports) })

@@ -66,7 +66,7 @@ func TestEndpointsKeepReadyAddressesWhenTruncated(t *testing.T) {
 	plantest.Equal(t, fmt.Sprint(len(all[0].Addresses), len(all[0].NotReadyAddresses), truncated), "1000 0 true")
 }
 
-func TestTopologyModeLendsEndpointsToZonesThatLack(t *testing.T) {
+func TestTopologyModeBalancesHintsAcrossZones(t *testing.T) {
 	nodes := map[string]*corev1.Node{}
 	for _, name := range []string{"a", "b", "c"} {
 		nodes[name] = plantest.Object[corev1.Node](`{metadata: {labels: {topology.kubernetes.io/zone: ` + name + `}},

@@ -76,7 +76,8 @@ func (g *graph) dependents(uid types.UID) (items []item) {
 func (g *graph) blocked(at item, uid types.UID) (blocked bool) {
 	g.with(uid, func(o *owner) {
 		for dependent, blocks := range o.dependents {
-			if blocked = blocks && at.canOwn(dependent); blocked {
+			blocked = blocks && at.canOwn(dependent)
+			if blocked {
 				return
 			}
 		}

@@ -98,7 +98,7 @@ func TestPlan(t *testing.T) {
 	}
 }
 
-func TestNeverDeletesOnAStaleCachesWord(t *testing.T) {
+func TestConfirmsAMissingOwnerWithALiveRead(t *testing.T) {
 	c := newCluster("a owner", "b owner", "owner")
 	delete(c.cache, "owner")
 	plantest.Expect(t, c.planFor(t, "a"), "")

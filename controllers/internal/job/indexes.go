@@ -79,7 +79,8 @@ func (set indexes) shared(other indexes) (n int) {
 func (set indexes) String() string {
 	parts := make([]string, len(set))
 	for i, s := range set {
-		switch parts[i] = strconv.Itoa(s.first); {
+		parts[i] = strconv.Itoa(s.first)
+		switch {
 		case s.last == s.first+1:
 			parts[i] += "," + strconv.Itoa(s.last)
 		case s.last > s.first:

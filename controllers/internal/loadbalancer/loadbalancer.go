@@ -84,7 +84,8 @@ func planAddress(service *corev1.Service, taken func(address string) bool) (p re
 	}
 	address, err := netip.ParseAddr(service.Spec.LoadBalancerIP)
 	if err != nil {
-		if address = current; !pool.Contains(address) {
+		address = current
+		if !pool.Contains(address) {
 			address = pick(service, taken)
 		}
 	}

@@ -39,6 +39,6 @@ func TestPlan(t *testing.T) {
 	plantest.Equal(t, blocked.Status.Conditions[4].Message, "Some content in the namespace has finalizers remaining: example.com/hold in 1 resource instances")
 	plantest.Expect(t, step(blocked, holding("secrets", stuck)), "")
 
-	refused := plantest.Written[*corev1.Namespace](step(ns, holding("secrets", "name: secret")).OnFailure(plantest.Rejection()))[0]
-	plantest.Equal(t, refused.Status.Conditions[2].Reason, "ContentDeletionFailed")
+	rejected := plantest.Written[*corev1.Namespace](step(ns, holding("secrets", "name: secret")).OnFailure(plantest.Rejection()))[0]
+	plantest.Equal(t, rejected.Status.Conditions[2].Reason, "ContentDeletionFailed")
 }

@@ -100,7 +100,8 @@ func (p *pool) count(cidrs []string, by int) {
 		}
 		first, size := spanOf(prefix)
 		for n := max(first, p.first); n < min(first+size, p.first+p.size); n++ {
-			if p.holders[n] += by; p.holders[n] == 0 {
+			p.holders[n] += by
+			if p.holders[n] == 0 {
 				delete(p.holders, n)
 			}
 		}

@@ -41,7 +41,7 @@ func TestSleepingThroughADeadlineLosesNoNode(t *testing.T) {
 	plantest.Equal(t, []bool{monitor.timedOut(morning, "n"), monitor.timedOut(morning.Add(9*time.Second), "n"), monitor.timedOut(morning.Add(confirmAfter), "n")}, []bool{false, false, true})
 }
 
-func TestCollection(t *testing.T) {
+func TestPodGC(t *testing.T) {
 	plantest.Expect(t, planOrphan(plantest.Noon(), plantest.Pod("a"), plantest.Noon().Add(quarantine)), "wake 12:00:40")
 	plantest.Expect(t, planOrphan(plantest.Noon(), plantest.Pod("a"), plantest.Noon()), "update Pod a status; then; delete Pod a")
 	halfDeleted := plantest.Pod("a failed terminating")
@@ -50,7 +50,7 @@ func TestCollection(t *testing.T) {
 	plantest.Expect(t, trimFinished(plantest.Pods(nil, schema.GroupVersionKind{}, "a, b failed, c succeeded"), 1), "delete Pod b")
 }
 
-func TestRangesNeverOverlap(t *testing.T) {
+func TestPodCIDRsNeverOverlap(t *testing.T) {
 	pool := newPool(netip.MustParsePrefix("10.0.0.0/22"))
 	pool.count([]string{"10.0.0.0/23", "192.168.0.0/24", "fd00::/64"}, 1)
 	plantest.Equal(t, fmt.Sprint(pool.free(3)), "[10.0.2.0/24 10.0.3.0/24]")

@@ -16,7 +16,7 @@ func web(spec string) *appsv1.ReplicaSet {
 func TestPlan(t *testing.T) {
 	const status = "update ReplicaSet web status"
 	for _, c := range []struct{ name, spec, pods, want string }{
-		{"makes what is missing", "{replicas: 3}", "a, b failed, c terminating", "create Pod web-*; create Pod web-*; then; " + status},
+		{"creates what is missing", "{replicas: 3}", "a, b failed, c terminating", "create Pod web-*; create Pod web-*; then; " + status},
 		{"releases before it counts", "{replicas: 1}", "a app=other", "update Pod a"},
 		{"wakes when a pod becomes available", "{replicas: 1, minReadySeconds: 8}", "a fresh", status + "; wake 12:00:03"},
 		{
@@ -51,6 +51,6 @@ func TestFailureIsWrittenOnceAndCleared(t *testing.T) {
 	plantest.Equal(t, rs.Status.Conditions[0].Reason, "FailedCreate")
 
 	retry := plan(plantest.Noon(), fromReplicaSet(rs), nil)
-	plantest.Expect(t, retry.OnFailure(errors.New("refused in other words")), "")
+	plantest.Expect(t, retry.OnFailure(errors.New("rejected in other words")), "")
 	plantest.Equal(t, len(plantest.Written[*appsv1.ReplicaSet](retry)[0].Status.Conditions), 0)
 }

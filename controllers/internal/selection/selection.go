@@ -141,7 +141,8 @@ func (x *Index) Forget(key kube.Key) {
 		return
 	}
 	delete(x.byKey, key)
-	if x.byLabel[s.indexLabel] = slices.DeleteFunc(x.byLabel[s.indexLabel], func(other *selection) bool { return other == s }); len(x.byLabel[s.indexLabel]) == 0 {
+	x.byLabel[s.indexLabel] = slices.DeleteFunc(x.byLabel[s.indexLabel], func(other *selection) bool { return other == s })
+	if len(x.byLabel[s.indexLabel]) == 0 {
 		delete(x.byLabel, s.indexLabel)
 	}
 }

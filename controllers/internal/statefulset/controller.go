@@ -127,7 +127,8 @@ func (c *controller) forget(key kube.Key) {
 func (c *controller) track(key kube.Key) (t *tracker, changed []int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t = c.tracked[key]; t == nil {
+	t = c.tracked[key]
+	if t == nil {
 		t = &tracker{}
 		c.tracked[key] = t
 	}

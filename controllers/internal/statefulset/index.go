@@ -224,7 +224,8 @@ func (x *ordinalIndex) claimPod(ordinal int) (*corev1.Pod, []reconcile.Write) {
 func (x *ordinalIndex) countPod(pod *corev1.Pod, by int32) {
 	revision := pod.Labels[appsv1.StatefulSetRevisionLabel]
 	t := x.byRevision[revision]
-	if t.pods += by; pod.DeletionTimestamp == nil {
+	t.pods += by
+	if pod.DeletionTimestamp == nil {
 		t.notDeleting += by
 	}
 	x.byRevision[revision] = t

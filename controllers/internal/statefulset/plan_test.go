@@ -74,7 +74,7 @@ func TestPlan(t *testing.T) {
 		name, pods, want string
 		changes          []string
 	}{
-		{"ordered makes one pod", "", "create Pod db-0", nil},
+		{"ordered creates one pod", "", "create Pod db-0", nil},
 		{"ordered waits for it", "db-0 unready", "", nil},
 		{"ordered waits out minReadySeconds", "db-0 fresh", "wake 12:00:05", []string{"spec: {minReadySeconds: 10}"}},
 		{"ordered fills a gap first", "db-0, db-2 unready, db-3", "create Pod db-1", nil},
@@ -92,14 +92,14 @@ func TestPlan(t *testing.T) {
 		{"OnDelete", "db-0 old unready, db-1 old, db-2 old", "", []string{parallel, "spec: {updateStrategy: {type: OnDelete}}"}},
 		{"start ordinal", "db-0, db-1, db-2", "delete Pod db-0; create Pod db-3", []string{parallel, "spec: {ordinals: {start: 1}}"}},
 		{"releases a pod that no longer matches", "db-0 app=other", "update Pod db-0", nil},
-		{"makes the claim before its pod", "", "create PersistentVolumeClaim data-db-0, create Pod db-0", []string{withClaim}},
-		{"makes a Pending pod's lost claim", "db-0, db-1 unscheduled", "create PersistentVolumeClaim data-db-1", []string{withClaim}},
+		{"creates the claim before its pod", "", "create PersistentVolumeClaim data-db-0, create Pod db-0", []string{withClaim}},
+		{"creates a Pending pod's lost claim", "db-0, db-1 unscheduled", "create PersistentVolumeClaim data-db-1", []string{withClaim}},
 	} {
 		t.Run(c.name, func(t *testing.T) { plantest.Expect(t, newWorld(c.pods, c.changes...).actions(), c.want) })
 	}
 }
 
-func TestTerminatingClaimHoldsOnlyItsOwnOrdinal(t *testing.T) {
+func TestTerminatingClaimBlocksOnlyItsOwnOrdinal(t *testing.T) {
 	w := newWorld("", parallel, withClaim, "spec: {replicas: 2}")
 	w.claims["data-db-0"] = plantest.Object[corev1.PersistentVolumeClaim](`metadata: {name: data-db-0, deletionTimestamp: "2026-06-01T12:00:00Z"}`)
 	plantest.Expect(t, w.actions(), "create PersistentVolumeClaim data-db-1, create Pod db-1")
@@ -107,7 +107,7 @@ func TestTerminatingClaimHoldsOnlyItsOwnOrdinal(t *testing.T) {
 	plantest.Expect(t, w.actions(), "event Warning FailedCreate: create Pod db-0 in StatefulSet db failed error: pvc data-db-0 is being deleted")
 }
 
-func TestClaimIsHandedToItsPodBeforeThatGoes(t *testing.T) {
+func TestPodOwnsItsClaimBeforeAScaleDownDeletesIt(t *testing.T) {
 	w := newWorld("db-0", withClaim, "spec: {replicas: 0, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}")
 	w.claims["data-db-0"] = plantest.Object[corev1.PersistentVolumeClaim]("metadata: {name: data-db-0}")
 	p := w.actions()
@@ -116,7 +116,7 @@ func TestClaimIsHandedToItsPodBeforeThatGoes(t *testing.T) {
 	plantest.Expect(t, w.actions(), "delete Pod db-0")
 }
 
-func TestDoomedClaimIsNotUsedAgain(t *testing.T) {
+func TestClaimOfAPreviousOwnerIsNotReused(t *testing.T) {
 	for _, owner := range []string{"{kind: Pod, name: db-0, uid: earlier}", "{kind: StatefulSet, name: db, uid: earlier}"} {
 		w := newWorld("", withClaim)
 		w.claims["data-db-0"] = plantest.Object[corev1.PersistentVolumeClaim]("metadata: {name: data-db-0, ownerReferences: [" + owner + "]}")
@@ -129,7 +129,7 @@ func TestHugeSetIsPlannedInBursts(t *testing.T) {
 }
 
 // An index that is updated by events must give the same plan as one built from scratch.
-func TestRosterMatchesAFreshOne(t *testing.T) {
+func TestUpdatedIndexMatchesAFreshOne(t *testing.T) {
 	states := []string{"", "old", "unready", "old unready", "fresh", "terminating", "failed", "pending", "app=other"}
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -149,7 +149,8 @@ func TestRosterMatchesAFreshOne(t *testing.T) {
 			x.refresh(plantest.Noon(), w.set, []int{ordinal})
 			got, want := x.plan(), w.ordinalIndex().plan()
 			// An updated index may requeue for a pod that has since changed.
-			if got.RequeueTime = want.RequeueTime; got.String() != want.String() {
+			got.RequeueTime = want.RequeueTime
+			if got.String() != want.String() {
 				t.Fatalf("seed %d, step %d:\n%s\nwant:\n%s", seed, step, got, want)
 			}
 			plantest.Equal(t, plantest.Written[*appsv1.StatefulSet](got), plantest.Written[*appsv1.StatefulSet](want))

@@ -154,7 +154,7 @@ func (b *Backoff) failed(now time.Time, owner metav1.Object, node string, pod *c
 	if s.rounds == 0 || s.replacements.Has(pod.UID) {
 		s.rounds, s.planned, s.replacements = s.rounds+1, false, sets.New[types.UID]()
 	}
-	s.failures, s.last, s.cause = s.failures+1, now, fmt.Sprintf("pod %s ended at once: %s", pod.Name, cause)
+	s.failures, s.last, s.cause = s.failures+1, now, fmt.Sprintf("pod %s ended right after its creation: %s", pod.Name, cause)
 }
 
 func (s *failureRecord) belongsTo(owner metav1.Object) bool {

@@ -68,7 +68,7 @@ func TestDamageIsReportedAndTheFileKept(t *testing.T) {
 	}
 }
 
-func TestOtherFilesAreNoDamagedCheckpoints(t *testing.T) {
+func TestOtherFilesAreNotTakenForDamagedCheckpoints(t *testing.T) {
 	dir := t.TempDir()
 	notes, database := filepath.Join(dir, "notes"), filepath.Join(dir, "other.db")
 	db, err := bbolt.Open(database, 0o600, nil)

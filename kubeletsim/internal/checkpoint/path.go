@@ -23,7 +23,7 @@ func CheckPath(path string) error {
 
 func checkPath(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return errors.New("it is no plain file")
+		return errors.New("it is not a regular file")
 	}
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {

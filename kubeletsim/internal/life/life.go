@@ -71,26 +71,6 @@ type Output struct {
 	NeedsResources bool
 }
 
-// Checkpoint is the state of a pod that its status does not hold. The zero value is always safe to use.
-type Checkpoint struct {
-	// NextSync is when the next timed transition is due.
-	NextSync time.Time `json:"wake,omitzero"`
-	// Stopping is when the containers were told to stop.
-	Stopping time.Time `json:"stopping,omitzero"`
-	// Failure is the status.reason that the pod gets once its containers have stopped.
-	Failure string `json:"failure,omitempty"`
-	// Sandbox is when the sandbox was created, for a pod with probes. Probe periods are counted from it.
-	Sandbox time.Time `json:"sandbox,omitzero"`
-	// Unmounted is the last FailedMount message, so that the event is not repeated.
-	Unmounted  string                         `json:"unmounted,omitempty"`
-	Containers map[string]ContainerCheckpoint `json:"containers,omitempty"`
-}
-
-// IsZero reports whether there is nothing to keep.
-func (m Checkpoint) IsZero() bool {
-	return m.NextSync.IsZero() && m.Stopping.IsZero() && m.Sandbox.IsZero() && m.Unmounted == "" && len(m.Containers) == 0
-}
-
 // pod is the working state of one step.
 type pod struct {
 	Input

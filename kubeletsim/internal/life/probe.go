@@ -139,7 +139,8 @@ func (p *pod) runProbe(probe prober) {
 	if pass {
 		threshold = probe.spec.SuccessThreshold
 	}
-	if probe.Streak++; probe.Streak < threshold {
+	probe.Streak++
+	if probe.Streak < threshold {
 		return
 	}
 	probe.Streak = 0

@@ -79,7 +79,7 @@ func TestRestartsLeaveTheSameHistory(t *testing.T) {
 
 // Without its checkpoint, a kubelet knows times only to the second. So this test uses pods whose containers do not exit
 // by themselves.
-func TestLostMemoryFlipsNothing(t *testing.T) {
+func TestLostCheckpointChangesNoReadiness(t *testing.T) {
 	checked := 0
 	for seed := range uint64(seeds) {
 		live(seed, func(k *kubelet) {

@@ -43,7 +43,8 @@ func (p *pod) run(c *container) {
 			p.stop(c, specChanged, nil, fmt.Sprintf("Container %s definition changed, will be restarted", c.spec.Name))
 		}
 		p.probe(c)
-		if c.Next = c.end(time.Time{}); c.Next.IsZero() || c.Next.After(p.at) {
+		c.Next = c.end(time.Time{})
+		if c.Next.IsZero() || c.Next.After(p.at) {
 			return
 		}
 		c.Next = p.at
@@ -92,7 +93,8 @@ func (p *pod) terminate() {
 		endings, last = append(endings, e), later(last, e.at)
 	}
 	for _, e := range endings {
-		if e.Next = last; !last.After(p.at) {
+		e.Next = last
+		if !last.After(p.at) {
 			p.exit(e.container, e.at, e.signalAt)
 		}
 	}

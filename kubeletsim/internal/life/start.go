@@ -132,7 +132,8 @@ func (p *pod) createSerially(first *container) {
 		creations, end = append(creations, t), t.starts.Add(c.script.PostStart)
 	}
 	for _, t := range creations {
-		if t.Next = end; !end.After(p.at) {
+		t.Next = end
+		if !end.After(p.at) {
 			p.pulled(t.container, t.pull)
 			if end.Equal(t.starts) {
 				t.starts = p.at
@@ -144,7 +145,8 @@ func (p *pod) createSerially(first *container) {
 
 func (p *pod) create(c *container, startedAt time.Time) {
 	user, problem := p.user(c)
-	if problem = cmp.Or(p.configProblem(c.spec), problem); problem != "" {
+	problem = cmp.Or(p.configProblem(c.spec), problem)
+	if problem != "" {
 		p.out.NeedsObject, c.Next = true, time.Time{}
 		if c.status.State.Waiting.Message != problem {
 			c.wait(configError, problem)

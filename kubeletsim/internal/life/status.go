@@ -41,7 +41,8 @@ func (p *pod) generateStatus() {
 		return c.status.State.Waiting == nil || c.status.State.Waiting.Reason != p.creating()
 	})
 	status.NominatedNodeName = ""
-	if status.Phase = p.phase(); status.Phase == corev1.PodFailed && p.killed() {
+	status.Phase = p.phase()
+	if status.Phase == corev1.PodFailed && p.killed() {
 		status.Reason, status.Message = p.failure, p.failureMessage()
 	}
 	p.setConditions()

@@ -18,7 +18,8 @@ func (p *pod) user(c *container) (_ *corev1.ContainerUser, problem string) {
 	user := &corev1.LinuxContainerUser{GID: ptr.Deref(cmp.Or(own.RunAsGroup, shared.RunAsGroup), 0)}
 	switch {
 	case runAs != nil:
-		if user.UID = *runAs; user.UID == 0 {
+		user.UID = *runAs
+		if user.UID == 0 {
 			problem = "container's runAsUser breaks non-root policy"
 		}
 	case image == nil:
@@ -32,7 +33,8 @@ func (p *pod) user(c *container) (_ *corev1.ContainerUser, problem string) {
 		}
 		problem = fmt.Sprintf("container has runAsNonRoot and image has non-numeric user (%s), cannot verify user is non-root", image.Name)
 	default:
-		if user.UID = image.UID; user.UID == 0 {
+		user.UID = image.UID
+		if user.UID == 0 {
 			problem = "container has runAsNonRoot and image will run as root"
 		}
 	}

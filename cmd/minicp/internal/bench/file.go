@@ -38,7 +38,8 @@ func FromObjects(path string, objects []*unstructured.Unstructured) Workload {
 			}
 			resources[i], count = client.Resource(mapping.Resource).Namespace(r.namespace), count+podsOf(obj, r.Nodes)
 		}
-		if count = cmp.Or(r.Size, count); count == 0 {
+		count = cmp.Or(r.Size, count)
+		if count == 0 {
 			return fmt.Errorf("%s asks for no pods that can be counted: give their number with --size", path)
 		}
 		return r.timePods(ctx, count, func() error {

@@ -90,7 +90,8 @@ func (r *run) checkPods(ctx context.Context, want int) error {
 			}
 			count++
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
+		options.Continue = page.Continue
+		if options.Continue == "" {
 			break
 		}
 	}

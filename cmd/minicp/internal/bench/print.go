@@ -110,7 +110,8 @@ func (r Report) table(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for i, row := range r.rows() {
 		for j := range row {
-			if row[j] = term.Escape(row[j]); i == 0 {
+			row[j] = term.Escape(row[j])
+			if i == 0 {
 				row[j] = strings.ToUpper(row[j])
 			}
 		}

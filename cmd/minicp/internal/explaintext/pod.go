@@ -103,7 +103,7 @@ func (p *page) scores(explanation *explain.Pod, nodes []*explain.Node) {
 		if own(first) {
 			cells[0] += " (its node)"
 		} else if len(similar) > 1 {
-			cells[0] += fmt.Sprintf(" and %d alike", len(similar)-1)
+			cells[0] += fmt.Sprintf(" and %d similar", len(similar)-1)
 		}
 		for _, score := range first.Scores {
 			cells = append(cells, fmt.Sprint(score.Score))
@@ -196,7 +196,8 @@ func list[T any](items []T, name func(T) string, complete bool) string {
 	for _, item := range items {
 		next := name(item)
 		if shown > 0 {
-			if next = ", " + next; len(text)+len(next) > listWidth {
+			next = ", " + next
+			if len(text)+len(next) > listWidth {
 				break
 			}
 		}
