@@ -51,24 +51,44 @@ profiles:
 	}
 }
 
+// kube-scheduler 1.37.2 starts with each of these.
+func TestWhatKubeSchedulerAcceptsIsAccepted(t *testing.T) {
+	written, err := os.ReadFile("testdata/write-config-to.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []string{
+		string(written),
+		header + "profiles: [{pluginConfig: [{name: Other, args: {a: 1}}, {name: NodePorts}]}]",
+		header + "profiles: [{plugins: {multiPoint: {disabled: [{name: NodeResourcesFit}]}}, pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: Any}}}]}]",
+		header + "profiles: [{plugins: {multiPoint: {enabled: [{name: GangScheduling}, {name: TopologyPlacementGenerator}, {name: PodGroupPodsCount}]}}}]",
+		header + "profiles: [{plugins: {preEnqueue: {enabled: [{name: DefaultPreemption}]}, score: {enabled: [{name: DynamicResources}, {name: VolumeBinding}]}}}]",
+		header + "profiles: [{plugins: {placementScore: {enabled: [{name: NodeResourcesFit}]}, podGroupPostFilter: {enabled: [{name: DefaultPreemption}]}}}]",
+		header + "profiles: [{plugins: {preFilter: {disabled: [{name: NodePorts}]}}}]",
+		header + "extenders: [{urlPrefix: nowhere, filterVerb: filter}]",
+	} {
+		if err := validate(t, text); err != nil {
+			t.Errorf("%s\ngave %v", text, err)
+		}
+	}
+}
+
 func TestInvalidConfigurationIsRejectedByName(t *testing.T) {
 	for text, want := range map[string]string{
 		"kind: Pod":            "must have apiVersion kubescheduler.config.k8s.io/v1",
 		"{":                    "yaml: line 1",
 		header + "profile: []": `unknown field "profile"`,
-		header + "profiles: [{plugins: {multiPoint: {enabled: [{name: Coscheduling}]}}}]":                           `no plugin "Coscheduling"`,
-		header + "profiles: [{plugins: {filter: {enabled: [{name: DynamicResources}]}}}]":                           "does not implement DynamicResources",
-		header + "profiles: [{plugins: {score: {enabled: [{name: NodePorts}]}}}]":                                   "plugins.score: minicp does not implement NodePorts at",
-		header + "profiles: [{plugins: {multiPoint: {disabled: [{name: '*'}]}}}]":                                   "PrioritySort cannot be disabled",
-		header + "profiles: [{plugins: {preFilter: {disabled: [{name: NodePorts}]}}}]":                              "NodePorts cannot be disabled there alone",
-		header + "profiles: [{schedulerName: a}, {schedulerName: a}]":                                               "profiles[1] needs a schedulerName",
-		header + "profiles: [{pluginConfig: [{name: Other}]}]":                                                      `pluginConfig for "Other"`,
-		header + "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {strategy: x}}]}]":                      `unknown field "strategy"`,
-		header + "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: Any}}}]}]":     `unknown scoringStrategy.type "Any"`,
-		header + "profiles: [{pluginConfig: [{name: VolumeBinding, args: {shape: [{utilization: 0, score: 0}]}}]}]": "does not implement shape",
-		header + "percentageOfNodesToScore: 101":                                                                    "percentageOfNodesToScore is 101",
-		header + "podInitialBackoffSeconds: 20":                                                                     "podMaxBackoffSeconds",
-		header + "extenders: [{urlPrefix: nowhere}]":                                                                `extenders[0]: urlPrefix "nowhere"`,
+		header + "profiles: [{plugins: {multiPoint: {enabled: [{name: Coscheduling}]}}}]":                            `no plugin "Coscheduling"`,
+		header + "profiles: [{plugins: {score: {enabled: [{name: NodePorts}]}}}]":                                    "plugins.score: NodePorts does not implement",
+		header + "profiles: [{plugins: {multiPoint: {disabled: [{name: '*'}]}}}]":                                    "PrioritySort cannot be disabled",
+		header + "profiles: [{schedulerName: a}, {schedulerName: a}]":                                                "profiles[1] needs a schedulerName",
+		header + "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {strategy: x}}]}]":                       `unknown field "strategy"`,
+		header + "profiles: [{pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: Any}}}]}]":      `unknown scoringStrategy.type "Any"`,
+		header + "profiles: [{pluginConfig: [{name: VolumeBinding, args: {shape: [{utilization: 0, score: 11}]}}]}]": "a shape's score is 11",
+		header + "extenders: [{managedResources: [{name: cpu}]}]":                                                    `"cpu" is not an extended resource`,
+		header + "parallelism: 0":                "parallelism must be above 0",
+		header + "percentageOfNodesToScore: 101": "percentageOfNodesToScore is 101",
+		header + "podInitialBackoffSeconds: 20":  "podMaxBackoffSeconds",
 	} {
 		if err := validate(t, text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s\ngave %v, want one line with %s", text, err, want)

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -16,8 +17,13 @@ import (
 
 func (s *Scheduler) watch() {
 	informer.CacheOf[*corev1.Node](s.env.Informers.Core().V1().Nodes()).OnChange(func(old, node *corev1.Node) {
-		relevant := old == nil || node == nil || cache.NodeChanged(old, node)
-		s.inbox.put(message{run: func() { s.nodeChanged(old, node, relevant) }}, relevant)
+		var kind queue.EventKind
+		if old == nil || node == nil || cache.NodeChanged(old, node) {
+			kind = queue.NodeChanged
+		} else if s.settings.HasCustomFilters && !isHeartbeat(old, node) {
+			kind = queue.NodeStatusChanged
+		}
+		s.inbox.put(message{run: func() { s.nodeChanged(old, node, kind) }}, kind != 0)
 	})
 	informer.CacheOf[*corev1.Namespace](s.env.Informers.Core().V1().Namespaces()).OnChange(func(old, namespace *corev1.Namespace) {
 		if old != nil && namespace != nil && !maps.Equal(old.Labels, namespace.Labels) {
@@ -43,7 +49,21 @@ func (s *Scheduler) postObjectChange(change framework.Change) {
 	})
 }
 
-func (s *Scheduler) nodeChanged(old, node *corev1.Node, relevant bool) {
+// isHeartbeat reports whether an update changed nothing but the heartbeat times of the node's conditions.
+func isHeartbeat(old, node *corev1.Node) bool {
+	status := func(node *corev1.Node) corev1.NodeStatus {
+		status := node.Status
+		status.Conditions = slices.Clone(status.Conditions)
+		for i := range status.Conditions {
+			status.Conditions[i].LastHeartbeatTime = metav1.Time{}
+		}
+		return status
+	}
+	return equality.Semantic.DeepEqual(old.Spec, node.Spec) && equality.Semantic.DeepEqual(status(old), status(node))
+}
+
+// nodeChanged updates the cache. Unless kind is 0, it also wakes the pods that the change could help.
+func (s *Scheduler) nodeChanged(old, node *corev1.Node, kind queue.EventKind) {
 	if node == nil {
 		s.cache.RemoveNode(old.Name)
 		for _, w := range s.waits.byPod {
@@ -54,8 +74,8 @@ func (s *Scheduler) nodeChanged(old, node *corev1.Node, relevant bool) {
 	} else {
 		s.cache.SetNode(node)
 	}
-	if relevant {
-		s.queue.Wake(queue.Event{EventKind: queue.NodeChanged, Change: cache.ChangeOf(old, node), Node: informer.Latest(old, node).Name})
+	if kind != 0 {
+		s.queue.Wake(queue.Event{EventKind: kind, Change: cache.ChangeOf(old, node), Node: informer.Latest(old, node).Name})
 	}
 }
 
@@ -163,7 +183,12 @@ func (s *Scheduler) pendingPodChanged(pod *corev1.Pod) {
 	if assumed, _ := s.cache.Pod(pod.UID); assumed != nil {
 		return // the pod is read again when its bind succeeds or fails
 	}
-	waiting, nomination := s.queue.Get(pod.UID), s.cache.Nomination(pod.UID)
+	waiting := s.queue.Get(pod.UID)
+	// Unless a status write of ours is under way, a new nominatedNodeName comes from another component.
+	if waiting != nil && waiting.Info.Pod.Status.NominatedNodeName != pod.Status.NominatedNodeName && s.statusUpdates.byPod[pod.UID] == nil {
+		s.nominate(waiting.Info, pod.Status.NominatedNodeName)
+	}
+	nomination := s.cache.Nomination(pod.UID)
 	switch {
 	case waiting == nil:
 		waiting, nomination = s.queue.Add(framework.NewPodInfo(pod)), pod.Status.NominatedNodeName

@@ -61,8 +61,7 @@ func (s *Scheduler) cancelEviction(e eviction) {
 	}
 }
 
-// evict deletes a victim. Its messages identify the preemptor by UID only, because the preemptor may be in another
-// namespace.
+// evict deletes a victim. It never reveals the name of a preemptor in another namespace.
 func (s *Scheduler) evict(ctx context.Context, preemptor, victim *corev1.Pod, node string) error {
 	needed := false
 	err := s.updateStatus(ctx, victim, func(pod *corev1.Pod) *corev1.Pod {
@@ -84,10 +83,14 @@ func (s *Scheduler) evict(ctx context.Context, preemptor, victim *corev1.Pod, no
 	case err != nil:
 		return fmt.Errorf("preempting pod %s: %s", victim.UID, strings.ReplaceAll(err.Error(), strconv.Quote(victim.Name), "(victim)"))
 	case needed:
-		s.record(preemptor, recorder.Event{
+		event := recorder.Event{
 			About: victim, Type: corev1.EventTypeNormal, Reason: "Preempted", Action: "Preempting",
 			Message: fmt.Sprintf("Preempted by pod %s on node %s", preemptor.UID, node),
-		})
+		}
+		if preemptor.Namespace == victim.Namespace {
+			event.Related = preemptor
+		}
+		s.record(preemptor, event)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ package scheduler
 import (
 	"cmp"
 	"context"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,6 +25,10 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
+// flushInterval is how often unschedulable pods are retried without an event. That updates their messages, and
+// notices changes outside the cluster, such as in an extender.
+const flushInterval = 5 * time.Minute
+
 // Scheduler is a component.Runnable.
 type Scheduler struct {
 	env        component.Env
@@ -31,6 +36,7 @@ type Scheduler struct {
 	settings   *profile.Settings
 	inbox      *inbox
 	retryTimer *clock.Timer
+	flushTimer *clock.Timer
 	worker     *health.Worker
 
 	// The remaining fields belong to Run's goroutine.
@@ -42,6 +48,7 @@ type Scheduler struct {
 	statusUpdates statusUpdates
 	waits         volumeWaits
 	history       history
+	flushSet      bool // whether flushTimer is running
 }
 
 // New returns a scheduler whose event handlers are registered.
@@ -61,6 +68,12 @@ func New(env component.Env, config Config) (*Scheduler, error) {
 	}
 	s.queue = queue.New(s.settings.InitialBackoff, s.settings.MaxBackoff)
 	s.retryTimer = env.Clock.NewTimer(clock.Exact, func() { s.inbox.post(func() {}) })
+	s.flushTimer = env.Clock.NewTimer(clock.Heartbeat, func() {
+		s.inbox.post(func() {
+			s.flushSet = false
+			s.queue.Flush()
+		})
+	})
 	s.watch()
 	return s, nil
 }
@@ -93,6 +106,7 @@ func (s *Scheduler) stop() {
 	s.inbox.close()
 	s.writers.stop()
 	s.retryTimer.Stop()
+	s.flushTimer.Stop()
 	for _, wait := range s.waits.byPod {
 		wait.timeout.Stop()
 	}
@@ -146,6 +160,10 @@ func (s *Scheduler) handleUnschedulable(pod *queue.Pod, attempt *engine.Attempt,
 		s.nominate(pod.Info, "")
 	}
 	s.queue.AddUnschedulable(pod, s.env.Clock.Now(), attempt.Cause(decision.Message))
+	if !s.flushSet {
+		s.flushSet = true
+		s.flushTimer.Set(s.env.Clock.Now().Add(flushInterval))
+	}
 }
 
 func (s *Scheduler) retry(pod *queue.Pod, err error) {

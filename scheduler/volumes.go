@@ -55,7 +55,11 @@ func (s *Scheduler) awaitVolumes(ctx context.Context, pod *queue.Pod, node strin
 		s.waits.byObject[key] = append(s.waits.byObject[key], w)
 	}
 	s.binding++
-	s.async(func() error { return errors.Join(w.Write(ctx, s.env.API), s.env.CatchUp(ctx)) }, func(err error) {
+	assumed := pod.Info.Pod
+	s.async(func() error {
+		s.announceNode(ctx, assumed, node)
+		return errors.Join(w.Write(ctx, s.env.API), s.env.CatchUp(ctx))
+	}, func(err error) {
 		s.binding--
 		w.written = true
 		if err != nil || s.queue.Get(pod.Info.Pod.UID) != pod {
@@ -65,6 +69,22 @@ func (s *Scheduler) awaitVolumes(ctx context.Context, pod *queue.Pod, node strin
 		w.timeout.Set(s.env.Clock.Now().Add(s.profileOf(pod.Info.Pod).VolumeTimeout))
 		s.checkWait(w)
 	})
+}
+
+// announceNode sets nominatedNodeName, so that an autoscaler does not remove the node while the pod waits for its
+// volumes. A failure does not stop the bind.
+func (s *Scheduler) announceNode(ctx context.Context, pod *corev1.Pod, node string) {
+	err := s.updateStatus(ctx, pod, func(pod *corev1.Pod) *corev1.Pod {
+		if pod.Spec.NodeName != "" || pod.Status.NominatedNodeName == node {
+			return nil
+		}
+		next := *pod
+		next.Status.NominatedNodeName = node
+		return &next
+	})
+	if err != nil && ctx.Err() == nil {
+		s.env.Log.Error(err, "Cannot set nominatedNodeName", "pod", kube.KeyOf(pod))
+	}
 }
 
 var errPodDequeued = errors.New("the pod is no longer in the queue")

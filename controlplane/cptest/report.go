@@ -143,6 +143,9 @@ func (c *Cluster) events(namespace string, wanted func(corev1.Event) bool) strin
 		if at.IsZero() {
 			at = event.CreationTimestamp.Time
 		}
+		if event.Series != nil {
+			at, event.Count = event.Series.LastObservedTime.Time, event.Series.Count
+		}
 		if event.Count > 1 {
 			repeats = fmt.Sprintf(" (x%d)", event.Count)
 		}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/tools/record/util"
 	"k8s.io/client-go/tools/reference"
+	"k8s.io/utils/lru"
 
 	"github.com/minicp-dev/minicp/internal/activity"
 	"github.com/minicp-dev/minicp/internal/clock"
@@ -38,7 +39,8 @@ type Event struct {
 	FieldPath string
 	// Host is the node whose kubelet reports.
 	Host string
-	// Action and Related are set by the scheduler, as in the events.k8s.io API.
+	// Action, if set, gives the event the form of the events.k8s.io API, which the scheduler uses: it has an eventTime
+	// and a series instead of timestamps and a count.
 	Action  string
 	Related kube.Object
 }
@@ -67,6 +69,7 @@ type Recorder struct {
 	clock      *clock.Clock
 	cluster    *activity.Counter
 	correlator *record.EventCorrelator
+	series     *lru.Cache // of seriesKey to *corev1.Event
 	pending    activity.Counter
 	warnings   chan pendingEvent
 	normal     chan pendingEvent
@@ -81,6 +84,7 @@ func New(api kube.API, clock *clock.Clock, cluster *activity.Counter) *Recorder 
 	return &Recorder{
 		api: api, writers: map[string]kube.API{}, clock: clock, cluster: cluster,
 		correlator: record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{Clock: clock}),
+		series:     lru.New(maxSeries),
 		warnings:   make(chan pendingEvent, eventBacklog/8),
 		normal:     make(chan pendingEvent, eventBacklog),
 	}
@@ -164,13 +168,16 @@ func (r *Recorder) write(ctx context.Context, pending pendingEvent) error {
 	if err != nil {
 		return err
 	}
+	api := cmp.Or(r.writers[pending.component], r.api)
+	if event.Action != "" {
+		return r.writeSeries(ctx, api, event)
+	}
 	result, err := r.correlator.EventCorrelate(event)
 	if err != nil || result.Skip {
 		return err
 	}
 	event = result.Event
 	event.ResourceVersion = ""
-	api := cmp.Or(r.writers[pending.component], r.api)
 	if event.Count > 1 {
 		// An update creates an Event that does not exist, so this also works if the earlier one has expired.
 		_, err = api.Update(ctx, event, "")

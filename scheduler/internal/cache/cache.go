@@ -107,7 +107,7 @@ func (c *Cache) SetNode(node *corev1.Node) {
 
 // NodeChanged reports whether an update can affect the built-in plugins, unlike a heartbeat.
 func NodeChanged(old, node *corev1.Node) bool {
-	return old.Spec.Unschedulable != node.Spec.Unschedulable ||
+	return old.Spec.Unschedulable != node.Spec.Unschedulable || !slices.Equal(old.Status.DeclaredFeatures, node.Status.DeclaredFeatures) ||
 		!maps.Equal(old.Labels, node.Labels) || !maps.Equal(old.Annotations, node.Annotations) ||
 		!maps.EqualFunc(old.Status.Allocatable, node.Status.Allocatable, resource.Quantity.Equal) || !SameTaints(old, node)
 }

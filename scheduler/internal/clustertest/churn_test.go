@@ -20,8 +20,8 @@ import (
 
 var churnSeeds = flag.Int("churn-seeds", 4, "how many random histories to play")
 
-// There is no periodic flush to make up for a missed wake-up, so after any history
-// no pod that could be placed may be left waiting.
+// After any history, no pod that could be scheduled may be left waiting. The clock does not move, so the periodic
+// flush cannot hide a missed event.
 func TestNoPodIsLeftWaitingNorNodeOvercommitted(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(*churnSeeds) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -79,4 +80,61 @@ func TestABrokenExtenderIsNamed(t *testing.T) {
 	c.wantOn("plain", "a")
 	c.pod("licensed", "1", "initContainers: [{name: init, image: app, resources: {limits: {example.com/licence: 1}}}]")
 	c.wantPending("licensed", "failed filter with extender at URL "+server.URL+"/filter, code 404")
+}
+
+func TestTheDefaultBinderStandsInForAnIgnorableExtender(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(server.Close)
+	c := start(t, configured(`extenders: [{urlPrefix: "%s", bindVerb: bind, ignorable: true}]`, server.URL))
+	c.node("a", "z1")
+	c.pod("web", "1")
+	c.wantOn("web", "a")
+}
+
+func TestAPodThatAnExtenderRejectedIsRetried(t *testing.T) {
+	t.Parallel()
+	mux := http.NewServeMux()
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	var open atomic.Bool
+	serve(mux, "filter", func(args extenderv1.ExtenderArgs) extenderv1.ExtenderFilterResult {
+		if !open.Load() {
+			args.Nodes.Items = nil
+		}
+		return extenderv1.ExtenderFilterResult{Nodes: args.Nodes}
+	})
+	c := start(t, configured(`extenders: [{urlPrefix: "%s", filterVerb: filter}]`, server.URL))
+	c.node("a", "z1")
+	editStatus := func(edit func(*corev1.NodeStatus)) func() {
+		return func() {
+			node := must(c.core.Nodes().Get(t.Context(), "a", metav1.GetOptions{}))
+			edit(&node.Status)
+			must(c.core.Nodes().UpdateStatus(t.Context(), node, metav1.UpdateOptions{}))
+			c.Settle()
+		}
+	}
+	for name, change := range map[string]func(){
+		"condition": editStatus(func(status *corev1.NodeStatus) {
+			status.Conditions = []corev1.NodeCondition{{Type: "GPUHealthy", Status: corev1.ConditionTrue}}
+		}),
+		"images": editStatus(func(status *corev1.NodeStatus) { status.Images = []corev1.ContainerImage{{Names: []string{"model"}}} }),
+		"spec":   func() { c.editNode("a", func(node *corev1.Node) { node.Spec.ProviderID = "example://a" }) },
+		"flush":  func() { c.Advance(5 * time.Minute) },
+	} {
+		open.Store(false)
+		c.pod(name, "0")
+		c.wantOn(name, "")
+		open.Store(true)
+		change()
+		c.wantOn(name, "a")
+	}
+}
+
+func TestAnExtenderWithoutAURLCanOwnAResource(t *testing.T) {
+	t.Parallel()
+	c := start(t, configured(`extenders: [{managedResources: [{name: example.com/licence, ignoredByScheduler: true}]}]`))
+	c.node("a", "z1")
+	c.pod("licensed", "1", "initContainers: [{name: init, image: app, resources: {limits: {example.com/licence: 1}}}]")
+	c.wantOn("licensed", "a")
 }

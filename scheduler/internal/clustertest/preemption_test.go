@@ -43,6 +43,7 @@ func TestTheMessageHasBothPasses(t *testing.T) {
 	c.remove("db")
 	c.wantOn("averse", "a")
 	c.wantGone("filler")
+	equal(t, "the related object, within one namespace", c.events("default", "filler", "Preempted")[0].Related.Name, "averse")
 }
 
 func TestASlowVictim(t *testing.T) {
@@ -135,4 +136,23 @@ func TestTieBreaks(t *testing.T) {
 			c.wantOn(test.loser[0].name, "loser")
 		})
 	}
+}
+
+func TestANominationByAnotherComponentReservesTheNode(t *testing.T) {
+	t.Parallel()
+	c := start(t, scheduler.Config{})
+	c.node("a", "z1")
+	c.pod("filler", "2", "nodeName: a")
+	c.pod("large", "3")
+	nominate := func(node string) {
+		pod := c.get("large")
+		pod.Status.NominatedNodeName = node
+		must(c.core.Pods("default").UpdateStatus(t.Context(), pod, metav1.UpdateOptions{}))
+		c.Settle()
+	}
+	nominate("a")
+	c.pod("small", "1")
+	c.wantPending("small", "Insufficient cpu")
+	nominate("")
+	c.wantOn("small", "a")
 }

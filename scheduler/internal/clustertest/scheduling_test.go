@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
@@ -88,11 +89,13 @@ func TestWaitingPodsAreTriedOnlyWhenItCouldHelp(t *testing.T) {
 	}
 	equal(t, "tries at first", tries.Swap(0), 40)
 
-	c.Advance(time.Hour)
+	c.Advance(5 * time.Minute)
+	equal(t, "tries for the periodic flush, one for each group", tries.Swap(0), 2)
+
 	c.editNode("a", func(node *corev1.Node) { node.Labels["colour"] = "red" })
 	c.pod("small", "1", "nodeName: a")
 	c.remove("small")
-	equal(t, "tries after time and useless changes", tries.Swap(0), 0)
+	equal(t, "tries after useless changes", tries.Swap(0), 0)
 
 	c.remove("full")
 	c.wantOn("waiting-0", "a")
@@ -132,7 +135,7 @@ profiles:
 	c.pod("packed", "1", "schedulerName: packer")
 	c.wantOn("packed", "a")
 	equal(t, "the scores", fmt.Sprint(c.Explain("default", "packed").On("a").Scores), "[{NodeResourcesFit 39 7}]")
-	equal(t, "the event's source", c.events("default", "packed", "Scheduled")[0].Source.Component, "packer")
+	equal(t, "the event's source", c.events("default", "packed", "Scheduled")[0].ReportingController, "packer")
 
 	placements := func(seed uint64) (nodes string) {
 		c := start(t, scheduler.Config{Seed: seed})
@@ -192,4 +195,44 @@ func TestAPluginOfOnesOwnAndAFailedBind(t *testing.T) {
 	c.node("b", "z1")
 	c.Advance(time.Hour)
 	c.wantOn("web", "c")
+}
+
+func TestRepeatedFailuresFormAnEventSeries(t *testing.T) {
+	t.Parallel()
+	c := start(t, scheduler.Config{})
+	c.pod("web", "1")
+	for range 3 {
+		c.Advance(5 * time.Minute)
+	}
+	// The first attempt writes the pod's condition, so the later ones are about another version of the pod.
+	events := c.events("default", "web", "FailedScheduling")
+	equal(t, "the number of events", len(events), 2)
+	equal(t, "the first has only an eventTime", !events[0].EventTime.IsZero() && events[0].LastTimestamp.IsZero() && events[0].Series == nil, true)
+	equal(t, "the second's count", events[1].Series.Count, 3)
+}
+
+func TestAFilterWithoutItsPreFilter(t *testing.T) {
+	t.Parallel()
+	c := start(t, configured(`
+profiles:
+- {schedulerName: broken, plugins: {preFilter: {disabled: [{name: NodePorts}]}}}
+- {schedulerName: harmless, plugins: {preFilter: {disabled: [{name: NodeAffinity}]}}}`))
+	c.node("a", "z1")
+	c.pod("one", "1", "schedulerName: broken")
+	c.wantPending("one", `running "NodePorts" filter plugin`)
+	c.pod("two", "1", "schedulerName: harmless")
+	c.wantOn("two", "a")
+}
+
+func TestAPodWaitsForADeclaredFeature(t *testing.T) {
+	t.Parallel()
+	c := start(t, scheduler.Config{})
+	c.node("a", "z1")
+	c.pod("web", "1", `initContainers: [{name: init, image: app, restartPolicy: Never,
+  restartPolicyRules: [{action: RestartAllContainers, exitCodes: {operator: In, values: [42]}}]}]`)
+	c.wantPending("web", "1 node(s) didn't match Pod's required features")
+	must(c.core.Nodes().Patch(t.Context(), "a", types.MergePatchType,
+		[]byte(`{"status": {"declaredFeatures": ["RestartAllContainersOnContainerExits"]}}`), metav1.PatchOptions{}, "status"))
+	c.Settle()
+	c.wantOn("web", "a")
 }

@@ -2,11 +2,13 @@ package clustertest
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/minicp-dev/minicp/scheduler"
@@ -63,9 +65,8 @@ spec: {storageClassName: %q, capacity: {storage: %s}, accessModes: [ReadWriteOnc
 		volume.Spec.NodeAffinity = parse[corev1.VolumeNodeAffinity](
 			`required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}`, node)
 	}
-	volume = must(c.core.PersistentVolumes().Create(c.t.Context(), volume, metav1.CreateOptions{}))
-	volume.Status.Phase = corev1.VolumeAvailable
-	must(c.core.PersistentVolumes().UpdateStatus(c.t.Context(), volume, metav1.UpdateOptions{}))
+	must(c.core.PersistentVolumes().Create(c.t.Context(), volume, metav1.CreateOptions{}))
+	must(c.core.PersistentVolumes().Patch(c.t.Context(), name, types.MergePatchType, []byte(`{"status": {"phase": "Available"}}`), metav1.PatchOptions{}, "status"))
 	c.Settle()
 }
 
@@ -96,8 +97,10 @@ func TestDelayedBindingToExistingVolumes(t *testing.T) {
 	equal(t, "the smallest volume that fits", c.claimOf("snug"), "one")
 	equal(t, "meanwhile", c.Explain("default", "one").Summary, "goes to b once its claims are bound: one")
 	c.wantOn("one", "")
+	equal(t, "the nomination while it waits", c.get("one").Status.NominatedNodeName, "b")
 	c.bind("one", "snug")
 	c.wantOn("one", "b")
+	equal(t, "the nomination once it is bound", c.get("one").Status.NominatedNodeName, "")
 
 	for _, name := range []string{"two", "three"} {
 		c.claim(name, "local", corev1.ReadWriteOnce)
@@ -189,4 +192,26 @@ func TestAnEphemeralVolumeNeedsThePodsOwnClaim(t *testing.T) {
 		claim.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))}
 	})
 	equal(t, "the selected node", c.getClaim("web-tmp").Annotations[volumehelper.AnnSelectedNode], "b")
+}
+
+func TestScoringByStorageCapacity(t *testing.T) {
+	t.Parallel()
+	c := start(t, configured(`
+profiles:
+- schedulerName: default-scheduler
+- {schedulerName: packer, pluginConfig: [{name: VolumeBinding, args: {shape: [{utilization: 0, score: 0}, {utilization: 100, score: 10}]}}]}`))
+	c.node("a", "z1")
+	c.node("b", "z2")
+	c.storageClasses()
+	c.volume("snug", "local", "2Gi", "a", nil)
+	c.volume("large", "local", "8Gi", "b", nil)
+	c.claim("data", "local", corev1.ReadWriteOnce)
+	for profile, want := range map[string]string{"default-scheduler": "b=75 a=0 ", "packer": "a=100 b=25 "} {
+		got := ""
+		for _, node := range c.ExplainNew(newPod("web", "1", uses("data"), "schedulerName: "+profile)).Nodes {
+			at := slices.IndexFunc(node.Scores, func(score explain.Score) bool { return score.Plugin == "VolumeBinding" })
+			got += fmt.Sprintf("%s=%d ", node.Name, node.Scores[at].Score)
+		}
+		equal(t, profile+"'s scores", got, want)
+	}
 }

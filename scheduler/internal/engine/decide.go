@@ -32,6 +32,9 @@ func (a *Attempt) Decide(ctx context.Context) (Decision, error) {
 	case 1:
 		return Decision{Node: feasible[0]}, nil
 	}
+	if err := a.engine.ScoreErr; err != nil {
+		return Decision{}, err
+	}
 	totals, err := a.Score(ctx, feasible, nil)
 	if err != nil {
 		return Decision{}, err
@@ -45,6 +48,9 @@ const noNodes = "no nodes available to schedule pods"
 func (a *Attempt) findNodesThatFit(ctx context.Context) ([]*framework.NodeInfo, error) {
 	if a.PreFilterRejection().Status != nil {
 		return nil, nil
+	}
+	if err := a.engine.FilterErr; err != nil {
+		return nil, err
 	}
 	if node := a.Node(a.Nomination(a.pod.Pod.UID)); node != nil && a.Filter(node) == nil {
 		if feasible, err := a.FilterWithExtenders(ctx, []*framework.NodeInfo{node}); len(feasible) > 0 || err != nil {

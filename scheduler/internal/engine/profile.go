@@ -22,6 +22,8 @@ type Profile struct {
 	Extenders         []Extender
 	// DefaultPreemptionOnly is set if DefaultPreemption is the only PostFilter plugin, and there are no extenders.
 	DefaultPreemptionOnly bool
+	// FilterErr and ScoreErr, if set, fail every pod that reaches that phase.
+	FilterErr, ScoreErr error
 	// PercentageOfNodes is how many feasible nodes end the search. 0 adapts to the cluster's size.
 	PercentageOfNodes int
 }

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -37,9 +36,6 @@ type Extender struct {
 
 // New checks an extender's configuration. It makes no call.
 func New(config configv1.Extender, log logr.Logger) (*Extender, error) {
-	if u, err := url.Parse(config.URLPrefix); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("urlPrefix %q is not an http or https URL", config.URLPrefix)
-	}
 	if config.PrioritizeVerb != "" && config.Weight <= 0 {
 		return nil, errors.New("prioritizeVerb needs a positive weight")
 	}
@@ -182,7 +178,7 @@ func (e *Extender) Prioritize(ctx context.Context, pod *corev1.Pod, nodes []*fra
 	return scores
 }
 
-// Bind implements engine.Extender.
+// Bind implements engine.Extender. If an ignorable extender fails, the default binder takes over.
 func (e *Extender) Bind(ctx context.Context, pod *corev1.Pod, node string) (bool, error) {
 	if e.config.BindVerb == "" || !e.Interested(pod) {
 		return false, nil
@@ -191,6 +187,9 @@ func (e *Extender) Bind(ctx context.Context, pod *corev1.Pod, node string) (bool
 		extenderv1.ExtenderBindingArgs{PodName: pod.Name, PodNamespace: pod.Namespace, PodUID: pod.UID, Node: node})
 	if err == nil && result.Error != "" {
 		err = errors.New(result.Error)
+	}
+	if err != nil && e.ignoreIfIgnorable(err) == nil {
+		return false, nil
 	}
 	return true, err
 }

@@ -74,15 +74,16 @@ func (s *Strategy) score(used, has int64) int64 {
 	case configv1.MostAllocated:
 		return used * framework.MaxScore / has
 	case configv1.RequestedToCapacityRatio:
-		return s.interpolate(used * 100 / has)
+		return Interpolate(s.Shape, used*100/has)
 	}
 	return (has - used) * framework.MaxScore / has
 }
 
-func (s *Strategy) interpolate(percent int64) int64 {
+// Interpolate returns the score, from 0 to MaxScore, that a shape gives a utilization.
+func Interpolate(shape []configv1.UtilizationShapePoint, percent int64) int64 {
 	const scale = framework.MaxScore / 10
 	var x0, y0 int64
-	for i, point := range s.Shape {
+	for i, point := range shape {
 		x, y := int64(point.Utilization), int64(point.Score)*scale
 		switch {
 		case percent > x:

@@ -27,29 +27,31 @@ type arguments struct {
 	volumeBinding configv1.VolumeBindingArgs
 }
 
-func parseArguments(configs []configv1.PluginConfig) (*arguments, error) {
+// parseArguments decodes a pluginConfig. As in kube-scheduler, it ignores the entries of unknown plugins, and does
+// not check the values for a plugin that is not enabled.
+func parseArguments(configs []configv1.PluginConfig, enabled func(name string) bool) (*arguments, error) {
 	args := &arguments{}
 	for i, config := range configs {
 		var err error
 		switch config.Name {
 		case "NodeResourcesFit":
-			err = decode(config, &args.fit, checkFit)
+			err = decode(config, enabled, &args.fit, checkFit)
 		case "NodeResourcesBalancedAllocation":
-			err = decode(config, &args.balanced, checkBalanced)
+			err = decode(config, enabled, &args.balanced, checkBalanced)
 		case "NodeAffinity":
-			err = decode(config, &args.nodeAffinity, checkNodeAffinity)
+			err = decode(config, enabled, &args.nodeAffinity, checkNodeAffinity)
 		case "PodTopologySpread":
-			err = decode(config, &args.spread, checkSpread)
+			err = decode(config, enabled, &args.spread, checkSpread)
 		case "InterPodAffinity":
-			err = decode(config, &args.podAffinity, func(a *configv1.InterPodAffinityArgs) error {
+			err = decode(config, enabled, &args.podAffinity, func(a *configv1.InterPodAffinityArgs) error {
 				return within("hardPodAffinityWeight", ptr.Deref(a.HardPodAffinityWeight, 1), 0, 100)
 			})
 		case "DefaultPreemption":
-			err = decode(config, &args.preemption, checkPreemption)
+			err = decode(config, enabled, &args.preemption, checkPreemption)
 		case "VolumeBinding":
-			err = decode(config, &args.volumeBinding, checkVolumeBinding)
-		default:
-			err = errors.New("minicp has no plugin of that name that takes arguments: take the entry out")
+			err = decode(config, enabled, &args.volumeBinding, checkVolumeBinding)
+		case "DynamicResources":
+			err = decode(config, enabled, &configv1.DynamicResourcesArgs{}, func(*configv1.DynamicResourcesArgs) error { return nil })
 		}
 		if slices.ContainsFunc(configs[:i], func(other configv1.PluginConfig) bool { return other.Name == config.Name }) {
 			err = errors.New("it is given twice")
@@ -61,7 +63,7 @@ func parseArguments(configs []configv1.PluginConfig) (*arguments, error) {
 	return args, nil
 }
 
-func decode[T runtime.Object](config configv1.PluginConfig, into T, check func(T) error) error {
+func decode[T runtime.Object](config configv1.PluginConfig, enabled func(name string) bool, into T, check func(T) error) error {
 	data, err := json.Marshal(config.Args)
 	if err != nil {
 		return err
@@ -71,6 +73,9 @@ func decode[T runtime.Object](config configv1.PluginConfig, into T, check func(T
 	}
 	if kind := into.GetObjectKind().GroupVersionKind().Kind; kind != "" && kind != config.Name+"Args" {
 		return fmt.Errorf("the kind is %q, not %sArgs", kind, config.Name)
+	}
+	if !enabled(config.Name) {
+		return nil
 	}
 	return check(into)
 }
@@ -108,12 +113,8 @@ func checkFit(args *configv1.NodeResourcesFitArgs) error {
 		if strategy.RequestedToCapacityRatio == nil || len(strategy.RequestedToCapacityRatio.Shape) == 0 {
 			return errors.New("RequestedToCapacityRatio needs requestedToCapacityRatio.shape")
 		}
-		floor := int32(0)
-		for _, point := range strategy.RequestedToCapacityRatio.Shape {
-			if err := cmp.Or(within("a shape's utilization, which must rise,", point.Utilization, floor, 100), within("a shape's score", point.Score, 0, 10)); err != nil {
-				return err
-			}
-			floor = point.Utilization + 1
+		if err := checkShape(strategy.RequestedToCapacityRatio.Shape); err != nil {
+			return err
 		}
 	default:
 		return fmt.Errorf("unknown scoringStrategy.type %q: choose LeastAllocated, MostAllocated or RequestedToCapacityRatio", strategy.Type)
@@ -159,9 +160,20 @@ func checkPreemption(args *configv1.DefaultPreemptionArgs) error {
 	return within("minCandidateNodesPercentage", percentage, 0, 100)
 }
 
-func checkVolumeBinding(args *configv1.VolumeBindingArgs) error {
-	if len(args.Shape) > 0 {
-		return errors.New("minicp does not implement shape, the scoring by storage capacity")
+func checkShape(shape []configv1.UtilizationShapePoint) error {
+	floor := int32(0)
+	for _, point := range shape {
+		if err := cmp.Or(within("a shape's utilization, which must rise,", point.Utilization, floor, 100), within("a shape's score", point.Score, 0, 10)); err != nil {
+			return err
+		}
+		floor = point.Utilization + 1
 	}
-	return within("bindTimeoutSeconds", ptr.Deref(args.BindTimeoutSeconds, 600), 0, maxSeconds)
+	return nil
+}
+
+func checkVolumeBinding(args *configv1.VolumeBindingArgs) error {
+	if ptr.Deref(args.BindTimeoutSeconds, 0) < 0 {
+		return errors.New("bindTimeoutSeconds is negative")
+	}
+	return checkShape(args.Shape)
 }

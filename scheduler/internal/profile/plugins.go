@@ -19,7 +19,7 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
-// builtinStep names a step that is built in and cannot be replaced.
+// builtinStep is a plugin that a configuration can name, but that has no code of its own.
 type builtinStep string
 
 func (f builtinStep) Name() string { return string(f) }
@@ -27,12 +27,17 @@ func (f builtinStep) Name() string { return string(f) }
 const (
 	prioritySort  builtinStep = "PrioritySort"
 	defaultBinder builtinStep = "DefaultBinder"
+	// These two act only on pod groups, which GangScheduling rejects.
+	placementGenerator builtinStep = "TopologyPlacementGenerator"
+	podGroupPodsCount  builtinStep = "PodGroupPodsCount"
 )
 
 // plugins returns every plugin with its default weight, in Kubernetes' order, and then the user's.
 func (b *builder) plugins(args *arguments) ([]engine.Scorer, error) {
-	fit := plugins.NodeResourcesFit{
-		Ignored: slices.Concat(args.fit.IgnoredResources, b.ignoredResources), IgnoredGroups: args.fit.IgnoredResourceGroups,
+	fit := plugins.NodeResourcesFit{Ignored: args.fit.IgnoredResources, IgnoredGroups: args.fit.IgnoredResourceGroups}
+	if len(b.ignoredResources) > 0 {
+		// As in kube-scheduler, the extenders' list replaces the plugin's own.
+		fit.Ignored = b.ignoredResources
 	}
 	if strategy := args.fit.ScoringStrategy; strategy != nil {
 		fit.Strategy = plugins.Strategy{Type: strategy.Type, Resources: strategy.Resources}
@@ -65,14 +70,16 @@ func (b *builder) plugins(args *arguments) ([]engine.Scorer, error) {
 			all = append(all, engine.Scorer{Plugin: plugin, Weight: weight})
 		}
 	}
-	add(1, plugins.SchedulingGates{}, prioritySort, plugins.NodeUnschedulable{}, plugins.NodeName{})
+	add(1, plugins.SchedulingGates{}, prioritySort, plugins.NodeName{}, plugins.NodeUnschedulable{})
 	add(3, plugins.TaintToleration{})
 	add(2, plugins.NodeAffinity{Added: ptr.Deref(args.nodeAffinity.AddedAffinity, corev1.NodeAffinity{})})
 	add(1, plugins.NodePorts{}, fit)
-	add(1, volumes.Restrictions{Storage: b.Storage}, volumes.Limits{Storage: b.Storage}, volumes.Binding{Storage: b.Storage}, volumes.Zone{Storage: b.Storage})
+	add(1, volumes.Restrictions{Storage: b.Storage}, volumes.Limits{Storage: b.Storage},
+		volumes.Binding{Storage: b.Storage, Shape: args.volumeBinding.Shape}, volumes.Zone{Storage: b.Storage})
 	add(2, spread, affinity)
 	add(1, plugins.DynamicResources(), plugins.GangScheduling(), preempt)
 	add(1, plugins.BalancedAllocation{Resources: args.balanced.Resources}, plugins.ImageLocality{Cache: b.Cache}, defaultBinder)
+	add(1, plugins.NodeDeclaredFeatures{}, placementGenerator, podGroupPodsCount)
 	for _, plugin := range b.Extra {
 		switch {
 		case plugin == nil || plugin.Name() == "":

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,7 +9,6 @@ import (
 
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
-	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
@@ -39,7 +37,7 @@ func disables(set configv1.PluginSet, name string) bool {
 
 // at returns the plugins at one extension point. Those that it names come before the rest of multiPoint's.
 func (s pluginSets) at(point configv1.PluginSet, implements func(framework.Plugin) bool) []engine.Scorer {
-	general := slices.DeleteFunc(s.apply(s.MultiPoint, s.known), func(entry engine.Scorer) bool { return !implements(entry.Plugin) })
+	general := s.apply(s.MultiPoint, s.known)
 	var first []engine.Scorer
 	for _, wanted := range point.Enabled {
 		if at := slices.IndexFunc(general, named(wanted.Name)); at >= 0 {
@@ -47,7 +45,7 @@ func (s pluginSets) at(point configv1.PluginSet, implements func(framework.Plugi
 			general = slices.Delete(general, at, at+1)
 		}
 	}
-	return s.apply(point, append(first, general...))
+	return slices.DeleteFunc(s.apply(point, append(first, general...)), func(entry engine.Scorer) bool { return !implements(entry.Plugin) })
 }
 
 func pluginsAt[T framework.Plugin](s pluginSets, point configv1.PluginSet) (list []T) {
@@ -57,80 +55,103 @@ func pluginsAt[T framework.Plugin](s pluginSets, point configv1.PluginSet) (list
 	return list
 }
 
+// runsAt reports whether a plugin is enabled at an extension point, provided that it implements that point.
+func (s pluginSets) runsAt(point configv1.PluginSet, name string) bool {
+	return lists(point, name) || !disables(point, name) && (lists(s.MultiPoint, name) || !disables(s.MultiPoint, name))
+}
+
+func lists(set configv1.PluginSet, name string) bool {
+	return slices.ContainsFunc(set.Enabled, func(p configv1.Plugin) bool { return p.Name == name })
+}
+
+// enables reports whether multiPoint or any extension point enables a plugin.
+func (s pluginSets) enables(name string) bool {
+	return !disables(s.MultiPoint, name) || slices.ContainsFunc(s.points(), func(point extensionPoint) bool { return lists(point.set, name) })
+}
+
+func (s pluginSets) bindsVolumes() bool {
+	name := volumes.Binding{}.Name()
+	return s.runsAt(s.Filter, name) && s.runsAt(s.Reserve, name) && s.runsAt(s.PreBind, name)
+}
+
+// extensionPoint says which plugins a configuration may enable at one extension point.
+type extensionPoint struct {
+	name string
+	set  configv1.PluginSet
+	// implements picks the plugins by their Go type. It may be nil.
+	implements func(framework.Plugin) bool
+	// others implement the point in kube-scheduler. Here they do that work elsewhere, or have none to do.
+	others []string
+}
+
+func (s pluginSets) points() []extensionPoint {
+	return []extensionPoint{
+		{"multiPoint", s.MultiPoint, is[framework.Plugin], nil},
+		{"preEnqueue", s.PreEnqueue, is[framework.PreEnqueuePlugin], []string{"DefaultPreemption", "DynamicResources", "GangScheduling"}},
+		{"queueSort", s.QueueSort, nil, []string{prioritySort.Name()}},
+		{"preFilter", s.PreFilter, is[framework.FilterPlugin], nil},
+		{"filter", s.Filter, is[framework.FilterPlugin], nil},
+		{"postFilter", s.PostFilter, is[framework.PostFilterPlugin], []string{"DynamicResources"}},
+		{"preScore", s.PreScore, scores, nil},
+		{"score", s.Score, scores, []string{"DynamicResources"}},
+		{"reserve", s.Reserve, nil, []string{"VolumeBinding", "DynamicResources"}},
+		{"permit", s.Permit, nil, []string{"GangScheduling"}},
+		{"preBind", s.PreBind, is[framework.PreBindPlugin], []string{"VolumeBinding", "DynamicResources"}},
+		{"bind", s.Bind, nil, []string{defaultBinder.Name()}},
+		{"postBind", s.PostBind, nil, nil},
+		{"placementGenerate", s.PlacementGenerate, nil, []string{placementGenerator.Name()}},
+		{"placementScore", s.PlacementScore, nil, []string{"NodeResourcesFit", podGroupPodsCount.Name()}},
+		{"podGroupPostFilter", s.PodGroupPostFilter, nil, []string{"DefaultPreemption", "DynamicResources"}},
+	}
+}
+
 func (s pluginSets) check() error {
-	anyone := func(framework.Plugin) bool { return true }
-	nobody := func(framework.Plugin) bool { return false }
-	only := func(step builtinStep) func(framework.Plugin) bool {
-		return func(plugin framework.Plugin) bool { return plugin.Name() == step.Name() }
-	}
-	prebinds := func(plugin framework.Plugin) bool {
-		return is[framework.PreBindPlugin](plugin) || is[volumes.Binding](plugin)
-	}
-	for _, point := range []struct {
-		name       string
-		set        configv1.PluginSet
-		implements func(framework.Plugin) bool
-	}{
-		{"multiPoint", s.MultiPoint, anyone},
-		{"preEnqueue", s.PreEnqueue, is[framework.PreEnqueuePlugin]},
-		{"queueSort", s.QueueSort, only(prioritySort)},
-		{"preFilter", s.PreFilter, is[framework.FilterPlugin]},
-		{"filter", s.Filter, is[framework.FilterPlugin]},
-		{"postFilter", s.PostFilter, is[framework.PostFilterPlugin]},
-		{"preScore", s.PreScore, scores},
-		{"score", s.Score, scores},
-		{"reserve", s.Reserve, is[volumes.Binding]},
-		{"permit", s.Permit, nobody},
-		{"preBind", s.PreBind, prebinds},
-		{"bind", s.Bind, only(defaultBinder)},
-		{"postBind", s.PostBind, nobody},
-		{"placementGenerate", s.PlacementGenerate, nobody},
-		{"placementScore", s.PlacementScore, nobody},
-		{"podGroupPostFilter", s.PodGroupPostFilter, nobody},
-	} {
-		if err := s.checkSet(point.set, point.implements); err != nil {
+	for _, point := range s.points() {
+		if err := s.checkPoint(point); err != nil {
 			return fmt.Errorf("plugins.%s: %w", point.name, err)
 		}
 	}
-	if len(s.at(s.QueueSort, only(prioritySort))) == 0 {
+	if !s.runsAt(s.QueueSort, prioritySort.Name()) {
 		return fmt.Errorf("%s cannot be disabled", prioritySort)
 	}
-	if len(s.at(s.Bind, only(defaultBinder))) == 0 {
+	if !s.runsAt(s.Bind, defaultBinder.Name()) {
 		return fmt.Errorf("%s cannot be disabled", defaultBinder)
 	}
-	filters := s.at(s.Filter, is[framework.FilterPlugin])
-	return cmp.Or(
-		inseparable("preFilter", s.PreFilter, "filter", filters, anyone),
-		inseparable("preScore", s.PreScore, "score", s.at(s.Score, scores), anyone),
-		inseparable("reserve", s.Reserve, "filter", filters, is[volumes.Binding]),
-		inseparable("preBind", s.PreBind, "filter", filters, is[volumes.Binding]),
-	)
+	return nil
 }
 
-func (s pluginSets) checkSet(set configv1.PluginSet, implements func(framework.Plugin) bool) error {
-	for i, wanted := range set.Enabled {
+func (s pluginSets) checkPoint(point extensionPoint) error {
+	for i, wanted := range point.set.Enabled {
 		switch at := slices.IndexFunc(s.known, named(wanted.Name)); {
 		case at < 0:
 			return fmt.Errorf("minicp has no plugin %q", wanted.Name)
-		case is[plugins.Unimplemented](s.known[at].Plugin):
-			return fmt.Errorf("minicp does not implement %s: take it out", wanted.Name)
-		case !implements(s.known[at].Plugin):
-			return fmt.Errorf("minicp does not implement %s at this extension point", wanted.Name)
+		case !slices.Contains(point.others, wanted.Name) && (point.implements == nil || !point.implements(s.known[at].Plugin)):
+			return fmt.Errorf("%s does not implement this extension point", wanted.Name)
 		case ptr.Deref(wanted.Weight, 0) < 0:
 			return fmt.Errorf("the weight of %s is negative", wanted.Name)
-		case slices.ContainsFunc(set.Enabled[:i], func(p configv1.Plugin) bool { return p.Name == wanted.Name }):
+		case lists(configv1.PluginSet{Enabled: point.set.Enabled[:i]}, wanted.Name):
 			return fmt.Errorf("%s is enabled twice", wanted.Name)
 		}
 	}
 	return nil
 }
 
-// inseparable rejects to switch off a step that minicp runs as part of another.
-func inseparable(step string, set configv1.PluginSet, whole string, running []engine.Scorer, concerned func(framework.Plugin) bool) error {
-	for _, entry := range running {
-		enabled := slices.ContainsFunc(set.Enabled, func(p configv1.Plugin) bool { return p.Name == entry.Name() })
-		if concerned(entry.Plugin) && disables(set, entry.Name()) && !enabled && !is[plugins.Unimplemented](entry.Plugin) {
-			return fmt.Errorf("plugins.%s: %s cannot be disabled there alone: disable it under %s too", step, entry.Name(), whole)
+// missingPreFilter returns the error that pods get if a filter runs without the PreFilter whose result it reads.
+// kube-scheduler starts with such a profile, and then fails in this way.
+func (s pluginSets) missingPreFilter() error {
+	for _, name := range []string{"NodePorts", "NodeResourcesFit", "VolumeRestrictions", "VolumeBinding", "PodTopologySpread", "InterPodAffinity", "NodeDeclaredFeatures"} {
+		if s.runsAt(s.Filter, name) && !s.runsAt(s.PreFilter, name) {
+			return fmt.Errorf("running %q filter plugin: its PreFilter has not run: enable it under preFilter, or disable it under filter", name)
+		}
+	}
+	return nil
+}
+
+// missingPreScore is missingPreFilter for the score plugins.
+func (s pluginSets) missingPreScore() error {
+	for _, name := range []string{"TaintToleration", "PodTopologySpread", "InterPodAffinity"} {
+		if s.runsAt(s.Score, name) && !s.runsAt(s.PreScore, name) {
+			return fmt.Errorf("running Score plugins: plugin %q failed: its PreScore has not run: enable it under preScore, or disable it under score", name)
 		}
 	}
 	return nil

@@ -1,5 +1,4 @@
-// Package profile turns a KubeSchedulerConfiguration into the profiles that the
-// engine runs, and rejects by name whatever minicp could not honour.
+// Package profile validates a KubeSchedulerConfiguration, and turns it into the profiles that the engine runs.
 package profile
 
 import (
@@ -14,6 +13,7 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
@@ -22,9 +22,6 @@ import (
 	"github.com/minicp-dev/minicp/scheduler/internal/preemption"
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
-
-// maxSeconds keeps durations far from overflow.
-const maxSeconds = 365 * 24 * 60 * 60
 
 // Dependencies is what plugins are built from.
 type Dependencies struct {
@@ -40,7 +37,8 @@ type Dependencies struct {
 // Profile is an engine for one scheduler name.
 type Profile struct {
 	*engine.Engine
-	// BindsVolumes is set if VolumeBinding is on. A pod waits VolumeTimeout for its volumes.
+	// BindsVolumes is set if VolumeBinding runs at filter, reserve and preBind. A pod waits VolumeTimeout for its
+	// volumes.
 	BindsVolumes  bool
 	VolumeTimeout time.Duration
 }
@@ -50,17 +48,23 @@ type Settings struct {
 	Profiles                   map[string]*Profile
 	Extenders                  []*extender.Extender
 	InitialBackoff, MaxBackoff time.Duration
+	// HasCustomFilters is set if there are extenders or custom plugins, which may read any field of a node.
+	HasCustomFilters bool
 }
 
 // Build checks a configuration and creates its plugins.
 func Build(config *configv1.KubeSchedulerConfiguration, deps Dependencies) (*Settings, error) {
 	initial, limit := ptr.Deref(config.PodInitialBackoffSeconds, 1), ptr.Deref(config.PodMaxBackoffSeconds, 10)
-	if initial <= 0 || limit < initial || limit > maxSeconds {
-		return nil, errors.New("podInitialBackoffSeconds must be above 0, and podMaxBackoffSeconds from there to a year")
+	if initial <= 0 || limit < initial {
+		return nil, errors.New("podInitialBackoffSeconds must be above 0, and podMaxBackoffSeconds at least as long")
+	}
+	if ptr.Deref(config.Parallelism, 1) <= 0 {
+		return nil, errors.New("parallelism must be above 0")
 	}
 	settings := &Settings{
 		Profiles:       map[string]*Profile{},
 		InitialBackoff: saturate.Seconds(initial), MaxBackoff: saturate.Seconds(limit),
+		HasCustomFilters: len(config.Extenders)+len(deps.Extra) > 0,
 	}
 	b := builder{Dependencies: deps, percentage: config.PercentageOfNodesToScore}
 	if err := b.addExtenders(config.Extenders); err != nil {
@@ -108,6 +112,9 @@ func (b *builder) addExtenders(configs []configv1.Extender) error {
 			return fmt.Errorf("extenders[%d]: only one extender may have a bindVerb", i)
 		}
 		for _, managed := range config.ManagedResources {
+			if !podresources.IsExtended(corev1.ResourceName(managed.Name)) {
+				return fmt.Errorf("extenders[%d]: the managed resource %q is not an extended resource", i, managed.Name)
+			}
 			if managed.IgnoredByScheduler {
 				b.ignoredResources = append(b.ignoredResources, managed.Name)
 			}
@@ -127,15 +134,14 @@ func (b *builder) build(name string, wanted configv1.KubeSchedulerProfile) (*Pro
 	if err := within("percentageOfNodesToScore", percentage, 0, 100); err != nil {
 		return nil, err
 	}
-	arguments, err := parseArguments(wanted.PluginConfig)
+	sets := pluginSets{Plugins: ptr.Deref(wanted.Plugins, configv1.Plugins{})}
+	arguments, err := parseArguments(wanted.PluginConfig, sets.enables)
 	if err != nil {
 		return nil, err
 	}
-	known, err := b.plugins(arguments)
-	if err != nil {
+	if sets.known, err = b.plugins(arguments); err != nil {
 		return nil, err
 	}
-	sets := pluginSets{known: known, Plugins: ptr.Deref(wanted.Plugins, configv1.Plugins{})}
 	if err := sets.check(); err != nil {
 		return nil, err
 	}
@@ -147,13 +153,14 @@ func (b *builder) build(name string, wanted configv1.KubeSchedulerProfile) (*Pro
 		PreBinders:        pluginsAt[framework.PreBindPlugin](sets, sets.PreBind),
 		Scorers:           sets.at(sets.Score, scores),
 	}
+	p.FilterErr, p.ScoreErr = sets.missingPreFilter(), sets.missingPreScore()
 	p.DefaultPreemptionOnly = len(p.PostFilters) == 1 && is[*preemption.Plugin](p.PostFilters[0]) && len(b.extenders) == 0
 	for _, e := range b.extenders {
 		p.Extenders = append(p.Extenders, e)
 	}
 	return &Profile{
 		Engine:        engine.New(p, b.Cache, b.Seed),
-		BindsVolumes:  slices.ContainsFunc(p.Filters, func(plugin framework.FilterPlugin) bool { return is[volumes.Binding](plugin) }),
+		BindsVolumes:  sets.bindsVolumes(),
 		VolumeTimeout: saturate.Seconds(ptr.Deref(arguments.volumeBinding.BindTimeoutSeconds, 600)),
 	}, nil
 }

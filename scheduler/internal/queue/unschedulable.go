@@ -45,7 +45,10 @@ const (
 	PodAdded EventKind = 1 << iota
 	// PodRemoved is a pod or nomination that left a node, or a pod that was updated there.
 	PodRemoved
+	// NodeChanged is a node that was added or deleted, or changed in a way that the built-in plugins can see.
 	NodeChanged
+	// NodeStatusChanged is any other update to a node but a heartbeat. It matters only to extenders and custom plugins.
+	NodeStatusChanged
 	// ObjectChanged is a change to a namespace or a storage object.
 	ObjectChanged
 
@@ -135,6 +138,15 @@ func (q *Queue) Wake(event Event) {
 	}
 	for _, group := range q.groups.byEventKind[bits.TrailingZeros(uint(event.EventKind))] {
 		if priority >= group.MinPriority && group.representative == nil && group.QueueingHint(event) {
+			group.representative = q.wakeFirst(group)
+		}
+	}
+}
+
+// Flush wakes the representative of every group, whatever has changed.
+func (q *Queue) Flush() {
+	for _, group := range q.groups.byKey {
+		if group.representative == nil {
 			group.representative = q.wakeFirst(group)
 		}
 	}

@@ -10,10 +10,12 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	volumehelper "k8s.io/component-helpers/storage/volume"
+	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/internal/claimstate"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
@@ -28,7 +30,11 @@ const (
 
 // Binding is the VolumeBinding plugin. A node must match the node affinity of the pod's bound volumes, and each
 // WaitForFirstConsumer claim must find a volume there or be provisionable there.
-type Binding struct{ *Storage }
+type Binding struct {
+	*Storage
+	// Shape maps the utilization of a node's storage to a score. Nil prefers the lowest utilization.
+	Shape []configv1.UtilizationShapePoint
+}
 
 // Name implements framework.Plugin.
 func (Binding) Name() string { return "VolumeBinding" }
@@ -52,10 +58,15 @@ type unboundClaim struct {
 	// selected is the claim's selected-node, if provisioning has started.
 	selected   string
 	candidates candidates
-	// tracked is set if the driver publishes CSIStorageCapacities. capacities has the topologies of those that are
-	// large enough.
+	// tracked is set if the driver publishes CSIStorageCapacities. capacities has those that are large enough.
 	tracked    bool
-	capacities []labels.Selector
+	capacities []storageCapacity
+}
+
+// storageCapacity is a parsed CSIStorageCapacity.
+type storageCapacity struct {
+	topology labels.Selector
+	bytes    int64
 }
 
 // PreFilter implements framework.FilterPlugin.
@@ -128,7 +139,7 @@ func (s *Storage) unboundClaim(claim *corev1.PersistentVolumeClaim, class *stora
 		w.tracked = true
 		for _, capacity := range s.capacities.List() {
 			if limit := cmp.Or(capacity.MaximumVolumeSize, capacity.Capacity); capacity.StorageClassName == class.Name && limit != nil && size.Cmp(*limit) <= 0 {
-				w.capacities = append(w.capacities, kube.Selector(capacity.NodeTopology))
+				w.capacities = append(w.capacities, storageCapacity{kube.Selector(capacity.NodeTopology), saturate.Value(*cmp.Or(capacity.Capacity, limit))})
 			}
 		}
 	}
@@ -180,10 +191,20 @@ func (w *unboundClaim) whyNotProvisionable(node *corev1.Node) (reason, why strin
 		return reasonNoVolume, "the class has no provisioner"
 	case !claimstate.AllowsNode(w.class, node):
 		return reasonNoVolume, "the class's allowedTopologies leave the node out"
-	case w.tracked && !slices.ContainsFunc(w.capacities, func(topology labels.Selector) bool { return topology.Matches(labels.Set(node.Labels)) }):
+	case w.tracked && w.capacityOn(node) == nil:
 		return reasonNoSpace, "no CSIStorageCapacity for the node is large enough"
 	}
 	return "", ""
+}
+
+// capacityOn returns the largest capacity that a node can use, or nil.
+func (w *unboundClaim) capacityOn(node *corev1.Node) (largest *storageCapacity) {
+	for i := range w.capacities {
+		if c := &w.capacities[i]; c.topology.Matches(labels.Set(node.Labels)) && (largest == nil || c.bytes > largest.bytes) {
+			largest = c
+		}
+	}
+	return largest
 }
 
 func (f *bindingFilter) Filter(node *framework.NodeInfo) *framework.Status {
