@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/controllers/internal/aggregation"
+	"github.com/minicp-dev/minicp/controllers/internal/attachdetach"
 	"github.com/minicp-dev/minicp/controllers/internal/autoscaler"
 	"github.com/minicp-dev/minicp/controllers/internal/binder"
 	"github.com/minicp-dev/minicp/controllers/internal/cronjob"
@@ -70,6 +71,8 @@ type Controller struct {
 // All lists every controller.
 func All(config Config) []Controller {
 	return []Controller{
+		{"attach-detach", "attachdetach-controller", "attachdetach-controller", attachdetach.New},
+		{"attacher", "volume-attacher", "volume-attacher", attachdetach.NewAttacher},
 		{"clusterrole-aggregation", "clusterrole-aggregation-controller", "clusterrole-aggregation-controller", aggregation.New},
 		{"cronjob", "cronjob-controller", "cronjob-controller", cronjob.New},
 		{"csr-approving", "certificate-controller", "certificate-controller", csr.NewApprover},

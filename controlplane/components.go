@@ -71,7 +71,7 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 		return c.scheduler, err
 	})
 	add(kubeletPart, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
-		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers)}
+		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)
 		}

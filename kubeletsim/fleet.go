@@ -43,6 +43,8 @@ type Config struct {
 	ProbeState []byte
 	// Behaviors is the informer of PodBehaviors, if the server has them.
 	Behaviors cache.SharedIndexInformer
+	// ControllerAttachDetach makes pods wait until the attach-detach controller has attached their CSI volumes.
+	ControllerAttachDetach bool
 }
 
 // Fleet simulates the kubelets of many nodes, without a goroutine per node or pod.
@@ -68,6 +70,7 @@ type Fleet struct {
 	addresses       *addresses
 	allocations     allocation.Manager
 	images          imageCache
+	attachable      *attachableVolumes // nil without ControllerAttachDetach
 	// needObjects has the pods that wait for a ConfigMap, Secret or claim, by namespace. needResources has those that
 	// wait for free resources, by node.
 	needObjects, needResources waiters
@@ -114,6 +117,9 @@ func New(env component.Env, config Config) *Fleet {
 	wakeOnChange(f, f.configMaps)
 	wakeOnChange(f, f.secrets)
 	wakeOnChange(f, f.claims)
+	if config.ControllerAttachDetach {
+		f.watchAttachableVolumes()
+	}
 	return f
 }
 

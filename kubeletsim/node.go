@@ -1,6 +1,7 @@
 package kubeletsim
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -41,8 +42,9 @@ func (f *Fleet) planNode(now time.Time, name string) (p reconcile.Plan) {
 		p.Add(renewal(now, node, lease))
 		p.RequeueAt(now.Add(renewEvery))
 	}
-	if labelled := withWellKnownLabels(node); labelled != nil {
-		p.Then(reconcile.Update(labelled))
+	annotated := cmp.Or(f.withAttachAnnotation(node), node)
+	if updated := cmp.Or(withWellKnownLabels(annotated), annotated); updated != node {
+		p.Then(reconcile.Update(updated))
 		return p
 	}
 	next := *node

@@ -62,6 +62,7 @@ func (f *Fleet) nodeStatus(node *corev1.Node) corev1.NodeStatus {
 	}
 	status.DaemonEndpoints.KubeletEndpoint.Port = cmp.Or(status.DaemonEndpoints.KubeletEndpoint.Port, kubeletPort)
 	status.Images = f.images.listed(node)
+	status.VolumesInUse = f.volumesInUse(node)
 	return status
 }
 

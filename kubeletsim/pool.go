@@ -87,6 +87,7 @@ func (f *Fleet) Register(ctx context.Context, pools ...NodePool) error {
 			if f.config.Name != "" {
 				node.Annotations = map[string]string{fleetAnnotation: f.config.Name}
 			}
+			node = cmp.Or(f.withAttachAnnotation(node), node)
 			node.Status = f.nodeStatus(node)
 			reportConditions(f.env.Clock.Now(), &node.Status)
 			plan.Add(reconcile.Create(node))

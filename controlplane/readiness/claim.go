@@ -10,6 +10,7 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 // claim diagnoses a PersistentVolumeClaim. consumer is the pod that needs it, or nil if the claim itself was asked
@@ -47,7 +48,7 @@ func (v *view) claim(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) 
 // delayed diagnoses a WaitForFirstConsumer claim, which is bound only once a scheduler has placed its pod.
 func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod) Diagnosis {
 	ref, consumers := refOf(claim), claimstate.Consumers(list[*corev1.Pod](v, query{resource: pods, namespace: claim.Namespace}), claim)
-	i := slices.IndexFunc(consumers, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || claimstate.AssignedByScheduler(pod) })
+	i := slices.IndexFunc(consumers, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || claimstate.ScheduledBefore(pod, claim) })
 	switch {
 	case i < 0 && len(consumers) > 0:
 		return blocked(ref, NoConsumer, "is bound when a scheduler places its pod, but %s names its node itself", consumers[0].Name)
@@ -124,4 +125,14 @@ func (v *view) provisioning(claim *corev1.PersistentVolumeClaim, class *storagev
 		return d.because(blocked(classRef, NoProvisioner, "no controller serves its provisioner %s", class.Provisioner))
 	}
 	return progressing(ref, "waits for the provisioner %s", class.Provisioner)
+}
+
+// attachFailure returns the latest FailedAttachVolume event of a pod that has yet to mount its volumes, or nil.
+func (v *view) attachFailure(pod *corev1.Pod) *corev1.Event {
+	if !claimstate.UsesClaims(pod) || pod.Status.Phase != corev1.PodPending || podstate.ConditionTrue(pod, corev1.PodReadyToStartContainers) {
+		return nil
+	}
+	return v.lastEvent(query{resource: events, namespace: pod.Namespace, fields: "involvedObject.kind=Pod,type=Warning"}, func(event *corev1.Event) bool {
+		return event.InvolvedObject.UID == pod.UID && event.Reason == "FailedAttachVolume"
+	})
 }

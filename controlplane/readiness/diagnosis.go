@@ -75,6 +75,8 @@ const (
 	Terminating        Cause = "Terminating"
 	Finalizer          Cause = "Finalizer"
 	InUse              Cause = "InUse"
+	// AttachFailed says that a pod's volume is attached to another node, or that its attacher reports an error.
+	AttachFailed Cause = "AttachFailed"
 	// PodRejected says that a kubelet did not admit a workload's latest pod, for example because its node lacks CPU.
 	PodRejected Cause = "PodRejected"
 	// Unreadable says that the diagnosis needs something that it could not read.

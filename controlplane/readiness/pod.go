@@ -84,6 +84,9 @@ func (v *view) progress(pod *corev1.Pod) Diagnosis {
 			return newDiagnosis(Progressing, ref, ContainerFailing, "container %s waits%s", status.Name, detail(wait.Reason, wait.Message))
 		}
 	}
+	if event := v.attachFailure(pod); event != nil {
+		return newDiagnosis(Progressing, ref, AttachFailed, "waits for a volume%s", detail("", event.Message))
+	}
 	c := podstate.Condition(&pod.Status, corev1.PodReady)
 	if c == nil {
 		return progressing(ref, "waits for the kubelet of %s", pod.Spec.NodeName).because(v.nodeOf(pod))

@@ -95,13 +95,17 @@ func BlocksDeletion(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
 	return !shutDown || !slices.ContainsFunc(claim.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == pod.UID })
 }
 
-// AssignedByScheduler reports whether an active pod got its node from a binding, not from the spec that it was
-// created with. If its claim is recreated afterwards, the scheduler will not select a node for that claim again.
-//
-// A binding adds no managedFields entry, so an entry for nodeName means that the pod's creator set it.
-func AssignedByScheduler(pod *corev1.Pod) bool {
-	namesNode := func(entry metav1.ManagedFieldsEntry) bool {
+// ScheduledBefore reports whether a scheduler bound an active pod before its unbound claim was created, which
+// happens when the claim is recreated. No scheduler will then select a node for that claim.
+func ScheduledBefore(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) bool {
+	// A binding adds no managedFields entry, so an entry for nodeName means that the pod's creator set it.
+	setsNode := func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.FieldsV1 != nil && strings.Contains(entry.FieldsV1.GetRawString(), `"f:nodeName"`)
 	}
-	return pod.Spec.NodeName != "" && podstate.Active(pod) && !slices.ContainsFunc(pod.ManagedFields, namesNode)
+	if pod.Spec.NodeName == "" || !podstate.Active(pod) || slices.ContainsFunc(pod.ManagedFields, setsNode) {
+		return false
+	}
+	// The default scheduler binds a pod's claims before the pod. Another may have ignored them.
+	scheduled := podstate.Condition(&pod.Status, corev1.PodScheduled)
+	return pod.Spec.SchedulerName == corev1.DefaultSchedulerName || scheduled != nil && scheduled.LastTransitionTime.Before(&claim.CreationTimestamp)
 }

@@ -32,3 +32,8 @@ func Consumers(pods []*corev1.Pod, claim *corev1.PersistentVolumeClaim) []*corev
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods
 }
+
+// VolumeNameKey is an index function that returns the name of a claim's volume.
+func VolumeNameKey(claim *corev1.PersistentVolumeClaim) []string {
+	return []string{claim.Spec.VolumeName}
+}

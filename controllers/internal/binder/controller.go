@@ -52,7 +52,7 @@ func New(env component.Env) component.Runnable {
 		podsOf:  pods.Index("claimstate.Keys", claimstate.Keys),
 	}
 	b.volumesByClaimRef = b.volumes.Index("claimstate.ClaimRefKey", claimstate.ClaimRefKey)
-	b.claimsByVolumeName = b.claims.Index("binder.volume", func(claim *corev1.PersistentVolumeClaim) []string { return []string{claim.Spec.VolumeName} })
+	b.claimsByVolumeName = b.claims.Index("claimstate.VolumeNameKey", claimstate.VolumeNameKey)
 	unboundOf := b.claims.Index("binder.unbound", func(claim *corev1.PersistentVolumeClaim) []string {
 		if claim.Spec.VolumeName != "" {
 			return nil
@@ -173,7 +173,7 @@ func (b *binder) pendingClaim(key kube.Key) (*corev1.PersistentVolumeClaim, *cor
 
 func (b *binder) consumerNode(claim *corev1.PersistentVolumeClaim) *corev1.Node {
 	for _, pod := range claimstate.Consumers(b.podsOf(kube.KeyOf(claim).String()), claim) {
-		if claimstate.AssignedByScheduler(pod) {
+		if claimstate.ScheduledBefore(pod, claim) {
 			return b.nodes.Get("", pod.Spec.NodeName)
 		}
 	}

@@ -37,22 +37,24 @@ func New(env component.Env, others []string) component.Runnable {
 		return nil
 	})
 
-	claimQueue := reconcile.NewRunner(env, reconcile.Options{Workers: 16}, func(_ time.Time, key kube.Key) (p reconcile.Plan) {
+	claimQueue := reconcile.NewRunner(env, reconcile.Options{Workers: 16}, func(now time.Time, key kube.Key) (p reconcile.Plan) {
 		claim := claims.Get(key.Namespace, key.Name)
 		if claim == nil {
 			return p
 		}
 		hasAttributes := attributesOf(claim) == "" || attributes.Get("", attributesOf(claim)) != nil
 		if volume := volumes.Get("", claim.Spec.VolumeName); volume != nil {
-			return planResize(claim, volume, serves(provisionerOf(volume)), hasAttributes)
+			return planResize(now, claim, volume, serves(provisionerOf(volume)), hasAttributes)
 		}
 		class := classes.Get("", volumehelper.GetPersistentVolumeClaimClass(claim))
 		if !needsProvisioning(claim) || class == nil || !serves(class.Provisioner) || volumes.Get("", volumeName(claim)) != nil {
 			return p
 		}
 		r := request{claim: claim, class: class, hasAttributes: hasAttributes, nodes: nodes.List, node: nodes.Get("", claim.Annotations[volumehelper.AnnSelectedNode])}
-		if source := claim.Spec.DataSource; source != nil {
-			r.source = claims.Get(claim.Namespace, source.Name)
+		if source := dataSourceOf(claim); source.kind == claimKind {
+			r.source = claims.Get(source.Namespace, source.Name)
+		} else if resource, ok := env.Catalog.ResourceFor(snapshotKind); ok && source.kind == snapshotKind {
+			_, r.hasSnapshot = env.Catalog.Get(resource.GroupResource(), source.Namespace, source.Name)
 		}
 		return r.plan()
 	})
@@ -62,10 +64,17 @@ func New(env component.Env, others []string) component.Runnable {
 		}
 	}
 	clonesOf := claims.Index("provisioner.source", func(claim *corev1.PersistentVolumeClaim) []string {
-		if claim.Spec.DataSource == nil || claim.Spec.VolumeName != "" {
-			return nil
+		if source := dataSourceOf(claim); source.Name != "" && claim.Spec.VolumeName == "" {
+			return []string{source.String()}
 		}
-		return []string{claim.Namespace + "/" + claim.Spec.DataSource.Name}
+		return nil
+	})
+	env.Catalog.OnChange(func(resource kube.Resource, old, snapshot kube.Object) {
+		if old == nil && resource.Kind == snapshotKind.Kind {
+			for _, claim := range clonesOf(kube.KeyOf(snapshot).String()) {
+				claimQueue.Add(kube.KeyOf(claim))
+			}
+		}
 	})
 	claims.OnChange(func(_, claim *corev1.PersistentVolumeClaim) {
 		if claim == nil {
@@ -82,21 +91,14 @@ func New(env component.Env, others []string) component.Runnable {
 	attributes.OnChange(func(_, _ *storagev1.VolumeAttributesClass) { retry() })
 	claimQueue.RetryWhenAdmissionChanges()
 
-	deletable := func(volume *corev1.PersistentVolume) bool {
-		return volume != nil && volume.DeletionTimestamp == nil && volume.Status.Phase == corev1.VolumeReleased && volume.Spec.ClaimRef != nil &&
-			volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete && serves(provisionerOf(volume))
-	}
 	deleteQueue := reconcile.NewRunner(env, reconcile.Options{}, func(_ time.Time, name string) (p reconcile.Plan) {
-		if volume := volumes.Get("", name); deletable(volume) {
-			write := reconcile.Delete(volume)
-			// Do not delete the volume if its reclaim policy has just been changed.
-			write.Options.Preconditions.ResourceVersion = new(volume.ResourceVersion)
-			p.Add(write)
+		if volume := volumes.Get("", name); volume != nil {
+			return planDelete(volume)
 		}
 		return p
 	})
 	volumes.OnChange(func(old, volume *corev1.PersistentVolume) {
-		if deletable(volume) {
+		if volume != nil && serves(provisionerOf(volume)) && planDelete(volume).HasWrites() {
 			deleteQueue.Add(volume.Name)
 		} else if volume == nil && old.Spec.ClaimRef != nil {
 			claimQueue.Add(kube.Key{Namespace: old.Spec.ClaimRef.Namespace, Name: old.Spec.ClaimRef.Name})

@@ -28,10 +28,11 @@ type request struct {
 	claim *corev1.PersistentVolumeClaim
 	class *storagev1.StorageClass
 	// node is the selected one, and source the claim to clone. Either may be nil.
-	node          *corev1.Node
-	source        *corev1.PersistentVolumeClaim
-	hasAttributes bool
-	nodes         func() []*corev1.Node
+	node   *corev1.Node
+	source *corev1.PersistentVolumeClaim
+	// hasAttributes and hasSnapshot say whether the VolumeAttributesClass and the VolumeSnapshot exist.
+	hasAttributes, hasSnapshot bool
+	nodes                      func() []*corev1.Node
 }
 
 func volumeName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
@@ -47,6 +48,10 @@ func (r request) plan() (p reconcile.Plan) {
 		next.Annotations = maps.Clone(claim.Annotations)
 		delete(next.Annotations, volumehelper.AnnSelectedNode)
 		p.Add(reconcile.Update(&next))
+		return p
+	}
+	if dataSourceOf(claim).needsPopulator() {
+		p.Record(recorder.Normal(claim, "Provisioning", "Assuming an external populator will provision the volume"))
 		return p
 	}
 	if why := r.problem(); why != "" {
@@ -67,19 +72,13 @@ func (r request) plan() (p reconcile.Plan) {
 }
 
 func (r request) problem() string {
-	source := r.claim.Spec.DataSource
-	clones := source != nil && source.Kind == "PersistentVolumeClaim" && ptr.Deref(source.APIGroup, "") == ""
 	switch {
 	case r.claim.Spec.Selector != nil:
 		return "claim Selector is not supported"
 	case !r.hasAttributes:
 		return fmt.Sprintf("volumeattributesclass %q not found", attributesOf(r.claim))
-	case clones && (r.source == nil || r.source.Status.Phase != corev1.ClaimBound):
-		return fmt.Sprintf("the claim to clone, %q, is missing or not bound", source.Name)
-	case clones && r.source.Status.Capacity.Storage().Cmp(*r.claim.Spec.Resources.Requests.Storage()) > 0:
-		return fmt.Sprintf("the claim to clone, %q, is larger than this one", source.Name)
 	}
-	return ""
+	return r.sourceProblem()
 }
 
 func (r request) volume() *corev1.PersistentVolume {
@@ -99,6 +98,9 @@ func (r request) volume() *corev1.PersistentVolume {
 				APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID, ResourceVersion: claim.ResourceVersion,
 			},
 		},
+	}
+	if volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete {
+		volume.Finalizers = []string{volumehelper.PVDeletionProtectionFinalizer}
 	}
 	if attributesOf(claim) != "" {
 		volume.Spec.VolumeAttributesClassName = claim.Spec.VolumeAttributesClassName

@@ -32,7 +32,12 @@ func TestZone(t *testing.T) {
 func TestRequestsThatCreateNoVolume(t *testing.T) {
 	const failed = `event Warning ProvisioningFailed: failed to provision volume with StorageClass "disk": `
 	plantest.Expect(t, newRequest(`spec: {selector: {}}`, ``).plan(), failed+"claim Selector is not supported")
-	plantest.Expect(t, newRequest(`spec: {dataSource: {kind: PersistentVolumeClaim, name: old}}`, ``).plan(), failed+`the claim to clone, "old", is missing or not bound`)
+	plantest.Expect(t, newRequest(`spec: {dataSource: {kind: PersistentVolumeClaim, name: old}}`, ``).plan(),
+		failed+`error getting handle for DataSource Type PersistentVolumeClaim by Name old: persistentvolumeclaims "old" not found`)
+	plantest.Expect(t, newRequest(`spec: {dataSource: {apiGroup: snapshot.storage.k8s.io, kind: VolumeSnapshot, name: old}}`, ``).plan(),
+		failed+`error getting handle for DataSource Type VolumeSnapshot by Name old: volumesnapshots.snapshot.storage.k8s.io "old" not found`)
+	plantest.Expect(t, newRequest(`spec: {dataSourceRef: {apiGroup: example.com, kind: Backup, name: old}}`, ``).plan(),
+		"event Normal Provisioning: Assuming an external populator will provision the volume")
 	plantest.Expect(t, newRequest(``, `volumeBindingMode: WaitForFirstConsumer`).plan(), "")
 	back := newRequest(`metadata: {annotations: {volume.kubernetes.io/selected-node: gone}}`, ``).plan()
 	plantest.Equal(t, plantest.Written[*corev1.PersistentVolumeClaim](back)[0].Annotations, map[string]string{})

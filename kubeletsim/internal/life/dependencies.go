@@ -33,8 +33,23 @@ func (p *pod) mount() {
 		}
 		return
 	}
+	if !p.attached() {
+		p.out.NeedsObject = true
+		return
+	}
 	p.sandbox, p.unmounted = p.at, ""
 	p.markChanged()
+}
+
+// attached reports whether all the volumes to mount are attached. The attach-detach controller reports any problem.
+func (p *pod) attached() bool {
+	for i := range p.Spec.Volumes {
+		volume := &p.Spec.Volumes[i]
+		if claim, _ := podstate.Claim(p.Pod, volume, p.Cluster.Claim); claim != nil && podconfig.UsesVolume(p.Pod, volume.Name) && !p.Cluster.Attached(p.Node, claim) {
+			return false
+		}
+	}
+	return true
 }
 
 // almostBound reports whether a claim has been bound, but its phase is still Pending. The scheduler does not wait for

@@ -65,6 +65,8 @@ func (k *kubelet) ConfigMap(string, string) *corev1.ConfigMap { return k.config 
 
 func (*kubelet) Secret(string, string) *corev1.Secret { return nil }
 
+func (*kubelet) Attached(*corev1.Node, *corev1.PersistentVolumeClaim) bool { return true }
+
 func (*kubelet) Claim(string, string) *corev1.PersistentVolumeClaim { return nil }
 
 func (k *kubelet) step() {
