@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -63,16 +64,26 @@ func (s *script) patch(args []string) error {
 	})
 }
 
-// delete [-Foreground|-Orphan] TARGET
+// delete [-Foreground|-Orphan|-Now] TARGET. -Now skips the grace period.
 func (s *script) delete(args []string) error {
-	policy, args := option(args)
-	if policy == "" {
-		policy = string(metav1.DeletePropagationBackground)
+	mode, args := option(args)
+	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	if mode == "Now" {
+		options.GracePeriodSeconds = new(int64(0))
+	} else if mode != "" {
+		options.PropagationPolicy = new(metav1.DeletionPropagation(mode))
 	}
 	t := s.target(args[0])
 	return t.each(s.ctx, func(obj *unstructured.Unstructured) error {
-		return t.resource.Delete(s.ctx, obj.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletionPropagation(policy))})
+		return t.resource.Delete(s.ctx, obj.GetName(), options)
 	})
+}
+
+// bind POD NODE
+func (s *script) bind(args []string) error {
+	return s.typed.CoreV1().Pods(s.namespace).Bind(s.ctx, &corev1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Name: args[0]}, Target: corev1.ObjectReference{Kind: "Node", Name: args[1]},
+	}, metav1.CreateOptions{})
 }
 
 // evict POD

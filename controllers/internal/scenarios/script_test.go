@@ -41,7 +41,7 @@ func TestScripts(t *testing.T) {
 		Setup: setUp,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"apply": command((*script).apply), "patch": command((*script).patch), "delete": command((*script).delete),
-			"evict": command((*script).evict), "own": command((*script).adopt), "undo": command((*script).undo),
+			"bind": command((*script).bind), "evict": command((*script).evict), "own": command((*script).adopt), "undo": command((*script).undo),
 			"await": command((*script).await), "check": command((*script).check), "event": command((*script).event),
 			"read": command((*script).read), "advance": command((*script).advance), "node": command((*script).node),
 		},
