@@ -1,4 +1,6 @@
 GOLANGCI_LINT_VERSION := v2.15.0
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF := $(CURDIR)/bin/apidiff-$(APIDIFF_VERSION)
 GOLANGCI_LINT := $(CURDIR)/bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 # Modules beside the main one hold tools and examples whose dependencies users should not inherit.
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod hack/*/go.mod examples/*/go.mod))
@@ -26,6 +28,17 @@ lint: $(GOLANGCI_LINT)
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv bin/golangci-lint $@
+
+.PHONY: check-api export-api
+check-api: $(APIDIFF)
+	hack/api/api.sh $(APIDIFF) check
+
+export-api: $(APIDIFF)
+	hack/api/api.sh $(APIDIFF) export $(COMMIT)
+
+$(APIDIFF):
+	GOBIN=$(CURDIR)/bin go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+	mv bin/apidiff $@
 
 generate:
 	hack/openapi/generate.sh

@@ -3,15 +3,17 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+for file in LICENSE NOTICE; do
+	[ -s "$file" ] || { echo "$file is missing, and an archive may not be distributed without it" >&2; exit 1; }
+done
+
 version=$(git describe --tags --always --dirty)
 rm -rf dist
 for platform in "$@"; do
 	name=minicp-$version-${platform/\//-}
 	mkdir -p "dist/$name"
 	CGO_ENABLED=${CGO_ENABLED:-0} GOOS=${platform%/*} GOARCH=${platform#*/} go build ${DIST_FLAGS--trimpath} -ldflags='-s -w' -o "dist/$name/" ./cmd/minicp
-	for page in README.md LICENSE* NOTICE* docs; do
-		if [ -e "$page" ]; then cp -R "$page" "dist/$name/"; fi
-	done
+	cp -R README.md CHANGELOG.md CONTRIBUTING.md LICENSE NOTICE docs "dist/$name/"
 	tar -C dist -czf "dist/$name.tar.gz" "$name"
 	rm -r "dist/$name"
 done

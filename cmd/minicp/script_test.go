@@ -39,7 +39,9 @@ func scripts(t *testing.T, dir string) testscript.Params {
 			})
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"api": callAPI, "occupy": occupy, "unzip": unzip, "stdout-has-ca": stdoutHasCA},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"api": callAPI, "occupy": occupy, "unzip": unzip, "stdout-has-ca": stdoutHasCA, "readme-example": readmeExample,
+		},
 	}
 }
 

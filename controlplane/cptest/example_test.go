@@ -17,15 +17,31 @@ func Example() {
 		cp := cptest.Start(t, controlplane.Config{Nodes: 3})
 		cp.Apply("testdata/web.yaml")
 		cp.WaitReady("deployment/web")
+		printPodsByNode(t, cp)
 
 		cp.Node("node-0").Stop()
 		cp.Advance(10 * time.Minute)
 		cp.WaitReady("deployment/web")
-
-		web := cptest.Await(cp, "deployment/web", func(d *appsv1.Deployment) bool { return d.Status.UnavailableReplicas == 0 })
-		fmt.Println(web.Status.ReadyReplicas, "ready")
+		printPodsByNode(t, cp)
 	})
-	// Output: 3 ready
+	// Output:
+	// node-0 has 1, other nodes 2
+	// node-0 has 0, other nodes 3
+}
+
+// printPodsByNode leaves out terminating pods, which stay on a dead node until it is removed.
+func printPodsByNode(t testing.TB, cp *cptest.Cluster) {
+	pods, err := cp.Client().CoreV1().Pods("default").List(context.Background(), metav1.ListOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	onNode0 := map[bool]int{}
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp == nil {
+			onNode0[pod.Spec.NodeName == "node-0"]++
+		}
+	}
+	fmt.Printf("node-0 has %d, other nodes %d\n", onNode0[true], onNode0[false])
 }
 
 func ExampleCluster_Behave() {

@@ -33,15 +33,17 @@ func TestDatabaseComesUpAndIsCollected(t *testing.T) {
 	cp.AwaitGone("pod/orders-2")
 }
 
-func TestWebhookRefusesAnEvenCount(t *testing.T) {
+func TestWebhookRejectsAnEvenCount(t *testing.T) {
 	cp, admin := start(t, nameByNumber)
 	if err := admin.Create(t.Context(), database(2, 0)); err == nil || !strings.Contains(err.Error(), "odd number") {
 		t.Errorf("got %v", err)
 	}
-	cp.Settle()
+	// The name is still free, so nothing was stored, and an odd count gets its pods.
+	must(t, admin.Create(t.Context(), database(3, 0)))
+	cp.WaitReady("database/orders")
 	var pods corev1.PodList
-	if must(t, admin.List(t.Context(), &pods)); len(pods.Items) > 0 {
-		t.Errorf("there are pods: %v", pods.Items)
+	if must(t, admin.List(t.Context(), &pods)); len(pods.Items) != 3 {
+		t.Errorf("there are %d pods, want 3", len(pods.Items))
 	}
 }
 
@@ -74,9 +76,9 @@ func TestMemberWaitsForTheZoneOfItsVolume(t *testing.T) {
 
 	node.Remove()
 	cp.Advance(10 * time.Minute)
-	account, err := json.Marshal(cp.Explain("default", "orders-0"))
-	if must(t, err); !strings.Contains(string(account), "VolumeBinding") {
-		t.Errorf("the pod is not held by its volume: %s", account)
+	explanation, err := json.Marshal(cp.Explain("default", "orders-0"))
+	if must(t, err); !strings.Contains(string(explanation), "VolumeBinding") {
+		t.Errorf("the pod is not held by its volume: %s", explanation)
 	}
 }
 

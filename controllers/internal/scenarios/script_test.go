@@ -3,6 +3,7 @@ package scenarios
 import (
 	"context"
 	"flag"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -36,9 +37,28 @@ type sessionKey struct{}
 
 func TestScripts(t *testing.T) {
 	t.Parallel()
+	runScripts(t, false)
+}
+
+// An audit log moves the built-in components' writes from the direct path to HTTP, which must change nothing.
+func TestAuditedScripts(t *testing.T) {
+	if *kubeconfig != "" || testing.Short() {
+		t.Skip("this repeats TestScripts on minicp's other write path")
+	}
+	t.Parallel()
+	runScripts(t, true)
+}
+
+func runScripts(t *testing.T, audit bool) {
 	testscript.Run(t, testscript.Params{
-		Dir:   "testdata",
-		Setup: setUp,
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			var config controlplane.Config
+			if audit {
+				config.AuditLog = filepath.Join(env.WorkDir, "audit.log")
+			}
+			return setUp(env, config)
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"apply": command((*script).apply), "patch": command((*script).patch), "delete": command((*script).delete),
 			"bind": command((*script).bind), "evict": command((*script).evict), "own": command((*script).adopt), "undo": command((*script).undo),
@@ -49,14 +69,14 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-func setUp(env *testscript.Env) (err error) {
+func setUp(env *testscript.Env, own controlplane.Config) (err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), *patience)
 	defer cancel()
 	s := &session{namespace: "script-" + rand.String(6)}
 	var config *rest.Config
 	if *kubeconfig != "" {
 		config, err = clientcmd.BuildConfigFromFlags("", *kubeconfig)
-	} else if s.own, err = controlplane.Start(ctx, controlplane.Config{}); err == nil {
+	} else if s.own, err = controlplane.Start(ctx, own); err == nil {
 		config = s.own.RESTConfig()
 		env.Defer(func() { _ = s.own.Close() })
 	}
