@@ -17,7 +17,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admission/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -141,6 +143,18 @@ func oneOfEachKind(t *testing.T) (objects []kube.Object) {
 			obj.SetResourceVersion("")
 			obj.SetManagedFields(nil)
 			obj.SetUID("")
+			// The server restores its own objects, which would race with the test's writes.
+			if obj.GetName() == "kubernetes" {
+				obj.SetName("sample")
+			}
+			switch obj := obj.(type) {
+			case *batchv1.Job:
+				obj.Spec.ManualSelector = new(true)
+			case *corev1.Service:
+				obj.Spec.ClusterIP, obj.Spec.ClusterIPs = "10.96.7.7", nil
+			case *networkingv1.IPAddress:
+				obj.Name = "192.0.2.1"
+			}
 			if obj.GetNamespace() != "" {
 				obj.SetNamespace("default")
 			}

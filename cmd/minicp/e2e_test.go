@@ -2,7 +2,11 @@ package main
 
 import (
 	"flag"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -24,7 +28,7 @@ func TestRealTools(t *testing.T) {
 // commands to one file, and the output that the README shows for them to the other.
 func readmeExample(ts *testscript.TestScript, _ bool, args []string) {
 	readme := ts.ReadFile(filepath.Join(ts.Getenv("TESTDATA"), "../../../README.md"))
-	blocks := regexp.MustCompile("(?s)```sh\n(kubectl .*?)```\s*```text\n(.*?)```").FindStringSubmatch(readme)
+	blocks := regexp.MustCompile("(?s)```sh\n(kubectl .*?)```\n\n```text\n(.*?)```").FindStringSubmatch(readme)
 	if blocks == nil {
 		ts.Fatalf("the README has no kubectl commands followed by their output")
 	}
