@@ -15,9 +15,11 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 )
 
+// database creates a StatefulSet whose container mounts its claim. A kubelet would not wait for an unmounted one.
 func database(cp *cptest.Cluster) {
-	apply(cp, object("v1", "ConfigMap", "config", ""), workload("StatefulSet", "db", `volumes: [{name: v, configMap: {name: config}}]`,
-		`replicas: 3, volumeClaimTemplates: [{metadata: {name: data}, spec: {`+claimSpec+`}}]`))
+	set := workload("StatefulSet", "db", `volumes: [{name: v, configMap: {name: config}}]`,
+		`replicas: 3, volumeClaimTemplates: [{metadata: {name: data}, spec: {`+claimSpec+`}}]`)
+	apply(cp, object("v1", "ConfigMap", "config", ""), strings.Replace(set, "volumeMounts: [", "volumeMounts: [{name: data, mountPath: /data}, ", 1))
 }
 
 // replacements returns a function that names the pods and claims that are new since it was last called.

@@ -216,7 +216,7 @@ func TestPackageBringsNoControlPlane(t *testing.T) {
 	pkg, err := build.ImportDir(".", 0)
 	must(t, err)
 	for _, path := range pkg.Imports {
-		if strings.Contains(path, "etcd") || strings.Contains(path, "apiserver") || (strings.Contains(path, "minicp") && !strings.HasSuffix(path, "state")) {
+		if strings.Contains(path, "etcd") || strings.Contains(path, "apiserver") || (strings.Contains(path, "minicp") && !strings.Contains(path, "/minicp/internal/")) {
 			t.Errorf("the package imports %s", path)
 		}
 	}

@@ -32,9 +32,14 @@ func (c *cluster) ResourceFor(kind schema.GroupKind) (kube.Resource, bool) {
 	return configMaps(), kind.Kind == "ConfigMap"
 }
 
-func (c *cluster) Get(_ schema.GroupResource, _, name string) (kube.Object, bool) {
+func (c *cluster) Get(_ schema.GroupResource, namespace, name string) (kube.Object, bool) {
 	obj, ok := c.cache[name]
-	return obj, ok
+	return obj, ok && obj.Namespace == namespace
+}
+
+// List is called only for namespaces.
+func (*cluster) List(schema.GroupResource, string) []kube.Object {
+	return []kube.Object{plantest.Object[corev1.Namespace]("metadata: {name: ns}"), plantest.Object[corev1.Namespace]("metadata: {name: other}")}
 }
 
 // newCluster takes "NAME WORD...": a word is an owner's name, or a finalizer after "!" on an object that is being deleted.
@@ -111,4 +116,12 @@ func TestConfirmsAMissingOwnerWithALiveRead(t *testing.T) {
 	if p.Steps[0].Writes[0].Options.Preconditions.ResourceVersion == nil {
 		t.Error("the deletion would also hit a version that has a new owner")
 	}
+}
+
+func TestOwnerInAnotherNamespaceKeepsNothing(t *testing.T) {
+	c := newCluster("a owner", "owner")
+	c.cache["owner"].Namespace = "other"
+	delete(c.server, "owner")
+	plantest.Expect(t, c.planFor(t, "a"), "delete PartialObjectMetadata a; event Warning OwnerRefInvalidNamespace: "+
+		`ownerRef [v1/ConfigMap, namespace: ns, name: owner, uid: owner] does not exist in namespace "ns"`)
 }

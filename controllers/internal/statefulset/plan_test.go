@@ -3,6 +3,7 @@ package statefulset
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -125,7 +126,11 @@ func TestClaimOfAPreviousOwnerIsNotReused(t *testing.T) {
 }
 
 func TestHugeSetIsPlannedInBursts(t *testing.T) {
-	plantest.Equal(t, len(plantest.Written[*corev1.Pod](newWorld("", parallel, "spec: {replicas: 2000000000}").actions())), workload.Burst)
+	x := newWorld("", parallel, "spec: {replicas: 2000000000}").ordinalIndex()
+	// Past the pod limit, one create that fails stands for them all.
+	plantest.Equal(t, len(plantest.Written[*corev1.Pod](x.plan())), 1)
+	x.podLimit = math.MaxInt32
+	plantest.Equal(t, len(plantest.Written[*corev1.Pod](x.plan())), workload.Burst)
 }
 
 // An index that is updated by events must give the same plan as one built from scratch.
