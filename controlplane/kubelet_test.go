@@ -201,6 +201,7 @@ func TestStandaloneFleetPlaysOnlyItsOwnNodes(t *testing.T) {
 		ended <- kubeletsim.RunStandalone(ctx, c.RESTConfig(), kubeletsim.Config{Name: "far"}, kubeletsim.NodePool{Name: "far", Count: 2}, logr.Discard(), func(error) {})
 	}()
 	changes := got(c.CoreV1().Pods("default").Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=p"}))
+	defer changes.Stop()
 	for event := range changes.ResultChan() {
 		if pod, ok := event.Object.(*corev1.Pod); ok && podstate.Ready(pod) {
 			stop()
