@@ -27,9 +27,14 @@ func attachmentOn(node string, status storagev1.VolumeAttachmentStatus) []*stora
 
 func on(node string) string { return "VolumeAttachment " + claimstate.AttachmentName(uniqueName, node) }
 
+// The name is the one that kube-controller-manager 1.37.2 gave this attachment.
+func TestAttachmentName(t *testing.T) {
+	plantest.Equal(t, claimstate.AttachmentName("kubernetes.io/csi/d.example.com^h", "node-0"), "csi-51804e9471059af891c2d875fd3faffe1f163dba59cc1d5106a065cb94bcb64c")
+}
+
 func TestAttach(t *testing.T) {
 	const once, failed = "ReadWriteOnce", "event Warning FailedAttachVolume: "
-	const multiAttach = failed + `Multi-Attach error for volume "v" `
+	const multiAttach = failed + `Waiting for detach for volume "v" `
 	attached, foreign := attachmentOn("a", storagev1.VolumeAttachmentStatus{Attached: true}), useBy("secret @a", once)
 	foreign.pod.Namespace = "other"
 	for name, c := range map[string]struct {

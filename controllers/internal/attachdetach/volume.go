@@ -43,7 +43,7 @@ func (s volumeState) plan(now time.Time) (p reconcile.Plan, warned warnings) {
 		var problem string
 		switch node, attachment := u.pod.Spec.NodeName, byNode[u.pod.Spec.NodeName]; {
 		case attachment == nil && len(byNode) > 0 && !allowsMultiAttach(u.volume):
-			problem = fmt.Sprintf("Multi-Attach error for volume %q %s", u.volume.Name, s.blockers(u.pod, byNode))
+			problem = fmt.Sprintf("Waiting for detach for volume %q %s", u.volume.Name, s.blockers(u.pod, byNode))
 		case attachment == nil:
 			byNode[node] = newAttachment(u)
 			p.Add(reconcile.Create(byNode[node]))

@@ -50,7 +50,7 @@ func protect[T kube.Pointer](env component.Env, c informer.Cache[T], finalizer s
 	}
 }
 
-// NewForClaims keeps a claim while a pod holds it.
+// NewForClaims keeps a claim while a pod uses it, and maintains its Unused condition.
 func NewForClaims(env component.Env) component.Runnable {
 	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	podsOf := pods.Index("claimstate.Keys", claimstate.Keys)
@@ -64,7 +64,7 @@ func NewForClaims(env component.Env) component.Runnable {
 			enqueue(pod.Namespace, name)
 		}
 	})
-	return r
+	return component.Group{r, trackUnused(env, claims, pods)}
 }
 
 // NewForVolumes keeps a volume while it is bound.

@@ -30,9 +30,8 @@ var (
 	referenceSeeds = flag.Int("reference-seeds", 20, "how many clusters to compare on")
 )
 
-// The balance score, and a remark that DynamicResources adds to messages, differ
-// between releases of Kubernetes, so both plugins are left out on both sides.
-const comparedPlugins = "{multiPoint: {disabled: [{name: NodeResourcesBalancedAllocation}, {name: DynamicResources}]}}"
+// DynamicResources adds a remark to messages, and minicp does not implement it, so it is left out on both sides.
+const comparedPlugins = "{multiPoint: {disabled: [{name: DynamicResources}]}}"
 
 // TestAgainstKubeScheduler runs kube-scheduler on a generated cluster and gives it one
 // pod after another, each of which minicp has first explained. An extender shows

@@ -139,7 +139,7 @@ func (s pluginSets) checkPoint(point extensionPoint) error {
 // missingPreFilter returns the error that pods get if a filter runs without the PreFilter whose result it reads.
 // kube-scheduler starts with such a profile, and then fails in this way.
 func (s pluginSets) missingPreFilter() error {
-	for _, name := range []string{"NodePorts", "NodeResourcesFit", "VolumeRestrictions", "VolumeBinding", "PodTopologySpread", "InterPodAffinity", "NodeDeclaredFeatures"} {
+	for _, name := range []string{"NodePorts", "NodeResourcesFit", "VolumeRestrictions", "VolumeBinding", "PodTopologySpread", "InterPodAffinity", "DynamicResources", "NodeDeclaredFeatures"} {
 		if s.runsAt(s.Filter, name) && !s.runsAt(s.PreFilter, name) {
 			return fmt.Errorf("running %q filter plugin: its PreFilter has not run: enable it under preFilter, or disable it under filter", name)
 		}
