@@ -51,7 +51,7 @@ func (v *view) delayed(claim *corev1.PersistentVolumeClaim, consumer *corev1.Pod
 	i := slices.IndexFunc(consumers, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" || claimstate.ScheduledBefore(pod, claim) })
 	switch {
 	case i < 0 && len(consumers) > 0:
-		return blocked(ref, NoConsumer, "is bound when a scheduler places its pod, but %s names its node itself", consumers[0].Name)
+		return blocked(ref, NoConsumer, "is bound only while the scheduler places a pod, but %s has a node already", consumers[0].Name)
 	case consumer != nil:
 		return progressing(ref, "is bound when its pod is placed")
 	case i < 0:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
+	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
@@ -53,14 +55,21 @@ spec:
 	}
 }
 
-func TestAReadWriteOnceVolumeIsNeverUsedOnTwoNodes(t *testing.T) {
-	t.Parallel()
-	cp := cptest.Start(t, controlplane.Config{})
-	cp.ApplyYAML(`
+const singleNodeVolume = `
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: disk}, spec: {storageClassName: disk, capacity: {storage: 1Gi},
   accessModes: [ReadWriteOnce], csi: {driver: disk.example.com, volumeHandle: disk}}}
 ---
-{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`)
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: disk, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`
+
+func podWithVolume(number, node int) string {
+	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: app-%d}, spec: {nodeName: node-%d,
+  containers: [{name: app, image: app, volumeMounts: [{name: data, mountPath: /data}]}], volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}`, number, node)
+}
+
+func TestAReadWriteOnceVolumeIsNeverUsedOnTwoNodes(t *testing.T) {
+	t.Parallel()
+	cp := cptest.Start(t, controlplane.Config{})
+	cp.ApplyYAML(singleNodeVolume)
 	pods, random := cp.Client().CoreV1().Pods("default"), rand.New(rand.NewPCG(1, 0))
 	for step := range 150 {
 		existing := listPods(t, cp)
@@ -79,11 +88,27 @@ func TestAReadWriteOnceVolumeIsNeverUsedOnTwoNodes(t *testing.T) {
 			}
 			continue
 		}
-		cp.ApplyYAML(fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: app-%d}, spec: {nodeName: node-%d,
-  containers: [{name: app, image: app, volumeMounts: [{name: data, mountPath: /data}]}], volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}`, step, random.IntN(3)))
+		cp.ApplyYAML(podWithVolume(step, random.IntN(3)))
 	}
 	cp.Settle()
 	if !slices.ContainsFunc(listPods(t, cp), func(pod corev1.Pod) bool { return podstate.Ready(&pod) }) {
 		t.Error("no pod has got the volume")
+	}
+}
+
+func TestReadinessNamesTheWaitForADetach(t *testing.T) {
+	t.Parallel()
+	cp := cptest.Start(t, controlplane.Config{})
+	cp.ApplyYAML(singleNodeVolume)
+	for i := range 2 {
+		cp.ApplyYAML(podWithVolume(i, i))
+		cp.Settle()
+	}
+	client, err := readiness.New(cp.RESTConfig())
+	must(t, err)
+	diagnosis, err := client.Diagnose(t.Context(), readiness.Ref{Kind: "pod", Namespace: "default", Name: "app-1"})
+	must(t, err)
+	if root := diagnosis.Root(); root.Cause != readiness.AttachFailed || !strings.HasSuffix(root.Message, "already used by pod(s) app-0") {
+		t.Errorf("the diagnosis is %s", diagnosis)
 	}
 }
