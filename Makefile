@@ -63,8 +63,9 @@ scenarios:
 parity: ## replay every recorded mutation, not a sample
 	go test ./controlplane/internal/parity -mutations 0
 
-record: ## record the parity tests' answers again; needs etcd and kube-apiserver on the PATH
-	hack/parity/with-reference.sh sh -c 'go test ./controlplane/internal/parity -count 1 -run "Cases|Discovery|Mutations" -record "$$REFERENCE"'
+record: ## record the default roles and the parity tests' answers again; needs etcd, kube-apiserver, kubectl and jq on the PATH
+	hack/parity/with-reference.sh hack/parity/roles.sh >controlplane/internal/bootstrap/roles.yaml
+	hack/parity/with-reference.sh sh -c 'go test ./controlplane/internal/parity -count 1 -run "Cases|Discovery|DefaultRoles|Mutations" -record "$$REFERENCE"'
 
 .PHONY: e2e soak dist
 

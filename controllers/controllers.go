@@ -25,15 +25,19 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/garbage"
 	"github.com/minicp-dev/minicp/controllers/internal/job"
 	"github.com/minicp-dev/minicp/controllers/internal/loadbalancer"
+	"github.com/minicp-dev/minicp/controllers/internal/migration"
 	"github.com/minicp-dev/minicp/controllers/internal/namespace"
 	"github.com/minicp-dev/minicp/controllers/internal/node"
+	"github.com/minicp-dev/minicp/controllers/internal/policystatus"
 	"github.com/minicp-dev/minicp/controllers/internal/protection"
 	"github.com/minicp-dev/minicp/controllers/internal/provisioner"
 	"github.com/minicp-dev/minicp/controllers/internal/quota"
 	"github.com/minicp-dev/minicp/controllers/internal/replicaset"
 	"github.com/minicp-dev/minicp/controllers/internal/rootca"
 	"github.com/minicp-dev/minicp/controllers/internal/serviceaccount"
+	"github.com/minicp-dev/minicp/controllers/internal/servicecidr"
 	"github.com/minicp-dev/minicp/controllers/internal/statefulset"
+	"github.com/minicp-dev/minicp/controllers/internal/tokencleaner"
 	"github.com/minicp-dev/minicp/internal/component"
 )
 
@@ -47,6 +51,8 @@ type Config struct {
 	SigningKey  crypto.Signer
 	// LegacyToken mints the token for a Secret of type kubernetes.io/service-account-token.
 	LegacyToken func(account *corev1.ServiceAccount, secret *corev1.Secret) (string, error)
+	// TypeCheck checks the expressions of an admission policy against the schemas of the kinds that it matches.
+	TypeCheck policystatus.TypeChecker
 	// ClusterCIDR is the IPv4 range from which nodes' pod CIDRs are allocated.
 	ClusterCIDR netip.Prefix
 	// Provisioners are additional provisioner names for the simulated provisioner to serve.
@@ -88,6 +94,7 @@ func All(config Config) []Controller {
 		{"garbagecollector", "generic-garbage-collector", "garbage-collector-controller", garbage.New},
 		{"horizontalpodautoscaling", "horizontal-pod-autoscaler", "horizontal-pod-autoscaler", autoscaler.New},
 		{"job", "job-controller", "job-controller", job.New},
+		{"legacy-serviceaccount-token-cleaner", "legacy-service-account-token-cleaner", "legacy-service-account-token-cleaner", tokencleaner.New},
 		{"namespace", "namespace-controller", "namespace-controller", namespace.New},
 		{"node-ipam", "node-controller", "cidrAllocator", with(node.NewIPAM, config.ClusterCIDR)},
 		{"node-lifecycle", "node-controller", "node-controller", with(node.NewLifecycle, config.UnlimitedEviction)},
@@ -100,14 +107,17 @@ func All(config Config) []Controller {
 		{"replicationcontroller", "replication-controller", "replication-controller", replicaset.NewForReplicationControllers},
 		{"resourcequota", "resourcequota-controller", "resourcequota-controller", quota.New},
 		{"root-ca-cert-publisher", "root-ca-cert-publisher", "root-ca-cert-publisher", with(rootca.New, config.RootCA)},
+		{"service-cidr", "service-cidrs-controller", "service-cidr-controller", servicecidr.New},
 		{"service-lb", "service-controller", "service-controller", loadbalancer.New},
 		{"serviceaccount", "service-account-controller", "service-account-controller", serviceaccount.New},
 		{"serviceaccount-token", "", "token-controller", with(serviceaccount.NewTokens, serviceaccount.Issuer{RootCA: config.RootCA, Mint: config.LegacyToken})},
 		{"statefulset", "statefulset-controller", "statefulset-controller", statefulset.New},
+		{"storage-version-migrator", "storage-version-migrator-controller", "storage-version-migrator-controller", migration.New},
 		{"taint-eviction", "node-controller", "taint-eviction-controller", node.NewTaintEviction},
 		{"ttl", "ttl-controller", "ttl-controller", node.NewTTL},
 		{"ttl-after-finished", "ttl-after-finished-controller", "ttl-after-finished-controller", job.NewTTLAfterFinished},
 		{"vac-protection", "volumeattributesclass-protection-controller", "volumeattributesclass-protection-controller", protection.NewForAttributes},
+		{"validatingadmissionpolicy-status", "validatingadmissionpolicy-status-controller", "validatingadmissionpolicy-status-controller", with(policystatus.New, config.TypeCheck)},
 	}
 }
 

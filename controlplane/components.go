@@ -62,7 +62,7 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 	for _, controller := range controllers.All(controllers.Config{
 		RootCA: c.serverCA(), SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
 		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange), Provisioners: c.config.Provisioners,
-		UnlimitedEviction: c.config.UnlimitedEviction, On: on,
+		TypeCheck: c.server.TypeCheck, UnlimitedEviction: c.config.UnlimitedEviction, On: on,
 	}) {
 		add(controller.Name, controller.Component, controllerIdentity(controller.Account), func(env component.Env) (component.Runnable, error) { return controller.New(env), nil })
 	}

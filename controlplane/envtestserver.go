@@ -81,8 +81,12 @@ func (p EnvtestProgram) serveAPI(ctx context.Context, f apiServerFlags) error {
 		}
 	}
 	config.DisableAdmissionPlugins = slices.DeleteFunc(f.disabled, func(name string) bool { return admit.CheckNames([]string{name}) != nil })
+	if !slices.Contains(f.enabled, "NodeRestriction") {
+		// kubeadm switches it on, but kube-apiserver alone does not.
+		config.DisableAdmissionPlugins = append(config.DisableAdmissionPlugins, "NodeRestriction")
+	}
 	for _, mode := range f.modes {
-		if mode != "RBAC" && mode != "AlwaysAllow" {
+		if mode != "RBAC" && mode != "Node" && mode != "AlwaysAllow" {
 			p.warn("authorization mode %q is not supported, and is ignored", mode)
 		}
 	}

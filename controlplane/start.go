@@ -78,6 +78,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	process.Prepare()
+	bootstrap.Preload()
 
 	// The port comes before the data dir, so that a taken one leaves no directory behind.
 	if c.listener == nil {

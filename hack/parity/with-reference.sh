@@ -1,15 +1,8 @@
 #!/usr/bin/env bash
 # Runs a command beside a throwaway upstream API server, whose kubeconfig it finds in $REFERENCE.
-# etcd and kube-apiserver (1.34) must be on the PATH. No controllers run, so answers do not race.
+# etcd and kube-apiserver (1.37.2) must be on the PATH. No controllers run, so answers do not race.
 set -euo pipefail
 
-# The gates that are off in 1.34 and on by default in 1.37.
-gates=(
-  ClusterTrustBundle ClusterTrustBundleProjection ContainerRestartRules DRAConsumableCapacity DRADeviceBindingConditions
-  DRADeviceTaints DRAExtendedResource DRAPartitionableDevices DeploymentReplicaSetTerminatingReplicas EnvFiles
-  HPAConfigurableTolerance HPAScaleToZero HostnameOverride ImageVolume MaxUnavailableStatefulSet
-  MutableCSINodeAllocatableCount RelaxedServiceNameValidation ResourceHealthStatus StrictIPCIDRValidation
-)
 port=${REFERENCE_PORT:-26443}
 
 for program in etcd kube-apiserver openssl curl; do
@@ -35,11 +28,10 @@ etcd --data-dir "$dir/etcd" --unsafe-no-fsync --listen-client-urls "$etcd" --adv
 kube-apiserver --etcd-servers "$etcd" --bind-address 127.0.0.1 --secure-port "$port" \
   --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
   --tls-cert-file "$dir/cert.pem" --tls-private-key-file "$dir/key.pem" \
-  --token-auth-file "$dir/tokens.csv" --authorization-mode RBAC --allow-privileged \
+  --token-auth-file "$dir/tokens.csv" --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction --allow-privileged \
   --service-account-issuer https://kubernetes.default.svc --service-account-key-file "$dir/cert.pem" \
-  --service-account-signing-key-file "$dir/key.pem" --enable-priority-and-fairness=false \
-  --feature-gates "$(printf '%s=true,' "${gates[@]}")" &>"$dir/apiserver.log" &
-curl -fs --retry 60 --retry-delay 1 --retry-all-errors --cacert "$dir/cert.pem" -H "Authorization: Bearer $token" \
+  --service-account-signing-key-file "$dir/key.pem" --enable-priority-and-fairness=false &>"$dir/apiserver.log" &
+curl -fs --retry 180 --retry-delay 1 --retry-all-errors --cacert "$dir/cert.pem" -H "Authorization: Bearer $token" \
   "https://127.0.0.1:$port/readyz" >/dev/null || { tail "$dir"/*.log >&2; exit 1; }
 
 REFERENCE=$dir/kubeconfig "$@"

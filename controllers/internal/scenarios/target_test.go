@@ -35,7 +35,8 @@ func (s *script) resource(matches func(metav1.APIResource) bool, what string) (_
 		{Version: "v1"}, {Group: "apps", Version: "v1"}, {Group: "batch", Version: "v1"}, {Group: "policy", Version: "v1"},
 		{Group: "discovery.k8s.io", Version: "v1"}, {Group: "rbac.authorization.k8s.io", Version: "v1"},
 		{Group: "certificates.k8s.io", Version: "v1"}, {Group: "apiextensions.k8s.io", Version: "v1"},
-		{Group: "storage.k8s.io", Version: "v1"}, {Group: "autoscaling", Version: "v2"}, {Group: "scheduling.k8s.io", Version: "v1"},
+		{Group: "storage.k8s.io", Version: "v1"}, {Group: "autoscaling", Version: "v2"}, {Group: "networking.k8s.io", Version: "v1"},
+		{Group: "admissionregistration.k8s.io", Version: "v1"}, {Group: "storagemigration.k8s.io", Version: "v1"}, {Group: "scheduling.k8s.io", Version: "v1"},
 	} {
 		list, err := s.typed.Discovery().ServerResourcesForGroupVersion(version.String())
 		s.ts.Check(err)

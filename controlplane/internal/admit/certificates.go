@@ -23,10 +23,7 @@ type signingRequest = certificatesv1.CertificateSigningRequest
 func (c Cluster) mayUseSigner(ctx context.Context, who user.Info, verb, signer string) bool {
 	domain, _, _ := strings.Cut(signer, "/")
 	return slices.ContainsFunc([]string{signer, domain + "/*"}, func(name string) bool {
-		decision, _, _ := c.Authorizer.Authorize(ctx, authorizer.AttributesRecord{
-			User: who, Verb: verb, ResourceRequest: true, APIGroup: certificatesv1.GroupName, APIVersion: "*", Resource: "signers", Name: name,
-		})
-		return decision == authorizer.DecisionAllow
+		return c.allowed(ctx, authorizer.AttributesRecord{User: who, Verb: verb, APIGroup: certificatesv1.GroupName, APIVersion: "*", Resource: "signers", Name: name})
 	})
 }
 

@@ -3,6 +3,7 @@ package admit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,6 +44,13 @@ type Cluster struct {
 	Escalation func(context.Context, admission.Attributes) error
 }
 
+// allowed tells whether a resource request would be authorized.
+func (c Cluster) allowed(ctx context.Context, request authorizer.AttributesRecord) bool {
+	request.ResourceRequest = true
+	decision, _, _ := c.Authorizer.Authorize(ctx, request)
+	return decision == authorizer.DecisionAllow
+}
+
 type admitFunc func(context.Context, admission.Attributes, admission.ObjectInterfaces) error
 
 // plugin is one admission plugin. Either phase may be nil.
@@ -66,12 +74,15 @@ func entries() []entry {
 		{"NamespaceLifecycle", namespaceLifecycle},
 		infallible("LimitRanger", limitRanger),
 		{"ServiceAccount", serviceAccount},
+		infallible("NodeRestriction", nodeRestriction),
 		infallible("TaintNodesByCondition", taintNewNodes),
 		infallible("PodSecurity", podSecurity),
 		infallible("Priority", priority),
 		infallible("DefaultTolerationSeconds", defaultTolerations),
 		infallible("DefaultStorageClass", defaultStorageClass),
 		infallible("StorageObjectInUseProtection", storageProtection),
+		// This protects PodGroups, which are off by default in Kubernetes and are not served here.
+		infallible("PodGroupProtection", func(Cluster) plugin { return plugin{} }),
 		infallible("PersistentVolumeClaimResize", claimResize),
 		infallible("RuntimeClass", runtimeClass),
 		infallible("CertificateApproval", certificateApproval),
@@ -79,6 +90,9 @@ func entries() []entry {
 		infallible("ClusterTrustBundleAttest", trustBundleAttestation),
 		infallible("CertificateSubjectRestriction", certificateSubject),
 		infallible("DefaultIngressClass", defaultIngressClass),
+		infallible("PodTopologyLabels", podTopologyLabels),
+		infallible("NodeDeclaredFeatureValidator", nodeDeclaredFeatures),
+		infallible("PodResizeValidator", podResize),
 		infallible("MutatingAdmissionPolicy", mutatingPolicies),
 		{"MutatingAdmissionWebhook", mutatingWebhooks},
 		infallible("ValidatingAdmissionPolicy", validatingPolicies),
@@ -116,7 +130,7 @@ type Chain struct {
 func (c *Chain) Build(cluster Cluster, disabled []string) error {
 	c.validators = []admitFunc{func(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 		return cluster.Escalation(ctx, a)
-	}, checkBehaviors, podLimitWarning(cluster.PodLimit)}
+	}, checkParamAccess(cluster), checkDeviceAccess(cluster), checkBehaviors, podLimitWarning(cluster.PodLimit)}
 	for _, e := range entries() {
 		if slices.Contains(disabled, e.name) {
 			continue
@@ -158,7 +172,7 @@ func (c *Chain) Validate(ctx context.Context, a admission.Attributes, o admissio
 
 // Validates implements direct.Admission.
 func (c *Chain) Validates(resource schema.GroupResource, subresource string) bool {
-	return subresource != "status" || resource == signingRequests ||
+	return subresource != "status" || resource == signingRequests || resource.Group == "resource.k8s.io" ||
 		slices.ContainsFunc(c.statusValidators, func(cares func() bool) bool { return cares() })
 }
 
@@ -190,12 +204,16 @@ func on[T any](decide func(write[T]) error, subresources ...string) admitFunc {
 			return nil
 		}
 		old, _ := any(a.GetOldObject()).(*T)
-		if err := decide(write[T]{a, ctx, obj, old}); err != nil {
-			return admission.NewForbidden(a, err)
+		err := decide(write[T]{a, ctx, obj, old})
+		if _, internal := errors.AsType[internalError](err); err == nil || internal {
+			return err
 		}
-		return nil
+		return admission.NewForbidden(a, err)
 	}
 }
+
+// internalError marks a rejection that Kubernetes answers with 500 instead of Forbidden.
+type internalError struct{ error }
 
 // onCreate is like on, but ignores updates.
 func onCreate[T any](decide func(write[T]) error) admitFunc {

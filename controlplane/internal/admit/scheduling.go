@@ -12,6 +12,7 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
@@ -96,6 +97,11 @@ func runtimeClass(c Cluster) plugin {
 		name := pod.Spec.RuntimeClassName
 		if name == nil {
 			return nil, nil
+		}
+		if *name == "" {
+			return nil, internalError{errors.New("resource name may not be empty")}
+		} else if problems := content.IsPathSegmentName(*name); len(problems) > 0 {
+			return nil, internalError{fmt.Errorf("invalid resource name %q: %v", *name, problems)}
 		}
 		if class := classes.Get("", *name); class != nil {
 			return class, nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -14,7 +15,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/storage/names"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/core"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/podrefs"
 )
 
 const (
@@ -41,10 +45,20 @@ func serviceAccount(c Cluster) (plugin, error) {
 			a.created = make(chan struct{})
 		}
 	})
+	checkSecrets := func(w write[corev1.Pod], spec *corev1.PodSpec) error {
+		if w.old != nil && w.obj.Spec.ServiceAccountName == "" {
+			return nil
+		}
+		account, err := a.waitFor(w.ctx, w.GetNamespace(), w.obj.Spec.ServiceAccountName)
+		if err != nil {
+			return err
+		}
+		return checkMountableSecrets(spec, account)
+	}
 	return plugin{
 		mutate: onCreate(func(w write[corev1.Pod]) error {
 			if isMirror(w.obj) {
-				return nil
+				return checkMirrorPodCredentials(&w.obj.Spec)
 			}
 			spec := &w.obj.Spec
 			if spec.ServiceAccountName == "" {
@@ -62,16 +76,73 @@ func serviceAccount(c Cluster) (plugin, error) {
 			}
 			return nil
 		}),
-		validate: onCreate(func(w write[corev1.Pod]) error {
-			if name := w.obj.Spec.ServiceAccountName; !isMirror(w.obj) {
-				_, err := a.waitFor(w.ctx, w.GetNamespace(), name)
-				return err
-			} else if name != "" {
-				return errors.New("a mirror pod may not reference service accounts")
+		validate: sequence(onCreate(func(w write[corev1.Pod]) error {
+			if isMirror(w.obj) {
+				return checkMirrorPodCredentials(&w.obj.Spec)
+			}
+			return checkSecrets(w, &w.obj.Spec)
+		}), on(func(w write[corev1.Pod]) error {
+			if err := checkSecrets(w, &corev1.PodSpec{EphemeralContainers: w.obj.Spec.EphemeralContainers}); err != nil {
+				return internalError{err}
 			}
 			return nil
-		}),
+		}, "ephemeralcontainers")),
 	}, nil
+}
+
+func checkMirrorPodCredentials(spec *corev1.PodSpec) error {
+	switch {
+	case spec.ServiceAccountName != "":
+		return errors.New("a mirror pod may not reference service accounts")
+	case len(podrefs.Secrets(spec)) > 0:
+		return errors.New("a mirror pod may not reference secrets")
+	case slices.ContainsFunc(podrefs.Projections(spec), func(source corev1.VolumeProjection) bool { return source.ServiceAccountToken != nil }):
+		return errors.New("a mirror pod may not use ServiceAccountToken volume projections")
+	}
+	return nil
+}
+
+// checkMountableSecrets rejects Secrets that the account does not list, if its annotation asks for that.
+func checkMountableSecrets(spec *corev1.PodSpec, account *corev1.ServiceAccount) error {
+	if annotation := account.Annotations[core.EnforceMountableSecrets]; annotation == "" {
+		return nil
+	} else if enforced, _ := strconv.ParseBool(annotation); !enforced {
+		return nil
+	}
+	unlisted := func(name string) bool {
+		return !slices.ContainsFunc(account.Secrets, func(ref corev1.ObjectReference) bool { return ref.Name == name })
+	}
+	const because = "is not allowed because service account %s does not reference that secret"
+	for _, v := range spec.Volumes {
+		if v.Secret != nil && unlisted(v.Secret.SecretName) {
+			return fmt.Errorf("volume with secret.secretName=%q "+because, v.Secret.SecretName, account.Name)
+		}
+	}
+	position := 0
+	for c := range podspec.Containers(spec) {
+		noun := "container"
+		if position++; position <= len(spec.InitContainers) {
+			noun = "init container"
+		} else if position > len(spec.InitContainers)+len(spec.Containers) {
+			noun = "ephemeral container"
+		}
+		for _, env := range c.Env {
+			if from := env.ValueFrom; from != nil && from.SecretKeyRef != nil && unlisted(from.SecretKeyRef.Name) {
+				return fmt.Errorf("%s %s with envVar %s referencing secret.secretName=%q "+because, noun, c.Name, env.Name, from.SecretKeyRef.Name, account.Name)
+			}
+		}
+		for _, from := range c.EnvFrom {
+			if from.SecretRef != nil && unlisted(from.SecretRef.Name) {
+				return fmt.Errorf("%s %s with envFrom referencing secret.secretName=%q "+because, noun, c.Name, from.SecretRef.Name, account.Name)
+			}
+		}
+	}
+	for i, ref := range spec.ImagePullSecrets {
+		if !slices.Contains(account.ImagePullSecrets, ref) {
+			return fmt.Errorf("imagePullSecrets[%d].name=%q is not allowed because service account %s does not reference that imagePullSecret", i, ref.Name, account.Name)
+		}
+	}
+	return nil
 }
 
 func isMirror(pod *corev1.Pod) bool {

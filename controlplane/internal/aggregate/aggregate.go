@@ -182,6 +182,7 @@ func (a *Aggregator) checkAvailability(ctx context.Context, s *apiregistration.A
 		condition.Status, condition.Reason, condition.Message = apiregistration.ConditionTrue, "Passed", "all checks passed"
 		if err == nil {
 			entry.Freshness, recheck = apidiscoveryv2.DiscoveryFreshnessCurrent, recheckAvailable
+			r.fetchOpenAPI(ctx, versionOf(s))
 		}
 	case recheck == 0 && a.services.Get(service.Namespace, service.Name) == nil:
 		condition.Reason, condition.Message = "ServiceNotFound", fmt.Sprintf("service/%s in %q is not present", service.Name, service.Namespace)

@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"reflect"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
@@ -40,6 +41,7 @@ type remote struct {
 	spec      apiregistration.APIServiceSpec
 	url       *url.URL
 	transport *http.Transport
+	openAPI   atomic.Pointer[openAPI]
 }
 
 func (a *Aggregator) setRemote(version schema.GroupVersion, r *remote) {
@@ -82,23 +84,34 @@ func (a *Aggregator) remoteFor(s *apiregistration.APIService) (*remote, error) {
 	return r, nil
 }
 
-func (r *remote) resources(ctx context.Context, version schema.GroupVersion) ([]apidiscoveryv2.APIResourceDiscovery, error) {
+// get fetches a path as the aggregator itself, and reads at most limit bytes.
+func (r *remote) get(ctx context.Context, path string, limit int64) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url.JoinPath("apis", version.Group, version.Version).String(), nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url.JoinPath(path).String(), nil)
 	if err != nil {
 		return nil, err
 	}
+	req.Header.Set("Accept", "application/json")
 	transport.SetAuthProxyHeaders(req, "system:kube-aggregator", "", []string{user.SystemPrivilegedGroup}, nil)
 	response, err := r.transport.RoundTrip(req)
 	if err != nil {
 		return nil, fmt.Errorf("failing or missing response from %s: %w", req.URL, err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	var list metav1.APIResourceList
 	if response.StatusCode/100 != 2 {
 		return nil, fmt.Errorf("bad status from %s: %d", req.URL, response.StatusCode)
-	} else if err := json.NewDecoder(io.LimitReader(response.Body, process.MaxRequestBytes)).Decode(&list); err != nil {
+	}
+	return io.ReadAll(io.LimitReader(response.Body, limit))
+}
+
+func (r *remote) resources(ctx context.Context, version schema.GroupVersion) ([]apidiscoveryv2.APIResourceDiscovery, error) {
+	body, err := r.get(ctx, "apis/"+version.String(), process.MaxRequestBytes)
+	if err != nil {
+		return nil, err
+	}
+	var list metav1.APIResourceList
+	if err := json.Unmarshal(body, &list); err != nil {
 		return nil, errors.Join(errBadDiscovery, err)
 	}
 	resources, err := endpoints.ConvertGroupVersionIntoToDiscovery(list.APIResources)

@@ -163,7 +163,7 @@ func (l *listing) groupList() http.Handler {
 	})
 }
 
-// mapper finds the resource of a policy's parameter kind, which is all that admission asks of one.
+// mapper implements the two look-ups that admission policies need: RESTMapping and KindsFor.
 func (l *listing) mapper() meta.RESTMapper { return kindMapper{meta.MultiRESTMapper{}, l} }
 
 type kindMapper struct {
@@ -186,6 +186,15 @@ func (m kindMapper) RESTMapping(kind schema.GroupKind, versions ...string) (*met
 		}
 	}
 	return nil, &meta.NoKindMatchError{GroupKind: kind, SearchedVersions: versions}
+}
+
+func (m kindMapper) KindsFor(wanted schema.GroupVersionResource) ([]schema.GroupVersionKind, error) {
+	for _, resource := range m.listing.resources(wanted.GroupVersion()) {
+		if resource.Resource == wanted.Resource && resource.ResponseKind != nil {
+			return []schema.GroupVersionKind{wanted.GroupVersion().WithKind(resource.ResponseKind.Kind)}, nil
+		}
+	}
+	return nil, &meta.NoResourceMatchError{PartialResource: wanted}
 }
 
 // broadcast wakes every goroutine that waits for the next change.

@@ -90,6 +90,7 @@ type Server struct {
 	rbac      *auth.RBAC
 	admission admit.Chain
 	inMemory  inmemory.Server
+	loopback  Clients
 	direct    *direct.Paths
 	ctx       context.Context
 	stop      context.CancelFunc
@@ -113,11 +114,10 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 			s.Close()
 		}
 	}()
-	loopback, err := s.Clients(Self())
-	if err != nil {
+	if s.loopback, err = s.Clients(Self()); err != nil {
 		return nil, err
 	}
-	if s.Tokens, err = auth.NewTokens(options.TokenIssuer, options.TokenKey, options.Hub, options.Env.Clock.Now); err != nil {
+	if s.Tokens, err = auth.NewTokens(options.TokenIssuer, options.TokenKey, options.Hub, s.loopback.Typed.CoreV1(), options.Env.Clock.Now); err != nil {
 		return nil, err
 	}
 	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
@@ -129,7 +129,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Informers = options.Hub.Informers(loopback.Typed, kinds.Scheme())
+	s.Informers = options.Hub.Informers(s.loopback.Typed, kinds.Scheme())
 	s.rbac = auth.NewRBAC(s.Informers, options.AllowAll)
 	host.Informers, host.Authorizer = s.Informers, s.rbac
 	s.served = wire()
@@ -149,12 +149,12 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		Served: s.served, Scheme: kinds.Scheme(), Converter: models, Fields: fieldCache, Equivalents: equivalents, Admission: &s.admission, NeedsHTTP: s.needsHTTP,
 	})
 	documents := &openapi.Service{
-		Models: models, Version: effectiveVersion().Info().GitVersion, CRDs: s.crds.lister,
+		Models: models, Version: effectiveVersion().Info().GitVersion, CRDs: s.crds.lister, Extensions: s.Aggregator.OpenAPI,
 		Services: slices.Concat(s.generic.Handler.GoRestfulContainer.RegisteredWebServices(), s.crds.webServices()),
 	}
 	err = s.admission.Build(admit.Cluster{
 		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
-		Client: loopback.Typed, Dynamic: loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
+		Client: s.loopback.Typed, Dynamic: s.loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
 		Authorizer: authorizer.AuthorizerFunc(s.rbac.Authorize), Escalation: s.rbac.CheckEscalation, Routes: options.Routes, Now: options.Env.Clock.Now,
 		PodLimit: options.Env.PodLimit.Max, TypeConverter: documents.TypeConverter,
 	}, options.DisabledAdmission)
@@ -198,7 +198,7 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	}
 	config.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
 		limits := newInFlight(config.LongRunningFunc)
-		handler = limits.queue(s.withReadiness(s.checkPatches(handler)))
+		handler = limits.queue(s.withReadiness(s.checkPatches(s.ignoreLimitAtVersionZero(handler))))
 		return genericapiserver.DefaultBuildHandlerChain(limits.count(s.options.Faults.Filter(handler, codecs())), config)
 	}
 	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 0, 0

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -23,11 +24,28 @@ func (r *RBAC) reviewAccess(ctx context.Context, kind string, meta metav1.Object
 	if a := spec.ResourceAttributes; a != nil {
 		asked.ResourceRequest, asked.Verb, asked.Namespace, asked.Name = true, a.Verb, a.Namespace, a.Name
 		asked.APIGroup, asked.Resource, asked.Subresource = a.Group, a.Resource, a.Subresource
+		asked.FieldSelectorRequirements = fieldRequirements(a.FieldSelector)
 	} else {
 		asked.Verb, asked.Path = spec.NonResourceAttributes.Verb, spec.NonResourceAttributes.Path
 	}
 	decision, reason, err := r.Authorize(ctx, asked)
 	return authorizationv1.SubjectAccessReviewStatus{Allowed: decision == authorizer.DecisionAllow, Reason: reason}, err
+}
+
+// fieldRequirements keeps the equality requirements, which are all that the Node authorizer uses.
+func fieldRequirements(selector *authorizationv1.FieldSelectorAttributes) (requirements fields.Requirements) {
+	if selector == nil {
+		return nil
+	}
+	if parsed, err := fields.ParseSelector(selector.RawSelector); err == nil {
+		requirements = parsed.Requirements()
+	}
+	for _, r := range selector.Requirements {
+		if r.Operator == metav1.FieldSelectorOpIn && len(r.Values) == 1 {
+			requirements = append(requirements, fields.OneTermEqualSelector(r.Key, r.Values[0]).Requirements()...)
+		}
+	}
+	return requirements
 }
 
 // validateAccessReview is given the namespace of a local review, or "".

@@ -20,12 +20,13 @@ import (
 	"github.com/minicp-dev/minicp/internal/informer"
 )
 
-// RBAC authorizes by the stored roles and bindings.
+// RBAC authorizes by the stored roles and bindings, after the Node authorizer.
 type RBAC struct {
 	roles           informer.Cache[*rbacv1.Role]
 	clusterRoles    informer.Cache[*rbacv1.ClusterRole]
 	bindings        informer.Cache[*rbacv1.RoleBinding]
 	clusterBindings informer.Cache[*rbacv1.ClusterRoleBinding]
+	nodes           nodeAuthorizer
 	allowAll        bool
 }
 
@@ -35,7 +36,7 @@ func NewRBAC(factory informers.SharedInformerFactory, allowAll bool) *RBAC {
 	return &RBAC{
 		informer.CacheOf[*rbacv1.Role](v1.Roles()), informer.CacheOf[*rbacv1.ClusterRole](v1.ClusterRoles()),
 		informer.CacheOf[*rbacv1.RoleBinding](v1.RoleBindings()), informer.CacheOf[*rbacv1.ClusterRoleBinding](v1.ClusterRoleBindings()),
-		allowAll,
+		nodeAuthorizer{factory}, allowAll,
 	}
 }
 
@@ -129,6 +130,12 @@ func (r *RBAC) Authorize(ctx context.Context, request authorizer.Attributes) (au
 	if r.isPrivileged(ctx, who) {
 		return authorizer.DecisionAllow, "", nil
 	}
+	allowed, reason := r.nodes.authorize(request)
+	if allowed {
+		return authorizer.DecisionAllow, "", nil
+	} else if reason != "" {
+		reason = "node: " + reason
+	}
 	grants, missing := r.grants(who, request.GetNamespace())
 	for _, grant := range grants {
 		if slices.ContainsFunc(grant.rules, func(rule rbacv1.PolicyRule) bool { return ruleAllows(rule, request) }) {
@@ -136,9 +143,9 @@ func (r *RBAC) Authorize(ctx context.Context, request authorizer.Attributes) (au
 		}
 	}
 	if len(missing) > 0 {
-		return authorizer.DecisionNoOpinion, "RBAC: " + utilerrors.NewAggregate(missing).Error(), nil
+		reason = strings.TrimSpace(reason + "\nRBAC: " + utilerrors.NewAggregate(missing).Error())
 	}
-	return authorizer.DecisionNoOpinion, "", nil
+	return authorizer.DecisionNoOpinion, reason, nil
 }
 
 func ruleAllows(rule rbacv1.PolicyRule, request authorizer.Attributes) bool {

@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"bytes"
 	"context"
 	"crypto"
 	"errors"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	tokenjwt "k8s.io/apiserver/pkg/authentication/token/jwt"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/minicp-dev/minicp/internal/kube"
 )
@@ -35,12 +35,14 @@ type Tokens struct {
 	key     signingKey
 	catalog kube.Catalog
 	now     func() time.Time
+	secrets typedcorev1.SecretsGetter
 }
 
-// NewTokens signs with an ECDSA or RSA key, and looks accounts up in the catalog.
-func NewTokens(issuer string, key crypto.Signer, catalog kube.Catalog, now func() time.Time) (*Tokens, error) {
+// NewTokens signs with an ECDSA or RSA key, looks accounts up in the catalog,
+// and records through secrets when a secret-based token was last used.
+func NewTokens(issuer string, key crypto.Signer, catalog kube.Catalog, secrets typedcorev1.SecretsGetter, now func() time.Time) (*Tokens, error) {
 	signing, err := newSigningKey(key)
-	return &Tokens{issuer: issuer, key: signing, catalog: catalog, now: now}, err
+	return &Tokens{issuer: issuer, key: signing, catalog: catalog, secrets: secrets, now: now}, err
 }
 
 // Audiences are those that the API server itself accepts.
@@ -109,7 +111,7 @@ func (t *Tokens) AuthenticateToken(ctx context.Context, token string) (*authenti
 
 	var info serviceaccount.ServiceAccountInfo
 	if c.Bound == nil {
-		info, err = t.checkSecret(c, token)
+		info, err = t.checkSecret(ctx, c, token)
 	} else {
 		info, err = t.checkBound(c)
 	}
@@ -117,15 +119,6 @@ func (t *Tokens) AuthenticateToken(ctx context.Context, token string) (*authenti
 		return nil, false, err
 	}
 	return &authenticator.Response{User: info.UserInfo(), Audiences: audiences}, true, nil
-}
-
-func (t *Tokens) checkSecret(c claims, token string) (info serviceaccount.ServiceAccountInfo, err error) {
-	obj, found := t.catalog.Get(corev1.Resource("secrets"), c.Namespace, c.SecretName)
-	if !found || obj.GetDeletionTimestamp() != nil || !bytes.Equal(obj.(*corev1.Secret).Data[corev1.ServiceAccountTokenKey], []byte(token)) {
-		return info, errInvalidated
-	}
-	return serviceaccount.ServiceAccountInfo{Namespace: c.Namespace, Name: c.AccountName, UID: string(c.AccountUID)},
-		t.checkExists(corev1.Resource("serviceaccounts"), c.Namespace, &reference{c.AccountName, c.AccountUID})
 }
 
 func (t *Tokens) checkBound(c claims) (serviceaccount.ServiceAccountInfo, error) {

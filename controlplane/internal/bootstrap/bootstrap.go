@@ -3,6 +3,7 @@ package bootstrap
 
 import (
 	"net/netip"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/legacytoken"
 )
 
 // Cluster holds the settings that the system objects are built from.
@@ -55,7 +57,11 @@ func serviceRange(cluster Cluster) kube.Object {
 
 // serverObjects are the kubernetes Service, its endpoints, and the ConfigMap for extension API servers.
 func serverObjects(cluster Cluster) []kube.Object {
-	port := int32(cluster.Server.Port())
+	address, port := cluster.Server.Addr(), int32(cluster.Server.Port())
+	if !address.Is4() || !address.IsGlobalUnicast() {
+		// An endpoint may not be a loopback address. No simulated node gets this one, the first of their network.
+		address = netip.AddrFrom4([4]byte{10, 0, 0, 1})
+	}
 	return []kube.Object{
 		&corev1.Service{
 			ObjectMeta: metav1.ObjectMeta{
@@ -66,12 +72,21 @@ func serverObjects(cluster Cluster) []kube.Object {
 				Ports:     []corev1.ServicePort{{Name: "https", Protocol: corev1.ProtocolTCP, Port: 443, TargetPort: intstr.FromInt32(port)}},
 			},
 		},
-		// Endpoints may not be loopback addresses, so this has the port alone.
+		&corev1.Endpoints{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: metav1.NamespaceDefault, Name: "kubernetes", Labels: map[string]string{discoveryv1.LabelSkipMirror: "true"},
+			},
+			Subsets: []corev1.EndpointSubset{{
+				Addresses: []corev1.EndpointAddress{{IP: address.String()}},
+				Ports:     []corev1.EndpointPort{{Name: "https", Protocol: corev1.ProtocolTCP, Port: port}},
+			}},
+		},
 		&discoveryv1.EndpointSlice{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: metav1.NamespaceDefault, Name: "kubernetes", Labels: map[string]string{discoveryv1.LabelServiceName: "kubernetes"},
 			},
 			AddressType: discoveryv1.AddressTypeIPv4,
+			Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{address.String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
 			Ports:       []discoveryv1.EndpointPort{{Name: new("https"), Protocol: new(corev1.ProtocolTCP), Port: &port}},
 		},
 		&corev1.ConfigMap{
@@ -86,5 +101,13 @@ func serverObjects(cluster Cluster) []kube.Object {
 				"requestheader-extra-headers-prefix": `["X-Remote-Extra-"]`,
 			},
 		},
+	}
+}
+
+// legacyTokenTracking records since when the use of secret-based tokens has been tracked.
+func legacyTokenTracking(now time.Time) kube.Object {
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: legacytoken.TrackingConfigMap},
+		Data:       map[string]string{legacytoken.SinceKey: legacytoken.Date(now)},
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/legacytoken"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
@@ -37,7 +38,7 @@ type Reconciler struct {
 
 // New returns the reconciler, which is to be run as one of the built-in components.
 func New(env component.Env, cluster Cluster) *Reconciler {
-	first, server := append(namespaces(), serviceRange(cluster)), serverObjects(cluster)
+	first, server := append(namespaces(), serviceRange(cluster)), append(serverObjects(cluster), legacyTokenTracking(env.Clock.Now()))
 	r := &Reconciler{env: env, stages: [][]kube.Object{first, slices.Concat(rbacObjects(), priorityClasses(), server)}}
 	r.Runner = reconcile.NewLiveRunner(env, reconcile.Options{Workers: 2}, r.plan)
 	r.RetryWhenAdmissionChanges()
@@ -126,7 +127,9 @@ func restored(stored, want kube.Object) kube.Object {
 	case *discoveryv1.EndpointSlice:
 		next.Ports, next.Endpoints = want.(*discoveryv1.EndpointSlice).Ports, want.(*discoveryv1.EndpointSlice).Endpoints
 	case *corev1.ConfigMap:
-		next.Data = labels.Merge(next.Data, want.(*corev1.ConfigMap).Data)
+		if _, tracking := legacytoken.ParseDate(next.Data[legacytoken.SinceKey]); !tracking || next.Name != legacytoken.TrackingConfigMap {
+			next.Data = labels.Merge(next.Data, want.(*corev1.ConfigMap).Data)
+		}
 	case *rbacv1.Role:
 		next.Rules = withRules(next.Rules, want.(*rbacv1.Role).Rules)
 	case *rbacv1.ClusterRole:

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Format lists what is wrong with a string.
@@ -45,7 +46,7 @@ func DNSLabel(s string) []string {
 	if len(s) <= content.DNS1123LabelMaxLength && isDNSWord(s) {
 		return nil
 	}
-	return content.IsDNS1123Label(s)
+	return validation.IsDNS1123Label(s)
 }
 
 // DNSSubdomain is the format of most objects' names.
@@ -53,7 +54,7 @@ func DNSSubdomain(s string) []string {
 	if isDNSSubdomain(s) {
 		return nil
 	}
-	return content.IsDNS1123Subdomain(s)
+	return validation.IsDNS1123Subdomain(s)
 }
 
 // LabelKey is the format of a name with an optional domain prefix.
@@ -133,9 +134,10 @@ func DescendingPath(s string) []string {
 
 // DriverName checks the name of a CSI or DRA driver.
 func (f *Field) DriverName(name string) {
-	f.Require(name)
-	f.MaxLength(len(name), 63)
-	f.Is(strings.ToLower(name), DNSSubdomain)
+	if f.Require(name) {
+		f.MaxLength(len(name), 63)
+		f.Is(strings.ToLower(name), DNSSubdomain)
+	}
 }
 
 // SignerName checks a name such as example.com/signer.

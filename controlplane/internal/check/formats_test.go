@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 func TestShortCutsAgreeWithTheLibrary(t *testing.T) {
@@ -18,7 +19,7 @@ func TestShortCutsAgreeWithTheLibrary(t *testing.T) {
 			text += pieces[random.IntN(len(pieces))]
 		}
 		for _, pair := range [][2]Format{
-			{DNSLabel, content.IsDNS1123Label}, {DNSSubdomain, content.IsDNS1123Subdomain},
+			{DNSLabel, validation.IsDNS1123Label}, {DNSSubdomain, validation.IsDNS1123Subdomain},
 			{LabelKey, content.IsLabelKey}, {LabelValue, content.IsLabelValue},
 		} {
 			if got, want := pair[0](text), pair[1](text); !slices.Equal(got, want) {

@@ -55,6 +55,13 @@ func QualifiedFinalizer(name string) []string {
 	return []string{"name is neither a standard finalizer name nor is it fully qualified"}
 }
 
+// Finalizers checks that each name is a QualifiedFinalizer.
+func (f *Field) Finalizers(names []string) {
+	for f, name := range Each(f, names) {
+		f.Is(*name, QualifiedFinalizer)
+	}
+}
+
 // TemplateMetadata checks the metadata of a template that takes labels and annotations alone.
 func (f *Field) TemplateMetadata(metadata *metav1.ObjectMeta) {
 	f.At("labels").Labels(metadata.Labels)

@@ -32,10 +32,11 @@ import (
 // Service serves one cluster's documents. Those of custom resources are built from
 // the current CRDs on request, so they are never stale.
 type Service struct {
-	Models   *Models
-	Version  string
-	Services []*restful.WebService
-	CRDs     crdlisters.CustomResourceDefinitionLister
+	Models     *Models
+	Version    string
+	Services   []*restful.WebService
+	CRDs       crdlisters.CustomResourceDefinitionLister
+	Extensions func() []Extension
 
 	mu     sync.Mutex
 	custom map[string]customDocument
@@ -51,20 +52,28 @@ type customDocument struct {
 func (s *Service) Install(paths *mux.PathRecorderMux) {
 	s.custom = map[string]customDocument{}
 	builtIn := sync.OnceValues(func() (*spec.Swagger, error) { return s.Models.documentV2(s.Version, s.Services) })
-	definitions := cached.Func(func() ([]*apiextensionsv1.CustomResourceDefinition, string, error) {
+	type sources struct {
+		crds       []*apiextensionsv1.CustomResourceDefinition
+		extensions []Extension
+	}
+	current := cached.Func(func() (sources, string, error) {
 		crds, err := s.established()
-		return crds, hashOf(crds), err
+		hash, extensions := hashOf(crds), s.Extensions()
+		for _, extension := range extensions {
+			hash = fmt.Sprintf("%X", sha256.Sum256(append([]byte(hash+extension.Path), extension.V2...)))
+		}
+		return sources{crds, extensions}, hash, err
 	})
-	handler.NewOpenAPIServiceLazy(cached.Transform(func(crds []*apiextensionsv1.CustomResourceDefinition, hash string, err error) (*spec.Swagger, string, error) {
+	handler.NewOpenAPIServiceLazy(cached.Transform(func(from sources, hash string, err error) (*spec.Swagger, string, error) {
 		if err != nil {
 			return nil, "", err
 		}
 		document, err := builtIn()
 		if err == nil {
-			document, err = withCustomV2(document, crds)
+			document, err = withCustomV2(withExtensionsV2(document, from.extensions), from.crds)
 		}
 		return document, hash, err
-	}, definitions)).RegisterOpenAPIVersionedService("/openapi/v2", paths)
+	}, current)).RegisterOpenAPIVersionedService("/openapi/v2", paths)
 	paths.HandleFunc("/openapi/v3", s.serveIndex)
 	paths.HandlePrefix("/openapi/v3/", http.HandlerFunc(s.serveDocument))
 }
@@ -129,6 +138,11 @@ func (s *Service) serveIndex(w http.ResponseWriter, r *http.Request) {
 	add := func(path, hash string) {
 		index.Paths[path] = handler3.OpenAPIV3DiscoveryGroupVersion{ServerRelativeURL: "/openapi/v3/" + path + "?hash=" + hash}
 	}
+	for _, extension := range s.Extensions() {
+		if extension.V3 != nil {
+			add(extension.Path, fmt.Sprintf("%X", sha256.Sum256(extension.V3)))
+		}
+	}
 	for path, crds := range custom {
 		add(path, hashOf(crds))
 	}
@@ -159,6 +173,11 @@ func (s *Service) document(path string) ([]byte, error) {
 	for _, service := range s.Services {
 		if strings.Trim(service.RootPath(), "/") == path {
 			return s.Models.documentV3(s.Version, service)
+		}
+	}
+	for _, extension := range s.Extensions() {
+		if extension.Path == path {
+			return extension.V3, nil
 		}
 	}
 	document, err := s.customDocument(path)

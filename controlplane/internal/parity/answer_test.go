@@ -91,11 +91,14 @@ type answer map[string]string
 var volatile = regexp.MustCompile(`(?P<uid>\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b)|(?P<time>\b20(?:2[5-9]|[3-9]\d)-\d\d-\d\dT[\d:.]+Z)` +
 	`|(?P<ip>\b10\.96\.\d+\.\d+\b)|(?P<volume>kube-api-access-\w{5})|(?P<port>(?:^|:)3[0-2]\d{3}(?:$|/))|(?P<token>^eyJ[\w.=-]{40,})`)
 
+// ownerKey is how managedFields names an owner reference.
+var ownerKey = regexp.MustCompile(`^k:\{"uid":"[0-9a-f-]{36}"\}$`)
+
 // add flattens a value. A masked one says whether the previous object held it too.
 func (a answer) add(at string, value any, previous string) {
 	members, _ := value.(object)
 	for key, member := range members {
-		a.add(at+"."+key, member, previous)
+		a.add(at+"."+ownerKey.ReplaceAllString(key, "k:<owner>"), member, previous)
 	}
 	for i, item := range items(value) {
 		a.add(at+"."+strconv.Itoa(i), item, previous)
@@ -141,7 +144,7 @@ func summarize(got reply, previous object, managers []string) answer {
 		owned := object{}
 		for _, entry := range items(metadata["managedFields"]) {
 			if manager := fmt.Sprint(lookup(entry, "manager")); slices.Contains(managers, manager) {
-				owned[fmt.Sprint(manager, "/", lookup(entry, "operation"), "/", lookup(entry, "subresource"))] = encode(lookup(entry, "fieldsV1"))
+				owned[fmt.Sprint(manager, "/", lookup(entry, "operation"), "/", lookup(entry, "subresource"), "/", lookup(entry, "apiVersion"))] = lookup(entry, "fieldsV1")
 			}
 		}
 		if metadata != nil {
@@ -156,7 +159,7 @@ func (a answer) addTable(table object) {
 	for i, column := range items(table["columnDefinitions"]) {
 		name := fmt.Sprint(lookup(column, "name"))
 		a["table.column."+strconv.Itoa(i)] = fmt.Sprintln(name, lookup(column, "type"), lookup(column, "format"), lookup(column, "priority"))
-		if !slices.Contains([]string{"Age", "Created At", "CreatedAt", "Duration", "First Seen", "Last Seen", "Last Schedule"}, name) {
+		if !slices.Contains([]string{"Age", "Created At", "CreatedAt", "Duration", "First Seen", "Last Seen", "Last Schedule", "TimeAdded"}, name) {
 			for j, row := range items(table["rows"]) {
 				a.add(fmt.Sprintf("table.row.%d.%s", j, name), items(lookup(row, "cells"))[i], "")
 			}

@@ -56,6 +56,24 @@ func TestDiscovery(t *testing.T) {
 	answers.compare(t, "resources", got)
 }
 
+func TestDefaultRoles(t *testing.T) {
+	t.Parallel()
+	s, answers := connect(t), openRecording(t, "default-roles")
+	for _, resource := range []string{"clusterroles", "clusterrolebindings", "roles", "rolebindings"} {
+		got := answer{}
+		list := s.call(t, request{method: http.MethodGet, path: "/apis/rbac.authorization.k8s.io/v1/" + resource + "?labelSelector=kubernetes.io/bootstrapping"})
+		for _, item := range items(list.body["items"]) {
+			if lookup(item, "aggregationRule") != nil {
+				delete(item.(object), "rules") // No controller fills them in while recording.
+			}
+			for _, field := range []string{"metadata.labels", "metadata.annotations", "aggregationRule", "rules", "roleRef", "subjects"} {
+				got[fmt.Sprintln(lookup(item, "metadata.namespace"), lookup(item, "metadata.name"), field)] = encode(lookup(item, field))
+			}
+		}
+		answers.compare(t, resource, got)
+	}
+}
+
 // player plays one case.
 type player struct {
 	t *testing.T
@@ -133,7 +151,7 @@ func (p *player) body(verb string, base object, payload any) any {
 func (p *player) step(line string, payload any) answer {
 	words, query, options := strings.Fields(line), url.Values{}, map[string]string{}
 	for _, word := range words[3:] {
-		if key, value, _ := strings.Cut(word, "="); slices.Contains([]string{"table", "bare", "retry", "as", "name", "ignore"}, key) {
+		if key, value, _ := strings.Cut(word, "="); slices.Contains([]string{"table", "bare", "retry", "as", "group", "name", "ignore", "message"}, key) {
 			options[key] = value
 		} else {
 			query.Set(key, value)
@@ -158,7 +176,7 @@ func (p *player) step(line string, payload any) answer {
 		at = path.Join(collection, url.PathEscape(name), subresource)
 	}
 	r := request{
-		path: at + "?" + query.Encode(), as: options["as"], body: p.body(verb, base, p.expand(payload)),
+		path: at + "?" + query.Encode(), as: options["as"], group: options["group"], body: p.body(verb, base, p.expand(payload)),
 		method: cmp.Or(map[string]string{"create": "POST", "put": "PUT", "update": "PUT", "get": "GET", "list": "GET", "delete": "DELETE", "deleteall": "DELETE"}[verb], "PATCH"),
 		contentType: map[string]string{
 			"merge": mergePatch, "strategic": "application/strategic-merge-patch+json", "json": "application/json-patch+json", "apply": "application/apply-patch+yaml",
@@ -175,6 +193,9 @@ func (p *player) step(line string, payload any) answer {
 	got := p.send(r, words[2], options)
 	a := summarize(got, p.last, p.managers)
 	a.addTable(table)
+	if _, wanted := options["message"]; wanted {
+		a.add("message", got.body["message"], "")
+	}
 	for _, prefix := range ignored {
 		maps.DeleteFunc(a, func(key, _ string) bool {
 			return prefix != "" && (strings.HasPrefix(key, fmt.Sprint("object.", prefix)) || key == "object.metadata.resourceVersion")

@@ -1,12 +1,14 @@
 package parity
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
 	"path"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +28,35 @@ type seed struct {
 	Base   string `json:"base"`
 	Set    object `json:"set"`
 	Under  string `json:"under"`
+	Skip   string `json:"skip"`
 	Update string `json:"update"`
+	Post   string `json:"post"`
+	Body   object `json:"body"`
+}
+
+// readSeeds adds to each seed that creates a whole object a twin that updates it.
+func readSeeds(t *testing.T) map[string]seed {
+	seeds := readYAML[map[string]seed](t, "testdata/seeds.yaml")
+	for name, twin := range maps.Clone(seeds) {
+		if _, given := seeds[name+"-update"]; !given && twin.Under+twin.Update+twin.Post == "" && twin.Base != "pod" && twin.Base != "svc" {
+			twin.Update, twin.Skip = ".", cmp.Or(twin.Skip, "spec.template.spec")
+			seeds[name+"-update"] = twin
+		}
+	}
+	return seeds
+}
+
+// covers tells whether a mutation is one of the seed's. An update also gets those of
+// metadata and of whole sections, which show what its endpoint ignores.
+func (s seed) covers(m mutation) bool {
+	at := strings.Join(m.keys, ".")
+	switch {
+	case at == "" || at == "kind" || at == "apiVersion" || s.Skip != "" && strings.HasPrefix(at, s.Skip):
+		return false
+	case s.Update != "" && (len(m.keys) == 1 || m.keys[0] == "metadata"):
+		return at != "metadata.name" && at != "metadata"
+	}
+	return strings.HasPrefix(at, s.Under) && (m.keys[0] != "status" || strings.HasPrefix(s.Under, "status"))
 }
 
 type mutation struct {
@@ -66,7 +96,8 @@ func mutations(keys []string, goType reflect.Type, value any) (all []mutation) {
 	case goType == reflect.TypeFor[metav1.ObjectMeta]():
 		within("name", reflect.TypeFor[string](), members["name"])
 		all = append(all, mutation{append(slices.Clip(keys), "finalizers"), []any{"plain"}},
-			mutation{append(slices.Clip(keys), "labels", "a b"), "c"}, mutation{append(slices.Clip(keys), "annotations", "a"), "b"})
+			mutation{append(slices.Clip(keys), "labels", "a b"), "c"}, mutation{append(slices.Clip(keys), "labels", "b"), "c"},
+			mutation{append(slices.Clip(keys), "annotations", "a"), "b"})
 	case goType.Kind() == reflect.String:
 		try("", "a", "a.b", "A_b c", "/a/../b", strings.Repeat("x", 64))
 	case goType.Kind() == reflect.Bool:
@@ -97,64 +128,99 @@ func mutations(keys []string, goType reflect.Type, value any) (all []mutation) {
 	return all
 }
 
-// TestMutations compares the verdicts on objects that are one field away from a valid one.
+// TestMutations compares the answers to objects that are one field away from a valid one.
 func TestMutations(t *testing.T) {
 	t.Parallel()
-	s, bases, seeds := connect(t), readYAML[library](t, "testdata/cases/bases.yaml"), readYAML[map[string]seed](t, "testdata/seeds.yaml")
+	s, bases := connect(t), readYAML[library](t, "testdata/cases/bases.yaml")
 	s.createNamespace(t, "seeds", nil)
-	for name, seed := range seeds {
+	for name, seed := range readSeeds(t) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := player{t: t, server: s, library: bases, name: name, ns: "seeds"}
-			base := p.expand(bases.Bases[seed.Base]).(object)
-			if lookup(base, "metadata.name") == nil {
-				base["metadata"] = object{"name": name}
+			if seed.Base == "limits" || seed.Base == "quota" { // These would change how other seeds are admitted.
+				p.ns = name
+				s.createNamespace(t, name, nil)
 			}
-			valid := p.body("create", base, p.expand(seed.Set)).(object)
-			r := request{method: http.MethodPost, path: s.collection(valid, p.ns), body: valid}
-			if seed.Update != "" {
-				created := s.call(t, r)
-				if !created.ok() {
-					t.Fatal(created.body["message"])
-				}
-				stored := path.Join(r.path, lookup(valid, "metadata.name").(string))
-				defer s.remove(t, stored)
-				r.method, r.path = http.MethodPut, path.Join(stored, seed.Update)
-				if status := valid["status"]; status != nil {
-					created.body["status"] = status
-					created = s.call(t, request{method: http.MethodPut, path: stored + "/status", body: created.body})
-				}
-				valid = assign(created.body, []string{"metadata", "managedFields"}, nil, false).(object)
-			}
-			r.path += "?dryRun=All"
-			mutate(t, s, r, valid, seed.Under, openRecording(t, "seed-"+name))
+			r, valid := p.prepare(seed)
+			mutate(t, s, r, valid, seed, openRecording(t, "seed-"+name))
 		})
 	}
 }
 
-func mutate(t *testing.T, s *server, r request, valid object, under string, answers *recording) {
-	judge := func(body any) answer {
-		r.body, r.accept = body, ""
-		got := s.call(t, r)
-		a := summarize(got, nil, nil)
-		if strings.HasPrefix(under, "status") && got.ok() {
-			r.accept = asTable
-			a.addTable(s.call(t, r).body)
+// TestEveryWritableResourceHasASeed leaves out the kinds that are minicp's own, or whose rules are a library's.
+func TestEveryWritableResourceHasASeed(t *testing.T) {
+	t.Parallel()
+	s, bases := connect(t), readYAML[library](t, "testdata/cases/bases.yaml")
+	updated := map[string]bool{}
+	for _, seed := range readSeeds(t) {
+		if base := bases.Bases[seed.Base]; seed.Update != "" {
+			updated[path.Join(base["apiVersion"].(string), path.Base(s.collection(base, "")), seed.Update)] = true
 		}
+	}
+	exempt := regexp.MustCompile(`^(minicp\.dev|apiextensions|apiregistration)|/proxy$`)
+	for key, entry := range s.resources {
+		if slices.Contains(entry.Verbs, "update") && !updated[key] && !exempt.MatchString(key) {
+			t.Errorf("no seed updates %s", key)
+		}
+	}
+}
+
+// prepare stores what a seed needs, and returns its request and the valid body for it.
+func (p *player) prepare(seed seed) (request, object) {
+	t, base := p.t, p.expand(p.Bases[seed.Base]).(object)
+	if lookup(base, "metadata.name") == nil {
+		base["metadata"] = object{"name": p.name}
+	}
+	valid := p.body("create", base, p.expand(seed.Set)).(object)
+	collection := p.collection(valid, p.ns)
+	if seed.Update+seed.Post == "" {
+		return request{method: http.MethodPost, path: collection}, valid
+	}
+	succeed := func(method, at string, body any) object {
+		got := p.call(t, request{method: method, path: at, body: body})
+		if !got.ok() {
+			t.Fatalf("%s %s: %v", method, at, got.body["message"])
+		}
+		return got.body
+	}
+	stored, at := succeed(http.MethodPost, collection, valid), path.Join(collection, lookup(valid, "metadata.name").(string))
+	t.Cleanup(func() { p.remove(t, at) })
+	if status := valid["status"]; status != nil {
+		stored["status"] = status
+		stored = succeed(http.MethodPut, at+"/status", stored)
+	}
+	switch {
+	case seed.Post != "":
+		return request{method: http.MethodPost, path: at + "/" + seed.Post}, p.expand(seed.Body).(object)
+	case seed.Update == "scale":
+		stored = succeed(http.MethodGet, at+"/scale", nil)
+	}
+	body := p.body("create", stored, p.expand(seed.Body))
+	return request{method: http.MethodPut, path: path.Join(at, seed.Update)}, assign(body, []string{"metadata", "managedFields"}, nil, false).(object)
+}
+
+func mutate(t *testing.T, s *server, r request, valid object, seed seed, answers *recording) {
+	// One request gives both the table and, in its row, the object.
+	r.path, r.accept = r.path+"?dryRun=All&fieldManager=editor&includeObject=Object", asTable+",application/json"
+	judge := func(body any) answer {
+		r.body = body
+		got := s.call(t, r)
+		var table object
+		if got.body["kind"] == "Table" {
+			table, got.body = got.body, lookup(got.body, "rows.0.object").(object)
+		}
+		a := summarize(got, nil, []string{"apidiff", "editor"})
+		a.addTable(table)
 		return a
 	}
 	unchanged := judge(valid)
 	if unchanged["reason"] != "" {
-		t.Fatalf("the seed is refused: %v", unchanged)
+		t.Fatalf("the seed is rejected: %v", unchanged)
 	}
 	answers.compare(t, "unchanged", unchanged)
 
 	typed := must(kinds.Scheme().New(schema.FromAPIVersionAndKind(valid["apiVersion"].(string), valid["kind"].(string))))(t)
-	all := slices.DeleteFunc(mutations(nil, reflect.TypeOf(typed), valid), func(m mutation) bool {
-		at := strings.Join(m.keys, ".")
-		return len(m.keys) == 0 || at == "kind" || at == "apiVersion" || !strings.HasPrefix(at, under) ||
-			m.keys[0] == "status" && !strings.HasPrefix(under, "status")
-	})
+	all := slices.DeleteFunc(mutations(nil, reflect.TypeOf(typed), valid), func(m mutation) bool { return !seed.covers(m) })
 	if *record == "" && *sampleSize > 0 {
 		rand.New(rand.NewPCG(*sampleSeed, 0)).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 		all = all[:min(len(all), *sampleSize)]

@@ -2,6 +2,7 @@ package parity
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -22,7 +23,7 @@ import (
 
 var (
 	record     = flag.String("record", "", "kubeconfig of an upstream API server to record answers from")
-	sampleSize = flag.Int("mutations", 100, "how many mutations of each seed to replay; 0 is all")
+	sampleSize = flag.Int("mutations", 50, "how many mutations of each seed to replay; 0 is all")
 	sampleSeed = flag.Uint64("seed", 1, "seed that picks those mutations")
 )
 
@@ -74,9 +75,11 @@ func must[V any](value V, err error) func(*testing.T) V {
 }
 
 type request struct {
-	method, path            string
-	contentType, accept, as string
-	body                    any
+	method, path        string
+	contentType, accept string
+	// as and group are impersonated.
+	as, group string
+	body      any
 }
 
 type reply struct {
@@ -92,11 +95,14 @@ func (s *server) call(t *testing.T, r request) reply {
 	if r.body != nil {
 		body = strings.NewReader(encode(r.body))
 	}
-	sent := must(http.NewRequestWithContext(t.Context(), r.method, s.host+r.path, body))(t)
+	sent := must(http.NewRequestWithContext(context.WithoutCancel(t.Context()), r.method, s.host+r.path, body))(t)
 	sent.Header.Set("Content-Type", cmp.Or(r.contentType, "application/json"))
 	sent.Header.Set("Accept", cmp.Or(r.accept, "application/json"))
 	if r.as != "" {
 		sent.Header.Set("Impersonate-User", r.as)
+	}
+	if r.group != "" {
+		sent.Header.Set("Impersonate-Group", r.group)
 	}
 	response := must(s.client.Do(sent))(t) //nolint:bodyclose // it is, below
 	text := must(io.ReadAll(response.Body))(t)

@@ -41,6 +41,8 @@ type Kind[T Object] struct {
 	// Prune drops the fields that are behind gates that are off. It runs on every
 	// write, before the two below.
 	Prune func(T)
+	// PruneLast delays Prune in an update until NewGeneration has compared the objects, as Kubernetes does for a few kinds.
+	PruneLast bool
 	// PrepareCreate and PrepareUpdate set what the server owns, after mutating
 	// admission and after status has been reset.
 	PrepareCreate func(request Request, obj T)
@@ -118,6 +120,10 @@ func (s Section[T]) Changed(obj, old T) bool { return !s.equal(obj, old) }
 // Status declares the status subresource. Writes to the resource itself leave status alone.
 type Status[T Object] struct {
 	At Section[T]
+	// AnyFinalizer lets an update of status add finalizers without a domain.
+	AnyFinalizer bool
+	// NoTable is for the kinds whose status Kubernetes does not serve as a Table.
+	NoTable bool
 	// KeptOnCreate keeps the status of a create request, as for a Node.
 	KeptOnCreate bool
 	// ResetMetadata keeps an update of status from changing labels, annotations, finalizers and owners.

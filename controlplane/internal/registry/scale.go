@@ -69,6 +69,7 @@ func (s *scaleStorage[T]) Update(ctx context.Context, name string, info rest.Upd
 func (s *scaleStorage[T]) ConvertToTable(ctx context.Context, obj, options runtime.Object) (*metav1.Table, error) {
 	type scale = *autoscalingv1.Scale
 	return table[scale]{now: s.store.host.Now, columns: []Column[scale]{
+		Text("Name", func(s scale) string { return s.Name }),
 		Number("Desired", func(s scale) int32 { return s.Spec.Replicas }),
 		Number("Available", func(s scale) int32 { return s.Status.Replicas }),
 		Age[scale](),
@@ -98,9 +99,7 @@ func (u scaleUpdate[T]) UpdatedObject(ctx context.Context, old runtime.Object) (
 	if !ok {
 		return nil, apierrors.NewBadRequest("the body must be a Scale")
 	}
-	errs := validation.ValidateObjectMeta(&scale.ObjectMeta, true, validation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	errs = append(errs, validation.ValidateNonnegativeField(int64(scale.Spec.Replicas), field.NewPath("spec", "replicas"))...)
-	if len(errs) > 0 {
+	if errs := validation.ValidateNonnegativeField(int64(scale.Spec.Replicas), field.NewPath("spec", "replicas")); len(errs) > 0 {
 		return nil, apierrors.NewInvalid(schema.GroupKind{Group: autoscalingv1.GroupName, Kind: "Scale"}, obj.GetName(), errs)
 	}
 	entries, err := ownership.ToParent(scale.ManagedFields)

@@ -77,7 +77,13 @@ func (k Kind[T]) Open(host *Host) (func() map[string]rest.Storage, error) {
 func (s *Store[T]) wire() map[string]rest.Storage {
 	served := map[string]rest.Storage{"": s}
 	if s.kind.Status != nil {
-		served["status"] = s.Subresource(s.kind.statusRules())
+		status := s.Subresource(s.kind.statusRules())
+		if served["status"] = status; !s.kind.Status.NoTable {
+			served["status"] = struct {
+				*Subresource[T]
+				rest.TableConvertor
+			}{status, s.TableConvertor}
+		}
 	}
 	if s.kind.Scale != nil {
 		served["scale"] = &scaleStorage[T]{s}
@@ -146,9 +152,4 @@ func (s *Subresource[T]) Update(ctx context.Context, name string, info rest.Upda
 // GetResetFields implements rest.ResetFieldsStrategy.
 func (s *Subresource[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 	return s.strategy.GetResetFields()
-}
-
-// ConvertToTable implements rest.TableConvertor.
-func (s *Subresource[T]) ConvertToTable(ctx context.Context, obj, options runtime.Object) (*metav1.Table, error) {
-	return s.store.ConvertToTable(ctx, obj, options)
 }

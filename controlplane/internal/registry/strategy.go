@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -66,12 +67,14 @@ func (k Kind[T]) validateUpdate(root *check.Field, obj, old T) {
 	}
 }
 
-func (k Kind[T]) validate(root *check.Field, obj T) {
+func (k Kind[T]) validateFinalizers(root *check.Field, obj T) {
 	if !k.AnyFinalizer {
-		for f, name := range check.Each(root.At("metadata.finalizers"), obj.GetFinalizers()) {
-			f.Is(*name, check.QualifiedFinalizer)
-		}
+		root.At("metadata.finalizers").Finalizers(obj.GetFinalizers())
 	}
+}
+
+func (k Kind[T]) validate(root *check.Field, obj T) {
+	k.validateFinalizers(root, obj)
 	if k.Validate != nil {
 		k.Validate(root, obj)
 	}
@@ -92,7 +95,14 @@ func (k Kind[T]) statusRules() UpdateRules[T] {
 				k.Status.Prepare(request, obj, old)
 			}
 		},
-		Validate:    k.Status.Validate,
+		Validate: func(root *check.Field, obj, old T) {
+			if !k.Status.AnyFinalizer && !slices.Equal(obj.GetFinalizers(), old.GetFinalizers()) {
+				k.validateFinalizers(root, obj)
+			}
+			if k.Status.Validate != nil {
+				k.Status.Validate(root, obj, old)
+			}
+		},
 		ResetFields: reset,
 	}
 }
@@ -172,7 +182,9 @@ func subdomainName(name string, prefix bool) []string {
 func (s *strategy[T]) PrepareForUpdate(ctx context.Context, obj, old runtime.Object) {
 	clearTypeMeta(obj)
 	clearTypeMeta(old)
-	if s.kind.Prune != nil {
+	if s.kind.PruneLast {
+		defer s.kind.Prune(obj.(T))
+	} else if s.kind.Prune != nil {
 		s.kind.Prune(obj.(T))
 	}
 	s.update.Prepare(Request{ctx, s.host}, obj.(T), old.(T))

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apiserver/pkg/admission/plugin/policy/mutating/patch"
 	"k8s.io/apiserver/pkg/admission/plugin/policy/validating"
+	"k8s.io/client-go/util/jsonpath"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
@@ -24,7 +26,15 @@ func ValidatingPolicies() registry.Declaration {
 		Plural: "validatingadmissionpolicies", Default: defaultValidatingPolicy, Validate: validateValidatingPolicy,
 		Status: &registry.Status[T]{
 			At: registry.At(func(p T) *v1.ValidatingAdmissionPolicyStatus { return &p.Status }), ResetMetadata: true,
-			Validate: func(root *check.Field, p, _ T) { root.At("status.conditions").Conditions(p.Status.Conditions) },
+			Validate: func(root *check.Field, p, _ T) {
+				root.At("status.conditions").Conditions(p.Status.Conditions)
+				for f, w := range check.Each(root.At("status.typeChecking.expressionWarnings"), ptr.Deref(p.Status.TypeChecking, v1.TypeChecking{}).ExpressionWarnings) {
+					f.At("warning").Require(w.Warning)
+					if f.At("fieldRef").Require(strings.TrimSpace(w.FieldRef)) {
+						f.At("fieldRef").InvalidIf(jsonpath.New("").Parse("{"+w.FieldRef+"}") != nil, w.FieldRef, "must be a JSONPath")
+					}
+				}
+			},
 		},
 		Columns: []registry.Column[T]{
 			registry.Number("Validations", func(p T) int { return len(p.Spec.Validations) }),
@@ -95,11 +105,9 @@ func validateMatch(f *check.Field, match *v1.MatchResources) {
 
 // rejectDeletes rejects the DELETE operation, which cannot be mutated.
 func rejectDeletes(f *check.Field, match *v1.MatchResources) {
-	for f, rule := range check.Each(f.At("resourceRules"), cmp.Or(match, &v1.MatchResources{}).ResourceRules) {
-		for f, op := range check.Each(f.At("operations"), rule.Operations) {
-			if *op == v1.Delete {
-				check.OneOf(f, *op, v1.OperationAll, v1.Connect, v1.Create, v1.Update)
-			}
+	for _, rule := range cmp.Or(match, &v1.MatchResources{}).ResourceRules {
+		for _, op := range rule.Operations {
+			check.OneOf(f.At("resourceRules.operations"), op, v1.OperationAll, v1.Connect, v1.Create, v1.Update)
 		}
 	}
 }

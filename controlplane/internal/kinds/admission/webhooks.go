@@ -79,7 +79,8 @@ func validateWebhook(f *check.Field, hook *v1.ValidatingWebhook, names *check.Se
 	case address != nil:
 		f.Add(webhook.ValidateWebhookURL(f.At("url").Path(), *address, true)...)
 	default:
-		f.Add(webhook.ValidateWebhookService(f.At("service").Path(), service.Namespace, service.Name, service.Path, ptr.Deref(service.Port, 443))...)
+		// Kubernetes swaps the name and the namespace here, so each is reported under the other's field.
+		f.Add(webhook.ValidateWebhookService(f.At("service").Path(), service.Name, service.Namespace, service.Path, ptr.Deref(service.Port, 443))...)
 	}
 	f, versions := f.At("admissionReviewVersions"), hook.AdmissionReviewVersions
 	if f.RequireIf(len(versions) == 0, "must specify one of v1, v1beta1") {

@@ -43,6 +43,9 @@ func declare(groupVersion schema.GroupVersion) registry.Kind[*autoscaler] {
 			Validate: func(root *check.Field, hpa, _ T) {
 				check.NonNegative(root.At("status.currentReplicas"), hpa.Status.CurrentReplicas)
 				check.NonNegative(root.At("status.desiredReplicas"), hpa.Status.DesiredReplicas)
+				for f, condition := range check.Each(root.At("status.conditions"), hpa.Status.Conditions) {
+					check.NilOrNonNegative(f.At("observedGeneration"), condition.ObservedGeneration)
+				}
 			},
 		},
 		Columns: []registry.Column[T]{
@@ -110,7 +113,7 @@ func formatMetric(metric autoscalingv2.MetricSpec, status autoscalingv2.MetricSt
 		switch {
 		case target.AverageValue != nil:
 			return quantity(now.AverageValue) + "/" + quantity(target.AverageValue) + averaged
-		case target.AverageUtilization == nil:
+		case target.AverageUtilization == nil || metric.Resource == nil && metric.ContainerResource == nil:
 			return quantity(now.Value) + "/" + quantity(target.Value)
 		case now.AverageUtilization == nil:
 			return fmt.Sprintf("%s/%d%%", cell.Unknown, *target.AverageUtilization)

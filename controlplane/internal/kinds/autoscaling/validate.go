@@ -17,7 +17,9 @@ func validate(root *check.Field, hpa *autoscaler) {
 	f, spec := root.At("spec"), &hpa.Spec
 	least := ptr.Deref(spec.MinReplicas, 1)
 	check.NonNegative(f.At("minReplicas"), least)
-	check.Positive(f.At("maxReplicas"), spec.MaxReplicas)
+	if f.At("maxReplicas").RequireIf(spec.MaxReplicas == 0, "") {
+		check.Positive(f.At("maxReplicas"), spec.MaxReplicas)
+	}
 	f.At("maxReplicas").InvalidIf(spec.MaxReplicas < least, spec.MaxReplicas, "must be greater than or equal to `minReplicas`")
 	target := spec.ScaleTargetRef
 	validateReference(f.At("scaleTargetRef"), target)

@@ -151,6 +151,7 @@ func validateRequest(root *check.Field, csr *signingRequest) {
 }
 
 func validateRequestStatus(root *check.Field, csr, old *signingRequest) {
+	root.At("metadata.finalizers").Finalizers(csr.Finalizers)
 	list := root.At("status.conditions")
 	var seen check.Seen[v1.RequestConditionType]
 	for f, c := range check.Each(list, csr.Status.Conditions) {

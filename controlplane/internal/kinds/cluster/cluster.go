@@ -12,8 +12,10 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagemigrationv1 "k8s.io/api/storagemigration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/utils/ptr"
@@ -94,7 +96,7 @@ func RuntimeClasses() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: nodev1.SchemeGroupVersion, Plural: "runtimeclasses", CreateOnUpdate: true, ResourceVersionRequired: true, AnyFinalizer: true,
 		Validate: func(root *check.Field, class T) {
-			root.At("handler").Is(class.Handler, check.DNSLabel)
+			root.At("handler").RequireFormat(class.Handler, check.DNSLabel)
 			if class.Overhead != nil {
 				podspec.ValidateOverhead(root.At("overhead"), class.Overhead.PodFixed)
 			}
@@ -122,12 +124,33 @@ func Migrations() registry.Declaration {
 			root.At("spec.resource.group").EmptyOr(m.Spec.Resource.Group, check.DNSSubdomain)
 		},
 		ValidateUpdate: func(root *check.Field, m, old T) { root.At("spec").Immutable(m.Spec, old.Spec) },
-		Warnings:       func(T) []string { return []string{"minicp stores StorageVersionMigrations but does not run them"} },
 		Spec:           registry.At(func(m T) *storagemigrationv1.StorageVersionMigrationSpec { return &m.Spec }),
 		Status: &registry.Status[T]{
 			At: registry.At(func(m T) *storagemigrationv1.StorageVersionMigrationStatus { return &m.Status }), ResetMetadata: true,
-			Validate: func(root *check.Field, m, _ T) { root.At("status.conditions").Conditions(m.Status.Conditions) },
+			Validate: func(root *check.Field, m, old T) {
+				root.At("status.conditions").Conditions(m.Status.Conditions)
+				for _, final := range []string{"Succeeded", "Failed"} {
+					root.At("status.conditions").InvalidIf(meta.IsStatusConditionTrue(old.Status.Conditions, final) && !meta.IsStatusConditionTrue(m.Status.Conditions, final),
+						m.Status.Conditions, "the "+final+" condition cannot be set to false once it is true")
+				}
+				if f, version := root.At("status.resourceVersion"), m.Status.ResourceVersion; old.Status.ResourceVersion != "" {
+					f.Immutable(version, old.Status.ResourceVersion)
+				} else if _, err := resourceversion.CompareResourceVersion(version, version); err != nil && version != "" {
+					f.Invalid(version, err.Error())
+				}
+			},
 		},
-		Columns: []registry.Column[T]{registry.Text("Resource", func(m T) string { return m.Spec.Resource.String() }), registry.Age[T]()},
+		Columns: []registry.Column[T]{
+			registry.Text("Name", func(m T) string { return m.Name }),
+			registry.Text("Resource", func(m T) string { return m.Spec.Resource.String() }),
+			registry.Text("Status", func(m T) string {
+				for _, state := range []string{"Failed", "Succeeded", "Running"} {
+					if meta.IsStatusConditionTrue(m.Status.Conditions, state) {
+						return state
+					}
+				}
+				return "Unknown"
+			}),
+		},
 	}
 }

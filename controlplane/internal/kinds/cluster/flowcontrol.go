@@ -25,7 +25,12 @@ func FlowSchemas() registry.Declaration {
 		GroupVersion: v1.SchemeGroupVersion, Plural: "flowschemas",
 		Default: func(fs T) { fill.Zero(&fs.Spec.MatchingPrecedence, 1000) }, Validate: validateFlowSchema,
 		Spec: spec, NewGeneration: spec.Changed,
-		Status: &registry.Status[T]{At: registry.At(func(fs T) *v1.FlowSchemaStatus { return &fs.Status }), ResetMetadata: true},
+		Status: &registry.Status[T]{
+			At: registry.At(func(fs T) *v1.FlowSchemaStatus { return &fs.Status }), ResetMetadata: true,
+			Validate: func(root *check.Field, fs, _ T) {
+				validateConditionTypes(root, cell.Map(fs.Status.Conditions, func(c v1.FlowSchemaCondition) string { return string(c.Type) }))
+			},
+		},
 		Columns: []registry.Column[T]{
 			registry.Text("PriorityLevel", func(fs T) string { return fs.Spec.PriorityLevelConfiguration.Name }),
 			registry.Number("MatchingPrecedence", func(fs T) int32 { return fs.Spec.MatchingPrecedence }).Typed("string"),
@@ -42,6 +47,14 @@ func FlowSchemas() registry.Declaration {
 				return "?"
 			}),
 		},
+	}
+}
+
+func validateConditionTypes(root *check.Field, types []string) {
+	var seen check.Seen[string]
+	for f, name := range check.Each(root.At("status.conditions"), types) {
+		f.At("type").Require(*name)
+		seen.Unique(f.At("type"), *name)
 	}
 }
 
@@ -141,7 +154,12 @@ func PriorityLevels() registry.Declaration {
 		GroupVersion: v1.SchemeGroupVersion, Plural: "prioritylevelconfigurations",
 		Default: defaultPriorityLevel, Validate: validatePriorityLevel,
 		Spec: spec, NewGeneration: spec.Changed,
-		Status: &registry.Status[T]{At: registry.At(func(level T) *v1.PriorityLevelConfigurationStatus { return &level.Status }), ResetMetadata: true},
+		Status: &registry.Status[T]{
+			At: registry.At(func(level T) *v1.PriorityLevelConfigurationStatus { return &level.Status }), ResetMetadata: true,
+			Validate: func(root *check.Field, level, _ T) {
+				validateConditionTypes(root, cell.Map(level.Status.Conditions, func(c v1.PriorityLevelConfigurationCondition) string { return string(c.Type) }))
+			},
+		},
 		Columns: []registry.Column[T]{
 			registry.Text("Type", func(level T) string { return string(level.Spec.Type) }),
 			optional("NominalConcurrencyShares", func(l limits, _ queuing) *int32 { return l.NominalConcurrencyShares }),
@@ -173,22 +191,20 @@ func validatePriorityLevel(root *check.Field, level *v1.PriorityLevelConfigurati
 	f, spec := root.At("spec"), &level.Spec
 	exempt := spec.Type == v1.PriorityLevelEnablementExempt
 	f.At("type").InvalidIf(exempt != (level.Name == v1.PriorityLevelConfigurationNameExempt), spec.Type, "must be 'Exempt' just if the name is 'exempt'")
-	if !check.OneOf(f.At("type"), spec.Type, v1.PriorityLevelEnablementExempt, v1.PriorityLevelEnablementLimited) {
-		return
-	}
+	check.RequireOneOf(f.At("type"), spec.Type, v1.PriorityLevelEnablementExempt, v1.PriorityLevelEnablementLimited)
 	if spec.Exempt != nil && member(f.At("exempt"), exempt, true) {
 		check.NilOrNonNegative(f.At("exempt.nominalConcurrencyShares"), spec.Exempt.NominalConcurrencyShares)
 		check.NilOrBetween(f.At("exempt.lendablePercent"), spec.Exempt.LendablePercent, 0, 100)
 	}
-	if f = f.At("limited"); !member(f, !exempt, spec.Limited != nil) {
+	if f = f.At("limited"); !member(f, spec.Type == v1.PriorityLevelEnablementLimited, spec.Limited != nil) {
 		return
 	}
 	check.NilOrNonNegative(f.At("nominalConcurrencyShares"), spec.Limited.NominalConcurrencyShares)
 	check.NilOrBetween(f.At("lendablePercent"), spec.Limited.LendablePercent, 0, 100)
 	check.NilOrNonNegative(f.At("borrowingLimitPercent"), spec.Limited.BorrowingLimitPercent)
 	response := spec.Limited.LimitResponse
-	if f, q := f.At("limitResponse"), response.Queuing; check.OneOf(f.At("type"), response.Type, v1.LimitResponseTypeQueue, v1.LimitResponseTypeReject) &&
-		member(f.At("queuing"), response.Type == v1.LimitResponseTypeQueue, q != nil) {
+	check.RequireOneOf(f.At("limitResponse.type"), response.Type, v1.LimitResponseTypeQueue, v1.LimitResponseTypeReject)
+	if f, q := f.At("limitResponse"), response.Queuing; member(f.At("queuing"), response.Type == v1.LimitResponseTypeQueue, q != nil) {
 		check.Positive(f.At("queuing.queueLengthLimit"), q.QueueLengthLimit)
 		check.Between(f.At("queuing.queues"), q.Queues, 1, 10_000_000)
 		_, err := shufflesharding.NewDealer(int(q.Queues), int(q.HandSize))

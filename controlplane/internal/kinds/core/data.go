@@ -123,6 +123,9 @@ func validateSecret(root *check.Field, secret *corev1.Secret) {
 	}
 }
 
+// EnforceMountableSecrets is the annotation that limits a service account's pods to the Secrets that it lists.
+const EnforceMountableSecrets = "kubernetes.io/enforce-mountable-secrets"
+
 // ServiceAccounts declares ServiceAccount.
 func ServiceAccounts() registry.Declaration {
 	type T = *corev1.ServiceAccount
@@ -133,10 +136,13 @@ func ServiceAccounts() registry.Declaration {
 				account.Secrets[i] = corev1.ObjectReference{Name: secret.Name}
 			}
 		},
-		Columns: []registry.Column[T]{
-			registry.Number("Secrets", func(account T) int { return len(account.Secrets) }).Typed("string"),
-			registry.Age[T](),
+		Warnings: func(account T) []string {
+			if _, annotated := account.Annotations[EnforceMountableSecrets]; annotated {
+				return []string{"metadata.annotations[" + EnforceMountableSecrets + "]: deprecated in v1.32+; prefer separate namespaces to isolate access to mounted secrets"}
+			}
+			return nil
 		},
+		Columns:       []registry.Column[T]{registry.Age[T]()},
 		ReturnDeleted: true,
 	}
 }

@@ -58,8 +58,13 @@ func Namespaces() registry.Declaration {
 			return map[string]rest.Storage{
 				"": &namespaces{store, host, store},
 				"finalize": finalizer{store.Subresource(registry.UpdateRules[T]{
-					Prepare:     func(_ registry.Request, ns, old T) { ns.Status = old.Status },
-					Validate:    func(root *check.Field, ns, _ T) { validateFinalizers(root, ns) },
+					Prepare: func(_ registry.Request, ns, old T) { ns.Status = old.Status },
+					Validate: func(root *check.Field, ns, _ T) {
+						root.At("metadata.finalizers").Finalizers(ns.Finalizers)
+						for f, name := range check.Each(root.At("spec.finalizers"), ns.Spec.Finalizers) {
+							validateFinalizer(f, *name)
+						}
+					},
 					ResetFields: []string{"status"},
 				})},
 			}
@@ -69,9 +74,13 @@ func Namespaces() registry.Declaration {
 
 func validateFinalizers(root *check.Field, ns *corev1.Namespace) {
 	for _, name := range ns.Spec.Finalizers {
-		if f := root.At("spec.finalizers"); f.Is(string(name), check.LabelKey) {
-			f.Is(string(name), check.QualifiedFinalizer)
-		}
+		validateFinalizer(root.At("spec.finalizers"), name)
+	}
+}
+
+func validateFinalizer(f *check.Field, name corev1.FinalizerName) {
+	if f.Is(string(name), check.LabelKey) {
+		f.Is(string(name), check.QualifiedFinalizer)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -32,11 +33,10 @@ func Nodes() registry.Declaration {
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "nodes", ShortNames: []string{"no"},
 		Default: defaultNode,
 		Prune: func(node T) {
-			node.Spec.ConfigSource = nil
+			node.Spec.ConfigSource, node.Status.Config = nil, nil
 			node.Spec.PodPreemptionPolicy = nil // InPlacePodVerticalScalingSchedulerPreemption
 		},
-		PrepareCreate: func(_ registry.Request, node T) { node.Status.Config = nil },
-		Validate:      validateNode, ValidateUpdate: validateNodeUpdate,
+		Validate: validateNode, ValidateUpdate: validateNodeUpdate,
 		Warnings: func(node T) []string {
 			if node.Spec.DoNotUseExternalID == "" {
 				return nil
@@ -60,14 +60,17 @@ func Nodes() registry.Declaration {
 			registry.Text("Internal-IP", address(corev1.NodeInternalIP)).Wide(),
 			registry.Text("External-IP", address(corev1.NodeExternalIP)).Wide(),
 			registry.Text("OS-Image", func(node T) string { return cmp.Or(node.Status.NodeInfo.OSImage, cell.Unknown) }).Wide(),
-			registry.Text("Kernel-Version", func(node T) string { return cmp.Or(node.Status.NodeInfo.KernelVersion, cell.Unknown) }).Wide(),
+			registry.Text("Kernel-Version", func(node T) string {
+				info := &node.Status.NodeInfo
+				return strings.TrimSuffix(cmp.Or(info.KernelVersion, cell.Unknown)+" ("+info.Architecture+")", " ()")
+			}).Wide(),
 			registry.Text("Container-Runtime", func(node T) string { return cmp.Or(node.Status.NodeInfo.ContainerRuntimeVersion, cell.Unknown) }).Wide(),
 		},
 	}
 }
 
 func defaultNode(node *corev1.Node) {
-	if node.Status.Allocatable == nil {
+	if len(node.Status.Allocatable) == 0 {
 		node.Status.Allocatable = node.Status.Capacity.DeepCopy()
 	}
 	fill.RoundUp(node.Status.Capacity, node.Status.Allocatable)
@@ -100,10 +103,36 @@ func validateNode(root *check.Field, node *corev1.Node) {
 	if swap := node.Status.NodeInfo.Swap; swap != nil {
 		check.NilOrPositive(root.At("status.nodeInfo.swap.capacity"), swap.Capacity)
 	}
+	validateDeclaredFeatures(root.At("status.declaredFeatures"), node.Status.DeclaredFeatures)
 	for f, text := range check.Each(root.At("spec.podCIDRs"), node.Spec.PodCIDRs) {
 		f.CIDR(*text)
 	}
 	root.At("spec.podCIDRs").OnePerFamily(node.Spec.PodCIDRs)
+}
+
+// featureName is such as Feature or Feature/part.
+func featureName(name string) []string {
+	feature, part, hasPart := strings.Cut(name, "/")
+	isWord := func(word string) bool {
+		return word != "" && unicode.IsLetter(rune(word[0])) &&
+			!strings.ContainsFunc(word, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	}
+	if len(name) > 253 || !isWord(feature) || !unicode.IsUpper(rune(feature[0])) || hasPart && !isWord(part) {
+		return []string{"must be an UpperCamelCase name of at most 253 characters, optionally followed by a slash and a camelCase name"}
+	}
+	return nil
+}
+
+func validateDeclaredFeatures(list *check.Field, features []string) {
+	for i, name := range features {
+		f := list.Index(i)
+		f.Is(name, featureName)
+		if i > 0 && name == features[i-1] {
+			f.Duplicate(name)
+		} else if i > 0 && name < features[i-1] {
+			f.Invalid(name, "list must be sorted alphabetically")
+		}
+	}
 }
 
 func validateNodeUpdate(root *check.Field, node, old *corev1.Node) {

@@ -2,33 +2,30 @@
 package csi
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/claimstate"
 )
 
 // StorageClasses declares StorageClass.
 func StorageClasses() registry.Declaration {
 	type T = *storagev1.StorageClass
-	name := registry.Name[T]()
-	name.Cell = func(_ time.Time, class T) any {
-		if class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true" || class.Annotations["storageclass.beta.kubernetes.io/is-default-class"] == "true" {
-			return class.Name + " (default)"
-		}
-		return class.Name
-	}
 	return registry.Kind[T]{
 		GroupVersion: storagev1.SchemeGroupVersion, Plural: "storageclasses", ShortNames: []string{"sc"}, ReturnDeleted: true,
 		Default: func(class T) {
@@ -45,20 +42,41 @@ func StorageClasses() registry.Declaration {
 			validateTopologies(root.At("allowedTopologies"), class.AllowedTopologies)
 		},
 		ValidateUpdate: func(root *check.Field, class, old T) {
-			root.At("parameters").ForbidIf(!maps.Equal(class.Parameters, old.Parameters), "updates to parameters are forbidden.")
-			root.At("provisioner").ForbidIf(class.Provisioner != old.Provisioner, "updates to provisioner are forbidden.")
-			root.At("reclaimPolicy").ForbidIf(!ptr.Equal(class.ReclaimPolicy, old.ReclaimPolicy), "updates to reclaimPolicy are forbidden.")
+			root.At("parameters").Immutable(class.Parameters, old.Parameters)
+			root.At("provisioner").Immutable(class.Provisioner, old.Provisioner)
+			root.At("reclaimPolicy").Immutable(class.ReclaimPolicy, old.ReclaimPolicy)
 			root.At("volumeBindingMode").Immutable(class.VolumeBindingMode, old.VolumeBindingMode)
 		},
 		Columns: []registry.Column[T]{
-			name,
 			registry.Text("Provisioner", func(class T) string { return class.Provisioner }),
 			registry.Text("ReclaimPolicy", func(class T) string { return cell.Optional(class.ReclaimPolicy, "") }),
 			registry.Text("VolumeBindingMode", func(class T) string { return cell.Optional(class.VolumeBindingMode, "") }),
 			registry.Bool("AllowVolumeExpansion", func(class T) bool { return ptr.Deref(class.AllowVolumeExpansion, false) }).Typed("string"),
 			registry.Age[T](),
 		},
+		Storages: func(_ *registry.Host, store *registry.Store[T]) map[string]rest.Storage {
+			store.TableConvertor = classTable{store.TableConvertor}
+			return nil
+		},
 	}
+}
+
+// classTable marks in a list the one class that new claims get.
+type classTable struct{ rest.TableConvertor }
+
+func (c classTable) ConvertToTable(ctx context.Context, obj, options runtime.Object) (*metav1.Table, error) {
+	table, err := c.TableConvertor.ConvertToTable(ctx, obj, options)
+	if list, isList := obj.(*storagev1.StorageClassList); isList && err == nil {
+		classes := make([]*storagev1.StorageClass, len(list.Items))
+		for i := range list.Items {
+			classes[i] = &list.Items[i]
+		}
+		if name := claimstate.DefaultClass(classes); name != nil {
+			i := slices.IndexFunc(classes, func(class *storagev1.StorageClass) bool { return class.Name == *name })
+			table.Rows[i].Cells[0] = *name + " (default)"
+		}
+	}
+	return table, err
 }
 
 func validateParameters(f *check.Field, parameters map[string]string) {

@@ -34,6 +34,12 @@ func Drivers() registry.Declaration {
 			driver.Generation += int64(check.Count(check.Differ(driver.Spec, old.Spec)))
 		},
 		Validate: validateDriver,
+		Warnings: func(driver T) []string {
+			if len(driver.Spec.TokenRequests) > 0 && driver.Spec.ServiceAccountTokenInSecrets == nil {
+				return []string{"spec.serviceAccountTokenInSecrets is unset; if supported by this CSI driver, set to true to prevent possible logging of tokens in volume attributes"}
+			}
+			return nil
+		},
 		ValidateUpdate: func(root *check.Field, driver, old T) {
 			root.At("spec.attachedRequired").Immutable(driver.Spec.AttachRequired, old.Spec.AttachRequired)
 			root.At("spec.volumeLifecycleModes").Immutable(driver.Spec.VolumeLifecycleModes, old.Spec.VolumeLifecycleModes)
@@ -99,11 +105,13 @@ func Nodes() registry.Declaration {
 			for _, before := range old.Spec.Drivers {
 				for _, driver := range node.Spec.Drivers {
 					if driver.Allocatable = before.Allocatable; driver.Name == before.Name {
-						root.At("CSINodeDriver").Immutable(driver, before)
+						root.At("spec.drivers").Immutable(driver, before)
 					}
 				}
 			}
 		},
+		Spec:    registry.At(func(node T) *storagev1.CSINodeSpec { return &node.Spec }),
+		Status:  &registry.Status[T]{At: registry.At(func(node T) *storagev1.CSINodeStatus { return &node.Status }), ResetMetadata: true},
 		Columns: []registry.Column[T]{registry.Number("Drivers", func(node T) int { return len(node.Spec.Drivers) }), registry.Age[T]()},
 	}
 }
@@ -136,7 +144,16 @@ func Attachments() registry.Declaration {
 		},
 		ValidateUpdate: func(root *check.Field, a, old T) { root.At("spec").Immutable(a.Spec, old.Spec) },
 		Spec:           registry.At(func(a T) *storagev1.VolumeAttachmentSpec { return &a.Spec }),
-		Status:         &registry.Status[T]{At: registry.At(func(a T) *storagev1.VolumeAttachmentStatus { return &a.Status }), ResetMetadata: true},
+		Status: &registry.Status[T]{
+			At: registry.At(func(a T) *storagev1.VolumeAttachmentStatus { return &a.Status }), ResetMetadata: true,
+			Validate: func(root *check.Field, a, _ T) {
+				for name, failure := range map[string]*storagev1.VolumeError{"attachError": a.Status.AttachError, "detachError": a.Status.DetachError} {
+					if failure != nil {
+						check.NilOrNonNegative(root.At("status."+name+".errorCode"), failure.ErrorCode)
+					}
+				}
+			},
+		},
 		Columns: []registry.Column[T]{
 			attacher,
 			registry.Text("PV", func(a T) string { return ptr.Deref(a.Spec.Source.PersistentVolumeName, "") }),

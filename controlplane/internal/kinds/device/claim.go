@@ -2,9 +2,14 @@ package device
 
 import (
 	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
 
 	v1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/cel/environment"
+	dracel "k8s.io/dynamic-resource-allocation/cel"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
@@ -22,14 +27,8 @@ func Claims() registry.Declaration {
 		ValidateUpdate: func(root *check.Field, claim, old T) { root.At("spec").Immutable(claim.Spec, old.Spec) },
 		Spec:           registry.At(func(claim T) *v1.ResourceClaimSpec { return &claim.Spec }),
 		Status: &registry.Status[T]{
-			At: registry.At(func(claim T) *v1.ResourceClaimStatus { return &claim.Status }), ResetMetadata: true,
-			Validate: func(root *check.Field, claim, old T) {
-				generated(root.At("status"), &claim.Status, v1.Validate_ResourceClaimStatus)
-				root.At("status.reservedFor").ForbidIf(len(claim.Status.ReservedFor) > 0 && claim.Status.Allocation == nil, "needs an allocation")
-				if claim.Status.Allocation != nil && old.Status.Allocation != nil {
-					root.At("status.allocation").Immutable(claim.Status.Allocation, old.Status.Allocation)
-				}
-			},
+			At: registry.At(func(claim T) *v1.ResourceClaimStatus { return &claim.Status }), ResetMetadata: true, NoTable: true,
+			Prepare: prepareClaimStatus, Validate: validateClaimStatus,
 		},
 		Columns: []registry.Column[T]{registry.Text("State", claimState), registry.Age[T]()},
 	}
@@ -51,7 +50,7 @@ func ClaimTemplates() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "resourceclaimtemplates", Namespaced: true, ReturnDeleted: true,
 		Default: func(t T) { defaultClaim(&t.Spec.Spec) }, Prune: func(t T) { pruneClaim(&t.Spec.Spec) },
-		ValidateCreate: func(root *check.Field, t T) {
+		Validate: func(root *check.Field, t T) {
 			root.At("spec.metadata").TemplateMetadata(&t.Spec.ObjectMeta)
 			validateClaim(root.At("spec.spec"), &t.Spec.Spec)
 		},
@@ -96,29 +95,79 @@ func validateClaim(f *check.Field, spec *v1.ResourceClaimSpec) {
 	generated(f, spec, v1.Validate_ResourceClaimSpec)
 	for f, request := range check.Each(f.At("devices.requests"), spec.Devices.Requests) {
 		const detail = "exactly one of `exactly` or `firstAvailable` is required"
-		f.At("name").RequireFormat(request.Name, check.DNSLabel)
-		f.RequireIf(request.Exactly == nil && len(request.FirstAvailable) == 0, detail)
-		f.InvalidIf(request.Exactly != nil && len(request.FirstAvailable) > 0, field.OmitValueType{}, detail)
-		if r := request.Exactly; r != nil {
+		f.At("name").Is(request.Name, check.DNSLabel)
+		switch r := request.Exactly; {
+		case r == nil && len(request.FirstAvailable) == 0:
+			f.Required(detail)
+		case r != nil && len(request.FirstAvailable) > 0:
+			f.Invalid(field.OmitValueType{}, detail)
+		case r != nil:
 			f.At("exactly.deviceClassName").RequireFormat(r.DeviceClassName, check.DNSSubdomain)
-			validateAmount(f.At("exactly"), r.AllocationMode, r.Count, r.Selectors)
+			validateRequest(f.At("exactly"), r.AllocationMode, r.Count, r.Selectors, r.Tolerations)
+		default:
+			for f, r := range check.Each(f.At("firstAvailable"), request.FirstAvailable) {
+				f.At("name").Is(r.Name, check.DNSLabel)
+				validateRequest(f, r.AllocationMode, r.Count, r.Selectors, r.Tolerations)
+			}
 		}
-		for f, r := range check.Each(f.At("firstAvailable"), request.FirstAvailable) {
-			f.At("name").RequireFormat(r.Name, check.DNSLabel)
-			validateAmount(f, r.AllocationMode, r.Count, r.Selectors)
-		}
+	}
+	for f, constraint := range check.Each(f.At("devices.constraints"), spec.Devices.Constraints) {
+		validateRequestNames(f.At("requests"), constraint.Requests, spec)
+		f.RequireIf(constraint.MatchAttribute == nil && constraint.DistinctAttribute == nil, "one of `matchAttribute` or `distinctAttribute` is required")
+	}
+	for f, config := range check.Each(f.At("devices.config"), spec.Devices.Config) {
+		validateRequestNames(f.At("requests"), config.Requests, spec)
+		validateConfig(f, config.DeviceConfiguration)
 	}
 }
 
-func validateAmount(f *check.Field, mode v1.DeviceAllocationMode, count int64, selectors []v1.DeviceSelector) {
+func validateRequest(f *check.Field, mode v1.DeviceAllocationMode, count int64, selectors []v1.DeviceSelector, tolerations []v1.DeviceToleration) {
 	f.At("count").InvalidIf(count < 0 || count > 0 && mode == v1.DeviceAllocationModeAll, count, "must be positive, and left out when allocationMode is All")
 	validateSelectors(f.At("selectors"), selectors)
+	for f, t := range check.Each(f.At("tolerations"), tolerations) {
+		f.At("value").InvalidIf(t.Operator == v1.DeviceTolerationOpExists && t.Value != "", t.Value, "must be empty for operator `Exists`")
+		f.At("value").Is(t.Value, check.LabelValue)
+	}
+}
+
+func validateRequestNames(f *check.Field, names []string, spec *v1.ResourceClaimSpec) {
+	for f, name := range check.Each(f, names) {
+		validateRequestName(f, *name, spec)
+	}
+}
+
+// validateRequestName checks a reference to REQUEST or REQUEST/SUBREQUEST.
+func validateRequestName(f *check.Field, name string, spec *v1.ResourceClaimSpec) {
+	parent, sub, hasSub := strings.Cut(name, "/")
+	f.InvalidIf(!slices.ContainsFunc(spec.Devices.Requests, func(request v1.DeviceRequest) bool {
+		return request.Name == parent && (!hasSub || slices.ContainsFunc(request.FirstAvailable, func(r v1.DeviceSubRequest) bool { return r.Name == sub }))
+	}), name, "must be the name of a request in the claim, or of a request and a subrequest separated by '/'")
+}
+
+func validateConfig(f *check.Field, config v1.DeviceConfiguration) {
+	if f = f.At("opaque"); f.RequireIf(config.Opaque == nil, "") && f.At("parameters").RequireIf(len(config.Opaque.Parameters.Raw) == 0, "") {
+		validateJSONObject(f.At("parameters"), config.Opaque.Parameters.Raw, v1.OpaqueParametersMaxLength)
+	}
+}
+
+func validateJSONObject(f *check.Field, data []byte, maxLength int) {
+	if f.MaxLength(len(data), maxLength) && json.Unmarshal(data, new(map[string]json.RawMessage)) != nil {
+		f.Invalid("<value omitted>", "must be a valid JSON object")
+	}
 }
 
 func validateSelectors(f *check.Field, selectors []v1.DeviceSelector) {
 	for f, selector := range check.Each(f, selectors) {
-		if f.At("cel").RequireIf(selector.CEL == nil, "") && f.At("cel.expression").Require(selector.CEL.Expression) {
-			f.At("cel.expression").MaxLength(len(selector.CEL.Expression), v1.CELSelectorExpressionMaxLength)
+		at := f.At("cel.expression")
+		if !f.At("cel").RequireIf(selector.CEL == nil, "") || !at.MaxLength(len(selector.CEL.Expression), v1.CELSelectorExpressionMaxLength) {
+			continue
+		}
+		result := dracel.GetCompiler(dracel.Features{EnableConsumableCapacity: true}).
+			CompileCELExpression(selector.CEL.Expression, dracel.Options{EnvType: new(environment.NewExpressions)})
+		if result.Error != nil {
+			at.Invalid(selector.CEL.Expression, result.Error.Detail)
+		} else {
+			at.ForbidIf(result.MaxCost > v1.CELSelectorExpressionMaxCost, "too complex, exceeds cost limit")
 		}
 	}
 }

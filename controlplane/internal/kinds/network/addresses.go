@@ -51,11 +51,13 @@ func ServiceCIDRs() registry.Declaration {
 		GroupVersion: networkingv1.SchemeGroupVersion, Plural: "servicecidrs",
 		Validate: func(root *check.Field, cidr T) {
 			f := root.At("spec.cidrs")
-			f.RequireIf(len(cidr.Spec.CIDRs) == 0, "at least one CIDR required")
 			f.OnePerFamily(cidr.Spec.CIDRs)
 			for f, text := range check.Each(f, cidr.Spec.CIDRs) {
 				f.Add(validation.IsValidCIDR(f.Path(), *text)...)
 			}
+		},
+		ValidateCreate: func(root *check.Field, cidr T) {
+			root.At("spec.cidrs").RequireIf(len(cidr.Spec.CIDRs) == 0, "at least one CIDR required")
 		},
 		ValidateUpdate: func(root *check.Field, cidr, old T) {
 			if len(cidr.Spec.CIDRs) < len(old.Spec.CIDRs) { // a second family may be added

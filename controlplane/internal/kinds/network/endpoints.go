@@ -3,6 +3,7 @@ package network
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net"
 	"strconv"
@@ -89,7 +90,13 @@ func EndpointSlices() registry.Declaration {
 				slice.Endpoints[i].DeprecatedTopology = nil
 			}
 		},
-		Validate: validateSlice,
+		PruneLast: true, Validate: validateSlice,
+		Warnings: func(slice T) []string {
+			if slice.AddressType == discoveryv1.AddressTypeFQDN {
+				return []string{"spec.addressType: FQDN endpoints are deprecated"}
+			}
+			return nil
+		},
 		ValidateUpdate: func(root *check.Field, slice, old T) {
 			root.At("addressType").Immutable(slice.AddressType, old.AddressType)
 		},
@@ -129,6 +136,8 @@ func validateSlice(root *check.Field, slice *discoveryv1.EndpointSlice) {
 			case discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6:
 				if address := f.EndpointIP(*text); address.IsValid() && address.Is4() != (slice.AddressType == discoveryv1.AddressTypeIPv4) {
 					list.Invalid(*text, "must be an "+string(slice.AddressType)+" address")
+				} else if address.Is6() && address.String() != *text {
+					f.Invalid(*text, fmt.Sprintf("must be in canonical form (%q)", address))
 				}
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	storageerrors "k8s.io/apiserver/pkg/storage/errors"
 	"k8s.io/apiserver/pkg/util/dryrun"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -89,6 +90,8 @@ func validateBinding(binding *corev1.Binding) (errs field.ErrorList) {
 	}
 	if binding.Target.Name == "" {
 		errs = append(errs, field.Required(field.NewPath("target", "name"), ""))
+	} else if problems := check.DNSSubdomain(binding.Target.Name); problems != nil {
+		errs = append(errs, field.Invalid(field.NewPath("target", "name"), binding.Target.Name, problems[0]))
 	}
 	return errs
 }

@@ -28,7 +28,6 @@ func setDefaults(pod *corev1.Pod) {
 			}
 		}
 	}
-	defaultPodResources(pod)
 	fill.Nil(&spec.EnableServiceLinks, corev1.DefaultEnableServiceLinks)
 	if grace := spec.TerminationGracePeriodSeconds; grace != nil && *grace < 0 {
 		spec.TerminationGracePeriodSeconds = new(int64(1))
@@ -37,29 +36,43 @@ func setDefaults(pod *corev1.Pod) {
 	alignPodIPs(&pod.Status)
 }
 
-// defaultPodResources derives the requests of a pod that has limits of its own:
-// its containers' total, or else the limit.
+// defaultPodResources completes spec.resources from the containers, if it sets anything at all.
+// It runs after admission, which may have given the containers their resources.
 func defaultPodResources(pod *corev1.Pod) {
 	own := pod.Spec.Resources
 	if own == nil || len(own.Limits)+len(own.Requests) == 0 {
 		return
 	}
-	for name, total := range resourcehelper.AggregateContainerLimits(pod, resourcehelper.PodResourcesOptions{}) {
-		_, limited := own.Limits[name]
-		if _, requested := own.Requests[name]; check.HugePages(name) && !limited && !requested {
+	// unset keeps the pod-level resources of a list that another list lacks.
+	unset := func(from, in corev1.ResourceList) corev1.ResourceList {
+		from = from.DeepCopy()
+		maps.DeleteFunc(from, func(name corev1.ResourceName, _ resource.Quantity) bool {
+			_, set := in[name]
+			return set || !resourcehelper.IsSupportedPodLevelResource(name)
+		})
+		return from
+	}
+	limits := unset(resourcehelper.AggregateContainerLimits(pod, resourcehelper.PodResourcesOptions{}), own.Limits)
+	for name, total := range unset(limits, own.Requests) {
+		if check.HugePages(name) {
 			fill.Key(&own.Limits, name, total)
 		}
 	}
-	if len(own.Limits) == 0 {
-		return
+	for name, total := range unset(resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}), own.Requests) {
+		if !check.HugePages(name) {
+			fill.Key(&own.Requests, name, total)
+		}
 	}
-	totals := resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{})
-	maps.DeleteFunc(totals, func(name corev1.ResourceName, _ resource.Quantity) bool { return check.HugePages(name) })
-	for _, list := range []corev1.ResourceList{totals, own.Limits} {
-		for name, quantity := range list {
-			if _, requested := own.Requests[name]; !requested && resourcehelper.IsSupportedPodLevelResource(name) {
-				fill.Key(&own.Requests, name, quantity.DeepCopy())
-			}
+	fill.Missing(&own.Requests, unset(own.Limits, nil))
+	for name, total := range unset(limits, own.Limits) {
+		if request := own.Requests[name]; request.Cmp(total) > 0 {
+			total = request.DeepCopy()
+		}
+		if !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+			_, limited := c.Resources.Limits[name]
+			return !limited
+		}) {
+			fill.Key(&own.Limits, name, total)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/storage"
 	storageerrors "k8s.io/apiserver/pkg/storage/errors"
@@ -60,7 +62,15 @@ func (e *evictor) Create(ctx context.Context, name string, obj runtime.Object, a
 	}
 	options := cmp.Or(eviction.DeleteOptions.DeepCopy(), &metav1.DeleteOptions{})
 	if create != nil && len(create.DryRun) > 0 {
+		if len(options.DryRun) > 0 && !slices.Equal(options.DryRun, create.DryRun) {
+			return nil, fmt.Errorf("Non-matching dry-run options in request and content: %v and %v", create.DryRun, options.DryRun)
+		}
 		options.DryRun = create.DryRun
+	}
+	if unsafe := options.IgnoreStoreReadErrorWithClusterBreakingPotential; ptr.Deref(unsafe, false) {
+		return nil, apierrors.NewInvalid(e.GroupVersionKind(schema.GroupVersion{}).GroupKind(), name, field.ErrorList{
+			field.Invalid(field.NewPath("deleteOptions", "ignoreStoreReadErrorWithClusterBreakingPotential"), unsafe, "cannot be set for an eviction"),
+		})
 	}
 	if errs := metavalidation.ValidateDeleteOptions(options); len(errs) > 0 {
 		return nil, apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: "DeleteOptions"}, "", errs)
@@ -104,7 +114,7 @@ func (e *evictor) evict(ctx context.Context, name string, options *metav1.Delete
 		}
 	}
 	options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
-	_, _, err = e.pods.Delete(ctx, name, rest.ValidateAllObjectFunc, options)
+	_, _, err = pods{e.pods}.Delete(ctx, name, rest.ValidateAllObjectFunc, options)
 	return err
 }
 

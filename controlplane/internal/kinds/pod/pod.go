@@ -2,11 +2,14 @@
 package pod
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -77,9 +80,25 @@ func Pods() registry.Declaration {
 // pods serves the resource itself.
 type pods struct{ *registry.Store[*corev1.Pod] }
 
-// Delete sets the returned pod's resourceVersion, which is empty if another client removed the pod between the two writes of a graceful delete.
+var errPodReplaced = errors.New("the pod was replaced during its deletion")
+
+// Delete guards the gap in a delete without a grace period, which is two writes: one sets the deletionTimestamp,
+// and one removes the pod. In between, another client may remove the pod, and a StatefulSet may create its successor.
 func (p pods) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
-	obj, gone, err := p.Store.Delete(ctx, name, admit, options)
+	var target *corev1.Pod
+	obj, gone, err := p.Store.Delete(ctx, name, func(ctx context.Context, obj runtime.Object) error {
+		if target = cmp.Or(target, obj.(*corev1.Pod)); target.UID != obj.(*corev1.Pod).UID {
+			return apierrors.NewConflict(podsResource, name, errPodReplaced)
+		} else if admit == nil {
+			return nil
+		}
+		return admit(ctx, obj)
+	}, options)
+	if target != nil && apierrors.IsConflict(err) {
+		if current, getErr := p.Get(ctx, name, &metav1.GetOptions{}); apierrors.IsNotFound(getErr) || getErr == nil && current.(*corev1.Pod).UID != target.UID {
+			obj, gone, err = target.DeepCopy(), true, nil
+		}
+	}
 	if pod, is := obj.(*corev1.Pod); is && err == nil && pod.ResourceVersion == "" {
 		if current, err := p.Storage.Storage.GetCurrentResourceVersion(ctx); err == nil {
 			pod.ResourceVersion = strconv.FormatUint(current, 10)
@@ -104,6 +123,7 @@ func prune(pod *corev1.Pod) {
 }
 
 func prepareCreate(request registry.Request, pod *corev1.Pod) {
+	defaultPodResources(pod)
 	mergeLabelKeys(pod)
 	podspec.CopyAppArmorAnnotations(pod)
 	pod.Status.Phase, pod.Status.QOSClass = corev1.PodPending, qosClass(&pod.Spec)

@@ -66,6 +66,7 @@ func resizeRules() registry.UpdateRules[*corev1.Pod] {
 			takeSizes(&to.Containers, from.Containers)
 			takeSizes(&to.InitContainers, from.InitContainers)
 			to.Resources = from.Resources
+			defaultPodResources(&corev1.Pod{Spec: *to})
 		}),
 		Validate:    validateResize,
 		ResetFields: []string{"status"},
@@ -84,6 +85,10 @@ func validateResize(root *check.Field, pod, old *corev1.Pod) {
 	f := root.At("spec")
 	root.At("").ForbidIf(old.Spec.OS != nil && old.Spec.OS.Name == corev1.Windows, "windows pods cannot be resized")
 	f.InvalidIf(qosClass(&pod.Spec) != old.Status.QOSClass, old.Status.QOSClass, "Pod QOS Class may not change as a result of resizing")
+	if i := slices.IndexFunc(old.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil }); i >= 0 {
+		// A kubelet that can resize reports the resources of running containers.
+		f.ForbidIf(old.Status.ContainerStatuses[i].Resources == nil, "Pod running on node without support for resize")
+	}
 	resized := func(at *check.Field, resources, before corev1.ResourceRequirements) {
 		at.At("resources.requests").ForbidIf(lacksAny(resources.Requests, before.Requests), "resource requests cannot be removed")
 		at.At("resources.limits").ForbidIf(lacksAny(resources.Limits, before.Limits), "resource limits cannot be removed")

@@ -44,9 +44,7 @@ func (c *checker) validateContainers(f *check.Field) {
 	}
 	for at, container := range check.Each(f.At("initContainers"), spec.InitContainers) {
 		c.validateContainer(at, container)
-		if container.RestartPolicy != nil {
-			validateRestartRules(at, container)
-		}
+		validateRestartRules(at, container)
 		// Init containers run one at a time, so each has the host's ports to itself.
 		validateHostPorts(f.At("initContainers").Index(0), container, &check.Seen[string]{})
 		if podresources.IsSidecar(container) {

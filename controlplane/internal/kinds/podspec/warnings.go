@@ -115,6 +115,7 @@ func (w *warner) volumes(volumes []corev1.Volume) {
 		if v.Projected != nil && slices.Contains(v.Projected.Sources, corev1.VolumeProjection{}) {
 			w.warnings = append(w.warnings, fmt.Sprintf("volume %q (Projected) has no sources provided", v.Name))
 		}
+		w.overlappingPaths(v)
 		if v.GitRepo != nil {
 			w.add("spec.volumes[%d].gitRepo: deprecated in v1.11, and disabled by default in v1.33+", i)
 		}
@@ -198,30 +199,41 @@ func extendsEarlier(env []corev1.EnvVar, i int) bool {
 
 // ports warns of ports that shadow each other within the pod.
 func (w *warner) ports(spec *corev1.PodSpec) {
-	type place struct {
-		container, index int
-		port             *corev1.ContainerPort
+	type declared struct {
+		at *check.Field
+		*corev1.ContainerPort
 	}
-	var earlier []place
-	for i := range spec.Containers {
-		for j := range spec.Containers[i].Ports {
-			port := &spec.Containers[i].Ports[j]
+	var earlier []declared
+	for f, c := range eachContainer(check.Root().At("spec"), spec) {
+		for at, port := range check.Each(f.At("ports"), c.Ports) {
 			for _, other := range earlier {
-				same := other.port.ContainerPort == port.ContainerPort && other.port.Protocol == port.Protocol
-				if same && other.port.HostIP == port.HostIP && other.port.HostPort == port.HostPort {
-					w.add("spec.containers[%d].ports[%d]: duplicate port definition with %sspec.containers[%d].ports[%d]",
-						i, j, w.prefix, other.container, other.index)
+				if clash := portClash(port, other.ContainerPort); clash != "" {
+					w.add("%s: %s port definition with %s%s", at.Path(), clash, w.prefix, other.at.Path())
 				}
-				if port.Name != "" && other.port.Name == port.Name {
-					w.add("spec.containers[%d].ports[%d]: duplicate port name %q with %sspec.containers[%d].ports[%d], "+
-						"services and probes that select ports by name will use %[4]sspec.containers[%d].ports[%d]",
-						i, j, port.Name, w.prefix, other.container, other.index)
+				if port.Name != "" && other.Name == port.Name {
+					w.add("%s: duplicate port name %q with %s%s, services and probes that select ports by name will use %[3]s%[4]s",
+						at.Path(), port.Name, w.prefix, other.at.Path())
 				}
 			}
 			if port.HostIP != "" && port.HostPort == 0 {
-				w.add("spec.containers[%d].ports[%d]: hostIP set without hostPort: %+v", i, j, *port)
+				w.add("%s: hostIP set without hostPort: %+v", at.Path(), *port)
 			}
-			earlier = append(earlier, place{i, j, port})
+			earlier = append(earlier, declared{at, port})
 		}
 	}
+}
+
+// portClash says how two ports clash, or is empty if they do not.
+func portClash(a, b *corev1.ContainerPort) string {
+	switch {
+	case a.ContainerPort != b.ContainerPort || a.Protocol != b.Protocol:
+		return ""
+	case a.HostPort == b.HostPort && a.HostIP == b.HostIP:
+		return "duplicate"
+	case a.HostPort == 0 || b.HostPort == 0:
+		return "overlapping"
+	case a.HostPort == b.HostPort && (a.HostIP == "" || b.HostIP == ""):
+		return "dangerously ambiguous"
+	}
+	return ""
 }

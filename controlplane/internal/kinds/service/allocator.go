@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ type allocator struct {
 	// ranges lists the ranges of cluster IPs, the default one first.
 	ranges iter.Seq[netip.Prefix]
 	family corev1.IPFamily
+	// dryRun follows Kubernetes, which then makes up an address and skips some checks.
+	dryRun bool
 	// reserve reserves a value unless another Service has it.
 	reserve func(allocation) bool
 }
@@ -66,6 +69,15 @@ func (a allocator) run(old *corev1.Service) error {
 			return apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, svc.Name, root.Errors())
 		} else if err != nil {
 			return apierrors.NewInternalError(err)
+		}
+	}
+	if old != nil && hasNodePorts(svc) {
+		// Kubernetes finds this before validation does, and answers 500.
+		var seen check.Seen[string]
+		for _, port := range svc.Spec.Ports {
+			if key := fmt.Sprintf("{%s %d}", port.Protocol, port.NodePort); port.NodePort != 0 && seen.Repeated(key) {
+				return errors.New("duplicate nodePort: " + key)
+			}
 		}
 	}
 	return nil
@@ -129,8 +141,10 @@ func (a allocator) address(f *check.Field, old *corev1.Service) error {
 	if wanted, err := netip.ParseAddr(spec.ClusterIP); err == nil {
 		problem := "the provided network does not match the current range"
 		for prefix := range a.ranges {
-			if prefix.Contains(wanted) && wanted != prefix.Addr() && prefix.Contains(wanted.Next()) {
-				if a.reserve(allocation{address: wanted}) {
+			if a.dryRun && !prefix.Contains(wanted) {
+				problem = fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s", wanted, prefix)
+			} else if a.dryRun || prefix.Contains(wanted) && wanted != prefix.Addr() && prefix.Contains(wanted.Next()) {
+				if a.dryRun || a.reserve(allocation{address: wanted}) {
 					return nil
 				}
 				problem = "provided IP is already allocated"
@@ -140,6 +154,10 @@ func (a allocator) address(f *check.Field, old *corev1.Service) error {
 		return nil
 	}
 	for prefix := range a.ranges {
+		if a.dryRun {
+			spec.ClusterIP, spec.ClusterIPs = prefix.Addr().String(), []string{prefix.Addr().String()}
+			return nil
+		}
 		size := 1 << min(prefix.Addr().BitLen()-prefix.Bits(), 24)
 		// The first and last are the network's own, and the second is the API server's.
 		for offset := range candidates(size-3, min(max(16, size/16), 256)-1) {
@@ -206,11 +224,17 @@ func (a allocator) ports(f *check.Field, old *corev1.Service) error {
 
 func (a allocator) port(f *check.Field, port *int32) error {
 	if *port != 0 {
-		if *port < firstNodePort || *port > lastNodePort {
+		if !a.dryRun && (*port < firstNodePort || *port > lastNodePort) {
 			f.Invalid(*port, fmt.Sprintf("provided port is not in the valid range. The range of valid ports is %d-%d", firstNodePort, lastNodePort))
 		} else if !a.reserve(allocation{port: *port}) {
 			f.Invalid(*port, "provided port is already allocated")
 		}
+		return nil
+	}
+	if a.dryRun {
+		// Kubernetes makes one up: the successor of the Service's last port, or one past the range.
+		ports := append([]int32{lastNodePort + 1}, nodePorts(a.svc)...)
+		*port = cmp.Or(ports[len(ports)-1]+1, 1)
 		return nil
 	}
 	for offset := range candidates(lastNodePort-firstNodePort+1, staticNodePorts) {

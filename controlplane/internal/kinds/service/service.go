@@ -80,6 +80,8 @@ func warnings(svc *corev1.Service) (all []string) {
 	warn(headless(svc) && spec.SessionAffinity != corev1.ServiceAffinityNone, "spec.SessionAffinity is ignored for headless services")
 	warn(!hasClusterIP(svc) && len(spec.ExternalIPs) > 0, `spec.externalIPs is ignored when spec.type is "ExternalName"`)
 	warn(hasClusterIP(svc) && spec.ExternalName != "", `spec.externalName is ignored when spec.type is not "ExternalName"`)
+	warn(hasClusterIP(svc) && !headless(svc) && len(spec.ExternalIPs) > 0, "spec.externalIPs is deprecated and may no longer be implemented in some clusters")
+	warn(ptr.Deref(spec.TrafficDistribution, "") == "PreferClose", `spec.trafficDistribution: "PreferClose" is deprecated; use "PreferSameZone"`)
 	if spec.LoadBalancerIP != "" {
 		all = append(all, validation.GetWarningsForIP(field.NewPath("spec", "loadBalancerIP"), spec.LoadBalancerIP)...)
 	}

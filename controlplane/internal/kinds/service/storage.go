@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,6 +24,7 @@ import (
 	"k8s.io/apiserver/pkg/util/dryrun"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/informer"
 )
 
 // services serves Service, and keeps a table of the allocated cluster IPs and node ports.
@@ -35,7 +37,8 @@ type services struct {
 	*registry.Store[*corev1.Service]
 	host      *registry.Host
 	addresses *registry.Store[*networkingv1.IPAddress]
-	cidrs     *registry.Store[*networkingv1.ServiceCIDR]
+	ipCache   informer.Cache[*networkingv1.IPAddress]
+	cidrs     informer.Cache[*networkingv1.ServiceCIDR]
 
 	mu       sync.Mutex
 	owners   map[allocation]types.NamespacedName // nil until loaded
@@ -57,7 +60,8 @@ func newStorage(host *registry.Host, store *registry.Store[*corev1.Service]) *se
 	s := &services{
 		Store: store, host: host, reserved: map[allocation]*request{},
 		addresses: registry.StoreOf[*networkingv1.IPAddress](host, networkingv1.Resource("ipaddresses")),
-		cidrs:     registry.StoreOf[*networkingv1.ServiceCIDR](host, networkingv1.Resource("servicecidrs")),
+		ipCache:   informer.CacheOf[*networkingv1.IPAddress](host.Informers.Networking().V1().IPAddresses()),
+		cidrs:     informer.CacheOf[*networkingv1.ServiceCIDR](host.Informers.Networking().V1().ServiceCIDRs()),
 	}
 	finished := func(context.Context, bool) {} // the library calls this too early to read the result back
 	store.BeginCreate = func(ctx context.Context, obj runtime.Object, _ *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
@@ -105,9 +109,12 @@ func (s *services) assign(ctx context.Context, svc, old *corev1.Service) error {
 		return err
 	}
 	r.service = types.NamespacedName{Namespace: apirequest.NamespaceValue(ctx), Name: svc.Name}
-	return allocator{svc: svc, ranges: s.ranges, family: familyOf(s.host.ServiceRange.Addr()), reserve: func(wanted allocation) bool {
+	return allocator{svc: svc, dryRun: r.dryRun, ranges: s.ranges, family: familyOf(s.host.ServiceRange.Addr()), reserve: func(wanted allocation) bool {
 		if owner, held := s.owners[wanted]; held && (old == nil || owner != r.service) || cmp.Or(s.reserved[wanted], r) != r {
 			return false
+		}
+		if wanted.address.IsValid() && s.ipCache.Get("", wanted.address.String()) != nil {
+			return false // A user has created the IPAddress.
 		}
 		if !r.dryRun {
 			s.reserved[wanted] = r
@@ -116,19 +123,18 @@ func (s *services) assign(ctx context.Context, svc, old *corev1.Service) error {
 	}}.run(old)
 }
 
+// ranges yields the cluster's own range, and then those of the other ServiceCIDRs that are ready.
 func (s *services) ranges(yield func(netip.Prefix) bool) {
-	if !yield(s.host.ServiceRange) {
+	ready := func(cidr *networkingv1.ServiceCIDR) bool {
+		return cidr.DeletionTimestamp == nil && !meta.IsStatusConditionFalse(cidr.Status.Conditions, networkingv1.ServiceCIDRConditionReady)
+	}
+	if own := s.cidrs.Get("", "kubernetes"); (own == nil || ready(own)) && !yield(s.host.ServiceRange) {
 		return
 	}
-	list, err := s.cidrs.List(inNamespace(""), nil)
-	if err != nil {
-		utilruntime.HandleError(fmt.Errorf("listing ServiceCIDRs: %w", err))
-		return
-	}
-	for _, item := range list.(*networkingv1.ServiceCIDRList).Items {
-		for _, text := range item.Spec.CIDRs {
+	for _, cidr := range slices.SortedFunc(slices.Values(s.cidrs.List()), func(a, b *networkingv1.ServiceCIDR) int { return cmp.Compare(a.Name, b.Name) }) {
+		for _, text := range cidr.Spec.CIDRs {
 			prefix, err := netip.ParsePrefix(text)
-			if err == nil && item.DeletionTimestamp == nil && prefix.Addr().Is4() == s.host.ServiceRange.Addr().Is4() && !yield(prefix) {
+			if err == nil && ready(cidr) && prefix.Addr().Is4() == s.host.ServiceRange.Addr().Is4() && !yield(prefix) {
 				return
 			}
 		}

@@ -32,7 +32,7 @@ func CronJobs() registry.Declaration {
 			root.At("metadata.name").InvalidIf(len(cj.Name) > 52, cj.Name, "must be no more than 52 characters")
 		},
 		Spec: spec, NewGeneration: spec.Changed,
-		Status: &registry.Status[T]{At: registry.At(func(cj T) *batchv1.CronJobStatus { return &cj.Status })},
+		Status: &registry.Status[T]{At: registry.At(func(cj T) *batchv1.CronJobStatus { return &cj.Status }), AnyFinalizer: true},
 		Columns: append([]registry.Column[T]{
 			registry.Text("Schedule", func(cj T) string { return cj.Spec.Schedule }),
 			registry.Text("Timezone", func(cj T) string { return cell.Optional(cj.Spec.TimeZone, cell.None) }),

@@ -96,10 +96,10 @@ func validateJob(root *check.Field, job *batchv1.Job) {
 	f.At("selector").RequireIf(job.Spec.Selector == nil, "")
 	f.At("selector").Selector(job.Spec.Selector)
 	validateMatch(f, job.Spec.Selector, &job.Spec.Template)
-	validateGenerated(root, job)
 }
 
 func validateJobCreate(root *check.Field, job *batchv1.Job) {
+	validateGenerated(root, job)
 	if completions := ptr.Deref(job.Spec.Completions, 0); indexed(&job.Spec) && completions > 0 {
 		last := fmt.Sprintf("%s-%d", job.Name, completions-1)
 		root.At("metadata.name").InvalidIf(check.DNSLabel(last) != nil, job.Name, "will not able to create pod with invalid DNS label: "+last)
@@ -134,16 +134,17 @@ func validateJobUpdate(root *check.Field, job, old *batchv1.Job) {
 	f.At("backoffLimitPerIndex").Immutable(spec.BackoffLimitPerIndex, before.BackoffLimitPerIndex)
 	f.At("managedBy").Immutable(spec.ManagedBy, before.ManagedBy)
 	f.At("successPolicy").Immutable(spec.SuccessPolicy, before.SuccessPolicy)
-	allowed := before.Template.DeepCopy()
 	if ptr.Deref(before.Suspend, false) && old.Status.Active == 0 && (old.Status.StartTime == nil || jobIs(old, batchv1.JobSuspended)) {
+		allowed := before.Template.DeepCopy()
 		copyMutableWhileSuspended(allowed, &spec.Template)
+		f.At("template.spec").Immutable(&spec.Template.Spec, &allowed.Spec)
+	} else {
+		f.At("template").Immutable(&spec.Template, &before.Template)
 	}
-	f.At("template").Immutable(&spec.Template, allowed)
 }
 
-// copyMutableWhileSuspended copies the fields that may change while a Job is suspended: metadata, scheduling directives and resources.
+// copyMutableWhileSuspended copies what may change in a suspended Job's pod spec: scheduling directives and resources.
 func copyMutableWhileSuspended(to, from *corev1.PodTemplateSpec) {
-	to.Labels, to.Annotations = from.Labels, from.Annotations
 	to.Spec.NodeSelector, to.Spec.Tolerations, to.Spec.SchedulingGates = from.Spec.NodeSelector, from.Spec.Tolerations, from.Spec.SchedulingGates
 	affinity := ptr.Deref(to.Spec.Affinity, corev1.Affinity{})
 	affinity.NodeAffinity = ptr.Deref(from.Spec.Affinity, corev1.Affinity{}).NodeAffinity

@@ -91,8 +91,9 @@ func validateJobEnd(f *check.Field, job, old *batchv1.Job) {
 		end.Immutable(s.CompletionTime, old.Status.CompletionTime)
 	}
 	resuming := jobIs(old, batchv1.JobSuspended) && !jobIs(job, batchv1.JobSuspended)
-	start.RequireIf(old.Status.StartTime != nil && !s.StartTime.Equal(old.Status.StartTime) && !suspended && !resuming,
-		"startTime cannot be removed for unsuspended job")
+	if old.Status.StartTime != nil && !suspended && !resuming {
+		start.Immutable(s.StartTime, old.Status.StartTime)
+	}
 	if !complete && !jobIs(job, batchv1.JobFailed) {
 		return
 	}

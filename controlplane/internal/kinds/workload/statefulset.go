@@ -124,10 +124,11 @@ func validateStatefulSetStrategy(f *check.Field, strategy *appsv1.StatefulSetUpd
 }
 
 func validateStatefulSetUpdate(root *check.Field, set, old *appsv1.StatefulSet) {
-	root.At("spec").ForbidIf(set.Spec.ServiceName != old.Spec.ServiceName || set.Spec.PodManagementPolicy != old.Spec.PodManagementPolicy ||
-		check.Differ(set.Spec.Selector, old.Spec.Selector) || check.Differ(set.Spec.VolumeClaimTemplates, old.Spec.VolumeClaimTemplates),
-		"updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', 'updateStrategy', 'revisionHistoryLimit', "+
-			"'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden")
+	f := root.At("spec")
+	f.At("selector").Immutable(set.Spec.Selector, old.Spec.Selector)
+	f.At("volumeClaimTemplates").Immutable(set.Spec.VolumeClaimTemplates, old.Spec.VolumeClaimTemplates)
+	f.At("serviceName").Immutable(set.Spec.ServiceName, old.Spec.ServiceName)
+	f.At("podManagementPolicy").Immutable(set.Spec.PodManagementPolicy, old.Spec.PodManagementPolicy)
 }
 
 // ControllerRevisions declares ControllerRevision.
@@ -142,9 +143,10 @@ func ControllerRevisions() registry.Declaration {
 		GroupVersion: appsv1.SchemeGroupVersion, Plural: "controllerrevisions", Namespaced: true,
 		Validate: func(root *check.Field, revision T) {
 			check.NonNegative(root.At("revision"), revision.Revision)
-			if _, err := parse(revision); root.At("data").RequireIf(revision.Data.Raw == nil, "data is mandatory") && err != nil {
-				root.At("data").Invalid("", "must be a JSON object")
-			}
+		},
+		ValidateCreate: func(root *check.Field, revision T) {
+			_, err := parse(revision)
+			root.At("data").RequireIf(err != nil, "data must be a valid JSON object")
 		},
 		ValidateUpdate: func(root *check.Field, revision, old T) {
 			data, _ := parse(revision)

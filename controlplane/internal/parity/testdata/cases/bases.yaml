@@ -16,6 +16,8 @@
 #   table                 compare the Table form too
 #   bare                  start from the base's apiVersion, kind and name alone
 #   name=NAME, as=USER    another name than the base's; impersonation
+#   group=GROUP           the impersonated user's group
+#   message               compare an error's message too
 #   retry[=TEXT]          repeat until STATUS (and TEXT) comes, as the reference reads caches
 #   ignore=PATH,...       leave these out of the comparison
 #
@@ -125,6 +127,13 @@ bases:
   claim: {apiVersion: resource.k8s.io/v1, kind: ResourceClaim, spec: &claim {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu}}]}}}
   claimtemplate: {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, spec: {spec: *claim}}
   resourceslice: {apiVersion: resource.k8s.io/v1, kind: ResourceSlice, spec: {driver: gpu.example.com, allNodes: true, pool: {name: shared, resourceSliceCount: 1}}}
+  taintrule: {apiVersion: resource.k8s.io/v1, kind: DeviceTaintRule, spec: {taint: {key: example.com/broken, effect: NoSchedule}}}
+  migration: {apiVersion: storagemigration.k8s.io/v1, kind: StorageVersionMigration, spec: {resource: {group: apps, resource: deployments}}}
+  bundle: {apiVersion: certificates.k8s.io/v1, kind: ClusterTrustBundle, spec: {trustBundle: "-----BEGIN CERTIFICATE-----\nMIIBMDCB46ADAgECAhRNnOLD/zGvlMl+wqcEAeYPX5BwKzAFBgMrZXAwDTELMAkG\nA1UEAwwCY2EwIBcNMjYxMjMxMDkzNjE2WhgPMjEyNjEyMDcwOTM2MTZaMA0xCzAJ\nBgNVBAMMAmNhMCowBQYDK2VwAyEAVk/2SFirUtaG1lEMUWqbmpXQMEpn1QYaqTeP\nOJAnQ4CjUzBRMB0GA1UdDgQWBBRsIHeOo0XrNnzon9tOeOjpLbXNfDAfBgNVHSME\nGDAWgBRsIHeOo0XrNnzon9tOeOjpLbXNfDAPBgNVHRMBAf8EBTADAQH/MAUGAytl\ncANBAAVdY9o37KchWOjWQ0BKQkA2Uk/vKYzqlzkn2ho1EERVt8GYeEbj3+yMVqDx\nIZKBbns9eMfOOku3V9QQdtvIUw8=\n-----END CERTIFICATE-----\n"}}
+  podcert:
+    apiVersion: certificates.k8s.io/v1
+    kind: PodCertificateRequest
+    spec: {signerName: example.com/signer, podName: p, podUID: p, serviceAccountName: s, serviceAccountUID: s, nodeName: n1, nodeUID: n1, stubPKCS10Request: MH8wMwIBADAAMCowBQYDK2VwAyEAVk/2SFirUtaG1lEMUWqbmpXQMEpn1QYaqTePOJAnQ4CgADAFBgMrZXADQQC7Hl0xrH4MrCF6kT0EgMYx+HsI9elSXFDZLA1HVxqnE4zG9rM7fnvfU/aoY1crOdcj/bgaANG124R6dmnQamkH}
 
   # These webhooks have no rules, so no server ever calls them.
   mutating: {apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, webhooks: &hooks [{name: hook.example.com, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {namespace: $ns, name: hook}}}]}
@@ -139,6 +148,17 @@ bases:
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicyBinding
     spec: {policyName: $name, validationActions: [Deny], matchResources: {objectSelector: {matchLabels: {checked: $name}}}}
+  mutatingpolicy:
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicy
+    spec:
+      matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}
+      reinvocationPolicy: Never
+      mutations: [{patchType: ApplyConfiguration, applyConfiguration: {expression: "Object{data: {'size': 'large'}}"}}]
+  mutatingbinding:
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: MutatingAdmissionPolicyBinding
+    spec: {policyName: $name, matchResources: {objectSelector: {matchLabels: {checked: $name}}}}
 
   crd:
     apiVersion: apiextensions.k8s.io/v1
