@@ -158,6 +158,10 @@ func (f *Fleet) updateStatus(ctx context.Context, in life.Input, out life.Output
 		f.watchIfUnready(&pod)
 	}
 	f.checkpoints.Set(pod.UID, out.Checkpoint)
+	if out.Checkpoint.Unmounted != in.Checkpoint.Unmounted {
+		// volumesInUse depends on it.
+		f.nodeRunner.Add(pod.Spec.NodeName)
+	}
 	if current := f.pods.Get(pod.Namespace, pod.Name); current == nil || current.UID != pod.UID {
 		f.forgetPod(pod.UID)
 		f.allocations.Release(in.Pod)

@@ -38,7 +38,7 @@ func (f *Fleet) watchAttachableVolumes() {
 		}
 	})
 	f.claims.OnChange(func(old, claim *corev1.PersistentVolumeClaim) {
-		if old != nil && claim != nil && old.Status.Phase == claim.Status.Phase {
+		if old != nil && claim != nil && old.Status.Phase == claim.Status.Phase && claim.DeletionTimestamp == nil {
 			return
 		}
 		for _, pod := range podsOfClaim(kube.KeyOf(informer.Latest(old, claim)).String()) {
@@ -86,7 +86,13 @@ func (f *Fleet) volumesInUse(node *corev1.Node) (names []corev1.UniqueVolumeName
 	for _, pod := range f.attachable.podsOn(node.Name) {
 		for i := range pod.Spec.Volumes {
 			claim, _ := podstate.Claim(pod, &pod.Spec.Volumes[i], f.claims.Get)
-			if name := f.attachable.nameOf(claim); name != "" && podconfig.UsesVolume(pod, pod.Spec.Volumes[i].Name) {
+			name := f.attachable.nameOf(claim)
+			if name == "" || !podconfig.UsesVolume(pod, pod.Spec.Volumes[i].Name) {
+				continue
+			}
+			// A pod that has failed to mount will not start on a deleted claim. Leaving its volume out tells claim
+			// protection that the claim can go.
+			if claim.DeletionTimestamp == nil || f.checkpoints.Get(pod.UID).Unmounted == "" {
 				names = append(names, name)
 			}
 		}

@@ -55,16 +55,34 @@ func NewForClaims(env component.Env) component.Runnable {
 	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	podsOf := pods.Index("claimstate.Keys", claimstate.Keys)
 	claims := informer.CacheOf[*corev1.PersistentVolumeClaim](env.Informers.Core().V1().PersistentVolumeClaims())
+	nodes := informer.CacheOf[*corev1.Node](env.Informers.Core().V1().Nodes())
+	volumes := informer.CacheOf[*corev1.PersistentVolume](env.Informers.Core().V1().PersistentVolumes())
+	podsOn := pods.Index("claimstate.NodeKey", claimstate.NodeKey)
 	r, enqueue := protect(env, claims, claimstate.ClaimFinalizer, func(claim *corev1.PersistentVolumeClaim) bool {
-		return slices.ContainsFunc(podsOf(kube.KeyOf(claim).String()), func(pod *corev1.Pod) bool { return claimstate.BlocksDeletion(pod, claim) })
+		return slices.ContainsFunc(podsOf(kube.KeyOf(claim).String()), func(pod *corev1.Pod) bool {
+			return claimstate.BlocksDeletion(pod, claim) || mayBeStarting(pod, nodes.Get("", pod.Spec.NodeName), volumes.Get("", claim.Spec.VolumeName))
+		})
 	})
-	pods.OnChange(func(old, current *corev1.Pod) {
-		pod := informer.Latest(old, current)
+	enqueueClaimsOf := func(pod *corev1.Pod) {
 		for _, name := range podstate.ClaimNames(pod) {
 			enqueue(pod.Namespace, name)
 		}
+	}
+	pods.OnChange(func(old, current *corev1.Pod) { enqueueClaimsOf(informer.Latest(old, current)) })
+	nodes.OnChange(func(old, node *corev1.Node) {
+		if old != nil && (node == nil || !slices.Equal(old.Status.VolumesInUse, node.Status.VolumesInUse)) {
+			for _, pod := range podsOn(old.Name) {
+				enqueueClaimsOf(pod)
+			}
+		}
 	})
 	return component.Group{r, trackUnused(env, claims, pods)}
+}
+
+// mayBeStarting reports whether a pod's kubelet still lists a volume as in use. Such a pod may start at any moment,
+// although its status says that it has mounted nothing. node and volume may be nil.
+func mayBeStarting(pod *corev1.Pod, node *corev1.Node, volume *corev1.PersistentVolume) bool {
+	return podstate.Active(pod) && node != nil && slices.Contains(node.Status.VolumesInUse, claimstate.UniqueName(volume))
 }
 
 // NewForVolumes keeps a volume while it is bound.

@@ -18,12 +18,9 @@ import (
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
-// Many pods on few nodes make the kubelets and the controller conflict over node status.
-func TestManyVolumesAttachAndDetachWithoutTheClock(t *testing.T) {
-	t.Parallel()
-	cp := cptest.Start(t, controlplane.Config{Nodes: 2})
-	for _, replicas := range []int{150, 0} {
-		cp.ApplyYAML(fmt.Sprintf(`
+// setWithVolumes is a StatefulSet whose pods mount their claims.
+func setWithVolumes(replicas int) string {
+	return fmt.Sprintf(`
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: db}
@@ -34,7 +31,15 @@ spec:
   volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]
   template:
     metadata: {labels: {app: db}}
-    spec: {containers: [{name: app, image: app, volumeMounts: [{name: data, mountPath: /data}]}]}`, replicas))
+    spec: {containers: [{name: app, image: app, volumeMounts: [{name: data, mountPath: /data}]}]}`, replicas)
+}
+
+// Many pods on few nodes make the kubelets and the controller conflict over node status.
+func TestManyVolumesAttachAndDetachWithoutTheClock(t *testing.T) {
+	t.Parallel()
+	cp := cptest.Start(t, controlplane.Config{Nodes: 2})
+	for _, replicas := range []int{150, 0} {
+		cp.ApplyYAML(setWithVolumes(replicas))
 		cp.Settle()
 		attachments, err := cp.Client().StorageV1().VolumeAttachments().List(t.Context(), metav1.ListOptions{})
 		must(t, err)

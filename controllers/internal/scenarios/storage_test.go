@@ -207,7 +207,7 @@ func TestBinderNeverConflictsWithItself(t *testing.T) {
 func TestPodAndClaimComeBackAHundredTimes(t *testing.T) {
 	t.Parallel()
 	cp := cptest.Start(t, controlplane.Config{})
-	cp.ApplyYAML(parallelSet(1, `volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]`))
+	cp.ApplyYAML(setWithVolumes(1))
 	pods, claims := cp.Client().CoreV1().Pods("default"), cp.Client().CoreV1().PersistentVolumeClaims("default")
 	var oldPod, oldClaim types.UID
 	for round := range 101 {

@@ -34,7 +34,7 @@ func (p *pod) mount() {
 		return
 	}
 	if !p.attached() {
-		p.out.NeedsObject = true
+		p.out.NeedsObject, p.unmounted = true, ""
 		return
 	}
 	p.sandbox, p.unmounted = p.at, ""
