@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"runtime"
 
 	"go.etcd.io/etcd/client/v3/kubernetes"
 )
@@ -19,9 +20,15 @@ func (t trackedKV) Get(ctx context.Context, key string, options kubernetes.GetOp
 			return response, nil
 		}
 	}
-	response, err := t.Interface.Get(ctx, key, options)
-	t.hub.observeRevision(response.Revision)
-	return response, err
+	// etcd sends a change to its watchers a moment before reads can see it. A client that has got
+	// the watch event must not read an older state.
+	for seen := t.hub.dispatching.Load(); ; runtime.Gosched() {
+		response, err := t.Interface.Get(ctx, key, options)
+		if err != nil || response.Revision >= seen || !t.hub.backend.Private() {
+			t.hub.observeRevision(response.Revision)
+			return response, err
+		}
+	}
 }
 
 // getCached reads a built-in object without asking etcd. This is a consistent read as long
