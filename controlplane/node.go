@@ -27,12 +27,12 @@ func (c *Cluster) AddNodes(ctx context.Context, pool NodePool) ([]string, error)
 	if c.fleet == nil {
 		return nil, errNoKubelets
 	}
-	return kubeletsim.Add(ctx, c.env.Client.CoreV1().Nodes(), pool)
+	return kubeletsim.Add(ctx, c.env.Client().CoreV1().Nodes(), pool)
 }
 
 // RemoveNode deletes a node. The pod garbage collector then deletes its pods.
 func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
-	return c.env.Client.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})
+	return c.env.Client().CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})
 }
 
 // StopNode stops a node's kubelet, as a crash or a network partition would.
@@ -57,5 +57,5 @@ func (c *Cluster) sendCommand(ctx context.Context, name string, command kubelets
 	if c.fleet == nil {
 		return errNoKubelets
 	}
-	return kubeletsim.SendCommand(ctx, c.env.Client.CoreV1().Nodes(), name, command)
+	return kubeletsim.SendCommand(ctx, c.env.Client().CoreV1().Nodes(), name, command)
 }

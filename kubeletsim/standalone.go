@@ -45,12 +45,12 @@ func RunStandalone(ctx context.Context, restConfig *rest.Config, config Config, 
 	}
 	// A credential plugin is asked for a new token after a 401.
 	if err := retry.OnError(retry.DefaultBackoff, apierrors.IsUnauthorized, func() error {
-		_, err := env.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1})
+		_, err := env.Client().CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1})
 		return err
 	}); err != nil {
 		return fmt.Errorf("cannot list the cluster's nodes: %w", err)
 	}
-	version, err := env.Client.Discovery().ServerVersion()
+	version, err := env.Client().Discovery().ServerVersion()
 	if err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func InStandaloneFleet(node *corev1.Node) bool {
 
 // behaviorInformer returns nil for a server that is not minicp.
 func behaviorInformer(env component.Env) (cache.SharedIndexInformer, error) {
-	if own, err := ServedByMinicp(env.Client.Discovery()); !own {
+	if own, err := ServedByMinicp(env.Client().Discovery()); !own {
 		return nil, err
 	}
 	scheme := runtime.NewScheme()

@@ -24,15 +24,17 @@ func Connect(config *rest.Config, component string, log logr.Logger) (env Env, e
 	config = rest.CopyConfig(config)
 	config.QPS, config.UserAgent = -1, component
 	env = Env{Component: component, Config: config, Log: log, Activity: &activity.Counter{}, CatchUp: func(context.Context) error { return nil }}
-	if env.Client, err = kubernetes.NewForConfig(config); err != nil {
+	typed, err := kubernetes.NewForConfig(config)
+	if err != nil {
 		return env, err
 	}
 	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return env, err
 	}
+	env.Client = func() kubernetes.Interface { return typed }
 	env.API = kube.NewRESTAPI(env.Client, client, nil)
-	env.Informers = informers.NewSharedInformerFactory(env.Client, 0)
+	env.Informers = informers.NewSharedInformerFactory(typed, 0)
 	env.Clock = clock.New(env.Activity, 0)
 	env.Events = recorder.New(env.API, env.Clock, env.Activity)
 	return env, nil

@@ -26,7 +26,8 @@ type Env struct {
 	// API serves the most frequent requests. Inside a control plane it bypasses HTTP.
 	API kube.API
 	// Client and Config serve every other request, under the same identity.
-	Client kubernetes.Interface
+	// Client is a function because a clientset is costly to build, and few components need one.
+	Client func() kubernetes.Interface
 	Config *rest.Config
 	// Informers are shared by all components. Inside a control plane they are synced from the start, and their handlers
 	// run on the goroutine that feeds them. So a handler may read caches and queue work, but must never block or write.

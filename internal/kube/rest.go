@@ -18,14 +18,14 @@ import (
 
 // restAPI implements API with ordinary HTTP requests.
 type restAPI struct {
-	client  kubernetes.Interface
+	client  func() kubernetes.Interface
 	dynamic dynamic.Interface
 	catalog Catalog
 }
 
 // NewRESTAPI returns an API that works against any server. Without a catalog it
 // knows the built-in kinds only.
-func NewRESTAPI(client kubernetes.Interface, dynamic dynamic.Interface, catalog Catalog) API {
+func NewRESTAPI(client func() kubernetes.Interface, dynamic dynamic.Interface, catalog Catalog) API {
 	return restAPI{client, dynamic, catalog}
 }
 
@@ -98,5 +98,5 @@ func (a restAPI) Delete(ctx context.Context, obj Object, options metav1.DeleteOp
 }
 
 func (a restAPI) Bind(ctx context.Context, binding *corev1.Binding) error {
-	return a.client.CoreV1().Pods(binding.Namespace).Bind(ctx, binding, metav1.CreateOptions{})
+	return a.client().CoreV1().Pods(binding.Namespace).Bind(ctx, binding, metav1.CreateOptions{})
 }

@@ -206,7 +206,7 @@ func (c *controller) measure(ctx context.Context, t *tracked, scale *autoscaling
 			return s, &failure{reason: "AmbiguousSelector", err: fmt.Errorf("pods by selector %s are controlled by multiple HPAs: %s and %s", selector, t.seen.Name, overlappingHPA)}
 		}
 		s.custom = func(spec autoscalingv2.MetricSpec) (map[string]int64, error) {
-			return adapter{c.env.Client.Discovery().RESTClient(), c.env.Catalog}.read(ctx, t.seen.Namespace, selector, spec)
+			return adapter{c.env.Client().Discovery().RESTClient(), c.env.Catalog}.read(ctx, t.seen.Namespace, selector, spec)
 		}
 		raw, err := c.client.Resource(metricsv1beta1.SchemeGroupVersion.WithResource("pods")).Namespace(t.seen.Namespace).
 			List(ctx, metav1.ListOptions{LabelSelector: selector.String()})

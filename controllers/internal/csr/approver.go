@@ -22,7 +22,7 @@ func NewApprover(env component.Env) component.Runnable {
 	all := requests(env)
 	r := reconcile.NewLiveRunner(env, reconcile.Options{Workers: 1}, func(ctx context.Context, key kube.Key) (reconcile.Plan, error) {
 		return planApproval(all.Get("", key.Name), func(review *authorizationv1.SubjectAccessReview) (bool, error) {
-			review, err := env.Client.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+			review, err := env.Client().AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 			return err == nil && review.Status.Allowed, err
 		})
 	})

@@ -54,7 +54,11 @@ func (s *Server) installAPIServices() error {
 		},
 	})
 	s.discovery.subscribe(s.Aggregator.Add)
-	return s.installVersion(version, map[string]rest.Storage{"apiservices": services, "apiservices/status": status}, scheme, own)
+	entry, err := s.installRoutes(version, map[string]rest.Storage{"apiservices": services, "apiservices/status": status}, scheme, own)
+	if err == nil {
+		s.addToDiscovery(version, entry)
+	}
+	return err
 }
 
 func (s *Server) serveUnknown(w http.ResponseWriter, r *http.Request) { s.Aggregator.ServeHTTP(w, r) }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -62,10 +63,21 @@ func (s *Server) install(declarations []registry.Declaration, served registry.Se
 			versions = append(versions, version)
 		}
 	}
-	for _, version := range versions {
-		if err := s.installVersion(version, served[version], kinds.Scheme(), codecs()); err != nil {
+	// Compiling the routes is the slowest step of a start, so the versions do it concurrently.
+	// They are added to discovery in order, which decides their priority.
+	entries := make([]apidiscoveryv2.APIVersionDiscovery, len(versions))
+	var group errgroup.Group
+	for i, version := range versions {
+		group.Go(func() (err error) {
+			entries[i], err = s.installRoutes(version, served[version], kinds.Scheme(), codecs())
 			return err
-		}
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, version := range versions {
+		s.addToDiscovery(version, entries[i])
 	}
 
 	container := s.generic.Handler.GoRestfulContainer
@@ -81,7 +93,8 @@ func (s *Server) install(declarations []registry.Declaration, served registry.Se
 	return nil
 }
 
-func (s *Server) installVersion(version schema.GroupVersion, storages map[string]rest.Storage, scheme *runtime.Scheme, codecs serializer.CodecFactory) error {
+func (s *Server) installRoutes(version schema.GroupVersion, storages map[string]rest.Storage, scheme *runtime.Scheme, codecs serializer.CodecFactory,
+) (entry apidiscoveryv2.APIVersionDiscovery, _ error) {
 	group := &endpoints.APIGroupVersion{
 		Root: "/apis", GroupVersion: version, Storage: storages,
 		OptionsExternalVersion: &schema.GroupVersion{Version: "v1"},
@@ -97,10 +110,13 @@ func (s *Server) installVersion(version schema.GroupVersion, storages map[string
 	}
 	resources, _, err := group.InstallREST(s.generic.Handler.GoRestfulContainer)
 	if err != nil {
-		return fmt.Errorf("installing %s: %w", version, err)
+		return entry, fmt.Errorf("installing %s: %w", version, err)
 	}
 	slices.SortFunc(resources, func(a, b apidiscoveryv2.APIResourceDiscovery) int { return strings.Compare(a.Resource, b.Resource) })
-	entry := apidiscoveryv2.APIVersionDiscovery{Version: version.Version, Resources: resources, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}
+	return apidiscoveryv2.APIVersionDiscovery{Version: version.Version, Resources: resources, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}, nil
+}
+
+func (s *Server) addToDiscovery(version schema.GroupVersion, entry apidiscoveryv2.APIVersionDiscovery) {
 	if version.Group == "" {
 		s.generic.AggregatedLegacyDiscoveryGroupManager.AddGroupVersion("", entry)
 		s.discovery.core = entry
@@ -108,5 +124,4 @@ func (s *Server) installVersion(version schema.GroupVersion, storages map[string
 	} else {
 		s.discovery.AddGroupVersion(version.Group, entry)
 	}
-	return nil
 }

@@ -117,7 +117,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	if s.loopback, err = s.Clients(Self()); err != nil {
 		return nil, err
 	}
-	if s.Tokens, err = auth.NewTokens(options.TokenIssuer, options.TokenKey, options.Hub, s.loopback.Typed.CoreV1(), options.Env.Clock.Now); err != nil {
+	if s.Tokens, err = auth.NewTokens(options.TokenIssuer, options.TokenKey, options.Hub, s.loopback.Typed().CoreV1(), options.Env.Clock.Now); err != nil {
 		return nil, err
 	}
 	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
@@ -129,7 +129,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Informers = options.Hub.Informers(s.loopback.Typed, kinds.Scheme())
+	s.Informers = options.Hub.Informers(s.loopback.Typed(), kinds.Scheme())
 	s.rbac = auth.NewRBAC(s.Informers, options.AllowAll)
 	host.Informers, host.Authorizer = s.Informers, s.rbac
 	s.served = wire()
@@ -154,7 +154,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	}
 	err = s.admission.Build(admit.Cluster{
 		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
-		Client: s.loopback.Typed, Dynamic: s.loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
+		Client: s.loopback.Typed(), Dynamic: s.loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
 		Authorizer: authorizer.AuthorizerFunc(s.rbac.Authorize), Escalation: s.rbac.CheckEscalation, Routes: options.Routes, Now: options.Env.Clock.Now,
 		PodLimit: options.Env.PodLimit.Max, TypeConverter: documents.TypeConverter,
 	}, options.DisabledAdmission)
@@ -218,17 +218,17 @@ func (s *Server) needsHTTP(who user.Info, info *request.RequestInfo) bool {
 
 // Clients are the API clients of one built-in component.
 type Clients struct {
-	Config  *rest.Config
-	Typed   kubernetes.Interface
+	Config *rest.Config
+	// Typed builds the clientset on first use.
+	Typed   func() kubernetes.Interface
 	Dynamic dynamic.Interface
 }
 
 // Clients returns clients whose requests need no connection.
 func (s *Server) Clients(who inmemory.Identity) (c Clients, err error) {
 	c.Config = s.inMemory.Config(who)
-	if c.Typed, err = kubernetes.NewForConfig(c.Config); err != nil {
-		return c, err
-	}
+	// This cannot fail if the dynamic client, which has the same configuration, can be built.
+	c.Typed = sync.OnceValue(func() kubernetes.Interface { return kubernetes.NewForConfigOrDie(c.Config) })
 	c.Dynamic, err = dynamic.NewForConfig(c.Config)
 	return c, err
 }

@@ -8,6 +8,6 @@ import (
 
 // TypeCheck checks a policy's expressions against the schemas of the kinds that it matches.
 func (s *Server) TypeCheck(policy *admissionv1.ValidatingAdmissionPolicy) []admissionv1.ExpressionWarning {
-	checker := validating.TypeChecker{SchemaResolver: &resolver.ClientDiscoveryResolver{Discovery: s.loopback.Typed.Discovery()}, RestMapper: s.discovery.mapper()}
+	checker := validating.TypeChecker{SchemaResolver: &resolver.ClientDiscoveryResolver{Discovery: s.loopback.Typed().Discovery()}, RestMapper: s.discovery.mapper()}
 	return checker.Check(policy)
 }
