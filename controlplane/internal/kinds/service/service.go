@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
+	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
@@ -82,7 +83,7 @@ func warnings(svc *corev1.Service) (all []string) {
 	warn(hasClusterIP(svc) && spec.ExternalName != "", `spec.externalName is ignored when spec.type is not "ExternalName"`)
 	warn(hasClusterIP(svc) && !headless(svc) && len(spec.ExternalIPs) > 0, "spec.externalIPs is deprecated and may no longer be implemented in some clusters")
 	warn(ptr.Deref(spec.TrafficDistribution, "") == "PreferClose", `spec.trafficDistribution: "PreferClose" is deprecated; use "PreferSameZone"`)
-	if spec.LoadBalancerIP != "" {
+	if netutils.ParseIPSloppy(spec.LoadBalancerIP) != nil {
 		all = append(all, validation.GetWarningsForIP(field.NewPath("spec", "loadBalancerIP"), spec.LoadBalancerIP)...)
 	}
 	return all
