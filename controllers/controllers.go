@@ -28,6 +28,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/migration"
 	"github.com/minicp-dev/minicp/controllers/internal/namespace"
 	"github.com/minicp-dev/minicp/controllers/internal/node"
+	"github.com/minicp-dev/minicp/controllers/internal/operator"
 	"github.com/minicp-dev/minicp/controllers/internal/policystatus"
 	"github.com/minicp-dev/minicp/controllers/internal/protection"
 	"github.com/minicp-dev/minicp/controllers/internal/provisioner"
@@ -98,6 +99,7 @@ func All(config Config) []Controller {
 		{"namespace", "namespace-controller", "namespace-controller", namespace.New},
 		{"node-ipam", "node-controller", "cidrAllocator", with(node.NewIPAM, config.ClusterCIDR)},
 		{"node-lifecycle", "node-controller", "node-controller", with(node.NewLifecycle, config.UnlimitedEviction)},
+		{"object-behavior", "object-behavior-controller", "object-behavior-controller", operator.New},
 		{"persistentvolume-binder", "persistent-volume-binder", "persistentvolume-controller", binder.New},
 		{"pod-garbage-collector", "pod-garbage-collector", "pod-garbage-collector", node.NewPodGC},
 		{"provisioner", "volume-provisioner", "volume-provisioner", with(provisioner.New, config.Provisioners)},

@@ -130,7 +130,7 @@ type Chain struct {
 func (c *Chain) Build(cluster Cluster, disabled []string) error {
 	c.validators = []admitFunc{func(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
 		return cluster.Escalation(ctx, a)
-	}, checkParamAccess(cluster), checkDeviceAccess(cluster), checkBehaviors, podLimitWarning(cluster.PodLimit)}
+	}, checkParamAccess(cluster), checkDeviceAccess(cluster), checkBehaviors, checkBehaviorAuthor(cluster), podLimitWarning(cluster.PodLimit)}
 	for _, e := range entries() {
 		if slices.Contains(disabled, e.name) {
 			continue

@@ -34,6 +34,7 @@ import (
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
+	"github.com/minicp-dev/minicp/internal/objectbehavior"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -65,6 +66,7 @@ func ExternalScheme() *runtime.Scheme {
 		metricsv1.AddToScheme,
 		metricsv1beta1.AddToScheme,
 		behavior.AddToScheme,
+		objectbehavior.AddToScheme,
 	} {
 		utilruntime.Must(add(scheme))
 	}

@@ -1,5 +1,5 @@
 // Package simulated serves what a real API server would fetch from kubelets: logs and
-// usage metrics, and an error for exec, attach and port-forward. It also declares PodBehavior.
+// usage metrics, and an error for exec, attach and port-forward. It also declares PodBehavior and ObjectBehavior.
 package simulated
 
 import (
@@ -46,7 +46,7 @@ func Declarations() []registry.Declaration {
 			find := finder[*corev1.Service](host, "services")
 			return map[string]rest.Storage{"proxy": unsupported{&corev1.ServiceProxyOptions{}, proxyMethods, find, "every pod of service", "proxy to"}}
 		}),
-		podBehaviors(),
+		podBehaviors(), objectBehaviors(), objectBehaviorRecords(),
 		metricsOf(metricsv1.SchemeGroupVersion, "pods", podMetrics),
 		metricsOf(metricsv1.SchemeGroupVersion, "nodes", nodeMetrics),
 		metricsOf(metricsv1beta1.SchemeGroupVersion, "pods", podMetrics),
