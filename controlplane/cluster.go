@@ -21,6 +21,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/scheduler"
 )
@@ -73,12 +74,7 @@ func (c *Cluster) serverCA() []byte {
 // Kubeconfig returns the same as RESTConfig, as a kubeconfig whose cluster, user
 // and current context have the given name.
 func (c *Cluster) Kubeconfig(name string) *clientcmdapi.Config {
-	access, config := c.RESTConfig(), clientcmdapi.NewConfig()
-	config.Clusters[name] = &clientcmdapi.Cluster{Server: access.Host, CertificateAuthorityData: access.CAData}
-	config.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificateData: access.CertData, ClientKeyData: access.KeyData}
-	config.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
-	config.CurrentContext = name
-	return config
+	return kube.Kubeconfig(name, c.RESTConfig())
 }
 
 // Now is the cluster's time: wall time plus all that it has been advanced by.

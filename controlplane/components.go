@@ -72,6 +72,7 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 	})
 	add(kubeletPart, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
+		config.Lenient, config.SkipProbeDelays = c.config.Lenient, c.config.SkipProbeDelays
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)
 		}

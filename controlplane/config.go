@@ -7,6 +7,7 @@ package controlplane
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"net/netip"
 	"strings"
 
@@ -64,6 +65,11 @@ type Config struct {
 	// all but one, {"garbagecollector"} is that one alone, and {"-*"} is none. The
 	// scheduler is "scheduler", and the hollow kubelets are "kubelet". Empty is all.
 	Controllers []string
+	// Lenient assumes that simulated pods do their job. A webhook or an APIService behind a Service
+	// with a Ready pod succeeds without running, and a pod starts without a missing Secret or ConfigMap.
+	Lenient bool
+	// SkipProbeDelays lets startup and readiness probes pass without waiting for their initial delays and periods.
+	SkipProbeDelays bool
 	// PodLimit is the most pods that the cluster may have, finished ones included. Zero is 150,000.
 	PodLimit int
 	// UnlimitedEviction taints every unready node for eviction at once. Kubernetes taints one
@@ -77,15 +83,19 @@ type Config struct {
 	// DisableAdmissionPlugins names admission plugins to leave out, such as "ServiceAccount".
 	DisableAdmissionPlugins []string
 	// Routes sends the webhook, conversion and APIService calls for a Service, given
-	// as "NAMESPACE/NAME", to a "HOST:PORT". Calls to any other Service fail.
+	// as "NAMESPACE/NAME", to a "HOST:PORT". Calls to any other Service fail, unless the cluster is Lenient.
 	Routes map[string]string
 	// AuditLog is a file to append an audit log to, built-in components' requests included.
 	// AuditPolicy is a file with an audit.k8s.io Policy; without one, all metadata is logged.
 	AuditLog, AuditPolicy string
 	// Manifests are files and directories to apply, as Cluster.Apply does. They are read before anything starts.
 	Manifests []string
+	// Stdin is read for the path "-" in Manifests.
+	Stdin io.Reader
 	// Behaviors are applied before the manifests. Each needs a name.
 	Behaviors []behavior.PodBehavior
+	// ObjectBehaviors stand in for operators. They too are applied before the manifests, and each needs a name.
+	ObjectBehaviors []ObjectBehavior
 	// Faults are in force once the cluster has started.
 	Faults []Fault
 

@@ -10,7 +10,7 @@ import (
 )
 
 // NodePool is a group of identical nodes, named NAME-0, NAME-1 and so on. It has a Name and a Count, and optionally
-// Capacity, Labels, Taints and Zones.
+// Capacity, Allocatable, Labels, Taints and Zones.
 type NodePool = kubeletsim.NodePool
 
 // RestartOptions say how a kubelet restarts.

@@ -44,7 +44,7 @@ func (c *Cluster) Restart(ctx context.Context) (*Cluster, error) {
 		return nil, errors.Join(err, left.listener.Close(), left.dir.Close())
 	}
 	config := c.config
-	config.Manifests, config.Behaviors = nil, nil
+	config.Manifests, config.Behaviors, config.ObjectBehaviors = nil, nil, nil
 	config.Nodes, config.NodePools, config.Faults = 0, nil, nil
 	return (&Cluster{config: config, faults: c.faults, inherited: left}).open(ctx)
 }

@@ -101,11 +101,12 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.serveMetrics()
+	c.serveMode()
 	c.serveSnapshots()
 	c.server.Serve(c.listener)
 	c.onClose(c.server.CloseConnections)
 	if len(initial) > 0 {
-		if err := c.apply(ctx, initial); err != nil {
+		if err := apply(ctx, c.RESTConfig(), initial); err != nil {
 			return err
 		}
 	}
@@ -206,6 +207,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 	clientCAs.AppendCertsFromPEM(clientPEM)
 	serving := func() *tls.Certificate { return cmp.Or(given.serving, new(c.keys.Serving.Current().TLS())) }
 	services := cmp.Or(given.serviceRange, netip.MustParsePrefix(serviceRange))
+	routes.AnyCA = c.keys.Authority.CertificatePEM
 	c.server, err = apiserver.New(ctx, apiserver.Options{
 		Hub: c.hub, Env: c.env, Audit: audit, ServiceRange: services, Faults: c.faults, AllowAll: given.allowAll,
 		Address: c.address.String(), ClientCAs: clientCAs, Certificate: serving,
@@ -217,7 +219,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 			return new(pair.TLS()), nil
 		},
 		TokenIssuer: cmp.Or(given.issuer, auth.DefaultIssuer), TokenKey: cmp.Or[crypto.Signer](given.tokenKey, c.keys.Tokens.Key),
-		DisabledAdmission: disabled, Routes: routes, Checks: c.readyChecks(),
+		DisabledAdmission: disabled, Routes: routes, Lenient: c.config.Lenient, Checks: c.readyChecks(),
 	})
 	if err != nil {
 		return err

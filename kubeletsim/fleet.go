@@ -45,6 +45,10 @@ type Config struct {
 	Behaviors cache.SharedIndexInformer
 	// ControllerAttachDetach makes pods wait until the attach-detach controller has attached their CSI volumes.
 	ControllerAttachDetach bool
+	// Lenient starts pods without their missing Secrets and ConfigMaps.
+	Lenient bool
+	// SkipProbeDelays lets startup and readiness probes pass as soon as their timelines do.
+	SkipProbeDelays bool
 }
 
 // Fleet simulates the kubelets of many nodes, without a goroutine per node or pod.

@@ -96,6 +96,7 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 	in := life.Input{
 		Now: now, Pod: pod, Node: node, HostIP: internalAddress(node),
 		Checkpoint: f.checkpoints.Get(pod.UID), Rules: &f.rules, Cluster: clusterView{f},
+		Lenient: f.config.Lenient, SkipProbeDelays: f.config.SkipProbeDelays,
 	}
 	f.mu.Lock()
 	in.Since, in.ForgetProbes, in.Preempted = f.restarted[node.Name], f.forgetProbes.Has(pod.UID), f.preempted.Has(pod.UID)

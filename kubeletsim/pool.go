@@ -3,6 +3,7 @@ package kubeletsim
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,12 +15,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 // MaxPoolSize is the most nodes that one pool may have.
 const MaxPoolSize = 20_000
+
+// PoolLabel is the node label that holds the name of the node's pool.
+const PoolLabel = "minicp.dev/pool"
 
 // NodePool is a group of identical nodes, named NAME-0, NAME-1 and so on.
 type NodePool struct {
@@ -28,8 +33,10 @@ type NodePool struct {
 	Count int    `json:"count"`
 	// Capacity is merged over the default of 32 CPU, 256Gi of memory, 1Ti of ephemeral storage and 110 pods.
 	Capacity corev1.ResourceList `json:"capacity,omitempty"`
-	Labels   map[string]string   `json:"labels,omitempty"`
-	Taints   []corev1.Taint      `json:"taints,omitempty"`
+	// Allocatable is how much of the capacity pods may request. The default is all of it.
+	Allocatable corev1.ResourceList `json:"allocatable,omitempty"`
+	Labels      map[string]string   `json:"labels,omitempty"`
+	Taints      []corev1.Taint      `json:"taints,omitempty"`
 	// Zones are assigned to the nodes round-robin. The default is zone-0, zone-1 and zone-2.
 	Zones []string `json:"zones,omitempty"`
 }
@@ -50,20 +57,41 @@ func (p NodePool) Node(i int) *corev1.Node {
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
 			corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", corev1.LabelTopologyZone: zone,
+			PoolLabel: cmp.Or(p.Name, "node"),
 		}},
 		Spec:   corev1.NodeSpec{Taints: slices.Clone(p.Taints)},
 		Status: corev1.NodeStatus{Capacity: defaultCapacity()},
 	}
 	maps.Copy(node.Labels, p.Labels)
+	for name, amount := range p.Allocatable {
+		if amount.Cmp(node.Status.Capacity[name]) > 0 {
+			node.Status.Capacity[name] = amount
+		}
+	}
 	maps.Copy(node.Status.Capacity, p.Capacity)
+	node.Status.Allocatable = withDefaults(p.Allocatable, node.Status.Capacity)
 	return node
 }
 
-// Validate rejects capacities that are too large to encode or compare.
+// Validate rejects amounts that are too large to encode or compare, and an allocatable that contradicts the capacity.
 func (p NodePool) Validate() error {
 	for name, amount := range p.Capacity {
 		if err := quantity.Check(amount); err != nil {
 			return fmt.Errorf("node pool %q, capacity of %s: %w", cmp.Or(p.Name, "node"), name, err)
+		}
+	}
+	for name, amount := range p.Allocatable {
+		capacity, given := p.Capacity[name]
+		err := quantity.Check(amount)
+		switch {
+		case err != nil || !given:
+		case amount.Cmp(capacity) > 0:
+			err = fmt.Errorf("it is more than the capacity of %s", &capacity)
+		case podresources.IsExtended(name) && !amount.Equal(capacity):
+			err = errors.New("all of an extended resource's capacity is allocatable, so give only one of the two")
+		}
+		if err != nil {
+			return fmt.Errorf("node pool %q, allocatable of %s: %w", cmp.Or(p.Name, "node"), name, err)
 		}
 	}
 	return nil

@@ -17,7 +17,7 @@ type ContainerUsage struct {
 	Usage corev1.ResourceList
 }
 
-// Usage returns the usage of a pod's running containers. The default is 1m of CPU and 1Mi of memory.
+// Usage returns the usage of a pod's running containers.
 func Usage(rules *behavior.Rules, pod *corev1.Pod) (usages []ContainerUsage) {
 	life.VisitContainers(pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
 		if status == nil || status.State.Running == nil {
@@ -25,11 +25,24 @@ func Usage(rules *behavior.Rules, pod *corev1.Pod) (usages []ContainerUsage) {
 		}
 		script := rules.Script(pod, spec, role)
 		usages = append(usages, ContainerUsage{spec.Name, CapUsage(corev1.ResourceList{
-			corev1.ResourceCPU:    *cmp.Or(script.CPU, resource.NewMilliQuantity(1, resource.DecimalSI)),
-			corev1.ResourceMemory: *cmp.Or(script.Memory, resource.NewQuantity(1<<20, resource.BinarySI)),
+			corev1.ResourceCPU:    *cmp.Or(script.CPU, resource.NewMilliQuantity(idleUsage(pod, spec, corev1.ResourceCPU, 1, saturate.MilliValue), resource.DecimalSI)),
+			corev1.ResourceMemory: *cmp.Or(script.Memory, resource.NewQuantity(idleUsage(pod, spec, corev1.ResourceMemory, 1<<20, saturate.Value), resource.BinarySI)),
 		})})
 	})
 	return usages
+}
+
+// idleUsage returns usual, or 1% of the request if that is less, so that an idle pod never makes an autoscaler scale up.
+func idleUsage(pod *corev1.Pod, container *corev1.Container, name corev1.ResourceName, usual int64, count func(resource.Quantity) int64) int64 {
+	if request, ok := container.Resources.Requests[name]; ok {
+		usual = min(usual, count(request)/100)
+	}
+	if shared := pod.Spec.Resources; shared != nil {
+		if request, ok := shared.Requests[name]; ok {
+			usual = min(usual, count(request)/100/int64(len(pod.Spec.Containers)+len(pod.Spec.InitContainers)))
+		}
+	}
+	return usual
 }
 
 // The largest usage that is reported. Clients add usages up and convert them to

@@ -10,10 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
-	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
@@ -79,26 +77,11 @@ func reference(pod *corev1.Pod) *corev1.ObjectReference {
 // portsOf resolves the Service's target ports for one pod. It skips named ports that the pod does not have.
 func portsOf(service *corev1.Service, pod *corev1.Pod) (ports []corev1.EndpointPort) {
 	for _, port := range service.Spec.Ports {
-		number := port.TargetPort.IntVal
-		if port.TargetPort.Type == intstr.String {
-			number = namedPort(pod, port.TargetPort.StrVal, port.Protocol)
-		}
-		if number != 0 {
+		if number := podstate.TargetPort(pod, port); number != 0 {
 			ports = append(ports, corev1.EndpointPort{Name: port.Name, Port: number, Protocol: port.Protocol, AppProtocol: port.AppProtocol})
 		}
 	}
 	return ports
-}
-
-func namedPort(pod *corev1.Pod, name string, protocol corev1.Protocol) int32 {
-	for container := range podresources.LongRunning(pod) {
-		for _, port := range container.Ports {
-			if port.Name == name && port.Protocol == protocol {
-				return port.ContainerPort
-			}
-		}
-	}
-	return 0
 }
 
 func samePorts(a, b []corev1.EndpointPort) bool {

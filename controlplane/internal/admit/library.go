@@ -93,6 +93,9 @@ func webhooks[P admission.Interface](c Cluster, configurations cache.SharedIndex
 		if err != nil {
 			return err
 		}
+		if c.Routes.Lenient() {
+			a = warnOfSimulatedWebhooks{a, ctx}
+		}
 		return p.onlyPhase()(ctx, a, o)
 	}, needed, err
 }

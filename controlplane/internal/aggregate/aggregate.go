@@ -97,6 +97,9 @@ func New(env component.Env, options Options) *Aggregator {
 		}
 		return versions
 	})
+	if a.Routes.Lenient() {
+		a.watchPods(informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()))
+	}
 	return a
 }
 
@@ -169,6 +172,10 @@ func localService(version schema.GroupVersion, local Local) *apiregistration.API
 func (a *Aggregator) checkAvailability(ctx context.Context, s *apiregistration.APIService) (
 	condition apiregistration.APIServiceCondition, entry apidiscoveryv2.APIVersionDiscovery, recheck time.Duration,
 ) {
+	if a.isSimulated(s) {
+		condition, entry = a.checkSimulated(s)
+		return condition, entry, 0
+	}
 	condition = apiregistration.APIServiceCondition{Type: apiregistration.Available, Status: apiregistration.ConditionFalse}
 	entry = apidiscoveryv2.APIVersionDiscovery{Version: s.Spec.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessStale}
 	service := s.Spec.Service

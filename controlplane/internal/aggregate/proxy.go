@@ -142,6 +142,12 @@ func (a *Aggregator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	fail := func(w http.ResponseWriter, r *http.Request, err error) {
 		responsewriters.ErrorNegotiated(apierrors.NewServiceUnavailable(fmt.Sprintf("APIService %s: %v", s.Name, err)), a.Serializer, schema.GroupVersion{}, w, r)
 	}
+	if a.isSimulated(s) {
+		if err := a.serveSimulated(w, r, s); err != nil {
+			fail(w, r, err)
+		}
+		return
+	}
 	target, err := a.remoteFor(s)
 	if err != nil {
 		fail(w, r, err)

@@ -64,6 +64,8 @@ type Options struct {
 
 	DisabledAdmission []string
 	Routes            *route.Table
+	// Lenient assumes that simulated pods answer for their Services.
+	Lenient bool
 	// Audit is nil if nothing is audited.
 	Audit  *Audit
 	Faults *faults.Injector
@@ -133,6 +135,9 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	s.rbac = auth.NewRBAC(s.Informers, options.AllowAll)
 	host.Informers, host.Authorizer = s.Informers, s.rbac
 	s.served = wire()
+	if options.Lenient {
+		options.Routes.AssumePodsAnswer(s.Informers)
+	}
 	options.Routes.WrapTransport = s.checkWebhooks
 
 	equivalents := runtime.NewEquivalentResourceRegistryWithIdentity(storageIdentity)

@@ -26,7 +26,7 @@ func rank(obj Object) int {
 	switch obj.GetKind() {
 	case "CustomResourceDefinition", "Namespace":
 		return 0
-	case "ServiceAccount", "Role", "ClusterRole", "PriorityClass", "RuntimeClass", "StorageClass", "LimitRange", "PodBehavior":
+	case "ServiceAccount", "Role", "ClusterRole", "PriorityClass", "RuntimeClass", "StorageClass", "LimitRange", "PodBehavior", "ObjectBehavior":
 		return 1
 	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService",
 		"MutatingAdmissionPolicyBinding", "ValidatingAdmissionPolicyBinding":

@@ -1,8 +1,10 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,11 +14,21 @@ import (
 )
 
 // Read reads files, and the YAML and JSON files in and below directories. It follows links.
-func Read(paths ...string) ([]Object, error) {
+func Read(paths ...string) ([]Object, error) { return ReadFrom(nil, paths...) }
+
+// ReadFrom is Read with the path "-" standing for stdin, unless that is nil.
+func ReadFrom(stdin io.Reader, paths ...string) ([]Object, error) {
 	var r reader
 	for _, root := range paths {
+		if root == "-" && stdin != nil {
+			data, err := io.ReadAll(stdin)
+			if err = cmp.Or(err, r.parse("standard input", data)); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		if _, err := os.Stat(root); err != nil && root == "-" {
-			return nil, errors.New("manifests are not read from standard input: give a file or a directory")
+			return nil, errors.New("these manifests cannot be read from standard input: give a file or a directory")
 		} else if err != nil {
 			return nil, fmt.Errorf("cannot read manifests from %s: %w", root, errors.Unwrap(err))
 		}

@@ -1,8 +1,9 @@
 // Package route decides where calls to a Service go. Nothing listens behind a
-// cluster address, so they go to a process on the user's machine, or nowhere.
+// cluster address, so they go to a process on the user's machine, to a simulated answer, or nowhere.
 package route
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +25,11 @@ import (
 type Table struct {
 	// WrapTransport, if set, wraps the transport of each admission webhook's client.
 	WrapTransport func(http.RoundTripper) http.RoundTripper
+	// AnyCA is any valid certificate, in PEM, for the clients that never connect.
+	AnyCA []byte
 
-	routes map[string]string
+	routes  map[string]string
+	lenient *leniency // nil in a strict cluster
 
 	mu          sync.Mutex
 	connections map[*connection]struct{} // nil once closed
@@ -46,13 +50,12 @@ func New(routes map[string]string) (*Table, error) {
 }
 
 // ResolveEndpoint implements webhook.ServiceResolver.
-func (t *Table) ResolveEndpoint(namespace, name string, _ int32) (*url.URL, error) {
-	service := namespace + "/" + name
-	if address, ok := t.routes[service]; ok {
-		return &url.URL{Scheme: "https", Host: address}, nil
+func (t *Table) ResolveEndpoint(namespace, name string, port int32) (*url.URL, error) {
+	address, err := t.Resolve(namespace, name, port)
+	if err != nil {
+		return nil, err
 	}
-	return nil, fmt.Errorf("service %s has only simulated pods, so nothing listens behind it: "+
-		"run the server on this machine and start minicp with --route %s=127.0.0.1:PORT (Config.Routes in Go)", service, service)
+	return &url.URL{Scheme: "https", Host: cmp.Or(address, name+"."+namespace+".svc")}, nil
 }
 
 // WrapClients has webhook clients dial through the table.
@@ -66,8 +69,14 @@ func (t *Table) ClientConfigFor(string) (*rest.Config, error) {
 }
 
 // ClientConfigForService implements webhook.AuthenticationInfoResolver.
-func (t *Table) ClientConfigForService(string, string, int) (*rest.Config, error) {
-	return t.ClientConfigFor("")
+func (t *Table) ClientConfigForService(name, namespace string, port int) (*rest.Config, error) {
+	config, err := t.ClientConfigFor("")
+	if _, routed := t.routes[namespace+"/"+name]; !routed {
+		config.WrapTransport = func(http.RoundTripper) http.RoundTripper { return simulatedWebhook{t, namespace, name, int32(port)} }
+		// The webhook's caBundle may be a placeholder that its pod would replace. No client can be built from that alone.
+		config.CAData = slices.Clip(t.AnyCA)
+	}
+	return config, err
 }
 
 // direct ignores HTTPS_PROXY, since routed calls stay on this machine.

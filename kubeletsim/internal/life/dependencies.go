@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/minicp-dev/minicp/internal/podconfig"
@@ -38,6 +39,9 @@ func (p *pod) mount() {
 		return
 	}
 	p.sandbox, p.unmounted = p.at, ""
+	if p.Lenient {
+		p.warnOfMissingConfig()
+	}
 	p.markChanged()
 }
 
@@ -76,11 +80,10 @@ func (p *pod) volumeProblem(volume *corev1.Volume) string {
 		return fmt.Sprintf("Unable to attach or mount volumes: unmounted volumes=[%s]: error processing PVC %s/%s: %v",
 			volume.Name, p.Namespace, podstate.ClaimName(p.Pod, volume), err)
 	}
-	// Skip the service account token volume, so that pods run even if the root CA publisher is off.
-	if volume.Projected != nil && strings.HasPrefix(volume.Name, "kube-api-access-") {
+	if p.Lenient {
 		return ""
 	}
-	for _, ref := range podconfig.OfVolume(volume) {
+	for _, ref := range configOf(volume) {
 		var problem string
 		switch exists, key := ref.Check(p.Cluster, p.Namespace); {
 		case !exists:
@@ -99,6 +102,9 @@ func (p *pod) volumeProblem(volume *corev1.Volume) string {
 
 // configProblem returns why a container's environment cannot be built, or "".
 func (p *pod) configProblem(spec *corev1.Container) string {
+	if p.Lenient {
+		return ""
+	}
 	for _, ref := range podconfig.OfEnvironment(spec) {
 		switch exists, key := ref.Check(p.Cluster, p.Namespace); {
 		case !exists:
@@ -117,4 +123,38 @@ func notFound(ref podconfig.Ref) string {
 		return fmt.Sprintf("secret %q not found", ref.Name)
 	}
 	return fmt.Sprintf("configmap %q not found", ref.Name)
+}
+
+// configOf skips the service account token volume, so that pods run even if the root CA publisher is off.
+func configOf(volume *corev1.Volume) []podconfig.Ref {
+	if volume.Projected != nil && strings.HasPrefix(volume.Name, "kube-api-access-") {
+		return nil
+	}
+	return podconfig.OfVolume(volume)
+}
+
+// warnOfMissingConfig records an event for each Secret or ConfigMap that a lenient kubelet does not wait for.
+func (p *pod) warnOfMissingConfig() {
+	var refs []podconfig.Ref
+	for i := range p.Spec.Volumes {
+		if volume := &p.Spec.Volumes[i]; podconfig.UsesVolume(p.Pod, volume.Name) {
+			refs = append(refs, configOf(volume)...)
+		}
+	}
+	for _, c := range p.containers {
+		refs = append(refs, podconfig.OfEnvironment(c.spec)...)
+	}
+	warned := sets.New[string]()
+	for _, ref := range refs {
+		exists, key := ref.Check(p.Cluster, p.Namespace)
+		missing := notFound(ref)
+		if warned.Has(missing) || exists && key == "" {
+			continue
+		}
+		warned.Insert(missing)
+		if exists {
+			missing = fmt.Sprintf("key %q of %s", key, missing)
+		}
+		p.out.Events = append(p.out.Events, recorder.Warning(p.Pod, "StartedWithoutConfig", "%s; the pod starts without it, because minicp is lenient", missing))
+	}
 }

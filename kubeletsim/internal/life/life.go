@@ -50,6 +50,8 @@ type Input struct {
 	ForgetProbes bool
 	// Preempted says that a critical pod needs this one's resources.
 	Preempted bool
+	// Lenient and SkipProbeDelays are as in kubeletsim.Config.
+	Lenient, SkipProbeDelays bool
 }
 
 // Output is what the kubelet should do.

@@ -30,6 +30,8 @@ type prober struct {
 	c        *container
 	// sandbox is when the pod got its sandbox.
 	sandbox time.Time
+	// eager makes the probe pass as soon as its timeline does. Failures are still counted once a period.
+	eager bool
 }
 
 const (
@@ -47,9 +49,9 @@ func (p *pod) probes(c *container) (active []prober) {
 	}
 	stopping := c.Stop.Cause != ""
 	for _, probe := range []prober{
-		{&c.Startup, startup, c.spec.StartupProbe, c.script.Startup, c, p.sandbox},
-		{&c.Readiness, readiness, c.spec.ReadinessProbe, c.script.Readiness, c, p.sandbox},
-		{&c.Liveness, liveness, c.spec.LivenessProbe, c.script.Liveness, c, p.sandbox},
+		{&c.Startup, startup, c.spec.StartupProbe, c.script.Startup, c, p.sandbox, p.SkipProbeDelays},
+		{&c.Readiness, readiness, c.spec.ReadinessProbe, c.script.Readiness, c, p.sandbox, p.SkipProbeDelays},
+		{&c.Liveness, liveness, c.spec.LivenessProbe, c.script.Liveness, c, p.sandbox, false},
 	} {
 		if probe.spec != nil && c.started() != (probe.name == startup) && (!stopping || probe.name == readiness) {
 			active = append(active, probe)
@@ -83,6 +85,15 @@ func (p prober) flippingResult() (pass bool) { return p.name == readiness && !p.
 // For example, a liveness probe with a period of 10s and the timeline "pass:1m,fail" is next due at 60s. With the
 // timeline "pass", it is never due.
 func (p prober) schedule(t time.Time) {
+	p.scheduleOnPeriod(t)
+	if p.eager && (p.name == startup || !p.c.status.Ready) {
+		if age, ever := p.timeline.Next(max(t.Add(1).Sub(p.c.Since), 0), true); ever {
+			p.Due = earlier(p.Due, p.c.Since.Add(age))
+		}
+	}
+}
+
+func (p prober) scheduleOnPeriod(t time.Time) {
 	p.Due = p.nextRun(t)
 	if p.Streak > 0 || p.name == startup {
 		return
@@ -140,7 +151,7 @@ func (p *pod) runProbe(probe prober) {
 		threshold = probe.spec.SuccessThreshold
 	}
 	probe.Streak++
-	if probe.Streak < threshold {
+	if probe.Streak < threshold && (!pass || !probe.eager) {
 		return
 	}
 	probe.Streak = 0
