@@ -63,6 +63,11 @@ linters:
               desc: built-in components meet through the Kubernetes API alone
             - pkg: go.etcd.io/etcd
               desc: built-in components meet through the Kubernetes API alone
+        readiness:
+          files: ["**/controlplane/readiness/**", "!$test"]
+          deny:
+            - pkg: github.com/minicp-dev/minicp/internal/objectbehavior/behaviorcel
+              desc: readiness needs only client-go
         controllers:
           files: ["**/controllers/**", "!$test"]
           deny:

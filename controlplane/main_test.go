@@ -71,6 +71,10 @@ func start(t *testing.T, config Config) *testCluster {
 	t.Helper()
 	cluster, err := Start(t.Context(), config)
 	must(t, err)
+	return wrap(t, cluster)
+}
+
+func wrap(t *testing.T, cluster *Cluster) *testCluster {
 	t.Cleanup(func() { must(t, cluster.Close()) })
 	return &testCluster{cluster, got(kubernetes.NewForConfig(cluster.RESTConfig())), t, t.Context(), got(dynamic.NewForConfig(cluster.RESTConfig()))}
 }

@@ -29,6 +29,9 @@ func printFindings(w io.Writer, d readiness.Diagnosis) error {
 	for i, finding := range d.Findings {
 		fmt.Fprintf(&text, "%s%s\n", strings.Repeat("  ", i), term.Line(finding.String()))
 	}
+	if d.Hint != "" {
+		fmt.Fprintln(&text, d.Hint)
+	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }

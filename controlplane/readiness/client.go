@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,8 @@ type Client struct {
 	dynamic     dynamic.Interface
 	discovery   discovery.CachedDiscoveryInterfaceWithContext
 	mapper      *restmapper.DeferredDiscoveryRESTMapper
+	// server is nil until serverKind has found out.
+	server atomic.Pointer[serverKind]
 }
 
 // New returns a client for a cluster. It makes no request.
@@ -73,21 +76,8 @@ func (c *Client) resolve(ctx context.Context, ref Ref) (subject, error) {
 	if ref.Kind == "" || ref.Name == "" {
 		return subject{}, fmt.Errorf("%q lacks a kind or a name", ref)
 	}
-	var mapping *meta.RESTMapping
-	err := retry(ctx, retryLimit, false, func(ctx context.Context) (err error) {
-		if mapping, err = c.mapping(ctx, ref.Kind); meta.IsNoMatchError(err) {
-			// The CRD may be newer than the cached discovery information.
-			c.mapper.ResetWithContext(ctx)
-			mapping, err = c.mapping(ctx, ref.Kind)
-		}
-		return err
-	})
-	switch {
-	case ctx.Err() != nil:
-		return subject{}, &TimeoutError{Err: context.Cause(ctx)}
-	case meta.IsNoMatchError(err):
-		return subject{}, fmt.Errorf("the cluster has no kind %q: see kubectl api-resources", ref.Kind)
-	case err != nil:
+	mapping, err := c.resolveKind(ctx, ref.Kind)
+	if err != nil {
 		return subject{}, err
 	}
 	ref.Kind, ref.Namespace = mapping.GroupVersionKind.Kind, cmp.Or(ref.Namespace, metav1.NamespaceDefault)
@@ -95,6 +85,24 @@ func (c *Client) resolve(ctx context.Context, ref Ref) (subject, error) {
 		ref.Namespace = ""
 	}
 	return subject{ref, mapping.Resource}, nil
+}
+
+func (c *Client) resolveKind(ctx context.Context, kind string) (mapping *meta.RESTMapping, _ error) {
+	err := retry(ctx, retryLimit, false, func(ctx context.Context) (err error) {
+		if mapping, err = c.mapping(ctx, kind); meta.IsNoMatchError(err) {
+			// The CRD may be newer than the cached discovery.
+			c.mapper.ResetWithContext(ctx)
+			mapping, err = c.mapping(ctx, kind)
+		}
+		return err
+	})
+	switch {
+	case ctx.Err() != nil:
+		return nil, &TimeoutError{Err: context.Cause(ctx)}
+	case meta.IsNoMatchError(err):
+		return nil, fmt.Errorf("the cluster has no kind %q: see kubectl api-resources", kind)
+	}
+	return mapping, err
 }
 
 func (c *Client) mapping(ctx context.Context, spelling string) (*meta.RESTMapping, error) {

@@ -34,9 +34,9 @@ func (v *view) config(namespace string, required []podconfig.Ref) Diagnosis {
 		d = worse(d, v.ifReadable(ref, func() Diagnosis {
 			switch exists, key := source.Check(v, namespace); {
 			case !exists:
-				return blocked(ref, cause, "does not exist")
+				return v.missingConfig(blocked(ref, cause, "does not exist"))
 			case key != "":
-				return blocked(ref, cause, "has no key %q", key)
+				return v.missingConfig(blocked(ref, cause, "has no key %q", key))
 			}
 			return ready(ref, "")
 		}))

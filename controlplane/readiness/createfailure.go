@@ -59,7 +59,7 @@ func (v *view) createFailure(owner object, message string) Diagnosis {
 		return ready(ref, "")
 	case strings.Contains(message, "failed quota:"):
 		return blocked(ref, QuotaExceeded, "%s", message)
-	case rejectedByAdmission.MatchString(message):
+	case rejectedByAdmission.MatchString(message), strings.Contains(message, "has only simulated pods") && !v.serverKind().Lenient:
 		return blocked(ref, CreateRefused, "%s", message)
 	}
 	return progressing(ref, "%s", message)

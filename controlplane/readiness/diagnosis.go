@@ -79,6 +79,8 @@ const (
 	AttachFailed Cause = "AttachFailed"
 	// PodRejected says that a kubelet did not admit a workload's latest pod, for example because its node lacks CPU.
 	PodRejected Cause = "PodRejected"
+	// BehaviorFailed says that an ObjectBehavior could not act on the object.
+	BehaviorFailed Cause = "BehaviorFailed"
 	// Unreadable says that the diagnosis needs something that it could not read.
 	Unreadable Cause = "Unreadable"
 )
@@ -102,6 +104,8 @@ func (f Finding) String() string {
 type Diagnosis struct {
 	State    State     `json:"state"`
 	Findings []Finding `json:"findings"`
+	// Hint, on minicp, says how to go on when the root cause may be a program that does not run there.
+	Hint string `json:"hint,omitempty"`
 }
 
 // Root returns the last finding that has a cause, or else the last of all.
@@ -120,11 +124,14 @@ func (d Diagnosis) String() string {
 	for i, finding := range d.Findings {
 		lines[i] = strings.Repeat("  ", i) + finding.String()
 	}
+	if d.Hint != "" {
+		lines = append(lines, d.Hint)
+	}
 	return strings.Join(lines, "\n")
 }
 
 func newDiagnosis(state State, ref Ref, cause Cause, format string, args ...any) Diagnosis {
-	return Diagnosis{state, []Finding{{ref, cause, fmt.Sprintf(format, args...)}}}
+	return Diagnosis{State: state, Findings: []Finding{{ref, cause, fmt.Sprintf(format, args...)}}}
 }
 
 func ready(ref Ref, format string, args ...any) Diagnosis {
@@ -147,7 +154,7 @@ func (d Diagnosis) because(next Diagnosis) Diagnosis {
 	if next.State == Blocked {
 		d.State = Blocked
 	}
-	d.Findings = slices.Concat(d.Findings, next.Findings)
+	d.Findings, d.Hint = slices.Concat(d.Findings, next.Findings), next.Hint
 	return d
 }
 

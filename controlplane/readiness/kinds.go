@@ -84,6 +84,13 @@ func custom(obj *unstructured.Unstructured) Diagnosis {
 		wanted = "Established"
 	case "APIService.apiregistration.k8s.io":
 		wanted = "Available"
+	default:
+		// These stand in for Ready in, for example, the Prometheus operator and the Gateway API.
+		for _, other := range []string{"Available", "Programmed"} {
+			if conditionOf(obj, wanted).Type == "" && conditionOf(obj, other).Type != "" {
+				wanted = other
+			}
+		}
 	}
 	c, stalled := conditionOf(obj, wanted), conditionOf(obj, "Stalled")
 	observed, _, _ := unstructured.NestedInt64(obj.Object, "status", "observedGeneration")
@@ -127,4 +134,14 @@ func detail(reason, message string) string {
 		return ": " + reason + message
 	}
 	return ""
+}
+
+func hasConditions(obj object) bool {
+	custom, ok := obj.(*unstructured.Unstructured)
+	if !ok {
+		return false
+	}
+	conditions, _, _ := unstructured.NestedFieldNoCopy(custom.Object, "status", "conditions")
+	items, _ := conditions.([]any)
+	return len(items) > 0
 }

@@ -72,6 +72,8 @@ type view struct {
 	depth   int
 	// sawUnreadable is set once this round has produced an Unreadable finding.
 	sawUnreadable bool
+	// behaviorState is nil until this round needs it.
+	behaviorState *behaviorState
 }
 
 type source struct {
@@ -175,7 +177,7 @@ func (v *view) prune(failedToo bool) {
 		}
 		return drop
 	})
-	v.failure, v.sawUnreadable = nil, false
+	v.failure, v.sawUnreadable, v.behaviorState = nil, false, nil
 }
 
 // incomplete reports whether any read, even an optional one, failed with a transient error.

@@ -46,10 +46,14 @@ func (e *TimeoutError) Unwrap() error { return e.Err }
 
 func (d Diagnosis) summary() string {
 	root := d.Root()
-	if len(d.Findings) == 0 || d.Findings[0].Object == root.Object {
-		return root.String()
+	text := root.String()
+	if len(d.Findings) > 0 && d.Findings[0].Object != root.Object {
+		text = fmt.Sprintf("%s waits for %s", d.Findings[0].Object, root)
 	}
-	return fmt.Sprintf("%s waits for %s", d.Findings[0].Object, root)
+	if d.Hint != "" {
+		text += ". " + d.Hint
+	}
+	return text
 }
 
 // Wait returns nil once the object is Ready, a *BlockedError once one cause has blocked it for the grace period, and a
@@ -71,9 +75,9 @@ func (s subject) diagnose(v *view) (Diagnosis, error) {
 	case v.failure != nil:
 		return Diagnosis{}, v.failure
 	case obj == nil:
-		return blocked(s.Ref, NotFound, "does not exist"), nil
+		return v.notFound(s.Ref), nil
 	}
-	return v.subject(obj), nil
+	return v.withBehaviors(s.resource, obj, v.subject(obj)), nil
 }
 
 // run calls j. If a read failed and the result is not Ready, it returns Unreadable instead, so a read error never makes
