@@ -51,6 +51,11 @@ func ReadConfiguration(path string) (*configv1.KubeSchedulerConfiguration, error
 	if err != nil {
 		return nil, fmt.Errorf("scheduler configuration: %w", err)
 	}
+	return ParseConfiguration(path, data)
+}
+
+// ParseConfiguration is ReadConfiguration for text in memory. Errors name it by source.
+func ParseConfiguration(source string, data []byte) (_ *configv1.KubeSchedulerConfiguration, err error) {
 	config := &configv1.KubeSchedulerConfiguration{}
 	if data, err = yamlfile.Single(data); err == nil {
 		err = strictjson.Decode(data, config)
@@ -59,7 +64,7 @@ func ReadConfiguration(path string) (*configv1.KubeSchedulerConfiguration, error
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("scheduler configuration %s: %s", path, strings.Join(strings.Fields(err.Error()), " "))
+		return nil, fmt.Errorf("scheduler configuration %s: %s", source, strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return config, nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func newDeleteCommand() *cobra.Command {
-	return newLocalCommand(&cobra.Command{
+	command := newLocalCommand(&cobra.Command{
 		Use:     "delete",
 		Short:   "Stop a cluster, and remove its data and its kubeconfig context",
 		Example: "  minicp delete\n  minicp delete --data-dir ./cluster",
@@ -43,4 +43,14 @@ func newDeleteCommand() *cobra.Command {
 		}
 		return nil
 	})
+	run := command.RunE
+	command.RunE = func(command *cobra.Command, args []string) error {
+		err := run(command, args)
+		if none, ok := errors.AsType[noClusterError](err); ok {
+			printLine(command, "Nothing to delete: there is no %s", none.cluster)
+			return nil
+		}
+		return err
+	}
+	return command
 }

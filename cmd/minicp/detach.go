@@ -44,7 +44,7 @@ func detach(command *cobra.Command) error {
 		if err != nil {
 			break
 		}
-		if !strings.HasPrefix(line, readyPrefix) {
+		if !strings.HasPrefix(line, readyPrefix) && !strings.HasPrefix(line, runningPrefix) {
 			messages = append(messages, line)
 			continue
 		}

@@ -10,16 +10,15 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/configfile"
 	"github.com/minicp-dev/minicp/internal/datadir"
 )
-
-const defaultName = "dev"
 
 // localCluster is the flags that pick one of this machine's clusters.
 type localCluster struct{ name, dataDir string }
 
 func (l *localCluster) addTo(command *cobra.Command) {
-	command.Flags().StringVar(&l.name, "name", defaultName, "the cluster's name; its data is kept in your state directory")
+	command.Flags().StringVar(&l.name, "name", configfile.DefaultName, "the cluster's name; its data is kept in your state directory")
 	command.Flags().StringVar(&l.dataDir, "data-dir", "", "the directory that keeps the cluster's data instead")
 	// These fail only for a flag that does not exist.
 	_ = command.MarkFlagDirname("data-dir")
@@ -56,7 +55,13 @@ func (l localCluster) existing() (string, error) {
 	if exists, err := datadir.Exists(dir); err != nil || exists {
 		return dir, err
 	}
-	return "", fmt.Errorf("there is no %s: see minicp status, or create it with minicp up%s", l, l.flags())
+	return "", noClusterError{l}
+}
+
+type noClusterError struct{ cluster localCluster }
+
+func (e noClusterError) Error() string {
+	return fmt.Sprintf("there is no %s: see minicp status, or create it with minicp up%s", e.cluster, e.cluster.flags())
 }
 
 func (l localCluster) String() string {
@@ -71,7 +76,7 @@ func (l localCluster) flags() string {
 	switch {
 	case l.dataDir != "":
 		return " --data-dir " + shellWord(l.dataDir)
-	case l.name != defaultName:
+	case l.name != configfile.DefaultName:
 		return " --name " + l.name
 	}
 	return ""

@@ -11,6 +11,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/configfile"
 	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
@@ -50,7 +51,7 @@ func (t *nodeTarget) useLocal() error {
 	if t.remote.kubeconfig+t.remote.overrides.CurrentContext != "" {
 		return errors.New("pick the cluster either with --name or --data-dir, or with --kubeconfig and --context")
 	}
-	t.local.name = cmp.Or(t.local.name, defaultName)
+	t.local.name = cmp.Or(t.local.name, configfile.DefaultName)
 	dir, err := t.local.existing()
 	if err != nil {
 		return err

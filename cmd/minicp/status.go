@@ -15,6 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/configfile"
 	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/internal/term"
 )
@@ -39,6 +40,7 @@ type clusterStatus struct {
 	PID     int    `json:"pid,omitempty"`
 	Server  string `json:"server,omitempty"`
 	Context string `json:"context,omitempty"`
+	Mode    string `json:"mode,omitempty"` // strict or lenient
 	DataDir string `json:"dataDir"`
 	Problem string `json:"problem,omitempty"`
 }
@@ -48,6 +50,12 @@ func statusOf(dir string) clusterStatus {
 	pid, held, unknown := datadir.Holder(dir)
 	last, damaged := readRecord(dir)
 	status := clusterStatus{State: stateStopped, PID: pid, Server: last.Server, Context: last.Context, DataDir: dir}
+	if setup, err := configfile.Load(dir); err == nil {
+		status.Mode = "strict"
+		if file, _ := setup.File(); file.Lenient {
+			status.Mode = "lenient"
+		}
+	}
 	switch err := cmp.Or(unusable, unknown, damaged); {
 	case err != nil:
 		status.State, status.Problem = stateUnusable, err.Error()
@@ -162,14 +170,14 @@ func printStatus(out io.Writer, all []clusterStatus, output string) error {
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	// Flush reports the errors of these writes.
-	_, _ = fmt.Fprintln(table, "NAME\tSTATE\tPID\tSERVER\tCONTEXT\tDATA")
+	_, _ = fmt.Fprintln(table, "NAME\tSTATE\tPID\tSERVER\tCONTEXT\tMODE\tDATA")
 	cell := func(text string) string { return term.Escape(cmp.Or(text, "-")) }
 	for _, s := range all {
 		pid := ""
 		if s.PID != 0 {
 			pid = strconv.Itoa(s.PID)
 		}
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", cell(s.Name), s.State, cell(pid), cell(s.Server), cell(s.Context), cell(cmp.Or(s.Problem, s.DataDir)))
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", cell(s.Name), s.State, cell(pid), cell(s.Server), cell(s.Context), cell(s.Mode), cell(cmp.Or(s.Problem, s.DataDir)))
 	}
 	return table.Flush()
 }

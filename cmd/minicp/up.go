@@ -17,24 +17,31 @@ import (
 	"github.com/spf13/cobra"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/configfile"
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/internal/datadir"
-	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/term"
 )
 
-// readyPrefix starts the line that says that the cluster is usable.
-const readyPrefix = "Ready in "
+// One of these starts the line that says that the cluster is usable.
+const (
+	readyPrefix   = "Ready in "
+	runningPrefix = "Already running at "
+)
 
 type upOptions struct {
-	config            controlplane.Config
-	cluster           localCluster
-	ephemeral, detach bool
-	kubeconfig        string
-	configFile        string
-	schedulerConfig   string
+	// flagValues is where the flags that are also keys of the configuration file are bound.
+	flagValues         configfile.File
+	configFile         string
+	detach, resetSetup bool
 
-	portChosen bool
+	// given is this run's settings, last is the previous run's, and setup is given plus what it carries over from last.
+	given, last, setup configfile.Setup
+
+	config     controlplane.Config
+	cluster    localCluster
+	ephemeral  bool
+	kubeconfig string
 	// dir is where other commands find the cluster. An ephemeral one in the foreground has none.
 	dir    string
 	record record
@@ -47,7 +54,8 @@ func (o *upOptions) command() *cobra.Command {
 		Use:   "up",
 		Short: "Run a cluster, new or as it was left",
 		Long: `Runs a cluster until it is interrupted or, with --detach, until minicp down.
-It keeps its objects, port and certificates from one run to the next.`,
+It keeps its objects, port, certificates and set-up from one run to the next.
+Faults, --bind-address and -f hold for one run.`,
 		Example: `  minicp up
   minicp up --detach --name big --config cluster.yaml -f manifests/
   minicp up --ephemeral --nodes 100 --kubeconfig ./kubeconfig`,
@@ -55,47 +63,65 @@ It keeps its objects, port and certificates from one run to the next.`,
 		RunE: func(command *cobra.Command, _ []string) error { return o.run(command) },
 	}
 	o.cluster.addTo(command)
-	flags := command.Flags()
+	flags, v, defaults := command.Flags(), &o.flagValues, configfile.Defaults()
 	flags.BoolVarP(&o.detach, "detach", "d", false, "return once the cluster is ready, and leave it running")
-	flags.BoolVar(&o.ephemeral, "ephemeral", false, "keep nothing, and never sync to disk")
-	flags.StringVar(&o.configFile, "config", "", "a file with node pools, controllers, behaviors, routes and faults; flags win over it")
-	flags.StringArrayVarP(&o.config.Manifests, "filename", "f", nil, "a manifest, or a directory of them, to apply before the cluster is ready")
-	flags.IntVar(&o.config.Nodes, "nodes", 3, "how many nodes a new cluster gets, or an existing one is brought up to")
-	flags.IntVar(&o.config.Port, "port", 0, "the API server's port; 0 is any that is free (default: the one that the cluster last had)")
-	flags.StringVar(&o.config.BindAddress, "bind-address", "127.0.0.1", "the IP address to listen on")
-	flags.StringSliceVar(&o.config.CertificateNames, "tls-san", nil, "further host names and addresses for the server's certificate")
-	flags.StringSliceVar(&o.config.Etcd.Servers, "etcd-servers", nil, "store objects in the etcd at these URLs, which must hold nothing else")
-	flags.StringVar(&o.config.Etcd.CAFile, "etcd-cafile", "", "the authority that verifies the etcd servers")
-	flags.StringVar(&o.config.Etcd.CertFile, "etcd-certfile", "", "the client certificate for the etcd servers")
-	flags.StringVar(&o.config.Etcd.KeyFile, "etcd-keyfile", "", "that certificate's key")
-	flags.BoolVar(&o.config.SetAsideDamaged, "set-aside-damaged", false, "move stored objects that cannot be decoded to files in the data dir, and start the rest")
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "write a kubeconfig to this file (default: add a context to your own)")
-	flags.StringSliceVar(&o.config.Controllers, "controllers", nil, "the built-in components to run, such as '*,-deployment' (default: all)")
-	flags.IntVar(&o.config.PodLimit, "pod-limit", podlimit.Default, "the most pods that the cluster may have, finished ones included")
-	flags.BoolVar(&o.config.UnlimitedEviction, "unlimited-eviction", false, "evict from every unready node at once, even if all nodes are unready")
-	flags.StringSliceVar(&o.config.Provisioners, "provisioners", nil, "further provisioner names to simulate, such as ebs.csi.aws.com, or '*' for all")
-	flags.StringSliceVar(&o.config.DisableAdmissionPlugins, "disable-admission-plugins", nil, "admission plugins to leave out")
-	flags.StringToStringVar(&o.config.Routes, "route", nil, "send calls for a Service to a local process: NAMESPACE/SERVICE=127.0.0.1:PORT")
-	flags.StringVar(&o.schedulerConfig, "scheduler-config", "", "a KubeSchedulerConfiguration file with profiles, plugins and extenders")
-	flags.Uint64Var(&o.config.Scheduler.Seed, "scheduler-seed", 0, "fix the scheduler's choice among equally good nodes (default: random)")
-	flags.StringVar(&o.config.AuditLog, "audit-log-path", "", "append an audit log to this file, or to standard output for -")
-	flags.StringVar(&o.config.AuditPolicy, "audit-policy-file", "", "what to audit, as an audit.k8s.io Policy (default: all metadata)")
+	flags.BoolVar(&v.Ephemeral, "ephemeral", false, "keep nothing, and never sync to disk")
+	flags.StringVar(&o.configFile, "config", "", "a file with node pools, behaviors, faults and all that flags can say; flags win over it")
+	flags.BoolVar(&o.resetSetup, "reset-setup", false, "forget the flags and the --config of earlier runs")
+	flags.BoolVar(&v.Lenient, "lenient", false, "assume that simulated pods do their job: webhooks admit, APIServices answer, and pods start without missing Secrets")
+	flags.BoolVar(&v.SkipProbeDelays, "skip-probe-delays", false, "let startup and readiness probes pass without their initial delays and periods")
+	flags.StringArrayVarP(&v.Manifests, "filename", "f", nil, "a manifest or a directory of them, or - for standard input, to apply before the cluster is ready")
+	flags.IntVar(&v.Nodes, "nodes", defaults.Nodes, "how many nodes a new cluster gets, or an existing one is brought up to")
+	flags.IntVar(&v.Port, "port", 0, "the API server's port; 0 is any that is free (default: the one that the cluster last had)")
+	flags.StringVar(&v.BindAddress, "bind-address", defaults.BindAddress, "the IP address to listen on")
+	flags.StringSliceVar(&v.TLSSAN, "tls-san", nil, "further host names and addresses for the server's certificate")
+	flags.StringSliceVar(&v.EtcdServers, "etcd-servers", nil, "store objects in the etcd at these URLs, which must hold nothing else")
+	flags.StringVar(&v.EtcdCAFile, "etcd-cafile", "", "the authority that verifies the etcd servers")
+	flags.StringVar(&v.EtcdCertFile, "etcd-certfile", "", "the client certificate for the etcd servers")
+	flags.StringVar(&v.EtcdKeyFile, "etcd-keyfile", "", "that certificate's key")
+	flags.BoolVar(&v.SetAsideDamaged, "set-aside-damaged", false, "move stored objects that cannot be decoded to files in the data dir, and start the rest")
+	flags.StringVar(&v.Kubeconfig, "kubeconfig", "", "write a kubeconfig to this file (default: add a context to your own)")
+	flags.StringSliceVar(&v.Controllers, "controllers", nil, "the built-in components to run, such as '*,-deployment' (default: all)")
+	flags.IntVar(&v.PodLimit, "pod-limit", defaults.PodLimit, "the most pods that the cluster may have, finished ones included")
+	flags.BoolVar(&v.UnlimitedEviction, "unlimited-eviction", false, "evict from every unready node at once, even if all nodes are unready")
+	flags.StringSliceVar(&v.Provisioners, "provisioners", nil, "further provisioner names to simulate, such as ebs.csi.aws.com, or '*' for all")
+	flags.StringSliceVar(&v.DisableAdmissionPlugins, "disable-admission-plugins", nil, "admission plugins to leave out")
+	flags.StringToStringVar(&v.Routes, "route", nil, "send calls for a Service to a local process: NAMESPACE/SERVICE=127.0.0.1:PORT")
+	flags.StringVar(&v.SchedulerConfig.Path, "scheduler-config", "", "a KubeSchedulerConfiguration file with profiles, plugins and extenders")
+	flags.Uint64Var(&v.SchedulerSeed, "scheduler-seed", 0, "fix the scheduler's choice among equally good nodes (default: random)")
+	flags.StringVar(&v.AuditLogPath, "audit-log-path", "", "append an audit log to this file, or to standard output for -")
+	flags.StringVar(&v.AuditPolicyFile, "audit-policy-file", "", "what to audit, as an audit.k8s.io Policy (default: all metadata)")
 	return command
 }
 
 func (o *upOptions) run(command *cobra.Command) (err error) {
 	began, ctx := time.Now(), command.Context()
-	if o.detach && o.config.AuditLog == "-" {
-		return errors.New("--audit-log-path - writes to standard output, which --detach closes: name a file")
-	}
 	if o.detach && !isDetached() {
 		return detach(command)
 	}
-	if err := o.complete(command.Flags()); err != nil {
+	if err := o.readSettings(command.Flags()); err != nil {
 		return err
 	}
 	target := kubeconfigTarget{path: o.kubeconfig, context: contextPrefix + o.cluster.name}
-	if err := errors.Join(target.check(), o.loadLastRun()); err != nil {
+	if err := target.check(); err != nil {
+		return err
+	}
+	if o.dir != "" {
+		if pid, held, _ := datadir.Holder(o.dir); held {
+			return o.joinRunning(command, target, pid)
+		}
+	}
+	if err := o.loadLastRun(); err != nil {
+		return err
+	}
+	if carried, err := o.carryOver(); err != nil {
+		return err
+	} else if carried != "" {
+		command.PrintErrln(term.Line("Carried over from the last run: " + carried + ". To clear that, give --reset-setup."))
+	}
+	removeCopies, err := o.buildConfig(command.InOrStdin())
+	defer removeCopies()
+	if err = cmp.Or(err, o.reusePort()); err != nil {
 		return err
 	}
 	if o.ephemeral && o.dir != "" {
@@ -131,8 +157,22 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 			// Use half of the limit, to leave time for closing the cluster.
 			brief, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownLimit/2)
 			defer cancel()
+			if latest, err := readRecord(o.dir); err == nil && o.dir != "" {
+				// A repeated `up --detach` may have added the context to further kubeconfigs.
+				o.record = latest
+			}
 			err = errors.Join(err, undoMerges(brief, o.record.Merges, o.owner(cluster)))
 		}()
+	}
+	notes, err := o.applyEdits(ctx, cluster.RESTConfig())
+	if err == nil && o.dir != "" {
+		err = o.setup.Save(o.dir)
+	}
+	if err != nil {
+		return err
+	}
+	for _, note := range notes {
+		command.PrintErrln(term.Line(note))
 	}
 	if err := o.publish(ctx, cluster, target, true); err != nil {
 		return err
@@ -145,7 +185,7 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	return nil
 }
 
-// loadLastRun reads the record of the cluster's previous run, and reuses its port.
+// loadLastRun reads the record of the cluster's previous run.
 func (o *upOptions) loadLastRun() (err error) {
 	if o.dir == "" {
 		return nil
@@ -153,9 +193,6 @@ func (o *upOptions) loadLastRun() (err error) {
 	exists, err := datadir.Exists(o.dir)
 	if err != nil || !exists {
 		return err
-	}
-	if pid, held, _ := datadir.Holder(o.dir); held {
-		return fmt.Errorf("%s is running already, as process %d: stop it with minicp down%s, or choose another --name or --data-dir", o.cluster, pid, o.cluster.flags())
 	}
 	if o.record, err = readRecord(o.dir); err != nil {
 		return err
@@ -168,7 +205,17 @@ func (o *upOptions) loadLastRun() (err error) {
 		o.record = record{Merges: o.record.Merges}
 		return o.record.write(o.dir)
 	}
-	if o.record.Ephemeral || o.portChosen || o.record.Port == 0 {
+	if !o.ephemeral {
+		if o.last, err = configfile.Load(o.dir); o.resetSetup {
+			return nil
+		}
+	}
+	return err
+}
+
+// reusePort keeps the cluster on the port that it last had, unless another is asked for.
+func (o *upOptions) reusePort() error {
+	if o.record.Ephemeral || o.given.Has("port") || o.record.Port == 0 {
 		return nil
 	}
 	o.config.Port = o.record.Port
@@ -199,8 +246,13 @@ func (o *upOptions) publish(ctx context.Context, cluster *controlplane.Cluster, 
 	if r.Port, err = strconv.Atoi(server.Port()); err != nil {
 		return err
 	}
+	return o.addContext(ctx, o.owner(cluster), cluster.Kubeconfig, target, makeCurrent)
+}
+
+func (o *upOptions) addContext(ctx context.Context, owner contextOwner, access func(name string) *clientcmdapi.Config, target kubeconfigTarget, makeCurrent bool) error {
+	r := &o.record
 	// Write the record first, so that the other commands work as soon as the kubeconfig appears.
-	return target.write(ctx, o.owner(cluster), cluster.Kubeconfig, makeCurrent, func(added merge, own *clientcmdapi.Config) error {
+	return target.write(ctx, owner, access, makeCurrent, func(added merge, own *clientcmdapi.Config) error {
 		r.Context = added.Context
 		if i := slices.IndexFunc(r.Merges, func(m merge) bool { return m.File == added.File && m.Context == added.Context }); i < 0 {
 			r.Merges = append(r.Merges, added)

@@ -22,7 +22,7 @@ faults:
 )
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	want, err := parse([]byte(clean))
+	want, _, err := parse([]byte(clean))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +38,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON": "{\n\t" + `"apiVersion": "minicp.dev/v1alpha1", "kind": "Cluster", "faults": [{"verb": "get", "latency": "2s"}], "behaviors": [{"name": "crash", "exitCode": 1}],
 	"nodePools": [{"name": "a", "count": 2, "capacity": {"cpu": "4"}}, {"name": "b", "count": 2, "capacity": {"cpu": 4}}]}`,
 	} {
-		if got, err := parse([]byte(text)); err != nil || !reflect.DeepEqual(got, want) {
+		if got, _, err := parse([]byte(text)); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -65,7 +65,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"apiversion: v1\nkind: Cluster":                                                               `the nearest is "apiVersion"`,
 		"# nothing":                                                                                   "holds no configuration",
 	} {
-		if _, err := parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.80q gave %v, want %s", text, err, want)
 		}
 	}
@@ -75,7 +75,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(clean)
 	f.Add(head + "nodePools: [&a {count: 1}, {<<: [*a]}]")
 	f.Fuzz(func(t *testing.T, text string) {
-		if file, err := parse([]byte(text)); err == nil && (file.Kind != kind || file.APIVersion != apiVersion) {
+		if file, _, err := parse([]byte(text)); err == nil && (file.Kind != kind || file.APIVersion != apiVersion) {
 			t.Errorf("took %+v", file)
 		}
 	})

@@ -1,4 +1,5 @@
-// Package configfile reads the file that `minicp up --config` takes.
+// Package configfile reads the file that `minicp up --config` takes, combines it with
+// flags, and keeps the result in the data dir for the next start.
 package configfile
 
 import (
@@ -8,15 +9,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"reflect"
-	"time"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/internal/yamllimit"
-	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
 const (
@@ -25,56 +25,8 @@ const (
 	maxBytes   = 1 << 20
 )
 
-// File describes a cluster.
-type File struct {
-	APIVersion              string            `json:"apiVersion"`
-	Kind                    string            `json:"kind"`
-	Nodes                   *int              `json:"nodes"`
-	NodePools               []PoolEntry       `json:"nodePools"`
-	Port                    *int              `json:"port"`
-	Controllers             []string          `json:"controllers"`
-	DisableAdmissionPlugins []string          `json:"disableAdmissionPlugins"`
-	PodLimit                int               `json:"podLimit"`
-	UnlimitedEviction       bool              `json:"unlimitedEviction"`
-	Behaviors               []Behavior        `json:"behaviors"`
-	Routes                  map[string]string `json:"routes"`
-	Faults                  []FaultEntry      `json:"faults"`
-}
-
-// PoolEntry is a NodePool in the file, where a missing count means one node.
-type PoolEntry struct {
-	controlplane.NodePool
-	Count *int `json:"count"`
-}
-
-// Behavior is a PodBehavior's name and spec.
-type Behavior struct {
-	Name string `json:"name"`
-	behavior.PodBehaviorSpec
-}
-
-// FaultEntry is a Fault in the file, where durations are written with their units.
-type FaultEntry struct {
-	controlplane.Fault
-	Latency    Duration `json:"latency"`
-	WatchDelay Duration `json:"watchDelay"`
-}
-
-// Duration is written with its unit.
-type Duration time.Duration
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (d *Duration) UnmarshalJSON(data []byte) error {
-	parsed, err := time.ParseDuration(string(bytes.Trim(data, `"`)))
-	if err != nil {
-		return errors.New("write a duration with its unit, such as 200ms or 2s")
-	}
-	*d = Duration(parsed)
-	return nil
-}
-
-// Read reads and checks a file.
-func Read(path string) (*File, error) {
+// Read reads and checks a file. Paths in it are relative to its directory.
+func Read(path string) (Settings, error) {
 	in, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -83,42 +35,54 @@ func Read(path string) (*File, error) {
 	if err = errors.Join(err, in.Close()); err != nil {
 		return nil, err
 	}
-	file, err := parse(data)
+	file, given, err := parse(data)
+	if err == nil {
+		err = file.locate(filepath.Dir(path))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return file, nil
+	return settingsOf(file, func(k key) bool { return given.Has(k.name) })
 }
 
-func parse(data []byte) (*File, error) {
+// parse also returns the keys that have a value.
+func parse(data []byte) (_ *File, given sets.Set[string], _ error) {
 	if len(data) > maxBytes {
-		return nil, errors.New("a configuration may have at most 1 MiB")
+		return nil, nil, errors.New("a configuration may have at most 1 MiB")
 	}
 	root, err := onlyDocument(data)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err := new(yamllimit.Budget).Spend(root); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// This also rejects repeated keys.
 	var tree map[string]any
 	if err := root.Decode(&tree); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	// Check the keys only if the version and kind are right or missing. Otherwise the wrong version is the error to
 	// report.
 	known := tree["apiVersion"] == apiVersion && tree["kind"] == kind
 	if known || tree["apiVersion"] == nil || tree["kind"] == nil {
 		if err := check(root, reflect.TypeFor[File](), "the file"); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
 	if !known {
-		return nil, fmt.Errorf("this minicp reads files with apiVersion: %s and kind: %s", apiVersion, kind)
+		return nil, nil, fmt.Errorf("this minicp reads files with apiVersion: %s and kind: %s", apiVersion, kind)
+	}
+	given = sets.New[string]()
+	for name, value := range tree {
+		if value == "" && name != "bindAddress" {
+			return nil, nil, fmt.Errorf("%s is empty: give it a value, or leave it out", name)
+		} else if value != nil {
+			given.Insert(name)
+		}
 	}
 	var file File
-	return &file, convert(root, &file)
+	return &file, given, convert(root, &file)
 }
 
 func onlyDocument(data []byte) (root *yaml.Node, err error) {
