@@ -3,12 +3,15 @@
 # Each gets a new cluster in processes of its own, without fsync, and the same client.
 #
 #   compare.sh MINICP OUT [WORKLOAD...]     OUT gets each run's JSON and report.html
+#
+# The ratios of apps, custom-resources and lists are of the CPU time of the cluster's processes.
 set -euo pipefail
 
 minicp=$(realpath "$1") out=$(realpath -m "$2") peer=$(dirname "$(realpath "$0")")/peer.sh
 shift 2
-(($#)) || set -- startup deployment pods statefulset preemption volumes latency configmaps memory
-declare -A nodes=([deployment]=1000 [spread]=1000 [anti-affinity]=1000 [pods]=500 [preemption]=500 [statefulset]=100 [latency]=100)
+(($#)) || set -- startup rollout daemonset job apps custom-resources lists deployment pods statefulset preemption volumes latency configmaps memory
+declare -A nodes=([deployment]=1000 [spread]=1000 [anti-affinity]=1000 [pods]=500 [preemption]=500 [statefulset]=100 [latency]=100
+  [rollout]=100 [daemonset]=500 [job]=100 [apps]=100 [lists]=100)
 
 mkdir -p "$out"
 work=$(mktemp -d)
@@ -52,7 +55,7 @@ for workload; do
       "$minicp" bench startup --label upstream --kubeconfig "$work/peer/kubeconfig" --launch "$work/launch" -o json >"$result"
     else
       "start_$side" "${nodes[$workload]:-3}"
-      "$minicp" bench "$workload" --label "$side" --kubeconfig "$kubeconfig" --pids "$pids" --no-cleanup -o json >"$result"
+      "$minicp" bench "$workload" --label "$side" --kubeconfig "$kubeconfig" --nodes "${nodes[$workload]:-3}" --pids "$pids" --no-cleanup -o json >"$result"
     fi
     stop
     beside+=(--beside "$result")

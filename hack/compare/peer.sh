@@ -2,29 +2,32 @@
 # The peer that minicp is measured against: upstream etcd, kube-apiserver, kube-controller-manager
 # and kube-scheduler, with KWOK as the kubelets, on loopback and as fast as their flags allow.
 #
-#   peer.sh install                 fetch the programs; needs micromamba, go and jq
-#   peer.sh bin                     print the folder that holds them, with kubectl, helm and k9s
+#   peer.sh install                 build the programs that are missing, which can take 20 minutes
 #   peer.sh up DIR [options]        start; returns when ready; the kubeconfig is DIR/kubeconfig
 #       --nodes N                   KWOK nodes to create (default 3; 32 CPU, 256Gi, 110 pods each)
 #       --api-only                  etcd and kube-apiserver alone, which is what envtest runs
 #       --no-fsync                  etcd without fsync, as in an ephemeral minicp
 #   peer.sh pids DIR                the process ids
 #   peer.sh down DIR                stop it and delete DIR
-# It needs Linux, curl, jq, openssl and python3.
+# It needs Linux, go, curl, jq, openssl and python3. A program is taken from $MINICP_PEER_BIN or the
+# PATH if it is there; those of Kubernetes must be of the right minor version.
 set -euo pipefail
 
-home=${MINICP_PEER_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/minicp-reference}
+version=1.37.2
+home=${MINICP_PEER_HOME:-${XDG_CACHE_HOME:-$HOME/.cache}/minicp-peer-$version}
 bin=$home/bin
+PATH=${MINICP_PEER_BIN:+$MINICP_PEER_BIN:}$bin:$PATH
 
 die() { echo "peer.sh: $*" >&2; exit 1; }
 
 install() {
   mkdir -p "$bin"
-  [[ -x $home/env/bin/kube-apiserver ]] || micromamba create -y -q -p "$home/env" -c conda-forge \
-    kubernetes-server=1.34.3 kubernetes-client=1.34.3 kubernetes-helm k9s
-  for program in kube-apiserver kube-controller-manager kube-scheduler kubectl helm k9s; do
-    ln -sf "$home/env/bin/$program" "$bin/$program"
+  local program missing=()
+  for program in kube-apiserver kube-controller-manager kube-scheduler; do
+    [[ $("$program" --version 2>/dev/null) == *" v${version%.*}."* ]] || missing+=("k8s.io/kubernetes/cmd/$program")
   done
+  command -v kubectl >/dev/null || missing+=(k8s.io/kubernetes/cmd/kubectl)
+  ((${#missing[@]} == 0)) || kubernetes_programs "${missing[@]}"
   go_program etcd go.etcd.io/etcd/server/v3 v3.7.4
   go_program kwok sigs.k8s.io/kwok/cmd/kwok v0.8.0
 
@@ -43,8 +46,20 @@ install() {
   } >"$home/kwok.yaml"
 }
 
+# Kubernetes' go.mod points at its own staging directory, so a module that builds it must replace those modules.
+kubernetes_programs() ( # package...
+  module=$(mktemp -d)
+  trap 'rm -rf "$module"' EXIT
+  cd "$module"
+  go mod init peer
+  go mod edit -json "$(go list -m -f '{{.GoMod}}' "k8s.io/kubernetes@v$version")" |
+    jq -r --arg v "v0.${version#1.}" '.Replace[].Old.Path | "-replace=\(.)=\(.)@\($v)"' |
+    xargs go mod edit -require "k8s.io/kubernetes@v$version"
+  go build -mod=mod -ldflags "-s -X k8s.io/component-base/version.gitVersion=v$version" -o "$bin/" "$@"
+)
+
 go_program() { # name package version
-  [[ -x $bin/$1 ]] && return
+  command -v "$1" >/dev/null && return
   local module
   module=$(mktemp -d)
   (cd "$module" && go mod init reference && go get -tool "$2@$3" && go build -o "$bin/$1" "$2")
@@ -52,7 +67,7 @@ go_program() { # name package version
 }
 
 start() { # name arguments...
-  setsid "$bin/$1" "${@:2}" >"$dir/$1.log" 2>&1 </dev/null &
+  setsid "$1" "${@:2}" >"$dir/$1.log" 2>&1 </dev/null &
   echo $! >>"$dir/pids"
 }
 
@@ -143,7 +158,7 @@ EOF
   HOME=$dir start kwok --kubeconfig "$dir/kubeconfig" --config "$home/kwok.yaml" --manage-all-nodes \
     --node-lease-duration-seconds 40 --cidr 10.128.0.1/9
   ((nodes == 0)) || node_manifests "$nodes" |
-    "$bin/kubectl" --kubeconfig "$dir/kubeconfig" create --validate=false -f - >/dev/null
+    kubectl --kubeconfig "$dir/kubeconfig" create --validate=false -f - >/dev/null
   await "the default service account" api /api/v1/namespaces/default/serviceaccounts/default
   await "the nodes" nodes_ready "$nodes"
 }
@@ -160,7 +175,6 @@ down() {
 
 case ${1:-} in
   install) install ;;
-  bin) echo "$bin" ;;
   up | down | pids)
     dir=$(realpath -m "${2:?name a folder}")
     if [[ $1 == pids ]]; then cat "$dir/pids"; else "$1" "${@:3}"; fi

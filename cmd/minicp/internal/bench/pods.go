@@ -67,8 +67,8 @@ func (r *run) untilReady(ctx context.Context, count int, create func() error) er
 	return r.await(ctx, ready, count)
 }
 
-// checkPods verifies the final state with a paginated list.
-func (r *run) checkPods(ctx context.Context, want int) error {
+// checkPods verifies the final state with a paginated list. Each pod must pass the further checks too.
+func (r *run) checkPods(ctx context.Context, want int, checks ...func(*corev1.Pod) error) error {
 	r.Progress(r.result.Workload + ": checking the end state")
 	count, addresses := 0, sets.New[string]()
 	for options := (metav1.ListOptions{Limit: 5000}); ; {
@@ -87,6 +87,11 @@ func (r *run) checkPods(ctx context.Context, want int) error {
 				return fmt.Errorf("wrong end state: pod %s has no address of its own", pod.Name)
 			default:
 				addresses.Insert(pod.Status.PodIP)
+			}
+			for _, check := range checks {
+				if err := check(&page.Items[i]); err != nil {
+					return err
+				}
 			}
 			count++
 		}

@@ -55,6 +55,9 @@ func (r Report) speedup(i int) float64 {
 	if first == i || own.figure() == 0 {
 		return 0
 	}
+	if base := r.Results[first]; comparedByCPU(own.Workload) && base.CPUMillisPerUnit > 0 && own.CPUMillisPerUnit > 0 {
+		return base.CPUMillisPerUnit / own.CPUMillisPerUnit
+	}
 	return r.Results[first].figure() / own.figure()
 }
 
@@ -84,7 +87,7 @@ func (r Report) rows() [][]string {
 		}
 		rows = append(rows, []string{
 			result.Workload, result.Cluster, fmt.Sprintf("%d %s", result.Size, result.Unit), strconv.Itoa(result.Nodes),
-			short(result.Seconds) + " s", short(result.PerSecond) + "/s", latency(scheduled), latency(ready, bound, stored),
+			short(result.Seconds) + " s", short(result.PerSecond) + "/s", latency(scheduled), latency(ready, bound, stored, answered),
 			known(result.CPUMillisPerUnit > 0, "%s ms", short(result.CPUMillisPerUnit)), known(result.PeakMemoryBytes > 0, "%d MiB", result.PeakMemoryBytes>>20),
 			dropped, cmp.Or(result.Fsync, "-"), known(r.speedup(i) > 0, "%sx", short(r.speedup(i))),
 		})

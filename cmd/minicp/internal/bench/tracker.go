@@ -25,6 +25,7 @@ const (
 	ready     stage = "ready"
 	bound     stage = "bound"
 	stored    stage = "stored"
+	answered  stage = "answered"
 	gone      stage = "gone"
 )
 
@@ -113,7 +114,7 @@ func (t *tracker) progress(s stage) (have, steps int) {
 func (t *tracker) stages() (stages []Stage) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, s := range []stage{created, scheduled, ready, bound, stored, gone} {
+	for _, s := range []stage{created, scheduled, ready, bound, stored, answered, gone} {
 		var latencies, arrivals []float64
 		for name, at := range t.times[s] {
 			latencies, arrivals = append(latencies, millis(at.Sub(t.times[created][name]))), append(arrivals, at.Sub(t.began).Seconds())

@@ -28,7 +28,19 @@ func Workloads() []Workload {
 		{"volumes", "pairs of a volume and a claim created by many clients, until Bound", "pairs", 500, 3, volumes},
 		{"latency", "one pod at a time, until Ready", "pods", 100, 100, latency},
 		{"configmaps", "ConfigMaps of 1 KiB created by many clients", "objects", 10_000, 3, configMaps},
+		{"rollout", "a Deployment's rolling update, one pod at a time", "pods", 500, 100, rollout},
+		{"daemonset", "a DaemonSet's image update, one node at a time", "pods", 0, 500, daemonSet},
+		{"job", "an Indexed Job, 40 pods at a time, until Complete", "pods", 2000, 100, indexedJob},
+		{"apps", "Deployments of 15 two-container pods with a Service each, until all are endpoints", "pods", 3000, 100, apps},
+		{"custom-resources", "an apply and a status patch of each, until ten JSON watchers have seen both", "objects", 2000, 3, customResources},
+		{"lists", "among these pods, lists with limit=1, of an empty namespace and by node", "lists", 4000, 100, lists},
 	}
+}
+
+// comparedByCPU reports whether a workload's speedup is by CPU time, where that is known. In these, the client's share of
+// the wall time is too large.
+func comparedByCPU(workload string) bool {
+	return workload == "apps" || workload == "custom-resources" || workload == "lists"
 }
 
 // Find returns the built-in workload of that name.
@@ -46,9 +58,9 @@ func Find(name string) (Workload, error) {
 
 // Describe lists the workloads, for help.
 func Describe() string {
-	lines := []string{fmt.Sprintf("  %-14s launching a cluster of 3 nodes, until a first pod is Ready", Startup)}
+	lines := []string{fmt.Sprintf("  %-17s launching a cluster of 3 nodes, until a first pod is Ready", Startup)}
 	for _, w := range Workloads() {
-		lines = append(lines, fmt.Sprintf("  %-14s %s (%d on %d nodes)", w.Name, w.About, cmp.Or(w.size, w.nodes), w.nodes))
+		lines = append(lines, fmt.Sprintf("  %-17s %s (%d on %d nodes)", w.Name, w.About, cmp.Or(w.size, w.nodes), w.nodes))
 	}
 	return strings.Join(lines, "\n")
 }
