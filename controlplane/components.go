@@ -66,11 +66,11 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 	}) {
 		add(controller.Name, controller.Component, controllerIdentity(controller.Account), func(env component.Env) (component.Runnable, error) { return controller.New(env), nil })
 	}
-	add(schedulerPart, "default-scheduler", identity("kube-scheduler", user.KubeScheduler), func(env component.Env) (_ component.Runnable, err error) {
+	add(schedulerName, "default-scheduler", identity("kube-scheduler", user.KubeScheduler), func(env component.Env) (_ component.Runnable, err error) {
 		c.scheduler, err = scheduler.New(env, c.config.Scheduler)
 		return c.scheduler, err
 	})
-	add(kubeletPart, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
+	add(kubeletName, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
 		config.Lenient, config.SkipProbeDelays = c.config.Lenient, c.config.SkipProbeDelays
 		if !c.dir.Temporary() {

@@ -114,10 +114,10 @@ type Etcd struct {
 	CAFile, CertFile, KeyFile string
 }
 
-// The parts that Config.Controllers switches besides the controllers.
+// The components that Config.Controllers switches besides the controllers.
 const (
-	schedulerPart = "scheduler"
-	kubeletPart   = "kubelet"
+	schedulerName = "scheduler"
+	kubeletName   = "kubelet"
 )
 
 // validate checks what needs no resources, and returns which components are on.
@@ -175,12 +175,12 @@ func (c Config) validate() (map[string]bool, error) {
 	if err := c.Scheduler.Validate(); err != nil {
 		return nil, err
 	}
-	parts := []string{schedulerPart, kubeletPart}
+	components := []string{schedulerName, kubeletName}
 	for _, controller := range controllers.All(controllers.Config{}) {
-		parts = append(parts, controller.Name)
+		components = append(components, controller.Name)
 	}
 	if c.APIOnly {
 		c.Controllers = append([]string{"-*"}, c.Controllers...)
 	}
-	return controllers.Select(parts, c.Controllers)
+	return controllers.Select(components, c.Controllers)
 }

@@ -120,7 +120,7 @@ func (p EnvtestProgram) selectComponents(config Config) (Config, error) {
 		return config, fmt.Errorf("MINICP_NODES is %q: set it to a number of nodes", p.Nodes)
 	}
 	if slices.ContainsFunc(config.Controllers, func(name string) bool { return name == "-*" || !strings.HasPrefix(name, "-") }) {
-		config.Controllers = append(config.Controllers, kubeletPart, schedulerPart)
+		config.Controllers = append(config.Controllers, kubeletName, schedulerName)
 	}
 	return config, nil
 }

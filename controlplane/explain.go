@@ -52,14 +52,14 @@ func (c *Cluster) serveExplanations() {
 	serve := func(pattern string, answer func(*http.Request) (*explain.Pod, error)) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			r.Body = http.MaxBytesReader(w, r.Body, maxExplainBody)
-			account, err := answer(r)
+			explanation, err := answer(r)
 			if err != nil {
 				status := responsewriters.ErrorToAPIStatus(err)
 				responsewriters.WriteRawJSON(int(status.Code), status, w)
 				return
 			}
 			w.Header().Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(account) // fails only if the client has left
+			_ = json.NewEncoder(w).Encode(explanation) // fails only if the client has left
 		})
 	}
 	serve("GET "+explain.Path+"namespaces/{namespace}/pods/{name}", func(r *http.Request) (*explain.Pod, error) {

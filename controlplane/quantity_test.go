@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 func TestOutOfRangeQuantitiesAreRejectedInEveryEncoding(t *testing.T) {
@@ -90,4 +93,25 @@ func TestALongGracePeriodEndsInTheFuture(t *testing.T) {
 	if at := c.pod("p").DeletionTimestamp; at.Year() < c.Now().Year()+290 {
 		t.Errorf("got the deletion time %v", at)
 	}
+}
+
+func TestAStoredOutOfRangeQuantityStopsNoStart(t *testing.T) {
+	t.Parallel()
+	config := Config{DataDir: filepath.Join(t.TempDir(), "data")}
+	c := start(t, config)
+	// The two quantities have the same length, so one can replace the other in the stored protobuf.
+	const inRange, absurd = "12345678901", "1e999999999"
+	c.given(`{apiVersion: v1, kind: Pod, metadata: {name: huge}, spec: {containers: [{name: a, image: a, resources: {requests: {cpu: "` + inRange + `"}}}]}}`)
+	const key = "/registry/core/pods/default/huge"
+	stored := string(got(c.backend.Client().KV.Get(c.ctx, key)).Kvs[0].Value)
+	got(c.backend.Client().Put(c.ctx, key, strings.ReplaceAll(stored, inRange, absurd)))
+	must(t, c.Close())
+
+	c = start(t, config)
+	c.given(`{apiVersion: v1, kind: Pod, metadata: {name: plain}, spec: {containers: [{name: a, image: a}]}}`)
+	huge := c.pod("huge")
+	if cpu := huge.Spec.Containers[0].Resources.Requests.Cpu(); !podstate.Ready(c.pod("plain")) || huge.Spec.NodeName != "" || cpu.String() == inRange {
+		t.Errorf("the plain pod is %s, and the one that asks for %s CPU is on node %q", c.pod("plain").Status.Phase, cpu, huge.Spec.NodeName)
+	}
+	must(t, c.CoreV1().Pods("default").Delete(c.ctx, "huge", metav1.DeleteOptions{}))
 }
