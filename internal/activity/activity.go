@@ -4,6 +4,7 @@ package activity
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 // Counter counts queued and running work. Code that hands work to another goroutine calls Begin for the new work before
@@ -13,6 +14,8 @@ type Counter struct {
 	busy  int
 	begun uint64
 	idle  chan struct{} // created on demand, closed when busy returns to zero
+	// yielded has a timer for each piece of work that waits in Yield.
+	yielded map[*time.Timer]struct{}
 }
 
 // Begin counts one piece of work, until the matching End.
@@ -31,7 +34,39 @@ func (a *Counter) End() {
 		close(a.idle)
 		a.idle = nil
 	}
+	a.resumeIfAllYielded()
 	a.mu.Unlock()
+}
+
+// Yield lets other work go first. It calls resume on a new goroutine once all other work has ended or yielded too, or
+// after limit. The caller's work must have begun, and stays counted. Stopping the timer cancels the call.
+func (a *Counter) Yield(limit time.Duration, resume func()) (timer *time.Timer) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	timer = time.AfterFunc(limit, func() {
+		a.mu.Lock()
+		delete(a.yielded, timer)
+		a.mu.Unlock()
+		resume()
+	})
+	if a.yielded == nil {
+		a.yielded = map[*time.Timer]struct{}{}
+	}
+	a.yielded[timer] = struct{}{}
+	a.resumeIfAllYielded()
+	return timer
+}
+
+func (a *Counter) resumeIfAllYielded() {
+	if len(a.yielded) == 0 || a.busy > len(a.yielded) {
+		return
+	}
+	for timer := range a.yielded {
+		if timer.Stop() {
+			timer.Reset(0)
+		}
+	}
+	clear(a.yielded)
 }
 
 // State returns the number of Begin calls so far, and whether all of them have ended. If two idle states have the same

@@ -36,8 +36,9 @@ type outcome struct {
 	failures  int
 	requeueAt time.Time
 	requeue   bool
-	// cooldown is the wall time before the key may be processed again. The cluster is not idle during it.
-	cooldown time.Duration
+	// backoff is the wall time before the key may be processed again. yield is the same, but ends as soon as the
+	// cluster has no other work. The cluster is not idle during either.
+	backoff, yield time.Duration
 }
 
 func newQueue[K comparable](env component.Env, timerClass clock.TimerClass) *queue[K] {
@@ -111,15 +112,20 @@ func (q *queue[K]) done(key K, out outcome) {
 		state.timer.Stop()
 		state.timer = nil
 	}
-	if out.cooldown == 0 || q.closed {
+	if q.closed || (out.backoff == 0 && out.yield == 0) {
 		q.release(key, state)
 		return
 	}
-	state.cooldown = time.AfterFunc(out.cooldown, func() {
+	release := func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.release(key, state)
-	})
+	}
+	if out.backoff > 0 {
+		state.cooldown = time.AfterFunc(out.backoff, release)
+	} else {
+		state.cooldown = q.activity.Yield(out.yield, release)
+	}
 }
 
 func (q *queue[K]) release(key K, state *keyState) {

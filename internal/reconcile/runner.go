@@ -21,11 +21,12 @@ const (
 	busyBackoff = 40 * time.Millisecond
 	// A write that failed on a stale cache is retried without backoff, this many times.
 	freeRetries = 4
-	// If a plan takes longer than slowPlan to compute, its key cools down for cooldownFactor times as long: a plan of
-	// 10ms runs at most every 160ms. So a huge workload takes a bounded share of a core, however many events it has.
-	slowPlan       = 500 * time.Microsecond
-	cooldownFactor = 15
-	maxCooldown    = 250 * time.Millisecond
+	// If a plan takes longer than slowPlan to compute, its key yields to other work for up to yieldFactor times as
+	// long. So in a busy cluster a plan of 10ms runs at most every 160ms, and a huge workload takes a bounded share of
+	// a core, however many events it has. In a cluster with nothing else to do it does not wait.
+	slowPlan    = 500 * time.Microsecond
+	yieldFactor = 15
+	maxYield    = 250 * time.Millisecond
 )
 
 // Options tune a Runner. The zero value suits most controllers.
@@ -118,7 +119,7 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 	}
 	out := outcome{requeueAt: plan.RequeueTime, requeue: plan.requeue}
 	if cost > slowPlan {
-		out.cooldown = min(cost*cooldownFactor, maxCooldown)
+		out.yield = min(cost*yieldFactor, maxYield)
 	}
 	if err == nil || ctx.Err() != nil {
 		return out
@@ -132,7 +133,7 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 	backoff := min(firstBackoff<<min(failures, 20), maxBackoff)
 	r.env.Log.Info("Retrying", "key", key, "in", backoff, "err", err)
 	if backoff <= busyBackoff {
-		out.requeue, out.cooldown = true, max(out.cooldown, backoff)
+		out.requeue, out.backoff = true, backoff
 	} else if retry := r.env.Clock.Now().Add(backoff); out.requeueAt.IsZero() || retry.Before(out.requeueAt) {
 		out.requeueAt = retry
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -100,5 +101,31 @@ func TestKeyWaitsForTheCachesToShowItsWrites(t *testing.T) {
 	succeed(t, env.Activity.Wait(t.Context()))
 	if plans.Load() != 100 {
 		t.Errorf("planned %d times, want 100", plans.Load())
+	}
+}
+
+func TestSlowPlanYieldsOnlyToOtherWork(t *testing.T) {
+	const cost = 10 * time.Millisecond
+	for busy, want := range map[bool]time.Duration{false: cost, true: cost + cost*yieldFactor} {
+		synctest.Test(t, func(t *testing.T) {
+			env, started := testEnv(t), make(chan time.Time, 2)
+			if busy {
+				env.Activity.Begin()
+			}
+			plans := 0
+			r := NewRunner(env, Options{}, func(now time.Time, _ string) (p Plan) {
+				started <- now
+				<-time.After(cost)
+				if plans++; plans == 1 {
+					p.Requeue()
+				}
+				return p
+			})
+			running(t, r)
+			r.Add("key")
+			if first, second := <-started, <-started; second.Sub(first) != want {
+				t.Errorf("with other work: %t, the plans began %s apart, want %s", busy, second.Sub(first), want)
+			}
+		})
 	}
 }
