@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"maps"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -49,7 +50,27 @@ func Owns[T kube.Pointer](r *Runner[kube.Key], c informer.Cache[T], kind schema.
 
 // Adopts queues the owners whose selector matches an object of c that has no controller.
 func Adopts[O, T kube.Pointer](r *Runner[kube.Key], c informer.Cache[T], owners informer.Cache[O], selector func(O) labels.Selector) {
-	var none T
+	OnOrphan(c, owners, selector, func(owner kube.Key, _ T) { r.Add(owner) })
+}
+
+// OnOrphan calls handle for each owner whose selector matches an object of c, when that object appears without a
+// controller, loses its controller, or is relabelled while it has none.
+func OnOrphan[O, T kube.Pointer](c informer.Cache[T], owners informer.Cache[O], selector func(O) labels.Selector, handle func(owner kube.Key, orphan T)) {
+	var (
+		noOwner   O
+		none      T
+		mu        sync.Mutex
+		selectors informer.SelectorIndex
+	)
+	owners.OnChange(func(old, current O) {
+		mu.Lock()
+		defer mu.Unlock()
+		if current == noOwner {
+			selectors.Delete(kube.KeyOf(old))
+		} else if old == noOwner || old.GetGeneration() != current.GetGeneration() {
+			selectors.Set(kube.KeyOf(current), selector(current))
+		}
+	})
 	c.OnChange(func(old, current T) {
 		if current == none || metav1.GetControllerOfNoCopy(current) != nil {
 			return
@@ -57,10 +78,10 @@ func Adopts[O, T kube.Pointer](r *Runner[kube.Key], c informer.Cache[T], owners 
 		if old != none && metav1.GetControllerOfNoCopy(old) == nil && maps.Equal(old.GetLabels(), current.GetLabels()) {
 			return
 		}
-		for _, owner := range owners.InNamespace(current.GetNamespace()) {
-			if selector(owner).Matches(labels.Set(current.GetLabels())) {
-				r.Add(kube.KeyOf(owner))
-			}
+		mu.Lock()
+		defer mu.Unlock()
+		for owner := range selectors.Matching(current) {
+			handle(owner, current)
 		}
 	})
 }
