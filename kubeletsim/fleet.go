@@ -108,7 +108,7 @@ func New(env component.Env, config Config) *Fleet {
 		}
 		return []string{pod.Spec.NodeName}
 	})
-	f.nodeRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 16, TimerClass: clock.Heartbeat}, f.planNode)
+	f.nodeRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 16, TimerClass: clock.Renewal}, f.planNode)
 	f.podRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 48, ToleratesStaleCaches: true}, f.planPod)
 	f.unhealthyRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 1, TimerClass: clock.Heartbeat, ToleratesStaleCaches: true}, f.planUnhealthy)
 

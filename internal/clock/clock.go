@@ -18,12 +18,17 @@ type TimerClass int
 const (
 	// Exact timers stop an advance at their deadline, and fire there.
 	Exact TimerClass = iota
-	// Heartbeat timers are periodic, like lease renewals. An advance does not stop for them, but wherever it stops, the
+	// Heartbeat timers are periodic, like health checks. An advance does not stop for them, but wherever it stops, the
 	// overdue ones fire first.
 	Heartbeat
-	// Watchdog timers are timeouts that a heartbeat resets. An advance stops for them only during its first minutes,
-	// which is long enough for every watchdog without a heartbeat to fire.
+	// Renewal timers are heartbeats whose only purpose is to reset a Watchdog, like a node's lease renewals. They fire
+	// at an advance's first and last stops. See Jump.
+	Renewal
+	// Watchdog timers are timeouts that a renewal resets. An advance stops for them only during its first minutes,
+	// which is long enough for every watchdog without a renewal to fire.
 	Watchdog
+	// parked is the heap of the renewals and watchdogs that wait for the end of an advance.
+	parked
 	timerClasses
 )
 
@@ -38,6 +43,7 @@ type Clock struct {
 	alarm   *time.Timer
 	alarmAt time.Time // zero while the alarm is not set
 	jumping bool      // between Jump and Resume
+	parking bool      // jumping, and not to the last stop
 	stopped bool
 }
 
@@ -90,8 +96,8 @@ func (c *Clock) FireDue() bool {
 	c.mu.Lock()
 	var due []*Timer
 	now := c.Now()
-	for _, class := range []TimerClass{Heartbeat, Exact, Watchdog} {
-		if c.stopped || (class != Heartbeat && c.jumping) {
+	for _, class := range []TimerClass{Heartbeat, Renewal, Exact, Watchdog} {
+		if c.stopped || (class == Exact && c.jumping) {
 			break
 		}
 		for timers := &c.timers[class]; timers.Len() > 0 && !(*timers)[0].at.After(now); {
@@ -99,7 +105,7 @@ func (c *Clock) FireDue() bool {
 		}
 	}
 	c.alarmAt = time.Time{}
-	if next, ok := c.next(Exact, Heartbeat, Watchdog); ok {
+	if next, ok := c.next(Exact, Heartbeat, Renewal, Watchdog); ok {
 		c.setAlarm(next)
 	}
 	if len(due) == 0 {

@@ -3,11 +3,15 @@ package clock
 import "time"
 
 // Jump moves the clock to the next timer, or by limit if that is sooner, and returns how far it moved. It fires the
-// heartbeats that are due. All other timers wait until Resume, so that a watchdog does not expire before its heartbeat
-// has reset it.
+// heartbeats and renewals that are due. All other timers wait until Resume, so that a watchdog does not expire before
+// its renewal has reset it.
 //
-// For example, take a lease renewal (Heartbeat) due in 10s and a Job's backoff (Exact) due in 60s. Jump moves 60s and
-// renews the lease once, not six times. Resume then fires the backoff.
+// A renewal or watchdog that is set between Jump and Resume belongs to something that is alive. It is parked until the
+// jump that reaches its limit, or until it is set again at another time.
+//
+// For example, take a lease renewal due in 10s, a CronJob (Exact) due every minute, and a limit of an hour. The first
+// Jump moves 60s and renews the lease once, not six times. Resume then starts the CronJob. The next 58 jumps leave the
+// lease and its watchdog alone, and the last renews it.
 func (c *Clock) Jump(limit time.Duration, stopForWatchdogs bool) time.Duration {
 	c.mu.Lock()
 	stops := []TimerClass{Exact}
@@ -18,7 +22,11 @@ func (c *Clock) Jump(limit time.Duration, stopForWatchdogs bool) time.Duration {
 	if next, ok := c.next(stops...); ok {
 		step = min(max(next.Sub(c.Now()), 0), limit)
 	}
-	c.jumping = true
+	c.jumping, c.parking = true, step < limit
+	for waiting := &c.timers[parked]; !c.parking && waiting.Len() > 0; {
+		timer := (*waiting)[waiting.Len()-1]
+		timer.moveTo(timer.class)
+	}
 	c.offset.Add(int64(step))
 	c.mu.Unlock()
 	c.FireDue()
@@ -28,7 +36,7 @@ func (c *Clock) Jump(limit time.Duration, stopForWatchdogs bool) time.Duration {
 // Resume ends a Jump, and fires the timers that waited for it.
 func (c *Clock) Resume() {
 	c.mu.Lock()
-	c.jumping = false
+	c.jumping, c.parking = false, false
 	c.mu.Unlock()
 	c.FireDue()
 }

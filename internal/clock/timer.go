@@ -11,7 +11,8 @@ type Timer struct {
 	class TimerClass
 	fire  func()
 	at    time.Time
-	index int // in the heap, or -1
+	in    TimerClass // whose heap holds it: its own class's, or parked
+	index int        // in the heap, or -1
 }
 
 // NewTimer returns a timer that is not yet set. fire may queue work, but must
@@ -26,11 +27,11 @@ func (t *Timer) Set(at time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t.at = at
-	if t.index < 0 {
-		heap.Push(&c.timers[t.class], t)
-	} else {
-		heap.Fix(&c.timers[t.class], t.index)
+	if c.parking && (t.class == Renewal || t.class == Watchdog) {
+		t.moveTo(parked)
+		return
 	}
+	t.moveTo(t.class)
 	if c.alarmAt.IsZero() || at.Before(c.alarmAt) {
 		c.setAlarm(at)
 	}
@@ -40,9 +41,19 @@ func (t *Timer) Set(at time.Time) {
 func (t *Timer) Stop() {
 	t.clock.mu.Lock()
 	defer t.clock.mu.Unlock()
+	t.remove()
+}
+
+func (t *Timer) remove() {
 	if t.index >= 0 {
-		heap.Remove(&t.clock.timers[t.class], t.index)
+		heap.Remove(&t.clock.timers[t.in], t.index)
 	}
+}
+
+func (t *Timer) moveTo(in TimerClass) {
+	t.remove()
+	t.in = in
+	heap.Push(&t.clock.timers[in], t)
 }
 
 type timerHeap []*Timer

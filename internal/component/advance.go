@@ -41,10 +41,13 @@ func (e Env) Advance(ctx context.Context, d time.Duration) error {
 		moved += e.Clock.Jump(d-moved, moved < watchdogSpan)
 		err := e.Settle(ctx)
 		e.Clock.Resume()
-		if err != nil {
-			return err
+		if err == nil {
+			err = e.Settle(ctx)
 		}
-		if err := e.Settle(ctx); err != nil {
+		if err != nil {
+			// Make this the last stop, so that no timer stays parked.
+			e.Clock.Jump(0, false)
+			e.Clock.Resume()
 			return err
 		}
 	}

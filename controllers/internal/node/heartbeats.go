@@ -55,7 +55,13 @@ func (h *heartbeats) timedOut(now time.Time, node string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	p := h.nodes[node]
-	if p == nil || now.Before(p.lastSeen.Add(suspectAfter)) {
+	if p == nil {
+		return false
+	}
+	if deadline := p.lastSeen.Add(suspectAfter); now.Before(deadline) {
+		// The node has changed, and its kubelet may have stopped. If an advance of the clock has parked the timer, this
+		// brings it back.
+		p.timer.Set(deadline)
 		return false
 	}
 	if p.suspected.IsZero() {
