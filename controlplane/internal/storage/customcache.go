@@ -18,6 +18,7 @@ func (h *Hub) syncCustomCache(old, current kube.Object, revision int64) {
 	switch {
 	case existing != nil && !existing.custom:
 	case existing != nil && current != nil:
+		existing.conversionWebhook = crd.HasConversionWebhook(current)
 		h.mu.Lock()
 		existing.resource = resource
 		h.mu.Unlock()
@@ -29,7 +30,8 @@ func (h *Hub) syncCustomCache(old, current kube.Object, revision int64) {
 		delete(h.caches, existing.prefix)
 		h.mu.Unlock()
 	case current != nil:
-		if err := h.addCache(&resourceCache{resource: resource, custom: true, decode: crd.DecodeMetadata}, revision); err != nil && h.ctx.Err() == nil {
+		rc := &resourceCache{resource: resource, custom: true, conversionWebhook: crd.HasConversionWebhook(current), decode: crd.DecodeMetadata}
+		if err := h.addCache(rc, revision); err != nil && h.ctx.Err() == nil {
 			h.log.Error(err, "Cannot load a custom resource", "crd", current.GetName())
 		}
 	}

@@ -12,7 +12,7 @@
 //  4. It updates the informers' indexer and calls their handlers, such as the scheduler's.
 //  5. The hub marks revision 42 as dispatched, and the request is answered.
 //
-// Each open watch reads the change from the journal on its own goroutine, at its own pace.
+// Each watch that the change can concern is woken, and reads it from the journal on its own goroutine, at its own pace.
 package storage
 
 import (

@@ -28,6 +28,10 @@ type version struct {
 	stored *mvccpb.KeyValue
 	// object is the decoded form. It is nil in the journal's older changes.
 	object kube.Object
+	// converted has the whole decoded forms of a custom resource. It is nil whenever object is.
+	converted *conversions
+	// field is the value of the resource's indexed field.
+	field string
 }
 
 type change struct {
@@ -47,7 +51,7 @@ type journal struct {
 	bytes          int
 	first          int64 // the position of changes[0]
 	oldestRevision int64 // the journal has every change after this revision
-	appended       chan struct{}
+	subscriptions  subscriptions
 	// The newest decodedCount changes have their objects, and are stored in decodedBytes.
 	decodedCount, decodedBytes int
 }
@@ -61,6 +65,7 @@ func (j *journal) append(c change) {
 	for j.decodedCount > journalDecoded || j.decodedBytes > 2*journalDecodedBytes {
 		oldest := &j.changes[len(j.changes)-j.decodedCount]
 		oldest.old.object, oldest.current.object = nil, nil
+		oldest.old.converted, oldest.current.converted = nil, nil
 		j.decodedCount, j.decodedBytes = j.decodedCount-1, j.decodedBytes-oldest.size()
 	}
 	for len(j.changes) > journalChanges || j.bytes > 2*journalBytes {
@@ -68,25 +73,21 @@ func (j *journal) append(c change) {
 		j.changes[0] = change{}
 		j.changes, j.first = j.changes[1:], j.first+1
 	}
-	j.wake()
+	j.subscriptions.notify(c, j.end()-1)
 }
 
 // restart expires every watch, as changes up to the revision were missed.
 func (j *journal) restart(revision int64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.first += int64(len(j.changes)) + 1
+	j.subscriptions.notifyAll(j.end())
+	j.first = j.end() + 1
 	j.changes, j.bytes, j.oldestRevision = nil, 0, revision
 	j.decodedCount, j.decodedBytes = 0, 0
-	j.wake()
 }
 
-func (j *journal) wake() {
-	if j.appended != nil {
-		close(j.appended)
-		j.appended = nil
-	}
-}
+// end is the position of the next change.
+func (j *journal) end() int64 { return j.first + int64(len(j.changes)) }
 
 // seek returns the position of the first change after a revision, and the oldest revision that a watch can start from.
 func (j *journal) seek(revision int64) (position, oldestRevision int64) {
@@ -107,24 +108,21 @@ func (j *journal) decoded(revision int64) kube.Object {
 	return nil
 }
 
-// read copies the changes from a position on into buffer. If there are none, it returns
-// a channel that the next change closes. If the position has been dropped, expired is the
-// oldest revision that a watch can start from.
-func (j *journal) read(position int64, buffer []change) (changes []change, appended <-chan struct{}, expired int64) {
+// read copies a batch of the changes from a position on into buffer. If the position
+// has been dropped, expired is the oldest revision that a watch can start from.
+func (j *journal) read(position int64, buffer []change) (changes []change, expired int64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	return j.readLocked(position, buffer)
+}
+
+func (j *journal) readLocked(position int64, buffer []change) (changes []change, expired int64) {
 	if position < j.first {
-		return nil, nil, j.oldestRevision
+		return nil, j.oldestRevision
 	}
-	if unread := j.changes[position-j.first:]; len(unread) > 0 {
-		count := 0
-		for bytes := 0; count < min(len(unread), readBatch) && bytes < readBatchBytes; count++ {
-			bytes += unread[count].size()
-		}
-		return append(buffer[:0], unread[:count]...), nil, 0
+	unread, count := j.changes[position-j.first:], 0
+	for bytes := 0; count < min(len(unread), readBatch) && bytes < readBatchBytes; count++ {
+		bytes += unread[count].size()
 	}
-	if j.appended == nil {
-		j.appended = make(chan struct{})
-	}
-	return nil, j.appended, 0
+	return append(buffer[:0], unread[:count]...), 0
 }

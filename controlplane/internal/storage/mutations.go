@@ -28,7 +28,7 @@ func (h *Hub) detectMutations() {
 	defer h.dispatch.Unlock()
 	for _, rc := range h.caches {
 		for _, v := range rc.latest.byName {
-			rc.detectMutation(v)
+			rc.detectMutation(*v)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"weak"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -35,10 +34,12 @@ type BuiltIn struct {
 // Options returns what a registry needs to store a built-in resource. Opening the
 // store loads the resource into its cache.
 func (h *Hub) Options(resource BuiltIn) generic.RESTOptions {
-	options := h.options(resource.GroupResource(), resource.Codec, resource.AfterWrite, func(newFunc func() runtime.Object) (*resourceCache, error) {
+	options := h.options(resource.GroupResource(), resource.Codec, resource.AfterWrite, func(newFunc func() runtime.Object, indexed storage.IndexerFuncs) (*resourceCache, error) {
 		rc := &resourceCache{resource: resource.Resource, decode: decodeWith(resource.Codec, newFunc)}
-		h.dispatch.Lock()
-		defer h.dispatch.Unlock()
+		// A registry declares at most one.
+		for field, valueOf := range indexed {
+			rc.indexedField, rc.fieldOf = field, valueOf
+		}
 		return rc, h.addCache(rc, h.dispatched)
 	})
 	options.StorageConfig.EncodeVersioner = resource.GroupVersion()
@@ -47,10 +48,7 @@ func (h *Hub) Options(resource BuiltIn) generic.RESTOptions {
 
 // CustomOptions returns what the CRD server needs to store one version of a custom resource.
 func (h *Hub) CustomOptions(resource schema.GroupResource, codec runtime.Codec) generic.RESTOptions {
-	return h.options(resource, codec, nil, func(func() runtime.Object) (*resourceCache, error) {
-		// The lock waits out the dispatch of the CRD's change, which creates the cache.
-		h.dispatch.Lock()
-		defer h.dispatch.Unlock()
+	return h.options(resource, codec, nil, func(func() runtime.Object, storage.IndexerFuncs) (*resourceCache, error) {
 		if rc := h.cacheOf(resource); rc != nil && rc.custom {
 			return rc, nil
 		}
@@ -59,26 +57,35 @@ func (h *Hub) CustomOptions(resource schema.GroupResource, codec runtime.Codec) 
 }
 
 func (h *Hub) options(resource schema.GroupResource, codec runtime.Codec, afterWrite func(context.Context, runtime.Object),
-	openCache func(newFunc func() runtime.Object) (*resourceCache, error),
+	openCache func(newFunc func() runtime.Object, indexed storage.IndexerFuncs) (*resourceCache, error),
 ) generic.RESTOptions {
 	decorate := func(config *storagebackend.ConfigForResource, prefix string, _ func(runtime.Object) (string, error),
 		newFunc, newListFunc func() runtime.Object, _ storage.AttrFunc, indexed storage.IndexerFuncs, _ *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
-		rc, err := openCache(newFunc)
+		// The lock also waits out the dispatch of a CRD's change, which creates the cache of its resource.
+		h.dispatch.Lock()
+		defer h.dispatch.Unlock()
+		rc, err := openCache(newFunc, indexed)
 		if err != nil {
 			return nil, nil, err
+		}
+		s := &store{
+			hub: h, cache: rc, prefix: prefix, codec: config.Codec, newObject: newFunc,
+			afterWrite: afterWrite, shared: &sharedObjects{}, conversionWebhook: rc.conversionWebhook,
 		}
 		versioner := storage.APIObjectVersioner{}
-		raw, err := etcd3.New(h.client, &h.history, config.Codec, newFunc, newListFunc, Root, prefix, resource,
-			identity.NewEncryptCheckTransformer(), etcd3.NewDefaultLeaseManagerConfig(), sharingDecoder{etcd3.NewDefaultDecoder(config.Codec, versioner), rc}, versioner)
+		s.Interface, err = etcd3.New(h.client, &h.history, config.Codec, newFunc, newListFunc, Root, prefix, resource,
+			identity.NewEncryptCheckTransformer(), etcd3.NewDefaultLeaseManagerConfig(), sharingDecoder{etcd3.NewDefaultDecoder(config.Codec, versioner), s}, versioner)
 		if err != nil {
 			return nil, nil, err
 		}
-		ctx, destroy := context.WithCancel(h.ctx)
-		return &store{
-			Interface: raw, hub: h, cache: rc, prefix: prefix, codec: config.Codec, newObject: newFunc,
-			indexed: indexed, afterWrite: afterWrite, ctx: ctx, large: &largeObjects{held: map[largeKey]weak.Pointer[largeObject]{}},
-		}, factory.DestroyFunc(destroy), nil
+		var destroy context.CancelFunc
+		s.ctx, destroy = context.WithCancel(h.ctx)
+		if s.conversionWebhook {
+			// Close does not wait for this, as nothing can cancel the library's call of a webhook.
+			go s.convertAhead()
+		}
+		return s, factory.DestroyFunc(destroy), nil
 	}
 	return generic.RESTOptions{
 		StorageConfig:           &storagebackend.ConfigForResource{GroupResource: resource, Config: storagebackend.Config{Codec: codec}},

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/storage/podwire"
@@ -26,10 +27,15 @@ type resourceCache struct {
 	hub      *Hub
 	resource kube.Resource
 	prefix   string
-	// custom is set for a custom resource. Its objects are cached as metadata
-	// alone, which no version or conversion webhook can change.
+	// custom is set for a custom resource. The hub decodes only the metadata of its
+	// objects, and leaves the rest to the stores, which may have to call a webhook.
 	custom bool
-	decode func(data []byte) (kube.Object, error)
+	// conversionWebhook is guarded by the dispatch lock.
+	conversionWebhook bool
+	// indexedField is the field selector that has an index, such as spec.nodeName, and fieldOf reads it.
+	indexedField string
+	fieldOf      storage.IndexerFunc
+	decode       func(data []byte) (kube.Object, error)
 
 	indexer  cache.Indexer
 	latest   *latest
@@ -49,7 +55,7 @@ func resourcePrefix(resource schema.GroupResource) string {
 func (h *Hub) addCache(rc *resourceCache, revision int64) error {
 	rc.hub, rc.prefix = h, Root+resourcePrefix(rc.resource.GroupResource())+"/"
 	rc.indexer = cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	rc.latest = newLatest()
+	rc.latest = newLatest(rc.fieldOf != nil)
 	h.mu.Lock()
 	h.caches[rc.prefix] = rc
 	h.mu.Unlock()
@@ -98,7 +104,7 @@ func (rc *resourceCache) load(revision int64) error {
 			return
 		}
 		gone.Delete(name)
-		rc.latest.set(name, version{stored, obj})
+		rc.latest.set(name, rc.version(stored, obj))
 		if old := rc.get(name); old == nil || old.GetResourceVersion() != obj.GetResourceVersion() {
 			rc.publish(old, obj, revision)
 		}
@@ -128,6 +134,17 @@ func (rc *resourceCache) object(stored *mvccpb.KeyValue, old version) (obj kube.
 	return obj, nil
 }
 
+func (rc *resourceCache) version(stored *mvccpb.KeyValue, obj kube.Object) version {
+	v := version{stored: stored, object: obj}
+	if rc.fieldOf != nil {
+		v.field = rc.fieldOf(obj)
+	}
+	if rc.custom {
+		v.converted = &conversions{}
+	}
+	return v
+}
+
 func (rc *resourceCache) get(name string) kube.Object {
 	item, _, _ := rc.indexer.GetByKey(name)
 	obj, _ := item.(kube.Object)
@@ -137,7 +154,7 @@ func (rc *resourceCache) get(name string) kube.Object {
 func (rc *resourceCache) apply(event *mvccpb.Event) {
 	name := string(event.Kv.Key[len(rc.prefix):])
 	delete(rc.hub.damaged, string(event.Kv.Key))
-	c := change{revision: event.Kv.ModRevision, old: rc.latest.byName[name]}
+	c := change{revision: event.Kv.ModRevision, old: rc.latest.named(name)}
 	rc.detectMutation(c.old)
 	if event.Type == mvccpb.PUT {
 		obj, err := rc.object(event.Kv, c.old)
@@ -145,7 +162,7 @@ func (rc *resourceCache) apply(event *mvccpb.Event) {
 			rc.hub.noteDamaged(event.Kv, err)
 			return
 		}
-		c.current = version{event.Kv, obj}
+		c.current = rc.version(event.Kv, obj)
 	} else if c.old.stored == nil {
 		return
 	}

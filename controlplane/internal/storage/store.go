@@ -11,18 +11,19 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/storage/restamp"
 )
 
-// store is a registry's storage.Interface. Writes and reads of old revisions go to the
+// store is a registry's storage.Interface. Writes go to the
 // library's etcd store. Lists and watches are served from the hub's cache.
 type store struct {
 	storage.Interface
-	hub        *Hub
-	cache      *resourceCache
-	prefix     string
-	codec      runtime.Codec
-	newObject  func() runtime.Object
-	indexed    storage.IndexerFuncs
-	large      *largeObjects
-	afterWrite func(context.Context, runtime.Object)
+	hub       *Hub
+	cache     *resourceCache
+	prefix    string
+	codec     runtime.Codec
+	newObject func() runtime.Object
+	shared    *sharedObjects
+	// conversionWebhook tells that decoding a custom resource may call a webhook.
+	conversionWebhook bool
+	afterWrite        func(context.Context, runtime.Object)
 	// ctx ends when the store is destroyed, and its watches with it.
 	ctx context.Context
 }
@@ -62,18 +63,20 @@ func (s *store) write(ctx context.Context, result runtime.Object, do func() erro
 // shallow copy, so the caller may change only its top level. Other reads get a deep copy.
 type sharingDecoder struct {
 	etcd3.Decoder
-	cache *resourceCache
+	store *store
 }
 
 func (d sharingDecoder) Decode(data []byte, into runtime.Object, revision int64) error {
-	if _, isResult := d.cache.results.Load(into); isResult {
-		if obj := d.cache.journal.decoded(revision); obj != nil {
+	rc := d.store.cache
+	if _, isResult := rc.results.Load(into); isResult {
+		if obj := rc.journal.decoded(revision); obj != nil {
 			assign(into, obj)
 			return storage.APIObjectVersioner{}.UpdateObject(into, uint64(revision))
 		}
 	}
-	if !d.cache.custom {
-		if obj := d.cache.latest.storedAs(data, revision).object; reflect.TypeOf(obj) == reflect.TypeOf(into) {
+	// As in Kubernetes, every read of a single object calls the conversion webhook.
+	if v := rc.latest.storedAs(data, revision); v.stored != nil && !d.store.conversionWebhook {
+		if obj, err := d.store.object(v); err == nil && reflect.TypeOf(obj) == reflect.TypeOf(into) {
 			assign(into, obj.DeepCopyObject())
 			return nil
 		}

@@ -61,7 +61,8 @@ func openFixture(t testing.TB, backend etcd.Backend) fixture {
 	resource.Resource = "pods"
 	options := hub.Options(BuiltIn{Resource: resource, Codec: apitesting.TestCodec(serializer.NewCodecFactory(scheme), examplev1.SchemeGroupVersion)})
 	opened, _, err := options.Decorator(options.StorageConfig, options.ResourcePrefix, nil,
-		func() runtime.Object { return &example.Pod{} }, func() runtime.Object { return &example.PodList{} }, nil, nil, nil)
+		func() runtime.Object { return &example.Pod{} }, func() runtime.Object { return &example.PodList{} }, nil,
+		storage.IndexerFuncs{"spec.nodeName": func(obj runtime.Object) string { return obj.(*example.Pod).Spec.NodeName }}, nil)
 	must(t, err)
 	return fixture{opened.(*store)}
 }
@@ -119,7 +120,7 @@ func (rc fixture) UpdatePrefixTransformer(modify suite.PrefixTransformerModifier
 	original := rc.Interface
 	transformed, err := etcd3.New(rc.hub.client, &rc.hub.history, rc.codec, rc.newObject, func() runtime.Object { return &example.PodList{} },
 		Root, rc.prefix, rc.cache.resource.GroupResource(), modify(suite.NewPrefixTransformer(nil, false)), etcd3.NewDefaultLeaseManagerConfig(),
-		sharingDecoder{etcd3.NewDefaultDecoder(rc.codec, rc.Versioner()), rc.cache}, rc.Versioner())
+		sharingDecoder{etcd3.NewDefaultDecoder(rc.codec, rc.Versioner()), rc.store}, rc.Versioner())
 	if err != nil {
 		panic(err)
 	}
@@ -256,11 +257,11 @@ func TestJournalExpiresWhatItDrops(t *testing.T) {
 	for revision := range int64(journalChanges + 10) {
 		j.append(change{revision: revision + 1})
 	}
-	if _, _, oldestRevision := j.read(0, nil); oldestRevision != 10 {
+	if _, oldestRevision := j.read(0, nil); oldestRevision != 10 {
 		t.Errorf("a reader at the start is told that the journal begins after %d, want 10", oldestRevision)
 	}
 	position, _ := j.seek(10)
-	if changes, _, _ := j.read(position, nil); len(changes) != readBatch || changes[0].revision != 11 {
+	if changes, _ := j.read(position, nil); len(changes) != readBatch || changes[0].revision != 11 {
 		t.Errorf("a reader after revision 10 gets %d changes from %d", len(changes), changes[0].revision)
 	}
 }

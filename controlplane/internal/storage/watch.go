@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,11 +26,12 @@ type watcher struct {
 	selection
 	events chan watch.Event
 	// largeQueued is full while events holds a largeEvent: a stalled watch queues only one.
-	largeQueued chan struct{}
-	ctx         context.Context
-	cancel      context.CancelFunc
-	// position is the journal position of the next change. revision is the last one that the client knows.
-	position, revision int64
+	largeQueued  chan struct{}
+	ctx          context.Context
+	cancel       context.CancelFunc
+	subscription *subscription
+	// revision is the last one that the client knows.
+	revision int64
 	// after is the revision that the watch started from.
 	after int64
 }
@@ -55,29 +57,36 @@ func (s *store) Watch(ctx context.Context, key string, options storage.ListOptio
 	// A watch that cannot start reports that as an ERROR event, as clients expect.
 	var (
 		existing []version
+		position int64
 		startErr error
 	)
 	if initial || from == 0 {
-		if existing, w.revision, w.position, err = w.snapshot(ctx); err != nil {
+		if err := s.RequestWatchProgress(ctx); err != nil {
 			return nil, err
 		}
+		state := w.snapshot()
+		w.revision, position = state.revision, state.position
 		if int64(from) > w.revision {
 			startErr = storage.NewTooLargeResourceVersionError(from, uint64(w.revision), 1)
 		}
-		if !initial {
-			existing = nil
+		if initial {
+			// The snapshot itself would keep every object alive for as long as a client stalls.
+			existing = slices.Collect(state.ascend(w.scope, w.key))
 		}
-	} else if position, oldestRevision := s.cache.journal.seek(w.revision); w.revision < oldestRevision {
-		startErr = w.expired(oldestRevision)
 	} else {
-		w.position = position
+		var oldestRevision int64
+		if position, oldestRevision = s.cache.journal.seek(w.revision); w.revision < oldestRevision {
+			startErr = w.expired(oldestRevision)
+		}
 	}
 
+	w.subscription = s.cache.journal.subscribe(w.selection, position)
 	w.after = w.revision
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	unlink := context.AfterFunc(s.ctx, w.cancel)
 	go func() {
 		defer close(w.events)
+		defer s.cache.journal.unsubscribe(w.subscription)
 		defer unlink()
 		defer w.cancel()
 		err := startErr
@@ -163,7 +172,7 @@ func (w *watcher) follow() error {
 	for {
 		// Read the revision first. If the journal then has nothing new, a bookmark may carry it.
 		dispatched := w.store.hub.revision()
-		changes, appended, oldestRevision := w.store.cache.journal.read(w.position, buffer)
+		changes, oldestRevision := w.store.cache.journal.next(w.subscription, buffer)
 		if oldestRevision != 0 {
 			return w.expired(oldestRevision)
 		}
@@ -177,7 +186,7 @@ func (w *watcher) follow() error {
 				return err
 			}
 		}
-		if w.position += int64(len(changes)); len(changes) > 0 {
+		if len(changes) > 0 {
 			clear(changes)
 			buffer = changes
 			continue
@@ -189,7 +198,7 @@ func (w *watcher) follow() error {
 			}
 		}
 		select {
-		case <-appended:
+		case <-w.subscription.wake:
 		case err := <-faults.End():
 			return err
 		case <-bookmark:
@@ -202,7 +211,7 @@ func (w *watcher) follow() error {
 
 func (w *watcher) sendChange(c change) error {
 	// A watch may start at a version that is still to come.
-	if c.revision <= w.after || !w.covers(c.key()) {
+	if c.revision <= w.after || !w.mayConcern(c) {
 		return nil
 	}
 	w.revision = c.revision

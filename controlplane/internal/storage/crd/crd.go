@@ -22,6 +22,12 @@ func ResourceOf(obj kube.Object) (kube.Resource, bool) {
 	}, true
 }
 
+// HasConversionWebhook tells whether obj is a CRD whose objects a webhook converts.
+func HasConversionWebhook(obj kube.Object) bool {
+	crd, ok := obj.(*apiextensions.CustomResourceDefinition)
+	return ok && crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == apiextensions.WebhookConverter
+}
+
 // preferredVersion is the stored version if that is served, as it needs no conversion.
 func preferredVersion(crd *apiextensions.CustomResourceDefinition) (name string) {
 	for _, version := range crd.Spec.Versions {
@@ -32,7 +38,7 @@ func preferredVersion(crd *apiextensions.CustomResourceDefinition) (name string)
 	return name
 }
 
-// DecodeMetadata decodes only the metadata of a custom resource, which is the same in every version.
+// DecodeMetadata decodes only the metadata of a custom resource, as it is stored.
 func DecodeMetadata(data []byte) (kube.Object, error) {
 	obj := &metav1.PartialObjectMetadata{}
 	err := json.Unmarshal(data, obj)
