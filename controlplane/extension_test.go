@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -59,7 +60,16 @@ func TestEveryBuiltInAPIHasItsOpenAPIDocument(t *testing.T) {
 
 func TestConversionWebhookThroughARoute(t *testing.T) {
 	t.Parallel()
+	var (
+		calls atomic.Int64
+		down  atomic.Bool
+	)
 	routes, ca := serveService(t, func(w http.ResponseWriter, r *http.Request) {
+		calls.Add(1)
+		if down.Load() {
+			http.Error(w, "down", http.StatusServiceUnavailable)
+			return
+		}
 		var review apiextensionsv1.ConversionReview
 		must(t, json.NewDecoder(r.Body).Decode(&review))
 		review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
@@ -68,6 +78,7 @@ func TestConversionWebhookThroughARoute(t *testing.T) {
 			must(t, obj.UnmarshalJSON(raw.Raw))
 			obj.SetAPIVersion(review.Request.DesiredAPIVersion)
 			obj.Object["size"] = int64(100)
+			obj.SetLabels(map[string]string{"converted": "yes"})
 			raw.Raw = got(obj.MarshalJSON())
 			review.Response.ConvertedObjects = append(review.Response.ConvertedObjects, raw)
 		}
@@ -81,12 +92,34 @@ func TestConversionWebhookThroughARoute(t *testing.T) {
 	v2 := widgetResource
 	v2.Version = "v2"
 	list := got(c.dynamic.Resource(v2).List(c.ctx, metav1.ListOptions{}))
-	changes := got(c.dynamic.Resource(v2).Watch(c.ctx, metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}))
+	down.Store(true)
+	before := calls.Load()
+	if again := got(c.dynamic.Resource(v2).List(c.ctx, metav1.ListOptions{LabelSelector: "converted=yes"})); len(again.Items) != 1 {
+		t.Errorf("with the webhook down, a selector for the label that it sets finds %v", again.Items)
+	}
+	changes := got(c.dynamic.Resource(v2).Watch(c.ctx, metav1.ListOptions{ResourceVersion: list.GetResourceVersion(), LabelSelector: "converted=yes"}))
 	defer changes.Stop()
 	must(t, c.dynamic.Resource(widgetResource).Namespace("default").Delete(c.ctx, "w", metav1.DeleteOptions{}))
 	event := <-changes.ResultChan()
 	if list.Items[0].Object["size"] != int64(100) || event.Type != watch.Deleted || event.Object.(*unstructured.Unstructured).Object["size"] != int64(100) {
 		t.Errorf("listed %v and watched %v", list.Items, event)
+	}
+	if again := calls.Load() - before; again != 0 {
+		t.Errorf("an object that had been converted took %d more calls of the webhook", again)
+	}
+}
+
+func TestANewSubresourceIsServedAtOnce(t *testing.T) {
+	t.Parallel()
+	c := start(t, Config{})
+	c.given(widgets + "---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}")
+	open := strings.Replace(widgets, "type: object,", "type: object, x-kubernetes-preserve-unknown-fields: true,", 1)
+	scalable := strings.Replace(open, "storage: true,", "storage: true, subresources: {scale: {specReplicasPath: .spec.size, statusReplicasPath: .status.size}},", 1)
+	c.given(open + "---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, spec: {size: 3}}")
+	for range 10 {
+		must(t, c.ApplyYAML(c.ctx, scalable))
+		got(c.dynamic.Resource(widgetResource).Namespace("default").Get(c.ctx, "w", metav1.GetOptions{}, "scale"))
+		must(t, c.ApplyYAML(c.ctx, open))
 	}
 }
 

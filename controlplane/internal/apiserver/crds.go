@@ -5,13 +5,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/emicklei/go-restful/v3"
-	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	crdlisters "k8s.io/apiextensions-apiserver/pkg/client/listers/apiextensions/v1"
@@ -20,33 +19,35 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/registry/generic"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
-
-// crdWaitTimeout bounds how long a write of a CRD waits for the CRD to be served.
-const crdWaitTimeout = 5 * time.Second
 
 // crdServer is k8s.io/apiextensions-apiserver, without its waits.
 type crdServer struct {
 	*extensions.CustomResourceDefinitions
 	server *Server
 	lister crdlisters.CustomResourceDefinitionLister
+
+	mu sync.Mutex
+	// opened has the generation of each CRD whose resource the library has opened storage for.
+	opened map[types.UID]int64
 }
 
 func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error) {
-	c := &crdServer{server: s}
+	c := &crdServer{server: s, opened: map[types.UID]int64{}}
 	var err error
 	config.OpenAPIV3Config, err = models.Config(apiextensionsv1.CustomResourceDefinition{}.OpenAPIModelName(), autoscalingv1.Scale{}.OpenAPIModelName())
 	if err != nil {
 		return nil, err
 	}
+	// The library's controllers send and receive whole CRDs, which takes several times as long in JSON.
+	config.LoopbackClientConfig.ContentType = runtime.ContentTypeProtobuf
 	config.MergedResourceConfig = extensions.DefaultAPIResourceConfigSource()
 	config.BuildHandlerChainFunc = func(handler http.Handler, _ *genericapiserver.Config) http.Handler { return handler }
 	config.EnableIndex, config.EnableMetrics, config.EnableProfiling = false, false, false
@@ -60,7 +61,7 @@ func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error
 	c.CustomResourceDefinitions, err = (&extensions.Config{
 		GenericConfig: &genericapiserver.RecommendedConfig{Config: *config},
 		ExtraConfig: extensions.ExtraConfig{
-			CRDRESTOptionsGetter: customOptions{s.options.Hub}, MasterCount: 1,
+			CRDRESTOptionsGetter: c, MasterCount: 1,
 			ServiceResolver: s.options.Routes, AuthResolverWrapper: s.options.Routes.WrapClients,
 		},
 	}).Complete().New(genericapiserver.NewEmptyDelegateWithCustomHandler(http.HandlerFunc(s.serveUnknown)))
@@ -74,15 +75,27 @@ func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error
 	}
 	notify := s.discovery.changed.notify
 	_, err = source.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { notify() }, UpdateFunc: func(any, any) { notify() }, DeleteFunc: func(any) { notify() },
+		AddFunc: func(any) { notify() }, UpdateFunc: func(any, any) { notify() },
+		DeleteFunc: func(obj any) {
+			if crd, ok := obj.(*apiextensionsv1.CustomResourceDefinition); ok {
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				delete(c.opened, crd.UID)
+			}
+			notify()
+		},
 	})
 	return c, err
 }
 
-type customOptions struct{ hub *storage.Hub }
-
-func (o customOptions) GetRESTOptions(resource schema.GroupResource, _ runtime.Object) (generic.RESTOptions, error) {
-	return o.hub.CustomOptions(resource, unstructured.UnstructuredJSONScheme), nil
+// GetRESTOptions is called when the library opens the storage of a custom resource.
+func (c *crdServer) GetRESTOptions(resource schema.GroupResource, _ runtime.Object) (generic.RESTOptions, error) {
+	if crd, err := c.lister.Get(resource.String()); err == nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.opened[crd.UID] = crd.Generation
+	}
+	return c.server.options.Hub.CustomOptions(resource, unstructured.UnstructuredJSONScheme), nil
 }
 
 // backdateEstablished backdates the cached Established condition. While it is under
@@ -121,57 +134,7 @@ func (c *crdServer) start(ctx, running context.Context) error {
 	}
 	crds, err := c.lister.List(labels.Everything())
 	for _, crd := range crds {
-		c.await(ctx, func() bool { return c.isServed(crd) })
+		c.await(ctx, crdWaitTimeout, func() bool { return c.isServed(crd) })
 	}
 	return err
-}
-
-// waitUntilServed holds the reply to a write of a CRD until the next request will see it.
-func (c *crdServer) waitUntilServed(ctx context.Context, result runtime.Object) {
-	if who, builtIn := inmemory.UserFrom(ctx); builtIn && who.GetName() == Self().User.GetName() {
-		// Do not block the CRD controllers' own writes, which are what other requests wait for.
-		return
-	}
-	written := result.(*apiextensions.CustomResourceDefinition)
-	c.await(ctx, func() bool {
-		crd, err := c.lister.Get(written.Name)
-		if err != nil || crd.UID != written.UID {
-			stored, found := c.server.options.Hub.Get(apiextensionsv1.Resource("customresourcedefinitions"), "", written.Name)
-			return !found || stored.GetUID() != written.UID
-		}
-		order, _ := resourceversion.CompareResourceVersion(crd.ResourceVersion, written.ResourceVersion)
-		return order >= 0 && c.isServed(crd)
-	})
-}
-
-func (c *crdServer) await(ctx context.Context, done func() bool) {
-	ctx, cancel := context.WithTimeout(ctx, crdWaitTimeout)
-	defer cancel()
-	for ctx.Err() == nil {
-		changed := c.server.discovery.changed.wait()
-		if done() {
-			return
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		case <-c.server.ctx.Done():
-			return
-		}
-	}
-}
-
-// isServed tells whether a CRD is established and in discovery as its spec says, or never will be.
-func (c *crdServer) isServed(crd *apiextensionsv1.CustomResourceDefinition) bool {
-	if crd.DeletionTimestamp != nil || apihelpers.IsCRDConditionFalse(crd, apiextensionsv1.NamesAccepted) {
-		return true
-	}
-	names := crd.Spec.Names
-	return apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) &&
-		!slices.ContainsFunc(crd.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
-			resources := c.server.discovery.resources(schema.GroupVersion{Group: crd.Spec.Group, Version: version.Name})
-			return version.Served != slices.ContainsFunc(resources, func(r apidiscoveryv2.APIResourceDiscovery) bool {
-				return r.Resource == names.Plural && slices.Equal(r.ShortNames, names.ShortNames)
-			})
-		})
 }

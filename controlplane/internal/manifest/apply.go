@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -56,6 +57,11 @@ func Apply(ctx context.Context, typed kubernetes.Interface, client dynamic.Inter
 		}
 		if err := apply(ctx, client, served[version][i], obj); err != nil {
 			return fmt.Errorf("%s: %w", obj.Source, err)
+		}
+		if obj.GroupVersionKind().GroupKind() == apiextensionsv1.Kind("CustomResourceDefinition") {
+			if err := awaitCRD(ctx, typed.Discovery(), client, obj); err != nil {
+				return fmt.Errorf("%s: %w", obj.Source, err)
+			}
 		}
 	}
 	return nil

@@ -22,11 +22,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apiserver/pkg/server/mux"
-	"k8s.io/kube-openapi/pkg/cached"
-	"k8s.io/kube-openapi/pkg/handler"
 	"k8s.io/kube-openapi/pkg/handler3"
 	"k8s.io/kube-openapi/pkg/spec3"
-	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
 // Service serves one cluster's documents. Those of custom resources are built from
@@ -51,29 +48,7 @@ type customDocument struct {
 // Install adds /openapi/v2 and /openapi/v3.
 func (s *Service) Install(paths *mux.PathRecorderMux) {
 	s.custom = map[string]customDocument{}
-	builtIn := sync.OnceValues(func() (*spec.Swagger, error) { return s.Models.documentV2(s.Version, s.Services) })
-	type sources struct {
-		crds       []*apiextensionsv1.CustomResourceDefinition
-		extensions []Extension
-	}
-	current := cached.Func(func() (sources, string, error) {
-		crds, err := s.established()
-		hash, extensions := hashOf(crds), s.Extensions()
-		for _, extension := range extensions {
-			hash = fmt.Sprintf("%X", sha256.Sum256(append([]byte(hash+extension.Path), extension.V2...)))
-		}
-		return sources{crds, extensions}, hash, err
-	})
-	handler.NewOpenAPIServiceLazy(cached.Transform(func(from sources, hash string, err error) (*spec.Swagger, string, error) {
-		if err != nil {
-			return nil, "", err
-		}
-		document, err := builtIn()
-		if err == nil {
-			document, err = withCustomV2(withExtensionsV2(document, from.extensions), from.crds)
-		}
-		return document, hash, err
-	}, current)).RegisterOpenAPIVersionedService("/openapi/v2", paths)
+	paths.Handle("/openapi/v2", &serviceV2{Service: s})
 	paths.HandleFunc("/openapi/v3", s.serveIndex)
 	paths.HandlePrefix("/openapi/v3/", http.HandlerFunc(s.serveDocument))
 }
@@ -92,26 +67,6 @@ func hashOf(crds []*apiextensionsv1.CustomResourceDefinition) string {
 		hash.Write(fmt.Appendln(nil, crd.UID, crd.ResourceVersion))
 	}
 	return fmt.Sprintf("%X", hash.Sum(nil))
-}
-
-func withCustomV2(builtIn *spec.Swagger, crds []*apiextensionsv1.CustomResourceDefinition) (*spec.Swagger, error) {
-	var documents []*spec.Swagger
-	for _, crd := range crds {
-		for _, version := range crd.Spec.Versions {
-			if !version.Served {
-				continue
-			}
-			document, err := crdbuilder.BuildOpenAPIV2(crd, version.Name, crdbuilder.Options{
-				V2: true, IncludeSelectableFields: true,
-			})
-			if err != nil {
-				return nil, fmt.Errorf("describing %s: %w", crd.Name, err)
-			}
-			document.Definitions = handler.PruneDefaults(document.Definitions)
-			documents = append(documents, document)
-		}
-	}
-	return crdbuilder.MergeSpecs(builtIn, documents...)
 }
 
 // customByPath groups the definitions by document, such as "apis/example.com/v1".
