@@ -6,16 +6,15 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/tools/record"
-	"k8s.io/client-go/tools/record/util"
 	"k8s.io/client-go/tools/reference"
-	"k8s.io/utils/lru"
 
 	"github.com/minicp-dev/minicp/internal/activity"
 	"github.com/minicp-dev/minicp/internal/clock"
@@ -23,12 +22,10 @@ import (
 )
 
 const (
-	// eventBacklog is the capacity of the queue of normal events. Warnings have a smaller queue of their own.
-	eventBacklog = 8192
-	shortBacklog = 256
-	// While the cluster is busy, at most eventsPerInterval events are written per throttleInterval.
-	throttleInterval  = 20 * time.Millisecond
-	eventsPerInterval = 4
+	// While the cluster is busy, minBatch events are written per throttleInterval. While it is idle, the batches double
+	// up to maxBatch.
+	throttleInterval   = 20 * time.Millisecond
+	minBatch, maxBatch = 4, 128
 )
 
 // Event is a Kubernetes Event to be recorded.
@@ -55,38 +52,27 @@ func Warning(about kube.Object, reason, format string, args ...any) Event {
 	return Event{About: about, Type: corev1.EventTypeWarning, Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-type pendingEvent struct {
-	Event
-	component string
-	at        time.Time
-}
-
-// Recorder writes events in the background from a bounded queue, warnings first. client-go's EventCorrelator counts
-// repeats and filters spam, as in any cluster.
+// Recorder counts repeats and filters spam as in any cluster, and writes the remaining events in the background. It
+// leaves the CPU to the work that they report, so the events of a burst are mostly written after it.
 type Recorder struct {
-	api        kube.API
-	writers    map[string]kube.API // by component
-	clock      *clock.Clock
-	cluster    *activity.Counter
-	correlator *record.EventCorrelator
-	series     *lru.Cache // of seriesKey to *corev1.Event
-	pending    activity.Counter
-	warnings   chan pendingEvent
-	normal     chan pendingEvent
+	api     kube.API
+	writers map[string]kube.API // by component
+	clock   *clock.Clock
+	cluster *activity.Counter
+	pending activity.Counter
+	wake    chan struct{}
+	dropped atomic.Int64
 
-	mu           sync.Mutex
-	dropped      int64
-	lastNameTime int64 // the timestamp in the latest event's name
+	mu         sync.Mutex
+	correlator *correlator
+	queue      queue
 }
 
 // New returns a recorder that slows down while cluster shows activity.
 func New(api kube.API, clock *clock.Clock, cluster *activity.Counter) *Recorder {
 	return &Recorder{
 		api: api, writers: map[string]kube.API{}, clock: clock, cluster: cluster,
-		correlator: record.NewEventCorrelatorWithOptions(record.CorrelatorOptions{Clock: clock}),
-		series:     lru.New(maxSeries),
-		warnings:   make(chan pendingEvent, eventBacklog/8),
-		normal:     make(chan pendingEvent, eventBacklog),
+		wake: make(chan struct{}, 1), correlator: newCorrelator(clock),
 	}
 }
 
@@ -96,32 +82,37 @@ func (r *Recorder) WriteAs(component string, api kube.API) { r.writers[component
 
 // Record queues an event, or drops it if the queue is full. It never blocks.
 func (r *Recorder) Record(component string, event Event) {
-	queue := r.normal
-	// A warning overtakes normal events only if many are waiting. Otherwise a pod's events stay in order.
-	if event.Type == corev1.EventTypeWarning && len(r.normal) > shortBacklog {
-		queue = r.warnings
+	rendered, err := render(component, event, r.clock.Now())
+	if err != nil {
+		r.dropped.Add(1)
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rendered, series := r.correlator.correlate(rendered)
+	if rendered == nil {
+		return
+	}
+	// The generated encoder cannot fail.
+	data, _ := rendered.Marshal()
+	if series.last != nil && r.queue.replace(series.last, data) {
+		return
+	}
+	series.last = &entry{component: component, about: rendered.InvolvedObject.UID, data: data, warning: event.Type == corev1.EventTypeWarning}
+	if !r.queue.push(series.last) {
+		series.last = nil
+		r.dropped.Add(1)
+		return
 	}
 	r.pending.Begin()
 	select {
-	case queue <- pendingEvent{event, component, r.clock.Now()}:
+	case r.wake <- struct{}{}:
 	default:
-		r.drop()
-		r.pending.End()
 	}
 }
 
-func (r *Recorder) drop() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.dropped++
-}
-
 // Dropped returns the number of events that were lost to a full queue or a failed write.
-func (r *Recorder) Dropped() int64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.dropped
-}
+func (r *Recorder) Dropped() int64 { return r.dropped.Load() }
 
 // Flush returns once no event is waiting.
 func (r *Recorder) Flush(ctx context.Context) error { return r.pending.Wait(ctx) }
@@ -134,51 +125,58 @@ func (r *Recorder) Flushed() bool {
 
 // Run writes events until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
-	for written := 0; ; written++ {
-		var event pendingEvent
-		select {
-		case event = <-r.warnings:
-		default:
+	for size := minBatch; ctx.Err() == nil; size = min(2*size, maxBatch) {
+		if r.Flushed() {
 			select {
-			case event = <-r.warnings:
-			case event = <-r.normal:
+			case <-r.wake:
 			case <-ctx.Done():
-				return
 			}
+			size = minBatch / 2
+			continue
 		}
-		if _, idle := r.cluster.State(); !idle && written%eventsPerInterval == 0 {
+		if _, idle := r.cluster.State(); !idle {
+			size = minBatch
 			bounded, cancel := context.WithTimeout(ctx, throttleInterval)
 			_ = r.cluster.Wait(bounded)
 			cancel()
 		}
-		if ctx.Err() != nil {
-			return
-		}
-		// A terminating or deleted namespace accepts no events. Those do not count as dropped.
-		if err := r.write(ctx, event); err != nil && !apierrors.IsNotFound(err) &&
-			!apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-			r.drop()
-		}
-		r.pending.End()
+		r.mu.Lock()
+		batch := r.queue.pop(size)
+		r.mu.Unlock()
+		r.writeAll(ctx, batch)
 	}
 }
 
-func (r *Recorder) write(ctx context.Context, pending pendingEvent) error {
-	event, err := r.render(pending)
+// writeAll writes each object's events in order, and those of different objects concurrently, so that etcd commits them
+// together.
+func (r *Recorder) writeAll(ctx context.Context, batch []entry) {
+	byObject := map[types.UID][]entry{}
+	for _, e := range batch {
+		byObject[e.about] = append(byObject[e.about], e)
+	}
+	var writers sync.WaitGroup
+	for _, entries := range byObject {
+		writers.Go(func() {
+			for _, e := range entries {
+				// A terminating or deleted namespace accepts no events. Those do not count as dropped.
+				if err := r.write(ctx, e); err != nil && !apierrors.IsNotFound(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+					r.dropped.Add(1)
+				}
+				r.pending.End()
+			}
+		})
+	}
+	writers.Wait()
+}
+
+func (r *Recorder) write(ctx context.Context, e entry) error {
+	event := &corev1.Event{}
+	err := event.Unmarshal(e.data)
 	if err != nil {
 		return err
 	}
-	api := cmp.Or(r.writers[pending.component], r.api)
-	if event.Action != "" {
-		return r.writeSeries(ctx, api, event)
-	}
-	result, err := r.correlator.EventCorrelate(event)
-	if err != nil || result.Skip {
-		return err
-	}
-	event = result.Event
-	event.ResourceVersion = ""
-	if event.Count > 1 {
+	api := cmp.Or(r.writers[e.component], r.api)
+	if event.Count > 1 || event.Series != nil {
 		// An update creates an Event that does not exist, so this also works if the earlier one has expired.
 		_, err = api.Update(ctx, event, "")
 	} else {
@@ -187,26 +185,26 @@ func (r *Recorder) write(ctx context.Context, pending pendingEvent) error {
 	return err
 }
 
-func (r *Recorder) render(pending pendingEvent) (*corev1.Event, error) {
-	about, err := reference.GetPartialReference(scheme.Scheme, pending.About, pending.FieldPath)
+// render returns the Event without a name.
+func render(component string, e Event, now time.Time) (*corev1.Event, error) {
+	about, err := reference.GetPartialReference(scheme.Scheme, e.About, e.FieldPath)
 	if err != nil {
 		return nil, err
 	}
-	namespace := about.Namespace
-	if namespace == "" {
-		namespace = metav1.NamespaceDefault
-	}
-	r.lastNameTime = max(r.lastNameTime+1, pending.at.UnixNano())
 	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: util.GenerateEventName(about.Name, r.lastNameTime)},
+		ObjectMeta:     metav1.ObjectMeta{Namespace: cmp.Or(about.Namespace, metav1.NamespaceDefault)},
 		InvolvedObject: *about,
-		Type:           pending.Type, Reason: pending.Reason, Message: pending.Message, Action: pending.Action,
-		Source:              corev1.EventSource{Component: pending.component, Host: pending.Host},
-		ReportingController: pending.component, ReportingInstance: pending.Host,
-		FirstTimestamp: metav1.NewTime(pending.at), LastTimestamp: metav1.NewTime(pending.at), Count: 1,
+		Type:           e.Type, Reason: e.Reason, Message: e.Message, Action: e.Action,
+		ReportingController: component,
 	}
-	if pending.Related != nil {
-		event.Related, err = reference.GetReference(scheme.Scheme, pending.Related)
+	if e.Action != "" {
+		event.EventTime, event.ReportingInstance = metav1.NewMicroTime(now), component+"-minicp"
+	} else {
+		event.Source, event.ReportingInstance = corev1.EventSource{Component: component, Host: e.Host}, e.Host
+		event.FirstTimestamp, event.LastTimestamp, event.Count = metav1.NewTime(now), metav1.NewTime(now), 1
+	}
+	if e.Related != nil {
+		event.Related, err = reference.GetReference(scheme.Scheme, e.Related)
 	}
 	return event, err
 }
