@@ -3,7 +3,7 @@ package autoscaler
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,12 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"github.com/minicp-dev/minicp/controllers/internal/selection"
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/informer"
@@ -36,22 +34,26 @@ type controller struct {
 	env         component.Env
 	client      dynamic.Interface
 	autoscalers informer.Cache[*autoscaler]
-	pods        informer.Cache[*corev1.Pod]
+	targeting   func(target string) []*autoscaler
+	pods        *selection.Index
 	runner      *reconcile.Runner[kube.Key]
 	count       atomic.Int64
+	// epoch grows with each change that may affect the scale or the usage of any target.
+	epoch atomic.Int64
 
 	mu      sync.Mutex
 	tracked map[kube.Key]*tracked
 }
 
-// tracked is the in-memory state of one HPA. Except for selector, only the worker that holds its key uses it.
+// tracked is the in-memory state of one HPA. Except for podsChanged, only the worker that holds its key uses it.
 type tracked struct {
 	seen *autoscaler
 	next time.Time
 	past history
 	// resync triggers the periodic syncs that are not expected to change anything. Advance may skip those.
-	resync   *clock.Timer
-	selector labels.Selector // under controller.mu
+	resync      *clock.Timer
+	readings    readings
+	podsChanged atomic.Bool
 }
 
 // New returns the controller.
@@ -59,9 +61,12 @@ func New(env component.Env) component.Runnable {
 	c := &controller{
 		env: env, client: dynamic.NewForConfigOrDie(env.Config), tracked: map[kube.Key]*tracked{},
 		autoscalers: informer.CacheOf[*autoscaler](env.Informers.Autoscaling().V2().HorizontalPodAutoscalers()),
-		pods:        informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
 	}
 	c.runner = reconcile.NewLiveRunner(env, reconcile.Options{}, c.sync)
+	c.targeting = c.autoscalers.Index("target", func(hpa *autoscaler) []string {
+		return []string{targetKey(hpa.Namespace, hpa.Spec.ScaleTargetRef.Kind, hpa.Spec.ScaleTargetRef.Name)}
+	})
+	c.pods = selection.New(informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()), func(_, _ *corev1.Pod) bool { return true }, c.podChanged)
 	c.autoscalers.OnChange(func(old, current *autoscaler) {
 		switch {
 		case old == nil:
@@ -77,35 +82,42 @@ func New(env component.Env) component.Runnable {
 	return c.runner
 }
 
+func targetKey(namespace, kind, name string) string { return namespace + "/" + kind + "/" + name }
+
 // changed queues each HPA whose recommendation may depend on the changed object, so that Advance does not skip its next
 // sync.
 func (c *controller) changed(resource kube.Resource, old, current kube.Object) {
 	if c.count.Load() == 0 {
 		return
 	}
-	if current == nil {
-		current = old
-	}
 	var affected []*autoscaler
-	if resource.Kind == "PodBehavior" {
+	switch obj := informer.Latest(old, current); resource.Kind {
+	case "PodBehavior":
+		c.epoch.Add(1)
 		affected = c.autoscalers.List()
-	} else if resource.Namespaced {
-		affected = c.autoscalers.InNamespace(current.GetNamespace())
+	case "CustomResourceDefinition", "APIService":
+		c.epoch.Add(1)
+	case "Node":
+		// A node's annotations say whether its kubelet runs, and so whether its pods have metrics.
+		if old == nil || current == nil || !maps.Equal(old.GetAnnotations(), current.GetAnnotations()) {
+			c.epoch.Add(1)
+		}
+	default:
+		affected = c.targeting(targetKey(obj.GetNamespace(), resource.Kind, obj.GetName()))
 	}
 	for _, hpa := range affected {
-		key, target := kube.KeyOf(hpa), hpa.Spec.ScaleTargetRef
-		if resource.Kind == "PodBehavior" || (resource.Kind == target.Kind && current.GetName() == target.Name) ||
-			(resource.Kind == "Pod" && c.selects(key, current)) {
-			c.runner.Add(key)
-		}
+		c.runner.Add(kube.KeyOf(hpa))
 	}
 }
 
-func (c *controller) selects(key kube.Key, pod kube.Object) bool {
+func (c *controller) podChanged(key kube.Key) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	t := c.tracked[key]
-	return t == nil || t.selector == nil || t.selector.Matches(labels.Set(pod.GetLabels()))
+	c.mu.Unlock()
+	if t != nil {
+		t.podsChanged.Store(true)
+	}
+	c.runner.Add(key)
 }
 
 func (c *controller) track(key kube.Key, hpa *autoscaler) *tracked {
@@ -128,17 +140,22 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 	hpa, now := c.autoscalers.Get(key.Namespace, key.Name), c.env.Clock.Now()
 	t := c.track(key, hpa)
 	if t == nil {
+		c.pods.Forget(key)
 		return p, nil
 	}
-	if now.Before(t.next) && equality.Semantic.DeepEqual(t.seen.Spec, hpa.Spec) {
+	sameSpec := t.seen == hpa || equality.Semantic.DeepEqual(t.seen.Spec, hpa.Spec)
+	if now.Before(t.next) && sameSpec {
 		p.RequeueAt(t.next)
 		return p, nil
+	}
+	if epoch := c.epoch.Load(); !sameSpec || epoch != t.readings.epoch {
+		t.readings = readings{epoch: epoch}
 	}
 	t.seen, t.next = hpa, now.Add(syncPeriod)
 	t.resync.Set(t.next)
 
 	d := newDecision(now, hpa, t.past)
-	resource, scale, err := c.scaleOf(ctx, hpa)
+	resource, scale, err := c.scaleOf(ctx, t)
 	if err != nil {
 		d.past.gap = true
 		d.fail(autoscalingv2.AbleToScale, "FailedGetScale", "the HPA controller was unable to get the target's current scale", err)
@@ -158,25 +175,11 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 	}
 	t.past = d.past
 	if d.needsResync {
+		// The next decision may depend on when its usage was measured.
+		t.readings = readings{}
 		p.RequeueAt(t.next)
 	}
 	return p, nil
-}
-
-func (c *controller) scaleOf(ctx context.Context, hpa *autoscaler) (dynamic.ResourceInterface, *autoscalingv1.Scale, error) {
-	target := hpa.Spec.ScaleTargetRef
-	kind := schema.FromAPIVersionAndKind(target.APIVersion, target.Kind).GroupKind()
-	known, ok := c.env.Catalog.ResourceFor(kind)
-	if !ok {
-		return nil, nil, fmt.Errorf("no matches for kind %q in group %q", kind.Kind, kind.Group)
-	}
-	resource := c.client.Resource(known.GroupVersionResource).Namespace(hpa.Namespace)
-	raw, err := resource.Get(ctx, target.Name, metav1.GetOptions{}, "scale")
-	if err != nil {
-		return nil, nil, err
-	}
-	scale := &autoscalingv1.Scale{}
-	return resource, scale, runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, scale)
 }
 
 func update(ctx context.Context, resource dynamic.ResourceInterface, scale *autoscalingv1.Scale) error {
@@ -185,58 +188,4 @@ func update(ctx context.Context, resource dynamic.ResourceInterface, scale *auto
 		_, err = resource.Update(ctx, &unstructured.Unstructured{Object: body}, metav1.UpdateOptions{}, "scale")
 	}
 	return err
-}
-
-// measure returns a function that reads the target's pods and their usage.
-func (c *controller) measure(ctx context.Context, t *tracked, scale *autoscalingv1.Scale) func() (sample, *failure) {
-	return func() (s sample, _ *failure) {
-		selector, err := labels.Parse(scale.Status.Selector)
-		if err != nil || selector.Empty() {
-			return s, &failure{reason: "InvalidSelector", err: fmt.Errorf("the HPA target's scale is missing a selector, or has an invalid one: %q", scale.Status.Selector)}
-		}
-		c.mu.Lock()
-		t.selector = selector
-		c.mu.Unlock()
-		for _, pod := range c.pods.InNamespace(t.seen.Namespace) {
-			if selector.Matches(labels.Set(pod.Labels)) {
-				s.pods = append(s.pods, pod)
-			}
-		}
-		if overlappingHPA := c.overlappingHPA(t, s.pods); overlappingHPA != "" {
-			return s, &failure{reason: "AmbiguousSelector", err: fmt.Errorf("pods by selector %s are controlled by multiple HPAs: %s and %s", selector, t.seen.Name, overlappingHPA)}
-		}
-		s.custom = func(spec autoscalingv2.MetricSpec) (map[string]int64, error) {
-			return adapter{c.env.Client().Discovery().RESTClient(), c.env.Catalog}.read(ctx, t.seen.Namespace, selector, spec)
-		}
-		raw, err := c.client.Resource(metricsv1beta1.SchemeGroupVersion.WithResource("pods")).Namespace(t.seen.Namespace).
-			List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
-		var list metricsv1beta1.PodMetricsList
-		if err == nil {
-			err = runtime.DefaultUnstructuredConverter.FromUnstructured(raw.UnstructuredContent(), &list)
-		}
-		s.usage, s.err = map[string]*metricsv1beta1.PodMetrics{}, err
-		for i := range list.Items {
-			s.usage[list.Items[i].Name] = &list.Items[i]
-		}
-		return s, nil
-	}
-}
-
-// overlappingHPA returns the name of another HPA that selects any of the pods, or "".
-func (c *controller) overlappingHPA(t *tracked, pods []*corev1.Pod) (name string) {
-	others := c.autoscalers.InNamespace(t.seen.Namespace)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, hpa := range others {
-		other := c.tracked[kube.KeyOf(hpa)]
-		if other == nil || other == t || other.selector == nil {
-			continue
-		}
-		for _, pod := range pods {
-			if other.selector.Matches(labels.Set(pod.Labels)) {
-				name = max(name, hpa.Name)
-			}
-		}
-	}
-	return name
 }

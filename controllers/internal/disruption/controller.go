@@ -14,6 +14,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/minicp-dev/minicp/controllers/internal/selection"
@@ -37,7 +38,7 @@ type evictions struct {
 func New(env component.Env) component.Runnable {
 	budgets := informer.CacheOf[*budget](env.Informers.Policy().V1().PodDisruptionBudgets())
 	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
-	sizes := &scales{catalog: env.Catalog, client: dynamic.NewForConfigOrDie(env.Config)}
+	sizes := &scales{catalog: env.Catalog, client: dynamic.NewForConfigOrDie(env.Config), readers: map[types.UID]sets.Set[kube.Key]{}}
 	var (
 		selected *selection.Index
 		granted  sync.Map // a budget's key to its evictions
@@ -57,7 +58,7 @@ func New(env component.Env) component.Runnable {
 		var reads reconcile.Plan
 		p := plan(now, pdb, selected.Pods(key, kube.Selector(pdb.Spec.Selector)), evictionsOf(key),
 			func(namespace string, ref metav1.OwnerReference) (types.UID, int32, bool) {
-				return sizes.of(&reads, namespace, ref)
+				return sizes.of(&reads, key, namespace, ref)
 			})
 		if reads.HasWrites() {
 			reads.Requeue()
@@ -89,9 +90,8 @@ func New(env component.Env) component.Runnable {
 			}
 		}
 		if old != nil && resource.Namespaced && resource.Kind != "Pod" && old.GetGeneration() > 0 && (current == nil || current.GetGeneration() != old.GetGeneration()) {
-			sizes.custom.Delete(old.GetUID())
-			for _, pdb := range budgets.InNamespace(old.GetNamespace()) {
-				r.Add(kube.KeyOf(pdb))
+			for key := range sizes.invalidate(old.GetUID()) {
+				r.Add(key)
 			}
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/minicp-dev/minicp/internal/kube"
@@ -23,6 +24,10 @@ type scales struct {
 	catalog kube.Catalog
 	client  dynamic.Interface
 	custom  sync.Map // a custom resource's UID to its customScale
+
+	mu sync.Mutex
+	// readers holds the budgets that have read each workload since it last changed.
+	readers map[types.UID]sets.Set[kube.Key]
 }
 
 type customScale struct {
@@ -30,8 +35,34 @@ type customScale struct {
 	scalable             bool
 }
 
-// of is a scaleFinder. If the scale has to be fetched first, it adds that request to reads.
-func (s *scales) of(reads *reconcile.Plan, namespace string, ref metav1.OwnerReference) (types.UID, int32, bool) {
+// invalidate forgets a workload's scale, and returns the budgets that depend on it.
+func (s *scales) invalidate(workload types.UID) sets.Set[kube.Key] {
+	s.custom.Delete(workload)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	budgets := s.readers[workload]
+	delete(s.readers, workload)
+	return budgets
+}
+
+// get returns the workload that ref names, or nil, and records that a budget depends on it. The lock spans both, so
+// that no change can slip in between.
+func (s *scales) get(budget kube.Key, resource kube.Resource, namespace string, ref metav1.OwnerReference) kube.Object {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	obj, found := s.catalog.Get(resource.GroupResource(), namespace, ref.Name)
+	if !found || obj.GetUID() != ref.UID {
+		return nil
+	}
+	if s.readers[ref.UID] == nil {
+		s.readers[ref.UID] = sets.New[kube.Key]()
+	}
+	s.readers[ref.UID].Insert(budget)
+	return obj
+}
+
+// of is the scaleFinder of a budget. If the scale has to be fetched first, it adds that request to reads.
+func (s *scales) of(reads *reconcile.Plan, budget kube.Key, namespace string, ref metav1.OwnerReference) (types.UID, int32, bool) {
 	resource, known := s.catalog.ResourceFor(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
 	if !known {
 		return "", 0, false
@@ -39,14 +70,10 @@ func (s *scales) of(reads *reconcile.Plan, namespace string, ref metav1.OwnerRef
 	if !resource.Namespaced {
 		namespace = ""
 	}
-	obj, found := s.catalog.Get(resource.GroupResource(), namespace, ref.Name)
-	if !found || obj.GetUID() != ref.UID {
-		return "", 0, false
-	}
-	switch obj := obj.(type) {
+	switch obj := s.get(budget, resource, namespace, ref).(type) {
 	case *appsv1.ReplicaSet:
 		if owner := metav1.GetControllerOfNoCopy(obj); owner != nil && owner.Kind == "Deployment" {
-			return s.of(reads, namespace, *owner)
+			return s.of(reads, budget, namespace, *owner)
 		}
 		return ref.UID, *obj.Spec.Replicas, true
 	case *appsv1.Deployment:

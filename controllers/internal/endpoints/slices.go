@@ -49,16 +49,24 @@ func NewSlices(env component.Env) component.Runnable {
 	slicesOf = watchSlices(env, r, sliceManager)
 	reconcile.For(r, services)
 	podsOn := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()).Index("node", func(pod *corev1.Pod) []string { return []string{pod.Spec.NodeName} })
+	byHints := services.Index("hints", func(service *corev1.Service) []string {
+		if wantsAutoHints(service) {
+			return []string{"auto"}
+		}
+		return nil
+	})
 	nodes.OnChange(func(old, current *corev1.Node) {
 		zoneOrName := old == nil || current == nil || old.Labels[corev1.LabelTopologyZone] != current.Labels[corev1.LabelTopologyZone]
 		if !zoneOrName && share(old) == share(current) {
 			return
 		}
-		occupied := len(podsOn(informer.Latest(old, current).Name)) > 0
-		for _, service := range services.List() {
-			if zoneOrName && occupied || wantsAutoHints(service) {
-				r.Add(kube.KeyOf(service))
+		if zoneOrName {
+			for key := range backends.Selecting(podsOn(informer.Latest(old, current).Name)) {
+				r.Add(key)
 			}
+		}
+		for _, service := range byHints("auto") {
+			r.Add(kube.KeyOf(service))
 		}
 	})
 	return r

@@ -1,17 +1,20 @@
 package scenarios
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
 )
 
-func TestAdvanceSkipsTheLooksAtAnAutoscalerAtRest(t *testing.T) {
+func TestAnIdleAutoscalerMakesNoRequests(t *testing.T) {
 	t.Parallel()
 	audit := filepath.Join(t.TempDir(), "audit.log")
 	cp := cptest.Start(t, controlplane.Config{AuditLog: audit})
@@ -33,8 +36,23 @@ spec:
   maxReplicas: 3
   metrics: [{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1Mi}}}]`)
 	cp.Advance(24 * time.Hour)
-	// A look every 15 s would make over ten thousand.
-	if count := requests(); count == 0 || count > 100 {
-		t.Errorf("%d requests were made in a day", count)
+	// A sync every 15 s would make over ten thousand.
+	day := requests()
+	if day == 0 || day > 100 {
+		t.Errorf("%d requests were made in a day", day)
+	}
+	for range 10 {
+		cp.Advance(20 * time.Second)
+	}
+	if count := requests() - day; count != 0 {
+		t.Errorf("ten periodic syncs made %d requests", count)
+	}
+	pod := listPods(t, cp)[0]
+	cp.Node(pod.Spec.NodeName).Stop()
+	cp.Advance(20 * time.Second)
+	hpa, err := cp.Client().AutoscalingV2().HorizontalPodAutoscalers("default").Get(t.Context(), "db", metav1.GetOptions{})
+	must(t, err)
+	if conditions := fmt.Sprint(hpa.Status.Conditions); !strings.Contains(conditions, "did not receive metrics") {
+		t.Errorf("after its pod's kubelet stopped, the HPA reports %s", conditions)
 	}
 }
