@@ -1,7 +1,6 @@
 package reconcile
 
 import (
-	"maps"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,8 +52,8 @@ func Adopts[O, T kube.Pointer](r *Runner[kube.Key], c informer.Cache[T], owners 
 	OnOrphan(c, owners, selector, func(owner kube.Key, _ T) { r.Add(owner) })
 }
 
-// OnOrphan calls handle for each owner whose selector matches an object of c, when that object appears without a
-// controller, loses its controller, or is relabelled while it has none.
+// OnOrphan calls handle for each owner whose selector matches an object of c that has no controller, whenever that
+// object is added or changes.
 func OnOrphan[O, T kube.Pointer](c informer.Cache[T], owners informer.Cache[O], selector func(O) labels.Selector, handle func(owner kube.Key, orphan T)) {
 	var (
 		noOwner   O
@@ -71,11 +70,8 @@ func OnOrphan[O, T kube.Pointer](c informer.Cache[T], owners informer.Cache[O], 
 			selectors.Set(kube.KeyOf(current), selector(current))
 		}
 	})
-	c.OnChange(func(old, current T) {
+	c.OnChange(func(_, current T) {
 		if current == none || metav1.GetControllerOfNoCopy(current) != nil {
-			return
-		}
-		if old != none && metav1.GetControllerOfNoCopy(old) == nil && maps.Equal(old.GetLabels(), current.GetLabels()) {
 			return
 		}
 		mu.Lock()

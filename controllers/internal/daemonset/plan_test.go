@@ -23,8 +23,11 @@ func planFor(limits, pods string, delays map[string]workload.Delay, nodes ...str
 		all = append(all, plantest.Object[corev1.Node](fmt.Sprintf("{metadata: {name: n%d}, spec: {taints: [%s]}}", i, taint)))
 	}
 	latest := plantest.Object[appsv1.ControllerRevision]("metadata: {labels: {controller-revision-hash: v2}}")
-	owned := plantest.Pods(ds, kind, strings.ReplaceAll(pods, " new", " controller-revision-hash=v2"))
-	return plan(plantest.Noon(), ds, history.History{Latest: latest}, all, owned, delays)
+	x := newNodeIndex(ds, history.History{Latest: latest}, nil, plantest.NewStore(all...).Cache)
+	for _, pod := range plantest.Pods(ds, kind, strings.ReplaceAll(pods, " new", " controller-revision-hash=v2")) {
+		x.Replace(nil, pod)
+	}
+	return x.plan(plantest.Noon(), ds, delays)
 }
 
 // moves lists "+NODE" for each pod created and "-POD" for each deleted.

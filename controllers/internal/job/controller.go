@@ -4,7 +4,6 @@ package job
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -13,39 +12,32 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
+	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 var kind = batchv1.SchemeGroupVersion.WithKind("Job")
+
+type controller struct {
+	jobs     informer.Cache[*batchv1.Job]
+	tracker  *workload.Tracker[*podIndex]
+	podLimit podlimit.Max
+}
 
 // New returns the Job controller.
 func New(env component.Env) component.Runnable {
 	jobs := informer.CacheOf[*batchv1.Job](env.Informers.Batch().V1().Jobs())
 	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
 	children := controllerref.ChildrenIn(pods)
-	var backoffs sync.Map // a Job's key to its backoffRecord
-
-	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
-		job := jobs.Get(key.Namespace, key.Name)
-		if job == nil || Outcome(job) != nil || !managedHere(job) {
-			backoffs.Delete(key)
-			return reconcile.Plan{}
-		}
-		stored, _ := backoffs.Load(key)
-		record, _ := stored.(backoffRecord)
-		if record.job != job.UID {
-			record = backoffRecord{job: job.UID}
-		}
-		p, record := plan(now, job, children.Candidates(job), record, env.PodLimit.Max)
-		backoffs.Store(key, record)
-		return p
-	})
+	c := &controller{jobs: jobs, podLimit: env.PodLimit.Max}
+	r := reconcile.NewRunner(env, reconcile.Options{}, c.plan)
+	c.tracker = workload.NewTracker[*podIndex](kind, jobs, pods, selector, workload.AnyPod, r.Add)
 	reconcile.For(r, jobs)
 	reconcile.Owns(r, pods, kind)
-	reconcile.Adopts(r, pods, jobs, func(job *batchv1.Job) labels.Selector { return kube.Selector(job.Spec.Selector) })
 	r.RetryWhenAdmissionChanges()
 
 	// Remove the tracking finalizer from pods that no Job will count.
@@ -80,6 +72,25 @@ func New(env component.Env) component.Runnable {
 	})
 	return component.Group{r, orphanRunner}
 }
+
+func (c *controller) plan(now time.Time, key kube.Key) (p reconcile.Plan) {
+	job := c.jobs.Get(key.Namespace, key.Name)
+	if job == nil || Outcome(job) != nil || !managedHere(job) {
+		c.tracker.Forget(key)
+		return p
+	}
+	t := c.tracker.Track(job)
+	if t.Index == nil {
+		t.Reset(job, selector(job), &podIndex{})
+	}
+	if claims, _ := t.Sync(job); len(claims) > 0 {
+		return planClaims(job, claims)
+	}
+	p, t.Index.backoff = plan(now, job, t.Index.unsettled, t.Index.backoff, c.podLimit)
+	return p
+}
+
+func selector(job *batchv1.Job) labels.Selector { return kube.Selector(job.Spec.Selector) }
 
 func managedHere(job *batchv1.Job) bool {
 	return job.Spec.ManagedBy == nil || *job.Spec.ManagedBy == batchv1.JobControllerName

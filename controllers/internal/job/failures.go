@@ -30,7 +30,6 @@ func backoff(failures int) time.Duration {
 
 // backoffRecord holds a Job's failures since its last success. It is kept in memory, because the failed pods may be deleted.
 type backoffRecord struct {
-	job      types.UID
 	failures map[types.UID]time.Time
 	success  time.Time
 }

@@ -1,8 +1,6 @@
 package job
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -10,9 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
-	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/reconcile"
@@ -20,20 +16,20 @@ import (
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// plan reconciles a Job, and returns its updated backoff record. It writes the status before it touches any pod, so
-// that a pod's result is never lost with the pod.
-func plan(now time.Time, job *batchv1.Job, candidates []*corev1.Pod, record backoffRecord, limit podlimit.Max) (p reconcile.Plan, _ backoffRecord) {
-	pods, claims := controllerref.Claim(job, kind, controllerref.Matching[*corev1.Pod](kube.Selector(job.Spec.Selector)), candidates)
-	if len(claims) > 0 {
-		for _, write := range claims {
-			if pod := write.Object.(*corev1.Pod); metav1.IsControlledBy(pod, job) && !tracked(pod) {
-				pod.Finalizers = append(pod.Finalizers, batchv1.JobTrackingFinalizer)
-			}
+// planClaims adopts and releases pods. An adopted pod gets the tracking finalizer.
+func planClaims(job *batchv1.Job, claims []reconcile.Write) (p reconcile.Plan) {
+	for _, write := range claims {
+		if pod := write.Object.(*corev1.Pod); metav1.IsControlledBy(pod, job) && !tracked(pod) {
+			pod.Finalizers = append(pod.Finalizers, batchv1.JobTrackingFinalizer)
 		}
-		p.Add(claims...)
-		return p, record
 	}
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	p.Add(claims...)
+	return p
+}
+
+// plan reconciles a Job with its pods, which are sorted by name, and returns its updated backoff record. It writes the
+// status before it touches any pod, so that a pod's result is never lost with the pod.
+func plan(now time.Time, job *batchv1.Job, pods []*corev1.Pod, record backoffRecord, limit podlimit.Max) (p reconcile.Plan, _ backoffRecord) {
 	s := newSyncState(now, job, pods, record)
 
 	next := *job

@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
@@ -69,7 +70,7 @@ func (s *syncState) wantedPods() int {
 
 // excess returns the active pods beyond want, and those whose index is invalid, duplicated or finished.
 func (s *syncState) excess(want int) (excess []*corev1.Pod) {
-	if !s.indexed() && len(s.active) <= want {
+	if len(s.active) <= want && (!s.indexed() || s.indexesAreDistinct()) {
 		return nil
 	}
 	best := slices.SortedStableFunc(slices.Values(s.active), func(a, b *corev1.Pod) int {
@@ -77,8 +78,8 @@ func (s *syncState) excess(want int) (excess []*corev1.Pod) {
 	})
 	taken := map[int]bool{}
 	for _, pod := range best {
-		index, valid := s.indexOf(pod)
-		if want == 0 || (s.indexed() && (!valid || taken[index] || s.succeededIndexes.has(index) || s.failedIndexes.has(index))) {
+		index, unfinished := s.unfinishedIndexOf(pod)
+		if want == 0 || (s.indexed() && (!unfinished || taken[index])) {
 			excess = append(excess, pod)
 			continue
 		}
@@ -86,6 +87,24 @@ func (s *syncState) excess(want int) (excess []*corev1.Pod) {
 		want--
 	}
 	return excess
+}
+
+// indexesAreDistinct reports whether each active pod has an unfinished index of its own.
+func (s *syncState) indexesAreDistinct() bool {
+	taken := make(sets.Set[int], len(s.active))
+	for _, pod := range s.active {
+		index, ok := s.unfinishedIndexOf(pod)
+		if !ok || taken.Has(index) {
+			return false
+		}
+		taken.Insert(index)
+	}
+	return true
+}
+
+func (s *syncState) unfinishedIndexOf(pod *corev1.Pod) (int, bool) {
+	index, valid := s.indexOf(pod)
+	return index, valid && !s.succeededIndexes.has(index) && !s.failedIndexes.has(index)
 }
 
 // startIndexes creates pods for the lowest n indexes that need one. An index in backoff counts toward n.

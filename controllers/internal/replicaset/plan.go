@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
@@ -31,51 +30,31 @@ type set struct {
 	status                    appsv1.ReplicaSetStatus
 	countsTerminating         bool
 	withStatus                func(appsv1.ReplicaSetStatus) kube.Object
-	// relatedPods returns the pods of all ReplicaSets that have the same controller. It is nil if there is no
-	// controller.
-	relatedPods func() []*corev1.Pod
-	podLimit    podlimit.Max
-	delay       workload.Delay
+	podLimit                  podlimit.Max
+	delay                     workload.Delay
 }
 
-func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
-	var terminating int32
-	candidates = slices.DeleteFunc(candidates, func(pod *corev1.Pod) bool {
-		if podstate.Terminating(pod) && metav1.IsControlledBy(pod, s.owner) {
-			terminating++
-		}
-		return !podstate.Active(pod)
-	})
-	active, claims := controllerref.Claim(s.owner, s.kind, controllerref.Matching[*corev1.Pod](s.selector), candidates)
-	if len(claims) > 0 {
-		p.Add(claims...)
-		return p
-	}
-
+// plan reconciles a set with its pods. firstToDelete returns the n active pods that a scale-down deletes first.
+func plan(now time.Time, s set, x *podIndex, firstToDelete func(n int) []*corev1.Pod) (p reconcile.Plan) {
 	var (
-		deletions int
-		failure   string
+		deleted []*corev1.Pod
+		failure string
 	)
-	// Each plan reads every pod, so let a huge set write more per plan. That keeps the cost per pod constant.
-	burst := max(workload.Burst, len(active)/8)
-	switch missing := int(s.replicas) - len(active); {
+	switch missing := int(s.replicas) - len(x.active); {
 	case s.owner.GetDeletionTimestamp() != nil:
 	case missing > 0:
 		failure = "FailedCreate"
 		create := workload.CreatePod(s.owner, podstate.FromTemplate(s.template, s.owner, s.kind))
-		creates := slices.Repeat([]reconcile.Write{create}, s.delay.Allow(&p, s.owner, min(missing, burst)))
+		creates := slices.Repeat([]reconcile.Write{create}, s.delay.Allow(&p, s.owner, min(missing, workload.Burst)))
 		workload.CreatePods(&p, s.owner, s.podLimit.Check(s.workloadSize()), creates)
 	case missing < 0:
-		failure, deletions = "FailedDelete", min(-missing, burst)
-		if deletions < len(active) {
-			s.sortForDeletion(now, active)
-		}
-		for _, pod := range active[:deletions] {
+		failure, deleted = "FailedDelete", firstToDelete(min(-missing, workload.Burst))
+		for _, pod := range deleted {
 			p.Add(workload.DeletePod(s.owner, pod))
 		}
 	}
 
-	status, nextAvailable := s.count(now, active[deletions:], terminating+int32(deletions))
+	status, nextAvailable := x.status(now, deleted)
 	status.Conditions = slices.DeleteFunc(slices.Clone(s.status.Conditions), isFailure)
 	p.Then(s.updateStatus(status)...)
 	p.RequeueAt(nextAvailable)
@@ -84,7 +63,7 @@ func plan(now time.Time, s set, candidates []*corev1.Pod) (p reconcile.Plan) {
 			if kube.IsStale(err) || workload.IsNamespaceTerminating(err) {
 				return p
 			}
-			status, _ := s.count(now, active, terminating)
+			status, _ := x.status(now, nil)
 			status.Conditions = withFailure(s.status.Conditions, now, failure, err)
 			p.Add(s.updateStatus(status)...)
 			return p
@@ -102,31 +81,11 @@ func (s set) workloadSize() int32 {
 	return max(s.replicas, saturate.Int32(desired))
 }
 
-// count computes the status counters, and when the next pod becomes available.
-func (s set) count(now time.Time, active []*corev1.Pod, terminating int32) (status appsv1.ReplicaSetStatus, nextAvailable time.Time) {
-	status.ObservedGeneration, status.Replicas = s.owner.GetGeneration(), int32(len(active))
-	if s.countsTerminating {
-		status.TerminatingReplicas = &terminating
-	}
-	fullyLabeled := labels.SelectorFromValidatedSet(s.template.Labels)
-	for _, pod := range active {
-		if fullyLabeled.Matches(labels.Set(pod.Labels)) {
-			status.FullyLabeledReplicas++
-		}
-		if !podstate.Ready(pod) {
-			continue
-		}
-		status.ReadyReplicas++
-		if podstate.Available(now, pod, s.minReadySeconds) {
-			status.AvailableReplicas++
-		} else if at := podstate.AvailableAt(pod, s.minReadySeconds); nextAvailable.IsZero() || at.Before(nextAvailable) {
-			nextAvailable = at
-		}
-	}
-	return status, nextAvailable
-}
-
 func (s set) updateStatus(status appsv1.ReplicaSetStatus) []reconcile.Write {
+	status.ObservedGeneration = s.owner.GetGeneration()
+	if !s.countsTerminating {
+		status.TerminatingReplicas = nil
+	}
 	if equality.Semantic.DeepEqual(status, s.status) {
 		return nil
 	}

@@ -5,12 +5,20 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/plantest"
+	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
 func web(spec string) *appsv1.ReplicaSet {
 	return plantest.Object[appsv1.ReplicaSet](`{metadata: {name: web}, spec: {selector: {matchLabels: {app: web}}}}`, "spec: "+spec)
+}
+
+func planFor(rs *appsv1.ReplicaSet, pods []*corev1.Pod) reconcile.Plan {
+	c := newReplicaSetController(plantest.NewStore(rs).Cache, plantest.NewStore(pods...).Cache, func(kube.Key) {})
+	return c.plan(plantest.Noon(), fromReplicaSet(rs))
 }
 
 func TestPlan(t *testing.T) {
@@ -30,27 +38,27 @@ func TestPlan(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			rs := web(c.spec)
-			plantest.Expect(t, plan(plantest.Noon(), fromReplicaSet(rs), plantest.Pods(rs, kind, c.pods)), c.want)
+			plantest.Expect(t, planFor(rs, plantest.Pods(rs, kind, c.pods)), c.want)
 		})
 	}
 }
 
 func TestAdoptsOnlyWhileAlive(t *testing.T) {
 	rs := web("{replicas: 1}")
-	p := plan(plantest.Noon(), fromReplicaSet(rs), plantest.Pods(nil, kind, "a, b app=other"))
+	p := planFor(rs, plantest.Pods(nil, kind, "a, b app=other"))
 	plantest.Expect(t, p, "update Pod a")
 	plantest.Equal(t, p.Steps[0].Writes[0].IfLive.GetName(), "web")
 
 	rs.DeletionTimestamp = new(plantest.Ago(0))
-	plantest.Expect(t, plan(plantest.Noon(), fromReplicaSet(rs), plantest.Pods(nil, kind, "a")), "update ReplicaSet web status")
+	plantest.Expect(t, planFor(rs, plantest.Pods(nil, kind, "a")), "update ReplicaSet web status")
 }
 
 func TestFailureIsWrittenOnceAndCleared(t *testing.T) {
-	failed := plan(plantest.Noon(), fromReplicaSet(web("{replicas: 1}")), nil).OnFailure(plantest.Rejection())
+	failed := planFor(web("{replicas: 1}"), nil).OnFailure(plantest.Rejection())
 	rs := plantest.Written[*appsv1.ReplicaSet](failed)[0]
 	plantest.Equal(t, rs.Status.Conditions[0].Reason, "FailedCreate")
 
-	retry := plan(plantest.Noon(), fromReplicaSet(rs), nil)
+	retry := planFor(rs, nil)
 	plantest.Expect(t, retry.OnFailure(errors.New("rejected in other words")), "")
 	plantest.Equal(t, len(plantest.Written[*appsv1.ReplicaSet](retry)[0].Status.Conditions), 0)
 }

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/informer"
@@ -21,21 +20,21 @@ var legacyKind = corev1.SchemeGroupVersion.WithKind("ReplicationController")
 func NewForReplicationControllers(env component.Env) component.Runnable {
 	controllers := informer.CacheOf[*corev1.ReplicationController](env.Informers.Core().V1().ReplicationControllers())
 	pods := informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods())
-	children := controllerref.ChildrenIn(pods)
 	backoff := workload.NewBackoff(env, legacyKind, controllers, nil)
-
+	var c *controller
 	r := reconcile.NewRunner(env, reconcile.Options{}, func(now time.Time, key kube.Key) reconcile.Plan {
 		rc := controllers.Get(key.Namespace, key.Name)
 		if rc == nil || rc.Spec.Template == nil {
+			c.tracker.Forget(key)
 			return reconcile.Plan{}
 		}
-		s, candidates := fromReplicationController(rc), children.Candidates(rc)
+		s := fromReplicationController(rc)
 		s.podLimit, s.delay = env.PodLimit.Max, backoff.Delays(now, rc)[""]
-		return plan(now, s, candidates)
+		return c.plan(now, s)
 	})
+	c = newController(legacyKind, controllers, pods, legacySelector, r.Add)
 	reconcile.For(r, controllers)
 	reconcile.Owns(r, pods, legacyKind)
-	reconcile.Adopts(r, pods, controllers, legacySelector)
 	r.RetryWhenAdmissionChanges()
 	return r
 }

@@ -73,9 +73,10 @@ func IsNamespaceTerminating(err error) bool {
 
 // ByProgress orders pods by how far they have started: unscheduled, Pending, Unknown, Running, Ready. The first are the
 // cheapest to delete.
-func ByProgress(a, b *corev1.Pod) int { return cmp.Compare(progress(a), progress(b)) }
+func ByProgress(a, b *corev1.Pod) int { return cmp.Compare(Progress(a), Progress(b)) }
 
-func progress(pod *corev1.Pod) int {
+// Progress is the number by which ByProgress orders.
+func Progress(pod *corev1.Pod) int {
 	switch {
 	case pod.Spec.NodeName == "":
 		return 0
