@@ -24,7 +24,7 @@ import (
 // Apply applies the manifests in files and directories as the administrator, CRDs and
 // namespaces first. It reads them all before it applies any.
 func (c *Cluster) Apply(ctx context.Context, paths ...string) error {
-	return Manifests{Paths: paths}.ApplyTo(ctx, c.RESTConfig())
+	return c.Batch(ctx, func() error { return Manifests{Paths: paths}.ApplyTo(ctx, c.RESTConfig()) })
 }
 
 // ReadManifests reads files and directories as Apply does, and applies nothing.
@@ -63,7 +63,7 @@ func (c *Cluster) ApplyYAML(ctx context.Context, manifests string) error {
 	if err != nil {
 		return err
 	}
-	return apply(ctx, c.RESTConfig(), objects)
+	return c.Batch(ctx, func() error { return apply(ctx, c.RESTConfig(), objects) })
 }
 
 func apply(ctx context.Context, cluster *rest.Config, objects []manifest.Object) error {

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,6 +53,9 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 		)
 		if env, err = c.envFor(source, who); err == nil {
 			env.Events.WriteAs(source, env.API)
+			if name != schedulerName {
+				env.Workqueue = env.Metrics.Workqueue(workqueueName(name))
+			}
 			runnable, err = construct(env)
 		}
 		if err != nil {
@@ -67,7 +71,9 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 		add(controller.Name, controller.Component, controllerIdentity(controller.Account), func(env component.Env) (component.Runnable, error) { return controller.New(env), nil })
 	}
 	add(schedulerName, "default-scheduler", identity("kube-scheduler", user.KubeScheduler), func(env component.Env) (_ component.Runnable, err error) {
-		c.scheduler, err = scheduler.New(env, c.config.Scheduler)
+		config := c.config.Scheduler
+		config.Seed = cmp.Or(config.Seed, c.config.Seed)
+		c.scheduler, err = scheduler.New(env, config)
 		return c.scheduler, err
 	})
 	add(kubeletName, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
@@ -87,6 +93,9 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 		}
 		return c.fleet, nil
 	})
+	if c.env.Turns != nil {
+		components = append(components, c.env.Turns)
+	}
 	return append(components, monitored{c.env.Events, "event-recorder", c.env.Health},
 		monitored{c.system, "system-objects", c.env.Health}, monitored{c.server.Aggregator, "aggregator", c.env.Health}), err
 }
@@ -113,7 +122,11 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 	_, err = c.dir.ReadFile(startedFile)
 	first := errors.Is(err, fs.ErrNotExist)
 	if first && on["provisioner"] {
-		if _, err := c.env.API.Create(ctx, claimstate.Standard()); err != nil && !apierrors.IsAlreadyExists(err) {
+		err := c.write(ctx, func() error {
+			_, err := c.env.API.Create(ctx, claimstate.Standard())
+			return err
+		})
+		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return fmt.Errorf("creating the default storage class: %w", err)
 		}
 	}
@@ -125,7 +138,7 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 		pools = append(pools, pool)
 	}
 	if c.fleet != nil {
-		if err := c.fleet.Register(ctx, pools...); !first && rejectedByAdmission(err) {
+		if err := c.write(ctx, func() error { return c.fleet.Register(ctx, pools...) }); !first && rejectedByAdmission(err) {
 			c.warnings = append(c.warnings, "some nodes are missing: "+err.Error())
 		} else if err != nil {
 			return fmt.Errorf("registering nodes: %w", err)

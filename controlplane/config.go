@@ -70,6 +70,9 @@ type Config struct {
 	Lenient bool
 	// SkipProbeDelays lets startup and readiness probes pass without waiting for their initial delays and periods.
 	SkipProbeDelays bool
+	// Seed, unless it is zero, makes the same requests in the same order lead to the same names, UIDs, placement and
+	// victims on every run. The built-in components then take turns on one goroutine, and a write waits until they are idle.
+	Seed uint64
 	// PodLimit is the most pods that the cluster may have, finished ones included. Zero is 150,000.
 	PodLimit int
 	// UnlimitedEviction taints every unready node for eviction at once. Kubernetes taints one

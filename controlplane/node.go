@@ -23,16 +23,20 @@ type RestartOptions struct {
 var errNoKubelets = errors.New(`the cluster has no kubelets: switch "kubelet" on in Config.Controllers`)
 
 // AddNodes adds pool.Count nodes under the pool's first free names, and returns the names.
-func (c *Cluster) AddNodes(ctx context.Context, pool NodePool) ([]string, error) {
+func (c *Cluster) AddNodes(ctx context.Context, pool NodePool) (names []string, _ error) {
 	if c.fleet == nil {
 		return nil, errNoKubelets
 	}
-	return kubeletsim.Add(ctx, c.env.Client().CoreV1().Nodes(), pool)
+	err := c.write(ctx, func() (err error) {
+		names, err = kubeletsim.Add(ctx, c.env.Client().CoreV1().Nodes(), pool)
+		return err
+	})
+	return names, err
 }
 
 // RemoveNode deletes a node. The pod garbage collector then deletes its pods.
 func (c *Cluster) RemoveNode(ctx context.Context, name string) error {
-	return c.env.Client().CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})
+	return c.write(ctx, func() error { return c.env.Client().CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}) })
 }
 
 // StopNode stops a node's kubelet, as a crash or a network partition would.
@@ -57,5 +61,5 @@ func (c *Cluster) sendCommand(ctx context.Context, name string, command kubelets
 	if c.fleet == nil {
 		return errNoKubelets
 	}
-	return kubeletsim.SendCommand(ctx, c.env.Client().CoreV1().Nodes(), name, command)
+	return c.write(ctx, func() error { return kubeletsim.SendCommand(ctx, c.env.Client().CoreV1().Nodes(), name, command) })
 }

@@ -31,6 +31,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/internal/health"
+	"github.com/minicp-dev/minicp/internal/metrics"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
@@ -106,7 +107,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	c.server.Serve(c.listener)
 	c.onClose(c.server.CloseConnections)
 	if len(initial) > 0 {
-		if err := apply(ctx, c.RESTConfig(), initial); err != nil {
+		if err := c.Batch(ctx, func() error { return apply(ctx, c.RESTConfig(), initial) }); err != nil {
 			return err
 		}
 	}
@@ -178,7 +179,7 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 		return err
 	}
 	c.env = component.Env{
-		Activity: &activity.Counter{}, Log: c.config.Log, Health: &health.Monitor{},
+		Activity: &activity.Counter{}, Log: c.config.Log, Health: &health.Monitor{}, Metrics: metrics.NewRegistry(),
 		PodLimit: &podlimit.Counter{Max: podlimit.Max(c.config.PodLimit)},
 	}
 	c.env.Clock = clock.New(c.env.Activity, offset)
@@ -195,7 +196,7 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	}
 	c.onClose(c.hub.Close)
 	c.env.CatchUp, c.env.Catalog = c.hub.CatchUp, c.hub
-	return nil
+	return c.useSeed(ctx)
 }
 
 func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *apiserver.Audit) (err error) {

@@ -46,6 +46,8 @@ func (s *Scheduler) startBind(ctx context.Context, waiting *queue.Pod, node stri
 		s.binding--
 		if err != nil {
 			s.bindFailed(waiting, err)
+		} else {
+			s.metrics.attempted(waiting, resultScheduled)
 		}
 	})
 }

@@ -128,6 +128,10 @@ func (s *Scheduler) addToCache(pod *framework.PodInfo, node string) {
 	if s.cache.Nomination(pod.Pod.UID) != node {
 		s.nominate(pod, "")
 	}
+	if s.env.Turns != nil {
+		s.assumed++
+		pod.Sequence = s.assumed
+	}
 	s.cache.AddPod(pod, node)
 	s.queue.Wake(queue.Event{EventKind: queue.PodAdded, Change: framework.Change{New: pod.Pod}, Node: node})
 }
@@ -154,6 +158,7 @@ func (s *Scheduler) assignedPodChanged(pod *corev1.Pod) {
 		return
 	}
 	old := known.Pod
+	info.Sequence = known.Sequence
 	relabelled := !maps.Equal(old.Labels, pod.Labels) || (old.DeletionTimestamp == nil) != (pod.DeletionTimestamp == nil)
 	resized := !sameRequests(known, info)
 	if !relabelled && !resized {

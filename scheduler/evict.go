@@ -47,6 +47,7 @@ func (s *Scheduler) startPreemption(pod *framework.PodInfo, remedy framework.Rem
 		e.record.Victims = append(e.record.Victims, explainer.Ref(victim))
 	}
 	if len(e.victims) > 0 {
+		s.metrics.victims.Observe(float64(len(e.victims)))
 		r.evictions = append(r.evictions, e)
 		s.statusUpdates.push(r)
 	}

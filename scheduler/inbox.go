@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/turns"
 )
 
 // maxDeferred is how many non-urgent messages may accumulate before they wake the scheduler.
@@ -23,6 +24,7 @@ type message struct {
 // that goroutine runs out of work.
 type inbox struct {
 	activity *activity.Counter
+	turns    *turns.Sequencer
 	notify   chan struct{}
 	done     chan struct{} // closed once no message will be taken
 
@@ -31,8 +33,8 @@ type inbox struct {
 	busy, closed bool
 }
 
-func newInbox(activity *activity.Counter) *inbox {
-	return &inbox{activity: activity, notify: make(chan struct{}, 1), done: make(chan struct{})}
+func newInbox(activity *activity.Counter, turns *turns.Sequencer) *inbox {
+	return &inbox{activity: activity, turns: turns, notify: make(chan struct{}, 1), done: make(chan struct{})}
 }
 
 func (b *inbox) post(run func()) { b.put(message{run: run}, true) }
@@ -48,6 +50,7 @@ func (b *inbox) put(m message, urgent bool) {
 	if !b.busy && (urgent || len(b.messages) > maxDeferred) {
 		b.busy = true
 		b.activity.Begin()
+		b.turns.Wake()
 		select {
 		case b.notify <- struct{}{}:
 		default:
@@ -65,15 +68,22 @@ func (b *inbox) take(previous []message) []message {
 	return batch
 }
 
-// wait returns once there are messages to take.
-func (b *inbox) wait(ctx context.Context) {
+// rest ends the busy period, unless there are messages to take.
+func (b *inbox) rest() bool {
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	if len(b.messages) > 0 {
-		b.mu.Unlock()
-		return
+		return false
 	}
 	b.becomeIdle()
-	b.mu.Unlock()
+	return true
+}
+
+// wait returns once there are messages to take.
+func (b *inbox) wait(ctx context.Context) {
+	if !b.rest() {
+		return
+	}
 	select {
 	case <-b.notify:
 	case <-ctx.Done():
@@ -124,8 +134,15 @@ func (w *workerPool) stop() {
 	w.wg.Wait()
 }
 
-// async runs write on a worker, and then done on the scheduler's goroutine.
+// async runs write on a worker, and then done on the scheduler's goroutine. A seeded cluster has no workers.
 func (s *Scheduler) async(write func() error, done func(error)) {
+	if s.env.Turns != nil {
+		// The write may wait for a webhook, which does not make the scheduler stuck.
+		s.worker.End()
+		err := write()
+		s.inbox.post(func() { done(err) })
+		return
+	}
 	s.env.Activity.Begin()
 	s.writers.do(func() {
 		defer s.env.Activity.End()

@@ -18,6 +18,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/recorder"
+	"github.com/minicp-dev/minicp/internal/turns"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/profile"
@@ -38,6 +39,7 @@ type Scheduler struct {
 	retryTimer *clock.Timer
 	flushTimer *clock.Timer
 	worker     *health.Worker
+	metrics    *schedulerMetrics
 
 	// The remaining fields belong to Run's goroutine.
 	cache         *cache.Cache
@@ -48,14 +50,16 @@ type Scheduler struct {
 	statusUpdates statusUpdates
 	waits         volumeWaits
 	history       history
-	flushSet      bool // whether flushTimer is running
+	messages      []message // the last batch, whose memory the next one reuses
+	assumed       int64     // pods so far
+	flushSet      bool      // whether flushTimer is running
 }
 
 // New returns a scheduler whose event handlers are registered.
 func New(env component.Env, config Config) (*Scheduler, error) {
 	s := &Scheduler{
 		env: env, pods: informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()),
-		inbox: newInbox(env.Activity), cache: cache.New(), worker: env.Health.NewWorker(env.Component),
+		inbox: newInbox(env.Activity, env.Turns), metrics: newMetrics(env.Metrics), cache: cache.New(), worker: env.Health.NewWorker(env.Component),
 		writers:       workerPool{jobs: make(chan func())},
 		statusUpdates: statusUpdates{byPod: map[types.UID]*statusUpdate{}},
 		waits:         volumeWaits{byPod: map[types.UID]*volumeWait{}, byObject: map[kube.Key][]*volumeWait{}},
@@ -75,31 +79,42 @@ func New(env component.Env, config Config) (*Scheduler, error) {
 		})
 	})
 	s.watch()
+	env.Metrics.OnScrape(s.countPending)
+	if env.Turns != nil {
+		env.Turns.Join(turns.Component{WaitsForBatch: true, Step: func(ctx context.Context) bool { return s.step(ctx) || !s.inbox.rest() }})
+	}
 	return s, nil
 }
 
 // Run schedules until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) {
 	defer s.stop()
+	if s.env.Turns != nil {
+		<-s.env.Turns.Stopped()
+		return
+	}
 	// Load the assigned pods into the cache before scheduling any other.
 	if err := s.env.CatchUp(ctx); err != nil {
 		return
 	}
-	var batch []message
-	defer s.worker.End()
 	for ctx.Err() == nil {
-		batch = s.inbox.take(batch)
-		for _, message := range batch {
-			s.worker.Begin()
-			s.receive(message)
-		}
-		s.worker.Begin()
-		s.sendStatusUpdates(ctx)
-		if !s.bindReady(ctx) && !s.scheduleNext(ctx) {
-			s.worker.End()
+		if !s.step(ctx) {
 			s.inbox.wait(ctx)
 		}
 	}
+}
+
+// step takes in the messages, and then binds or schedules one pod. It returns false if no pod was ready.
+func (s *Scheduler) step(ctx context.Context) bool {
+	defer s.worker.End()
+	s.messages = s.inbox.take(s.messages)
+	for _, message := range s.messages {
+		s.worker.Begin()
+		s.receive(message)
+	}
+	s.worker.Begin()
+	s.sendStatusUpdates(ctx)
+	return s.bindReady(ctx) || s.scheduleNext(ctx)
 }
 
 func (s *Scheduler) stop() {
@@ -129,8 +144,11 @@ func (s *Scheduler) scheduleNext(ctx context.Context) bool {
 		}
 		return false
 	}
+	pod.BeginAttempt(time.Now())
 	attempt := s.profileOf(pod.Info.Pod).Begin(pod.Info)
-	switch decision, err := attempt.Decide(s.worker.Context(ctx)); {
+	decision, err := attempt.Decide(s.worker.Context(ctx))
+	s.metrics.algorithmDuration.Observe(time.Since(pod.LastAttempt).Seconds())
+	switch {
 	case err != nil:
 		s.retry(pod, err)
 	case decision.Node != nil:
@@ -153,6 +171,10 @@ func schedulerOf(pod *corev1.Pod) string {
 // handleUnschedulable reports why the pod fits on no node, starts any preemption, and puts the pod back in the
 // queue.
 func (s *Scheduler) handleUnschedulable(pod *queue.Pod, attempt *engine.Attempt, decision engine.Decision) {
+	s.metrics.attempted(pod, resultUnschedulable)
+	if decision.Remedy.Message != "" {
+		s.metrics.preemptions.Inc()
+	}
 	update := s.recordFailure(pod, corev1.PodReasonUnschedulable, decision.Message)
 	if remedy := decision.Remedy; remedy.Node != "" {
 		s.startPreemption(pod.Info, remedy, update)
@@ -167,6 +189,7 @@ func (s *Scheduler) handleUnschedulable(pod *queue.Pod, attempt *engine.Attempt,
 }
 
 func (s *Scheduler) retry(pod *queue.Pod, err error) {
+	s.metrics.attempted(pod, resultError)
 	s.queue.Retry(pod, s.env.Clock.Now())
 	s.recordFailure(pod, corev1.PodReasonSchedulerError, err.Error())
 }

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -20,108 +18,26 @@ import (
 	"github.com/minicp-dev/minicp/internal/term"
 )
 
-type benchOptions struct {
-	bench.Options
-	cluster                clusterFlags
-	files, earlier         []string
-	output, html, label    string
-	fsync, throwaway       bool
-	launch                 string
-	pids                   []int
-	cpuProfile, memProfile string
-}
+// regressionExitCode tells an exceeded threshold from a failed run.
+const regressionExitCode = 2
 
-func newBenchCommand() *cobra.Command {
-	var o benchOptions
-	command := &cobra.Command{
-		Use:   "bench [WORKLOAD...]",
-		Short: "Time workloads on a cluster of its own, or on any other",
-		Long: `Times workloads as a client over HTTPS sees them, and checks the state that they
-end in. Each gets a new cluster, unless --kubeconfig names one: there it works in a
-namespace of its own, adds Nodes if there are too few, and deletes what it created.
+// benchStep is one workload, ready to run on a set-up.
+type benchStep func(context.Context, benchSetup) (bench.Result, error)
 
-A pod's latencies count from the request that creates it or, if a controller
-creates it, from when the watch first shows it.
-
-Workloads (default: deployment; "all" is every one):
-` + bench.Describe(),
-		Example: `  minicp bench
-  minicp bench statefulset --size 500 --nodes 20
-  minicp bench deployment --kubeconfig ./other -o json > other.json
-  minicp bench deployment --beside other.json --html report.html`,
-		RunE:        o.run,
-		Annotations: map[string]string{finishesOnInterrupt: "true"},
-	}
-	flags := command.Flags()
-	flags.StringVar(&o.cluster.kubeconfig, "kubeconfig", "", "run on this cluster instead of one of its own")
-	flags.StringVar(&o.cluster.overrides.CurrentContext, "context", "", "the context of --kubeconfig to use")
-	flags.IntVar(&o.Size, "size", 0, "how many pods or objects (default: the workload's)")
-	flags.IntVar(&o.Nodes, "nodes", 0, "how many nodes (default: the workload's)")
-	flags.IntVar(&o.Clients, "clients", 32, "how many requests are sent concurrently")
-	flags.DurationVar(&o.Patience, "patience", time.Minute, "fail after this long without progress")
-	flags.StringArrayVarP(&o.files, "filename", "f", nil, "a workload of your own: manifests whose pods are waited for")
-	flags.BoolVar(&o.fsync, "fsync", false, "have its own cluster sync to disk, as one with a data dir does")
-	flags.StringVarP(&o.output, "output", "o", "table", "table, json, go (for benchstat) or html")
-	flags.StringVar(&o.html, "html", "", "also write a report with plots to this file")
-	flags.StringArrayVar(&o.earlier, "beside", nil, "show the results of an earlier -o json beside these; with no workload, only those")
-	flags.StringVar(&o.label, "label", "", "what to call the cluster in the results")
-	flags.IntSliceVar(&o.pids, "pids", nil, "with --kubeconfig: the cluster's processes, to measure their CPU and memory (Linux)")
-	flags.BoolVar(&o.throwaway, "no-cleanup", false, "with --kubeconfig: keep what the run created")
-	flags.StringVar(&o.launch, "launch", "", "for startup with --kubeconfig: a program that starts that cluster and returns when it is up")
-	flags.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of the timed part to this file")
-	flags.StringVar(&o.memProfile, "memprofile", "", "write a heap profile at the end of the timed part to this file")
-	return command
-}
-
-// benchStep is one workload, ready to run.
-type benchStep func(context.Context) (bench.Result, error)
-
-func (o *benchOptions) check(steps int) error {
-	external, profiled := o.cluster.kubeconfig != "", o.cpuProfile != "" || o.memProfile != ""
-	switch {
-	case bench.Report{}.Formats()[o.output] == nil:
-		return fmt.Errorf("-o %s: choose table, json, go or html", o.output)
-	case o.Size < 0 || o.Size > 1<<24 || o.Nodes < 0 || o.Clients < 1 || o.Clients > 10_000:
-		return errors.New("--size, --nodes and --clients take counts of 1 or more: up to 16 million, 20,000 and 10,000")
-	case external && (profiled || o.fsync):
-		return errors.New("--fsync, --cpuprofile and --memprofile are about its own cluster: leave them out with --kubeconfig")
-	case !external && (o.pids != nil || o.launch != "" || o.cluster.overrides.CurrentContext != ""):
-		return errors.New("--pids, --launch and --context are about another cluster: name it with --kubeconfig")
-	case profiled && steps > 1:
-		return errors.New("a profile is of one workload: name just one")
-	}
-	// Check the output paths now, because a run can take minutes.
-	for _, output := range []struct {
-		path string
-		kind outputKind
-	}{{o.html, reportOutput}, {o.cpuProfile, profileOutput}, {o.memProfile, profileOutput}} {
-		if output.path == "" {
-			continue
-		}
-		if dir, err := os.Stat(filepath.Dir(output.path)); err != nil || !dir.IsDir() {
-			return fmt.Errorf("cannot write %s: its directory does not exist", output.path)
-		}
-		if err := output.kind.checkPath(output.path); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (o *benchOptions) steps(names []string) (steps []benchStep, err error) {
+func (o *benchOptions) steps(names []string, stdin io.Reader) (steps []benchStep, err error) {
 	if slices.Contains(names, "all") {
 		names = nil
-		if o.cluster.kubeconfig == "" {
+		if o.cluster.kubeconfig == "" && len(o.configs)+len(o.schedulerConfigs) == 0 {
 			names = []string{bench.Startup}
 		}
 		for _, workload := range bench.Workloads() {
 			names = append(names, workload.Name)
 		}
-	} else if len(names)+len(o.files)+len(o.earlier) == 0 {
-		names = []string{"deployment"}
 	}
 	add := func(workload bench.Workload) {
-		steps = append(steps, func(ctx context.Context) (bench.Result, error) { return o.runWorkload(ctx, workload) })
+		steps = append(steps, func(ctx context.Context, setup benchSetup) (bench.Result, error) {
+			return o.runWorkload(ctx, workload, setup)
+		})
 	}
 	for _, name := range names {
 		if name == bench.Startup {
@@ -135,23 +51,42 @@ func (o *benchOptions) steps(names []string) (steps []benchStep, err error) {
 		add(workload)
 	}
 	for _, path := range o.files {
-		objects, err := controlplane.ReadManifests(path)
+		objects, err := controlplane.Manifests{Paths: []string{path}, Stdin: stdin}.Read()
 		if err != nil {
 			return nil, err
 		}
-		add(bench.FromObjects(path, objects))
+		add(bench.FromObjects(path, objects, o.load))
 	}
-	return steps, o.check(len(steps))
+	return steps, nil
 }
 
-func (o *benchOptions) run(command *cobra.Command, names []string) (err error) {
-	steps, err := o.steps(names)
+func (o *benchOptions) run(command *cobra.Command, names []string) error {
+	if len(names)+len(o.files)+len(o.earlier) == 0 {
+		names = []string{"deployment"}
+	}
+	workloads := len(names) + len(o.files)
+	if slices.Contains(names, "all") {
+		workloads += len(bench.Workloads())
+	}
+	if err := o.check(command.Flags(), workloads*max(len(o.configs), 1)*max(len(o.schedulerConfigs), 1)); err != nil {
+		return err
+	}
+	steps, err := o.steps(names, command.InOrStdin())
 	if err != nil {
 		return err
 	}
-	var report bench.Report
+	setups, err := o.setups(command.Flags())
+	if err != nil {
+		return err
+	}
+	o.clientsGiven = command.Flags().Changed("clients")
+	checkThresholds, err := o.readBaseline()
+	if err != nil {
+		return err
+	}
+	report := bench.Report{Verbose: o.verbose}
 	for _, path := range o.earlier {
-		earlier, err := bench.Load(path)
+		earlier, err := bench.ReadReport(path)
 		if err != nil {
 			return err
 		}
@@ -159,14 +94,14 @@ func (o *benchOptions) run(command *cobra.Command, names []string) (err error) {
 	}
 	klog.SetLoggerWithOptions(klog.Logger{}, klog.ContextualLogger(true))
 	o.Progress = showProgress(os.Stderr)
-	for _, step := range steps {
-		var result bench.Result
-		if result, err = step(command.Context()); err != nil {
-			break
-		}
-		report.Results = append(report.Results, result)
+	var measured []bench.Result
+	for i := 0; i < len(steps) && err == nil; i++ {
+		var results []bench.Result
+		results, err = o.repeatStep(command.Context(), steps[i], setups)
+		measured = append(measured, results...)
 	}
 	o.Progress("")
+	report.Results = append(report.Results, measured...)
 	if len(report.Results) == 0 {
 		return err
 	}
@@ -175,7 +110,60 @@ func (o *benchOptions) run(command *cobra.Command, names []string) (err error) {
 	if o.html != "" {
 		err = errors.Join(err, writeFile(o.html, report.Formats()["html"]))
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if len(steps) > 0 {
+		report.Results = measured
+	}
+	return checkThresholds(report)
+}
+
+// repeatStep alternates between the set-ups, so that a change in the machine's load affects them alike. After a
+// failure it finishes the round, because the other set-ups may do better.
+func (o *benchOptions) repeatStep(ctx context.Context, step benchStep, setups []benchSetup) (results []bench.Result, failures error) {
+	runs := make([][]bench.Result, len(setups))
+	for round := 0; round < o.repeat && failures == nil; round++ {
+		for i := 0; i < len(setups) && (i == 0 || ctx.Err() == nil); i++ {
+			environment := bench.Here(buildVersion())
+			result, err := step(ctx, setups[i])
+			result.Environment, failures = environment, errors.Join(failures, err)
+			if result.Error != "" {
+				runs[i] = []bench.Result{result}
+			} else if result.Workload != "" {
+				runs[i] = append(runs[i], result)
+			}
+		}
+	}
+	for _, repeats := range runs {
+		if len(repeats) > 0 {
+			results = append(results, bench.Median(repeats))
+		}
+	}
+	return results, failures
+}
+
+// readBaseline returns the check of --threshold.
+func (o *benchOptions) readBaseline() (check func(bench.Report) error, _ error) {
+	if o.baseline == "" {
+		return func(bench.Report) error { return nil }, nil
+	}
+	var thresholds []bench.Threshold
+	for _, text := range o.thresholds {
+		threshold, err := bench.ParseThreshold(text)
+		if err != nil {
+			return nil, err
+		}
+		thresholds = append(thresholds, threshold)
+	}
+	baseline, err := bench.ReadReport(o.baseline)
+	return func(report bench.Report) error {
+		err := report.Check(baseline, thresholds)
+		if errors.Is(err, bench.ErrRegression) {
+			return exitError{err, regressionExitCode}
+		}
+		return err
+	}, err
 }
 
 func writeFile(path string, write func(io.Writer) error) error {
@@ -200,19 +188,27 @@ func showProgress(out *os.File) func(string) {
 	}
 }
 
-func (o *benchOptions) runWorkload(ctx context.Context, workload bench.Workload) (result bench.Result, err error) {
+func (o *benchOptions) runWorkload(ctx context.Context, workload bench.Workload, setup benchSetup) (result bench.Result, err error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	var target bench.Target
-	stop := func() error { return nil }
+	options, stop := o.Options, func() error { return nil }
 	if o.cluster.kubeconfig == "" {
-		target, stop, err = o.ownCluster(ctx, workload.Sized(o.Options).Nodes)
+		if config := &setup.config; o.Nodes > 0 || config.Nodes == 0 && len(config.NodePools) == 0 {
+			config.Nodes = workload.NodesFor(options)
+		}
+		target, stop, err = o.ownCluster(ctx, setup, fail)
 	} else {
 		target, err = o.otherCluster()
 	}
 	if err != nil {
 		return result, err
 	}
-	target.Label = cmp.Or(o.label, target.Label)
-	if result, err = workload.Run(ctx, target, o.Options); err != nil {
+	if target.Seed != 0 && !o.clientsGiven {
+		// Concurrent requests would arrive in another order each time.
+		options.Clients = 1
+	}
+	if result, err = workload.Run(ctx, target, options); err != nil {
 		err = fmt.Errorf("%s: %w", workload.Name, err)
 	}
 	return result, errors.Join(err, stop())

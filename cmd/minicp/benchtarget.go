@@ -31,8 +31,8 @@ func (o *benchOptions) otherCluster() (target bench.Target, err error) {
 	return target, err
 }
 
-func (o *benchOptions) ownTarget() bench.Target {
-	target := bench.Target{Label: cmp.Or(o.label, "minicp"), Throwaway: true, Fsync: "off"}
+func (o *benchOptions) ownTarget(setup benchSetup) bench.Target {
+	target := bench.Target{Label: setup.label, Own: true, Throwaway: true, Seed: setup.config.Seed, Fsync: "off"}
 	if o.fsync {
 		target.Fsync = "on"
 	}
@@ -40,10 +40,10 @@ func (o *benchOptions) ownTarget() bench.Target {
 }
 
 // ownCluster starts a cluster in this process, so the measured CPU and memory include the client's.
-func (o *benchOptions) ownCluster(ctx context.Context, nodes int) (target bench.Target, stop func() error, err error) {
-	o.Progress(fmt.Sprintf("starting %d nodes", nodes))
+func (o *benchOptions) ownCluster(ctx context.Context, setup benchSetup, fail context.CancelCauseFunc) (target bench.Target, stop func() error, err error) {
+	o.Progress("starting a cluster")
 	debug.FreeOSMemory()
-	config := controlplane.Config{Nodes: nodes}
+	config := setup.config
 	if o.fsync {
 		if config.DataDir, err = os.MkdirTemp("", "minicp-bench-"); err != nil {
 			return target, nil, err
@@ -54,10 +54,19 @@ func (o *benchOptions) ownCluster(ctx context.Context, nodes int) (target bench.
 		return target, nil, errors.Join(err, os.RemoveAll(config.DataDir))
 	}
 	var profileErr error
-	target = o.ownTarget()
-	target.Config, target.Usage = cluster.RESTConfig(), bench.OwnUsage()
+	target = o.ownTarget(setup)
+	target.Config, target.Usage, target.Batch = cluster.RESTConfig(), bench.OwnUsage(), cluster.Batch
 	target.Timed = func() func() { return o.profile(&profileErr) }
-	return target, func() error { return errors.Join(profileErr, cluster.Close(), os.RemoveAll(config.DataDir)) }, nil
+	j := &joiner{cluster: cluster, kubeconfig: o.writeKubeconfig, program: o.program, fail: fail}
+	stop = func() error { return errors.Join(profileErr, j.leave(), cluster.Close(), os.RemoveAll(config.DataDir)) }
+	if o.program != "" || o.awaitClient {
+		target.Join = j.join
+	} else if o.writeKubeconfig != "" {
+		if err := j.writeKubeconfig(); err != nil {
+			return target, nil, errors.Join(err, stop())
+		}
+	}
+	return target, stop, nil
 }
 
 func (o *benchOptions) profile(failure *error) (end func()) {
@@ -77,11 +86,14 @@ func (o *benchOptions) profile(failure *error) (end func()) {
 	}
 }
 
-func (o *benchOptions) runStartup(ctx context.Context) (bench.Result, error) {
+func (o *benchOptions) runStartup(ctx context.Context, setup benchSetup) (bench.Result, error) {
 	options := o.Options
+	if setup.fromFile || o.program+o.writeKubeconfig != "" {
+		return bench.Result{}, errors.New("startup times the default cluster: leave out --config, --scheduler-config, --run and --write-kubeconfig")
+	}
 	if o.cluster.kubeconfig == "" {
 		options.Size = cmp.Or(options.Size, 5)
-		return bench.RunStartup(ctx, o.launchSelf, options)
+		return bench.RunStartup(ctx, func(ctx context.Context) (bench.Target, func() error, error) { return o.launchSelf(ctx, setup) }, options)
 	}
 	if o.launch == "" {
 		return bench.Result{}, errors.New("startup cannot time a cluster that is up already: name the program that starts it with --launch")
@@ -97,7 +109,7 @@ func (o *benchOptions) runStartup(ctx context.Context) (bench.Result, error) {
 }
 
 // launchSelf runs `minicp up` as a user would, so that the start of the process counts too.
-func (o *benchOptions) launchSelf(ctx context.Context) (target bench.Target, stop func() error, err error) {
+func (o *benchOptions) launchSelf(ctx context.Context, setup benchSetup) (target bench.Target, stop func() error, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return target, nil, err
@@ -110,7 +122,7 @@ func (o *benchOptions) launchSelf(ctx context.Context) (target bench.Target, sto
 	if o.fsync {
 		data = "--data-dir=" + filepath.Join(dir, "data")
 	}
-	up := exec.CommandContext(ctx, self, "up", data, "--kubeconfig", access.kubeconfig)
+	up := exec.CommandContext(ctx, self, "up", data, "--kubeconfig", access.kubeconfig, fmt.Sprint("--seed=", setup.config.Seed), fmt.Sprint("--lenient=", setup.config.Lenient))
 	up.Stderr = os.Stderr
 	up.Cancel = func() error {
 		if runtime.GOOS == "windows" {
@@ -130,7 +142,7 @@ func (o *benchOptions) launchSelf(ctx context.Context) (target bench.Target, sto
 		_, _ = up.Cancel(), up.Wait()
 		return os.RemoveAll(dir)
 	}
-	target = o.ownTarget()
+	target = o.ownTarget(setup)
 	if _, err = bufio.NewReader(output).ReadString('\n'); err == nil {
 		target.Config, _, err = access.config()
 	}

@@ -87,7 +87,7 @@ func (o *upOptions) buildConfig(stdin io.Reader) (cleanUp func(), _ error) {
 		Etcd:    controlplane.Etcd{Servers: file.EtcdServers, CAFile: file.EtcdCAFile, CertFile: file.EtcdCertFile, KeyFile: file.EtcdKeyFile},
 		Lenient: file.Lenient, SkipProbeDelays: file.SkipProbeDelays, Routes: file.Routes,
 		Controllers: file.Controllers, DisableAdmissionPlugins: file.DisableAdmissionPlugins, Provisioners: file.Provisioners,
-		PodLimit: file.PodLimit, UnlimitedEviction: file.UnlimitedEviction,
+		Seed: file.Seed, PodLimit: file.PodLimit, UnlimitedEviction: file.UnlimitedEviction,
 		Scheduler: scheduler.Config{Configuration: file.SchedulerConfig.Configuration, Seed: file.SchedulerSeed},
 		AuditLog:  file.AuditLogPath, AuditPolicy: file.AuditPolicyFile, Manifests: file.Manifests, Stdin: stdin,
 	}

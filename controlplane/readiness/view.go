@@ -74,6 +74,8 @@ type view struct {
 	sawUnreadable bool
 	// behaviorState is nil until this round needs it.
 	behaviorState *behaviorState
+	// namedQueries counts the reads by name of this round, for each resource and namespace.
+	namedQueries map[query]int
 }
 
 type source struct {
@@ -177,7 +179,7 @@ func (v *view) prune(failedToo bool) {
 		}
 		return drop
 	})
-	v.failure, v.sawUnreadable, v.behaviorState = nil, false, nil
+	v.failure, v.sawUnreadable, v.behaviorState, v.namedQueries = nil, false, nil, nil
 }
 
 // incomplete reports whether any read, even an optional one, failed with a transient error.
@@ -224,8 +226,23 @@ func lookup[T object](v *view, q query, name string) T {
 	return obj
 }
 
+// maxNamed is how many objects of one resource and namespace get a query each. Further ones share a query for all.
+const maxNamed = 32
+
 func get[T object](v *view, resource schema.GroupVersionResource, namespace, name string) T {
-	return lookup[T](v, named(resource, namespace, name), name)
+	all, one := query{resource: resource, namespace: namespace}, named(resource, namespace, name)
+	if s := v.sources[one]; s != nil && s.used {
+		return lookup[T](v, one, name)
+	}
+	if v.namedQueries == nil {
+		v.namedQueries = map[query]int{}
+	}
+	v.namedQueries[all]++
+	// RBAC may allow only the queries by name.
+	if v.namedQueries[all] > maxNamed && v.attempt(func() { v.source(all) }) == nil {
+		return lookup[T](v, all, name)
+	}
+	return lookup[T](v, one, name)
 }
 
 // optionally runs reads whose errors do not affect the diagnosis.

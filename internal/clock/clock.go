@@ -37,6 +37,9 @@ const (
 type Clock struct {
 	offset   atomic.Int64
 	activity *activity.Counter
+	// held is the time, in Unix nanoseconds, at which a driver has stopped the clock, or 0.
+	held       atomic.Int64
+	wakeDriver func()
 
 	mu      sync.Mutex
 	timers  [timerClasses]timerHeap
@@ -45,6 +48,7 @@ type Clock struct {
 	jumping bool      // between Jump and Resume
 	parking bool      // jumping, and not to the last stop
 	stopped bool
+	floor   int64 // a driver never holds the clock before this
 }
 
 // New returns a clock that is ahead of wall time by offset. A timer that is firing counts as activity.
@@ -55,7 +59,17 @@ func New(activity *activity.Counter, offset time.Duration) *Clock {
 }
 
 // Now returns the cluster time. It has no monotonic reading, because it is compared with stored timestamps.
-func (c *Clock) Now() time.Time { return time.Now().Round(0).Add(c.Offset()) }
+func (c *Clock) Now() time.Time {
+	if held := c.held.Load(); held != 0 {
+		return time.Unix(0, held)
+	}
+	return c.unheld()
+}
+
+func (c *Clock) unheld() time.Time { return time.Now().Round(0).Add(c.Offset()) }
+
+// IsWallTime reports whether the cluster's time is the machine's.
+func (c *Clock) IsWallTime() bool { return c.Offset() == 0 && c.wakeDriver == nil }
 
 // Since is the cluster time that has passed since t.
 func (c *Clock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
@@ -85,29 +99,21 @@ func (c *Clock) setAlarm(at time.Time) {
 	}
 	c.alarmAt = at
 	if c.alarm == nil {
-		c.alarm = time.AfterFunc(at.Sub(c.Now()), func() { c.FireDue() })
+		c.alarm = time.AfterFunc(at.Sub(c.unheld()), func() { c.FireDue() })
 	} else {
-		c.alarm.Reset(at.Sub(c.Now()))
+		c.alarm.Reset(at.Sub(c.unheld()))
 	}
 }
 
 // FireDue fires the timers whose deadline has passed, and reports whether there were any.
 func (c *Clock) FireDue() bool {
+	if c.wakeDriver != nil {
+		return c.wakeIfDue()
+	}
 	c.mu.Lock()
-	var due []*Timer
-	now := c.Now()
-	for _, class := range []TimerClass{Heartbeat, Renewal, Exact, Watchdog} {
-		if c.stopped || (class == Exact && c.jumping) {
-			break
-		}
-		for timers := &c.timers[class]; timers.Len() > 0 && !(*timers)[0].at.After(now); {
-			due = append(due, heap.Pop(timers).(*Timer))
-		}
-	}
+	due := c.popDue(c.Now())
 	c.alarmAt = time.Time{}
-	if next, ok := c.next(Exact, Heartbeat, Renewal, Watchdog); ok {
-		c.setAlarm(next)
-	}
+	c.setNextAlarm()
 	if len(due) == 0 {
 		c.mu.Unlock()
 		return false
@@ -120,6 +126,32 @@ func (c *Clock) FireDue() bool {
 		timer.fire()
 	}
 	return true
+}
+
+// firingClasses lists the classes of timers that may fire now, in the order in which they do.
+func (c *Clock) firingClasses() []TimerClass {
+	switch {
+	case c.stopped:
+		return nil
+	case c.jumping:
+		return []TimerClass{Heartbeat, Renewal}
+	}
+	return []TimerClass{Heartbeat, Renewal, Exact, Watchdog}
+}
+
+func (c *Clock) popDue(now time.Time) (due []*Timer) {
+	for _, class := range c.firingClasses() {
+		for timers := &c.timers[class]; timers.Len() > 0 && !(*timers)[0].at.After(now); {
+			due = append(due, heap.Pop(timers).(*Timer))
+		}
+	}
+	return due
+}
+
+func (c *Clock) setNextAlarm() {
+	if next, ok := c.next(c.firingClasses()...); ok {
+		c.setAlarm(next)
+	}
 }
 
 func (c *Clock) next(of ...TimerClass) (at time.Time, ok bool) {

@@ -18,10 +18,13 @@ func (c *Clock) Jump(limit time.Duration, stopForWatchdogs bool) time.Duration {
 	if stopForWatchdogs {
 		stops = append(stops, Watchdog)
 	}
-	step := limit
-	if next, ok := c.next(stops...); ok {
-		step = min(max(next.Sub(c.Now()), 0), limit)
+	now := c.unheld()
+	stop := now.Add(limit)
+	if next, ok := c.next(stops...); ok && next.Before(stop) {
+		stop = next
 	}
+	step := max(stop.Sub(now), 0)
+	c.floor = max(c.floor, stop.UnixNano())
 	c.jumping, c.parking = true, step < limit
 	for waiting := &c.timers[parked]; !c.parking && waiting.Len() > 0; {
 		timer := (*waiting)[waiting.Len()-1]

@@ -15,8 +15,11 @@ import (
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/health"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/metrics"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/recorder"
+	"github.com/minicp-dev/minicp/internal/seed"
+	"github.com/minicp-dev/minicp/internal/turns"
 )
 
 // Env is everything that a built-in component may use of its cluster.
@@ -49,6 +52,13 @@ type Env struct {
 	Log      logr.Logger
 	// Health detects workers that are stuck. It may be nil.
 	Health *health.Monitor
+	// Metrics is the cluster's registry, and Workqueue measures this component's runners. Either may be nil.
+	Metrics   *metrics.Registry
+	Workqueue *metrics.Workqueue
+
+	// These are nil unless the cluster has a seed. A component then does all its work in its turns, on no goroutine of its own.
+	Seed  *seed.Source
+	Turns *turns.Sequencer
 }
 
 // Record queues an event with the component as its source.

@@ -38,6 +38,11 @@ func Execute(ctx context.Context, env component.Env, plan Plan) error {
 // For example, if a quota allows 5 of 1,000 pods, the third batch fails after 1+2+4 = 7 requests in all.
 func slowStart(ctx context.Context, env component.Env, writes []Write) (deferredErr error) {
 	for size := 1; len(writes) > 0; size = min(2*size, maxBatch) {
+		if env.Turns != nil {
+			// A seeded cluster writes one at a time.
+			size = 1
+			env.Turns.Progress()
+		}
 		batch := writes[:min(size, len(writes))]
 		writes = writes[len(batch):]
 		errs := make([]error, len(batch))

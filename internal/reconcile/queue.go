@@ -7,6 +7,8 @@ import (
 	"github.com/minicp-dev/minicp/internal/activity"
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/metrics"
+	"github.com/minicp-dev/minicp/internal/turns"
 )
 
 // queue is a work queue like client-go's: it deduplicates keys, and gives a key to one worker at a time. Unlike
@@ -15,6 +17,9 @@ type queue[K comparable] struct {
 	clock      *clock.Clock
 	activity   *activity.Counter
 	timerClass clock.TimerClass
+	turns      *turns.Sequencer
+	metrics    *metrics.Workqueue
+	created    time.Time
 
 	mu       sync.Mutex
 	nonEmpty *sync.Cond
@@ -29,6 +34,8 @@ type keyState struct {
 	failures   int
 	timer      *clock.Timer
 	cooldown   *time.Timer
+	// These are the queue's ages. startedAt is zero unless a worker has the key.
+	queuedAt, startedAt time.Duration
 }
 
 // outcome says what to do with a key that a worker has finished.
@@ -42,9 +49,33 @@ type outcome struct {
 }
 
 func newQueue[K comparable](env component.Env, timerClass clock.TimerClass) *queue[K] {
-	q := &queue[K]{clock: env.Clock, activity: env.Activity, timerClass: timerClass, keys: map[K]*keyState{}}
+	q := &queue[K]{clock: env.Clock, activity: env.Activity, timerClass: timerClass, turns: env.Turns, metrics: env.Workqueue, created: time.Now(), keys: map[K]*keyState{}}
 	q.nonEmpty = sync.NewCond(&q.mu)
+	q.metrics.Track(q.state)
 	return q
+}
+
+// age is a cheap monotonic timestamp.
+func (q *queue[K]) age() time.Duration { return time.Since(q.created) }
+
+// state is a metrics.QueueState.
+func (q *queue[K]) state() (depth int, running []time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, state := range q.keys {
+		if state.startedAt != 0 {
+			running = append(running, q.age()-state.startedAt)
+		}
+	}
+	return len(q.fifo), running
+}
+
+// push hands a key to the workers.
+func (q *queue[K]) push(key K, state *keyState) {
+	q.fifo, state.queuedAt = append(q.fifo, key), q.age()
+	q.metrics.Added()
+	q.nonEmpty.Signal()
+	q.turns.Wake()
 }
 
 func (q *queue[K]) add(key K) {
@@ -65,8 +96,7 @@ func (q *queue[K]) addLocked(key K) {
 	state.queued = true
 	if !state.processing {
 		q.activity.Begin()
-		q.fifo = append(q.fifo, key)
-		q.nonEmpty.Signal()
+		q.push(key, state)
 	}
 }
 
@@ -92,7 +122,7 @@ func (q *queue[K]) get() (key K, failures int, ok bool) {
 	}
 	key, q.fifo = q.fifo[0], q.fifo[1:]
 	state := q.keys[key]
-	state.queued, state.processing = false, true
+	state.queued, state.processing, state.startedAt = false, true, q.age()
 	return key, state.failures, true
 }
 
@@ -100,7 +130,8 @@ func (q *queue[K]) done(key K, out outcome) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	state := q.keys[key]
-	state.failures = out.failures
+	q.metrics.Done(state.startedAt-state.queuedAt, q.age()-state.startedAt, out.failures > 0)
+	state.failures, state.startedAt = out.failures, 0
 	state.queued = state.queued || out.requeue
 	switch {
 	case !out.requeueAt.IsZero() && !q.closed:
@@ -131,8 +162,7 @@ func (q *queue[K]) done(key K, out outcome) {
 func (q *queue[K]) release(key K, state *keyState) {
 	state.processing, state.cooldown = false, nil
 	if state.queued && !q.closed {
-		q.fifo = append(q.fifo, key)
-		q.nonEmpty.Signal()
+		q.push(key, state)
 		return
 	}
 	if state.timer == nil && state.failures == 0 {

@@ -72,7 +72,12 @@ func newRunner[K comparable](env component.Env, options Options, plan func(conte
 	if options.Workers == 0 {
 		options.Workers = 8
 	}
-	return &Runner[K]{env: env, options: options, queue: newQueue[K](env, options.TimerClass), plan: plan}
+	r := &Runner[K]{env: env, options: options, queue: newQueue[K](env, options.TimerClass), plan: plan}
+	if env.Turns != nil {
+		r.options.Workers = 0
+		r.joinTurns()
+	}
+	return r
 }
 
 // Add queues a key. It never blocks.

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -118,4 +119,19 @@ func FuzzSettings(f *testing.F) {
 			t.Errorf("sh -c %q gives %+v", text, result)
 		}
 	})
+}
+
+func TestRangesAreStableForAContainerAndDifferBetweenPods(t *testing.T) {
+	script := func(uid string) Script {
+		return new(Rules).Script(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(uid), Annotations: map[string]string{
+			Prefix + "start-delay": "1s..1m", Prefix + "run-for": "1s..1m", Prefix + "readiness-probe": "fail:normal(1m, 1s),pass",
+		}}}, &corev1.Container{Name: "app"}, Main)
+	}
+	a, again, b := script("a"), script("a"), script("b")
+	if a.StartDelay != again.StartDelay || a.StartDelay == b.StartDelay || a.StartDelay == a.RunFor || a.StartDelay < time.Second || a.StartDelay > time.Minute {
+		t.Errorf("start delays are %s, %s again and %s for another pod, and the run takes %s", a.StartDelay, again.StartDelay, b.StartDelay, a.RunFor)
+	}
+	if a.Readiness.Passes(50*time.Second) || !a.Readiness.Passes(70*time.Second) {
+		t.Errorf("the timeline is %v", a.Readiness)
+	}
 }

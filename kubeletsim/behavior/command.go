@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/minicp-dev/minicp/internal/delay"
 )
 
 // outcome is how long a command would run, and its exit code.
@@ -44,7 +46,7 @@ func interpret(words []string) (result outcome, understood bool) {
 		if !ok || step.takes == Forever {
 			return step, ok
 		}
-		result, understood = outcome{min(result.takes+step.takes, maxDuration), step.code}, true
+		result, understood = outcome{min(result.takes+step.takes, delay.Max), step.code}, true
 		if last || replaces || strict && step.code != 0 && !commands[i].joined {
 			break
 		}
@@ -84,7 +86,7 @@ func sleepTime(text string) (time.Duration, bool) {
 	switch length := count * float64(unit); {
 	case err != nil || !(length >= 0):
 		return 0, false
-	case length > float64(maxDuration):
+	case length > float64(delay.Max):
 		return Forever, true
 	default:
 		return time.Duration(length), true

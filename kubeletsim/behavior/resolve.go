@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/minicp-dev/minicp/internal/delay"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/saturate"
@@ -76,6 +77,7 @@ func (b *PodBehavior) Covers(pod *corev1.Pod) bool {
 func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) Script {
 	script := Script{
 		Readiness: probeCommand(container.ReadinessProbe), Liveness: probeCommand(container.LivenessProbe), Startup: probeCommand(container.StartupProbe),
+		pod: pod.UID, container: container.Name,
 	}
 	if hooks := container.Lifecycle; hooks != nil {
 		script.PostStart, script.PreStop = hookTime(hooks.PostStart), hookTime(hooks.PreStop)
@@ -165,10 +167,10 @@ func hookTime(hook *corev1.LifecycleHandler) time.Duration {
 	switch {
 	case hook == nil:
 	case hook.Sleep != nil:
-		return min(saturate.Seconds(hook.Sleep.Seconds), maxDuration)
+		return min(saturate.Seconds(hook.Sleep.Seconds), delay.Max)
 	case hook.Exec != nil:
 		if result, ok := interpret(hook.Exec.Command); ok && result.takes == Forever {
-			return maxDuration
+			return delay.Max
 		} else if ok {
 			return result.takes
 		}

@@ -9,16 +9,16 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/minicp-dev/minicp/internal/delay"
 	"github.com/minicp-dev/minicp/internal/quantity"
 )
 
 const (
 	// MaxSteps bounds a timeline, and a list of exit codes.
 	MaxSteps = 100
-	// maxDuration keeps sums of durations far from overflow.
-	maxDuration = 100 * 24 * time.Hour * 10
 	// OOM is the exit code of a container that runs out of memory.
 	OOM = -1
 	// Forever is the RunFor of a container that runs until it is stopped.
@@ -41,6 +41,15 @@ type Script struct {
 	Log         string
 
 	timed bool // RunFor was set by a command, a rule or an annotation
+	// pod and container are the key by which durations are drawn, so that every sync and restart draws the same.
+	pod       types.UID
+	container string
+}
+
+// duration parses a duration, a range or a distribution, and draws from it. Each purpose draws independently.
+func (s *Script) duration(purpose, text string) (time.Duration, error) {
+	d, err := delay.Parse(text)
+	return d.Draw(string(s.pod), s.container, purpose), err
 }
 
 // User is an image's USER: a name if Name is set, and a UID otherwise.
@@ -68,21 +77,21 @@ const timelineExample = `"pass", "fail" or "fail:5s,pass"`
 
 var settings = []setting{
 	{"readiness-probe", "readinessProbe", timelineExample, func(s *PodBehaviorSpec) string { return s.ReadinessProbe },
-		func(s *Script, text string) (err error) { s.Readiness, err = parseTimeline(text); return err }},
+		func(s *Script, text string) (err error) { s.Readiness, err = s.timeline("readiness", text); return err }},
 	{"liveness-probe", "livenessProbe", timelineExample, func(s *PodBehaviorSpec) string { return s.LivenessProbe },
-		func(s *Script, text string) (err error) { s.Liveness, err = parseTimeline(text); return err }},
+		func(s *Script, text string) (err error) { s.Liveness, err = s.timeline("liveness", text); return err }},
 	{"startup-probe", "startupProbe", timelineExample, func(s *PodBehaviorSpec) string { return s.StartupProbe },
-		func(s *Script, text string) (err error) { s.Startup, err = parseTimeline(text); return err }},
-	{"start-delay", "startDelay", `"5s"`, func(s *PodBehaviorSpec) string { return s.StartDelay },
-		func(s *Script, text string) (err error) { s.StartDelay, err = parseDuration(text); return err }},
-	{"run-for", "runFor", `"1m30s"`, func(s *PodBehaviorSpec) string { return s.RunFor },
+		func(s *Script, text string) (err error) { s.Startup, err = s.timeline("startup", text); return err }},
+	{"start-delay", "startDelay", `"5s" or "1s..10s"`, func(s *PodBehaviorSpec) string { return s.StartDelay },
+		func(s *Script, text string) (err error) { s.StartDelay, err = s.duration("start", text); return err }},
+	{"run-for", "runFor", `"1m30s" or "exponential(1m)"`, func(s *PodBehaviorSpec) string { return s.RunFor },
 		func(s *Script, text string) (err error) {
 			s.timed = true
-			s.RunFor, err = parseDuration(text)
+			s.RunFor, err = s.duration("run", text)
 			return err
 		}},
 	{"stop-delay", "stopDelay", `"30s"`, func(s *PodBehaviorSpec) string { return s.StopDelay },
-		func(s *Script, text string) (err error) { s.StopDelay, err = parseDuration(text); return err }},
+		func(s *Script, text string) (err error) { s.StopDelay, err = s.duration("stop", text); return err }},
 	{"exit-code", "exitCode", `"1", "oom" or "1,1,0"`, func(s *PodBehaviorSpec) string { return textOf(s.ExitCode) },
 		func(s *Script, text string) (err error) { s.ExitCodes, err = parseExitCodes(text); return err }},
 	{"image-pull", "imagePull", `"fail" or "10s"`, func(s *PodBehaviorSpec) string { return s.ImagePull }, parsePull},
@@ -103,21 +112,10 @@ func textOf(value *intstr.IntOrString) string {
 	return value.String()
 }
 
-func parseDuration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.TrimSpace(text))
-	switch {
-	case err != nil:
-		return 0, fmt.Errorf("%q is not a duration with a unit", text)
-	case d < 0 || d > maxDuration:
-		return 0, fmt.Errorf("%s is not between 0s and %s", d, maxDuration)
-	}
-	return d, nil
-}
-
 func parsePull(s *Script, text string) (err error) {
 	s.PullFails, s.PullTime = strings.TrimSpace(text) == "fail", 0
 	if !s.PullFails {
-		s.PullTime, err = parseDuration(text)
+		s.PullTime, err = s.duration("pull", text)
 	}
 	return err
 }
@@ -147,15 +145,21 @@ func parseUser(text string) (*User, error) {
 	return &User{Name: text}, nil
 }
 
-func splitSteps(text string) ([]string, error) {
-	if strings.Count(text, ",") >= MaxSteps {
-		return nil, fmt.Errorf("it has more than %d steps", MaxSteps)
+// splitSteps splits at the commas that are not between the arguments of a distribution.
+func splitSteps(text string) (steps []string, _ error) {
+	start, inArguments := 0, false
+	for i, c := range text {
+		switch {
+		case c == '(' || c == ')':
+			inArguments = c == '('
+		case c != ',' || inArguments:
+		case len(steps)+1 == MaxSteps:
+			return nil, fmt.Errorf("it has more than %d steps", MaxSteps)
+		default:
+			steps, start = append(steps, strings.TrimSpace(text[start:i])), i+1
+		}
 	}
-	steps := strings.Split(text, ",")
-	for i := range steps {
-		steps[i] = strings.TrimSpace(steps[i])
-	}
-	return steps, nil
+	return append(steps, strings.TrimSpace(text[start:])), nil
 }
 
 func parseExitCodes(text string) (codes []int32, err error) {

@@ -2,6 +2,7 @@ package behavior
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -41,7 +42,7 @@ func (t Timeline) Next(age time.Duration, pass bool) (time.Duration, bool) {
 	return 0, false
 }
 
-func parseTimeline(text string) (timeline Timeline, err error) {
+func (s *Script) timeline(probe, text string) (timeline Timeline, err error) {
 	steps, err := splitSteps(text)
 	var until time.Duration
 	for i, step := range steps {
@@ -54,7 +55,7 @@ func parseTimeline(text string) (timeline Timeline, err error) {
 		case !last && !timed:
 			return nil, fmt.Errorf("%q is followed by another step, so it needs a duration", step)
 		case timed:
-			d, err := parseDuration(length)
+			d, err := s.duration(probe+strconv.Itoa(i), length)
 			if err != nil {
 				return nil, err
 			}

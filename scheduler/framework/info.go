@@ -24,6 +24,8 @@ type PodInfo struct {
 	Evicting bool
 	// Group is the same for assigned pods with the same namespace, labels and pod affinity. It is 0 for other pods.
 	Group int
+	// Sequence numbers the pods of a seeded cluster in the order in which they got their nodes. Otherwise it is 0.
+	Sequence int64
 }
 
 // NewPodInfo computes a pod's PodInfo.

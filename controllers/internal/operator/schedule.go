@@ -115,7 +115,7 @@ func nextRun(now time.Time, obj metav1.Object, c candidate, last run) (next run,
 	if loops > 0 {
 		backoff = min(firstLoopBackoff<<min(loops-1, 20), maxLoopBackoff)
 	}
-	next.Due = metav1.NewMicroTime(start.Add(c.Delay + backoff).Truncate(time.Microsecond))
+	next.Due = metav1.NewMicroTime(start.Add(c.Delay.Draw(string(obj.GetUID()), c.Name) + backoff).Truncate(time.Microsecond))
 	return next, backoff
 }
 

@@ -22,6 +22,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/seed"
 )
 
 // Cluster is what plugins may use.
@@ -38,6 +39,7 @@ type Cluster struct {
 	Routes     *route.Table
 	Now        func() time.Time
 	PodLimit   podlimit.Max
+	Seed       *seed.Source
 	// TypeConverter returns the schema that mutating policies patch a kind by, or nil.
 	TypeConverter func(schema.GroupVersionKind) managedfields.TypeConverter
 	// Escalation is RBAC's privilege escalation check. It runs first and cannot be disabled.

@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apiserver/pkg/storage/names"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/core"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
@@ -69,7 +68,7 @@ func serviceAccount(c Cluster) (plugin, error) {
 				return err
 			}
 			if automount := cmp.Or(spec.AutomountServiceAccountToken, account.AutomountServiceAccountToken); automount == nil || *automount {
-				mountToken(spec)
+				mountToken(spec, c.Seed.Suffix(tokenVolumePrefix))
 			}
 			if len(spec.ImagePullSecrets) == 0 {
 				spec.ImagePullSecrets = slices.Clone(account.ImagePullSecrets)
@@ -173,9 +172,9 @@ func (a *accounts) waitFor(ctx context.Context, namespace, name string) (*corev1
 }
 
 // mountToken mounts the token volume in each container that has no other mount at that path.
-func mountToken(spec *corev1.PodSpec) {
+func mountToken(spec *corev1.PodSpec, suffix string) {
 	existing := slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return strings.HasPrefix(v.Name, tokenVolumePrefix) })
-	mount := corev1.VolumeMount{Name: names.SimpleNameGenerator.GenerateName(tokenVolumePrefix), ReadOnly: true, MountPath: tokenMountPath}
+	mount := corev1.VolumeMount{Name: tokenVolumePrefix + suffix, ReadOnly: true, MountPath: tokenMountPath}
 	if existing >= 0 {
 		mount.Name = spec.Volumes[existing].Name
 	}

@@ -39,8 +39,8 @@ func (s *Server) installAPIServices() error {
 	}
 	env := s.options.Env
 	env.Informers, env.Log = s.Informers, env.Log.WithName("aggregator")
-	// A sync may block on a user's API server, which must not fail the health check.
-	env.Health = nil
+	// A sync may block on a user's API server, which must not fail the health check or hold up other components' turns.
+	env.Health, env.Turns = nil, nil
 	s.Aggregator = aggregate.New(env, aggregate.Options{
 		Informer: s.options.Hub.Informer(resource.GroupResource()), Storage: services, Status: status,
 		Routes: s.options.Routes, Certificate: s.options.ProxyCertificate, Serializer: codecs(), Client: collector,

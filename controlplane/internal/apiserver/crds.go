@@ -48,6 +48,9 @@ func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error
 	}
 	// The library's controllers send and receive whole CRDs, which takes several times as long in JSON.
 	config.LoopbackClientConfig.ContentType = runtime.ContentTypeProtobuf
+	if source := s.options.Env.Seed; source != nil {
+		config.AdmissionControl = seededNames{namingAdmission{&s.admission}, source}
+	}
 	config.MergedResourceConfig = extensions.DefaultAPIResourceConfigSource()
 	config.BuildHandlerChainFunc = func(handler http.Handler, _ *genericapiserver.Config) http.Handler { return handler }
 	config.EnableIndex, config.EnableMetrics, config.EnableProfiling = false, false, false
@@ -95,7 +98,7 @@ func (c *crdServer) GetRESTOptions(resource schema.GroupResource, _ runtime.Obje
 		defer c.mu.Unlock()
 		c.opened[crd.UID] = crd.Generation
 	}
-	return c.server.options.Hub.CustomOptions(resource, unstructured.UnstructuredJSONScheme), nil
+	return withSeededUIDs(c.server.options.Hub.CustomOptions(resource, unstructured.UnstructuredJSONScheme), c.server.options.Env.Seed), nil
 }
 
 // backdateEstablished backdates the cached Established condition. While it is under

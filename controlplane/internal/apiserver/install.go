@@ -102,7 +102,7 @@ func (s *Server) installRoutes(version schema.GroupVersion, storages map[string]
 		Typer: scheme, Creater: scheme, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme, //nolint:misspell // the library's name
 		UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme), Namer: meta.NewAccessor(), TypeConverter: models,
 		EquivalentResourceRegistry: s.generic.EquivalentResourceRegistry,
-		Authorizer:                 s.rbac, Admit: &s.admission,
+		Authorizer:                 s.rbac, Admit: namingAdmission{&s.admission},
 		MinRequestTimeout: 30 * time.Minute, MaxRequestBodyBytes: process.MaxRequestBytes,
 	}
 	if version.Group == "" {

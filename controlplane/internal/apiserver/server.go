@@ -42,6 +42,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/requestcount"
 )
 
 // Options configure a Server.
@@ -97,6 +98,7 @@ type Server struct {
 	ctx       context.Context
 	stop      context.CancelFunc
 	https     *httpsServer
+	requests  requestcount.Counter
 }
 
 // Self is the identity of the API server's own requests.
@@ -123,7 +125,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		return nil, err
 	}
 	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
-	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now, ServiceRange: options.ServiceRange, PodLimit: options.Env.PodLimit}
+	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now, ServiceRange: options.ServiceRange, PodLimit: options.Env.PodLimit, Seed: options.Env.Seed}
 	host.SetManagedFields = func(obj runtime.Object, kind schema.GroupVersionKind) error {
 		return s.direct.Track(obj, kind, Self().Manager)
 	}
@@ -152,6 +154,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	}
 	s.direct = direct.New(direct.Options{
 		Served: s.served, Scheme: kinds.Scheme(), Converter: models, Fields: fieldCache, Equivalents: equivalents, Admission: &s.admission, NeedsHTTP: s.needsHTTP,
+		Finished: s.countDirect,
 	})
 	documents := &openapi.Service{
 		Models: models, Version: effectiveVersion().Info().GitVersion, CRDs: s.crds.lister, Extensions: s.Aggregator.OpenAPI,
@@ -161,7 +164,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
 		Client: s.loopback.Typed(), Dynamic: s.loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
 		Authorizer: authorizer.AuthorizerFunc(s.rbac.Authorize), Escalation: s.rbac.CheckEscalation, Routes: options.Routes, Now: options.Env.Clock.Now,
-		PodLimit: options.Env.PodLimit.Max, TypeConverter: documents.TypeConverter,
+		PodLimit: options.Env.PodLimit.Max, TypeConverter: documents.TypeConverter, Seed: options.Env.Seed,
 	}, options.DisabledAdmission)
 	if err != nil {
 		return nil, err
@@ -170,6 +173,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	paths := s.generic.Handler.NonGoRestfulMux
 	documents.Install(paths)
 	s.Tokens.InstallDiscovery(paths, "https://"+options.Address)
+	s.serveRequestCounts()
 	s.generic.PrepareRun()
 	s.inMemory.Serve(s.generic.Handler)
 	if err := s.crds.start(ctx, s.ctx); err != nil {
@@ -192,7 +196,7 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	config.EffectiveVersion = effectiveVersion()
 	config.LoopbackClientConfig = s.inMemory.Config(Self())
 	config.EquivalentResourceRegistry = equivalents
-	config.AdmissionControl = &s.admission
+	config.AdmissionControl = namingAdmission{&s.admission}
 	config.Authentication.APIAudiences = s.Tokens.Audiences()
 	config.Authentication.Authenticator = auth.NewAuthenticator(s.options.ClientCAs, s.Tokens)
 	config.Authorization.Authorizer = authorizer.AuthorizerFunc(s.rbac.Authorize)
@@ -203,8 +207,9 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	}
 	config.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
 		limits := newInFlight(config.LongRunningFunc)
+		handler = s.betweenTurns(handler, config.LongRunningFunc)
 		handler = limits.queue(s.withReadiness(s.checkPatches(s.ignoreLimitAtVersionZero(handler))))
-		return genericapiserver.DefaultBuildHandlerChain(limits.count(s.options.Faults.Filter(handler, codecs())), config)
+		return genericapiserver.DefaultBuildHandlerChain(s.countRequests(limits.count(s.options.Faults.Filter(handler, codecs()))), config)
 	}
 	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 0, 0
 	config.MaxRequestBodyBytes, config.JSONPatchMaxCopyBytes = process.MaxRequestBytes, 0
@@ -244,11 +249,12 @@ func (s *Server) API(who inmemory.Identity, clients Clients) kube.API {
 }
 
 // Handle serves a path outside the resource API, to those whom RBAC allows it as
-// a non-resource URL. A path that ends in a slash covers all below it.
+// a non-resource URL. A path that ends in a slash covers all below it. Any other replaces the library's handler.
 func (s *Server) Handle(path string, handler http.Handler) {
 	if mux := s.generic.Handler.NonGoRestfulMux; path[len(path)-1] == '/' {
 		mux.HandlePrefix(path, handler)
 	} else {
+		mux.Unregister(path)
 		mux.Handle(path, handler)
 	}
 }

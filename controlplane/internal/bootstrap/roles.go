@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/yaml"
@@ -45,8 +46,20 @@ var rbacObjects = sync.OnceValue(func() (objects []kube.Object) {
 	for _, binding := range defaults.RoleBindings {
 		add(binding)
 	}
-	return objects
+	return append(objects, monitoring()...)
 })
+
+// monitoring lets the system:monitoring group read minicp's own metrics. It is no default role of Kubernetes, so it lacks their label.
+func monitoring() []kube.Object {
+	meta := metav1.ObjectMeta{Name: "minicp:monitoring", Annotations: map[string]string{rbacv1.AutoUpdateAnnotationKey: "true"}}
+	return []kube.Object{
+		&rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{NonResourceURLs: []string{"/metrics/minicp"}, Verbs: []string{"get"}}}},
+		&rbacv1.ClusterRoleBinding{
+			ObjectMeta: meta, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: meta.Name},
+			Subjects: []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.GroupKind, Name: "system:monitoring"}},
+		},
+	}
+}
 
 // aggregatedRules fills in admin, edit and view, so that they work without the aggregation controller.
 func aggregatedRules(role *rbacv1.ClusterRole, all []*rbacv1.ClusterRole) (rules []rbacv1.PolicyRule) {

@@ -47,6 +47,8 @@ type Options struct {
 	// NeedsHTTP tells whether a request must go through the HTTP handlers after all,
 	// for what only they do: auditing, and injected faults.
 	NeedsHTTP func(who user.Info, info *request.RequestInfo) bool
+	// Finished is told of each request that took the direct path.
+	Finished func(who user.Info, manager string, info *request.RequestInfo, err error)
 }
 
 // Paths is the direct path to every built-in resource.

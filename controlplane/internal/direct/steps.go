@@ -46,6 +46,7 @@ func (c *call) finish(err *error) {
 	case method == http.MethodPost:
 		code = http.StatusCreated
 	}
+	c.client.Finished(c.user, c.client.who.Manager, c.info, *err)
 	r := (&http.Request{Method: method, URL: &url.URL{}}).WithContext(c.ctx)
 	metrics.MonitorRequest(r, method, c.info.APIGroup, c.info.APIVersion, c.info.Resource, c.info.Subresource,
 		metrics.CleanScope(c.info), metrics.APIServerComponent, false, "", code, 0, elapsed)

@@ -54,7 +54,11 @@ func (c *client) Create(ctx context.Context, obj kube.Object) (_ kube.Object, er
 	if err != nil {
 		return nil, err
 	}
-	return result(call.storage.(rest.Creater).Create(call.ctx, own, validate, options)) //nolint:misspell // the library's name
+	created, err := result(call.storage.(rest.Creater).Create(call.ctx, own, validate, options)) //nolint:misspell // the library's name
+	if err == nil {
+		call.info.Name = created.GetName()
+	}
+	return created, err
 }
 
 func (c *client) Bind(ctx context.Context, binding *corev1.Binding) (err error) {

@@ -16,31 +16,18 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/minicp-dev/minicp/internal/applyorder"
 	"github.com/minicp-dev/minicp/internal/claimstate"
 )
 
 // Manager owns the fields that Apply sets.
 const Manager = "minicp"
 
-// rank orders objects: dependencies such as CRDs first, and webhooks and policies, which could reject the others, last.
-func rank(obj Object) int {
-	switch obj.GetKind() {
-	case "CustomResourceDefinition", "Namespace":
-		return 0
-	case "ServiceAccount", "Role", "ClusterRole", "PriorityClass", "RuntimeClass", "StorageClass", "LimitRange", "PodBehavior", "ObjectBehavior":
-		return 1
-	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "APIService",
-		"MutatingAdmissionPolicyBinding", "ValidatingAdmissionPolicyBinding":
-		return 3
-	}
-	return 2
-}
-
 // Apply makes the cluster hold the objects. One without a namespace goes in the default one.
 // It uses server-side apply, and client-side apply for an object that only that takes.
 func Apply(ctx context.Context, typed kubernetes.Interface, client dynamic.Interface, objects []Object) error {
 	served := map[string][]metav1.APIResource{}
-	for _, obj := range slices.SortedStableFunc(slices.Values(objects), func(a, b Object) int { return cmp.Compare(rank(a), rank(b)) }) {
+	for _, obj := range slices.SortedStableFunc(slices.Values(objects), func(a, b Object) int { return cmp.Compare(applyorder.Of(a.GetKind()), applyorder.Of(b.GetKind())) }) {
 		isKind := func(r metav1.APIResource) bool { return r.Kind == obj.GetKind() && !strings.Contains(r.Name, "/") }
 		version := obj.GetAPIVersion()
 		if !slices.ContainsFunc(served[version], isKind) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/seed"
 )
 
 // Declaration is a resource that the server serves: a Kind, or a Virtual one.
@@ -42,6 +43,8 @@ type Host struct {
 	SetManagedFields func(obj runtime.Object, kind schema.GroupVersionKind) error
 	// PodLimit bounds the cluster's pods.
 	PodLimit *podlimit.Counter
+	// Seed is nil unless the cluster has one.
+	Seed *seed.Source
 
 	// These are set once the stores are open, before any Storages function runs.
 	Informers  informers.SharedInformerFactory

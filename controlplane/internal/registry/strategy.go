@@ -18,6 +18,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/internal/saturate"
+	"github.com/minicp-dev/minicp/internal/seed"
 )
 
 // UpdateRules are the update strategy of a resource or subresource.
@@ -110,7 +111,12 @@ func (k Kind[T]) statusRules() UpdateRules[T] {
 func (s *strategy[T]) NamespaceScoped() bool { return s.kind.Namespaced }
 
 func (s *strategy[T]) GenerateName(base string) string {
-	return names.SimpleNameGenerator.GenerateName(base)
+	return GenerateName(s.host.Seed, s.kind.Plural, base)
+}
+
+// GenerateName turns a generateName into a name for an object of a kind.
+func GenerateName(source *seed.Source, kind, base string) string {
+	return base[:min(len(base), names.MaxGeneratedNameLength)] + source.Suffix(kind, base)
 }
 
 func (s *strategy[T]) Canonicalize(runtime.Object) {}
@@ -135,6 +141,9 @@ func (s *strategy[T]) PrepareForCreate(ctx context.Context, object runtime.Objec
 	obj := object.(T)
 	clearTypeMeta(obj)
 	obj.SetCreationTimestamp(metav1.NewTime(s.host.Now()))
+	if s.host.Seed != nil {
+		obj.SetUID(s.host.Seed.UID(s.kind.Plural, obj.GetNamespace(), obj.GetName()))
+	}
 	if status := s.kind.Status; status != nil && !status.KeptOnCreate {
 		status.At.clear(obj)
 	}

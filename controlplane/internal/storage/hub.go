@@ -45,19 +45,20 @@ var errClosed = errors.New("the cluster has stopped")
 
 // Hub owns the stores of one cluster.
 type Hub struct {
-	backend     etcd.Backend
-	client      *kubernetes.Client // tracks writes
-	clock       *clock.Clock
-	activity    *activity.Counter
-	log         logr.Logger
-	ctx         context.Context
-	stop        context.CancelCauseFunc
-	workers     sync.WaitGroup
-	writes      chan struct{}
-	observed    atomic.Int64 // the highest revision that etcd has returned to any request
-	dispatching atomic.Int64 // the revision being dispatched, or else the last one
-	history     history
-	lost        atomic.Pointer[error] // why the hub is not following etcd, if it is not
+	backend        etcd.Backend
+	client         *kubernetes.Client // tracks writes
+	clock          *clock.Clock
+	activity       *activity.Counter
+	log            logr.Logger
+	ctx            context.Context
+	stop           context.CancelCauseFunc
+	workers        sync.WaitGroup
+	writes         chan struct{}
+	observed       atomic.Int64 // the highest revision that etcd has returned to any request
+	dispatching    atomic.Int64 // the revision being dispatched, or else the last one
+	history        history
+	sortsInformers bool
+	lost           atomic.Pointer[error] // why the hub is not following etcd, if it is not
 
 	// dispatch is held while a change is dispatched. Take it to add a handler or read the caches between two changes.
 	dispatch  sync.Mutex

@@ -42,7 +42,7 @@ type registration struct {
 func (i informer) AddEventHandler(handler cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
 	i.cache.hub.dispatch.Lock()
 	defer i.cache.hub.dispatch.Unlock()
-	for _, obj := range i.cache.indexer.List() {
+	for _, obj := range i.GetIndexer().List() {
 		i.cache.hub.recovering(func() { handler.OnAdd(obj, true) })
 	}
 	r := &registration{handler: handler}
@@ -69,7 +69,12 @@ func (i informer) AddIndexers(indexers cache.Indexers) error {
 	return i.cache.indexer.AddIndexers(indexers)
 }
 
-func (i informer) GetIndexer() cache.Indexer { return i.cache.indexer }
+func (i informer) GetIndexer() cache.Indexer {
+	if i.cache.hub.sortsInformers {
+		return sortedIndexer{i.cache.indexer}
+	}
+	return i.cache.indexer
+}
 
 func (i informer) GetStore() cache.Store { return i.cache.indexer }
 

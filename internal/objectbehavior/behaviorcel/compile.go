@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/google/cel-go/cel"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -20,11 +19,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/minicp-dev/minicp/internal/delay"
 	"github.com/minicp-dev/minicp/internal/objectbehavior"
 )
 
 const (
-	maxDelay = 1000 * 24 * time.Hour
 	// maxItems bounds the conditions, the namespaces and the objects to create.
 	maxItems = 100
 )
@@ -35,7 +34,7 @@ var conditionStatuses = []string{string(metav1.ConditionTrue), string(metav1.Con
 type Program struct {
 	*objectbehavior.ObjectBehavior
 	// Delay is spec.after.
-	Delay time.Duration
+	Delay delay.Delay
 	// Creates has the kind of each item of spec.create.
 	Creates []schema.GroupVersionKind
 
@@ -66,8 +65,8 @@ func Compile(b *objectbehavior.ObjectBehavior) (*Program, field.ErrorList) {
 	}
 	if b.Spec.After != "" {
 		var err error
-		if p.Delay, err = time.ParseDuration(b.Spec.After); err != nil || p.Delay < 0 || p.Delay > maxDelay {
-			c.invalid(spec.Child("after"), b.Spec.After, errors.New("must be a duration of up to 1,000 days, such as 2s or 1h"))
+		if p.Delay, err = delay.Parse(b.Spec.After); err != nil {
+			c.invalid(spec.Child("after"), b.Spec.After, fmt.Errorf("must be a duration of up to 1,000 days, such as 2s or 1s..1m: %w", err))
 		}
 	}
 	for i, condition := range b.Spec.Conditions {

@@ -104,10 +104,11 @@ func byImportance(a, b *framework.PodInfo) int {
 	return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name))
 }
 
-// startOf is in whole seconds, as the API has it. A pod that has not started is the youngest.
+// startOf orders pods by their start. The API has that in whole seconds, so whether two pods tie is chance, unless their
+// sequence numbers decide. A pod that has not started is the youngest.
 func startOf(pod *framework.PodInfo) int64 {
 	if start := pod.Pod.Status.StartTime; start != nil {
-		return start.Unix()
+		return start.Unix()<<24 + pod.Sequence
 	}
 	return math.MaxInt64
 }

@@ -28,6 +28,9 @@ type Pod struct {
 	// Backlog is set if the pod's controller already had backlogAfter pods in the queue when it arrived. It then goes
 	// after other pods of its priority, so that one huge workload does not starve the rest.
 	Backlog bool
+	// These are for metrics, and on wall time.
+	Attempts                  int
+	FirstAttempt, LastAttempt time.Time
 
 	owner         types.UID
 	state         state
@@ -38,6 +41,14 @@ type Pod struct {
 	message       string // from its last AddUnschedulable
 	// group is the group that the pod is in, or that it represents after it was woken.
 	group *unschedulableGroup
+}
+
+// BeginAttempt counts a scheduling attempt.
+func (p *Pod) BeginAttempt(now time.Time) {
+	if p.Attempts == 0 {
+		p.FirstAttempt = now
+	}
+	p.Attempts, p.LastAttempt = p.Attempts+1, now
 }
 
 // Queue holds every pod that is not yet bound.
@@ -80,6 +91,18 @@ func New(initial, limit time.Duration) *Queue {
 
 // Get returns nil for an unknown pod.
 func (q *Queue) Get(uid types.UID) *Pod { return q.pods[uid] }
+
+// Count returns the number of pods in each of kube-scheduler's queues. An inactive pod is gated, if it has no node yet.
+func (q *Queue) Count(unassigned func(*Pod) bool) map[string]int {
+	names := [...]string{inactive: "gated", active: "active", backoff: "backoff", errorBackoff: "backoff", unschedulable: "unschedulable"}
+	counts := map[string]int{"gated": 0, "active": 0, "backoff": 0, "unschedulable": 0}
+	for _, pod := range q.pods {
+		if pod.state != inactive || unassigned(pod) {
+			counts[names[pod.state]]++
+		}
+	}
+	return counts
+}
 
 // Add adds a pod, which stays inactive until Activate.
 func (q *Queue) Add(info *framework.PodInfo) *Pod {

@@ -5,21 +5,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/minicp-dev/minicp/controlplane/readiness"
-	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 // Options configure a run. A zero Size or Nodes means the workload's default.
@@ -27,6 +26,10 @@ type Options struct {
 	Size, Nodes, Clients int
 	// Patience is how long a run may go without progress before it fails.
 	Patience time.Duration
+	// Grace is how long a known cause may block it.
+	Grace time.Duration
+	// AllowPending lets a run succeed if all that is left are pods that fit on no node.
+	AllowPending bool
 	// Progress is called with a status line a few times a second.
 	Progress func(text string)
 }
@@ -43,53 +46,92 @@ type Target struct {
 	Usage func() (time.Duration, int64)
 	// Timed, if set, is called when the timed part starts. The function that it returns is called when that part ends.
 	Timed func() (end func())
-}
-
-// Result is the outcome of one workload.
-type Result struct {
-	Workload string `json:"workload"`
-	Cluster  string `json:"cluster"`
-	Version  string `json:"serverVersion"`
-	Fsync    string `json:"fsync,omitempty"`
-	Nodes    int    `json:"nodes"`
-	// Size counts Unit, such as 10000 pods.
-	Size      int     `json:"size"`
-	Unit      string  `json:"unit"`
-	Seconds   float64 `json:"seconds"`
-	PerSecond float64 `json:"perSecond"`
-	// Stages are the milestones after an object's creation, in order. The last is the one that the run waited for.
-	Stages []Stage `json:"stages"`
-	// These are left out where they cannot be known.
-	CPUMillisPerUnit float64 `json:"cpuMillisPerUnit,omitempty"`
-	PeakMemoryBytes  int64   `json:"peakMemoryBytes,omitempty"`
-	DroppedEvents    *int64  `json:"droppedEvents,omitempty"`
+	// Own is set for a new cluster that was started for this run, with all its nodes.
+	Own bool
+	// Seed is the cluster's, if it is known. Batch is then the cluster's Batch.
+	Seed  uint64
+	Batch func(ctx context.Context, send func() error) error
+	// Join, if set, is called before the timed part, which then waits until another client has started a watch.
+	Join func() error
 }
 
 // run is one execution of a workload on one cluster.
 type run struct {
 	Options
 	target    Target
+	config    *rest.Config
 	client    kubernetes.Interface
-	namespace string
-	tracker   *tracker
-	result    Result
-	undo      []func(context.Context) error
+	readiness *readiness.Client
+	// namespace is for the objects that name none. namespaces has all that the workload uses.
+	namespace  string
+	namespaces sets.Set[string]
+	tracker    *tracker
+	result     Result
+	undo       []func(context.Context) error
+
+	pendingChecked time.Time
+	// endedAt, if set, ends the timed part before its work returns.
+	endedAt time.Time
 }
 
-// Sized fills in the workload's default sizes.
-func (w Workload) Sized(options Options) Options {
-	if w.size == 0 { // one for each node
-		options.Nodes = cmp.Or(options.Nodes, options.Size)
+func newRun(target Target, options Options, namespace string) (_ *run, err error) {
+	config := rest.CopyConfig(target.Config)
+	config.QPS, config.UserAgent, config.DisableCompression = -1, userAgent, true
+	r := &run{Options: options, target: target, config: config, namespace: namespace, namespaces: sets.New[string](), tracker: newTracker()}
+	if r.readiness, err = readiness.New(config); err != nil {
+		return nil, err
 	}
-	options.Size, options.Nodes = cmp.Or(options.Size, w.size), cmp.Or(options.Nodes, w.nodes)
-	return options
+	config = rest.CopyConfig(config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	r.client, err = kubernetes.NewForConfig(config)
+	return r, err
 }
 
-// Run times a workload, checks its final state, and deletes what it created.
+// scope is the namespace whose watches and lists cover the workload.
+func (r *run) scope() string {
+	if r.namespaces.Len() == 1 {
+		return r.namespaces.UnsortedList()[0]
+	}
+	return metav1.NamespaceAll
+}
+
+// key names an object in the tracker.
+func (r *run) key(obj metav1.Object) string {
+	if obj.GetNamespace() == r.namespace {
+		return obj.GetName()
+	}
+	return obj.GetNamespace() + "/" + obj.GetName()
+}
+
+// owns reports whether a pod is in one of the workload's namespaces, and was not there before it.
+func (r *run) owns(pod *corev1.Pod) bool {
+	return r.namespaces.Has(pod.Namespace) && !r.tracker.isForeign(r.key(pod))
+}
+
+// NodesFor returns how many nodes the workload gets on a cluster that has none.
+func (w Workload) NodesFor(options Options) int {
+	if w.size == 0 { // one for each node
+		return cmp.Or(options.Nodes, options.Size, w.nodes)
+	}
+	return cmp.Or(options.Nodes, w.nodes)
+}
+
+// Run times a workload, checks its final state, and deletes what it created. If the timed part fails, the result has
+// what was measured until then; after an earlier failure it is empty.
 func (w Workload) Run(ctx context.Context, target Target, options Options) (_ Result, err error) {
-	r := &run{Options: w.Sized(options), target: target, namespace: "minicp-bench-" + rand.String(5), tracker: newTracker()}
-	if r.client, err = newClient(target.Config); err != nil {
+	namespace := "minicp-bench-" + rand.String(5)
+	if target.Own && w.ofUser {
+		namespace = metav1.NamespaceDefault
+	} else if target.Own {
+		namespace = "minicp-bench"
+	}
+	r, err := newRun(target, options, namespace)
+	if err != nil {
 		return Result{}, err
+	}
+	defer r.readiness.Close()
+	if !w.ofUser {
+		r.namespaces.Insert(namespace)
 	}
 	version, err := r.client.Discovery().ServerVersion()
 	if err != nil {
@@ -101,24 +143,45 @@ func (w Workload) Run(ctx context.Context, target Target, options Options) (_ Re
 		r.tracker.watches.Wait()
 		err = errors.Join(err, r.cleanUp(context.WithoutCancel(ctx)))
 	}()
-	if err := r.prepare(ctx); err != nil {
+	r.result = Result{Workload: w.Name, Cluster: target.Label, Version: version.GitVersion, Fsync: target.Fsync, Seed: target.Seed, Unit: w.unit}
+	if err := r.prepare(ctx, w.NodesFor(options)); err != nil {
 		return Result{}, err
 	}
-	r.result = Result{Workload: w.Name, Cluster: target.Label, Version: version.GitVersion, Fsync: target.Fsync, Nodes: r.Nodes, Unit: w.unit}
-	err = w.execute(ctx, r)
-	return r.result, err
+	r.Size = cmp.Or(r.Size, w.size)
+	return r.conclude(ctx, w.execute(ctx, r))
 }
 
-func newClient(config *rest.Config) (kubernetes.Interface, error) {
-	config = rest.CopyConfig(config)
-	config.QPS, config.UserAgent, config.ContentType = -1, "minicp-bench", runtime.ContentTypeProtobuf
-	config.DisableCompression = true
-	return kubernetes.NewForConfig(config)
+// conclude adds the placement to the result of a workload that ended with the given error.
+func (r *run) conclude(ctx context.Context, failure error) (Result, error) {
+	if ctx.Err() != nil {
+		return Result{}, context.Cause(ctx)
+	} else if r.result.Size == 0 {
+		return Result{}, failure
+	}
+	if _, pending := errors.AsType[*pendingError](failure); pending && r.AllowPending {
+		failure = nil
+	}
+	var err error
+	if r.result.Placement, err = r.placement(ctx); failure == nil && !apierrors.IsForbidden(err) {
+		failure = err
+	}
+	if failure != nil {
+		r.result.Error = failure.Error()
+	}
+	return r.result, failure
 }
 
 // measure times work, which handles size units.
 func (r *run) measure(ctx context.Context, size int, work func() error) error {
+	if err := r.awaitJoin(ctx); err != nil {
+		return err
+	}
 	dropped, counted := r.droppedEvents(ctx)
+	stopCounting := r.countRequests(ctx)
+	if r.target.Seed != 0 {
+		// A seeded cluster dates a request back to the last whole second, which would shorten the workload's delays.
+		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+	}
 	stopMeter := startMeter(r.target.Usage)
 	end := func() {}
 	if r.target.Timed != nil {
@@ -126,67 +189,23 @@ func (r *run) measure(ctx context.Context, size int, work func() error) error {
 	}
 	began := r.tracker.begin()
 	err := work()
-	took := time.Since(began)
-	cpu, peak := stopMeter()
-	end()
+	ended := cmp.Or(r.endedAt, time.Now())
 	if err != nil {
-		return err
+		ended = latest(r.endedAt, r.tracker.lastMark())
 	}
 	result := &r.result
-	result.Size, result.Seconds, result.PerSecond = size, took.Seconds(), float64(size)/took.Seconds()
-	result.CPUMillisPerUnit, result.PeakMemoryBytes, result.Stages = millis(cpu)/float64(size), peak, r.tracker.stages()
+	result.cpu, result.PeakMemoryBytes = stopMeter()
+	end()
+	counts := stopCounting()
+	result.Seconds, result.Requests, result.Writes = max(ended.Sub(began), 0).Seconds(), counts.Requests, counts.Writes
+	result.count(size, r.tracker.stages())
 	if now, ok := r.droppedEvents(ctx); ok && counted {
 		result.DroppedEvents = new(now - dropped)
 	}
-	return nil
+	return err
 }
 
 func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
-
-// await returns once count objects have reached a stage.
-func (r *run) await(ctx context.Context, s stage, count int) error {
-	ticker := time.NewTicker(250 * time.Millisecond)
-	defer ticker.Stop()
-	reached := r.tracker.await(s, count)
-	for last, since := -1, time.Now(); ; {
-		select {
-		case <-reached:
-			return nil
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-ticker.C:
-		}
-		have, steps := r.tracker.progress(s)
-		if steps != last {
-			last, since = steps, time.Now()
-		} else if time.Since(since) > r.Patience {
-			return fmt.Errorf("only %d of %d are %s, and nothing has happened for %s%s", have, count, s, r.Patience, r.whyStuck(ctx))
-		}
-		r.Progress(fmt.Sprintf("%s: %d of %d %s", r.result.Workload, have, count, s))
-	}
-}
-
-// whyStuck diagnoses one unready pod now, because the run's namespace is about to be deleted.
-func (r *run) whyStuck(ctx context.Context) string {
-	pods, err := r.client.CoreV1().Pods(r.namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return ""
-	}
-	i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return !podstate.Ready(&pod) && !podstate.Finished(&pod) })
-	if i < 0 {
-		return ""
-	}
-	client, err := readiness.New(r.target.Config)
-	if err != nil {
-		return ""
-	}
-	defer client.Close()
-	d, err := client.Diagnose(ctx, readiness.Ref{Kind: "Pod", Namespace: r.namespace, Name: pods.Items[i].Name})
-	if err != nil {
-		return ""
-	}
-	return ": " + d.Root().String()
-}
 
 // inParallel calls do for 0 to count-1, from r.Clients goroutines.
 func (r *run) inParallel(ctx context.Context, count int, do func(ctx context.Context, i int) error) error {

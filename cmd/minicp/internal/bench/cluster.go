@@ -42,10 +42,10 @@ func until(ctx context.Context, limit time.Duration, done wait.ConditionWithCont
 	return wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, limit, true, done)
 }
 
-// prepare creates the run's namespace, and any nodes that the cluster lacks.
-func (r *run) prepare(ctx context.Context) error {
+// prepare creates the run's namespace, and any nodes that it needs.
+func (r *run) prepare(ctx context.Context, nodesIfNone int) error {
 	core := r.client.CoreV1()
-	if err := r.addNodes(ctx); err != nil {
+	if err := r.addNodes(ctx, nodesIfNone); err != nil || r.namespace == metav1.NamespaceDefault {
 		return err
 	}
 	r.undo = append(r.undo, r.removeNamespace)
@@ -64,11 +64,13 @@ func (r *run) prepare(ctx context.Context) error {
 	return nil
 }
 
+// usableNodes counts the nodes that take any pod, and puts the number of all in the result.
 func (r *run) usableNodes(ctx context.Context) (usable int, err error) {
 	nodes, err := r.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return 0, err
 	}
+	r.result.Nodes = len(nodes.Items)
 	for _, node := range nodes.Items {
 		if len(node.Spec.Taints) == 0 && nodestate.Ready(&node) {
 			usable++
@@ -77,9 +79,13 @@ func (r *run) usableNodes(ctx context.Context) (usable int, err error) {
 	return usable, nil
 }
 
-func (r *run) addNodes(ctx context.Context) error {
+// addNodes adds none to a cluster that has some, unless Options.Nodes asks for more. It sets that to the number of usable nodes.
+func (r *run) addNodes(ctx context.Context, nodesIfNone int) error {
 	have, err := r.usableNodes(ctx)
-	if err != nil || have >= r.Nodes {
+	if r.result.Nodes == 0 {
+		r.Nodes = nodesIfNone
+	}
+	if err != nil || have >= r.Nodes || r.target.Own {
 		r.Nodes = have
 		return err
 	}

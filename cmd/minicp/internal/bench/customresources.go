@@ -98,7 +98,7 @@ func (r *run) defineWidgets(ctx context.Context) (widgets, error) {
 	})
 	w := widgets{client: r.client.CoreV1().RESTClient(), group: r.namespace + ".example.com"}
 	w.path = "/apis/" + w.group + "/v1/namespaces/" + r.namespace + "/widgets"
-	client, err := apiextensions.NewForConfig(r.target.Config)
+	client, err := apiextensions.NewForConfig(r.config)
 	if err != nil {
 		return w, err
 	}

@@ -1,10 +1,12 @@
 package bench
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	htmltemplate "html/template"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -14,7 +16,10 @@ import (
 var pageTemplate string
 
 // The plots' area, inside a picture of 520 by 280.
-const plotLeft, plotRight, plotTop, plotBottom = 56.0, 500.0, 14.0, 236.0
+const plotLeft, plotRight, plotTop, plotBottom = 62.0, 500.0, 14.0, 236.0
+
+// colours is how many the page's style sheet has.
+const colours = 6
 
 type plot struct {
 	Title, XLabel, YLabel string
@@ -27,11 +32,11 @@ type tick struct {
 	Label string
 }
 
+// curve has a colour and a pattern of dashes of its own within its plot.
 type curve struct {
 	Label, Points string
-	// Run picks the colour, and Stage the dashes.
-	Run, Stage int
-	xs, ys     []float64
+	Style         int
+	xs, ys        []float64
 }
 
 type section struct {
@@ -47,44 +52,79 @@ func (r Report) html(w io.Writer) error {
 	var sections []section
 	for _, result := range r.Results {
 		if !slices.ContainsFunc(sections, func(s section) bool { return s.Workload == result.Workload }) {
-			sections = append(sections, r.section(result.Workload, result.Unit))
+			sections = append(sections, r.section(result.Workload))
 		}
 	}
-	rows := r.rows()
+	// The long tables of requests go after the plots.
+	tables := r.tables(true)
+	short := slices.IndexFunc(tables, func(t table) bool { return t.Title == requestsTitle })
+	if short < 0 {
+		short = len(tables)
+	}
 	return page.Execute(w, struct {
-		Header   []string
-		Rows     [][]string
-		Sections []section
-	}{rows[0], rows[1:], sections})
+		Provenance       []string
+		Tables, Requests []table
+		Sections         []section
+	}{r.provenance(), tables[:short], tables[short:], sections})
 }
 
-func (r Report) section(workload, unit string) section {
-	progress := plot{Title: "Progress", XLabel: "seconds", YLabel: unit}
-	latency := plot{Title: "Latency from creation", XLabel: "percentile", YLabel: "milliseconds"}
+// section has plots whose curves differ in one thing only: those of a single run by stage, and otherwise by run.
+func (r Report) section(workload string) section {
 	runs := slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool { return result.Workload != workload })
+	var plots []plot
+	add := func(like plot, label string, style int, xs, ys []float64) {
+		i := slices.IndexFunc(plots, func(p plot) bool { return p.Title == like.Title })
+		if i < 0 {
+			i, plots = len(plots), append(plots, like)
+		}
+		plots[i].Curves = append(plots[i].Curves, curve{Label: label, Style: style % colours, xs: xs, ys: ys})
+	}
 	for run, result := range runs {
+		name := result.Cluster
+		if slices.ContainsFunc(slices.Concat(runs[:run], runs[run+1:]), func(other Result) bool { return other.Cluster == name }) {
+			name = fmt.Sprintf("%s (run %d, %d %s)", name, run+1, result.Size, result.Unit)
+		}
 		for i, s := range result.Stages {
-			c := curve{Label: result.Cluster + ": " + s.Name, Run: run % 6, Stage: min(len(result.Stages)-1-i, 3)}
+			progress := plot{Title: "Progress", XLabel: "seconds", YLabel: result.Unit}
+			latency := plot{Title: "Latency from creation", XLabel: "percentile", YLabel: "milliseconds"}
+			label, style := s.Name, i
+			if len(runs) > 1 {
+				progress.Title, latency.Title, label, style = "Progress: "+s.Name, "Latency from creation until "+s.Name, name, run
+			}
+			if len(runs) > 1 && stage(s.Name) == created {
+				continue
+			}
 			if len(s.Arrival) == curvePoints {
-				progress.Curves = append(progress.Curves, c.through(s.Arrival, ramp(float64(result.Size))))
+				add(progress, label, style, s.Arrival, ramp(float64(cmp.Or(s.Count, result.Size))))
 			}
 			if len(s.Latency) == curvePoints && stage(s.Name) != created {
-				latency.Curves = append(latency.Curves, c.through(ramp(100), s.Latency))
+				add(latency, label, style, ramp(100), s.Latency)
 			}
 		}
 	}
-	s := section{Workload: workload}
-	for _, p := range []plot{progress, latency} {
-		if len(p.Curves) > 0 {
-			s.Plots = append(s.Plots, p.scaled())
+	for run, result := range runs {
+		if result.Placement != nil && result.Nodes > 1 && len(result.Placement.PodsByNode) <= result.Nodes {
+			xs, ys := podsByNode(result)
+			add(plot{Title: "Pods on each node", XLabel: "nodes, fullest first", YLabel: "pods"}, result.Cluster, run, xs, ys)
 		}
 	}
-	return s
+	for i := range plots {
+		plots[i] = plots[i].scaled()
+	}
+	return section{workload, plots}
 }
 
-func (c curve) through(xs, ys []float64) curve {
-	c.xs, c.ys = xs, ys
-	return c
+// podsByNode is a staircase, with a step for each number of pods.
+func podsByNode(result Result) (xs, ys []float64) {
+	counts := slices.Sorted(maps.Values(result.Placement.PodsByNode))
+	slices.Reverse(counts)
+	for i, count := range counts {
+		if i == 0 || count != counts[i-1] {
+			xs, ys = append(xs, float64(i), 0), append(ys, float64(count), float64(count))
+		}
+		xs[len(xs)-1] = float64(i + 1)
+	}
+	return append(xs, float64(len(counts)), float64(result.Nodes)), append(ys, 0, 0)
 }
 
 func ramp(to float64) []float64 {

@@ -71,34 +71,26 @@ func (r *run) untilReady(ctx context.Context, count int, create func() error) er
 func (r *run) checkPods(ctx context.Context, want int, checks ...func(*corev1.Pod) error) error {
 	r.Progress(r.result.Workload + ": checking the end state")
 	count, addresses := 0, sets.New[string]()
-	for options := (metav1.ListOptions{Limit: 5000}); ; {
-		page, err := r.client.CoreV1().Pods(r.namespace).List(ctx, options)
-		if err != nil {
-			return err
+	var wrong error
+	err := r.eachPod(ctx, r.namespace, func(pod *corev1.Pod) {
+		switch {
+		case pod.DeletionTimestamp != nil || wrong != nil:
+			return
+		case pod.Status.Phase == corev1.PodSucceeded:
+		case !podstate.Ready(pod) || pod.Spec.NodeName == "":
+			wrong = fmt.Errorf("wrong end state: pod %s is not Ready on a node", pod.Name)
+		case !pod.Spec.HostNetwork && (pod.Status.PodIP == "" || addresses.Has(pod.Status.PodIP)):
+			wrong = fmt.Errorf("wrong end state: pod %s has no address of its own", pod.Name)
+		default:
+			addresses.Insert(pod.Status.PodIP)
 		}
-		for i := range page.Items {
-			switch pod := &page.Items[i]; {
-			case pod.DeletionTimestamp != nil:
-				continue
-			case pod.Status.Phase == corev1.PodSucceeded:
-			case !podstate.Ready(pod) || pod.Spec.NodeName == "":
-				return fmt.Errorf("wrong end state: pod %s is not Ready on a node", pod.Name)
-			case !pod.Spec.HostNetwork && (pod.Status.PodIP == "" || addresses.Has(pod.Status.PodIP)):
-				return fmt.Errorf("wrong end state: pod %s has no address of its own", pod.Name)
-			default:
-				addresses.Insert(pod.Status.PodIP)
-			}
-			for _, check := range checks {
-				if err := check(&page.Items[i]); err != nil {
-					return err
-				}
-			}
-			count++
+		for _, check := range checks {
+			wrong = cmp.Or(wrong, check(pod))
 		}
-		options.Continue = page.Continue
-		if options.Continue == "" {
-			break
-		}
+		count++
+	})
+	if err = cmp.Or(err, wrong); err != nil {
+		return err
 	}
 	if count != want {
 		return fmt.Errorf("wrong end state: there are %d pods instead of %d", count, want)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -17,10 +16,12 @@ import (
 // Report is what -o json prints.
 type Report struct {
 	Results []Result `json:"results"`
+	// Verbose adds the requests of built-in components to the text.
+	Verbose bool `json:"-"`
 }
 
-// Load reads a report that -o json printed.
-func Load(path string) (report Report, err error) {
+// ReadReport reads a report that -o json printed.
+func ReadReport(path string) (report Report, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return report, err
@@ -33,72 +34,10 @@ func Load(path string) (report Report, err error) {
 
 // Formats lists the values of -o, and how each is written.
 func (r Report) Formats() map[string]func(io.Writer) error {
-	return map[string]func(io.Writer) error{"table": r.table, "json": r.json, "go": r.benchmarkLines, "html": r.html}
+	return map[string]func(io.Writer) error{"table": r.text, "json": r.json, "go": r.benchmarkLines, "html": r.html}
 }
 
 func (r Report) json(w io.Writer) error { return json.NewEncoder(w).Encode(r) }
-
-// figure returns the time by which results of a workload are compared.
-func (r Result) figure() float64 {
-	if r.Workload == "latency" && len(r.Stages) > 0 {
-		return r.Stages[len(r.Stages)-1].P50 / 1000
-	}
-	return r.Seconds
-}
-
-// speedup compares result i with the first result of the same workload and size. It is zero for that first result.
-func (r Report) speedup(i int) float64 {
-	own := r.Results[i]
-	first := slices.IndexFunc(r.Results, func(other Result) bool {
-		return other.Workload == own.Workload && (other.Size == own.Size || own.Workload == Startup)
-	})
-	if first == i || own.figure() == 0 {
-		return 0
-	}
-	if base := r.Results[first]; comparedByCPU(own.Workload) && base.CPUMillisPerUnit > 0 && own.CPUMillisPerUnit > 0 {
-		return base.CPUMillisPerUnit / own.CPUMillisPerUnit
-	}
-	return r.Results[first].figure() / own.figure()
-}
-
-// rows returns the table for the text and HTML output, header first.
-func (r Report) rows() [][]string {
-	rows := [][]string{{
-		"Workload", "Cluster", "Size", "Nodes", "Time", "Rate", "Scheduled p50/p90/p99", "Done p50/p90/p99", "CPU each", "Peak memory", "Dropped events", "Fsync", "Speedup",
-	}}
-	known := func(is bool, format string, args ...any) string {
-		if !is {
-			return "-"
-		}
-		return fmt.Sprintf(format, args...)
-	}
-	for i, result := range r.Results {
-		latency := func(names ...stage) string {
-			at := slices.IndexFunc(result.Stages, func(s Stage) bool { return slices.Contains(names, stage(s.Name)) })
-			if at < 0 {
-				return "-"
-			}
-			s := result.Stages[at]
-			return fmt.Sprintf("%s/%s/%s ms", short(s.P50), short(s.P90), short(s.P99))
-		}
-		dropped := "-"
-		if result.DroppedEvents != nil {
-			dropped = strconv.FormatInt(*result.DroppedEvents, 10)
-		}
-		rows = append(rows, []string{
-			result.Workload, result.Cluster, fmt.Sprintf("%d %s", result.Size, result.Unit), strconv.Itoa(result.Nodes),
-			short(result.Seconds) + " s", short(result.PerSecond) + "/s", latency(scheduled), latency(ready, bound, stored, answered),
-			known(result.CPUMillisPerUnit > 0, "%s ms", short(result.CPUMillisPerUnit)), known(result.PeakMemoryBytes > 0, "%d MiB", result.PeakMemoryBytes>>20),
-			dropped, cmp.Or(result.Fsync, "-"), known(r.speedup(i) > 0, "%sx", short(r.speedup(i))),
-		})
-	}
-	if !slices.ContainsFunc(rows[1:], func(row []string) bool { return row[len(row)-1] != "-" }) {
-		for i := range rows {
-			rows[i] = rows[i][:len(rows[i])-1]
-		}
-	}
-	return rows
-}
 
 // short writes about three significant digits, and never an exponent.
 func short(value float64) string {
@@ -109,27 +48,48 @@ func short(value float64) string {
 	return strconv.FormatFloat(value, 'f', decimals, 64)
 }
 
-func (r Report) table(w io.Writer) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for i, row := range r.rows() {
-		for j := range row {
-			row[j] = term.Escape(row[j])
-			if i == 0 {
-				row[j] = strings.ToUpper(row[j])
+func (r Report) text(w io.Writer) error {
+	var out strings.Builder
+	for _, t := range r.tables(r.Verbose) {
+		if t.Title != "" {
+			out.WriteString(t.Title + "\n")
+		}
+		columns := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+		// A strings.Builder does not fail.
+		_, _ = fmt.Fprintln(columns, strings.ToUpper(strings.Join(t.Header, "\t")))
+		for _, row := range t.Rows {
+			for i := range row {
+				row[i] = term.Line(row[i])
 			}
+			_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
 		}
-		if _, err := fmt.Fprintln(table, strings.Join(row, "\t")); err != nil {
-			return err
-		}
+		_ = columns.Flush()
+		out.WriteString("\n")
 	}
-	return table.Flush()
+	for _, line := range r.provenance() {
+		out.WriteString(term.Line(line) + "\n")
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
 }
 
 // benchmarkLines writes the format that benchstat reads.
 func (r Report) benchmarkLines(w io.Writer) error {
 	var out strings.Builder
 	word := func(text string) string { return strings.ReplaceAll(term.Escape(text), " ", "_") }
+	// These are comments, because benchstat would not compare results whose configuration lines differ.
+	for _, line := range r.provenance() {
+		out.WriteString("# " + term.Line(line) + "\n")
+	}
+	var runs []Result
 	for _, result := range r.Results {
+		if result.Repeats != nil && result.Repeats.runs != nil {
+			runs = append(runs, result.Repeats.runs...)
+		} else if result.Error == "" {
+			runs = append(runs, result)
+		}
+	}
+	for _, result := range runs {
 		fmt.Fprintf(&out, "cluster: %s\nfsync: %s\nBenchmarkWorkload/name=%s/size=%d/nodes=%d 1 %.0f ns/op %.1f %s/s", word(result.Cluster),
 			word(cmp.Or(result.Fsync, "unknown")), word(result.Workload), result.Size, result.Nodes, result.Seconds*1e9, result.PerSecond, word(result.Unit))
 		for _, s := range result.Stages {

@@ -26,12 +26,17 @@ func RunStartup(ctx context.Context, launch Launcher, options Options) (Result, 
 		began := time.Now()
 		target, stop, err := launch(ctx)
 		if err != nil {
-			return result, err
+			return Result{}, err
 		}
-		r := &run{Options: options, target: target, namespace: metav1.NamespaceDefault, tracker: newTracker(), result: result}
+		r, err := newRun(target, options, metav1.NamespaceDefault)
+		if err != nil {
+			return Result{}, errors.Join(err, stop())
+		}
+		r.result = result
+		r.namespaces.Insert(r.namespace)
 		ended, err := r.firstPod(ctx)
 		if err = errors.Join(err, stop()); err != nil {
-			return result, err
+			return Result{}, err
 		}
 		took = append(took, millis(ended.Sub(began)))
 		result.Cluster, result.Fsync, result.Version = target.Label, target.Fsync, r.result.Version
@@ -46,9 +51,6 @@ func (r *run) firstPod(ctx context.Context) (ended time.Time, err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer r.tracker.watches.Wait()
 	defer stop()
-	if r.client, err = newClient(r.target.Config); err != nil {
-		return ended, err
-	}
 	if err := r.watch(ctx, "pods", &corev1.Pod{}); err != nil {
 		return ended, err
 	}

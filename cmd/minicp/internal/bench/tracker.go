@@ -35,6 +35,8 @@ const curvePoints = 101
 // Stage says how fast objects reached one milestone, such as being scheduled.
 type Stage struct {
 	Name string `json:"name"`
+	// Count is how many objects reached it.
+	Count int `json:"count"`
 	// These are milliseconds from each object's creation.
 	P50 float64 `json:"p50"`
 	P90 float64 `json:"p90"`
@@ -46,14 +48,21 @@ type Stage struct {
 	Arrival []float64 `json:"arrival"`
 }
 
+// isFinal reports whether a run waits for this stage.
+func (s Stage) isFinal() bool {
+	return slices.Contains([]stage{ready, bound, stored, answered}, stage(s.Name))
+}
+
 // tracker records when each object is first seen at each stage.
 type tracker struct {
 	watches sync.WaitGroup
 
 	mu      sync.Mutex
 	began   time.Time
+	last    time.Time // of the latest mark
 	times   map[stage]map[string]time.Time
 	earlier sets.Set[string] // objects created before the timed part
+	foreign sets.Set[string] // objects that were there before the run
 	waiting func()           // called after each mark
 }
 
@@ -69,8 +78,9 @@ func (t *tracker) begin() time.Time {
 	return t.began
 }
 
-func (t *tracker) mark(name string, stages ...stage) {
-	now := time.Now()
+func (t *tracker) mark(name string, stages ...stage) { t.markAt(time.Now(), name, stages...) }
+
+func (t *tracker) markAt(now time.Time, name string, stages ...stage) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.earlier.Has(name) {
@@ -81,7 +91,7 @@ func (t *tracker) mark(name string, stages ...stage) {
 			t.times[s] = map[string]time.Time{}
 		}
 		if _, seen := t.times[s][name]; !seen {
-			t.times[s][name] = now
+			t.times[s][name], t.last = now, latest(t.last, now)
 		}
 	}
 	t.waiting()
@@ -101,14 +111,23 @@ func (t *tracker) await(s stage, count int) <-chan struct{} {
 	return reached
 }
 
-// progress returns the number of objects at a stage, and the total over all stages.
-func (t *tracker) progress(s stage) (have, steps int) {
+// count returns the number of objects that have reached a stage.
+func (t *tracker) count(s stage) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, times := range t.times {
-		steps += len(times)
-	}
-	return len(t.times[s]), steps
+	return len(t.times[s])
+}
+
+func (t *tracker) lastMark() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.last
+}
+
+func (t *tracker) isForeign(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.foreign.Has(name)
 }
 
 func (t *tracker) stages() (stages []Stage) {
@@ -128,7 +147,7 @@ func (t *tracker) stages() (stages []Stage) {
 
 func newStage(s stage, latencies, arrivals []float64) Stage {
 	curve := percentiles(latencies)
-	return Stage{Name: string(s), P50: curve[50], P90: curve[90], P99: curve[99], Latency: curve, Arrival: percentiles(arrivals)}
+	return Stage{Name: string(s), Count: len(latencies), P50: curve[50], P90: curve[90], P99: curve[99], Latency: curve, Arrival: percentiles(arrivals)}
 }
 
 // percentiles are by nearest rank.
@@ -141,10 +160,10 @@ func percentiles(values []float64) []float64 {
 	return curve
 }
 
-// watch starts watching a resource in the run's namespace, and returns once the watch has synced.
+// watch starts watching a resource in the run's namespaces, and returns once the watch has synced.
 func (r *run) watch(ctx context.Context, resource string, example runtime.Object) error {
-	sink := &sink{tracker: r.tracker, synced: make(chan struct{})}
-	source := cache.NewListWatchFromClient(r.client.CoreV1().RESTClient(), resource, r.namespace, fields.Everything())
+	sink := &sink{tracker: r.tracker, run: r, synced: make(chan struct{})}
+	source := cache.NewListWatchFromClient(r.client.CoreV1().RESTClient(), resource, r.scope(), fields.Everything())
 	r.tracker.watches.Go(func() { cache.NewReflector(source, example, sink, 0).RunWithContext(ctx) })
 	select {
 	case <-sink.synced:
@@ -159,8 +178,15 @@ func (r *run) watch(ctx context.Context, resource string, example runtime.Object
 // sink is a reflector's store that keeps no object, so that the client stays small.
 type sink struct {
 	*tracker
+	run    *run
 	synced chan struct{}
 	once   sync.Once
+}
+
+func (s *sink) markObject(obj metav1.Object, stages ...stage) {
+	if s.run.namespaces.Has(obj.GetNamespace()) {
+		s.mark(s.run.key(obj), stages...)
+	}
 }
 
 func (s *sink) Add(obj any) error {
@@ -172,10 +198,10 @@ func (s *sink) Add(obj any) error {
 		} else if !podstate.Ready(obj) && obj.Status.Phase != corev1.PodSucceeded {
 			stages = stages[:2]
 		}
-		s.mark(obj.Name, stages...)
+		s.markObject(obj, stages...)
 	case *corev1.PersistentVolumeClaim:
 		if obj.Status.Phase == corev1.ClaimBound {
-			s.mark(obj.Name, bound)
+			s.markObject(obj, bound)
 		}
 	}
 	return nil
@@ -184,7 +210,7 @@ func (s *sink) Add(obj any) error {
 func (s *sink) Update(obj any) error { return s.Add(obj) }
 
 func (s *sink) Delete(obj any) error {
-	s.mark(obj.(metav1.Object).GetName(), gone)
+	s.markObject(obj.(metav1.Object), gone)
 	return nil
 }
 
@@ -193,7 +219,7 @@ func (s *sink) Replace(objects []any, _ string) error {
 	missing := sets.KeySet(s.times[scheduled])
 	s.mu.Unlock()
 	for _, obj := range objects {
-		missing.Delete(obj.(metav1.Object).GetName())
+		missing.Delete(s.run.key(obj.(metav1.Object)))
 		if err := s.Add(obj); err != nil {
 			return err
 		}
@@ -201,7 +227,12 @@ func (s *sink) Replace(objects []any, _ string) error {
 	for name := range missing {
 		s.mark(name, gone)
 	}
-	s.once.Do(func() { close(s.synced) })
+	s.once.Do(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.foreign = sets.KeySet(s.times[created])
+		close(s.synced)
+	})
 	return nil
 }
 

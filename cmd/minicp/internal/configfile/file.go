@@ -52,6 +52,7 @@ type File struct {
 	Routes                  map[string]string `json:"routes" flag:"route"`
 	SchedulerConfig         SchedulerConfig   `json:"schedulerConfig" flag:"scheduler-config"`
 	SchedulerSeed           uint64            `json:"schedulerSeed" flag:"scheduler-seed"`
+	Seed                    uint64            `json:"seed" flag:"seed"`
 	TLSSAN                  []string          `json:"tlsSan" flag:"tls-san"`
 	AuditLogPath            string            `json:"auditLogPath" flag:"audit-log-path"`
 	EtcdServers             []string          `json:"etcdServers" flag:"etcd-servers"`

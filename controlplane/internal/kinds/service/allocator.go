@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
+	"github.com/minicp-dev/minicp/internal/seed"
 )
 
 // The range of node ports. The lowest form the static band, which is allocated last because users pick from it.
@@ -27,7 +27,8 @@ const (
 
 // allocator gives one Service its address and node ports.
 type allocator struct {
-	svc *corev1.Service
+	svc  *corev1.Service
+	seed *seed.Source
 	// ranges lists the ranges of cluster IPs, the default one first.
 	ranges iter.Seq[netip.Prefix]
 	family corev1.IPFamily
@@ -160,7 +161,7 @@ func (a allocator) address(f *check.Field, old *corev1.Service) error {
 		}
 		size := 1 << min(prefix.Addr().BitLen()-prefix.Bits(), 24)
 		// The first and last are the network's own, and the second is the API server's.
-		for offset := range candidates(size-3, min(max(16, size/16), 256)-1) {
+		for offset := range a.candidates(size-3, min(max(16, size/16), 256)-1) {
 			if address := addOffset(prefix.Addr(), uint32(offset+2)); a.reserve(allocation{address: address}) {
 				spec.ClusterIP, spec.ClusterIPs = address.String(), []string{address.String()}
 				return nil
@@ -179,10 +180,10 @@ func addOffset(address netip.Addr, n uint32) netip.Addr {
 }
 
 // candidates yields every offset below size: first the dynamic band [low, size) from a random start, then the static band.
-func candidates(size, low int) iter.Seq[int] {
+func (a allocator) candidates(size, low int) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		high := max(size-low, 0)
-		start := rand.IntN(high + 1)
+		start := a.seed.IntN(high+1, a.svc.Namespace, a.svc.Name)
 		for i := range size {
 			n := size - 1 - i
 			if i < high {
@@ -237,7 +238,7 @@ func (a allocator) port(f *check.Field, port *int32) error {
 		*port = cmp.Or(ports[len(ports)-1]+1, 1)
 		return nil
 	}
-	for offset := range candidates(lastNodePort-firstNodePort+1, staticNodePorts) {
+	for offset := range a.candidates(lastNodePort-firstNodePort+1, staticNodePorts) {
 		if next := (allocation{port: int32(firstNodePort + offset)}); !slices.Contains(allocationsOf(a.svc), next) && a.reserve(next) {
 			*port = next.port
 			return nil

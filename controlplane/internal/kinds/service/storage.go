@@ -109,7 +109,7 @@ func (s *services) assign(ctx context.Context, svc, old *corev1.Service) error {
 		return err
 	}
 	r.service = types.NamespacedName{Namespace: apirequest.NamespaceValue(ctx), Name: svc.Name}
-	return allocator{svc: svc, dryRun: r.dryRun, ranges: s.ranges, family: familyOf(s.host.ServiceRange.Addr()), reserve: func(wanted allocation) bool {
+	return allocator{svc: svc, seed: s.host.Seed, dryRun: r.dryRun, ranges: s.ranges, family: familyOf(s.host.ServiceRange.Addr()), reserve: func(wanted allocation) bool {
 		if owner, held := s.owners[wanted]; held && (old == nil || owner != r.service) || cmp.Or(s.reserved[wanted], r) != r {
 			return false
 		}

@@ -16,14 +16,14 @@ import (
 
 // Creation sets a new object's creationTimestamp.
 func Creation(clock *clock.Clock, obj runtime.Object) {
-	if meta, ok := obj.(metav1.Object); ok && clock.Offset() != 0 {
+	if meta, ok := obj.(metav1.Object); ok && !clock.IsWallTime() {
 		meta.SetCreationTimestamp(metav1.NewTime(clock.Now()))
 	}
 }
 
 // Update wraps an update that may create its object, or start or shorten its deletion.
 func Update(clock *clock.Clock, update storage.UpdateFunc) storage.UpdateFunc {
-	if clock.Offset() == 0 {
+	if clock.IsWallTime() {
 		return update
 	}
 	return func(existing runtime.Object, response storage.ResponseMeta) (runtime.Object, *uint64, error) {
