@@ -98,7 +98,7 @@ func (s *Server) installRoutes(version schema.GroupVersion, storages map[string]
 	group := &endpoints.APIGroupVersion{
 		Root: "/apis", GroupVersion: version, Storage: storages,
 		OptionsExternalVersion: &schema.GroupVersion{Version: "v1"},
-		Serializer:             checkedCodecs{codecs, scheme}, ParameterCodec: runtime.NewParameterCodec(scheme),
+		Serializer:             checkedCodecs{s.lists.Wrap(codecs), scheme}, ParameterCodec: runtime.NewParameterCodec(scheme),
 		Typer: scheme, Creater: scheme, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme, //nolint:misspell // the library's name
 		UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme), Namer: meta.NewAccessor(), TypeConverter: models,
 		EquivalentResourceRegistry: s.generic.EquivalentResourceRegistry,

@@ -35,6 +35,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
+	"github.com/minicp-dev/minicp/controlplane/internal/listcache"
 	"github.com/minicp-dev/minicp/controlplane/internal/openapi"
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
@@ -95,6 +96,7 @@ type Server struct {
 	inMemory  inmemory.Server
 	loopback  Clients
 	direct    *direct.Paths
+	lists     listcache.Cache
 	ctx       context.Context
 	stop      context.CancelFunc
 	https     *httpsServer

@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/v3/kubernetes"
@@ -37,6 +38,7 @@ type resourceCache struct {
 	fieldOf      storage.IndexerFunc
 	decode       func(data []byte) (kube.Object, error)
 
+	loaded   atomic.Bool
 	indexer  cache.Indexer
 	latest   *latest
 	results  sync.Map // the out parameters of the writes in flight
@@ -59,7 +61,9 @@ func (h *Hub) addCache(rc *resourceCache, revision int64) error {
 	h.mu.Lock()
 	h.caches[rc.prefix] = rc
 	h.mu.Unlock()
-	return rc.load(revision)
+	err := rc.load(revision)
+	rc.loaded.Store(err == nil)
+	return err
 }
 
 func (h *Hub) cacheOf(resource schema.GroupResource) *resourceCache {

@@ -31,7 +31,7 @@ func (t trackedKV) Get(ctx context.Context, key string, options kubernetes.GetOp
 	}
 }
 
-// getCached reads a built-in object without asking etcd. This is a consistent read as long
+// getCached reads an object without asking etcd. This is a consistent read as long
 // as all writes go through this hub, because none is answered before the cache has it.
 func (h *Hub) getCached(key string) (kubernetes.GetResponse, bool) {
 	if !h.backend.Private() || h.ctx.Err() != nil {
@@ -40,7 +40,7 @@ func (h *Hub) getCached(key string) (kubernetes.GetResponse, bool) {
 	h.mu.RLock()
 	rc := h.caches[prefixOf(key)]
 	h.mu.RUnlock()
-	if rc == nil || rc.custom || key == rc.prefix {
+	if rc == nil || !rc.loaded.Load() || key == rc.prefix {
 		return kubernetes.GetResponse{}, false
 	}
 	stored := rc.latest.named(key[len(rc.prefix):]).stored
