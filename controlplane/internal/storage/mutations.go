@@ -2,6 +2,7 @@ package storage
 
 import (
 	"fmt"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/diff"
@@ -15,7 +16,12 @@ func (rc *resourceCache) detectMutation(v version) {
 	if !mutation.Detecting() || v.object == nil {
 		return
 	}
-	if stored, err := rc.object(v.stored, version{}); err == nil && !equality.Semantic.DeepEqual(stored, v.object) {
+	stored, err := rc.decode(v.stored.Value)
+	if err != nil {
+		return
+	}
+	stored.SetResourceVersion(strconv.FormatInt(v.stored.ModRevision, 10))
+	if !equality.Semantic.DeepEqual(stored, v.object) {
 		panic(fmt.Sprintf("the cached object %s was mutated (-stored +cached):\n%s", v.stored.Key, diff.Diff(stored, v.object)))
 	}
 }

@@ -44,6 +44,8 @@ type resourceCache struct {
 	results  sync.Map // the out parameters of the writes in flight
 	journal  journal
 	handlers []*registration
+	// lastPod is the pod that was last decoded whole. The next is often of the same workload.
+	lastPod *corev1.Pod
 }
 
 func resourcePrefix(resource schema.GroupResource) string {
@@ -132,6 +134,11 @@ func (rc *resourceCache) object(stored *mvccpb.KeyValue, old version) (obj kube.
 		obj = pod
 	} else if obj, err = rc.decode(stored.Value); err != nil {
 		return nil, err
+	} else if pod, isPod := obj.(*corev1.Pod); isPod {
+		if rc.lastPod != nil {
+			podwire.ShareWithSibling(pod, rc.lastPod)
+		}
+		rc.lastPod = pod
 	}
 	cacheQuantityStrings(obj)
 	obj.SetResourceVersion(strconv.FormatInt(stored.ModRevision, 10))

@@ -1,4 +1,5 @@
-// Package podwire decodes only the changed parts of a stored pod, by comparing its protobuf fields.
+// Package podwire decodes only the changed parts of a stored pod, by comparing its protobuf fields, and
+// lets pods share the memory of their equal parts.
 package podwire
 
 import (
@@ -34,11 +35,15 @@ func DecodeNext(before *corev1.Pod, beforeData, data []byte) *corev1.Pod {
 		pod.ObjectMeta = before.ObjectMeta
 	} else if pod.ObjectMeta.Unmarshal(metadata) != nil {
 		return nil
+	} else {
+		shareMetadata(&pod.ObjectMeta, &before.ObjectMeta)
 	}
 	if status := cutField(is, podStatus).value; bytes.Equal(status, cutField(was, podStatus).value) {
 		pod.Status = before.Status
 	} else if pod.Status.Unmarshal(status) != nil {
 		return nil
+	} else {
+		shareResources(pod)
 	}
 	return pod
 }
