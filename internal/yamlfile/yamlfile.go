@@ -57,7 +57,7 @@ func (r *Reader) Documents(data []byte) (documents []Document, err error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("document %d: only a comment may follow --- on its line", number)
 		}
-		values, err := r.section(section)
+		values, err := r.cachedSection(section)
 		if err != nil {
 			// Parse it again after as many blank lines as precede it, so that the error has the file's line numbers.
 			_, placed := new(Reader).section(append(bytes.Repeat([]byte("\n"), lines), section...))

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -12,9 +14,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/minicp-dev/minicp/internal/applyorder"
 	"github.com/minicp-dev/minicp/internal/claimstate"
@@ -42,7 +46,7 @@ func Apply(ctx context.Context, typed kubernetes.Interface, client dynamic.Inter
 		if i < 0 {
 			return fmt.Errorf("%s: the cluster serves no kind %q in %q: check the spelling, or add its CustomResourceDefinition", obj.Source, obj.GetKind(), version)
 		}
-		if err := apply(ctx, client, served[version][i], obj); err != nil {
+		if err := apply(ctx, typed.Discovery().RESTClient(), client, served[version][i], obj); err != nil {
 			return fmt.Errorf("%s: %w", obj.Source, err)
 		}
 		if obj.GroupVersionKind().GroupKind() == apiextensionsv1.Kind("CustomResourceDefinition") {
@@ -54,14 +58,39 @@ func Apply(ctx context.Context, typed kubernetes.Interface, client dynamic.Inter
 	return nil
 }
 
-func apply(ctx context.Context, client dynamic.Interface, resource metav1.APIResource, obj Object) error {
+// collection is the objects of one resource in one namespace.
+type collection struct {
+	dynamic.ResourceInterface
+	raw  rest.Interface
+	path string
+}
+
+// applyPatch does not decode the answer, which takes as long as all the rest for a large CRD.
+func (c collection) applyPatch(ctx context.Context, name string, body []byte) error {
+	options := &metav1.PatchOptions{FieldManager: Manager, Force: new(true), FieldValidation: metav1.FieldValidationStrict}
+	return c.raw.Patch(types.ApplyPatchType).AbsPath(c.path, name).SetHeader("Accept", runtime.ContentTypeJSON).
+		SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Body(body).Do(ctx).Error()
+}
+
+func apply(ctx context.Context, raw rest.Interface, client dynamic.Interface, resource metav1.APIResource, obj Object) error {
 	namespace := ""
 	if resource.Namespaced {
 		namespace = cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault)
 	}
-	target := client.Resource(obj.GroupVersionKind().GroupVersion().WithResource(resource.Name)).Namespace(namespace)
+	target := collection{ResourceInterface: client.Resource(obj.GroupVersionKind().GroupVersion().WithResource(resource.Name)).Namespace(namespace), raw: raw}
+	target.path = path.Join("/apis", obj.GetAPIVersion())
+	if obj.GroupVersionKind().Group == "" {
+		target.path = path.Join("/api", obj.GetAPIVersion())
+	}
+	if namespace != "" {
+		target.path = path.Join(target.path, "namespaces", namespace)
+	}
+	target.path = path.Join(target.path, resource.Name)
 	// What `kubectl get -o yaml` adds would tie the object to the cluster that it came from.
-	own := obj.DeepCopy()
+	own := &unstructured.Unstructured{Object: maps.Clone(obj.Object)}
+	if metadata, found := obj.Object["metadata"]; found {
+		own.Object["metadata"] = runtime.DeepCopyJSONValue(metadata)
+	}
 	own.SetManagedFields(nil)
 	own.SetResourceVersion("")
 	own.SetUID("")
@@ -94,7 +123,7 @@ func createOptions(manager string) metav1.CreateOptions {
 }
 
 // write applies own over live, which is nil if there is no such object.
-func write(ctx context.Context, target dynamic.ResourceInterface, live, own *unstructured.Unstructured) error {
+func write(ctx context.Context, target collection, live, own *unstructured.Unstructured) error {
 	if live != nil && clientSide(live) {
 		return applyClientSide(ctx, target, live, own)
 	}
@@ -102,9 +131,7 @@ func write(ctx context.Context, target dynamic.ResourceInterface, live, own *uns
 	if err != nil {
 		return err
 	}
-	_, err = target.Patch(ctx, own.GetName(), types.ApplyPatchType, body,
-		metav1.PatchOptions{FieldManager: Manager, Force: new(true), FieldValidation: metav1.FieldValidationStrict})
-	switch {
+	switch err = target.applyPatch(ctx, own.GetName(), body); {
 	case err == nil:
 		return nil
 	case strings.Contains(err.Error(), "failed to create typed"):
@@ -127,7 +154,7 @@ func isBuiltInClass(obj *unstructured.Unstructured) bool {
 }
 
 // replace deletes live only if the server would take own in its place.
-func replace(ctx context.Context, target dynamic.ResourceInterface, live, own *unstructured.Unstructured) error {
+func replace(ctx context.Context, target collection, live, own *unstructured.Unstructured) error {
 	trial := createOptions(Manager)
 	trial.DryRun = []string{metav1.DryRunAll}
 	if _, err := target.Create(ctx, own, trial); err != nil && !apierrors.IsAlreadyExists(err) {
