@@ -23,6 +23,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/fieldcache"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
@@ -155,6 +156,7 @@ func (c *client) begin(ctx context.Context, verb string, obj kube.Object, subres
 	if r == nil || r.endpoints[subresource] == nil {
 		return nil
 	}
+	process.GrowStack()
 	info := &request.RequestInfo{
 		IsResourceRequest: true, Verb: verb, APIGroup: r.Group, APIVersion: r.Version,
 		Resource: r.Resource, Subresource: subresource, Name: obj.GetName(),

@@ -12,6 +12,7 @@ import (
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	mergeschema "sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
 // typeDef is one definition as server-side apply needs it. Kinds share most of theirs.
@@ -75,10 +76,15 @@ func (m *Models) ObjectToTyped(obj runtime.Object, options ...typed.ValidationOp
 	if loose, ok := obj.(*unstructured.Unstructured); ok {
 		return t.FromUnstructured(loose.UnstructuredContent(), options...)
 	}
-	return t.FromStructured(obj, options...)
+	if !slices.Contains(options, typed.AllowDuplicates) {
+		return t.FromStructured(obj, options...)
+	}
+	// A Go value fits the schema of its own type, so duplicates are all that validation could find.
+	content, err := value.NewValueReflect(obj)
+	return typed.AsTypedUnvalidated(content, t.Schema, t.TypeRef), err
 }
 
 // TypedToObject implements managedfields.TypeConverter. This direction needs no schema.
-func (m *Models) TypedToObject(value *typed.TypedValue) (runtime.Object, error) {
-	return managedfields.NewDeducedTypeConverter().TypedToObject(value)
+func (m *Models) TypedToObject(content *typed.TypedValue) (runtime.Object, error) {
+	return managedfields.NewDeducedTypeConverter().TypedToObject(content)
 }

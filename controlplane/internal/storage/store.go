@@ -8,6 +8,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/etcd3"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage/restamp"
 )
 
@@ -48,6 +49,7 @@ func (s *store) Delete(ctx context.Context, key string, out runtime.Object, prec
 }
 
 func (s *store) write(ctx context.Context, result runtime.Object, do func() error) error {
+	process.GrowStack()
 	if !s.cache.custom && result != nil {
 		s.cache.results.Store(result, nil)
 		defer s.cache.results.Delete(result)

@@ -1,0 +1,13 @@
+package process
+
+// GrowStack gives a new goroutine, in one step, the stack that a request needs. The runtime would double
+// it several times, each time deep in a call chain whose every frame it has to adjust, which costs a tenth of a small write.
+//
+//go:noinline
+func GrowStack() {
+	var frame [20 << 10]byte
+	keep(frame[:])
+}
+
+//go:noinline
+func keep([]byte) {}
