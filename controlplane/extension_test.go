@@ -12,6 +12,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -149,5 +150,31 @@ func TestAPIServiceIsProxiedUnderTheCallersName(t *testing.T) {
 	wantError(t, err, "unrouted.example.com/v1")
 	if !strings.Contains(fmt.Sprint(lists), "things") {
 		t.Error("discovery lacks the routed server's resource")
+	}
+}
+
+func TestAdmissionAndClientsSeeTheWholeSchemaOfACRD(t *testing.T) {
+	t.Parallel()
+	c := start(t, Config{})
+	c.given(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: sized}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [apiextensions.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: ["*/*"]}]},
+  validations: [{expression: "has(object.spec.versions[0].schema.openAPIV3Schema.properties.size)", message: no size}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: sized}, spec: {policyName: sized, validationActions: [Deny]}}`)
+	wantError(t, c.ApplyYAML(c.ctx, strings.Replace(widgets, "size:", "colour:", 1)), "no size")
+	wantError(t, c.ApplyYAML(c.ctx, strings.Replace(widgets, "default: 1", "defualt: 1", 1)), "defualt") //nolint:misspell // the user's mistake
+	c.given(widgets)
+	c.given(widgets)
+	crds := c.dynamic.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
+	// A second manager of the same schema has no conflict, in YAML as in JSON.
+	same := got(crds.Patch(c.ctx, "widgets.example.com", types.ApplyPatchType, []byte(widgets), metav1.PatchOptions{FieldManager: "other"}))
+	changed := got(crds.Patch(c.ctx, "widgets.example.com", types.JSONPatchType,
+		[]byte(`[{"op":"replace","path":"/spec/versions/0/schema/openAPIV3Schema/properties/size/default","value":7}]`), metav1.PatchOptions{}))
+	if same.GetGeneration() != 1 || changed.GetGeneration() != 2 {
+		t.Errorf("the generations are %d and %d, want 1 and 2", same.GetGeneration(), changed.GetGeneration())
+	}
+	listed := string(got(c.raw("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")))
+	if !strings.Contains(listed, `{"type":"object","properties":{"size":{"type":"integer","default":7}}}`) || strings.Contains(listed, "NonStructural") {
+		t.Errorf("the list is %s", listed)
 	}
 }

@@ -54,11 +54,7 @@ func (s *Server) installAPIServices() error {
 		},
 	})
 	s.discovery.subscribe(s.Aggregator.Add)
-	entry, err := s.installRoutes(version, map[string]rest.Storage{"apiservices": services, "apiservices/status": status}, scheme, own)
-	if err == nil {
-		s.addToDiscovery(version, entry)
-	}
-	return err
+	return s.installVersion(s.groupVersion(version, map[string]rest.Storage{"apiservices": services, "apiservices/status": status}, scheme, own))
 }
 
 func (s *Server) serveUnknown(w http.ResponseWriter, r *http.Request) { s.Aggregator.ServeHTTP(w, r) }

@@ -33,6 +33,9 @@ type crdServer struct {
 	*extensions.CustomResourceDefinitions
 	server *Server
 	lister crdlisters.CustomResourceDefinitionLister
+	// options open the store of CRDs.
+	options          generic.RESTOptions
+	controllerRoutes resourceRoutes
 
 	mu sync.Mutex
 	// opened has the generation of each CRD whose resource the library has opened storage for.
@@ -40,7 +43,7 @@ type crdServer struct {
 }
 
 func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error) {
-	c := &crdServer{server: s, opened: map[types.UID]int64{}}
+	c := &crdServer{server: s, controllerRoutes: resourceRoutes{}, opened: map[types.UID]int64{}}
 	var err error
 	config.OpenAPIV3Config, err = models.Config(apiextensionsv1.CustomResourceDefinition{}.OpenAPIModelName(), autoscalingv1.Scale{}.OpenAPIModelName())
 	if err != nil {
@@ -48,19 +51,21 @@ func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error
 	}
 	// The library's controllers send and receive whole CRDs, which takes several times as long in JSON.
 	config.LoopbackClientConfig.ContentType = runtime.ContentTypeProtobuf
+	config.LoopbackClientConfig.UserAgent = crdControllersAgent
 	if source := s.options.Env.Seed; source != nil {
 		config.AdmissionControl = seededNames{namingAdmission{&s.admission}, source}
 	}
 	config.MergedResourceConfig = extensions.DefaultAPIResourceConfigSource()
 	config.BuildHandlerChainFunc = func(handler http.Handler, _ *genericapiserver.Config) http.Handler { return handler }
 	config.EnableIndex, config.EnableMetrics, config.EnableProfiling = false, false, false
-	config.RESTOptionsGetter = s.options.Hub.Options(storage.BuiltIn{
+	c.options = openOnce(s.options.Hub.Options(storage.BuiltIn{
 		Resource: kube.Resource{
 			GroupVersionResource: apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), Kind: "CustomResourceDefinition",
 		},
-		Codec:      extensions.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion),
+		Codec:      crdSchemas.StorageCodec(),
 		AfterWrite: c.waitUntilServed,
-	})
+	}))
+	config.RESTOptionsGetter = c.options
 	c.CustomResourceDefinitions, err = (&extensions.Config{
 		GenericConfig: &genericapiserver.RecommendedConfig{Config: *config},
 		ExtraConfig: extensions.ExtraConfig{
@@ -73,7 +78,7 @@ func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error
 	}
 	source := c.Informers.Apiextensions().V1().CustomResourceDefinitions()
 	c.lister = source.Lister()
-	if err := source.Informer().SetTransform(backdateEstablished); err != nil {
+	if err := source.Informer().SetTransform(prepareCached); err != nil {
 		return nil, err
 	}
 	notify := s.discovery.changed.notify
@@ -101,16 +106,22 @@ func (c *crdServer) GetRESTOptions(resource schema.GroupResource, _ runtime.Obje
 	return withSeededUIDs(c.server.options.Hub.CustomOptions(resource, unstructured.UnstructuredJSONScheme), c.server.options.Env.Seed), nil
 }
 
-// backdateEstablished backdates the cached Established condition. While it is under
-// two seconds old, the library delays each create so that other API server replicas can catch up.
-func backdateEstablished(obj any) (any, error) {
-	if crd, ok := obj.(*apiextensionsv1.CustomResourceDefinition); ok {
-		if established := apihelpers.FindCRDCondition(crd, apiextensionsv1.Established); established != nil &&
-			time.Since(established.LastTransitionTime.Time) < 2*time.Second {
-			established.LastTransitionTime = metav1.NewTime(time.Now().Add(-3 * time.Second))
-		}
+// prepareCached unpacks a CRD for the library's informer, and backdates its Established condition. While that is
+// under two seconds old, the library delays each create so that other API server replicas can catch up.
+func prepareCached(obj any) (any, error) {
+	crd, ok := obj.(*apiextensionsv1.CustomResourceDefinition)
+	if !ok {
+		return obj, nil
 	}
-	return obj, nil
+	if len(crd.Status.Conditions) == 0 {
+		// Nothing reads its schemas before its names are accepted, and the write that accepts them stays small.
+		return crd, nil
+	}
+	if established := apihelpers.FindCRDCondition(crd, apiextensionsv1.Established); established != nil &&
+		time.Since(established.LastTransitionTime.Time) < 2*time.Second {
+		established.LastTransitionTime = metav1.NewTime(time.Now().Add(-3 * time.Second))
+	}
+	return crdSchemas.Unpack(crd)
 }
 
 func (c *crdServer) webServices() []*restful.WebService {

@@ -2,12 +2,13 @@ package apiserver
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/emicklei/go-restful/v3"
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -52,7 +53,7 @@ func (s *Server) storageOptions(resource kube.Resource) generic.RESTOptions {
 }
 
 // install does what GenericAPIServer.InstallAPIGroups would, without building the
-// schemas of every kind up front.
+// schemas and routes of every kind up front.
 func (s *Server) install(declarations []registry.Declaration, served registry.Served) error {
 	if err := s.installAPIServices(); err != nil {
 		return err
@@ -63,21 +64,11 @@ func (s *Server) install(declarations []registry.Declaration, served registry.Se
 			versions = append(versions, version)
 		}
 	}
-	// Compiling the routes is the slowest step of a start, so the versions do it concurrently.
-	// They are added to discovery in order, which decides their priority.
-	entries := make([]apidiscoveryv2.APIVersionDiscovery, len(versions))
-	var group errgroup.Group
-	for i, version := range versions {
-		group.Go(func() (err error) {
-			entries[i], err = s.installRoutes(version, served[version], kinds.Scheme(), codecs())
+	// The order decides their priority in discovery.
+	for _, version := range versions {
+		if err := s.installVersion(s.groupVersion(version, served[version], kinds.Scheme(), codecs())); err != nil {
 			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	for i, version := range versions {
-		s.addToDiscovery(version, entries[i])
+		}
 	}
 
 	container := s.generic.Handler.GoRestfulContainer
@@ -93,13 +84,13 @@ func (s *Server) install(declarations []registry.Declaration, served registry.Se
 	return nil
 }
 
-func (s *Server) installRoutes(version schema.GroupVersion, storages map[string]rest.Storage, scheme *runtime.Scheme, codecs serializer.CodecFactory,
-) (entry apidiscoveryv2.APIVersionDiscovery, _ error) {
+func (s *Server) groupVersion(version schema.GroupVersion, storages map[string]rest.Storage, scheme *runtime.Scheme, codecs runtime.NegotiatedSerializer,
+) *endpoints.APIGroupVersion {
 	group := &endpoints.APIGroupVersion{
 		Root: "/apis", GroupVersion: version, Storage: storages,
 		OptionsExternalVersion: &schema.GroupVersion{Version: "v1"},
 		Serializer:             checkedCodecs{s.lists.Wrap(codecs), scheme}, ParameterCodec: runtime.NewParameterCodec(scheme),
-		Typer: scheme, Creater: scheme, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme, //nolint:misspell // the library's name
+		Typer: scheme, Creater: stackGrowingCreater{scheme}, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme, //nolint:misspell // the library's name
 		UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme), Namer: meta.NewAccessor(), TypeConverter: models,
 		EquivalentResourceRegistry: s.generic.EquivalentResourceRegistry,
 		Authorizer:                 s.rbac, Admit: namingAdmission{&s.admission},
@@ -108,12 +99,50 @@ func (s *Server) installRoutes(version schema.GroupVersion, storages map[string]
 	if version.Group == "" {
 		group.Root = "/api"
 	}
-	resources, _, err := group.InstallREST(s.generic.Handler.GoRestfulContainer)
+	return group
+}
+
+// stackGrowingCreater is the first thing that a create calls on the goroutine that the library starts for it.
+type stackGrowingCreater struct{ runtime.ObjectCreater }
+
+func (c stackGrowingCreater) New(kind schema.GroupVersionKind) (runtime.Object, error) {
+	process.GrowStack()
+	return c.ObjectCreater.New(kind)
+}
+
+// installVersion adds a group version's discovery to the server's container, and its resources to s.routes.
+func (s *Server) installVersion(group *endpoints.APIGroupVersion) error {
+	version := group.GroupVersion
+	listed, err := describe(group)
 	if err != nil {
-		return entry, fmt.Errorf("installing %s: %w", version, err)
+		return fmt.Errorf("installing %s: %w", version, err)
+	}
+	resources, err := endpoints.ConvertGroupVersionIntoToDiscovery(listed)
+	if err != nil {
+		return fmt.Errorf("installing %s: %w", version, err)
 	}
 	slices.SortFunc(resources, func(a, b apidiscoveryv2.APIResourceDiscovery) int { return strings.Compare(a.Resource, b.Resource) })
-	return apidiscoveryv2.APIVersionDiscovery{Version: version.Version, Resources: resources, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}, nil
+	s.addToDiscovery(version, apidiscoveryv2.APIVersionDiscovery{Version: version.Version, Resources: resources, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent})
+
+	service := new(restful.WebService).Path(path.Join(group.Root, version.Group, version.Version))
+	genericdiscovery.NewAPIVersionHandler(group.Serializer, version, genericdiscovery.APIResourceListerFunc(func() []metav1.APIResource { return listed })).AddToWebService(service)
+	s.generic.Handler.GoRestfulContainer.Add(service)
+	s.routes.add(group)
+	s.groups[service.RootPath()] = group
+	return nil
+}
+
+// withAllRoutes returns a service of the server's container with the routes of its resources, if it has any.
+func (s *Server) withAllRoutes(service *restful.WebService) (*restful.WebService, error) {
+	group := s.groups[service.RootPath()]
+	if group == nil {
+		return service, nil
+	}
+	container, err := compile(group)
+	if err != nil {
+		return nil, err
+	}
+	return container.RegisteredWebServices()[0], nil
 }
 
 func (s *Server) addToDiscovery(version schema.GroupVersion, entry apidiscoveryv2.APIVersionDiscovery) {

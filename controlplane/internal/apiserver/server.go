@@ -18,8 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/filters"
@@ -91,6 +93,8 @@ type Server struct {
 	generic   *genericapiserver.GenericAPIServer
 	crds      *crdServer
 	discovery *discovery
+	routes    resourceRoutes
+	groups    map[string]*endpoints.APIGroupVersion // by path
 	rbac      *auth.RBAC
 	admission admit.Chain
 	inMemory  inmemory.Server
@@ -113,7 +117,7 @@ func Self() inmemory.Identity {
 
 // New returns a server that built-in components can use. Serve opens it to others.
 func New(ctx context.Context, options Options) (_ *Server, err error) {
-	s := &Server{options: options, discovery: newDiscovery()}
+	s := &Server{options: options, discovery: newDiscovery(), routes: resourceRoutes{}, groups: map[string]*endpoints.APIGroupVersion{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -154,13 +158,16 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	if err := s.install(declarations, s.served); err != nil {
 		return nil, err
 	}
+	if err := s.crds.addRoutes(); err != nil {
+		return nil, err
+	}
 	s.direct = direct.New(direct.Options{
 		Served: s.served, Scheme: kinds.Scheme(), Converter: models, Fields: fieldCache, Equivalents: equivalents, Admission: &s.admission, NeedsHTTP: s.needsHTTP,
 		Finished: s.countDirect,
 	})
 	documents := &openapi.Service{
 		Models: models, Version: effectiveVersion().Info().GitVersion, CRDs: s.crds.lister, Extensions: s.Aggregator.OpenAPI,
-		Services: slices.Concat(s.generic.Handler.GoRestfulContainer.RegisteredWebServices(), s.crds.webServices()),
+		Services: slices.Concat(s.generic.Handler.GoRestfulContainer.RegisteredWebServices(), s.crds.webServices()), Routes: s.withAllRoutes,
 	}
 	err = s.admission.Build(admit.Cluster{
 		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
@@ -200,7 +207,12 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	config.EquivalentResourceRegistry = equivalents
 	config.AdmissionControl = namingAdmission{&s.admission}
 	config.Authentication.APIAudiences = s.Tokens.Audiences()
-	config.Authentication.Authenticator = auth.NewAuthenticator(s.options.ClientCAs, s.Tokens)
+	users := auth.NewAuthenticator(s.options.ClientCAs, s.Tokens)
+	config.Authentication.Authenticator = authenticator.RequestFunc(func(r *http.Request) (*authenticator.Response, bool, error) {
+		// This is the first step on the goroutine that the library starts for a request.
+		process.GrowStack()
+		return users.AuthenticateRequest(r)
+	})
 	config.Authorization.Authorizer = authorizer.AuthorizerFunc(s.rbac.Authorize)
 	config.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch", "proxy"),
 		sets.NewString("attach", "exec", "proxy", "log", "portforward"))
@@ -209,7 +221,7 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	}
 	config.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
 		limits := newInFlight(config.LongRunningFunc)
-		handler = s.betweenTurns(handler, config.LongRunningFunc)
+		handler = s.betweenTurns(s.crds.serve(s.routes.serve(handler)), config.LongRunningFunc)
 		handler = limits.queue(s.withReadiness(s.checkPatches(s.ignoreLimitAtVersionZero(handler))))
 		return genericapiserver.DefaultBuildHandlerChain(s.countRequests(limits.count(s.options.Faults.Filter(handler, codecs()))), config)
 	}

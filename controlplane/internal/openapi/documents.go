@@ -21,13 +21,17 @@ func info(version string) *spec.Info {
 }
 
 // documentV3 is the JSON of one built-in group version, or of another root path such as /version.
-func (m *Models) documentV3(version string, service *restful.WebService) ([]byte, error) {
-	return once(&m.documents, service.RootPath(), func() ([]byte, error) {
-		config, err := m.Config(modelsOf(service)...)
+func (s *Service) documentV3(service *restful.WebService) ([]byte, error) {
+	return once(&s.Models.documents, service.RootPath(), func() ([]byte, error) {
+		service, err := s.Routes(service)
 		if err != nil {
 			return nil, err
 		}
-		config.Info = info(version)
+		config, err := s.Models.Config(modelsOf(service)...)
+		if err != nil {
+			return nil, err
+		}
+		config.Info = info(s.Version)
 		document, err := builder3.BuildOpenAPISpecFromRoutes(restfuladapter.AdaptWebServices([]*restful.WebService{service}), config)
 		if err != nil {
 			return nil, err
@@ -55,17 +59,24 @@ func modelsOf(service *restful.WebService) []string {
 }
 
 // documentV2 covers all built-in services.
-func (m *Models) documentV2(version string, services []*restful.WebService) (*spec.Swagger, error) {
-	var names []string
-	for _, service := range services {
-		names = append(names, modelsOf(service)...)
+func (s *Service) documentV2() (*spec.Swagger, error) {
+	var (
+		services []*restful.WebService
+		names    []string
+	)
+	for _, listed := range s.Services {
+		service, err := s.Routes(listed)
+		if err != nil {
+			return nil, err
+		}
+		services, names = append(services, service), append(names, modelsOf(service)...)
 	}
 	known, err := definitions(refsV2, names...)
 	if err != nil {
 		return nil, err
 	}
-	config := genericapiserver.DefaultOpenAPIConfig(constant(known), m.namer())
-	config.Info = info(version)
+	config := genericapiserver.DefaultOpenAPIConfig(constant(known), s.Models.namer())
+	config.Info = info(s.Version)
 	document, err := builder.BuildOpenAPISpecFromRoutes(restfuladapter.AdaptWebServices(services), config)
 	if err != nil {
 		return nil, err

@@ -29,9 +29,11 @@ import (
 // Service serves one cluster's documents. Those of custom resources are built from
 // the current CRDs on request, so they are never stale.
 type Service struct {
-	Models     *Models
-	Version    string
-	Services   []*restful.WebService
+	Models   *Models
+	Version  string
+	Services []*restful.WebService
+	// Routes returns one of the Services with all its routes, which a server need not have compiled yet.
+	Routes     func(*restful.WebService) (*restful.WebService, error)
 	CRDs       crdlisters.CustomResourceDefinitionLister
 	Extensions func() []Extension
 
@@ -127,7 +129,7 @@ func (s *Service) serveDocument(w http.ResponseWriter, r *http.Request) {
 func (s *Service) document(path string) ([]byte, error) {
 	for _, service := range s.Services {
 		if strings.Trim(service.RootPath(), "/") == path {
-			return s.Models.documentV3(s.Version, service)
+			return s.documentV3(service)
 		}
 	}
 	for _, extension := range s.Extensions() {

@@ -103,7 +103,7 @@ func (s *serviceV2) current(media string) (none joinedV2, _ error) {
 
 func (s *serviceV2) updateBase() (err error) {
 	if s.builtIn == nil {
-		if s.builtIn, err = s.Models.documentV2(s.Version, s.Services); err != nil {
+		if s.builtIn, err = s.documentV2(); err != nil {
 			return err
 		}
 	}
