@@ -27,7 +27,7 @@ type Cache struct {
 	pods                      map[types.UID]placement
 	nominated                 map[types.UID]placement
 	nominatedWithAntiAffinity int
-	images                    map[string]int
+	images                    map[string]*Image
 
 	generation uint64
 	counts
@@ -42,7 +42,7 @@ type placement struct {
 func New() *Cache {
 	return &Cache{
 		nodes: map[string]*framework.NodeInfo{}, zones: map[string][]*framework.NodeInfo{},
-		pods: map[types.UID]placement{}, nominated: map[types.UID]placement{}, images: map[string]int{},
+		pods: map[types.UID]placement{}, nominated: map[types.UID]placement{}, images: map[string]*Image{},
 		counts: newCounts(),
 	}
 }
@@ -77,16 +77,16 @@ func (c *Cache) Nodes() []*framework.NodeInfo {
 // HasImages reports whether any node reports an image.
 func (c *Cache) HasImages() bool { return len(c.images) > 0 }
 
-// NodesWithImage counts the nodes that report an image.
-func (c *Cache) NodesWithImage(name string) int { return c.images[name] }
+// Image returns where an image is, or nil if no node reports it.
+func (c *Cache) Image(name string) *Image { return c.images[name] }
 
 // SetNode adds or updates a node.
 func (c *Cache) SetNode(node *corev1.Node) {
 	info := c.entry(node.Name)
 	old := info.Node
 	if old != nil && !NodeChanged(old, node) {
-		c.countImages(old, -1)
-		c.countImages(node, 1)
+		c.removeImages(info.Index, old)
+		c.addImages(info.Index, node)
 		info.Node = node
 		return
 	}
@@ -98,7 +98,7 @@ func (c *Cache) SetNode(node *corev1.Node) {
 	at, _ := slices.BinarySearchFunc(c.zones[zone], node.Name, byName)
 	c.zones[zone] = slices.Insert(c.zones[zone], at, info)
 	c.order = nil
-	c.countImages(node, 1)
+	c.addImages(info.Index, node)
 	c.bumpGeneration(info)
 	if old == nil || !maps.Equal(old.Labels, node.Labels) || !SameTaints(old, node) {
 		c.topologyVersion++
@@ -138,17 +138,7 @@ func (c *Cache) removeFromZone(info *framework.NodeInfo) {
 		delete(c.zones, zone)
 	}
 	c.order = nil
-	c.countImages(info.Node, -1)
-}
-
-func (c *Cache) countImages(node *corev1.Node, delta int) {
-	for _, image := range node.Status.Images {
-		for _, name := range image.Names {
-			if c.images[name] += delta; c.images[name] == 0 {
-				delete(c.images, name)
-			}
-		}
-	}
+	c.removeImages(info.Index, info.Node)
 }
 
 func zoneOf(node *corev1.Node) string {

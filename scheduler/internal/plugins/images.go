@@ -1,7 +1,6 @@
 package plugins
 
 import (
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,15 +24,13 @@ func (p ImageLocality) Score(pod *framework.PodInfo, cluster framework.Snapshot,
 	const minThreshold, maxThreshold = 23 << 20, 1000 << 20
 	names := imagesOf(pod.Pod)
 	for _, name := range names {
-		share := float64(p.Cache.NodesWithImage(name)) / float64(len(cluster.Nodes()))
-		if share == 0 {
+		image := p.Cache.Image(name)
+		if image == nil {
 			continue
 		}
+		share := float64(image.Nodes) / float64(len(cluster.Nodes()))
 		for i, node := range nodes {
-			images := node.Node.Status.Images
-			if at := slices.IndexFunc(images, func(image corev1.ContainerImage) bool { return slices.Contains(image.Names, name) }); at >= 0 {
-				scores[i] += int64(float64(images[at].SizeBytes) * share)
-			}
+			scores[i] += int64(float64(image.SizeOn(node)) * share)
 		}
 	}
 	ceiling := maxThreshold * int64(max(len(names), 1))
