@@ -3,7 +3,6 @@
 package selection
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -20,44 +19,72 @@ import (
 type Index struct {
 	pods informer.Cache[*corev1.Pod]
 
-	mu        sync.Mutex
-	byKey     map[kube.Key]*selection
-	selectors informer.SelectorIndex
+	mu         sync.Mutex
+	namespaces map[string]*namespace
+	selectors  informer.SelectorIndex
+}
+
+// namespace is the state of a namespace that has any selection.
+type namespace struct {
+	selections map[string]*selection
+	// byLabel holds the names of the pods by label key and value, for the keys that selectors have required.
+	byLabel map[string]map[string]sets.Set[string]
 }
 
 type selection struct {
-	selector labels.Selector
+	selector string
 	members  sets.Set[string]
 }
 
 // New returns an Index. It calls changed with each key that selects a pod when that pod is added, deleted or
 // relabelled, or has an update for which matters returns true.
 func New(pods informer.Cache[*corev1.Pod], matters func(old, current *corev1.Pod) bool, changed func(kube.Key)) *Index {
-	x := &Index{pods: pods, byKey: map[kube.Key]*selection{}}
+	x := &Index{pods: pods, namespaces: map[string]*namespace{}}
 	pods.OnChange(func(old, current *corev1.Pod) {
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		if len(x.byKey) == 0 {
+		ns := x.namespaces[informer.Latest(old, current).Namespace]
+		if ns == nil {
 			return
 		}
 		if old != nil && current != nil && maps.Equal(old.Labels, current.Labels) {
 			if matters(old, current) {
-				x.each(current, changed)
+				for key := range x.selectors.Matching(current) {
+					changed(key)
+				}
 			}
 			return
 		}
-		x.each(old, func(key kube.Key) { x.byKey[key].members.Delete(old.Name); changed(key) })
-		x.each(current, func(key kube.Key) { x.byKey[key].members.Insert(current.Name); changed(key) })
+		if old != nil {
+			for label, byValue := range ns.byLabel {
+				if value, ok := old.Labels[label]; ok && byValue[value].Delete(old.Name).Len() == 0 {
+					delete(byValue, value)
+				}
+			}
+			for key := range x.selectors.Matching(old) {
+				ns.selections[key.Name].members.Delete(old.Name)
+				changed(key)
+			}
+		}
+		if current != nil {
+			for label, byValue := range ns.byLabel {
+				insert(byValue, label, current)
+			}
+			for key := range x.selectors.Matching(current) {
+				ns.selections[key.Name].members.Insert(current.Name)
+				changed(key)
+			}
+		}
 	})
 	return x
 }
 
-func (x *Index) each(pod *corev1.Pod, visit func(kube.Key)) {
-	if pod == nil {
-		return
-	}
-	for key := range x.selectors.Matching(pod) {
-		visit(key)
+func insert(byValue map[string]sets.Set[string], label string, pod *corev1.Pod) {
+	if value, ok := pod.Labels[label]; ok {
+		if byValue[value] == nil {
+			byValue[value] = sets.New[string]()
+		}
+		byValue[value].Insert(pod.Name)
 	}
 }
 
@@ -67,60 +94,96 @@ func (x *Index) Selecting(pods []*corev1.Pod) sets.Set[kube.Key] {
 	defer x.mu.Unlock()
 	keys := sets.New[kube.Key]()
 	for _, pod := range pods {
-		x.each(pod, func(key kube.Key) { keys.Insert(key) })
+		for key := range x.selectors.Matching(pod) {
+			keys.Insert(key)
+		}
 	}
 	return keys
 }
 
 // Pods returns the pods in key's namespace that selector matches, sorted by name, and tracks them from now on. Calls
 // for one key must not overlap.
-func (x *Index) Pods(key kube.Key, selector labels.Selector) []*corev1.Pod {
+func (x *Index) Pods(key kube.Key, selector labels.Selector) (pods []*corev1.Pod) {
 	if _, selects := selector.Requirements(); !selects {
 		x.Forget(key)
 		return nil
 	}
-	var pods []*corev1.Pod
-	names, known := x.members(key, selector)
-	if !known {
-		// Start tracking before listing, so that no change is missed in between.
-		x.track(key, selector)
-		pods = x.pods.InNamespace(key.Namespace)
-	}
+	names := x.members(key, selector)
+	slices.Sort(names)
 	for _, name := range names {
-		pods = append(pods, x.pods.Get(key.Namespace, name))
-	}
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return pod == nil || !selector.Matches(labels.Set(pod.Labels)) })
-	if !known {
-		x.mu.Lock()
-		for _, pod := range pods {
-			x.byKey[key].members.Insert(pod.Name)
+		// The cache may be a change ahead of the handler.
+		if pod := x.pods.Get(key.Namespace, name); pod != nil && selector.Matches(labels.Set(pod.Labels)) {
+			pods = append(pods, pod)
 		}
-		x.mu.Unlock()
 	}
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods
 }
 
-func (x *Index) members(key kube.Key, selector labels.Selector) ([]string, bool) {
+func (x *Index) members(key kube.Key, selector labels.Selector) []string {
+	text := selector.String()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if s := x.byKey[key]; s != nil && s.selector.String() == selector.String() {
-		return s.members.UnsortedList(), true
+	ns := x.namespaces[key.Namespace]
+	if ns == nil {
+		ns = &namespace{selections: map[string]*selection{}, byLabel: map[string]map[string]sets.Set[string]{}}
+		x.namespaces[key.Namespace] = ns
 	}
-	return nil, false
+	s := ns.selections[key.Name]
+	if s == nil || s.selector != text {
+		s = &selection{text, sets.New[string]()}
+		for _, pod := range x.candidates(key.Namespace, selector) {
+			if pod != nil && selector.Matches(labels.Set(pod.Labels)) {
+				s.members.Insert(pod.Name)
+			}
+		}
+		ns.selections[key.Name] = s
+		x.selectors.Set(key, selector)
+	}
+	return s.members.UnsortedList()
 }
 
-func (x *Index) track(key kube.Key, selector labels.Selector) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.byKey[key] = &selection{selector: selector, members: sets.New[string]()}
-	x.selectors.Set(key, selector)
+// candidates returns the pods with the rarest label that selector requires, or else all pods of the namespace. A pod
+// that has just been deleted is nil.
+func (x *Index) candidates(namespace string, selector labels.Selector) (pods []*corev1.Pod) {
+	var (
+		rarest  sets.Set[string]
+		found   bool
+		byLabel = x.namespaces[namespace].byLabel
+	)
+	requirements, _ := selector.Requirements()
+	for _, requirement := range requirements {
+		label := requirement.Key()
+		value, exact := selector.RequiresExactMatch(label)
+		if !exact {
+			continue
+		}
+		if byLabel[label] == nil {
+			byLabel[label] = map[string]sets.Set[string]{}
+			for _, pod := range x.pods.InNamespace(namespace) {
+				insert(byLabel[label], label, pod)
+			}
+		}
+		if names := byLabel[label][value]; !found || len(names) < len(rarest) {
+			rarest, found = names, true
+		}
+	}
+	if !found {
+		return x.pods.InNamespace(namespace)
+	}
+	for name := range rarest {
+		pods = append(pods, x.pods.Get(namespace, name))
+	}
+	return pods
 }
 
 // Forget stops tracking key's pods.
 func (x *Index) Forget(key kube.Key) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	delete(x.byKey, key)
 	x.selectors.Delete(key)
+	if ns := x.namespaces[key.Namespace]; ns != nil {
+		if delete(ns.selections, key.Name); len(ns.selections) == 0 {
+			delete(x.namespaces, key.Namespace)
+		}
+	}
 }
