@@ -25,8 +25,12 @@ type Pointer interface {
 	comparable
 }
 
-// Selector converts a stored label selector, which has passed validation. A nil or invalid one selects nothing.
+// Selector converts a stored label selector, which has passed validation. A nil one, or one with an invalid
+// expression, selects nothing.
 func Selector(selector *metav1.LabelSelector) labels.Selector {
+	if selector != nil && len(selector.MatchExpressions) == 0 {
+		return labels.SelectorFromValidatedSet(selector.MatchLabels)
+	}
 	converted, err := metav1.LabelSelectorAsSelector(selector)
 	if err != nil {
 		return labels.Nothing()

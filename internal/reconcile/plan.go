@@ -126,6 +126,9 @@ type Write struct {
 	Before []Write
 	// Isolated lets the rest of the step go on if this write is rejected.
 	Isolated bool
+	// Deferrable marks a progress report that nothing waits for. While the cluster is busy, the runner may skip it, and
+	// send what a later plan says instead. The rest of the plan must not depend on it.
+	Deferrable bool
 	// Event returns the event to record for the write's result. An event without a reason is dropped.
 	Event func(result kube.Object, err error) recorder.Event
 
@@ -141,6 +144,13 @@ func Update(obj kube.Object) Write { return Write{Verb: VerbUpdate, Object: obj}
 // UpdateStatus replaces obj's status, if its resourceVersion is still current.
 func UpdateStatus(obj kube.Object) Write {
 	return Write{Verb: VerbUpdate, Object: obj, Subresource: "status"}
+}
+
+// UpdateProgress is UpdateStatus, and Deferrable if the status is only a step on the way.
+func UpdateProgress(obj kube.Object, intermediate bool) Write {
+	write := UpdateStatus(obj)
+	write.Deferrable = intermediate
+	return write
 }
 
 // Delete deletes the object with obj's UID, with background propagation. It succeeds if the object is already gone.

@@ -44,10 +44,11 @@ type Options struct {
 // failure with backoff. It does not reconcile a key again until the caches show that key's writes, so controllers need
 // no expectations.
 type Runner[K comparable] struct {
-	env     component.Env
-	options Options
-	queue   *queue[K]
-	plan    func(ctx context.Context, key K) (Plan, time.Duration, error)
+	env       component.Env
+	options   Options
+	queue     *queue[K]
+	deferrals deferrals[K]
+	plan      func(ctx context.Context, key K) (Plan, time.Duration, error)
 }
 
 // NewRunner returns a runner that reconciles with plan, which must read only caches.
@@ -73,6 +74,7 @@ func newRunner[K comparable](env component.Env, options Options, plan func(conte
 		options.Workers = 8
 	}
 	r := &Runner[K]{env: env, options: options, queue: newQueue[K](env, options.TimerClass), plan: plan}
+	r.deferrals.activity, r.deferrals.queue = env.Activity, r.Add
 	if env.Turns != nil {
 		r.options.Workers = 0
 		r.joinTurns()
@@ -101,6 +103,7 @@ func (r *Runner[K]) Run(ctx context.Context) {
 	<-ctx.Done()
 	r.queue.close()
 	workers.Wait()
+	r.deferrals.stop()
 }
 
 func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, failures int) outcome {
@@ -108,6 +111,8 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 		plan Plan
 		cost time.Duration
 	)
+	// A seeded cluster must not depend on wall time.
+	mayDefer := r.env.Turns == nil && !r.deferrals.due(key)
 	err := recoverPanic(func() (err error) {
 		worker.Begin()
 		defer worker.End()
@@ -116,6 +121,9 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 		}
 		// Writes may wait for webhooks, so only planning can count as stuck.
 		worker.End()
+		if mayDefer {
+			r.deferrals.postpone(key, &plan)
+		}
 		return Execute(ctx, r.env, plan)
 	})
 	if err != nil || (!r.options.ToleratesStaleCaches && (plan.live || plan.HasWrites())) {

@@ -129,3 +129,31 @@ func TestSlowPlanYieldsOnlyToOtherWork(t *testing.T) {
 		})
 	}
 }
+
+func TestProgressReportsAreMergedWhileTheClusterIsBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		env := testEnv(t)
+		var progress, reported, reports atomic.Int32
+		r := NewRunner(env, Options{}, func(time.Time, string) (p Plan) {
+			if now := progress.Load(); now != reported.Load() {
+				report := request(func() error { reported.Store(now); reports.Add(1); return nil })
+				report.Deferrable = true
+				p.Add(report)
+			}
+			return p
+		})
+		running(t, r)
+		env.Activity.Begin()
+		for range 25 {
+			progress.Add(1)
+			r.Add("key")
+			<-time.After(maxDeferral/10 + time.Microsecond)
+		}
+		end := time.Now()
+		env.Activity.End()
+		succeed(t, env.Activity.Wait(t.Context()))
+		if reports.Load() != 3 || reported.Load() != 25 || time.Since(end) != 0 {
+			t.Errorf("%d reports, the last of step %d and %s after the work; want 3, of step 25, at once", reports.Load(), reported.Load(), time.Since(end))
+		}
+	})
+}

@@ -56,7 +56,7 @@ func (x *nodeIndex) plan(now time.Time, ds *appsv1.DaemonSet, delays map[string]
 	if status := x.status(ds); !equality.Semantic.DeepEqual(status, ds.Status) {
 		next := *ds
 		next.Status = status
-		p.Then(reconcile.UpdateStatus(&next))
+		p.Then(reconcile.UpdateProgress(&next, status.ObservedGeneration == ds.Status.ObservedGeneration && underway(ds.Status) && underway(status)))
 		p.OnFailure = func(err error) (p reconcile.Plan) {
 			if !kube.IsStale(err) {
 				p.Add(reconcile.UpdateStatus(&next))
@@ -81,4 +81,9 @@ func (x *nodeIndex) status(ds *appsv1.DaemonSet) appsv1.DaemonSetStatus {
 		UpdatedNumberScheduled: x.totals.updated, NumberReady: x.totals.ready,
 		NumberAvailable: x.totals.available, NumberUnavailable: x.desired - x.totals.available,
 	}
+}
+
+// underway reports whether kubectl rollout status would go on waiting.
+func underway(status appsv1.DaemonSetStatus) bool {
+	return min(status.UpdatedNumberScheduled, status.NumberAvailable) < status.DesiredNumberScheduled
 }

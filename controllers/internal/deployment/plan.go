@@ -3,6 +3,7 @@ package deployment
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -157,7 +158,7 @@ func (r *rollout) update(rs *appsv1.ReplicaSet, want sizes) []reconcile.Write {
 		next.Spec.Replicas = &to
 		next.Annotations = r.withScaleAnnotations(next.Annotations)
 	}
-	if size(&next) == size(rs) && next.Spec.MinReadySeconds == rs.Spec.MinReadySeconds && equality.Semantic.DeepEqual(next.Annotations, rs.Annotations) {
+	if size(&next) == size(rs) && next.Spec.MinReadySeconds == rs.Spec.MinReadySeconds && maps.Equal(next.Annotations, rs.Annotations) {
 		return nil
 	}
 	return []reconcile.Write{reconcile.Update(&next).WithEvent(func(_ kube.Object, err error) (none recorder.Event) {

@@ -1,6 +1,7 @@
 package deployment
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"slices"
@@ -42,7 +43,14 @@ func sameTemplate(a, b corev1.PodTemplateSpec) bool {
 	a.Labels, b.Labels = maps.Clone(a.Labels), maps.Clone(b.Labels)
 	delete(a.Labels, hashLabel)
 	delete(b.Labels, hashLabel)
-	return equality.Semantic.DeepEqual(&a, &b)
+	// The comparison by reflection is slow, and the usual cases are easier to tell.
+	if !slices.EqualFunc(a.Spec.Containers, b.Spec.Containers, func(a, b corev1.Container) bool { return a.Image == b.Image }) {
+		return false
+	}
+	// The generated encoder sorts map keys and cannot fail.
+	encodedA, _ := a.Marshal()
+	encodedB, _ := b.Marshal()
+	return bytes.Equal(encodedA, encodedB) || equality.Semantic.DeepEqual(&a, &b)
 }
 
 // currentRevision is the number that the current set has, or is about to get.

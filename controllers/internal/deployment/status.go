@@ -52,7 +52,8 @@ func (r *rollout) syncStatus(p *reconcile.Plan, created bool) {
 	r.copyReplicaFailure(&next.Status)
 
 	if newRevision || !equality.Semantic.DeepEqual(next.Status, r.Status) {
-		p.Then(reconcile.UpdateStatus(&next))
+		onlyCounts := !newRevision && r.Status.ObservedGeneration == r.Generation && equality.Semantic.DeepEqual(next.Status.Conditions, r.Status.Conditions)
+		p.Then(reconcile.UpdateProgress(&next, onlyCounts && !r.complete(r.Status) && !r.complete(next.Status)))
 	}
 }
 

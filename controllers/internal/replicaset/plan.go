@@ -56,7 +56,10 @@ func plan(now time.Time, s set, x *podIndex, firstToDelete func(n int) []*corev1
 
 	status, nextAvailable := x.status(now, deleted)
 	status.Conditions = slices.DeleteFunc(slices.Clone(s.status.Conditions), isFailure)
-	p.Then(s.updateStatus(status)...)
+	for _, write := range s.updateStatus(status) {
+		write.Deferrable = s.intermediate(status)
+		p.Then(write)
+	}
 	p.RequeueAt(nextAvailable)
 	if failure != "" {
 		p.OnFailure = func(err error) (p reconcile.Plan) {
@@ -79,6 +82,18 @@ func (s set) workloadSize() int32 {
 		return s.replicas
 	}
 	return max(s.replicas, saturate.Int32(desired))
+}
+
+// intermediate reports whether a new status is a step on the way that lets no rollout proceed. A Deployment waits for
+// pods to become available, for the number of pods to fall, and for the observed generation. Once a growing set has
+// pods, it has to wait for the next of them anyway.
+func (s set) intermediate(status appsv1.ReplicaSetStatus) bool {
+	old := s.status
+	if status.AvailableReplicas != old.AvailableReplicas || status.Replicas < old.Replicas || len(status.Conditions) != len(old.Conditions) {
+		return false
+	}
+	growing := 0 < status.AvailableReplicas && status.AvailableReplicas < s.replicas && status.Replicas <= s.replicas
+	return growing || (old.ObservedGeneration == s.owner.GetGeneration() && s.replicas > 0 && status.Replicas <= s.replicas)
 }
 
 func (s set) updateStatus(status appsv1.ReplicaSetStatus) []reconcile.Write {

@@ -134,5 +134,10 @@ func (x *ordinalIndex) updateStatus() []reconcile.Write {
 	}
 	next := *x.set
 	next.Status = status
-	return []reconcile.Write{reconcile.UpdateStatus(&next)}
+	old := x.set.Status
+	underway := func(s appsv1.StatefulSetStatus) bool {
+		return s.Replicas != replicas || s.AvailableReplicas < replicas || s.UpdatedReplicas < replicas
+	}
+	onlyCounts := status.ObservedGeneration == old.ObservedGeneration && status.CurrentRevision == old.CurrentRevision && status.UpdateRevision == old.UpdateRevision
+	return []reconcile.Write{reconcile.UpdateProgress(&next, onlyCounts && underway(old) && underway(status))}
 }
