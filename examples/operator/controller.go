@@ -29,6 +29,13 @@ func setup(manager ctrl.Manager, nameBackup func(*Database, *batchv1.Job)) error
 	if err := ctrl.NewWebhookManagedBy(manager, &Database{}).WithValidator(validator{}).Complete(); err != nil {
 		return err
 	}
+	return setupController(manager, nameBackup)
+}
+
+// SetupController adds the controller alone.
+func SetupController(manager ctrl.Manager) error { return setupController(manager, nameByNumber) }
+
+func setupController(manager ctrl.Manager, nameBackup func(*Database, *batchv1.Job)) error {
 	return ctrl.NewControllerManagedBy(manager).For(&Database{}).Owns(&appsv1.StatefulSet{}).
 		Complete(&Reconciler{client: manager.GetClient(), nameBackup: nameBackup})
 }

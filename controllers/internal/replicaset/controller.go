@@ -38,6 +38,7 @@ func New(env component.Env) component.Runnable {
 		}
 		s := fromReplicaSet(rs)
 		s.podLimit, s.delay = env.PodLimit.Max, backoff.Delays(now, rs)[""]
+		s.minAge = minAgeIn(env)
 		return c.plan(now, s)
 	})
 	c = newReplicaSetController(sets, pods, r.Add)
@@ -134,6 +135,7 @@ func (c *controller) plan(now time.Time, s set) (p reconcile.Plan) {
 		family := c.family(s.owner)
 		if x.order == nil || !x.order.family.Equal(family) {
 			x.order = newDeletionOrder(s.owner.GetNamespace(), family, c.podsOn, x.active)
+			x.order.minAge = s.minAge
 		}
 		return x.order.first(now, n)
 	})

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
@@ -25,6 +26,8 @@ type deletionOrder struct {
 	// family holds the UIDs of the sets whose pods count as related.
 	family sets.Set[types.UID]
 	podsOn func(node string) []*corev1.Pod
+	// Ages up to minAge tie.
+	minAge time.Duration
 
 	byNode   map[string]sets.Set[*corev1.Pod]
 	ranks    map[*corev1.Pod]*ranked
@@ -124,7 +127,7 @@ func (o *deletionOrder) first(now time.Time, n int) (pods []*corev1.Pod) {
 	})
 	for pod := range o.stalePods {
 		o.unrank(pod)
-		r := rank(now, pod, o.related[pod.Spec.NodeName])
+		r := rank(now, pod, o.related[pod.Spec.NodeName], o.minAge)
 		o.ranks[pod] = r
 		o.byRank.ReplaceOrInsert(r)
 		o.byExpiry.ReplaceOrInsert(r)
@@ -147,24 +150,32 @@ func (o *deletionOrder) countRelated(node string) (n int) {
 	return n
 }
 
-func rank(now time.Time, pod *corev1.Pod, relatedOnNode int) *ranked {
-	age, expires := logAge(now, pod.CreationTimestamp.Time)
+func rank(now time.Time, pod *corev1.Pod, relatedOnNode int, minAge time.Duration) *ranked {
+	age, expires := logAge(now, pod.CreationTimestamp.Time, minAge)
 	var readyFor int
 	if podstate.Ready(pod) {
 		var doubles time.Time
-		if readyFor, doubles = logAge(now, podstate.AvailableAt(pod, 0)); doubles.Before(expires) {
+		if readyFor, doubles = logAge(now, podstate.AvailableAt(pod, 0), minAge); doubles.Before(expires) {
 			expires = doubles
 		}
 	}
 	return &ranked{pod, [...]int{workload.Progress(pod), deletionCost(pod), -relatedOnNode, readyFor, -mostRestarts(pod), age}, expires}
 }
 
+// minAgeIn is a minute in a seeded cluster, so that it does not matter on which side of a second each request fell.
+func minAgeIn(env component.Env) time.Duration {
+	if env.Seed != nil {
+		return time.Minute
+	}
+	return 0
+}
+
 // logAge rounds an age to a power of two. Pods of similar age then tie, so a scale-down does not simply undo the last
 // scale-up, which may have filled one zone.
 //
 // It also returns when the result next changes.
-func logAge(now, since time.Time) (log int, until time.Time) {
-	log = bits.Len64(uint64(max(now.Sub(since), 0)))
+func logAge(now, since time.Time, minAge time.Duration) (log int, until time.Time) {
+	log = bits.Len64(uint64(max(now.Sub(since), minAge)))
 	if log == 63 {
 		return log, now.Add(math.MaxInt64)
 	}

@@ -43,7 +43,7 @@ func plainPlan(now time.Time, rs *appsv1.ReplicaSet, family []*appsv1.ReplicaSet
 		return p
 	}
 	slices.SortFunc(active, func(a, b *corev1.Pod) int {
-		return compareRanks(rank(now, a, onNode[a.Spec.NodeName]), rank(now, b, onNode[b.Spec.NodeName]))
+		return compareRanks(rank(now, a, onNode[a.Spec.NodeName], 0), rank(now, b, onNode[b.Spec.NodeName], 0))
 	})
 	for range int(s.replicas) - len(active) {
 		p.Add(workload.CreatePod(rs, podstate.FromTemplate(s.template, rs, kind)))

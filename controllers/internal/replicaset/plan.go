@@ -32,6 +32,7 @@ type set struct {
 	withStatus                func(appsv1.ReplicaSetStatus) kube.Object
 	podLimit                  podlimit.Max
 	delay                     workload.Delay
+	minAge                    time.Duration
 }
 
 // plan reconciles a set with its pods. firstToDelete returns the n active pods that a scale-down deletes first.

@@ -30,6 +30,7 @@ func NewForReplicationControllers(env component.Env) component.Runnable {
 		}
 		s := fromReplicationController(rc)
 		s.podLimit, s.delay = env.PodLimit.Max, backoff.Delays(now, rc)[""]
+		s.minAge = minAgeIn(env)
 		return c.plan(now, s)
 	})
 	c = newController(legacyKind, controllers, pods, legacySelector, r.Add)
