@@ -121,13 +121,17 @@ func (m *manifestRun) awaitAll(ctx context.Context) error {
 	for began := time.Now(); ; {
 		progress := m.lastProgress()
 		quiet := time.Since(latest(began, progress))
-		seemsDone := m.observer.hasWaits || m.tracker.count(ready)+m.tracker.count(gone) >= m.tracker.count(created)
+		awaited := m.tracker
+		if m.observer.hasWaits {
+			awaited = m.observer.tracker
+		}
+		seemsDone := awaited.count(ready)+awaited.count(gone) >= awaited.count(created)
 		if quiet > quietTime && seemsDone || quiet > m.Grace {
 			if done, err := m.diagnoseWhileQuiet(ctx, progress, latest(began, progress)); done || err != nil {
 				return err
 			}
 		}
-		m.Progress(fmt.Sprintf("%s: %d of %d pods ready", m.result.Workload, m.tracker.count(ready), m.tracker.count(created)))
+		m.Progress(fmt.Sprintf("%s: %d of %d ready", m.result.Workload, awaited.count(ready), awaited.count(created)))
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)

@@ -26,6 +26,9 @@ type Load struct {
 
 // FromObjects returns a workload of the user's own objects. Options.Size is the number of copies.
 func FromObjects(path string, objects []*unstructured.Unstructured, load Load) Workload {
+	if path == "-" {
+		path = "stdin"
+	}
 	return Workload{Name: filepath.Base(path), size: 1, nodes: 100, ofUser: true, execute: func(ctx context.Context, r *run) error {
 		c, err := newCreator(r)
 		if err != nil {
