@@ -174,9 +174,10 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 		})
 	}
 	t.past = d.past
+	if d.needsNewUsage {
+		t.readings.usage = nil
+	}
 	if d.needsResync {
-		// The next decision may depend on when its usage was measured.
-		t.readings = readings{}
 		p.RequeueAt(t.next)
 	}
 	return p, nil

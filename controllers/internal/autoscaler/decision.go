@@ -37,6 +37,8 @@ type decision struct {
 	rescaleReason string
 	// needsResync is set if the next decision may differ even without any event.
 	needsResync bool
+	// needsNewUsage is set if the usage was measured too soon after a pod became ready.
+	needsNewUsage bool
 }
 
 func newDecision(now time.Time, hpa *autoscaler, past history) *decision {

@@ -162,7 +162,7 @@ func (d *decision) isUnready(pod *corev1.Pod, usage *metricsv1beta1.PodMetrics) 
 	case d.now.Sub(start.Time) >= cpuInitializationPeriod:
 		return ready.Status == corev1.ConditionFalse && ready.LastTransitionTime.Sub(start.Time) < initialReadinessDelay
 	case ready.Status == corev1.ConditionFalse || usage.Timestamp.Sub(ready.LastTransitionTime.Time) < usage.Window.Duration:
-		d.needsResync = true
+		d.needsResync, d.needsNewUsage = true, true
 		return true
 	}
 	return false

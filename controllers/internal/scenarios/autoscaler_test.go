@@ -35,6 +35,17 @@ spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: db}
   maxReplicas: 3
   metrics: [{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1Mi}}}]`)
+	// A scale-down that waits for its stabilization window is idle too.
+	cp.ApplyYAML(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2, selector: {matchLabels: {tier: web}},
+  template: {metadata: {labels: {tier: web}}, spec: {containers: [{name: app, image: app, resources: {requests: {cpu: 100m}}}]}}}}`)
+	cp.ApplyYAML(`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web},
+  spec: {scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}, maxReplicas: 3}}`)
+	cp.Advance(time.Minute)
+	first := requests()
+	cp.Advance(3 * time.Minute)
+	if count := requests() - first; count != 0 {
+		t.Errorf("%d requests were made within the stabilization window", count)
+	}
 	cp.Advance(24 * time.Hour)
 	// A sync every 15 s would make over ten thousand.
 	day := requests()
