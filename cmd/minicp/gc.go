@@ -11,7 +11,9 @@ const (
 	// A heap below idleHeap belongs to a mostly idle cluster, which should stay small.
 	idleHeap = 32 << 20
 	// spareHeap is how much garbage a busier cluster may accumulate between two collections.
-	spareHeap = 1 << 30
+	spareHeap = 768 << 20
+	// minPercent bounds the time that collections take in a heap much larger than spareHeap.
+	minPercent = 60
 )
 
 // tuneGC trades memory for speed, unless the user has chosen otherwise.
@@ -35,5 +37,5 @@ func gcPercent(live, scannable uint64) int {
 	}
 	// The cost of a collection depends on the bytes that hold pointers. A heap of large values has few of those, so it
 	// can be collected often.
-	return int(min(max(100*spareHeap/live, 135), 400, max(1000*scannable/live, 50)))
+	return int(min(max(100*spareHeap/live, minPercent), 400, max(1000*scannable/live, 50)))
 }

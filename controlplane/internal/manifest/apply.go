@@ -65,10 +65,12 @@ type collection struct {
 	path string
 }
 
-// applyPatch does not decode the answer, which takes as long as all the rest for a large CRD.
+const metadataOrJSON = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+
+// applyPatch asks for the metadata alone, as reading a large CRD back takes as long as all the rest.
 func (c collection) applyPatch(ctx context.Context, name string, body []byte) error {
 	options := &metav1.PatchOptions{FieldManager: Manager, Force: new(true), FieldValidation: metav1.FieldValidationStrict}
-	return c.raw.Patch(types.ApplyPatchType).AbsPath(c.path, name).SetHeader("Accept", runtime.ContentTypeJSON).
+	return c.raw.Patch(types.ApplyPatchType).AbsPath(c.path, name).SetHeader("Accept", metadataOrJSON).
 		SpecificallyVersionedParams(options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Body(body).Do(ctx).Error()
 }
 
