@@ -127,7 +127,11 @@ func (m *manifestRun) awaitAll(ctx context.Context) error {
 		}
 		seemsDone := awaited.count(ready)+awaited.count(gone) >= awaited.count(created)
 		if quiet > quietTime && seemsDone || quiet > m.Grace {
+			diagnosisBegan, cpuBefore := time.Now(), m.cpuTime()
 			if done, err := m.diagnoseWhileQuiet(ctx, progress, latest(began, progress)); done || err != nil {
+				if m.lastChange().Before(diagnosisBegan) {
+					m.untimedCPU += m.cpuTime() - cpuBefore
+				}
 				return err
 			}
 		}

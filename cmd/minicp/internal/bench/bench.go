@@ -72,6 +72,8 @@ type run struct {
 	pendingChecked time.Time
 	// endedAt, if set, ends the timed part before its work returns.
 	endedAt time.Time
+	// untimedCPU was used only to confirm that the work had ended.
+	untimedCPU time.Duration
 }
 
 func newRun(target Target, options Options, namespace string) (_ *run, err error) {
@@ -195,6 +197,7 @@ func (r *run) measure(ctx context.Context, size int, work func() error) error {
 	}
 	result := &r.result
 	result.cpu, result.PeakMemoryBytes = stopMeter()
+	result.cpu -= r.untimedCPU
 	end()
 	counts := stopCounting()
 	result.Seconds, result.Requests, result.Writes = max(ended.Sub(began), 0).Seconds(), counts.Requests, counts.Writes

@@ -49,6 +49,14 @@ func OwnUsage() func() (time.Duration, int64) {
 	}
 }
 
+// cpuTime is zero if the cluster's usage is not known.
+func (r *run) cpuTime() (cpu time.Duration) {
+	if r.target.Usage != nil {
+		cpu, _ = r.target.Usage()
+	}
+	return cpu
+}
+
 // startMeter starts sampling. stop returns the CPU time used since then, and the peak memory.
 func startMeter(usage func() (time.Duration, int64)) (stop func() (time.Duration, int64)) {
 	if usage == nil {
