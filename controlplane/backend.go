@@ -21,6 +21,9 @@ const (
 )
 
 func (c *Cluster) openEtcd(ctx context.Context) (etcd.Backend, error) {
+	if c.harness.Store != nil {
+		return etcd.OpenMemory(c.harness.Store), nil
+	}
 	if len(c.config.Etcd.Servers) > 0 {
 		return c.connectEtcd(ctx)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"sync"
@@ -17,7 +18,10 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/bootstrap"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
+	"github.com/minicp-dev/minicp/controlplane/internal/harness"
+	"github.com/minicp-dev/minicp/controlplane/internal/history"
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
+	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/datadir"
@@ -31,7 +35,10 @@ type Cluster struct {
 	config    Config
 	address   netip.AddrPort
 	listener  net.Listener
+	harness   harness.Options
 	faults    *faults.Injector
+	history   *history.Recorder // nil if switched off
+	routes    *route.Table
 	inherited *restartState // nil unless this is a restart
 	keepsDir  bool          // set by Restart
 	dir       *datadir.Dir
@@ -55,10 +62,15 @@ type Cluster struct {
 // without a rate limit.
 func (c *Cluster) RESTConfig() *rest.Config {
 	admin := c.keys.Admin.Current()
-	return &rest.Config{Host: c.url(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{
+	config := &rest.Config{Host: c.url(), QPS: -1, TLSClientConfig: rest.TLSClientConfig{
 		CAData:   slices.Clone(c.keys.Authority.CertificatePEM),
 		CertData: slices.Clone(admin.CertificatePEM), KeyData: slices.Clone(admin.KeyPEM),
 	}}
+	if bubble := c.harness.Bubble; bubble != nil {
+		// A Proxy also keeps client-go from putting the transport in its process-wide cache, which would outlive the bubble.
+		config.Dial, config.Proxy = bubble.Dial, http.ProxyURL(nil)
+	}
+	return config
 }
 
 func (c *Cluster) url() string { return "https://" + c.address.String() }
@@ -84,6 +96,7 @@ func (c *Cluster) Now() time.Time { return c.env.Clock.Now() }
 func (c *Cluster) Settle(ctx context.Context) error {
 	ctx, cancel := c.whileRunning(ctx)
 	defer cancel()
+	c.wake(component.WatchdogSpan)
 	return c.env.Settle(ctx)
 }
 
@@ -95,6 +108,9 @@ func (c *Cluster) Advance(ctx context.Context, d time.Duration) error {
 	}
 	ctx, cancel := c.whileRunning(ctx)
 	defer cancel()
+	if c.harness.Bubble != nil {
+		return c.sleep(ctx, d)
+	}
 	c.advancing.Lock()
 	defer c.advancing.Unlock()
 	return errors.Join(c.env.Advance(ctx, d), c.saveOffset())

@@ -106,6 +106,9 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 		return err
 	}
 	c.serveExplanations()
+	if c.harness.SaveTo != nil {
+		c.releases = append(c.releases, c.saveState)
+	}
 	var (
 		stop    context.CancelFunc
 		stopped sync.WaitGroup

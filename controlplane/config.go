@@ -91,6 +91,8 @@ type Config struct {
 	// AuditLog is a file to append an audit log to, built-in components' requests included.
 	// AuditPolicy is a file with an audit.k8s.io Policy; without one, all metadata is logged.
 	AuditLog, AuditPolicy string
+	// NoHistory switches off the record of writes that Cluster.History reads.
+	NoHistory bool
 	// Manifests are files and directories to apply, as Cluster.Apply does. They are read before anything starts.
 	Manifests []string
 	// Stdin is read for the path "-" in Manifests.

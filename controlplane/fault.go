@@ -1,10 +1,11 @@
 package controlplane
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
@@ -34,28 +35,39 @@ func (c *Cluster) Inject(fault Fault) (Injection, error) {
 }
 
 func validateFault(f Fault) error {
+	if problem := checkFault(f); problem != nil {
+		return fmt.Errorf("fault: %s", problem.Detail)
+	}
+	return nil
+}
+
+// checkFault names a field as it is in the API's Fault.
+func checkFault(f Fault) *field.Error {
 	verbs := []string{"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"}
 	onRequests := f.Status != 0 || f.Latency != 0 || f.LoseReply
 	onWatches := slices.DeleteFunc([]bool{f.WatchDelay != 0, f.CloseWatch, f.ExpireWatch}, func(set bool) bool { return !set })
+	invalid := func(path, format string, args ...any) *field.Error {
+		return field.Invalid(field.NewPath(path), field.OmitValueType{}, fmt.Sprintf(format, args...))
+	}
 	switch plural := pluralOf(f.Resource); {
 	case f.Verb != "" && !slices.Contains(verbs, f.Verb):
-		return fmt.Errorf("fault: there is no verb %q: choose from %s", f.Verb, strings.Join(verbs, ", "))
+		return invalid("spec.verb", "there is no verb %q: choose from %s", f.Verb, strings.Join(verbs, ", "))
 	case f.Resource != strings.ToLower(f.Resource):
-		return fmt.Errorf("fault: resource %q looks like a kind: write its plural in lower case, such as pods or deployments/status", f.Resource)
+		return invalid("spec.resource", "resource %q looks like a kind: write its plural in lower case, such as pods or deployments/status", f.Resource)
 	case plural != "":
-		return fmt.Errorf("fault: resource %q would match no request: write the plural, %s", f.Resource, plural)
+		return invalid("spec.resource", "resource %q would match no request: write the plural, %s", f.Resource, plural)
 	case f.Times < 0 || f.Latency < 0 || f.WatchDelay < 0:
-		return errors.New("fault: counts and durations cannot be negative")
+		return invalid("spec.times", "counts and durations cannot be negative")
 	case !(f.Probability >= 0 && f.Probability <= 1):
-		return fmt.Errorf("fault: probability %v is not between 0 and 1", f.Probability)
+		return invalid("spec.probability", "probability %v is not between 0 and 1", f.Probability)
 	case f.Status != 0 && (f.Status < 400 || f.Status > 599):
-		return fmt.Errorf("fault: status %d is no failure: choose one such as 409, 429 or 500", f.Status)
+		return invalid("spec.status", "status %d is no failure: choose one such as 409, 429 or 500", f.Status)
 	case !onRequests && len(onWatches) == 0:
-		return errors.New("fault: it does nothing: give a status, a latency, a lost reply, or a watch's delay, closing or expiry")
+		return invalid("spec", "it does nothing: give a status, a latency, a lost reply, or a watch's delay, closing or expiry")
 	case f.Status != 0 && f.LoseReply, len(onWatches) > 1, onRequests && len(onWatches) > 0:
-		return errors.New("fault: it does several things that do not go together: use a separate fault for each")
+		return invalid("spec", "it does several things that do not go together: use a separate fault for each")
 	case len(onWatches) > 0 && f.Verb != "" && f.Verb != "watch":
-		return fmt.Errorf("fault: it is about watches, so its verb cannot be %s", f.Verb)
+		return invalid("spec.verb", "it is about watches, so its verb cannot be %s", f.Verb)
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ func (c *Cluster) checkDataDir() error {
 	if embedded, ok := c.backend.(*etcd.Embedded); ok {
 		return embedded.CheckFiles()
 	}
-	if _, err := os.Stat(c.dir.Path(externalFile)); err != nil {
+	if _, err := os.Stat(c.dir.Path(externalFile)); err != nil && c.harness.Store == nil {
 		return fmt.Errorf("the data dir has been removed (%w): the cluster's keys are lost when it stops", err)
 	}
 	return nil

@@ -18,22 +18,17 @@ type restartState struct {
 }
 
 // Restart closes the cluster and returns it started again, with the same data,
-// clock, faults, address and credentials. Clients keep working, but their watches
+// clock, faults, routes, history, address and credentials. Clients keep working, but their watches
 // end. It works for a cluster without a DataDir too. If it fails, both are closed.
 func (c *Cluster) Restart(ctx context.Context) (*Cluster, error) {
 	if c.running.Err() != nil {
 		return nil, errors.New("the cluster has been closed")
 	}
-	// Duplicate the socket, so that no other process can take the port in between.
-	socket, err := c.listener.(*net.TCPListener).File()
+	listener, err := c.successorListener()
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	left := &restartState{dir: c.dir}
-	left.listener, err = net.FileListener(socket)
-	if err = errors.Join(err, socket.Close()); err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
+	left := &restartState{dir: c.dir, listener: listener}
 	c.keepsDir = true
 	err = c.Close()
 	left.offset = c.env.Clock.Offset()
@@ -44,7 +39,25 @@ func (c *Cluster) Restart(ctx context.Context) (*Cluster, error) {
 		return nil, errors.Join(err, left.listener.Close(), left.dir.Close())
 	}
 	config := c.config
-	config.Manifests, config.Behaviors, config.ObjectBehaviors = nil, nil, nil
-	config.Nodes, config.NodePools, config.Faults = 0, nil, nil
-	return (&Cluster{config: config, faults: c.faults, inherited: left}).open(ctx)
+	config.withoutFirstStart()
+	config.Faults, config.Routes = nil, nil
+	return (&Cluster{config: config, harness: c.harness, faults: c.faults, history: c.history, routes: c.routes, inherited: left}).open(ctx)
+}
+
+// successorListener returns a second listener on the cluster's address, so that no other process can take the port in between.
+func (c *Cluster) successorListener() (net.Listener, error) {
+	if bubble := c.harness.Bubble; bubble != nil {
+		return bubble.Listen(c.address.Port()), nil
+	}
+	socket, err := c.listener.(*net.TCPListener).File()
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.FileListener(socket)
+	return listener, errors.Join(err, socket.Close())
+}
+
+// withoutFirstStart drops the settings that create objects.
+func (c *Config) withoutFirstStart() {
+	c.Manifests, c.Behaviors, c.ObjectBehaviors, c.Nodes, c.NodePools = nil, nil, nil, 0, nil
 }

@@ -22,6 +22,9 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/auth"
 	"github.com/minicp-dev/minicp/controlplane/internal/bootstrap"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
+	"github.com/minicp-dev/minicp/controlplane/internal/harness"
+	"github.com/minicp-dev/minicp/controlplane/internal/history"
+	"github.com/minicp-dev/minicp/controlplane/internal/manifest"
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
@@ -46,7 +49,11 @@ const (
 // namespace has its service account, and the nodes are Ready. ctx bounds the start
 // alone; the cluster runs until Close. A start that fails releases all that it took.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	return (&Cluster{config: config, faults: &faults.Injector{}}).open(ctx)
+	c := &Cluster{config: config, harness: harness.From(ctx), faults: &faults.Injector{}}
+	if !config.NoHistory {
+		c.history = history.New()
+	}
+	return c.open(ctx)
 }
 
 func (c *Cluster) open(ctx context.Context) (*Cluster, error) {
@@ -66,15 +73,26 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	initial, err := c.config.initialObjects()
-	if err != nil {
-		return err
+	var initial []manifest.Object
+	if c.harness.From == nil {
+		if initial, err = c.config.initialObjects(); err != nil {
+			return err
+		}
 	}
 	routes, err := route.New(c.config.Routes)
 	if err != nil {
 		return err
 	}
 	c.onClose(routes.Close)
+	if c.routes != nil {
+		// This is a restart.
+		for service, r := range c.routes.All() {
+			routes.Add(service, r)
+		}
+	}
+	if c.routes = routes; c.harness.Dial != nil {
+		routes.Dialer = c.harness.Dial
+	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -118,6 +136,10 @@ func (c *Cluster) start(ctx context.Context) error {
 }
 
 func (c *Cluster) listen(ctx context.Context) error {
+	if bubble := c.harness.Bubble; bubble != nil {
+		c.takeListener(bubble.Listen(uint16(cmp.Or(c.config.Port, 6443))))
+		return nil
+	}
 	address := net.JoinHostPort(cmp.Or(c.config.BindAddress, "127.0.0.1"), strconv.Itoa(c.config.Port))
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
@@ -170,6 +192,11 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	if err := c.openDir(); err != nil {
 		return err
 	}
+	if c.harness.From != nil && c.inherited == nil {
+		if err := c.adoptState(c.harness.From); err != nil {
+			return err
+		}
+	}
 	names := []string{"127.0.0.1", c.address.Addr().String(), "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"}
 	if c.keys, err = pki.Load(c.dir, append(slices.Compact(names), c.config.CertificateNames...)); err != nil {
 		return err
@@ -184,6 +211,11 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	}
 	c.env.Clock = clock.New(c.env.Activity, offset)
 	c.onClose(c.env.Clock.Stop)
+	// A seeded cluster fires every timer at its own deadline.
+	if c.harness.Bubble != nil && c.config.Seed == nil {
+		c.env.Clock.Lazy()
+		c.wake(component.WatchdogSpan)
+	}
 
 	backend, err := c.openEtcd(ctx)
 	if err != nil {
@@ -195,6 +227,9 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 		return err
 	}
 	c.onClose(c.hub.Close)
+	if c.history != nil {
+		c.hub.Record, c.env.Cause = c.history.RecordStored, &c.hub.Cause
+	}
 	c.env.CatchUp, c.env.Catalog = c.hub.CatchUp, c.hub
 	return c.useSeed(ctx)
 }
@@ -208,7 +243,10 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 	clientCAs.AppendCertsFromPEM(clientPEM)
 	serving := func() *tls.Certificate { return cmp.Or(given.serving, new(c.keys.Serving.Current().TLS())) }
 	services := cmp.Or(given.serviceRange, netip.MustParsePrefix(serviceRange))
-	routes.AnyCA = c.keys.Authority.CertificatePEM
+	observe := c.observe
+	if c.harness.Observe == nil {
+		observe = nil
+	}
 	c.server, err = apiserver.New(ctx, apiserver.Options{
 		Hub: c.hub, Env: c.env, Audit: audit, ServiceRange: services, Faults: c.faults, AllowAll: given.allowAll,
 		Address: c.address.String(), ClientCAs: clientCAs, Certificate: serving,
@@ -221,6 +259,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 		},
 		TokenIssuer: cmp.Or(given.issuer, auth.DefaultIssuer), TokenKey: cmp.Or[crypto.Signer](given.tokenKey, c.keys.Tokens.Key),
 		DisabledAdmission: disabled, Routes: routes, Lenient: c.config.Lenient, Checks: c.readyChecks(),
+		History: c.history, Observe: observe, Extra: c.controlAPI(),
 	})
 	if err != nil {
 		return err

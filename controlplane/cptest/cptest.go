@@ -8,6 +8,7 @@ package cptest
 
 import (
 	"context"
+	"net"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/minicp-dev/minicp/controlplane"
+	"github.com/minicp-dev/minicp/controlplane/internal/harness"
 )
 
 const (
@@ -47,6 +49,12 @@ type running struct {
 	// observer is the identity that waits use, so that faults injected for "admin" do not affect them.
 	observer *rest.Config
 
+	// bubble is nil outside a bubble.
+	bubble *bubble
+	// template is what the cluster was started from, if anything.
+	template *Template
+	webhooks *Webhooks // the latest
+
 	log       *logTail
 	behaviors atomic.Int64 // how many Behave has made
 }
@@ -54,12 +62,31 @@ type running struct {
 // Start starts a cluster, and closes it when the test ends. It is safe under t.Parallel.
 func Start(t testing.TB, config controlplane.Config) *Cluster {
 	t.Helper()
-	c := &Cluster{running: &running{log: &logTail{}}, t: t, namespace: metav1.NamespaceDefault, timeout: defaultTimeout}
+	return start(t, config, harness.Options{}, &running{})
+}
+
+func start(t testing.TB, config controlplane.Config, options harness.Options, state *running) *Cluster {
+	t.Helper()
+	state.log = &logTail{}
+	c := &Cluster{running: state, t: t, namespace: metav1.NamespaceDefault, timeout: defaultTimeout}
+	if options.Store != nil && (config.DataDir != "" || len(config.Etcd.Servers) > 0) {
+		t.Fatal("a cluster in a bubble or from a template keeps its objects in memory: leave DataDir and Etcd out of its Config")
+	}
+	if state.bubble != nil && config.NoHistory {
+		t.Fatal("a bubble needs the history to tell when controllers are idle: leave NoHistory out of its Config")
+	}
+	dial := new(net.Dialer).DialContext
+	if c.bubble != nil {
+		options.Bubble, options.Observe, dial = &c.bubble.network, c.bubble.observe, c.bubble.network.Dial
+	}
+	if options.Dial = dial; c.template != nil {
+		options.Dial = c.template.redirectWebhooks(c, dial)
+	}
 	if config.Log.IsZero() {
 		config.Log = funcr.New(c.log.keep, funcr.Options{})
 	}
 	c.must("starting the cluster", func(ctx context.Context) (err error) {
-		if c.cluster, err = controlplane.Start(ctx, config); err != nil {
+		if c.cluster, err = controlplane.Start(harness.NewContext(ctx, options), config); err != nil {
 			return err
 		}
 		t.Cleanup(c.close)
@@ -146,9 +173,13 @@ func (c *Cluster) ApplyYAML(manifests string) {
 	c.must("applying", func(ctx context.Context) error { return c.cluster.ApplyYAML(ctx, manifests) })
 }
 
-// Advance moves the cluster's clock forward, and settles.
+// Advance moves the cluster's clock forward, and settles. In a bubble that is the clock of the test's own controllers too.
 func (c *Cluster) Advance(d time.Duration) {
 	c.t.Helper()
+	if c.bubble != nil && d >= 0 {
+		c.pass(d)
+		return
+	}
 	c.must("advancing the clock", func(ctx context.Context) error { return c.cluster.Advance(ctx, d) })
 }
 
@@ -173,8 +204,12 @@ func (c *Cluster) Restart() {
 // Inject makes the API server fail some requests, until the fault is removed or used up.
 func (c *Cluster) Inject(fault controlplane.Fault) (injection controlplane.Injection) {
 	c.t.Helper()
-	c.must("injecting", func(context.Context) (err error) {
+	c.must("injecting", func(ctx context.Context) (err error) {
 		injection, err = c.cluster.Inject(fault)
+		if err == nil && c.bubble != nil {
+			// This resumes the heartbeats, which the fault may be meant for.
+			err = c.cluster.Advance(ctx, 0)
+		}
 		return err
 	})
 	return injection

@@ -7,27 +7,25 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
 )
 
 func TestWebLeavesDeadNode(t *testing.T) {
 	t.Parallel()
-	cp := cptest.Start(t, controlplane.Config{Nodes: 3})
-	cp.Apply("testdata/web.yaml")  // three replicas, one on each node
-	cp.WaitReady("deployment/web") // fails early, with the cause, if it never can be
+	cptest.Bubble(t, controlplane.Config{Nodes: 3}, func(t *testing.T, cp *cptest.Cluster) {
+		// Start your controller here, with cp.RESTConfig(). It shares the cluster's clock.
+		cp.Apply("testdata/web.yaml")  // three replicas, one on each node
+		cp.WaitReady("deployment/web") // fails early, with the cause, if it never can be
 
-	cp.Node("node-0").Stop()
-	cp.Advance(10 * time.Minute)
-	cp.WaitReady("deployment/web")
+		cp.Node("node-0").Stop()
+		cp.Advance(10 * time.Minute) // takes milliseconds
+		cp.WaitReady("deployment/web")
 
-	elsewhere := metav1.ListOptions{FieldSelector: "spec.nodeName!=node-0"}
-	pods, err := cp.Client().CoreV1().Pods("default").List(t.Context(), elsewhere)
-	if err != nil || len(pods.Items) != 3 {
-		t.Fatalf("%d pods are on the other nodes, want 3 (error: %v)", len(pods.Items), err)
-	}
+		mark := cp.Mark()
+		cp.Advance(time.Hour)
+		cp.AssertNoWrites(cptest.Filter{Object: "deployment/web", Owned: true, Since: mark})
+	})
 }
 
 func TestManualShowsTheTestAbove(t *testing.T) {

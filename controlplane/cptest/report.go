@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/yaml"
 
+	"github.com/minicp-dev/minicp/controlplane/control"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/internal/term"
 )
@@ -37,6 +38,8 @@ const (
 type objectClient struct {
 	dynamic.ResourceInterface
 	name string
+	// history selects the writes of the object, and of all that it owns.
+	history control.Query
 }
 
 func (c *Cluster) find(object string) (objectClient, error) {
@@ -61,7 +64,9 @@ func (c *Cluster) find(object string) (objectClient, error) {
 	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
 		ref.Namespace = ""
 	}
-	return objectClient{client.Resource(mapping.Resource).Namespace(ref.Namespace), ref.Name}, nil
+	return objectClient{client.Resource(mapping.Resource).Namespace(ref.Namespace), ref.Name,
+		control.Query{Resource: mapping.Resource.GroupResource().String(), Namespace: ref.Namespace, Name: ref.Name, Owned: true},
+	}, nil
 }
 
 func (l objectClient) listWatch() cache.ListerWatcher {
@@ -100,7 +105,7 @@ func (c *Cluster) failureReport(object string, diagnose bool) (text string) {
 			}
 			text += section("others of its kind", strings.Join(names, ", "))
 		}
-		return text + c.events(c.namespace, func(event corev1.Event) bool { return event.Type == corev1.EventTypeWarning })
+		return text + c.historyReport(found.history) + c.events(c.namespace, func(event corev1.Event) bool { return event.Type == corev1.EventTypeWarning })
 	}
 	if diagnose {
 		_ = c.withReadiness(object, func(client *readiness.Client, ref readiness.Ref) error {
@@ -117,7 +122,7 @@ func (c *Cluster) failureReport(object string, diagnose bool) (text string) {
 	})
 	obj.SetManagedFields(nil)
 	shown, _ := yaml.Marshal(obj.Object)
-	return text + section(object, string(shown))
+	return text + c.historyReport(found.history) + section(object, string(shown))
 }
 
 // events formats a namespace's latest events. A nil filter selects all.

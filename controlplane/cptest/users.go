@@ -29,7 +29,10 @@ func (c *Cluster) ServiceAccount(namespace, name string) *rest.Config {
 	c.t.Helper()
 	config, accounts := rest.AnonymousClientConfig(c.RESTConfig()), c.client.CoreV1().ServiceAccounts(namespace)
 	c.must("getting a token of "+namespace+"/"+name, func(ctx context.Context) error {
-		_, err := accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		_, err := accounts.Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			_, err = accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		}
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
+	"github.com/minicp-dev/minicp/controlplane/control"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 )
 
@@ -98,13 +100,30 @@ func (c *Cluster) await(object, goal string, done func(*unstructured.Unstructure
 	}
 }
 
-// Settle returns once the built-in components have nothing left to do, so that a test
-// can assert that something did not happen. It knows nothing of the test's own controllers.
+// Settle returns once the built-in components have nothing left to do.
+//
+// In a bubble it also waits for the test's own controllers, which takes at least a second on the bubble's clock.
+// Outside a bubble it cannot see them: one may not even have got its watch event yet. Use WaitQuiet there.
 func (c *Cluster) Settle() {
 	c.t.Helper()
+	if c.bubble != nil {
+		c.settleBubble()
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), max(c.timeout, operationTimeout))
 	defer cancel()
 	if err := c.cluster.Settle(ctx); err != nil {
 		c.t.Fatalf("the cluster did not settle (%v): something keeps writing, or a webhook does not answer%s", err, c.events("", nil))
+	}
+}
+
+// WaitQuiet is Settle, and also waits until no client has written anything but Leases and Events for a period. Outside
+// a bubble that is wall time, so it misses a controller that is slower than the period, as on a busy machine.
+func (c *Cluster) WaitQuiet(period time.Duration) {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), period+c.timeout)
+	defer cancel()
+	if err := c.cluster.WaitQuiet(ctx, period); err != nil {
+		c.t.Fatalf("the API was not quiet for %s (%v)%s", period, err, c.historyReport(control.Query{}))
 	}
 }

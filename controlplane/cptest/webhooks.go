@@ -29,20 +29,28 @@ type Webhooks struct {
 	// CertDir holds the same certificate as tls.crt and tls.key.
 	CertDir string
 
-	c *Cluster
+	c                      *Cluster
+	certificatePEM, keyPEM []byte
 }
 
 // Webhooks is Apply, but points every webhook configuration and every CRD's
 // conversion webhook in the manifests at the test, keeping their paths.
+//
+// In a cluster from a Template, call it without paths to receive the calls of the webhooks that the template set up.
 func (c *Cluster) Webhooks(paths ...string) *Webhooks {
 	c.t.Helper()
-	w := &Webhooks{c: c, CertDir: c.t.TempDir()}
+	if len(paths) == 0 && c.template != nil && c.webhooks != nil {
+		c.webhooks.c = c
+		return c.webhooks
+	}
+	w := &Webhooks{c: c}
+	c.webhooks = w
 	c.must("setting up webhooks", func(ctx context.Context) error {
 		objects, err := manifest.Read(paths...)
 		if err != nil {
 			return err
 		}
-		authority, err := w.open(ctx)
+		authority, err := w.issueAndListen(ctx)
 		if err != nil {
 			return err
 		}
@@ -69,8 +77,8 @@ func (c *Cluster) Webhooks(paths ...string) *Webhooks {
 	return w
 }
 
-// open returns the PEM of the certificate's authority.
-func (w *Webhooks) open(ctx context.Context) ([]byte, error) {
+// issueAndListen returns the PEM of the certificate's authority.
+func (w *Webhooks) issueAndListen(ctx context.Context) ([]byte, error) {
 	authority, err := pki.NewAuthority("cptest-webhooks")
 	if err != nil {
 		return nil, err
@@ -79,15 +87,26 @@ func (w *Webhooks) open(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.TLSConfig = &tls.Config{Certificates: []tls.Certificate{serving.TLS()}, MinVersion: tls.VersionTLS12}
-	if w.Listener, err = new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"); err != nil {
-		return nil, err
+	w.certificatePEM, w.keyPEM = serving.CertificatePEM, serving.KeyPEM
+	return authority.CertificatePEM, w.listen(ctx)
+}
+
+func (w *Webhooks) listen(ctx context.Context) error {
+	certificate, err := tls.X509KeyPair(w.certificatePEM, w.keyPEM)
+	if err != nil {
+		return err
+	}
+	w.TLSConfig, w.CertDir = &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, w.c.t.TempDir()
+	if bubble := w.c.bubble; bubble != nil {
+		w.Listener = bubble.network.Listen(0)
+	} else if w.Listener, err = new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"); err != nil {
+		return err
 	}
 	// Whoever served on it may have closed it already.
 	w.c.t.Cleanup(func() { _ = w.Listener.Close() })
-	return authority.CertificatePEM, errors.Join(
-		os.WriteFile(filepath.Join(w.CertDir, "tls.crt"), serving.CertificatePEM, 0o600),
-		os.WriteFile(filepath.Join(w.CertDir, "tls.key"), serving.KeyPEM, 0o600))
+	return errors.Join(
+		os.WriteFile(filepath.Join(w.CertDir, "tls.crt"), w.certificatePEM, 0o600),
+		os.WriteFile(filepath.Join(w.CertDir, "tls.key"), w.keyPEM, 0o600))
 }
 
 // clientConfigs returns the object's own maps, to be changed in place.

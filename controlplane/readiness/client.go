@@ -66,6 +66,12 @@ func (c *Client) Diagnose(ctx context.Context, ref Ref) (Diagnosis, error) {
 	return c.once(ctx, s.diagnose)
 }
 
+// Resolve returns a Ref's resource, and the Ref with its exact kind and its namespace. The object need not exist.
+func (c *Client) Resolve(ctx context.Context, ref Ref) (Ref, schema.GroupVersionResource, error) {
+	s, err := c.resolve(ctx, ref)
+	return s.Ref, s.resource, err
+}
+
 // subject is a Ref that discovery has resolved.
 type subject struct {
 	Ref

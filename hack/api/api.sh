@@ -19,7 +19,7 @@ if [ "$2" = export ]; then
 fi
 
 # docs/architecture.md lists the same names under "Stable packages".
-whole='controlplane|controlplane/cptest|controlplane/readiness|scheduler/framework|scheduler/explain'
+whole='controlplane|controlplane/control|controlplane/cptest|controlplane/readiness|scheduler/framework|scheduler/explain'
 in_part='scheduler\.(\(\*)?(Config|ReadConfiguration)\b|kubeletsim/behavior\.(\(\*)?PodBehavior(Spec)?\b'
 stable="^- (\./(($whole)\.|$in_part)|package $module/($whole|scheduler|kubeletsim/behavior):)"
 

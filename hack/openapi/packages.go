@@ -34,6 +34,7 @@ import (
 	_ "k8s.io/metrics/pkg/apis/metrics/v1"
 	_ "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	_ "github.com/minicp-dev/minicp/controlplane/control"
 	_ "github.com/minicp-dev/minicp/internal/objectbehavior"
 	_ "github.com/minicp-dev/minicp/kubeletsim/behavior"
 )

@@ -48,7 +48,8 @@ type Clock struct {
 	jumping bool      // between Jump and Resume
 	parking bool      // jumping, and not to the last stop
 	stopped bool
-	floor   int64 // a driver never holds the clock before this
+	floor   int64     // a driver never holds the clock before this
+	lazy    *laziness // nil unless Lazy was called
 }
 
 // New returns a clock that is ahead of wall time by offset. A timer that is firing counts as activity.
@@ -140,7 +141,11 @@ func (c *Clock) firingClasses() []TimerClass {
 }
 
 func (c *Clock) popDue(now time.Time) (due []*Timer) {
+	held := c.holdForRenewals(now)
 	for _, class := range c.firingClasses() {
+		if class == Exact && held {
+			break
+		}
 		for timers := &c.timers[class]; timers.Len() > 0 && !(*timers)[0].at.After(now); {
 			due = append(due, heap.Pop(timers).(*Timer))
 		}
@@ -149,7 +154,7 @@ func (c *Clock) popDue(now time.Time) (due []*Timer) {
 }
 
 func (c *Clock) setNextAlarm() {
-	if next, ok := c.next(c.firingClasses()...); ok {
+	if next, ok := c.nextAlarm(); ok {
 		c.setAlarm(next)
 	}
 }

@@ -32,7 +32,7 @@ func (t *Timer) Set(at time.Time) {
 		return
 	}
 	t.moveTo(t.class)
-	if c.alarmAt.IsZero() || at.Before(c.alarmAt) {
+	if (c.alarmAt.IsZero() || at.Before(c.alarmAt)) && !c.dormant(t.class, at) {
 		c.setAlarm(at)
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// watchdogSpan is longer than the timeout of any Watchdog timer.
-const watchdogSpan = 2 * time.Minute
+// WatchdogSpan is longer than the timeout of any Watchdog timer.
+const WatchdogSpan = 2 * time.Minute
 
 // Settle returns once the cluster is idle: no write is in flight, every handler
 // has seen the last one, every queue is empty, no timer is due and the events
@@ -38,7 +38,7 @@ func (e Env) Advance(ctx context.Context, d time.Duration) error {
 		return err
 	}
 	for moved := time.Duration(0); moved < d; {
-		moved += e.Clock.Jump(d-moved, moved < watchdogSpan)
+		moved += e.Clock.Jump(d-moved, moved < WatchdogSpan)
 		err := e.Settle(ctx)
 		e.Clock.Resume()
 		if err == nil {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/cause"
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/health"
 	"github.com/minicp-dev/minicp/internal/kube"
@@ -50,6 +51,8 @@ type Env struct {
 	Activity *activity.Counter
 	Events   *recorder.Recorder
 	Log      logr.Logger
+	// Cause, if set, tells a handler which change it is called for.
+	Cause *cause.Tracker
 	// Health detects workers that are stuck. It may be nil.
 	Health *health.Monitor
 	// Metrics is the cluster's registry, and Workqueue measures this component's runners. Either may be nil.

@@ -32,6 +32,7 @@ type keyState struct {
 	queued     bool // in fifo, or to be added to it when processing ends
 	processing bool // held by a worker, or cooling down
 	failures   int
+	cause      int64 // the revision of the first change that queued it, or 0
 	timer      *clock.Timer
 	cooldown   *time.Timer
 	// These are the queue's ages. startedAt is zero unless a worker has the key.
@@ -78,10 +79,24 @@ func (q *queue[K]) push(key K, state *keyState) {
 	q.turns.Wake()
 }
 
-func (q *queue[K]) add(key K) {
+func (q *queue[K]) add(key K) { q.addFor(key, 0) }
+
+// addFor queues a key because of the change at a revision.
+func (q *queue[K]) addFor(key K, revision int64) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.addLocked(key)
+	if state := q.keys[key]; state != nil && state.cause == 0 {
+		state.cause = revision
+	}
+}
+
+func (q *queue[K]) takeCause(key K) (revision int64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	state := q.keys[key]
+	revision, state.cause = state.cause, 0
+	return revision
 }
 
 func (q *queue[K]) addLocked(key K) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/minicp-dev/minicp/internal/cause"
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/health"
@@ -83,7 +84,7 @@ func newRunner[K comparable](env component.Env, options Options, plan func(conte
 }
 
 // Add queues a key. It never blocks.
-func (r *Runner[K]) Add(key K) { r.queue.add(key) }
+func (r *Runner[K]) Add(key K) { r.queue.addFor(key, r.env.Cause.Current()) }
 
 // Run works until ctx ends.
 func (r *Runner[K]) Run(ctx context.Context) {
@@ -113,6 +114,7 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 	)
 	// A seeded cluster must not depend on wall time.
 	mayDefer := r.env.Turns == nil && !r.deferrals.due(key)
+	ctx = cause.NewContext(ctx, r.queue.takeCause(key))
 	err := recoverPanic(func() (err error) {
 		worker.Begin()
 		defer worker.End()
@@ -156,8 +158,8 @@ func (r *Runner[K]) work(ctx context.Context, worker *health.Worker, key K, fail
 // recoverPanic turns a panic into an error, so that one bad object cannot crash the process.
 func recoverPanic(do func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("panic: %v\n%s", panicked, debug.Stack())
 		}
 	}()
 	return do()

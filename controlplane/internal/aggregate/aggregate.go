@@ -97,6 +97,13 @@ func New(env component.Env, options Options) *Aggregator {
 		}
 		return versions
 	})
+	a.Routes.OnChange = func() {
+		for _, s := range a.apiServices.List() {
+			if s.Spec.Service != nil {
+				a.Add(versionOf(s))
+			}
+		}
+	}
 	if a.Routes.Lenient() {
 		a.watchPods(informer.CacheOf[*corev1.Pod](env.Informers.Core().V1().Pods()))
 	}

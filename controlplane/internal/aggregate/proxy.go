@@ -57,16 +57,16 @@ func (a *Aggregator) setRemote(version schema.GroupVersion, r *remote) {
 }
 
 func (a *Aggregator) remoteFor(s *apiregistration.APIService) (*remote, error) {
-	a.mu.Lock()
-	known := a.remotes[versionOf(s)]
-	a.mu.Unlock()
-	if known != nil && reflect.DeepEqual(known.spec, s.Spec) {
-		return known, nil
-	}
 	service := s.Spec.Service
 	target, err := a.Routes.ResolveEndpoint(service.Namespace, service.Name, service.Port)
 	if err != nil {
 		return nil, err
+	}
+	a.mu.Lock()
+	known := a.remotes[versionOf(s)]
+	a.mu.Unlock()
+	if known != nil && known.url.Host == target.Host && reflect.DeepEqual(known.spec, s.Spec) {
+		return known, nil
 	}
 	config := &tls.Config{
 		ServerName: service.Name + "." + service.Namespace + ".svc", MinVersion: tls.VersionTLS12,

@@ -30,7 +30,7 @@ func (a *Aggregator) isSimulated(s *apiregistration.APIService) bool {
 // watchPods syncs a simulated APIService when a pod in its Service's namespace may have become, or stopped being, an endpoint.
 func (a *Aggregator) watchPods(pods informer.Cache[*corev1.Pod]) {
 	inNamespace := a.apiServices.Index("service-namespace", func(s *apiregistration.APIService) []string {
-		if s.Spec.Service == nil || !a.isSimulated(s) {
+		if s.Spec.Service == nil {
 			return nil
 		}
 		return []string{s.Spec.Service.Namespace}

@@ -35,6 +35,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/auth"
 	"github.com/minicp-dev/minicp/controlplane/internal/direct"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
+	"github.com/minicp-dev/minicp/controlplane/internal/history"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
 	"github.com/minicp-dev/minicp/controlplane/internal/listcache"
@@ -73,6 +74,10 @@ type Options struct {
 	// Audit is nil if nothing is audited.
 	Audit  *Audit
 	Faults *faults.Injector
+	// History is nil if none is kept.
+	History *history.Recorder
+	// Observe, if set, sees each authorized request for a resource that comes over a connection. An error rejects it.
+	Observe func(user string, info *request.RequestInfo) error
 	// AllowAll switches RBAC off, for envtest suites that ask for that.
 	AllowAll bool
 	// Checks are those of /readyz besides etcd and the hub.
@@ -164,6 +169,9 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	s.direct = direct.New(direct.Options{
 		Served: s.served, Scheme: kinds.Scheme(), Converter: models, Fields: fieldCache, Equivalents: equivalents, Admission: &s.admission, NeedsHTTP: s.needsHTTP,
 		Finished: s.countDirect,
+		Rejected: func(ctx context.Context, who user.Info, info *request.RequestInfo, code int) {
+			options.History.RecordRequest(ctx, options.Env.Clock.Now(), who, info, code)
+		},
 	})
 	documents := &openapi.Service{
 		Models: models, Version: effectiveVersion().Info().GitVersion, CRDs: s.crds.lister, Extensions: s.Aggregator.OpenAPI,
@@ -213,7 +221,7 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 		process.GrowStack()
 		return users.AuthenticateRequest(r)
 	})
-	config.Authorization.Authorizer = authorizer.AuthorizerFunc(s.rbac.Authorize)
+	config.Authorization.Authorizer = s.options.History.Authorizer(s.rbac.Authorize, s.options.Env.Clock.Now)
 	config.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch", "proxy"),
 		sets.NewString("attach", "exec", "proxy", "log", "portforward"))
 	if audit := s.options.Audit; audit != nil {
@@ -223,7 +231,8 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 		limits := newInFlight(config.LongRunningFunc)
 		handler = s.betweenTurns(s.crds.serve(s.routes.serve(handler)), config.LongRunningFunc)
 		handler = limits.queue(s.withReadiness(s.checkPatches(s.ignoreLimitAtVersionZero(handler))))
-		return genericapiserver.DefaultBuildHandlerChain(s.countRequests(limits.count(s.options.Faults.Filter(handler, codecs()))), config)
+		handler = s.options.History.Filter(limits.count(s.options.Faults.Filter(handler, codecs())), s.options.Env.Clock.Now)
+		return genericapiserver.DefaultBuildHandlerChain(s.observe(s.countRequests(handler)), config)
 	}
 	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 0, 0
 	config.MaxRequestBodyBytes, config.JSONPatchMaxCopyBytes = process.MaxRequestBytes, 0

@@ -50,6 +50,8 @@ type Options struct {
 	NeedsHTTP func(who user.Info, info *request.RequestInfo) bool
 	// Finished is told of each request that took the direct path.
 	Finished func(who user.Info, manager string, info *request.RequestInfo, err error)
+	// Rejected is told of each write that fails.
+	Rejected func(ctx context.Context, who user.Info, info *request.RequestInfo, code int)
 }
 
 // Paths is the direct path to every built-in resource.

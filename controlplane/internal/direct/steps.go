@@ -47,6 +47,9 @@ func (c *call) finish(err *error) {
 		code = http.StatusCreated
 	}
 	c.client.Finished(c.user, c.client.who.Manager, c.info, *err)
+	if *err != nil && method != http.MethodGet {
+		c.client.Rejected(c.ctx, c.user, c.info, code)
+	}
 	r := (&http.Request{Method: method, URL: &url.URL{}}).WithContext(c.ctx)
 	metrics.MonitorRequest(r, method, c.info.APIGroup, c.info.APIVersion, c.info.Resource, c.info.Subresource,
 		metrics.CleanScope(c.info), metrics.APIServerComponent, false, "", code, 0, elapsed)

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/minicp-dev/minicp/controlplane/control"
 )
 
 // Fault makes the API server fail, delay or drop chosen requests. The first group of fields selects the requests, and an
@@ -60,7 +62,8 @@ func requestOf(who user.Info, info *request.RequestInfo) Request {
 
 func (f Fault) matches(request Request) bool {
 	resource, subresource, _ := strings.Cut(f.Resource, "/")
-	return (f.User == "" || f.User == request.User) && (f.Verb == "" || f.Verb == request.Verb) && (request.Verb == "watch" || !f.affectsWatches()) &&
+	// No fault applies to minicp's own group, or it could keep itself from being removed.
+	return request.Resource.Group != control.GroupVersion.Group && (f.User == "" || f.User == request.User) && (f.Verb == "" || f.Verb == request.Verb) && (request.Verb == "watch" || !f.affectsWatches()) &&
 		(f.Resource == "" || (resource == request.Resource.Resource || resource == request.Resource.String()) && subresource == request.Subresource) &&
 		(f.Namespace == "" || f.Namespace == request.Namespace) && (f.Name == "" || f.Name == request.Name)
 }

@@ -28,7 +28,7 @@ func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerialize
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, _ := request.RequestInfoFrom(r.Context())
 		who, _ := request.UserFrom(r.Context())
-		if !info.IsResourceRequest || who.GetName() == user.APIServerUser || info.Verb != "watch" && len(in.all()) == 0 {
+		if !info.IsResourceRequest || who.GetName() == user.APIServerUser || info.Verb != "watch" && len(in.All()) == 0 {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -56,7 +56,7 @@ func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerialize
 
 // injectRequest sleeps for the latency of each matching fault, and returns the first one that fails the request.
 func (in *Injector) injectRequest(r *http.Request, attributes Request) Fault {
-	for _, injection := range in.all() {
+	for _, injection := range in.All() {
 		fault := injection.fault
 		if fault.affectsWatches() || !injection.tryFire(attributes) {
 			continue
@@ -126,7 +126,7 @@ func (in *Injector) open(attributes Request) *openWatch {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.watches = append(in.watches, w)
-	for _, injection := range in.all() {
+	for _, injection := range in.All() {
 		w.injectWatch(injection)
 	}
 	return w
@@ -158,7 +158,7 @@ func (w *openWatch) Delay() (delay time.Duration) {
 	w.injector.mu.Lock()
 	defer w.injector.mu.Unlock()
 	for _, injection := range w.delays {
-		if slices.Contains(w.injector.all(), injection) {
+		if slices.Contains(w.injector.All(), injection) {
 			delay += injection.fault.WatchDelay
 		}
 	}

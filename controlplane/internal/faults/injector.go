@@ -1,17 +1,22 @@
 package faults
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
 // Injection is an active fault.
 type Injection struct {
+	// Meta is that of the fault as an API object.
+	Meta metav1.ObjectMeta
+
 	fault    Fault
 	injector *Injector
 
@@ -19,6 +24,9 @@ type Injection struct {
 	random *rand.Rand
 	fired  int
 }
+
+// Fault returns what is injected.
+func (i *Injection) Fault() Fault { return i.fault }
 
 // Fired returns the number of requests that the fault has been injected into.
 func (i *Injection) Fired() int {
@@ -52,12 +60,14 @@ func (i *Injection) tryFire(request Request) bool {
 // Injector holds a cluster's active faults. The zero value has none.
 type Injector struct {
 	injections atomic.Pointer[[]*Injection]
+	added      atomic.Int64
 
 	mu      sync.Mutex
 	watches []*openWatch
 }
 
-func (in *Injector) all() []*Injection {
+// All returns the active faults, oldest first. Do not change the result.
+func (in *Injector) All() []*Injection {
 	if all := in.injections.Load(); all != nil {
 		return *all
 	}
@@ -67,12 +77,17 @@ func (in *Injector) all() []*Injection {
 func (in *Injector) change(edit func([]*Injection) []*Injection) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.injections.Store(new(edit(slices.Clone(in.all()))))
+	in.injections.Store(new(edit(slices.Clone(in.All()))))
 }
 
 // Add activates a fault. A watch fault also applies to watches that are already open.
 func (in *Injector) Add(fault Fault) *Injection {
-	injection := &Injection{fault: fault, injector: in, random: rand.New(rand.NewPCG(fault.Seed, 0))}
+	return in.AddNamed(metav1.ObjectMeta{Name: fmt.Sprintf("fault-%d", in.added.Add(1))}, fault)
+}
+
+// AddNamed is Add for a fault that was created through the API.
+func (in *Injector) AddNamed(meta metav1.ObjectMeta, fault Fault) *Injection {
+	injection := &Injection{Meta: meta, fault: fault, injector: in, random: rand.New(rand.NewPCG(fault.Seed, 0))}
 	in.change(func(all []*Injection) []*Injection {
 		for _, w := range in.watches {
 			w.injectWatch(injection)
@@ -84,7 +99,7 @@ func (in *Injector) Add(fault Fault) *Injection {
 
 // MayMatch reports whether any fault can still apply to the request.
 func (in *Injector) MayMatch(who user.Info, info *request.RequestInfo) bool {
-	return slices.ContainsFunc(in.all(), func(i *Injection) bool {
+	return slices.ContainsFunc(in.All(), func(i *Injection) bool {
 		return i.fault.matches(requestOf(who, info)) && (i.fault.Times == 0 || i.Fired() < i.fault.Times)
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/client-go/rest"
 
+	"github.com/minicp-dev/minicp/internal/cause"
 	"github.com/minicp-dev/minicp/internal/health"
 )
 
@@ -113,7 +114,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		t.user = who
 	}
 	// Drop the caller's context values: it may itself be serving a request.
-	ctx, cancel := context.WithCancel(WithUser(base, t.user))
+	ctx, cancel := context.WithCancel(cause.NewContext(WithUser(base, t.user), cause.From(request.Context())))
 	unlink := context.AfterFunc(request.Context(), cancel)
 	inner := request.Clone(ctx)
 	inner.RequestURI, inner.RemoteAddr = request.URL.RequestURI(), "127.0.0.1:0"

@@ -33,6 +33,7 @@ import (
 	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
+	"github.com/minicp-dev/minicp/controlplane/control"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/internal/objectbehavior"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
@@ -67,6 +68,7 @@ func ExternalScheme() *runtime.Scheme {
 		metricsv1beta1.AddToScheme,
 		behavior.AddToScheme,
 		objectbehavior.AddToScheme,
+		control.AddToScheme,
 	} {
 		utilruntime.Must(add(scheme))
 	}

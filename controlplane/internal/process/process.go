@@ -3,11 +3,13 @@
 package process
 
 import (
+	"slices"
 	"sync"
 
 	"go.etcd.io/etcd/server/v3/storage/backend"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/feature"
 )
@@ -31,3 +33,12 @@ var Prepare = sync.OnceFunc(func() {
 	// etcd's in-process client has no streaming range, and each list would find that out anew.
 	feature.DefaultFeatureSupportChecker.MarkUnsupported(storage.RangeStream)
 })
+
+// PrepareForBubbles removes the rate limit from utilruntime.HandleError. That sleeps until a millisecond after the previous
+// error of the whole process, which in a synctest bubble can be hours away. Call it before any goroutine handles an error.
+func PrepareForBubbles() {
+	const rateLimit = 1 // its index, after the handler that logs
+	if len(utilruntime.ErrorHandlers) > rateLimit {
+		utilruntime.ErrorHandlers = slices.Delete(utilruntime.ErrorHandlers, rateLimit, rateLimit+1)
+	}
+}

@@ -41,7 +41,7 @@ func (t *Table) Lenient() bool { return t.lenient != nil }
 
 // Simulates tells whether only a simulated pod can answer for a Service.
 func (t *Table) Simulates(namespace, name string) bool {
-	_, routed := t.routes[namespace+"/"+name]
+	_, routed := t.All()[namespace+"/"+name]
 	return !routed && t.lenient != nil
 }
 
@@ -49,8 +49,8 @@ func (t *Table) Simulates(namespace, name string) bool {
 // it returns, or else in a lenient cluster a Ready simulated pod, which has no address, or else nobody.
 func (t *Table) Resolve(namespace, name string, port int32) (address string, _ error) {
 	service := namespace + "/" + name
-	if address, ok := t.routes[service]; ok {
-		return address, nil
+	if route, ok := t.All()[service]; ok {
+		return route.Address, nil
 	}
 	if t.lenient != nil {
 		return "", t.lenient.findReadyPod(namespace, name, port)

@@ -15,38 +15,88 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/pki"
 )
 
 // Table maps NAMESPACE/SERVICE to HOST:PORT, and owns the connections to webhooks.
 type Table struct {
 	// WrapTransport, if set, wraps the transport of each admission webhook's client.
 	WrapTransport func(http.RoundTripper) http.RoundTripper
-	// AnyCA is any valid certificate, in PEM, for the clients that never connect.
-	AnyCA []byte
+	// Dialer opens connections.
+	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
+	// OnChange, if set, is called after a route is added or removed.
+	OnChange func()
 
-	routes  map[string]string
+	routes  atomic.Pointer[map[string]Route]
 	lenient *leniency // nil in a strict cluster
 
 	mu          sync.Mutex
 	connections map[*connection]struct{} // nil once closed
 }
 
-// New checks the routes.
+// Route is where one Service's calls go.
+type Route struct {
+	// Meta is that of the route as an API object.
+	Meta    metav1.ObjectMeta
+	Address string
+}
+
+// IsService reports whether text is NAMESPACE/NAME.
+func IsService(text string) bool {
+	namespace, name, _ := strings.Cut(text, "/")
+	return validation.IsDNS1123Label(namespace) == nil && validation.IsDNS1123Label(name) == nil
+}
+
+// IsAddress reports whether text is HOST:PORT.
+func IsAddress(text string) bool {
+	host, port, err := net.SplitHostPort(text)
+	number, _ := strconv.Atoi(port)
+	return err == nil && host != "" && validation.IsValidPortNum(number) == nil
+}
+
+// New checks the routes, which it names NAME.NAMESPACE.
 func New(routes map[string]string) (*Table, error) {
+	t := &Table{Dialer: new(net.Dialer).DialContext, connections: map[*connection]struct{}{}}
+	t.routes.Store(&map[string]Route{})
 	for _, service := range slices.Sorted(maps.Keys(routes)) {
-		namespace, name, _ := strings.Cut(service, "/")
-		host, port, err := net.SplitHostPort(routes[service])
-		number, _ := strconv.Atoi(port)
-		if validation.IsDNS1123Label(namespace) != nil || validation.IsDNS1123Label(name) != nil ||
-			err != nil || host == "" || validation.IsValidPortNum(number) != nil {
+		if !IsService(service) || !IsAddress(routes[service]) {
 			return nil, fmt.Errorf("bad route %q: write NAMESPACE/SERVICE=HOST:PORT, such as system/webhook=127.0.0.1:9443", service+"="+routes[service])
 		}
+		namespace, name, _ := strings.Cut(service, "/")
+		t.Add(service, Route{metav1.ObjectMeta{Name: name + "." + namespace}, routes[service]})
 	}
-	return &Table{routes: maps.Clone(routes), connections: map[*connection]struct{}{}}, nil
+	return t, nil
+}
+
+// All returns the routes by Service. Do not change the result.
+func (t *Table) All() map[string]Route { return *t.routes.Load() }
+
+// Add sets a Service's route.
+func (t *Table) Add(service string, route Route) {
+	t.edit(func(routes map[string]Route) { routes[service] = route })
+}
+
+// Remove deletes a Service's route.
+func (t *Table) Remove(service string) {
+	t.edit(func(routes map[string]Route) { delete(routes, service) })
+}
+
+func (t *Table) edit(change func(map[string]Route)) {
+	t.mu.Lock()
+	routes := maps.Clone(t.All())
+	change(routes)
+	t.routes.Store(&routes)
+	t.mu.Unlock()
+	if t.OnChange != nil {
+		t.OnChange()
+	}
 }
 
 // ResolveEndpoint implements webhook.ServiceResolver.
@@ -71,20 +121,31 @@ func (t *Table) ClientConfigFor(string) (*rest.Config, error) {
 // ClientConfigForService implements webhook.AuthenticationInfoResolver.
 func (t *Table) ClientConfigForService(name, namespace string, port int) (*rest.Config, error) {
 	config, err := t.ClientConfigFor("")
-	if _, routed := t.routes[namespace+"/"+name]; !routed {
-		config.WrapTransport = func(http.RoundTripper) http.RoundTripper { return simulatedWebhook{t, namespace, name, int32(port)} }
+	config.Wrap(func(routed http.RoundTripper) http.RoundTripper {
+		return serviceTransport{t, namespace, name, int32(port), routed}
+	})
+	if _, routed := t.All()[namespace+"/"+name]; !routed && err == nil {
 		// The webhook's caBundle may be a placeholder that its pod would replace. No client can be built from that alone.
-		config.CAData = slices.Clip(t.AnyCA)
+		config.CAData, err = unusableCA()
 	}
 	return config, err
 }
+
+// unusableCA returns a valid certificate whose key has been discarded, so trusting it admits nobody.
+var unusableCA = sync.OnceValues(func() ([]byte, error) {
+	authority, err := pki.NewAuthority("minicp-unused")
+	if err != nil {
+		return nil, err
+	}
+	return slices.Clip(authority.CertificatePEM), nil
+})
 
 // direct ignores HTTPS_PROXY, since routed calls stay on this machine.
 func direct(*http.Request) (*url.URL, error) { return nil, nil }
 
 // Dial opens a connection and tracks it for Close, because webhook clients cannot be closed.
 func (t *Table) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	conn, err := t.Dialer(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}

@@ -17,16 +17,24 @@ import (
 // API server prefixes it with the webhook's name.
 const SimulatedAnnotation = "simulated-by-minicp"
 
-// simulatedWebhook answers for the pods of a Service, without a connection. It fails as Resolve does.
-type simulatedWebhook struct {
+// serviceTransport resolves a webhook's Service for each request, since routes and pods come and go.
+// It answers for a simulated pod itself, without a connection.
+type serviceTransport struct {
 	table           *Table
 	namespace, name string
 	port            int32
+	routed          http.RoundTripper
 }
 
-func (s simulatedWebhook) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s serviceTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	address, err := s.table.Resolve(s.namespace, s.name, s.port)
+	if address != "" {
+		request = request.Clone(request.Context())
+		request.URL.Host = address
+		return s.routed.RoundTrip(request)
+	}
 	defer request.Body.Close()
-	if _, err := s.table.Resolve(s.namespace, s.name, s.port); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	body, err := io.ReadAll(request.Body)

@@ -29,6 +29,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
 	"github.com/minicp-dev/minicp/internal/activity"
+	"github.com/minicp-dev/minicp/internal/cause"
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
@@ -45,6 +46,11 @@ var errClosed = errors.New("the cluster has stopped")
 
 // Hub owns the stores of one cluster.
 type Hub struct {
+	// Record, if set before the first write, is told of each one.
+	Record func(context.Context, Write)
+	// Cause is the change whose handlers are running.
+	Cause cause.Tracker
+
 	backend        etcd.Backend
 	client         *kubernetes.Client // tracks writes
 	clock          *clock.Clock
@@ -123,9 +129,11 @@ func (h *Hub) deliver(events []*mvccpb.Event) {
 		h.dispatching.Store(event.Kv.ModRevision)
 		h.history.note(event.Kv)
 		if rc := h.caches[prefixOf(string(event.Kv.Key))]; rc != nil {
+			h.Cause.Set(event.Kv.ModRevision)
 			rc.apply(event)
 		}
 	}
+	h.Cause.Set(0)
 	h.markDispatched(events[len(events)-1].Kv.ModRevision)
 }
 

@@ -48,16 +48,22 @@ func (h *Hub) getCached(key string) (kubernetes.GetResponse, bool) {
 }
 
 func (t trackedKV) OptimisticPut(ctx context.Context, key string, value []byte, revision int64, options kubernetes.PutOptions) (response kubernetes.PutResponse, err error) {
+	before := t.valueAt(ctx, key, revision)
 	err = t.hub.write(ctx, func() (int64, error) {
-		response, err = t.Interface.OptimisticPut(ctx, key, value, revision, options)
+		if response, err = t.Interface.OptimisticPut(ctx, key, value, revision, options); response.Succeeded {
+			t.record(ctx, key, revision, response.Revision, before, value)
+		}
 		return response.Revision, err
 	})
 	return response, err
 }
 
 func (t trackedKV) OptimisticDelete(ctx context.Context, key string, revision int64, options kubernetes.DeleteOptions) (response kubernetes.DeleteResponse, err error) {
+	before := t.valueAt(ctx, key, revision)
 	err = t.hub.write(ctx, func() (int64, error) {
-		response, err = t.Interface.OptimisticDelete(ctx, key, revision, options)
+		if response, err = t.Interface.OptimisticDelete(ctx, key, revision, options); response.Succeeded {
+			t.record(ctx, key, revision, response.Revision, before, nil)
+		}
 		return response.Revision, err
 	})
 	return response, err

@@ -1,0 +1,50 @@
+// Package harness carries the options that only cptest may give to controlplane.Start, in its context.
+package harness
+
+import (
+	"context"
+	"net"
+	"time"
+
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
+	"github.com/minicp-dev/minicp/controlplane/internal/memnet"
+)
+
+// Options change how a cluster is wired. The zero value changes nothing.
+type Options struct {
+	// Bubble, if set, is the network of a cluster that runs in a synctest bubble.
+	Bubble *memnet.Network
+	// Dial, if set, opens the connections to webhooks and extension servers.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Store, if set, takes the place of etcd.
+	Store *etcd.Store
+	// From, if set, is the rest of the state of the cluster that Store was cloned from.
+	From *State
+	// SaveTo, if set, gets that state when the cluster is closed.
+	SaveTo *State
+	// Observe, if set, sees each authorized request for a resource that comes over a connection. An error rejects it.
+	Observe func(user string, info *request.RequestInfo) error
+}
+
+// State is what a cluster has besides its objects.
+type State struct {
+	// Files are the keys and markers in the data dir, by name.
+	Files      map[string][]byte
+	Offset     time.Duration
+	ProbeState []byte
+}
+
+type key struct{}
+
+// NewContext returns a context for controlplane.Start.
+func NewContext(ctx context.Context, options Options) context.Context {
+	return context.WithValue(ctx, key{}, options)
+}
+
+// From returns the options in a context.
+func From(ctx context.Context) Options {
+	options, _ := ctx.Value(key{}).(Options)
+	return options
+}
