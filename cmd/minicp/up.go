@@ -90,6 +90,7 @@ Faults, --bind-address and -f hold for one run.`,
 	flags.StringVar(&v.SchedulerConfig.Path, "scheduler-config", "", "a KubeSchedulerConfiguration file with profiles, plugins and extenders")
 	flags.Uint64Var(&v.Seed, "seed", 0, "make names, placement and victims the same on every run; the built-in components then take turns (default: random)")
 	flags.Uint64Var(&v.SchedulerSeed, "scheduler-seed", 0, "fix the scheduler's choice among equally good nodes (default: random)")
+	flags.BoolVar(&v.NoHistory, "no-history", false, "keep no record of writes for minicp history")
 	flags.StringVar(&v.AuditLogPath, "audit-log-path", "", "append an audit log to this file, or to standard output for -")
 	flags.StringVar(&v.AuditPolicyFile, "audit-policy-file", "", "what to audit, as an audit.k8s.io Policy (default: all metadata)")
 	return command

@@ -89,7 +89,7 @@ func (o *upOptions) buildConfig(stdin io.Reader) (cleanUp func(), _ error) {
 		Controllers: file.Controllers, DisableAdmissionPlugins: file.DisableAdmissionPlugins, Provisioners: file.Provisioners,
 		Seed: file.Seed, PodLimit: file.PodLimit, UnlimitedEviction: file.UnlimitedEviction,
 		Scheduler: scheduler.Config{Configuration: file.SchedulerConfig.Configuration, Seed: file.SchedulerSeed},
-		AuditLog:  file.AuditLogPath, AuditPolicy: file.AuditPolicyFile, Manifests: file.Manifests, Stdin: stdin,
+		NoHistory: file.NoHistory, AuditLog: file.AuditLogPath, AuditPolicy: file.AuditPolicyFile, Manifests: file.Manifests, Stdin: stdin,
 	}
 	if !o.ephemeral {
 		o.config.DataDir = o.dir

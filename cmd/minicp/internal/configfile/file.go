@@ -54,6 +54,7 @@ type File struct {
 	SchedulerSeed           uint64            `json:"schedulerSeed" flag:"scheduler-seed"`
 	Seed                    uint64            `json:"seed" flag:"seed"`
 	TLSSAN                  []string          `json:"tlsSan" flag:"tls-san"`
+	NoHistory               bool              `json:"noHistory" flag:"no-history"`
 	AuditLogPath            string            `json:"auditLogPath" flag:"audit-log-path"`
 	EtcdServers             []string          `json:"etcdServers" flag:"etcd-servers"`
 
