@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -15,6 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+const keyLifetime = time.Hour
+
 // Reconciler keeps Databases.
 type Reconciler struct {
 	client client.Client
@@ -23,19 +26,17 @@ type Reconciler struct {
 }
 
 // Setup adds the controller and the webhook to a manager.
-func Setup(manager ctrl.Manager) error { return setup(manager, nameByNumber) }
-
-func setup(manager ctrl.Manager, nameBackup func(*Database, *batchv1.Job)) error {
+func Setup(manager ctrl.Manager) error {
 	if err := ctrl.NewWebhookManagedBy(manager, &Database{}).WithValidator(validator{}).Complete(); err != nil {
 		return err
 	}
-	return setupController(manager, nameBackup)
+	return SetupController(manager)
 }
 
 // SetupController adds the controller alone.
-func SetupController(manager ctrl.Manager) error { return setupController(manager, nameByNumber) }
+func SetupController(manager ctrl.Manager) error { return addController(manager, nameByNumber) }
 
-func setupController(manager ctrl.Manager, nameBackup func(*Database, *batchv1.Job)) error {
+func addController(manager ctrl.Manager, nameBackup func(*Database, *batchv1.Job)) error {
 	return ctrl.NewControllerManagedBy(manager).For(&Database{}).Owns(&appsv1.StatefulSet{}).
 		Complete(&Reconciler{client: manager.GetClient(), nameBackup: nameBackup})
 }
@@ -63,8 +64,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		if err := r.startBackup(ctx, db); err != nil {
 			return ctrl.Result{}, err
 		}
-		db.Status.Backup = db.Spec.Backup
 	}
+	age := time.Since(db.CreationTimestamp.Time)
+	db.Status.KeyVersion = int64(age / keyLifetime)
+	result := ctrl.Result{RequeueAfter: keyLifetime - age%keyLifetime}
 
 	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "Counted", ObservedGeneration: db.Generation,
 		Message: fmt.Sprintf("%d of %d members are ready", set.Status.ReadyReplicas, db.Spec.Replicas)}
@@ -72,9 +75,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		ready.Status = metav1.ConditionTrue
 	}
 	if meta.SetStatusCondition(&db.Status.Conditions, ready); equality.Semantic.DeepEqual(db.Status, before.Status) {
-		return ctrl.Result{}, nil
+		return result, nil
 	}
-	return ctrl.Result{}, r.client.Status().Update(ctx, db)
+	if err := r.client.Status().Update(ctx, db); err != nil {
+		return ctrl.Result{}, err
+	}
+	return result, nil
 }
 
 func (r *Reconciler) startBackup(ctx context.Context, db *Database) error {
@@ -84,7 +90,9 @@ func (r *Reconciler) startBackup(ctx context.Context, db *Database) error {
 	if err := ctrl.SetControllerReference(db, job, r.client.Scheme()); err != nil {
 		return err
 	}
-	return client.IgnoreAlreadyExists(r.client.Create(ctx, job))
+	err := r.client.Create(ctx, job)
+	db.Status.Backup, db.Status.BackupJob = db.Spec.Backup, job.Name
+	return client.IgnoreAlreadyExists(err)
 }
 
 func statefulSetOf(db *Database) *appsv1.StatefulSet {

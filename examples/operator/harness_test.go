@@ -2,13 +2,14 @@ package operator
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"os"
 	"testing"
 
 	"github.com/go-logr/logr"
-	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -35,32 +36,50 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// template has the CRD, the RBAC rules and the webhook configuration. They are installed once, for all tests.
+var template = cptest.NewTemplate(controlplane.Config{Nodes: 3}, func(cp *cptest.Cluster) { cp.Webhooks("config") })
+
+var scheme = func() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(scheme), AddToScheme(scheme)))
+	return scheme
+}()
+
 // handlersOnly keeps controller-runtime's webhook server from opening a port of its own.
 type handlersOnly struct{ webhook.Server }
 
 func (handlersOnly) Start(context.Context) error { return nil }
 
-// start runs the operator under its own RBAC in a new cluster, and returns the administrator's client.
-func start(t *testing.T, nameBackup func(*Database, *batchv1.Job)) (*cptest.Cluster, client.Client) {
-	t.Parallel()
-	cp := cptest.Start(t, controlplane.Config{Nodes: 3})
-	hooks, mux := cp.Webhooks("config"), http.NewServeMux()
+// managerOptions opens no socket, as a bubble requires.
+func managerOptions() ctrl.Options {
+	return ctrl.Options{Scheme: scheme, Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)}}
+}
 
-	scheme := runtime.NewScheme()
-	must(t, clientgoscheme.AddToScheme(scheme))
-	must(t, AddToScheme(scheme))
-	manager, err := ctrl.NewManager(cp.ServiceAccount("operator", "operator"), ctrl.Options{
-		Scheme: scheme, Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
-		WebhookServer: handlersOnly{webhook.NewServer(webhook.Options{WebhookMux: mux})},
-	})
+func adminOf(t *testing.T, cp *cptest.Cluster) client.Client {
+	admin, err := client.New(cp.RESTConfig(), client.Options{Scheme: scheme})
 	must(t, err)
-	must(t, setup(manager, nameBackup))
-	hooks.Serve(mux)
+	return admin
+}
+
+// startOperator runs the operator under its own RBAC until the test ends.
+func startOperator(t *testing.T, cp *cptest.Cluster, options ctrl.Options) {
+	mux := http.NewServeMux()
+	options.WebhookServer = handlersOnly{webhook.NewServer(webhook.Options{WebhookMux: mux})}
+	manager, err := ctrl.NewManager(cp.ServiceAccount("operator", "operator"), options)
+	must(t, err)
+	must(t, Setup(manager))
+	cp.Webhooks().Serve(mux)
 
 	stopped := make(chan error)
 	go func() { stopped <- manager.Start(t.Context()) }()
 	t.Cleanup(func() { must(t, <-stopped) })
-	admin, err := client.New(cp.RESTConfig(), client.Options{Scheme: scheme})
-	must(t, err)
-	return cp, admin
+}
+
+// withOperator runs a test in a bubble with a cluster of its own and the operator.
+func withOperator(t *testing.T, test func(t *testing.T, cp *cptest.Cluster, admin client.Client)) {
+	t.Parallel()
+	template.Bubble(t, func(t *testing.T, cp *cptest.Cluster) {
+		startOperator(t, cp, managerOptions())
+		test(t, cp, adminOf(t, cp))
+	})
 }

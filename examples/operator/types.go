@@ -1,5 +1,5 @@
 // Package operator is a small controller-runtime operator, here for the sake of its
-// tests. A Database gets a StatefulSet, and a backup Job whenever it asks for one.
+// tests. A Database gets a StatefulSet, a new key every hour, and a backup Job whenever it asks for one.
 package operator
 
 import (
@@ -28,8 +28,11 @@ type DatabaseSpec struct {
 
 // DatabaseStatus is what the operator has seen and done.
 type DatabaseStatus struct {
-	// Backup is the latest backup that has been started.
-	Backup     int32              `json:"backup,omitempty"`
+	// Backup is the latest backup that has been started, and BackupJob is the name of its Job.
+	Backup    int32  `json:"backup,omitempty"`
+	BackupJob string `json:"backupJob,omitempty"`
+	// KeyVersion grows each hour.
+	KeyVersion int64              `json:"keyVersion,omitempty"`
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 

@@ -10,10 +10,12 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: database-operator}
 rules:
-  - {apiGroups: [example.com], resources: [databases], verbs: [get, list, watch]}
+  - {apiGroups: [example.com], resources: [databases], verbs: [get, watch, list]}
   - {apiGroups: [example.com], resources: [databases/status], verbs: [update]}
-  - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, update]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [watch, list, create, update]}
   - {apiGroups: [batch], resources: [jobs], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
