@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -18,12 +19,47 @@ const (
 	compactionBytes   = 96 << 20
 )
 
+// A list's continue token expires after some minutes, as in Kubernetes. Issuing one starts a compaction up
+// to the revision of pageMargin later, which is carried out after a further pageLifetime.
+const (
+	pageMargin   = time.Minute
+	pageLifetime = 5 * time.Minute
+)
+
 // history counts writes and decides when to compact etcd.
 type history struct {
 	changes, bytes int
 	mark           int64 // the revision at which the last compaction was triggered
 	due            chan int64
 	compacted      atomic.Int64
+	expiring       atomic.Bool // a compaction is scheduled for continue tokens
+}
+
+// expireTokens schedules a compaction, unless one is scheduled already.
+func (h *Hub) expireTokens() {
+	if h.history.expiring.Swap(true) {
+		return
+	}
+	wait := func(d time.Duration) bool {
+		select {
+		case <-time.After(d):
+			return true
+		case <-h.ctx.Done():
+			return false
+		}
+	}
+	go func() {
+		defer h.history.expiring.Store(false)
+		if !wait(pageMargin) {
+			return
+		}
+		if revision := h.revision(); wait(pageLifetime) {
+			select {
+			case h.history.due <- revision:
+			case <-h.ctx.Done():
+			}
+		}
+	}()
 }
 
 func (h *history) note(change *mvccpb.KeyValue) {
@@ -56,7 +92,7 @@ func (h *Hub) compact() {
 func (h *Hub) compactTo(revision int64) {
 	// An etcd that is short of space compacts by itself, and may be ahead.
 	if _, err := h.client.Compact(h.ctx, revision); err == nil || errors.Is(err, rpctypes.ErrCompacted) {
-		h.history.compacted.Store(revision)
+		h.history.compacted.Store(max(revision, h.history.compacted.Load()))
 	} else if h.ctx.Err() == nil {
 		h.log.Error(err, "Could not compact etcd", "revision", revision)
 	}

@@ -46,6 +46,9 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 	if err != nil {
 		return err
 	}
+	if token != "" {
+		s.hub.expireTokens()
+	}
 	// This copies the top level of each item, which is all that encoding changes.
 	if err := meta.SetList(out, items); err != nil {
 		return err
