@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"time"
 
 	storagemigrationv1 "k8s.io/api/storagemigration/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -51,9 +51,15 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 	if m == nil || meta.IsStatusConditionTrue(m.Status.Conditions, succeeded) || meta.IsStatusConditionTrue(m.Status.Conditions, failed) {
 		return p, nil
 	}
+	// The resource may be that of a CRD which is about to be created.
+	now, resource := c.env.Clock.Now(), schema.GroupResource(m.Spec.Resource)
+	if _, known := c.find(resource); !known && now.Before(m.CreationTimestamp.Add(discoveryTimeout)) {
+		p.RequeueAt(now.Add(time.Second))
+		return p, nil
+	}
 	set := func(kind string, status metav1.ConditionStatus, reason, message string) {
 		meta.SetStatusCondition(&m.Status.Conditions, metav1.Condition{
-			Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(c.env.Clock.Now()),
+			Type: kind, Status: status, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(now),
 		})
 	}
 	if !meta.IsStatusConditionTrue(m.Status.Conditions, running) {
@@ -62,7 +68,7 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 		p.Add(reconcile.UpdateStatus(m))
 		return p, nil
 	}
-	err := c.migrate(ctx, schema.GroupResource(m.Spec.Resource))
+	err := c.migrate(ctx, resource)
 	if err != nil && !errors.Is(err, errUnknownResource) && !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err) {
 		return p, err
 	}
@@ -78,11 +84,22 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 
 var errUnknownResource = errors.New("resource does not exist in discovery")
 
+// discoveryTimeout is how long a migration waits for its resource to be served.
+const discoveryTimeout = time.Minute
+
+func (c *controller) find(wanted schema.GroupResource) (kube.Resource, bool) {
+	for _, resource := range c.env.Catalog.Resources() {
+		if resource.GroupResource() == wanted {
+			return resource, true
+		}
+	}
+	return kube.Resource{}, false
+}
+
 // migrate sends each object an empty patch. The API server writes only those whose stored form changes.
 func (c *controller) migrate(ctx context.Context, wanted schema.GroupResource) error {
-	resources := c.env.Catalog.Resources()
-	i := slices.IndexFunc(resources, func(r kube.Resource) bool { return r.GroupResource() == wanted })
-	if i < 0 {
+	resource, known := c.find(wanted)
+	if !known {
 		return errUnknownResource
 	}
 	objects, err := metadata.NewForConfig(c.env.Config)
@@ -100,7 +117,7 @@ func (c *controller) migrate(ctx context.Context, wanted schema.GroupResource) e
 		return err
 	}
 	for _, obj := range c.env.Catalog.List(wanted, "") {
-		_, err := objects.Resource(resources[i].GroupVersionResource).Namespace(obj.GetNamespace()).
+		_, err := objects.Resource(resource.GroupVersionResource).Namespace(obj.GetNamespace()).
 			Patch(ctx, obj.GetName(), types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("migrating %s: %w", kube.KeyOf(obj), err)
