@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -45,6 +46,8 @@ type Config struct {
 	Behaviors cache.SharedIndexInformer
 	// ControllerAttachDetach makes pods wait until the attach-detach controller has attached their CSI volumes.
 	ControllerAttachDetach bool
+	// TrustBundles makes pods wait for their ClusterTrustBundles, which not every server has.
+	TrustBundles bool
 	// Lenient starts pods without their missing Secrets and ConfigMaps.
 	Lenient bool
 	// SkipProbeDelays lets startup and readiness probes pass as soon as their timelines do.
@@ -53,18 +56,19 @@ type Config struct {
 
 // Fleet simulates the kubelets of many nodes, without a goroutine per node or pod.
 type Fleet struct {
-	env        component.Env
-	config     Config
-	began      time.Time
-	nodes      informer.Cache[*corev1.Node]
-	leases     informer.Cache[*coordinationv1.Lease]
-	pods       informer.Cache[*corev1.Pod]
-	configMaps informer.Cache[*corev1.ConfigMap]
-	secrets    informer.Cache[*corev1.Secret]
-	claims     informer.Cache[*corev1.PersistentVolumeClaim]
-	podsOn     func(node string) []*corev1.Pod
-	nodeRunner *reconcile.Runner[string]
-	podRunner  *reconcile.Runner[kube.Key]
+	env          component.Env
+	config       Config
+	began        time.Time
+	nodes        informer.Cache[*corev1.Node]
+	leases       informer.Cache[*coordinationv1.Lease]
+	pods         informer.Cache[*corev1.Pod]
+	configMaps   informer.Cache[*corev1.ConfigMap]
+	secrets      informer.Cache[*corev1.Secret]
+	trustBundles informer.Cache[*certificatesv1.ClusterTrustBundle]
+	claims       informer.Cache[*corev1.PersistentVolumeClaim]
+	podsOn       func(node string) []*corev1.Pod
+	nodeRunner   *reconcile.Runner[string]
+	podRunner    *reconcile.Runner[kube.Key]
 	// unhealthyRunner repeats Unhealthy events. It uses Heartbeat timers, so an advance of the clock does not stop for
 	// each one.
 	unhealthyRunner *reconcile.Runner[kube.Key]
@@ -121,6 +125,9 @@ func New(env component.Env, config Config) *Fleet {
 	wakeOnChange(f, f.configMaps)
 	wakeOnChange(f, f.secrets)
 	wakeOnChange(f, f.claims)
+	if config.TrustBundles {
+		f.watchTrustBundles()
+	}
 	if config.ControllerAttachDetach {
 		f.watchAttachableVolumes()
 	}

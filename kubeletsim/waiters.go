@@ -46,3 +46,14 @@ func (w *waiters) wake(group string, runner *reconcile.Runner[kube.Key]) {
 		runner.Add(pod)
 	}
 }
+
+// wakeAll queues the pods of all groups.
+func (w *waiters) wakeAll(runner *reconcile.Runner[kube.Key]) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, pods := range w.groups {
+		for pod := range pods {
+			runner.Add(pod)
+		}
+	}
+}

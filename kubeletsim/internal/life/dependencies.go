@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/internal/podconfig"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -95,9 +96,24 @@ func (p *pod) volumeProblem(volume *corev1.Volume) string {
 		default:
 			problem = "configmap references non-existent config key: " + key
 		}
-		return fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", volume.Name, problem)
+		return setUpFailed(volume, problem)
+	}
+	if volume.Projected != nil {
+		for _, source := range volume.Projected.Sources {
+			switch bundle := source.ClusterTrustBundle; {
+			case bundle == nil || ptr.Deref(bundle.Optional, false) || p.Cluster.HasTrustBundle(bundle):
+			case bundle.Name != nil:
+				return setUpFailed(volume, fmt.Sprintf("clustertrustbundle.certificates.k8s.io %q not found", *bundle.Name))
+			default:
+				return setUpFailed(volume, "combination of signerName and labelSelector matched zero ClusterTrustBundles")
+			}
+		}
 	}
 	return ""
+}
+
+func setUpFailed(volume *corev1.Volume, problem string) string {
+	return fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", volume.Name, problem)
 }
 
 // configProblem returns why a container's environment cannot be built, or "".
@@ -115,7 +131,7 @@ func (p *pod) configProblem(spec *corev1.Container) string {
 			return fmt.Sprintf("couldn't find key %s in ConfigMap %s/%s", key, p.Namespace, ref.Name)
 		}
 	}
-	return ""
+	return p.subPathProblem(spec)
 }
 
 func notFound(ref podconfig.Ref) string {

@@ -153,3 +153,5 @@ func describe(pod *corev1.Pod) string {
 	})
 	return strings.Join(words, " ")
 }
+
+func (*kubelet) HasTrustBundle(*corev1.ClusterTrustBundleProjection) bool { return false }
