@@ -1,6 +1,7 @@
 package podspec
 
 import (
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -145,7 +146,10 @@ func ValidateCertificateLifetime(f *check.Field, seconds *int32, signer string) 
 	if domain, _, _ := strings.Cut("."+signer, "/"); strings.HasSuffix(domain, ".kubernetes.io") {
 		longest = 24 * hour
 	}
-	check.NilOrBetween(f, seconds, hour, longest)
+	if seconds != nil {
+		f.InvalidIf(*seconds < hour, *seconds, fmt.Sprintf("if provided, maxExpirationSeconds must be >= %d", hour))
+		f.InvalidIf(*seconds > longest, *seconds, fmt.Sprintf("if provided, maxExpirationSeconds must be <= %d", longest))
+	}
 }
 
 // ValidateUserAnnotations checks what a pod passes on to the signer of its certificate.
