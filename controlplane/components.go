@@ -78,7 +78,7 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 	})
 	add(kubeletName, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
-		config.Lenient, config.SkipProbeDelays = c.config.Lenient, c.config.SkipProbeDelays
+		config.Lenient, config.SkipProbeDelays, config.TrustBundles = c.config.Lenient, c.config.SkipProbeDelays, true
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)
 		}

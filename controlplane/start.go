@@ -212,7 +212,7 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	c.env.Clock = clock.New(c.env.Activity, offset)
 	c.onClose(c.env.Clock.Stop)
 	// A seeded cluster fires every timer at its own deadline.
-	if c.harness.Bubble != nil && c.config.Seed == nil {
+	if c.harness.Bubble != nil && c.config.Seed == 0 {
 		c.env.Clock.Lazy()
 		c.wake(component.WatchdogSpan)
 	}

@@ -168,7 +168,7 @@ func TestCopiesOfATemplateAreIndependent(t *testing.T) {
 
 func TestSeededBubble(t *testing.T) {
 	t.Parallel()
-	cptest.Bubble(t, controlplane.Config{Seed: new(uint64(1))}, func(t *testing.T, cp *cptest.Cluster) {
+	cptest.Bubble(t, controlplane.Config{Seed: 1}, func(t *testing.T, cp *cptest.Cluster) {
 		cp.Apply("testdata/web.yaml")
 		cp.WaitReady("deployment/web")
 		mark := cp.Mark()
