@@ -49,7 +49,7 @@ func TestHistorySaysWhoChangedAFieldAndWhy(t *testing.T) {
 		`deployment-controller  update  deployments.apps/default/web/status`)
 	all := c.historyText(control.Query{Resource: "deployments.apps", Name: "web", Owned: true, After: mark})
 	wantText(t, all, `deployment-controller  create  replicasets.apps/default/web-\w+  \(after a write of deployments.apps/default/web\)`,
-		`system:kube-scheduler  create  pods/default/web-\S+/binding  spec.nodeName`, `system:node:node-\d  update  pods/default/web-\S+/status`)
+		`system:kube-scheduler  create  pods/default/web-\S+/binding  .*spec.nodeName`, `system:node:node-\d  update  pods/default/web-\S+/status`)
 	if strings.Contains(own, "  pods/") || strings.Contains(all, "  widgets") {
 		t.Errorf("other objects' writes are included:\n%s", all)
 	}

@@ -79,7 +79,7 @@ func TestAnExternalEtcdLosesItsLeaderUnderLoad(t *testing.T) {
 	converged(t, client, "web:2", 3)
 
 	p.kill()
-	alone := launch(t, dir)
+	alone := launch(t, dir, "--reset-setup")
 	if err := alone.Wait(); err == nil || !strings.Contains(alone.stderr.String(), "external etcd") {
 		t.Errorf("without its etcd it ended with %v and %q", err, alone.stderr.String())
 	}

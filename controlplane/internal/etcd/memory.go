@@ -13,6 +13,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"go.etcd.io/etcd/server/v3/embed"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // Memory is a Backend that keeps its keys in a Store, in place of etcd. It has no goroutine and no periodic
@@ -163,6 +165,11 @@ func (kv memoryKV) Get(_ context.Context, key string, options ...clientv3.OpOpti
 	op := clientv3.OpGet(key, options...)
 	list, err := kv.store.list(key, cmp.Or(string(op.RangeBytes()), key+"\x00"), op.Rev(), op.Limit())
 	return &clientv3.GetResponse{Header: &pb.ResponseHeader{Revision: list.Revision}, Kvs: list.Kvs, Count: list.Count}, err
+}
+
+// GetStream makes the library fall back to Get.
+func (memoryKV) GetStream(context.Context, string, ...clientv3.OpOption) (clientv3.GetStreamChan, error) {
+	return nil, status.Error(codes.Unimplemented, "the store in memory has no range streams")
 }
 
 func (kv memoryKV) Compact(_ context.Context, revision int64, _ ...clientv3.CompactOption) (*clientv3.CompactResponse, error) {
