@@ -137,9 +137,7 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 	if c.config.Nodes == 0 && len(c.config.NodePools) == 0 && first {
 		pools[0].Count = defaultNodes
 	}
-	for _, pool := range c.config.NodePools {
-		pools = append(pools, pool)
-	}
+	pools = append(pools, c.config.NodePools...)
 	if c.fleet != nil {
 		if err := c.write(ctx, func() error { return c.fleet.Register(ctx, pools...) }); !first && rejectedByAdmission(err) {
 			c.warnings = append(c.warnings, "some nodes are missing: "+err.Error())

@@ -77,12 +77,12 @@ func (l *RouteList) DeepCopyObject() runtime.Object {
 }
 
 // DeepCopyObject implements runtime.Object.
-func (o *Write) DeepCopyObject() runtime.Object {
-	out := *o
-	o.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
-	out.Changes = slices.Clone(o.Changes)
-	if o.Cause != nil {
-		out.Cause = new(*o.Cause)
+func (w *Write) DeepCopyObject() runtime.Object {
+	out := *w
+	w.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	out.Changes = slices.Clone(w.Changes)
+	if w.Cause != nil {
+		out.Cause = new(*w.Cause)
 	}
 	return &out
 }

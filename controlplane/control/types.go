@@ -46,7 +46,7 @@ type ClockList struct {
 	Items []Clock `json:"items"`
 }
 
-// Advance, when created, moves the cluster's clock forward. The response comes once the cluster has settled.
+// Advance moves the cluster's clock forward when it is created. The response comes once the cluster has settled.
 // +k8s:openapi-gen=true
 type Advance struct {
 	metav1.TypeMeta `json:",inline"`
@@ -67,7 +67,7 @@ type AdvanceSpec struct {
 	Duration string `json:"duration"`
 }
 
-// Settle, when created, gets its response once the built-in components have nothing left to do.
+// Settle is answered, when it is created, once the built-in components have nothing left to do.
 // +k8s:openapi-gen=true
 type Settle struct {
 	metav1.TypeMeta `json:",inline"`

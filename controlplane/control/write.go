@@ -11,9 +11,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/minicp-dev/minicp/internal/term"
-	"k8s.io/apimachinery/pkg/selection"
 )
 
 // Write is one entry of a cluster's history: a write, or a request that was rejected.

@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	"maps"
 	"slices"
 	"strings"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -187,7 +188,7 @@ func (w kubeletWrite) checkPodStatus(pod, old *corev1.Pod) error {
 	case !maps.Equal(pod.Labels, old.Labels):
 		return fmt.Errorf("node %q cannot update labels through pod status", w.node)
 	case check.Differ(pod.Status.ResourceClaimStatuses, old.Status.ResourceClaimStatuses):
-		return fmt.Errorf("node %q cannot update resource claim statues", w.node) //nolint:misspell // Kubernetes' spelling
+		return fmt.Errorf("node %q cannot update resource claim statues", w.node) // Kubernetes' spelling
 	case check.Differ(pod.Status.ExtendedResourceClaimStatus, old.Status.ExtendedResourceClaimStatus):
 		return fmt.Errorf("node %q cannot update extended resource claim status", w.node)
 	}
