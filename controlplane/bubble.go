@@ -26,7 +26,10 @@ func (c *Cluster) observe(user string, info *request.RequestInfo) error {
 	if concernsNodes && !slices.Contains([]string{"get", "list", "watch"}, info.Verb) {
 		active = component.WatchdogSpan
 	}
-	c.wake(active)
+	// Informers renew their watches all day.
+	if concernsNodes || info.Verb != "watch" {
+		c.wake(active)
+	}
 	return c.harness.Observe(user, info)
 }
 
