@@ -29,12 +29,11 @@ $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv bin/golangci-lint $@
 
-.PHONY: check-api export-api
+# The commit of the last release.
+RELEASED := 01516cc
+.PHONY: check-api
 check-api: $(APIDIFF)
-	hack/api/api.sh $(APIDIFF) check
-
-export-api: $(APIDIFF)
-	hack/api/api.sh $(APIDIFF) export $(COMMIT)
+	hack/api/api.sh $(APIDIFF) $(RELEASED)
 
 $(APIDIFF):
 	GOBIN=$(CURDIR)/bin go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)

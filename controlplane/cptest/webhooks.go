@@ -30,7 +30,7 @@ type Webhooks struct {
 	CertDir string
 
 	c                      *Cluster
-	certificatePEM, keyPEM []byte
+	certificatePEM, keyPEM string
 }
 
 // Webhooks is Apply, but points every webhook configuration and every CRD's
@@ -87,12 +87,12 @@ func (w *Webhooks) issueAndListen(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	w.certificatePEM, w.keyPEM = serving.CertificatePEM, serving.KeyPEM
+	w.certificatePEM, w.keyPEM = string(serving.CertificatePEM), string(serving.KeyPEM)
 	return authority.CertificatePEM, w.listen(ctx)
 }
 
 func (w *Webhooks) listen(ctx context.Context) error {
-	certificate, err := tls.X509KeyPair(w.certificatePEM, w.keyPEM)
+	certificate, err := tls.X509KeyPair([]byte(w.certificatePEM), []byte(w.keyPEM))
 	if err != nil {
 		return err
 	}
@@ -105,8 +105,8 @@ func (w *Webhooks) listen(ctx context.Context) error {
 	// Whoever served on it may have closed it already.
 	w.c.t.Cleanup(func() { _ = w.Listener.Close() })
 	return errors.Join(
-		os.WriteFile(filepath.Join(w.CertDir, "tls.crt"), w.certificatePEM, 0o600),
-		os.WriteFile(filepath.Join(w.CertDir, "tls.key"), w.keyPEM, 0o600))
+		os.WriteFile(filepath.Join(w.CertDir, "tls.crt"), []byte(w.certificatePEM), 0o600),
+		os.WriteFile(filepath.Join(w.CertDir, "tls.key"), []byte(w.keyPEM), 0o600))
 }
 
 // clientConfigs returns the object's own maps, to be changed in place.
