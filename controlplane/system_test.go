@@ -79,7 +79,8 @@ func TestAStartSurvivesATakenServiceAddress(t *testing.T) {
 
 	c = start(t, config)
 	must(t, c.CoreV1().Services("kube-public").Delete(c.ctx, "other", metav1.DeleteOptions{}))
-	must(t, c.Settle(c.ctx))
+	// The address is released just after the deletion is seen, so it may take a retry.
+	must(t, c.Advance(c.ctx, time.Minute))
 	_, err := c.CoreV1().Services("default").Get(c.ctx, "kubernetes", metav1.GetOptions{})
 	must(t, err)
 }
