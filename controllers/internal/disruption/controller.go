@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/minicp-dev/minicp/controllers/internal/selection"
+	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
@@ -81,13 +82,19 @@ func New(env component.Env) component.Runnable {
 		}
 		r.Add(key)
 	})
+	rereadScales := func() {
+		sizes.custom.Clear()
+		for _, pdb := range budgets.List() {
+			r.Add(kube.KeyOf(pdb))
+		}
+	}
+	// A CRD's change is seen here a moment before it is served, so the first read may meet the old definition.
+	onceServed := env.Clock.NewTimer(clock.Exact, rereadScales)
 	// Any other object with a generation may be a workload whose scale a budget depends on.
 	env.Catalog.OnChange(func(resource kube.Resource, old, current kube.Object) {
 		if resource.Kind == "CustomResourceDefinition" {
-			sizes.custom.Clear()
-			for _, pdb := range budgets.List() {
-				r.Add(kube.KeyOf(pdb))
-			}
+			rereadScales()
+			onceServed.Set(env.Clock.Now().Add(time.Second))
 		}
 		if old != nil && resource.Namespaced && resource.Kind != "Pod" && old.GetGeneration() > 0 && (current == nil || current.GetGeneration() != old.GetGeneration()) {
 			for key := range sizes.invalidate(old.GetUID()) {
