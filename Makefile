@@ -17,7 +17,7 @@ test:
 	go test ./...
 
 race:
-	go test -race -short ./controlplane/ ./controlplane/cptest/ ./controlplane/internal/storage/ ./internal/... ./kubeletsim/... ./scheduler/internal/clustertest/
+	go test -race -short ./controlplane/ ./controlplane/cptest/ ./controlplane/internal/storage/ ./internal/... ./controllers/... ./kubeletsim/... ./scheduler/internal/clustertest/
 
 lint: $(GOLANGCI_LINT)
 	@set -e; for module in $(MODULES); do \
