@@ -29,11 +29,13 @@ $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv bin/golangci-lint $@
 
-# The commit of the last release.
-RELEASED := 01516cc
-.PHONY: check-api
+.PHONY: check-api record-api
 check-api: $(APIDIFF)
-	hack/api/api.sh $(APIDIFF) $(RELEASED)
+	hack/api/api.sh $(APIDIFF) check
+
+# Run this at each release.
+record-api: $(APIDIFF)
+	hack/api/api.sh $(APIDIFF) record
 
 $(APIDIFF):
 	GOBIN=$(CURDIR)/bin go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)

@@ -44,5 +44,5 @@ func (c *Cluster) sleep(ctx context.Context, d time.Duration) error {
 	}
 	c.wake(0)
 	time.Sleep(time.Until(end))
-	return nil
+	return c.env.Events.Flush(ctx)
 }

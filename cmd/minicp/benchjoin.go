@@ -30,10 +30,7 @@ func (j *joiner) writeKubeconfig() error {
 	if err != nil {
 		return err
 	}
-	return datadir.Replace(j.kubeconfig, func(file *os.File) error {
-		_, err := file.WriteString(benchKubeconfigOutput.prefix + string(text))
-		return err
-	})
+	return datadir.Replace(followLinks(j.kubeconfig), append([]byte(benchKubeconfigOutput.prefix), text...))
 }
 
 // join writes the kubeconfig and starts any program. Its output goes to a file, of which a failure shows the end.

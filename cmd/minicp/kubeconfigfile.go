@@ -217,10 +217,7 @@ func createKubeconfig(path string, config *clientcmdapi.Config) error {
 	if err != nil {
 		return err
 	}
-	return datadir.Replace(path, func(file *os.File) error {
-		_, err := file.Write(text)
-		return err
-	})
+	return datadir.Replace(followLinks(path), text)
 }
 
 // hint returns a kubectl command for the user to try.

@@ -65,5 +65,9 @@ func loadRecord(dir string) (r record, err error) {
 
 func (r record) write(dir string) error {
 	r.Dir = dir
-	return datadir.Replace(filepath.Join(dir, recordFile), func(file *os.File) error { return json.NewEncoder(file).Encode(r) })
+	text, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return datadir.Replace(filepath.Join(dir, recordFile), append(text, '\n'))
 }

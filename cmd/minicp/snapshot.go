@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -49,13 +50,15 @@ func newSaveCommand() *cobra.Command {
 			return err
 		}
 		captureLog().close()
-		err := datadir.Replace(followLinks(name), func(file *os.File) error {
-			if statusOf(dir).State == stateRunning {
-				return fetchSnapshot(ctx, dir, file)
-			}
-			return controlplane.SaveSnapshot(ctx, dir, file)
-		})
-		if err != nil {
+		save := controlplane.SaveSnapshot
+		if statusOf(dir).State == stateRunning {
+			save = fetchSnapshot
+		}
+		var saved bytes.Buffer
+		if err := save(ctx, dir, &saved); err != nil {
+			return err
+		}
+		if err := datadir.Replace(followLinks(name), saved.Bytes()); err != nil {
 			return err
 		}
 		printLine(command, "Saved %s to %s", cluster, name)

@@ -114,14 +114,17 @@ func beforeFormat(path string, entry fs.DirEntry) bool {
 		_, err := os.Lstat(filepath.Join(path, lockFile))
 		return err == nil
 	}
-	return slices.Contains([]string{pidFile + partial, formatFile + partial, LogFile, "lost+found"}, entry.Name())
+	if target, partial := targetOf(entry.Name()); partial {
+		return target == pidFile || target == formatFile
+	}
+	return entry.Name() == LogFile || entry.Name() == "lost+found"
 }
 
 func (d *Dir) lockAndWritePID() (err error) {
 	if d.lock, err = acquire(d.path); err != nil {
 		return err
 	}
-	if err := d.write(pidFile, fmt.Appendln(nil, os.Getpid()), false); err != nil {
+	if err := d.WriteFile(pidFile, fmt.Appendln(nil, os.Getpid())); err != nil {
 		return errors.Join(unusable(d.path, err), d.lock.release())
 	}
 	return nil

@@ -32,8 +32,8 @@ func TestRemoveLeavesWhatIsTheUsers(t *testing.T) {
 	}
 	d := open(t, link)
 	stays := map[string]bool{
-		"minicp-notes.log": true, ".minicp-notes": true, "etcd.before-restore.mine": true,
-		"minicp-2026-01-02T03-04-05.678.log": false, ".minicp-123": false, "etcd.before-restore.2": false,
+		"minicp-notes.log": true, ".tmp-notes1": true, "etcd.before-restore.mine": true,
+		"minicp-2026-01-02T03-04-05.678.log": false, ".tmp-up.json123": false, "etcd.before-restore.2": false,
 	}
 	for name := range stays {
 		must(t, d.WriteFile(name, nil))
@@ -88,7 +88,7 @@ func TestRootKeepsTheOwnerOfAUsersDir(t *testing.T) {
 	must(t, os.MkdirAll(d.Path("etcd", "member"), 0o700))
 	must(t, d.WriteFile("up.json", nil))
 	must(t, d.Close())
-	must(t, Replace(d.Path("up.json"), func(*os.File) error { return nil }))
+	must(t, Replace(d.Path("up.json"), nil))
 	for _, name := range []string{"up.json", lockFile, "etcd/member"} {
 		if uid, _, _ := otherOwner(d.Path(name)); uid != 4242 {
 			t.Errorf("%s belongs to %d", name, uid)

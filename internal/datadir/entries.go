@@ -11,16 +11,25 @@ import (
 	"strings"
 )
 
-// generatedName matches rotated logs, the temporary files of Replace, and the entries renamed by MoveAside.
-var generatedName = regexp.MustCompile(`^(minicp-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}\.log|\.minicp-\d+|(etcd\.before-restore|probes\.db\.damaged)\.\d+)$`)
+// generatedName matches rotated logs, and the entries renamed by MoveAside.
+var generatedName = regexp.MustCompile(`^(minicp-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\.\d{3}\.log|(etcd\.before-restore|probes\.db\.damaged)\.\d+)$`)
 
 // owned reports whether an entry was created by minicp, and not by the user.
 func owned(name string) bool {
+	name, _ = targetOf(name)
 	return generatedName.MatchString(name) || slices.Contains([]string{
 		formatFile, lockFile, pidFile, LogFile, "started", "clock-offset", "up.json", "minicp-setup.json", "kubeconfig", "probes.db", "probes.db.damaged",
 		"etcd", "etcd.creating", "etcd.external", "etcd.before-restore", "restoring", "damaged",
 		"ca.pem", "front-proxy-ca.pem", "service-account.pem", "admin.pem", "server.pem",
-	}, strings.TrimSuffix(name, partial))
+	}, name)
+}
+
+// targetOf returns the file that a temporary file of Replace was to become, or else name.
+func targetOf(name string) (target string, partial bool) {
+	if target, partial = strings.CutPrefix(name, ".tmp-"); partial {
+		target = strings.TrimRight(target, "0123456789")
+	}
+	return target, partial
 }
 
 // Reserved reports whether an absolute path is one of minicp's own entries in a data dir, or is below one. The path

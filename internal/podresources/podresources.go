@@ -5,6 +5,7 @@ package podresources
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"math"
 	"strings"
 
@@ -34,14 +35,44 @@ func Options(pod *corev1.Pod) resourcehelper.PodResourcesOptions {
 }
 
 // Requests returns a pod's total requests, including init containers, sidecars, overhead and pod-level resources.
-// During a resize it is the larger of the old and the new requests.
+// During a resize it is the larger of the old and the new requests. Do not modify the result.
 func Requests(pod *corev1.Pod) corev1.ResourceList {
+	if only := OnlyContainer(pod); only != nil && !resizing(pod, only.Requests) {
+		return only.Requests
+	}
 	return resourcehelper.PodRequests(pod, Options(pod))
 }
 
 // DesiredRequests is like Requests but ignores the status, so it gives the requests after any resize.
 func DesiredRequests(pod *corev1.Pod) corev1.ResourceList {
+	if only := OnlyContainer(pod); only != nil {
+		return only.Requests
+	}
 	return resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+}
+
+// OnlyContainer returns the resources of a pod's one container if they are all that the pod has, and nil otherwise.
+// That is the usual case, and it needs no sum.
+func OnlyContainer(pod *corev1.Pod) *corev1.ResourceRequirements {
+	if spec := &pod.Spec; len(spec.Containers) == 1 && len(spec.InitContainers) == 0 && spec.Overhead == nil && spec.Resources == nil {
+		return &spec.Containers[0].Resources
+	}
+	return nil
+}
+
+// resizing reports whether the status of a pod with one container may show other requests than its spec.
+func resizing(pod *corev1.Pod, desired corev1.ResourceList) bool {
+	differs := func(allocated corev1.ResourceList, actual *corev1.ResourceRequirements) bool {
+		same := func(list corev1.ResourceList) bool { return maps.EqualFunc(list, desired, resource.Quantity.Equal) }
+		return (allocated != nil || actual != nil) && (actual == nil || !same(allocated) || !same(actual.Requests))
+	}
+	status := &pod.Status
+	for i := range status.ContainerStatuses {
+		if differs(status.ContainerStatuses[i].AllocatedResources, status.ContainerStatuses[i].Resources) {
+			return true
+		}
+	}
+	return differs(status.AllocatedResources, status.Resources) || resourcehelper.IsPodResizeInfeasible(pod)
 }
 
 // AllocatedRequests is what the kubelet has granted a pod, without any resize that is pending.

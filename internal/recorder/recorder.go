@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// While the cluster is busy, minBatch events are written per throttleInterval. While it is idle, the batches double
-	// up to maxBatch.
+	// While the cluster is busy, minBatch events are written per throttleInterval. Once it has been idle for a
+	// whole interval, or somebody waits for the events, the batches double up to maxBatch.
 	throttleInterval   = 20 * time.Millisecond
 	minBatch, maxBatch = 4, 128
 )
@@ -61,6 +61,9 @@ type Recorder struct {
 	cluster *activity.Counter
 	pending activity.Counter
 	wake    chan struct{}
+	// flushes counts the calls of Flush that wait, and hurry interrupts a pause for them.
+	flushes atomic.Int32
+	hurry   chan struct{}
 	dropped atomic.Int64
 
 	mu         sync.Mutex
@@ -72,7 +75,7 @@ type Recorder struct {
 func New(api kube.API, clock *clock.Clock, cluster *activity.Counter) *Recorder {
 	return &Recorder{
 		api: api, writers: map[string]kube.API{}, clock: clock, cluster: cluster,
-		wake: make(chan struct{}, 1), correlator: newCorrelator(clock),
+		wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), correlator: newCorrelator(clock),
 	}
 }
 
@@ -115,7 +118,15 @@ func (r *Recorder) Record(component string, event Event) {
 func (r *Recorder) Dropped() int64 { return r.dropped.Load() }
 
 // Flush returns once no event is waiting.
-func (r *Recorder) Flush(ctx context.Context) error { return r.pending.Wait(ctx) }
+func (r *Recorder) Flush(ctx context.Context) error {
+	r.flushes.Add(1)
+	defer r.flushes.Add(-1)
+	select {
+	case r.hurry <- struct{}{}:
+	default:
+	}
+	return r.pending.Wait(ctx)
+}
 
 // Flushed reports whether no event is waiting.
 func (r *Recorder) Flushed() bool {
@@ -125,26 +136,42 @@ func (r *Recorder) Flushed() bool {
 
 // Run writes events until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
-	for size := minBatch; ctx.Err() == nil; size = min(2*size, maxBatch) {
+	for quiet, size := false, minBatch; ctx.Err() == nil; {
 		if r.Flushed() {
 			select {
 			case <-r.wake:
 			case <-ctx.Done():
 			}
-			size = minBatch / 2
+			quiet = false
 			continue
 		}
-		if _, idle := r.cluster.State(); !idle {
-			size = minBatch
-			bounded, cancel := context.WithTimeout(ctx, throttleInterval)
-			_ = r.cluster.Wait(bounded)
-			cancel()
+		if _, idle := r.cluster.State(); idle && (quiet || r.flushes.Load() > 0) {
+			size = min(2*size, maxBatch)
+		} else {
+			quiet, size = r.pause(ctx), minBatch
 		}
 		r.mu.Lock()
 		batch := r.queue.pop(size)
 		r.mu.Unlock()
 		r.writeAll(ctx, batch)
 	}
+}
+
+// pause waits for throttleInterval, and reports whether no work began meanwhile. An idle moment is not enough, because
+// a client that waits for each pod leaves one between any two. A Flush ends the pause at the first idle moment.
+func (r *Recorder) pause(ctx context.Context) (quiet bool) {
+	before, _ := r.cluster.State()
+	ctx, cancel := context.WithTimeout(ctx, throttleInterval)
+	defer cancel()
+	for r.flushes.Load() == 0 && ctx.Err() == nil {
+		select {
+		case <-r.hurry:
+		case <-ctx.Done():
+		}
+	}
+	_ = r.cluster.Wait(ctx)
+	after, _ := r.cluster.State()
+	return after == before
 }
 
 // writeAll writes each object's events in order, and those of different objects concurrently, so that etcd commits them

@@ -4,7 +4,6 @@ package strictjson
 import (
 	"reflect"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/json"
 
 	"github.com/minicp-dev/minicp/internal/quantity"
@@ -12,7 +11,7 @@ import (
 
 // Decode is case-sensitive, and fails on the first unknown or duplicate field. It rejects an out-of-range quantity
 // before parsing it.
-func Decode(data []byte, into runtime.Object) error {
+func Decode(data []byte, into any) error {
 	if err := quantity.CheckJSON(data, reflect.TypeOf(into)); err != nil {
 		return err
 	}

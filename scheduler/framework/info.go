@@ -28,21 +28,33 @@ type PodInfo struct {
 	Sequence int64
 }
 
+// For scoring, a container that requests no CPU or memory counts as if it requested these.
+const scoredMilliCPU, scoredMemory = 100, 200 << 20
+
 // NewPodInfo computes a pod's PodInfo.
 func NewPodInfo(pod *corev1.Pod) *PodInfo {
 	options, requests := podresources.Options(pod), podresources.Requests(pod)
 	info := &PodInfo{Pod: pod, Priority: corev1helper.PodPriority(pod), Requests: resourcesOf(requests)}
 	info.Requests.Pods = 1
 
+	if podresources.OnlyContainer(pod) != nil {
+		info.ScoredMilliCPU, info.ScoredMemory = scoredMilliCPU, scoredMemory
+		if _, set := requests[corev1.ResourceCPU]; set {
+			info.ScoredMilliCPU = info.Requests.MilliCPU
+		}
+		if _, set := requests[corev1.ResourceMemory]; set {
+			info.ScoredMemory = info.Requests.Memory
+		}
+		return info
+	}
 	options.NonMissingContainerRequests = corev1.ResourceList{}
 	podLevel := resourcehelper.IsPodLevelRequestsSet(pod)
 	if _, set := requests[corev1.ResourceCPU]; !set || !podLevel {
-		options.NonMissingContainerRequests[corev1.ResourceCPU] = *resource.NewMilliQuantity(100, resource.DecimalSI)
+		options.NonMissingContainerRequests[corev1.ResourceCPU] = *resource.NewMilliQuantity(scoredMilliCPU, resource.DecimalSI)
 	}
 	if _, set := requests[corev1.ResourceMemory]; !set || !podLevel {
-		options.NonMissingContainerRequests[corev1.ResourceMemory] = *resource.NewQuantity(200<<20, resource.BinarySI)
+		options.NonMissingContainerRequests[corev1.ResourceMemory] = *resource.NewQuantity(scoredMemory, resource.BinarySI)
 	}
-	options.Reuse = requests
 	scored := resourcehelper.PodRequests(pod, options)
 	info.ScoredMilliCPU = podresources.Amount(corev1.ResourceCPU, scored[corev1.ResourceCPU])
 	info.ScoredMemory = podresources.Amount(corev1.ResourceMemory, scored[corev1.ResourceMemory])

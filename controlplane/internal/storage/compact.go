@@ -3,6 +3,8 @@ package storage
 import (
 	"context"
 	"errors"
+	"maps"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,10 +35,36 @@ type history struct {
 	due            chan int64
 	compacted      atomic.Int64
 	expiring       atomic.Bool // a compaction is scheduled for continue tokens
+
+	mu sync.Mutex
+	// paging has the revision of each list that is being paged through, and when its latest page was served.
+	paging map[int64]time.Time
 }
 
-// expireTokens schedules a compaction, unless one is scheduled already.
-func (h *Hub) expireTokens() {
+// pin keeps compaction by volume away from a list's revision for pageMargin, so that a burst of writes does not expire its token.
+func (h *history) pin(revision int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.paging == nil {
+		h.paging = map[int64]time.Time{}
+	}
+	h.paging[revision] = time.Now()
+}
+
+// unpinned lowers a revision to the oldest one that is pinned.
+func (h *history) unpinned(revision int64) int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	maps.DeleteFunc(h.paging, func(_ int64, served time.Time) bool { return time.Since(served) > pageMargin })
+	for pinned := range h.paging {
+		revision = min(revision, pinned)
+	}
+	return revision
+}
+
+// issuedToken notes a continue token for a revision. It schedules a compaction, unless one is scheduled already.
+func (h *Hub) issuedToken(revision int64) {
+	h.history.pin(revision)
 	if h.history.expiring.Swap(true) {
 		return
 	}
@@ -82,7 +110,7 @@ func (h *Hub) compact() {
 	for {
 		select {
 		case revision := <-h.history.due:
-			h.compactTo(revision)
+			h.compactTo(h.history.unpinned(revision))
 		case <-h.ctx.Done():
 			return
 		}

@@ -23,6 +23,7 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 	}
 	state := selected.snapshot()
 	if past != 0 && !selected.rewind(&state, past) {
+		s.hub.history.pin(past)
 		return s.listFromEtcd(ctx, key, options, out)
 	}
 	if least, _ := s.Versioner().ParseResourceVersion(options.ResourceVersion); least > uint64(state.revision) {
@@ -47,7 +48,7 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 		return err
 	}
 	if token != "" {
-		s.hub.expireTokens()
+		s.hub.issuedToken(state.revision)
 	}
 	// This copies the top level of each item, which is all that encoding changes.
 	if err := meta.SetList(out, items); err != nil {

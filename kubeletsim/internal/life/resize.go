@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
@@ -23,6 +24,9 @@ func podResources(pod *corev1.Pod) *corev1.ResourceRequirements {
 			return nil
 		}
 		return list
+	}
+	if only := podresources.OnlyContainer(pod); only != nil {
+		return &corev1.ResourceRequirements{Requests: nilIfEmpty(only.Requests), Limits: nilIfEmpty(only.Limits)}
 	}
 	return &corev1.ResourceRequirements{Requests: nilIfEmpty(resourcehelper.PodRequests(pod, options)), Limits: nilIfEmpty(resourcehelper.PodLimits(pod, options))}
 }

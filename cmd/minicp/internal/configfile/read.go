@@ -4,6 +4,7 @@ package configfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/minicp-dev/minicp/internal/quantity"
+	"github.com/minicp-dev/minicp/internal/strictjson"
 	"github.com/minicp-dev/minicp/internal/yamllimit"
 )
 
@@ -62,13 +63,11 @@ func parse(data []byte) (_ *File, given sets.Set[string], _ error) {
 	if err := root.Decode(&tree); err != nil {
 		return nil, nil, err
 	}
-	// Check the keys only if the version and kind are right or missing. Otherwise the wrong version is the error to
-	// report.
+	// Report a bad key only if the version and kind are right or missing. Otherwise the wrong version is the error.
+	var file File
 	known := tree["apiVersion"] == apiVersion && tree["kind"] == kind
-	if known || tree["apiVersion"] == nil || tree["kind"] == nil {
-		if err := check(root, reflect.TypeFor[File](), "the file"); err != nil {
-			return nil, nil, err
-		}
+	if err := convert(root, &file); err != nil && (known || tree["apiVersion"] == nil || tree["kind"] == nil) {
+		return nil, nil, cmp.Or(pinpoint(root, reflect.TypeFor[File](), "the file"), err)
 	}
 	if !known {
 		return nil, nil, fmt.Errorf("this minicp reads files with apiVersion: %s and kind: %s", apiVersion, kind)
@@ -81,8 +80,7 @@ func parse(data []byte) (_ *File, given sets.Set[string], _ error) {
 			given.Insert(name)
 		}
 	}
-	var file File
-	return &file, given, convert(root, &file)
+	return &file, given, nil
 }
 
 func onlyDocument(data []byte) (root *yaml.Node, err error) {
@@ -107,8 +105,9 @@ func onlyDocument(data []byte) (root *yaml.Node, err error) {
 	return root, nil
 }
 
-// convert decodes a node through JSON, as Kubernetes types require.
+// convert strictly decodes a node through JSON, as Kubernetes types require.
 func convert(node *yaml.Node, into any) error {
+	keepDatesAsText(node)
 	var tree any
 	if err := node.Decode(&tree); err != nil {
 		return err
@@ -117,8 +116,15 @@ func convert(node *yaml.Node, into any) error {
 	if err != nil {
 		return err
 	}
-	if err := quantity.CheckJSON(text, reflect.TypeOf(into)); err != nil {
-		return err
+	return strictjson.Decode(text, into)
+}
+
+// keepDatesAsText makes a value such as 2026-01-02 stay as it is written, as it does in a manifest.
+func keepDatesAsText(node *yaml.Node) {
+	if node.Tag == "!!timestamp" {
+		node.Tag = "!!str"
 	}
-	return json.Unmarshal(text, into)
+	for _, child := range node.Content {
+		keepDatesAsText(child)
+	}
 }

@@ -44,7 +44,11 @@ func Load(dir string) (s Setup, _ error) {
 
 // Save writes the set-up to a data dir.
 func (s Setup) Save(dir string) error {
-	return datadir.Replace(filepath.Join(dir, setupFile), func(file *os.File) error { return json.NewEncoder(file).Encode(s) })
+	text, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	return datadir.Replace(filepath.Join(dir, setupFile), append(text, '\n'))
 }
 
 // File returns the values in force.

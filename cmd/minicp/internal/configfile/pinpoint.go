@@ -13,12 +13,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// check compares a YAML node with the Go type that it will be decoded into, and reports the line of the first mismatch.
-//
-// The strict modes of the libraries do not fit: Kubernetes types decode only from JSON, which has lost the line numbers.
-func check(node *yaml.Node, want reflect.Type, name string) error {
+// pinpoint rewords an error of the strict decoder, which reads JSON and so knows no lines. It walks a YAML node beside
+// its Go type, and names the line of the first part that does not decode.
+func pinpoint(node *yaml.Node, want reflect.Type, name string) error {
 	if node.Kind == yaml.AliasNode {
-		return check(node.Alias, want, name)
+		return pinpoint(node.Alias, want, name)
 	}
 	wrong := func(needs string) error { return fmt.Errorf("line %d: %s needs %s", node.Line, name, needs) }
 	fits := func(needs string) error {
@@ -38,21 +37,18 @@ func check(node *yaml.Node, want reflect.Type, name string) error {
 	}
 	switch want.Kind() {
 	case reflect.Pointer:
-		return check(node, want.Elem(), name)
+		return pinpoint(node, want.Elem(), name)
 	case reflect.Slice:
 		if node.Kind != yaml.SequenceNode {
 			return wrong("a list")
 		}
-		return checkEach(node.Content, want.Elem(), "each of "+name)
+		return pinpointEach(node.Content, want.Elem(), "each of "+name)
 	case reflect.Map, reflect.Struct:
 		if node.Kind != yaml.MappingNode {
 			return wrong("keys and values")
 		}
-		return checkKeys(node, want, name)
+		return pinpointKeys(node, want, name)
 	case reflect.String:
-		if node.Tag == "!!timestamp" {
-			return wrong("text: put the value in quotes")
-		}
 		return fits("text: put the value in quotes")
 	case reflect.Bool:
 		return fits("true or false")
@@ -63,32 +59,32 @@ func check(node *yaml.Node, want reflect.Type, name string) error {
 	}
 }
 
-func checkEach(nodes []*yaml.Node, want reflect.Type, name string) error {
+func pinpointEach(nodes []*yaml.Node, want reflect.Type, name string) error {
 	for _, node := range nodes {
-		if err := check(node, want, name); err != nil {
+		if err := pinpoint(node, want, name); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func checkKeys(node *yaml.Node, want reflect.Type, name string) (err error) {
+func pinpointKeys(node *yaml.Node, want reflect.Type, name string) (err error) {
 	for pair := range slices.Chunk(node.Content, 2) {
 		switch key, value := pair[0], pair[1]; {
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-			err = checkEach(value.Content, want, name)
+			err = pinpointEach(value.Content, want, name)
 		case key.Tag == "!!merge":
-			err = check(value, want, name)
+			err = pinpoint(value, want, name)
 		case key.Tag != "!!str":
 			err = fmt.Errorf("line %d: a key needs to be text: put it in quotes", key.Line)
 		case want.Kind() == reflect.Map:
-			err = check(value, want.Elem(), key.Value)
+			err = pinpoint(value, want.Elem(), key.Value)
 		default:
 			fields := fieldsOf(want)
 			if fields[key.Value] == nil {
 				return fmt.Errorf("line %d: unknown key %q: the nearest is %q", key.Line, key.Value, nearest(key.Value, slices.Sorted(maps.Keys(fields))))
 			}
-			err = check(value, fields[key.Value], key.Value)
+			err = pinpoint(value, fields[key.Value], key.Value)
 		}
 		if err != nil {
 			return err
