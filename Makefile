@@ -72,10 +72,10 @@ record: ## record the default roles and the parity tests' answers again; needs e
 
 # This needs kubectl and helm on the PATH.
 e2e:
-	go test ./cmd/minicp -count 1 -run TestRealTools -e2e
+	go test ./cmd/minicp/cli -count 1 -run TestRealTools -e2e
 
 soak:
-	go test ./cmd/minicp -count 1 -timeout 0 -run TestSoak -rounds $(or $(ROUNDS),100) -seed $(or $(SEED),1)
+	go test ./cmd/minicp/cli -count 1 -timeout 0 -run TestSoak -rounds $(or $(ROUNDS),100) -seed $(or $(SEED),1)
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 dist:

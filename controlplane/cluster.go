@@ -26,7 +26,9 @@ import (
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/memnet"
 	"github.com/minicp-dev/minicp/kubeletsim"
+	"github.com/minicp-dev/minicp/kubeletsim/containers"
 	"github.com/minicp-dev/minicp/scheduler"
 )
 
@@ -50,6 +52,10 @@ type Cluster struct {
 	system    *bootstrap.Reconciler
 	scheduler *scheduler.Scheduler
 	fleet     *kubeletsim.Fleet
+	programs  *containers.Programs
+	runtime   *containers.Runtime
+	// inCluster takes the connections of pods to the API server.
+	inCluster *memnet.Listener
 	warnings  []string
 
 	running   context.Context

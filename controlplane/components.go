@@ -79,6 +79,7 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 	add(kubeletName, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
 		config.Lenient, config.SkipProbeDelays, config.TrustBundles = c.config.Lenient, c.config.SkipProbeDelays, true
+		config.Runtime = c.runtime
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)
 		}

@@ -101,6 +101,8 @@ type Config struct {
 	Behaviors []behavior.PodBehavior
 	// ObjectBehaviors stand in for operators. They too are applied before the manifests, and each needs a name.
 	ObjectBehaviors []ObjectBehavior
+	// Programs play images from the start, as with Cluster.Run.
+	Programs []Program
 	// Faults are in force once the cluster has started.
 	Faults []Fault
 

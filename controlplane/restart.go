@@ -18,7 +18,7 @@ type restartState struct {
 }
 
 // Restart closes the cluster and returns it started again, with the same data,
-// clock, faults, routes, history, address and credentials. Clients keep working, but their watches
+// clock, faults, routes, programs, history, address and credentials. Clients keep working, but their watches
 // end. It works for a cluster without a DataDir too. If it fails, both are closed.
 func (c *Cluster) Restart(ctx context.Context) (*Cluster, error) {
 	if c.running.Err() != nil {
@@ -41,7 +41,7 @@ func (c *Cluster) Restart(ctx context.Context) (*Cluster, error) {
 	config := c.config
 	config.withoutFirstStart()
 	config.Faults, config.Routes = nil, nil
-	return (&Cluster{config: config, harness: c.harness, faults: c.faults, history: c.history, routes: c.routes, inherited: left}).open(ctx)
+	return (&Cluster{config: config, harness: c.harness, faults: c.faults, history: c.history, routes: c.routes, programs: c.programs, inherited: left}).open(ctx)
 }
 
 // successorListener returns a second listener on the cluster's address, so that no other process can take the port in between.

@@ -29,6 +29,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/controlplane/internal/streams"
 	"github.com/minicp-dev/minicp/internal/activity"
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/component"
@@ -36,7 +37,9 @@ import (
 	"github.com/minicp-dev/minicp/internal/health"
 	"github.com/minicp-dev/minicp/internal/metrics"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/podnet"
 	"github.com/minicp-dev/minicp/internal/recorder"
+	"github.com/minicp-dev/minicp/kubeletsim/containers"
 )
 
 const (
@@ -49,7 +52,12 @@ const (
 // namespace has its service account, and the nodes are Ready. ctx bounds the start
 // alone; the cluster runs until Close. A start that fails releases all that it took.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	c := &Cluster{config: config, harness: harness.From(ctx), faults: &faults.Injector{}}
+	c := &Cluster{config: config, harness: harness.From(ctx), faults: &faults.Injector{}, programs: &containers.Programs{}}
+	for _, p := range config.Programs {
+		if err := c.programs.Add(p.Image, p.Run); err != nil {
+			return nil, err
+		}
+	}
 	if !config.NoHistory {
 		c.history = history.New()
 	}
@@ -122,7 +130,8 @@ func (c *Cluster) start(ctx context.Context) error {
 	c.serveMetrics()
 	c.serveMode()
 	c.serveSnapshots()
-	c.server.Serve(c.listener)
+	c.serveHostRuns()
+	c.server.Serve(c.listener, c.inCluster)
 	c.onClose(c.server.CloseConnections)
 	if len(initial) > 0 {
 		if err := c.Batch(ctx, func() error { return apply(ctx, c.RESTConfig(), initial) }); err != nil {
@@ -197,7 +206,8 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	names := []string{"127.0.0.1", c.address.Addr().String(), "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"}
+	names := []string{"127.0.0.1", c.address.Addr().String(), "localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc." + podnet.Domain,
+		netip.MustParsePrefix(serviceRange).Addr().Next().String()}
 	if c.keys, err = pki.Load(c.dir, append(slices.Compact(names), c.config.CertificateNames...)); err != nil {
 		return err
 	}
@@ -259,7 +269,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 		},
 		TokenIssuer: cmp.Or(given.issuer, auth.DefaultIssuer), TokenKey: cmp.Or[crypto.Signer](given.tokenKey, c.keys.Tokens.Key),
 		DisabledAdmission: disabled, Routes: routes, Lenient: c.config.Lenient, Checks: c.readyChecks(),
-		History: c.history, Observe: observe, Extra: c.controlAPI(),
+		History: c.history, Observe: observe, Extra: append(c.controlAPI(), streams.Declarations(func() *containers.Runtime { return c.runtime })...),
 	})
 	if err != nil {
 		return err
@@ -274,6 +284,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 		return err
 	}
 	c.env.Events = recorder.New(c.env.API, c.env.Clock, c.env.Activity)
+	c.openRuntime()
 	c.system = bootstrap.New(c.env, bootstrap.Cluster{
 		Server: c.address, ServiceRange: services,
 		ClientCA: clientPEM, ProxyCA: c.keys.ProxyAuthority.CertificatePEM,

@@ -1,5 +1,5 @@
 // Package kubeletsim is a fleet of hollow kubelets. They register nodes, renew leases and update pod statuses as a
-// kubelet would, but run no containers. It is not part of minicp's stable API.
+// kubelet would, but run no images. It is not part of minicp's stable API.
 //
 // When the scheduler binds a pod, podChanged queues it. planPod calls life.Step, which admits the pod and computes its
 // status, and updateStatus writes that. The pod is synced again on its next event or deadline.
@@ -27,8 +27,10 @@ import (
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
+	"github.com/minicp-dev/minicp/kubeletsim/containers"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/checkpoint"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/commands"
 )
 
 // Config configures a Fleet.
@@ -48,6 +50,8 @@ type Config struct {
 	ControllerAttachDetach bool
 	// TrustBundles makes pods wait for their ClusterTrustBundles, which not every server has.
 	TrustBundles bool
+	// Runtime runs scripts and programs. Without one, they have the default behavior.
+	Runtime *containers.Runtime
 	// Lenient starts pods without their missing Secrets and ConfigMaps.
 	Lenient bool
 	// SkipProbeDelays lets startup and readiness probes pass as soon as their timelines do.
@@ -116,6 +120,11 @@ func New(env component.Env, config Config) *Fleet {
 	f.podRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 48, ToleratesStaleCaches: true}, f.planPod)
 	f.unhealthyRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 1, TimerClass: clock.Heartbeat, ToleratesStaleCaches: true}, f.planUnhealthy)
 
+	if f.rules.Commands = commands.New(nil); config.Runtime != nil {
+		f.rules.Commands = config.Runtime.Connect(containers.Kubelets{
+			Sync: f.podRunner.Add, Running: func(node string) bool { return f.activeNode(node) != nil },
+		})
+	}
 	if config.Behaviors != nil {
 		informer.CacheFor[*behavior.PodBehavior](config.Behaviors).OnChange(f.ruleChanged)
 	}

@@ -98,6 +98,9 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 		Checkpoint: f.checkpoints.Get(pod.UID), Rules: &f.rules, Cluster: clusterView{f},
 		Lenient: f.config.Lenient, SkipProbeDelays: f.config.SkipProbeDelays,
 	}
+	if f.config.Runtime != nil {
+		in.Runtime = f.config.Runtime
+	}
 	f.mu.Lock()
 	in.Since, in.ForgetProbes, in.Preempted = f.restarted[node.Name], f.forgetProbes.Has(pod.UID), f.preempted.Has(pod.UID)
 	f.mu.Unlock()
@@ -179,6 +182,9 @@ func (f *Fleet) updateStatus(ctx context.Context, in life.Input, out life.Output
 	for _, event := range out.Events {
 		event.Host = pod.Spec.NodeName
 		f.env.Record(event)
+	}
+	for _, task := range out.Tasks {
+		f.config.Runtime.Do(kube.KeyOf(&pod), task)
 	}
 	return nil
 }

@@ -5,11 +5,9 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/internal/informer"
+	"github.com/minicp-dev/minicp/internal/podconfig"
 )
 
 func (f *Fleet) watchTrustBundles() {
@@ -18,14 +16,6 @@ func (f *Fleet) watchTrustBundles() {
 }
 
 func (v clusterView) HasTrustBundle(source *corev1.ClusterTrustBundleProjection) bool {
-	if !v.config.TrustBundles {
-		return true
-	}
-	if source.Name != nil {
-		return v.trustBundles.Get("", *source.Name) != nil
-	}
-	selector, err := metav1.LabelSelectorAsSelector(source.LabelSelector)
-	return err == nil && slices.ContainsFunc(v.trustBundles.List(), func(bundle *certificatesv1.ClusterTrustBundle) bool {
-		return bundle.Spec.SignerName == ptr.Deref(source.SignerName, "") && selector.Matches(labels.Set(bundle.Labels))
-	})
+	return !v.config.TrustBundles ||
+		slices.ContainsFunc(v.trustBundles.List(), func(bundle *certificatesv1.ClusterTrustBundle) bool { return podconfig.SelectsBundle(source, bundle) })
 }

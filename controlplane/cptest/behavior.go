@@ -31,6 +31,8 @@ type Behavior struct {
 	ImageUser             string
 	CPUUsage, MemoryUsage string
 	Log                   string
+	// Script is a shell script to run in place of the command.
+	Script string
 }
 
 // Behave makes containers behave so, running ones too, whoever created their pods.
@@ -79,6 +81,6 @@ func (b Behavior) spec() behavior.PodBehaviorSpec {
 		ReadinessProbe: b.ReadinessProbe, LivenessProbe: b.LivenessProbe, StartupProbe: b.StartupProbe,
 		StartDelay: duration(b.StartDelay), RunFor: duration(b.RunFor), StopDelay: duration(b.StopDelay),
 		ExitCode: value(b.ExitCode), ImagePull: b.ImagePull, ImageUser: value(b.ImageUser),
-		CPUUsage: value(b.CPUUsage), MemoryUsage: value(b.MemoryUsage), Log: b.Log,
+		CPUUsage: value(b.CPUUsage), MemoryUsage: value(b.MemoryUsage), Log: b.Log, Script: b.Script,
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/control"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
 	"github.com/minicp-dev/minicp/controlplane/internal/harness"
-	"github.com/minicp-dev/minicp/controlplane/internal/memnet"
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
+	"github.com/minicp-dev/minicp/internal/memnet"
 )
 
 const (
@@ -47,7 +47,7 @@ func Bubble(t *testing.T, config controlplane.Config, test func(t *testing.T, cp
 }
 
 type bubble struct {
-	network memnet.Network
+	network memnet.Loopback
 	loops   loopDetector
 	// watches counts the watches opened, which show that a client is still starting.
 	watches atomic.Int64

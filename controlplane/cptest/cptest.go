@@ -44,6 +44,8 @@ type Cluster struct {
 // running is the state shared by a Cluster and its copies from In, Within, WithGrace and For.
 type running struct {
 	cluster *controlplane.Cluster
+	// current is cluster, for other goroutines than the test's.
+	current atomic.Pointer[controlplane.Cluster]
 	client  kubernetes.Interface
 	dynamic dynamic.Interface
 	// observer is the identity that waits use, so that faults injected for "admin" do not affect them.
@@ -89,6 +91,7 @@ func start(t testing.TB, config controlplane.Config, options harness.Options, st
 		if c.cluster, err = controlplane.Start(harness.NewContext(ctx, options), config); err != nil {
 			return err
 		}
+		c.current.Store(c.cluster)
 		t.Cleanup(c.close)
 		if c.observer, err = c.cluster.UserConfig("cptest", "system:masters"); err != nil {
 			return err
@@ -196,6 +199,7 @@ func (c *Cluster) Restart() {
 			return err
 		}
 		c.cluster = next
+		c.current.Store(next)
 		// The client may not have noticed yet that its connection is gone. It retries a read, but no write.
 		return c.client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})

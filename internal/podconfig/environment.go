@@ -1,13 +1,15 @@
 package podconfig
 
 import (
+	"net"
 	"regexp"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Unknown stands for a value that exists only once a container runs: an address, a resource or a line of an env file.
+// Unknown stands for a value that exists only once a container runs: an address or a line of an env file.
 const Unknown = "unknown"
 
 var variableReference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
@@ -25,9 +27,22 @@ func Expand(text string, lookup func(name string) (string, bool)) string {
 	})
 }
 
-// Environment returns the variables that a container's env and envFrom define.
-func Environment(pod *corev1.Pod, container *corev1.Container, objects Getter) map[string]string {
+// Sources are where a container's variables come from.
+type Sources struct {
+	Getter
+	Node *corev1.Node
+	// Services get variables of their own.
+	Services []*corev1.Service
+	// ReadFile reads an env file from one of the pod's volumes. It may be nil.
+	ReadFile func(volume, path string) []byte
+}
+
+// Environment returns the variables that a kubelet gives a container.
+func Environment(pod *corev1.Pod, container *corev1.Container, objects Sources) map[string]string {
 	environment := map[string]string{}
+	for _, service := range objects.Services {
+		addServiceVariables(environment, service)
+	}
 	for _, source := range container.EnvFrom {
 		var ref Ref
 		if source.ConfigMapRef != nil {
@@ -52,7 +67,11 @@ func Environment(pod *corev1.Pod, container *corev1.Container, objects Getter) m
 		case from.SecretKeyRef != nil:
 			value, ok = Ref{Secret: true, Name: from.SecretKeyRef.Name}.data(objects, pod.Namespace)[from.SecretKeyRef.Key]
 		case from.FieldRef != nil:
-			value = fieldValue(pod, from.FieldRef.FieldPath)
+			value = FieldValue(pod, from.FieldRef.FieldPath)
+		case from.ResourceFieldRef != nil:
+			value = ResourceValue(pod, container.Name, objects.Node, from.ResourceFieldRef)
+		case from.FileKeyRef != nil && objects.ReadFile != nil:
+			value, ok = fromEnvFile(objects.ReadFile(from.FileKeyRef.VolumeName, from.FileKeyRef.Path), from.FileKeyRef.Key)
 		}
 		if ok {
 			environment[variable.Name] = value
@@ -77,23 +96,38 @@ func (r Ref) data(objects Getter, namespace string) map[string]string {
 	return data
 }
 
-func fieldValue(pod *corev1.Pod, fieldPath string) string {
-	field, key, _ := strings.Cut(strings.TrimSuffix(fieldPath, "']"), "['")
-	switch field {
-	case "metadata.name":
-		return pod.Name
-	case "metadata.namespace":
-		return pod.Namespace
-	case "metadata.uid":
-		return string(pod.UID)
-	case "metadata.labels":
-		return pod.Labels[key]
-	case "metadata.annotations":
-		return pod.Annotations[key]
-	case "spec.nodeName":
-		return pod.Spec.NodeName
-	case "spec.serviceAccountName":
-		return pod.Spec.ServiceAccountName
+// addServiceVariables adds those of a Service with an address, in Kubernetes' form and in that of Docker's links.
+func addServiceVariables(environment map[string]string, service *corev1.Service) {
+	address := service.Spec.ClusterIP
+	if address == "" || address == corev1.ClusterIPNone {
+		return
 	}
-	return Unknown
+	set := func(suffix, value string) {
+		environment[strings.ToUpper(strings.ReplaceAll(service.Name+"_"+suffix, "-", "_"))] = value
+	}
+	set("SERVICE_HOST", address)
+	for i, port := range service.Spec.Ports {
+		number, protocol := strconv.Itoa(int(port.Port)), strings.ToLower(string(port.Protocol))
+		link, url := "PORT_"+number+"_"+protocol, protocol+"://"+net.JoinHostPort(address, number)
+		if i == 0 {
+			set("SERVICE_PORT", number)
+			set("PORT", url)
+		}
+		if port.Name != "" {
+			set("SERVICE_PORT_"+port.Name, number)
+		}
+		set(link, url)
+		set(link+"_PROTO", protocol)
+		set(link+"_PORT", number)
+		set(link+"_ADDR", address)
+	}
+}
+
+// fromEnvFile finds KEY='VALUE' at the start of a line. The value may have several lines.
+func fromEnvFile(file []byte, key string) (value string, found bool) {
+	match := regexp.MustCompile(`(?m)^[ \t]*` + regexp.QuoteMeta(key) + `=(?:'([^']*)'|(.*))`).FindSubmatch(file)
+	if match == nil {
+		return "", false
+	}
+	return string(match[1]) + string(match[2]), true
 }

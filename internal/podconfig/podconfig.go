@@ -3,10 +3,15 @@
 package podconfig
 
 import (
+	"maps"
 	"slices"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"github.com/minicp-dev/minicp/internal/kube"
 )
 
 // Ref is a reference to a ConfigMap or a Secret that is not optional.
@@ -119,4 +124,27 @@ func UsesVolume(pod *corev1.Pod, name string) bool {
 	}
 	return slices.ContainsFunc(pod.Spec.Containers, uses) || slices.ContainsFunc(pod.Spec.InitContainers, uses) ||
 		slices.ContainsFunc(pod.Spec.EphemeralContainers, func(c corev1.EphemeralContainer) bool { return uses(corev1.Container(c.EphemeralContainerCommon)) })
+}
+
+// Files returns the content of each key of the object, binary ones too. It is nil if there is no such object.
+func (r Ref) Files(objects Getter, namespace string) map[string]string {
+	if exists, _ := r.Check(objects, namespace); !exists {
+		return nil
+	}
+	files := map[string]string{}
+	maps.Copy(files, r.data(objects, namespace))
+	if configMap := objects.ConfigMap(namespace, r.Name); !r.Secret && configMap != nil {
+		for key, value := range configMap.BinaryData {
+			files[key] = string(value)
+		}
+	}
+	return files
+}
+
+// SelectsBundle reports whether a projection takes a ClusterTrustBundle.
+func SelectsBundle(source *corev1.ClusterTrustBundleProjection, bundle *certificatesv1.ClusterTrustBundle) bool {
+	if source.Name != nil {
+		return bundle.Name == *source.Name
+	}
+	return bundle.Spec.SignerName == ptr.Deref(source.SignerName, "") && kube.Selector(source.LabelSelector).Matches(labels.Set(bundle.Labels))
 }

@@ -12,41 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-func TestCommands(t *testing.T) {
-	for _, c := range []struct {
-		command []string
-		runFor  time.Duration
-		code    int32
-	}{
-		{[]string{"nginx"}, Forever, 0},
-		{[]string{"/bin/true"}, 0, 0},
-		{[]string{"false"}, 0, 1},
-		{[]string{"exit", "259"}, 0, 3},
-		{[]string{"sleep", "1.5"}, 1500 * time.Millisecond, 0},
-		{[]string{"sleep", "2m"}, 2 * time.Minute, 0},
-		{[]string{"sleep", "infinity"}, Forever, 0},
-		{[]string{"sleep", "NaN"}, Forever, 0},
-		{[]string{"/bin/sh", "-c", "sleep 5; sleep 5 && exit 2; sleep 9"}, 10 * time.Second, 2},
-		{[]string{"sh", "-c", "false && sleep 5"}, 0, 1},
-		{[]string{"sh", "-c", "sleep 5; rm -rf /"}, Forever, 0},
-		{[]string{"sh", "-c", `echo "it's; over" >&2; exit 1`}, 0, 1},
-		{[]string{"sh", "-c", "# wait; exit 3\necho start &&\n sleep 5 && \\\n echo done"}, 5 * time.Second, 0},
-		{[]string{"sh", "-c", "false; echo done"}, 0, 0},
-		{[]string{"sh", "-ec", "false; echo done"}, 0, 1},
-		{[]string{"bash", "-c", "set -euo pipefail; false && true; sleep 1; false; sleep 1"}, time.Second, 1},
-		{[]string{"sh", "-e", "-c", "--", "exec sleep 1; exit 1"}, time.Second, 0},
-		{[]string{"sh", "-c", "echo hello"}, Forever, 0},
-		{[]string{"sh", "-c", "false || sleep 1"}, Forever, 0},
-		{[]string{"sh", "-c", "while true; do sleep 1; done"}, Forever, 0},
-		{[]string{"sh", "false"}, Forever, 0},
-	} {
-		script := new(Rules).Script(&corev1.Pod{}, &corev1.Container{Args: c.command}, Main)
-		if script.RunFor != c.runFor || script.ExitCode(0) != c.code {
-			t.Errorf("%q runs for %s and exits %d, want %s and %d", c.command, script.RunFor, script.ExitCode(0), c.runFor, c.code)
-		}
-	}
-}
-
 func TestWhatWins(t *testing.T) {
 	var rules Rules
 	for name, spec := range map[string]PodBehaviorSpec{
@@ -114,9 +79,6 @@ func FuzzSettings(f *testing.F) {
 			if script.RunFor < 0 || script.StartDelay < 0 || script.StopDelay < 0 || script.PullTime < 0 {
 				t.Errorf("%s: %q gives a negative duration", s.annotation, text)
 			}
-		}
-		if result, ok := interpret([]string{"sh", "-c", text}); ok && (result.takes < 0 && result.takes != Forever || result.code>>8 != 0) {
-			t.Errorf("sh -c %q gives %+v", text, result)
 		}
 	})
 }

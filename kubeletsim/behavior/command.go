@@ -1,94 +1,175 @@
 package behavior
 
 import (
-	"path"
+	"math/bits"
+	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
 	"github.com/minicp-dev/minicp/internal/delay"
+	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
-// outcome is how long a command would run, and its exit code.
-type outcome struct {
-	takes time.Duration // or Forever
-	code  int32
+// Commands knows what a container's commands do.
+type Commands interface {
+	// Of returns the command that a container starts with, or nil if only its image knows.
+	Of(container *corev1.Container) []string
+	Predict(container *corev1.Container, args []string) Prediction
+	// Plays reports whether a program plays an image.
+	Plays(image string) bool
 }
 
-// interpret predicts the outcome of a command, without running anything. It understands true, false, exit N and sleep
-// N, either bare or under sh -c, where they may be joined by ; or && and mixed with echo and set.
-//
-// For example, sh -c "echo hi; sleep 5 && exit 3" takes 5s and exits with 3.
-func interpret(words []string) (result outcome, understood bool) {
-	text, strict, scripted := shellScript(words)
-	if !scripted {
-		result, _, understood = interpretSimple(words)
-		return result, understood
-	}
-	commands, ok := split(text)
-	if !ok {
-		return outcome{}, false
-	}
-	for i := 0; i < len(commands); i++ {
-		words, replaces := commands[i].words, false
-		switch words[0] {
-		case "set":
-			strict = strict || slices.ContainsFunc(words[1:], func(w string) bool { return w == "errexit" || w[0] == '-' && strings.Contains(w, "e") })
-			fallthrough
-		case "echo", "printf", "date", ":":
-			result.code = 0
-			continue
-		case "exec":
-			words, replaces = words[1:], true
-		}
-		step, last, ok := interpretSimple(words)
-		if !ok || step.takes == Forever {
-			return step, ok
-		}
-		result, understood = outcome{min(result.takes+step.takes, delay.Max), step.code}, true
-		if last || replaces || strict && step.code != 0 && !commands[i].joined {
-			break
-		}
-		for step.code != 0 && i < len(commands) && commands[i].joined {
-			i++
-		}
-	}
-	return result, understood
+// Prediction is what a command does, as far as its text alone decides that.
+type Prediction struct {
+	// Live says that the command has to be run. Endless says that it then loops without changing anything.
+	Live, Endless bool
+	// Takes is the time until it exits with Code or reaches what is missing, or Forever.
+	Takes time.Duration
+	Code  int32
+	// Missing names what it reaches and minicp lacks. MissingCommand says that this is a tool.
+	Missing        string
+	MissingCommand bool
+	Output         []Output
 }
 
-func interpretSimple(words []string) (result outcome, last, understood bool) {
-	if len(words) == 0 || len(words) > 2 {
-		return result, false, false
-	}
-	switch name := path.Base(words[0]); {
-	case len(words) == 1 && (name == "true" || name == "exit"):
-		return result, name == "exit", true
-	case len(words) == 1 && name == "false":
-		return outcome{code: 1}, false, true
-	case len(words) == 2 && name == "exit":
-		code, err := strconv.ParseUint(words[1], 10, 32)
-		return outcome{code: int32(code % 256)}, true, err == nil
-	case len(words) == 2 && name == "sleep":
-		result.takes, understood = sleepTime(words[1])
-	}
-	return result, false, understood
+// Output is a write, at some time after the start.
+type Output struct {
+	After time.Duration
+	Text  string
 }
 
-func sleepTime(text string) (time.Duration, bool) {
-	unit := time.Second
-	for suffix, d := range map[string]time.Duration{"s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour} {
-		if strings.HasSuffix(text, suffix) {
-			unit = d
+// Check is a probe or a lifecycle hook, or a set of them.
+type Check uint8
+
+// The checks.
+const (
+	StartupProbe Check = 1 << iota
+	ReadinessProbe
+	LivenessProbe
+	PostStartHook
+	PreStopHook
+)
+
+// String is the check's name in a kubelet's events.
+func (c Check) String() string {
+	return [...]string{"Startup", "Readiness", "Liveness", "PostStart", "PreStop"}[bits.TrailingZeros8(uint8(c))]
+}
+
+// Assumption is a check that is taken to pass, for want of something. With no check, it is about the container's command.
+type Assumption struct {
+	Check   Check
+	Missing string
+}
+
+// predict makes a command live if it needs a tool that a program or an exec reply may supply.
+func (r *Rules) predict(s *Script, container *corev1.Container, args []string) Prediction {
+	p := r.Commands.Predict(container, args)
+	p.Live = p.Live || p.MissingCommand && (s.Program || len(s.Exec) > 0)
+	return p
+}
+
+// resolveCommand decides how the container's own process goes, after the rules and annotations have had their say.
+func (r *Rules) resolveCommand(s *Script, container *corev1.Container) {
+	scripted := s.timed || s.ExitCodes != nil
+	if s.Shell != "" {
+		s.Command = []string{"sh", "-c", s.Shell}
+	} else if s.Program = !scripted && r.Commands.Plays(container.Image); !s.Program {
+		s.Command = r.Commands.Of(container)
+	}
+	if s.Command == nil {
+		s.Live = s.Program || container.StdinOnce && !scripted && !s.completes
+		return
+	}
+	p := r.predict(s, container, s.Command)
+	if s.Live, s.Endless = (p.Live || container.Stdin) && !scripted, p.Endless; p.Live || s.Live {
+		return
+	}
+	s.Output, s.Predicted = p.Output, p.Missing == "" && !scripted
+	switch {
+	case p.Missing != "":
+		s.Assumptions = append(s.Assumptions, Assumption{Missing: p.Missing})
+		if !s.timed {
+			s.RunFor = p.Takes
+		}
+		return
+	case !s.timed:
+		s.RunFor, s.timed = p.Takes, true
+	}
+	if s.ExitCodes == nil {
+		s.ExitCodes = []int32{p.Code}
+	}
+}
+
+// resolveProbe leaves a timeline that a rule or an annotation has set.
+func (r *Rules) resolveProbe(s *Script, container *corev1.Container, check Check, probe *corev1.Probe, timeline *Timeline) {
+	switch {
+	case probe == nil || *timeline != nil:
+	case probe.Exec != nil:
+		p, timeout := r.predict(s, container, probe.Exec.Command), saturate.Seconds(max(probe.TimeoutSeconds, 1))
+		if s.note(check, p) && (p.Code != 0 || p.Takes == Forever || p.Takes > timeout) {
+			*timeline = Timeline{{Pass: false}}
+		}
+	case s.Program:
+		s.Checks |= check
+	case probe.HTTPGet != nil && len(s.HTTP) > 0:
+		path, _, _ := strings.Cut(probe.HTTPGet.Path, "?")
+		if reply := s.HTTPReply(PortNumber(container, probe.HTTPGet.Port), http.MethodGet, path); reply != nil {
+			*timeline = Timeline{{Pass: reply.Status < http.StatusBadRequest}}
 		}
 	}
-	count, err := strconv.ParseFloat(strings.TrimRight(text, "smhd"), 64)
-	switch length := count * float64(unit); {
-	case err != nil || !(length >= 0):
-		return 0, false
-	case length > float64(delay.Max):
-		return Forever, true
-	default:
-		return time.Duration(length), true
+}
+
+// note records a check that is live or assumed, and reports whether it is neither.
+func (s *Script) note(check Check, p Prediction) (known bool) {
+	if p.Live {
+		s.Checks |= check
+	} else if p.Missing != "" {
+		s.Assumptions = append(s.Assumptions, Assumption{check, p.Missing})
 	}
+	return !p.Live && p.Missing == ""
+}
+
+// resolveHook returns how long a hook takes that need not be run.
+func (r *Rules) resolveHook(s *Script, container *corev1.Container, check Check, hook *corev1.LifecycleHandler) time.Duration {
+	switch {
+	case hook == nil:
+	case hook.Sleep != nil:
+		return min(saturate.Seconds(hook.Sleep.Seconds), delay.Max)
+	case hook.Exec != nil:
+		p := r.predict(s, container, hook.Exec.Command)
+		// A failure has effects, so such a hook is run.
+		p.Live = p.Live || p.Missing == "" && p.Takes != Forever && p.Code != 0
+		if known := s.note(check, p); known && p.Takes == Forever {
+			return delay.Max
+		} else if known {
+			return p.Takes
+		}
+	case hook.HTTPGet != nil && (s.Program || hook.HTTPGet.Host != ""):
+		s.Checks |= check
+	}
+	return 0
+}
+
+// PortNumber resolves the port of a probe or a hook. It is 0 for a name that the container lacks.
+func PortNumber(container *corev1.Container, port intstr.IntOrString) int32 {
+	if i := slices.IndexFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == port.StrVal }); i >= 0 && port.Type == intstr.String {
+		return container.Ports[i].ContainerPort
+	}
+	return port.IntVal
+}
+
+// Assume gives a live container the default behavior, from an age on.
+func (s *Script) Assume(age time.Duration) {
+	if s.Live, s.RunFor = false, Forever; s.completes {
+		s.RunFor = max(age, 0)
+	}
+}
+
+// OnHost is the script of a container that minicp run plays. Its probes pass, so that a compiler or a debugger can take its time.
+func (s *Script) OnHost() {
+	*s = Script{Live: true, Eager: true, HTTP: s.HTTP, Exec: s.Exec}
 }

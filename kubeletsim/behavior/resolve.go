@@ -6,16 +6,13 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/minicp-dev/minicp/internal/delay"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
-	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
 // Prefix starts every annotation that sets a behaviour.
@@ -23,6 +20,9 @@ const Prefix = "minicp.dev/"
 
 // Rules holds the PodBehaviors of a cluster. The zero value has none.
 type Rules struct {
+	// Commands may be nil. Every command then has the default behavior.
+	Commands Commands
+
 	mu     sync.Mutex
 	byName atomic.Pointer[[]rule]
 }
@@ -58,12 +58,8 @@ func compile(b *PodBehavior) rule {
 	if b.Spec.Selector != nil {
 		r.selector = kube.Selector(b.Spec.Selector)
 	}
-	var patterns []string
-	for _, image := range b.Spec.Images {
-		patterns = append(patterns, strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(image, "")), `\*`, ".*"))
-	}
-	if patterns != nil {
-		r.images = regexp.MustCompile(`^(docker\.io/(library/)?)?(` + strings.Join(patterns, "|") + ")([:@][^/]*)?$")
+	if len(b.Spec.Images) > 0 {
+		r.images = ImagePattern(b.Spec.Images...)
 	}
 	return r
 }
@@ -75,21 +71,12 @@ func (b *PodBehavior) Covers(pod *corev1.Pod) bool {
 
 // Script returns what a container of the pod does.
 func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) Script {
-	script := Script{
-		Readiness: probeCommand(container.ReadinessProbe), Liveness: probeCommand(container.LivenessProbe), Startup: probeCommand(container.StartupProbe),
-		pod: pod.UID, container: container.Name,
-	}
-	if hooks := container.Lifecycle; hooks != nil {
-		script.PostStart, script.PreStop = hookTime(hooks.PostStart), hookTime(hooks.PreStop)
-	}
-	var commanded []int32
-	if result, ok := interpret(slices.Concat(container.Command, container.Args)); ok {
-		script.RunFor, script.timed, commanded = result.takes, true, []int32{result.code}
-	}
+	script := Script{pod: pod.UID, container: container.Name, completes: role == Init || role == Main && runsToCompletion(pod)}
 	// Ignore parse errors. minicp validates these values when they are written, and on another cluster an invalid one
 	// is skipped.
 	for _, rule := range r.all() {
 		if rule.Covers(pod) && rule.selector.Matches(labels.Set(pod.Labels)) && (rule.images == nil || rule.images.MatchString(container.Image)) {
+			script.HTTP, script.Exec = slices.Concat(rule.Spec.HTTP, script.HTTP), slices.Concat(rule.Spec.Exec, script.Exec)
 			for _, s := range settings {
 				if text := s.of(&rule.Spec); text != "" && (role == Main || s.appliesToAllRoles() || rule.images != nil) {
 					_ = s.apply(&script, text)
@@ -108,11 +95,17 @@ func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) 
 			}
 		}
 	}
-	if !script.timed && script.ExitCodes == nil && role != Init && (role != Main || !runsToCompletion(pod)) {
-		script.RunFor = Forever
+	if r.Commands != nil {
+		r.resolveCommand(&script, container)
+		r.resolveProbe(&script, container, StartupProbe, container.StartupProbe, &script.Startup)
+		r.resolveProbe(&script, container, ReadinessProbe, container.ReadinessProbe, &script.Readiness)
+		r.resolveProbe(&script, container, LivenessProbe, container.LivenessProbe, &script.Liveness)
+		if hooks := container.Lifecycle; hooks != nil {
+			script.PostStart, script.PreStop = r.resolveHook(&script, container, PostStartHook, hooks.PostStart), r.resolveHook(&script, container, PreStopHook, hooks.PreStop)
+		}
 	}
-	if script.ExitCodes == nil {
-		script.ExitCodes = commanded
+	if !script.timed && script.ExitCodes == nil && !script.completes {
+		script.RunFor = Forever
 	}
 	return script
 }
@@ -129,10 +122,10 @@ const (
 )
 
 // appliesToAllRoles reports whether a setting that names no container or image also applies to init, sidecar and
-// ephemeral containers. run-for and exit-code do not: a Job that should fail after ten seconds must not do so in its
+// ephemeral containers. run-for, exit-code and script do not: a Job that should fail after ten seconds must not do so in its
 // init container.
 func (s setting) appliesToAllRoles() bool {
-	return s.annotation != "run-for" && s.annotation != "exit-code"
+	return s.annotation != "run-for" && s.annotation != "exit-code" && s.annotation != "script"
 }
 
 func annotated(annotations map[string]string) bool {
@@ -150,30 +143,4 @@ func runsToCompletion(pod *corev1.Pod) bool {
 		return true
 	}
 	return pod.Annotations["helm.sh/hook"] != "" && pod.Spec.RestartPolicy != corev1.RestartPolicyAlways
-}
-
-func probeCommand(probe *corev1.Probe) Timeline {
-	if probe != nil && probe.Exec != nil {
-		result, ok := interpret(probe.Exec.Command)
-		if timeout := time.Duration(max(probe.TimeoutSeconds, 1)) * time.Second; ok && (result.code != 0 || result.takes == Forever || result.takes > timeout) {
-			return Timeline{{Pass: false}}
-		}
-	}
-	return nil
-}
-
-// hookTime is how long a lifecycle hook sleeps, by its sleep action or its command.
-func hookTime(hook *corev1.LifecycleHandler) time.Duration {
-	switch {
-	case hook == nil:
-	case hook.Sleep != nil:
-		return min(saturate.Seconds(hook.Sleep.Seconds), delay.Max)
-	case hook.Exec != nil:
-		if result, ok := interpret(hook.Exec.Command); ok && result.takes == Forever {
-			return delay.Max
-		} else if ok {
-			return result.takes
-		}
-	}
-	return 0
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/minicp-dev/minicp/internal/delay"
 	"github.com/minicp-dev/minicp/internal/quantity"
@@ -40,7 +41,24 @@ type Script struct {
 	CPU, Memory *resource.Quantity
 	Log         string
 
-	timed bool // RunFor was set by a command, a rule or an annotation
+	// Shell is a script that replaces the command. Command is what the container starts with, if that is known.
+	Shell   string
+	Command []string
+	// Live says that the process is really run, and decides when and how the container ends. Program says that it is a Go function.
+	Live, Program, Endless bool
+	// Predicted says that RunFor, ExitCodes and Output are all the command's own.
+	Predicted bool
+	Output    []Output
+	// Checks are the probes and hooks that are really run.
+	Checks      Check
+	Assumptions []Assumption
+	// Eager lets probes pass without waiting for their delays.
+	Eager bool
+	HTTP  []HTTPReply
+	Exec  []ExecReply
+
+	completes bool // by default it exits at once
+	timed     bool // RunFor was set by a command, a rule or an annotation
 	// pod and container are the key by which durations are drawn, so that every sync and restart draws the same.
 	pod       types.UID
 	container string
@@ -103,6 +121,7 @@ var settings = []setting{
 		func(s *Script, text string) (err error) { s.Memory, err = parseUsage(text); return err }},
 	{"log", "log", "", func(s *PodBehaviorSpec) string { return s.Log },
 		func(s *Script, text string) error { s.Log = text; return nil }},
+	{"script", "script", `"echo hello; sleep 5"`, func(s *PodBehaviorSpec) string { return s.Script }, parseScript},
 }
 
 func textOf(value *intstr.IntOrString) string {
@@ -110,6 +129,19 @@ func textOf(value *intstr.IntOrString) string {
 		return ""
 	}
 	return value.String()
+}
+
+func parseScript(s *Script, text string) error {
+	if s.Shell = text; s.pod != "" {
+		// Only validation, which has no pod, needs to know.
+		return nil
+	}
+	const maxBytes = 256 << 10
+	if len(text) > maxBytes {
+		return errors.New("it has more than 256 KiB")
+	}
+	_, err := syntax.NewParser().Parse(strings.NewReader(text), "")
+	return err
 }
 
 func parsePull(s *Script, text string) (err error) {

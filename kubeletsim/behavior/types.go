@@ -1,6 +1,7 @@
 package behavior
 
 import (
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,6 +68,14 @@ type PodBehaviorSpec struct {
 	MemoryUsage *intstr.IntOrString `json:"memoryUsage,omitempty"`
 	// What kubectl logs shows for the container.
 	Log string `json:"log,omitempty"`
+	// A shell script to run in place of the container's command.
+	Script string `json:"script,omitempty"`
+	// What the container's ports answer. The first reply that matches a request is sent.
+	// +listType=atomic
+	HTTP []HTTPReply `json:"http,omitempty"`
+	// What commands do in the container. The first reply that matches a command is used.
+	// +listType=atomic
+	Exec []ExecReply `json:"exec,omitempty"`
 }
 
 // PodBehaviorList is a list of PodBehaviors.
@@ -97,6 +106,10 @@ func (b *PodBehavior) DeepCopyInto(out *PodBehavior) {
 	b.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
 	spec := &out.Spec
 	spec.Namespaces, spec.Selector, spec.Images = slices.Clone(spec.Namespaces), spec.Selector.DeepCopy(), slices.Clone(spec.Images)
+	spec.HTTP, spec.Exec = slices.Clone(spec.HTTP), slices.Clone(spec.Exec)
+	for i := range spec.HTTP {
+		spec.HTTP[i].Headers = maps.Clone(spec.HTTP[i].Headers)
+	}
 	for _, value := range []**intstr.IntOrString{&spec.ExitCode, &spec.ImageUser, &spec.CPUUsage, &spec.MemoryUsage} {
 		if *value != nil {
 			*value = new(**value)

@@ -39,6 +39,7 @@ func Validate(b *PodBehavior) (errs field.ErrorList) {
 			errs = append(errs, field.Invalid(spec.Child("images").Index(i), field.OmitValueType{}, `must have 1 to 512 characters; write for example "nginx" or "example.com/*"`))
 		}
 	}
+	errs = append(errs, validateReplies(&b.Spec, spec)...)
 	for _, s := range settings {
 		if text := s.of(&b.Spec); text != "" {
 			errs = append(errs, s.check(spec.Child(s.field), text)...)

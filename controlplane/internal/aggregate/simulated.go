@@ -24,7 +24,7 @@ import (
 // An APIService behind the simulated pods of a lenient cluster is available while one of them is Ready, and has no resources.
 
 func (a *Aggregator) isSimulated(s *apiregistration.APIService) bool {
-	return a.Routes.Simulates(s.Spec.Service.Namespace, s.Spec.Service.Name)
+	return a.Routes.Simulates(s.Spec.Service.Namespace, s.Spec.Service.Name, s.Spec.Service.Port)
 }
 
 // watchPods syncs a simulated APIService when a pod in its Service's namespace may have become, or stopped being, an endpoint.

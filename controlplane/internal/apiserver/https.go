@@ -33,7 +33,7 @@ type clusterRefs struct {
 	log         logr.Logger
 }
 
-func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *httpsServer {
+func serveHTTPS(listeners []net.Listener, handler http.Handler, options Options) *httpsServer {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &httpsServer{cancel: cancel}
 	s.cluster = &clusterRefs{s.stalls.track(handler), options.Certificate, options.Env.Log}
@@ -58,8 +58,10 @@ func serveHTTPS(listener net.Listener, handler http.Handler, options Options) *h
 		IdleTimeout:       90 * time.Second,
 		ErrorLog:          log.New(errorLog{s}, "", 0),
 	}
-	// This returns when the server is closed, and retries temporary errors.
-	s.running.Go(func() { _ = s.server.ServeTLS(listener, "", "") })
+	for _, listener := range listeners {
+		// This returns when the server is closed, and retries temporary errors.
+		s.running.Go(func() { _ = s.server.ServeTLS(listener, "", "") })
+	}
 	return s
 }
 

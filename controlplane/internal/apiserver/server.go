@@ -45,6 +45,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/hostrun"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/requestcount"
 )
@@ -222,8 +223,10 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 		return users.AuthenticateRequest(r)
 	})
 	config.Authorization.Authorizer = s.options.History.Authorizer(s.rbac.Authorize, s.options.Env.Clock.Now)
-	config.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch", "proxy"),
-		sets.NewString("attach", "exec", "proxy", "log", "portforward"))
+	streaming := filters.BasicLongRunningRequestCheck(sets.NewString("watch", "proxy"), sets.NewString("attach", "exec", "proxy", "log", "portforward"))
+	config.LongRunningFunc = func(r *http.Request, info *request.RequestInfo) bool {
+		return streaming(r, info) || r.URL.Path == hostrun.Path
+	}
 	if audit := s.options.Audit; audit != nil {
 		config.AuditBackend, config.AuditPolicyRuleEvaluator = audit.backend, audit.rules
 	}
@@ -282,9 +285,9 @@ func (s *Server) Handle(path string, handler http.Handler) {
 	}
 }
 
-// Serve takes connections on the listener, which the server closes.
-func (s *Server) Serve(listener net.Listener) {
-	s.https = serveHTTPS(listener, s.generic.Handler, s.options)
+// Serve takes connections on the listeners, which the server closes.
+func (s *Server) Serve(listeners ...net.Listener) {
+	s.https = serveHTTPS(listeners, s.generic.Handler, s.options)
 }
 
 // CloseConnections ends all requests from outside, watches too, without waiting for their clients.

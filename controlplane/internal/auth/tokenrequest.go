@@ -5,16 +5,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/golang-jwt/jwt/v5"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 )
@@ -70,10 +67,7 @@ func (t tokenRequests) Create(ctx context.Context, name string, obj runtime.Obje
 		return nil, err
 	}
 	expiry := now.Add(time.Duration(*spec.ExpirationSeconds) * time.Second)
-	token, err := t.key.sign(claims{Bound: bound, RegisteredClaims: jwt.RegisteredClaims{
-		Issuer: t.issuer, Subject: serviceaccount.MakeUsername(namespace, name), Audience: spec.Audiences, ID: string(uuid.NewUUID()),
-		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(expiry),
-	}})
+	token, err := t.signBound(bound, spec.Audiences, now, expiry)
 	req.Status = authenticationv1.TokenRequestStatus{Token: token, ExpirationTimestamp: metav1.NewTime(expiry)}
 	return req, err
 }

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"errors"
@@ -9,10 +10,13 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	tokenjwt "k8s.io/apiserver/pkg/authentication/token/jwt"
@@ -73,6 +77,27 @@ type reference struct {
 }
 
 func referenceTo(obj metav1.Object) *reference { return &reference{obj.GetName(), obj.GetUID()} }
+
+// ForPod issues the token of a projected volume. An empty audience is the API server.
+func (t *Tokens) ForPod(pod *corev1.Pod, audience string, expires time.Time) (string, error) {
+	name := cmp.Or(pod.Spec.ServiceAccountName, "default")
+	account, found := t.catalog.Get(corev1.Resource("serviceaccounts"), pod.Namespace, name)
+	if !found {
+		return "", apierrors.NewNotFound(corev1.Resource("serviceaccounts"), name)
+	}
+	bound := &boundClaims{Namespace: pod.Namespace, Account: *referenceTo(account)}
+	if err := t.bind(bound, &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}); err != nil {
+		return "", err
+	}
+	return t.signBound(bound, []string{cmp.Or(audience, t.issuer)}, t.now(), expires)
+}
+
+func (t *Tokens) signBound(bound *boundClaims, audiences []string, now, expires time.Time) (string, error) {
+	return t.key.sign(claims{Bound: bound, RegisteredClaims: jwt.RegisteredClaims{
+		Issuer: t.issuer, Subject: serviceaccount.MakeUsername(bound.Namespace, bound.Account.Name), Audience: audiences, ID: string(uuid.NewUUID()),
+		IssuedAt: jwt.NewNumericDate(now), NotBefore: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(expires),
+	}})
+}
 
 // ForSecret issues the token without expiry that a Secret holds for an account.
 func (t *Tokens) ForSecret(account *corev1.ServiceAccount, secret *corev1.Secret) (string, error) {

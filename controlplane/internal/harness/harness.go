@@ -9,13 +9,13 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
-	"github.com/minicp-dev/minicp/controlplane/internal/memnet"
+	"github.com/minicp-dev/minicp/internal/memnet"
 )
 
 // Options change how a cluster is wired. The zero value changes nothing.
 type Options struct {
 	// Bubble, if set, is the network of a cluster that runs in a synctest bubble.
-	Bubble *memnet.Network
+	Bubble *memnet.Loopback
 	// Dial, if set, opens the connections to webhooks and extension servers.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Store, if set, takes the place of etcd.

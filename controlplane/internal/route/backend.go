@@ -1,6 +1,7 @@
 package route
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -40,24 +41,32 @@ func (t *Table) AssumePodsAnswer(factory informers.SharedInformerFactory) {
 func (t *Table) Lenient() bool { return t.lenient != nil }
 
 // Simulates tells whether only a simulated pod can answer for a Service.
-func (t *Table) Simulates(namespace, name string) bool {
-	_, routed := t.All()[namespace+"/"+name]
-	return !routed && t.lenient != nil
+func (t *Table) Simulates(namespace, name string, port int32) bool {
+	address, _ := t.Resolve(namespace, name, port)
+	return address == "" && t.lenient != nil
 }
 
-// Resolve is the one place that decides who answers for a Service: the user's route, whose HOST:PORT
-// it returns, or else in a lenient cluster a Ready simulated pod, which has no address, or else nobody.
+// podSuffix marks a host as an address of the pod network, to which Dial must not open a socket.
+const podSuffix = ".pod.minicp.invalid"
+
+// Resolve is the one place that decides who answers for a Service: the user's route or a program's listener, whose HOST:PORT
+// for Dial it returns, or else in a lenient cluster a Ready simulated pod, which has no address, or else nobody.
 func (t *Table) Resolve(namespace, name string, port int32) (address string, _ error) {
 	service := namespace + "/" + name
 	if route, ok := t.All()[service]; ok {
 		return route.Address, nil
+	}
+	if t.Network != nil {
+		if pod, found := t.Network.Backend(context.Background(), namespace, name, port); found {
+			return fmt.Sprintf("%s%s:%d", pod.Addr(), podSuffix, pod.Port()), nil
+		}
 	}
 	if t.lenient != nil {
 		return "", t.lenient.findReadyPod(namespace, name, port)
 	}
 	return "", fmt.Errorf("service %s has only simulated pods, so nothing listens behind it: "+
 		"start minicp with --lenient (Config.Lenient in Go) to assume that they do their job, "+
-		"or run the server on this machine and start minicp with --route %s=127.0.0.1:PORT (Config.Routes in Go)", service, service)
+		"play their container with minicp run or a program, or run the server on this machine and start minicp with --route %s=127.0.0.1:PORT (Config.Routes in Go)", service, service)
 }
 
 // findReadyPod reads pods, not EndpointSlices, so that a Service answers as soon as a client has seen its pod Ready.

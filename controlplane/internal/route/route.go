@@ -1,5 +1,5 @@
-// Package route decides where calls to a Service go. Nothing listens behind a
-// cluster address, so they go to a process on the user's machine, to a simulated answer, or nowhere.
+// Package route decides where the API server's calls to a Service go: to a process on the user's machine, to a program in a
+// pod, to a simulated answer, or nowhere.
 package route
 
 import (
@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/pki"
+	"github.com/minicp-dev/minicp/internal/podnet"
 )
 
 // Table maps NAMESPACE/SERVICE to HOST:PORT, and owns the connections to webhooks.
@@ -31,8 +32,10 @@ type Table struct {
 	WrapTransport func(http.RoundTripper) http.RoundTripper
 	// Dialer opens connections.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
-	// OnChange, if set, is called after a route is added or removed.
+	// OnChange, if set, is called when a Service may have another backend.
 	OnChange func()
+	// Network is nil until the cluster has its pods.
+	Network *podnet.Network
 
 	routes  atomic.Pointer[map[string]Route]
 	lenient *leniency // nil in a strict cluster
@@ -94,6 +97,11 @@ func (t *Table) edit(change func(map[string]Route)) {
 	change(routes)
 	t.routes.Store(&routes)
 	t.mu.Unlock()
+	t.Changed()
+}
+
+// Changed says that a Service may have another backend.
+func (t *Table) Changed() {
 	if t.OnChange != nil {
 		t.OnChange()
 	}
@@ -145,7 +153,11 @@ func direct(*http.Request) (*url.URL, error) { return nil, nil }
 
 // Dial opens a connection and tracks it for Close, because webhook clients cannot be closed.
 func (t *Table) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := t.Dialer(ctx, network, address)
+	dial := t.Dialer
+	if host, port, _ := net.SplitHostPort(address); strings.HasSuffix(host, podSuffix) {
+		dial, address = t.Network.Outside("").Dial, net.JoinHostPort(strings.TrimSuffix(host, podSuffix), port)
+	}
+	conn, err := dial(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}

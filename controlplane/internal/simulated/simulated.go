@@ -1,5 +1,5 @@
-// Package simulated serves what a real API server would fetch from kubelets: logs and
-// usage metrics, and an error for exec, attach and port-forward. It also declares PodBehavior and ObjectBehavior.
+// Package simulated declares PodBehavior and ObjectBehavior, the usage metrics of simulated pods, and the options of the
+// subresources that package streams serves.
 package simulated
 
 import (
@@ -23,29 +23,8 @@ import (
 
 // Declarations lists the resources and subresources.
 func Declarations() []registry.Declaration {
-	core := func(plural string, wire func(*registry.Host) map[string]rest.Storage) registry.Virtual {
-		return registry.Virtual{GroupVersion: corev1.SchemeGroupVersion, Plural: plural, Storages: wire}
-	}
-	pods := core("pods", func(host *registry.Host) map[string]rest.Storage {
-		find := finder[*corev1.Pod](host, "pods")
-		return map[string]rest.Storage{
-			"log":         newLogs(host),
-			"exec":        unsupported{&corev1.PodExecOptions{}, streamMethods, find, "pod", "run a command in"},
-			"attach":      unsupported{&corev1.PodAttachOptions{}, streamMethods, find, "pod", "attach to"},
-			"portforward": unsupported{&corev1.PodPortForwardOptions{}, streamMethods, find, "pod", "forward a port to"},
-			"proxy":       unsupported{&corev1.PodProxyOptions{}, proxyMethods, find, "pod", "proxy to"},
-		}
-	})
-	pods.Register = registerOptions
 	return []registry.Declaration{
-		pods,
-		core("nodes", func(host *registry.Host) map[string]rest.Storage {
-			return map[string]rest.Storage{"proxy": unsupported{&corev1.NodeProxyOptions{}, proxyMethods, finder[*corev1.Node](host, "nodes"), "node", "proxy to"}}
-		}),
-		core("services", func(host *registry.Host) map[string]rest.Storage {
-			find := finder[*corev1.Service](host, "services")
-			return map[string]rest.Storage{"proxy": unsupported{&corev1.ServiceProxyOptions{}, proxyMethods, find, "every pod of service", "proxy to"}}
-		}),
+		registry.Virtual{GroupVersion: corev1.SchemeGroupVersion, Plural: "pods", Register: registerOptions, Storages: func(*registry.Host) map[string]rest.Storage { return nil }},
 		podBehaviors(), objectBehaviors(), objectBehaviorRecords(),
 		metricsOf(metricsv1.SchemeGroupVersion, "pods", podMetrics),
 		metricsOf(metricsv1.SchemeGroupVersion, "nodes", nodeMetrics),

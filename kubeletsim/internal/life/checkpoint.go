@@ -38,6 +38,8 @@ type ContainerCheckpoint struct {
 	PullBackoff time.Duration `json:"pullBackoff,omitempty"`
 	// Stop is set once the container has been told to stop.
 	Stop Stop `json:"stop,omitzero"`
+	// AwaitsPostStart is set while a live postStart hook runs.
+	AwaitsPostStart bool `json:"awaitsPostStart,omitempty"`
 	// StartedUp is when the container was seen to have started, which is when its readiness probe first runs.
 	StartedUp time.Time `json:"startedUp,omitzero"`
 	Startup   Probe     `json:"startup,omitzero"`
@@ -66,5 +68,5 @@ func (c *container) identity() Identity {
 // needsCheckpoint is false for most containers, because their status holds all their state.
 func (c *container) needsCheckpoint() bool {
 	probed := c.spec.StartupProbe != nil || c.spec.ReadinessProbe != nil || c.spec.LivenessProbe != nil
-	return !c.Next.IsZero() || c.status.State.Terminated == nil && (probed && c.running() || c.status.RestartCount > 0)
+	return !c.Next.IsZero() || c.AwaitsPostStart || c.status.State.Terminated == nil && (probed && c.running() || c.status.RestartCount > 0)
 }

@@ -2,6 +2,7 @@ package life
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -12,10 +13,13 @@ import (
 
 type container struct {
 	ContainerCheckpoint
-	spec   *corev1.Container
-	role   behavior.Role
-	script behavior.Script
-	status corev1.ContainerStatus
+	spec    *corev1.Container
+	role    behavior.Role
+	script  behavior.Script
+	status  corev1.ContainerStatus
+	process Process
+	// signalDue is when a live process will be sent SIGTERM.
+	signalDue time.Time
 }
 
 func (c *container) running() bool { return c.status.State.Running != nil }

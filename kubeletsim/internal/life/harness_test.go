@@ -15,6 +15,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/allocation"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/commands"
 )
 
 // The start has a fraction of a second, to catch rounding: statuses hold whole seconds only.
@@ -42,7 +43,7 @@ func newKubelet(annotations map[string]string, spec string) *kubelet {
 		pod.Annotations[behavior.Prefix+key] = value
 	}
 	k := &kubelet{}
-	k.in = Input{Now: epoch, Since: epoch, Pod: pod, Rules: &behavior.Rules{}, Cluster: k, HostIP: "10.0.0.2",
+	k.in = Input{Now: epoch, Since: epoch, Pod: pod, Rules: &behavior.Rules{Commands: commands.New(nil)}, Cluster: k, HostIP: "10.0.0.2",
 		Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{corev1.LabelOSStable: "linux"}}, Status: corev1.NodeStatus{Allocatable: corev1.ResourceList{"pods": resource.MustParse("110"), "cpu": resource.MustParse("4"), "memory": resource.MustParse("8Gi")}}},
 	}
 	k.step()

@@ -48,6 +48,8 @@ type Input struct {
 	Checkpoint Checkpoint
 	Rules      *behavior.Rules
 	Cluster    Cluster
+	// Runtime is nil if nothing can be run.
+	Runtime Runtime
 	// ForgetProbes discards the probe results, as older kubelets did on restart.
 	ForgetProbes bool
 	// Preempted says that a critical pod needs this one's resources.
@@ -67,6 +69,7 @@ type Output struct {
 	// Checkpoint belongs to Status. Save it only after Status has been written.
 	Checkpoint Checkpoint
 	Events     []recorder.Event
+	Tasks      []Task
 	// Pulled lists the images whose slow pull finished in this step.
 	Pulled []string
 	// Preempt lists the pods that must stop before this one is admitted.
@@ -224,8 +227,12 @@ func (p *pod) nextSync() (at time.Time) {
 		at = p.deadline()
 	}
 	for _, c := range p.containers {
-		for _, t := range []time.Time{c.Next, c.Startup.Due, c.Readiness.Due, c.Liveness.Due} {
-			at = earlier(at, t)
+		at = earlier(at, earlier(c.Next, c.signalDue))
+		for _, t := range []time.Time{c.Startup.Due, c.Readiness.Due, c.Liveness.Due} {
+			// A live probe that is overdue is under way, and its result causes a sync.
+			if c.script.Checks == 0 || t.After(p.at) {
+				at = earlier(at, t)
+			}
 		}
 	}
 	return at

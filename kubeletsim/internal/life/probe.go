@@ -24,7 +24,7 @@ type Probe struct {
 // prober is a probe that is being run.
 type prober struct {
 	*Probe
-	name     string
+	check    behavior.Check
 	spec     *corev1.Probe
 	timeline behavior.Timeline
 	c        *container
@@ -35,25 +35,30 @@ type prober struct {
 }
 
 const (
-	startup   = "Startup"
-	readiness = "Readiness"
-	liveness  = "Liveness"
+	startup, readiness, liveness = behavior.StartupProbe, behavior.ReadinessProbe, behavior.LivenessProbe
 
-	probeFailure = " probe failed: the probe is simulated to fail"
+	probeFailure = "the probe is simulated to fail"
 )
+
+func unhealthyMessage(check behavior.Check, failure string) string {
+	return check.String() + " probe failed: " + failure
+}
+
+// live reports whether the probe is really sent. Its results cannot be foreseen, so it runs in every period.
+func (p prober) live() bool { return p.c.script.Checks&p.check != 0 }
 
 // probes returns the probes that now apply to a running container, and resets the others.
 func (p *pod) probes(c *container) (active []prober) {
-	if c.spec.StartupProbe == nil && c.spec.ReadinessProbe == nil && c.spec.LivenessProbe == nil {
+	if c.spec.StartupProbe == nil && c.spec.ReadinessProbe == nil && c.spec.LivenessProbe == nil || c.AwaitsPostStart {
 		return nil
 	}
-	stopping := c.Stop.Cause != ""
+	stopping, eager := c.Stop.Cause != "", p.SkipProbeDelays || c.script.Eager
 	for _, probe := range []prober{
-		{&c.Startup, startup, c.spec.StartupProbe, c.script.Startup, c, p.sandbox, p.SkipProbeDelays},
-		{&c.Readiness, readiness, c.spec.ReadinessProbe, c.script.Readiness, c, p.sandbox, p.SkipProbeDelays},
+		{&c.Startup, startup, c.spec.StartupProbe, c.script.Startup, c, p.sandbox, eager},
+		{&c.Readiness, readiness, c.spec.ReadinessProbe, c.script.Readiness, c, p.sandbox, eager},
 		{&c.Liveness, liveness, c.spec.LivenessProbe, c.script.Liveness, c, p.sandbox, false},
 	} {
-		if probe.spec != nil && c.started() != (probe.name == startup) && (!stopping || probe.name == readiness) {
+		if probe.spec != nil && c.started() != (probe.check == startup) && (!stopping || probe.check == readiness) {
 			active = append(active, probe)
 		} else {
 			*probe.Probe = Probe{}
@@ -67,7 +72,7 @@ func (p *pod) probes(c *container) (active []prober) {
 // then. Runs within the initial delay are skipped, so a delay of 5s and a period of 10s give 10s, 20s, ...
 func (p prober) nextRun(t time.Time) time.Time {
 	origin, notBefore := p.sandbox, later(p.c.Since, p.c.StartedUp).Add(1)
-	if p.name == readiness {
+	if p.check == readiness {
 		origin = later(p.c.Since, p.c.StartedUp)
 		notBefore = origin
 	}
@@ -78,7 +83,7 @@ func (p prober) nextRun(t time.Time) time.Time {
 
 // flippingResult returns the result that counts toward a threshold: a pass for the readiness probe of an unready
 // container, and a failure otherwise.
-func (p prober) flippingResult() (pass bool) { return p.name == readiness && !p.c.status.Ready }
+func (p prober) flippingResult() (pass bool) { return p.check == readiness && !p.c.status.Ready }
 
 // schedule sets Due to the first run after t that can change the state.
 //
@@ -86,7 +91,11 @@ func (p prober) flippingResult() (pass bool) { return p.name == readiness && !p.
 // timeline "pass", it is never due.
 func (p prober) schedule(t time.Time) {
 	p.scheduleOnPeriod(t)
-	if p.eager && (p.name == startup || !p.c.status.Ready) {
+	switch first := later(p.c.Since, p.c.StartedUp); {
+	case !p.eager || p.check != startup && p.c.status.Ready:
+	case p.live() && t.Before(first):
+		p.Due = first
+	case !p.live():
 		if age, ever := p.timeline.Next(max(t.Add(1).Sub(p.c.Since), 0), true); ever {
 			p.Due = earlier(p.Due, p.c.Since.Add(age))
 		}
@@ -95,7 +104,7 @@ func (p prober) schedule(t time.Time) {
 
 func (p prober) scheduleOnPeriod(t time.Time) {
 	p.Due = p.nextRun(t)
-	if p.Streak > 0 || p.name == startup {
+	if p.Streak > 0 || p.check == startup || p.live() {
 		return
 	}
 	for p.timeline.Passes(p.Due.Sub(p.c.Since)) != p.flippingResult() {
@@ -117,8 +126,10 @@ func (p *pod) probe(c *container) {
 		}
 		switch {
 		case !probe.Due.IsZero() && !probe.Due.After(p.at):
-			p.runProbe(probe)
-			probe.schedule(p.at)
+			if failure, done := p.probeResult(probe); done {
+				p.applyProbe(probe, failure)
+				probe.schedule(p.at)
+			}
 		case probe.Due.IsZero() || probe.Due.Equal(probe.nextRun(probe.Due.Add(-1))):
 			// Reschedule, because the timeline may have changed. A run that invalidateProbeResults scheduled off the
 			// period is kept.
@@ -128,12 +139,24 @@ func (p *pod) probe(c *container) {
 	p.probes(c)
 }
 
-func (p *pod) runProbe(probe prober) {
-	c, pass := probe.c, probe.timeline.Passes(p.at.Sub(probe.c.Since))
-	if !pass {
-		p.event(c, corev1.EventTypeWarning, "Unhealthy", probe.name+probeFailure)
+// probeResult returns why a probe that is due fails, or "". A live one may not be done yet.
+func (p *pod) probeResult(probe prober) (failure string, done bool) {
+	switch {
+	case probe.live():
+		result, done := p.result(probe.c, probe.check, probe.Due)
+		return result.Failure, done
+	case !probe.timeline.Passes(p.at.Sub(probe.c.Since)):
+		return probeFailure, true
 	}
-	if probe.name == startup && pass {
+	return "", true
+}
+
+func (p *pod) applyProbe(probe prober, failure string) {
+	c, pass := probe.c, failure == ""
+	if !pass {
+		p.event(c, corev1.EventTypeWarning, "Unhealthy", unhealthyMessage(probe.check, failure))
+	}
+	if probe.check == startup && pass {
 		c.status.Started, c.StartedUp = new(true), p.at
 		c.status.Ready = c.readyWithoutProbe()
 		for _, next := range p.probes(c) {
@@ -155,12 +178,12 @@ func (p *pod) runProbe(probe prober) {
 		return
 	}
 	probe.Streak = 0
-	if probe.name == readiness {
+	if probe.check == readiness {
 		c.status.Ready = pass
 		p.markChanged()
 		return
 	}
-	message, grace := fmt.Sprintf("Container %s failed %s probe", c.spec.Name, strings.ToLower(probe.name)), probe.spec.TerminationGracePeriodSeconds
+	message, grace := fmt.Sprintf("Container %s failed %s probe", c.spec.Name, strings.ToLower(probe.check.String())), probe.spec.TerminationGracePeriodSeconds
 	if p.restarts(c, exitKilled) {
 		message += ", will be restarted"
 	} else if !slices.ContainsFunc(p.containers, func(other *container) bool { return other != c && other.role == behavior.Main && !p.finished(other) }) {

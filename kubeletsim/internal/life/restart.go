@@ -80,7 +80,7 @@ func (p *pod) restart(c *container, run ContainerCheckpoint) {
 func (p *pod) backOff(c *container) {
 	restartAt := c.Since.Add(c.Backoff)
 	c.Next = earlier(c.Since.Add(resyncEvery), restartAt.Add(-time.Second))
-	if !c.Next.After(p.at) || p.synced && p.at.After(c.Since) || c.status.Image != c.spec.Image {
+	if !c.Next.After(p.at) || p.synced && p.at.After(c.Since) || c.status.Image != c.spec.Image || c.process.Superseded {
 		p.awaitRestart(c, later(restartAt, p.at))
 	}
 }

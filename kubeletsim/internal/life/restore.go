@@ -19,12 +19,13 @@ func (p *pod) restoreContainers() {
 		p.sandbox = p.status.StartTime.Time
 	}
 	VisitContainers(p.Pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
-		c := &container{spec: spec, role: role, script: p.Rules.Script(p.Pod, spec, role)}
+		c := &container{spec: spec, role: role}
 		p.containers = append(p.containers, c)
 		if status == nil || status.State == (corev1.ContainerState{}) {
 			c.status = corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, VolumeMounts: mountStatuses(spec)}
 			c.setStarted(false)
 			c.wait(p.creating(), "")
+			p.observe(c)
 			return
 		}
 		c.status = *status
@@ -33,7 +34,7 @@ func (p *pod) restoreContainers() {
 		} else {
 			p.inferFromStatus(c)
 		}
-		if c.running() {
+		if p.observe(c); c.running() {
 			p.invalidateProbeResults(c)
 		}
 	})
@@ -48,6 +49,7 @@ func (p *pod) inferFromStatus(c *container) {
 	state, last := c.status.State, c.status.LastTerminationState.Terminated
 	if state.Running != nil {
 		c.Since = state.Running.StartedAt.Time
+		c.AwaitsPostStart = c.spec.Lifecycle != nil && c.spec.Lifecycle.PostStart != nil && c.spec.StartupProbe == nil && !ptr.Deref(c.status.Started, true)
 	} else if ended := state.Terminated; ended != nil && !p.finished(c) {
 		c.Since = ended.FinishedAt.Time
 		if c.Since.Sub(ended.StartedAt.Time) > backoffResetAfter {

@@ -24,6 +24,8 @@ type Stop struct {
 	// Deadline is when the grace period ends, and the container is killed.
 	Deadline time.Time `json:"deadline"`
 	Cause    Cause     `json:"cause"`
+	// HookEnded is when a live preStop hook did.
+	HookEnded time.Time `json:"hookEnded,omitzero"`
 }
 
 // Cause is why a container is stopped.
@@ -39,9 +41,10 @@ const (
 // run advances a running container of a pod that is not stopping.
 func (p *pod) run(c *container) {
 	if c.Next.IsZero() || c.Next.After(p.at) {
-		if c.Stop.Cause == "" && c.status.Image != c.spec.Image {
+		if c.Stop.Cause == "" && (c.status.Image != c.spec.Image || c.process.Superseded) {
 			p.stop(c, specChanged, nil, fmt.Sprintf("Container %s definition changed, will be restarted", c.spec.Name))
 		}
+		p.drive(c, time.Time{})
 		p.probe(c)
 		c.Next = c.end(time.Time{})
 		if c.Next.IsZero() || c.Next.After(p.at) {
@@ -89,6 +92,7 @@ func (p *pod) terminate() {
 		if c.role == behavior.Sidecar {
 			e.signalAt = last
 		}
+		p.drive(c, e.signalAt)
 		e.at = c.end(e.signalAt)
 		endings, last = append(endings, e), later(last, e.at)
 	}
@@ -101,16 +105,28 @@ func (p *pod) terminate() {
 }
 
 func (c *container) naturalEnd() time.Time {
-	if c.script.RunFor == behavior.Forever {
+	if c.script.Live {
+		return c.process.Ended
+	} else if c.script.RunFor == behavior.Forever {
 		return time.Time{}
 	}
 	return c.Since.Add(c.script.RunFor)
 }
 
-// gracefulEnd returns when a container that was told to stop exits by itself. It is signalled after its preStop hook,
-// and not before signalAt.
+// signalTime returns when a container that was told to stop reacts to SIGTERM: after its preStop hook and its stop delay, and
+// not before signalAt.
+func (c *container) signalTime(signalAt time.Time) time.Time {
+	return later(later(c.Stop.At.Add(c.script.PreStop), c.Stop.HookEnded), signalAt).Add(c.script.StopDelay)
+}
+
+// gracefulEnd returns when such a container exits by itself. It is zero while that cannot be foreseen.
 func (c *container) gracefulEnd(signalAt time.Time) time.Time {
-	return later(c.Stop.At.Add(c.script.PreStop), signalAt).Add(c.script.StopDelay)
+	if c.script.Live {
+		return c.process.Ended
+	} else if c.awaitsPreStop() {
+		return time.Time{}
+	}
+	return c.signalTime(signalAt)
 }
 
 func (c *container) end(signalAt time.Time) time.Time {
@@ -121,10 +137,16 @@ func (c *container) end(signalAt time.Time) time.Time {
 }
 
 func (p *pod) exitCode(c *container, at, signalAt time.Time) int32 {
-	switch natural := c.naturalEnd(); {
-	case c.Stop.Cause == "" || !natural.IsZero() && !natural.After(at):
+	natural, graceful := c.naturalEnd(), c.gracefulEnd(signalAt)
+	if c.process.Signalled {
+		natural = time.Time{}
+	}
+	switch ended := !natural.IsZero() && !natural.After(at); {
+	case c.script.Live && (ended || c.Stop.Cause == ""):
+		return c.process.ExitCode
+	case ended || c.Stop.Cause == "":
 		return c.script.ExitCode(c.status.RestartCount)
-	case c.Stop.Cause == probeFailed || c.gracefulEnd(signalAt).After(at):
+	case c.Stop.Cause == probeFailed || graceful.IsZero() || graceful.After(at):
 		return exitKilled
 	case natural.IsZero() && (p.Spec.RestartPolicy == corev1.RestartPolicyAlways || c.role != behavior.Main):
 		// A long-running server exits cleanly on SIGTERM. A task that is interrupted does not.
@@ -145,7 +167,8 @@ func (p *pod) exit(c *container, at, signalAt time.Time) {
 	case behavior.OOM:
 		ended.ExitCode, ended.Reason = exitKilled, "OOMKilled"
 	}
-	c.ContainerCheckpoint = ContainerCheckpoint{}
+	ended.Message = c.terminationMessage(ended.ExitCode, at.Sub(c.Since))
+	c.ContainerCheckpoint, c.signalDue = ContainerCheckpoint{}, time.Time{}
 	c.status.State, c.status.Ready = corev1.ContainerState{Terminated: ended}, c.role == behavior.Init && ended.ExitCode == 0
 	c.setStarted(false)
 	p.markChanged()

@@ -83,7 +83,7 @@ func (p *pod) advance(c *container, mayStart bool) {
 
 // start takes a waiting container one stage further: backoff, pull, creation.
 func (p *pod) start(c *container, reason string) {
-	sameImage, due := c.status.Image == c.spec.Image, !c.Next.After(p.at)
+	sameImage, due := c.status.Image == c.spec.Image, !c.Next.After(p.at) || c.process.Superseded
 	stillFails := sameImage && c.script.PullFails
 	switch {
 	case (reason == crashLoopBackOff || reason == restartingAll) && sameImage && !due:
@@ -169,6 +169,18 @@ func (p *pod) create(c *container, startedAt time.Time) {
 	if c.status.Resources == nil {
 		c.allocate()
 	}
+	if p.Runtime != nil && c.status.RestartCount > 0 {
+		p.observe(c)
+	}
+	if c.AwaitsPostStart = c.script.Checks&behavior.PostStartHook != 0; !c.AwaitsPostStart {
+		p.beginProbes(c)
+	}
+	p.event(c, corev1.EventTypeNormal, "Created", "Container created")
+	p.event(c, corev1.EventTypeNormal, "Started", "Container started")
+	p.markChanged()
+}
+
+func (p *pod) beginProbes(c *container) {
 	c.setStarted(c.spec.StartupProbe == nil)
 	c.status.Ready = c.readyWithoutProbe()
 	if c.spec.ReadinessProbe != nil && c.started() {
@@ -177,9 +189,6 @@ func (p *pod) create(c *container, startedAt time.Time) {
 	for _, probe := range p.probes(c) {
 		probe.schedule(p.at.Add(-1))
 	}
-	p.event(c, corev1.EventTypeNormal, "Created", "Container created")
-	p.event(c, corev1.EventTypeNormal, "Started", "Container started")
-	p.markChanged()
 }
 
 func (c *container) readyWithoutProbe() bool {

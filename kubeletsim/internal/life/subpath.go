@@ -17,7 +17,7 @@ func (p *pod) subPathProblem(spec *corev1.Container) string {
 		if mount.SubPathExpr == "" {
 			continue
 		}
-		environment := podconfig.Environment(p.Pod, spec, p.Cluster)
+		environment := podconfig.Environment(p.Pod, spec, podconfig.Sources{Getter: p.Cluster, Node: p.Node})
 		var missing []string
 		subPath := podconfig.Expand(mount.SubPathExpr, func(name string) (string, bool) {
 			if environment[name] == "" {

@@ -43,7 +43,7 @@ func Unhealthy(now time.Time, pod *corev1.Pod, rules *behavior.Rules) (events []
 		}
 		if age >= saturate.Seconds(spec.ReadinessProbe.InitialDelaySeconds) && !timeline.Passes(age) {
 			events = append(events, recorder.Event{
-				About: pod, Type: corev1.EventTypeWarning, Reason: "Unhealthy", Message: readiness + probeFailure, FieldPath: fieldPath(spec, role),
+				About: pod, Type: corev1.EventTypeWarning, Reason: "Unhealthy", Message: unhealthyMessage(readiness, probeFailure), FieldPath: fieldPath(spec, role),
 			})
 		}
 		if now.Sub(later(started, ready.LastTransitionTime.Time))/period >= eventBurst {

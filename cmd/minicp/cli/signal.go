@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+const (
+	// shutdownLimit is how long a command may take to exit after a signal. No acknowledged write depends on a clean
+	// shutdown.
+	shutdownLimit = 4 * time.Second
+
+	// finishesOnInterrupt marks a command that must clean up on another cluster. After Ctrl-C it has no time limit,
+	// since the user can press Ctrl-C again.
+	finishesOnInterrupt = "finishesOnInterrupt"
+)
+
+// signalContext returns a context that the first signal cancels. The process exits on a second signal, or after
+// shutdownLimit.
+func signalContext(patient bool) context.Context {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	go func() {
+		first := <-signals
+		cancel(fmt.Errorf("%s signal received: %w", first, context.Canceled))
+		limit := time.After(shutdownLimit)
+		if patient && first == os.Interrupt {
+			limit = nil
+		}
+		select {
+		case second := <-signals:
+			os.Exit(128 + int(second.(syscall.Signal)))
+		case <-limit:
+			// Exit even if the write to stderr blocks.
+			time.AfterFunc(100*time.Millisecond, func() { os.Exit(1) })
+			fmt.Fprintf(os.Stderr, "minicp: still not stopped %s after the signal: exiting now\n", shutdownLimit)
+		}
+	}()
+	return ctx
+}

@@ -1,0 +1,277 @@
+package shell
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+func text(value string) expand.Variable {
+	return expand.Variable{Set: true, Kind: expand.String, Str: value}
+}
+
+// Get implements expand.Environ.
+func (s *shell) Get(name string) expand.Variable {
+	switch name {
+	case "?":
+		return text(strconv.Itoa(s.status))
+	case "#":
+		return text(strconv.Itoa(len(s.params)))
+	case "@", "*":
+		return expand.Variable{Set: true, Kind: expand.Indexed, List: append([]string{}, s.params...)}
+	case "0":
+		return text(cmp.Or(s.name, "sh"))
+	case "$":
+		return text("1")
+	case "!":
+		if len(s.background) > 0 {
+			return text(strconv.Itoa(s.background[len(s.background)-1].id))
+		}
+	case "PWD":
+		return text(s.fs.Dir)
+	case "RANDOM":
+		_ = s.needContainer()
+		return text(strconv.Itoa(rand.N(1 << 15)))
+	}
+	if position, err := strconv.Atoi(name); err == nil && position >= 1 && position <= len(s.params) {
+		return text(s.params[position-1])
+	} else if user, ok := strings.CutPrefix(name, "HOME "); ok {
+		// Without an answer, the library would look in the host's user database.
+		return text("~" + user)
+	}
+	variable, known := s.vars[name]
+	if !known && name != "IFS" {
+		_ = s.needContainer()
+	}
+	return variable
+}
+
+// Each implements expand.Environ.
+func (s *shell) Each(visit func(string, expand.Variable) bool) {
+	_ = s.needContainer()
+	for _, name := range slices.Sorted(maps.Keys(s.vars)) {
+		if !visit(name, s.vars[name]) {
+			return
+		}
+	}
+}
+
+func sizeOf(name string, v expand.Variable) int {
+	const overhead = 64
+	size := overhead + len(name) + len(v.Str)
+	for _, item := range v.List {
+		size += overhead + len(item)
+	}
+	return size
+}
+
+// Set implements expand.WriteEnviron.
+func (s *shell) Set(name string, v expand.Variable) error {
+	old, had := s.vars[name]
+	if old.ReadOnly {
+		return fmt.Errorf("%s: is read only", name)
+	}
+	growth := sizeOf(name, v)
+	if had {
+		growth -= sizeOf(name, old)
+	}
+	if len(v.Str) > maxValueBytes || s.varBytes+growth > maxVariableBytes {
+		return fmt.Errorf("%s: out of memory: a value may have %d MiB, and all of them %d MiB", name, maxValueBytes>>20, maxVariableBytes>>20)
+	}
+	v.Exported = v.Exported || v.Set && (old.Exported || s.allexport)
+	s.vars[name], s.varBytes = v, s.varBytes+growth
+	s.dry.changed()
+	return nil
+}
+
+func (s *shell) setText(name, value string) error { return s.Set(name, text(value)) }
+
+// environment returns the exported variables.
+func (s *shell) environment() (entries []string) {
+	s.Each(func(name string, v expand.Variable) bool {
+		if v.Exported && v.Set && v.Kind == expand.String {
+			entries = append(entries, name+"="+v.Str)
+		}
+		return true
+	})
+	return entries
+}
+
+// hide gives variables values for the time of a command or a function. saved collects what unhide puts back.
+func (s *shell) hide(saved map[string]expand.Variable, name string) {
+	if _, hidden := saved[name]; !hidden {
+		saved[name] = s.vars[name]
+	}
+}
+
+func (s *shell) unhide(saved map[string]expand.Variable) {
+	for name, v := range saved {
+		// This fails for a variable that has become read-only, which then stays.
+		_ = s.Set(name, v)
+	}
+}
+
+func (s *shell) assign(ctx context.Context, a *syntax.Assign) (err error) {
+	name := a.Name.Value
+	if a.Array == nil && a.Index == nil {
+		value, err := expand.Literal(s.expansion(ctx), a.Value)
+		if err != nil {
+			return err
+		} else if a.Append {
+			value = s.Get(name).String() + value
+		}
+		return s.setText(name, value)
+	}
+	list := expand.Variable{Set: true, Kind: expand.Indexed}
+	if a.Append || a.Index != nil {
+		list.List = slices.Clone(s.Get(name).List)
+	}
+	if a.Index != nil {
+		index, err := expand.Arithm(s.expansion(ctx), a.Index)
+		if err != nil || index < 0 || index > len(list.List) {
+			return cmp.Or[error](err, lacks("sparse arrays"))
+		}
+		list.List = append(list.List, "")[:max(index+1, len(list.List))]
+		if list.List[index], err = expand.Literal(s.expansion(ctx), a.Value); err != nil {
+			return err
+		}
+		return s.Set(name, list)
+	}
+	for _, element := range a.Array.Elems {
+		if element.Index != nil {
+			return lacks("arrays with keys")
+		}
+		fields, err := s.fields(ctx, []*syntax.Word{element.Value})
+		if err != nil {
+			return err
+		}
+		list.List = append(list.List, fields...)
+	}
+	return s.Set(name, list)
+}
+
+// declare is export, local, readonly, declare and typeset.
+func (s *shell) declare(ctx context.Context, clause *syntax.DeclClause) error {
+	variant := clause.Variant.Value
+	flags := map[string]string{"export": "x", "readonly": "r"}[variant]
+	local := flags == "" && len(s.locals) > 0
+	declare := func(name string, assign func() error) error {
+		if local && !strings.Contains(flags, "g") {
+			s.hide(s.locals[len(s.locals)-1], name)
+			delete(s.vars, name)
+		}
+		if err := assign(); err != nil {
+			return err
+		}
+		v := s.vars[name]
+		v.Exported, v.ReadOnly = v.Exported || strings.Contains(flags, "x"), v.ReadOnly || strings.Contains(flags, "r")
+		s.vars[name] = v
+		return nil
+	}
+	for _, a := range clause.Args {
+		var err error
+		switch {
+		case a.Name == nil:
+			// It is an option, or comes from an expansion, as in export $(cat .env).
+			var fields []string
+			fields, err = s.fields(ctx, []*syntax.Word{a.Value})
+			for _, field := range fields {
+				switch name, value, given := strings.Cut(field, "="); {
+				case err != nil:
+				case strings.HasPrefix(field, "-") && strings.Trim(field, "-xrga") == "":
+					flags += field
+				case !syntax.ValidName(name):
+					err = lacks("%s %s", variant, field)
+				case given:
+					err = declare(name, func() error { return s.setText(name, value) })
+				default:
+					err = declare(name, s.needContainer)
+				}
+			}
+		case a.Naked:
+			err = declare(a.Name.Value, s.needContainer)
+		default:
+			err = declare(a.Name.Value, func() error { return s.assign(ctx, a) })
+		}
+		if err != nil {
+			return s.fail(ctx, err)
+		}
+	}
+	s.status = 0
+	return nil
+}
+
+// expansion returns a new configuration each time, because an expansion can run commands that expand too.
+func (s *shell) expansion(ctx context.Context) *expand.Config {
+	config := &expand.Config{
+		Env: s, NoUnset: s.nounset,
+		CmdSubst:  func(out io.Writer, c *syntax.CmdSubst) error { return s.substitute(ctx, out, c) },
+		ProcSubst: func(*syntax.ProcSubst) (string, error) { return "", lacks("process substitution") },
+	}
+	if !s.noglob {
+		config.ReadDir2 = func(name string) ([]fs.DirEntry, error) {
+			if err := cmp.Or(s.needContainer(), s.step(ctx)); err != nil {
+				return nil, err
+			}
+			return s.fs.ReadDir(filepath.ToSlash(name))
+		}
+	}
+	return config
+}
+
+func (s *shell) fields(ctx context.Context, words []*syntax.Word) (fields []string, _ error) {
+	size := 0
+	for field, err := range expand.FieldsSeq(s.expansion(ctx), words...) {
+		if size += len(field) + 16; err != nil || size > maxVariableBytes {
+			return nil, cmp.Or[error](err, syscall.E2BIG)
+		}
+		fields = append(fields, field)
+	}
+	return fields, context.Cause(ctx)
+}
+
+// captured is the output of a command substitution. A background job may go on writing to it.
+type captured struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (c *captured) Write(data []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.data)+len(data) > maxValueBytes {
+		return 0, syscall.EPIPE
+	}
+	c.data = append(c.data, data...)
+	return len(data), nil
+}
+
+func (s *shell) substitute(ctx context.Context, out io.Writer, c *syntax.CmdSubst) error {
+	sub, output := s.subshell(), &captured{}
+	sub.fds[1] = stream{writer: output}
+	sub.guard(ctx, func() error {
+		// $(<file) is the file's content.
+		if len(c.Stmts) == 1 && c.Stmts[0].Cmd == nil {
+			return sub.redirected(ctx, c.Stmts[0].Redirs, func() error { return sub.execute(ctx, []string{"cat"}, false) })
+		}
+		return sub.statements(ctx, c.Stmts)
+	})
+	s.substituted = sub.status
+	output.mu.Lock()
+	defer output.mu.Unlock()
+	_, err := out.Write(output.data)
+	return cmp.Or(context.Cause(ctx), err)
+}
