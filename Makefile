@@ -81,6 +81,11 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 dist:
 	hack/dist.sh $(PLATFORMS)
 
+# minicp with stand-ins for the images of Kubernetes' conformance suite.
+.PHONY: conformance-cluster
+conformance-cluster:
+	go build -o bin/minicp-conformance ./hack/conformance
+
 .PHONY: compare examples envtest
 compare: build
 	hack/compare/compare.sh bin/minicp bin/compare $(ARGS)

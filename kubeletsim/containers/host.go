@@ -105,7 +105,10 @@ func (w *replacement) claim(r *run) func(context.Context) {
 		copier.send(true)
 		w.session.Start(start)
 		r.spawn(copier.keepUp)
-		r.end(life.Process{ExitCode: int32(w.session.Wait(r.log.writer(false), r.log.writer(true)))})
+		survive := context.AfterFunc(r.ctx, func() { w.cancel(errors.New("its container has been killed")) })
+		code := w.session.Wait(r.log.writer(false), r.log.writer(true))
+		survive()
+		r.end(life.Process{ExitCode: int32(code)})
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -39,6 +40,24 @@ func (r *Runtime) Open(pod *corev1.Pod, container string) (Session, error) {
 	run, err := r.ensure(kube.KeyOf(pod), container)
 	return Session{run}, err
 }
+
+// OpenToAttach is Open, but also accepts a container that was started for a client and has ended before that came. A script
+// can end sooner than any real container, and kubectl run would print its output twice if the attach failed.
+func (r *Runtime) OpenToAttach(pod *corev1.Pod, container string) (Session, error) {
+	session, err := r.Open(pod, container)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if box := r.sandboxes[pod.UID]; err != nil && box != nil {
+		for _, run := range box.runs {
+			if run.spec.Name == container && run.spec.StdinOnce && !run.attached && time.Since(run.startedAt) < attachWindow {
+				return Session{run}, nil
+			}
+		}
+	}
+	return session, err
+}
+
+const attachWindow = 2 * time.Second
 
 func feed(ctx context.Context, pipe *thread.Pipe, from io.Reader) {
 	// The reader sees an error as the end of its input.

@@ -4,6 +4,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -27,7 +28,11 @@ func run(programs []controlplane.Program) int {
 	} else {
 		root := newRootCommand(programs)
 		command, _, _ := root.Find(os.Args[1:])
-		err = root.ExecuteContext(signalContext(command != nil && command.Annotations[finishesOnInterrupt] != ""))
+		ctx := context.Background()
+		if command == nil || command.Annotations[passesSignalsOn] == "" {
+			ctx = signalContext(command != nil && command.Annotations[finishesOnInterrupt] != "")
+		}
+		err = root.ExecuteContext(ctx)
 	}
 	if err == nil {
 		return 0
@@ -78,6 +83,7 @@ controllers, a scheduler and simulated nodes. No containers run.`,
 		newSettleCommand(),
 		newFaultCommand(),
 		newHistoryCommand(),
+		newRunCommand(),
 		newNodeCommand(),
 		newKubeletCommand(),
 		newBenchCommand(),

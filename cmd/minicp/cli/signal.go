@@ -17,6 +17,9 @@ const (
 	// finishesOnInterrupt marks a command that must clean up on another cluster. After Ctrl-C it has no time limit,
 	// since the user can press Ctrl-C again.
 	finishesOnInterrupt = "finishesOnInterrupt"
+
+	// passesSignalsOn marks a command that gives signals to a child, and ends when that does.
+	passesSignalsOn = "passesSignalsOn"
 )
 
 // signalContext returns a context that the first signal cancels. The process exits on a second signal, or after

@@ -122,21 +122,21 @@ func (b backend) exec(ctx context.Context, name string, o *corev1.PodExecOptions
 	if len(o.Command) == 0 {
 		return nil, apierrors.NewBadRequest("you must specify at least one command for the container")
 	}
-	return b.stream(ctx, name, o.Container, remotecommand.Options{Stdin: o.Stdin, Stdout: o.Stdout, Stderr: o.Stderr, TTY: o.TTY}, responder,
+	return b.stream(ctx, name, o.Container, remotecommand.Options{Stdin: o.Stdin, Stdout: o.Stdout, Stderr: o.Stderr, TTY: o.TTY}, responder, b.runtime().Open,
 		func(s session, w http.ResponseWriter, r *http.Request, options *remotecommand.Options) {
 			remotecommand.ServeExec(w, r, s, name, "", o.Container, o.Command, options, idleTimeout, creationTimeout, remotecommand.SupportedStreamingProtocols)
 		})
 }
 
 func (b backend) attach(ctx context.Context, name string, o *corev1.PodAttachOptions, responder rest.Responder) (http.Handler, error) {
-	return b.stream(ctx, name, o.Container, remotecommand.Options{Stdin: o.Stdin, Stdout: o.Stdout, Stderr: o.Stderr, TTY: o.TTY}, responder,
+	return b.stream(ctx, name, o.Container, remotecommand.Options{Stdin: o.Stdin, Stdout: o.Stdout, Stderr: o.Stderr, TTY: o.TTY}, responder, b.runtime().OpenToAttach,
 		func(s session, w http.ResponseWriter, r *http.Request, options *remotecommand.Options) {
 			remotecommand.ServeAttach(w, r, s, name, "", o.Container, options, idleTimeout, creationTimeout, remotecommand.SupportedStreamingProtocols)
 		})
 }
 
 func (b backend) stream(ctx context.Context, name, container string, options remotecommand.Options, responder rest.Responder,
-	serve func(session, http.ResponseWriter, *http.Request, *remotecommand.Options),
+	open func(*corev1.Pod, string) (containers.Session, error), serve func(session, http.ResponseWriter, *http.Request, *remotecommand.Options),
 ) (http.Handler, error) {
 	pod, err := b.scheduledPod(ctx, name)
 	if err != nil {
@@ -146,7 +146,7 @@ func (b backend) stream(ctx context.Context, name, container string, options rem
 	} else if options.Stderr = options.Stderr && !options.TTY; !options.Stdin && !options.Stdout && !options.Stderr {
 		return nil, apierrors.NewBadRequest("you must specify at least 1 of stdin, stdout, stderr")
 	}
-	opened, err := b.runtime().Open(pod, container)
+	opened, err := open(pod, container)
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}

@@ -127,9 +127,11 @@ func (l listing) entry(file, shown string, info vfs.Info) error {
 }
 
 func stat(c *call) error {
-	given, err := c.options("Lc:", "format=c", "dereference=L")
+	given, err := c.options("Lfc:", "format=c", "dereference=L", "file-system=f")
 	if err = cmp.Or(err, c.need(1)); err != nil {
 		return err
+	} else if given.has('f') {
+		return c.statFileSystem(given.value('c'))
 	}
 	format := cmp.Or(given.value('c'), "  File: %n\n  Size: %s\t%F\nAccess: (%a/%A)  Uid: (%u/%U)  Gid: (%g/%G)\nModify: %y")
 	for _, name := range c.args {
@@ -148,6 +150,27 @@ func stat(c *call) error {
 			return err
 		}
 		c.report(c.printf("%s\n", output))
+	}
+	return nil
+}
+
+// statFileSystem knows only the type of a file system.
+func (c *call) statFileSystem(format string) error {
+	if format != "%T" {
+		return lacks("stat -f without -c %%T")
+	}
+	for _, name := range c.args {
+		resolved, err := c.fs.RealPath(name)
+		if c.report(err); err != nil {
+			continue
+		}
+		var deepest, kind string
+		for _, m := range c.fs.Mounts() {
+			if dir := strings.TrimSuffix(m.Path, "/") + "/"; strings.HasPrefix(resolved+"/", dir) && len(dir) > len(deepest) {
+				deepest, kind = dir, m.Volume.Type
+			}
+		}
+		c.report(c.printf("%s\n", kind))
 	}
 	return nil
 }
