@@ -140,7 +140,7 @@ func TestUsersNodesAreAdoptedUnlessTheyOptOut(t *testing.T) {
 	wantError(t, c.StopNode(c.ctx, "bare"), "has no hollow kubelet")
 }
 
-func TestLogsUsageAndExec(t *testing.T) {
+func TestLogsAndUsage(t *testing.T) {
 	t.Parallel()
 	c := start(t, Config{})
 	c.given(`{apiVersion: minicp.dev/v1alpha1, kind: PodBehavior, metadata: {name: b}, spec: {images: [a], runFor: 1h, exitCode: 3, cpuUsage: 250m, log: "one\n\e[2Jtwo"}}
@@ -164,9 +164,6 @@ func TestLogsUsageAndExec(t *testing.T) {
 	defer previous.Close()
 	if rest, before := string(got(io.ReadAll(lines))), string(got(io.ReadAll(previous))); rest != exit || !strings.HasSuffix(before, "Z "+exit) {
 		t.Errorf("the followed log ends with %q, and the previous one is %q", rest, before)
-	}
-	for _, subresource := range []string{"exec", "attach", "portforward"} {
-		wantError(t, c.CoreV1().RESTClient().Post().AbsPath("/api/v1/namespaces/default/pods/p", subresource).Do(c.ctx).Error(), `pod "p" is simulated`)
 	}
 	wantError(t, c.ApplyYAML(c.ctx, strings.Replace(web, "metadata: {labels", "metadata: {annotations: {minicp.dev/run-for: soon}, labels", 1)),
 		"spec.template.metadata.annotations[minicp.dev/run-for]", `for example "1m30s"`)

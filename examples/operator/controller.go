@@ -18,6 +18,9 @@ import (
 
 const keyLifetime = time.Hour
 
+// databaseLabel is on each member, and names its Database.
+const databaseLabel = "example.com/database"
+
 // Reconciler keeps Databases.
 type Reconciler struct {
 	client client.Client
@@ -96,7 +99,7 @@ func (r *Reconciler) startBackup(ctx context.Context, db *Database) error {
 }
 
 func statefulSetOf(db *Database) *appsv1.StatefulSet {
-	labels := map[string]string{"example.com/database": db.Name}
+	labels := map[string]string{databaseLabel: db.Name}
 	return &appsv1.StatefulSet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: db.Namespace, Name: db.Name},
 		Spec: appsv1.StatefulSetSpec{

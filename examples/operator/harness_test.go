@@ -62,12 +62,14 @@ func adminOf(t *testing.T, cp *cptest.Cluster) client.Client {
 }
 
 // startOperator runs the operator under its own RBAC until the test ends.
-func startOperator(t *testing.T, cp *cptest.Cluster, options ctrl.Options) {
+func startOperator(t *testing.T, cp *cptest.Cluster, options ctrl.Options, more ...func(ctrl.Manager) error) {
 	mux := http.NewServeMux()
 	options.WebhookServer = handlersOnly{webhook.NewServer(webhook.Options{WebhookMux: mux})}
 	manager, err := ctrl.NewManager(cp.ServiceAccount("operator", "operator"), options)
 	must(t, err)
-	must(t, Setup(manager))
+	for _, setup := range append(more, Setup) {
+		must(t, setup(manager))
+	}
 	cp.Webhooks().Serve(mux)
 
 	stopped := make(chan error)

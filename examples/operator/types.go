@@ -1,5 +1,6 @@
 // Package operator is a small controller-runtime operator, here for the sake of its
-// tests. A Database gets a StatefulSet, a new key every hour, and a backup Job whenever it asks for one.
+// tests. A Database gets a StatefulSet, a new key every hour, a backup Job whenever it asks for one,
+// and a new primary when the old one fails.
 package operator
 
 import (
@@ -31,6 +32,8 @@ type DatabaseStatus struct {
 	// Backup is the latest backup that has been started, and BackupJob is the name of its Job.
 	Backup    int32  `json:"backup,omitempty"`
 	BackupJob string `json:"backupJob,omitempty"`
+	// Primary is the member that takes writes.
+	Primary string `json:"primary,omitempty"`
 	// KeyVersion grows each hour.
 	KeyVersion int64              `json:"keyVersion,omitempty"`
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -11,7 +11,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # docs/architecture.md lists the same names under "Stable packages".
-whole='controlplane|controlplane/control|controlplane/cptest|controlplane/readiness|kubeletsim/program|scheduler/framework|scheduler/explain'
+whole='cmd/minicp/cli|controlplane|controlplane/control|controlplane/cptest|controlplane/readiness|kubeletsim/program|scheduler/framework|scheduler/explain'
 in_part='scheduler\.(\(\*)?(Config|ReadConfiguration)\b|kubeletsim/behavior\.(\(\*)?PodBehavior(Spec)?\b'
 
 if [ "$2" = record ]; then

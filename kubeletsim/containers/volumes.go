@@ -45,6 +45,10 @@ func (r *Runtime) volume(box *sandbox, pod *corev1.Pod, name string) *vfs.Volume
 		volume = r.projected(pod, source, &r.objects, func() *corev1.Pod { return cmp.Or(r.pods.Get(key.Namespace, key.Name), pod) })
 	case source.HostPath != nil && r.nodes.Get("", pod.Spec.NodeName) != nil:
 		volume = r.sharedVolume(r.nodes.Get("", pod.Spec.NodeName).UID, nil)
+		createMissing(volume, "/etc/hosts", "127.0.0.1\tlocalhost "+pod.Spec.NodeName+"\n")
+		if ptr.Deref(source.HostPath.Type, "") == corev1.HostPathFileOrCreate {
+			createMissing(volume, source.HostPath.Path, "")
+		}
 	case claim != nil && r.persistentVolumes.Get("", claim.Spec.VolumeName) != nil:
 		volume = r.sharedVolume(r.persistentVolumes.Get("", claim.Spec.VolumeName).UID, func() bool { return r.claimHasOpaqueWriter(kube.KeyOf(claim)) })
 	default:
@@ -67,6 +71,14 @@ func (r *Runtime) volume(box *sandbox, pod *corev1.Pod, name string) *vfs.Volume
 	}
 	box.volumes[name] = volume
 	return volume
+}
+
+// createMissing leaves the volume as it is if that is full, or has something in the way.
+func createMissing(volume *vfs.Volume, name, content string) {
+	files := vfs.New(volume, false)
+	if _, err := files.Lstat(name); err != nil && files.MkdirAll(path.Dir(name), 0o755) == nil {
+		_ = files.WriteFile(name, []byte(content), 0o644)
+	}
 }
 
 func (r *Runtime) sharedVolume(owner types.UID, opaque func() bool) *vfs.Volume {

@@ -32,13 +32,19 @@ const (
 type history struct {
 	changes, bytes int
 	mark           int64 // the revision at which the last compaction was triggered
-	due            chan int64
+	due            chan compaction
 	compacted      atomic.Int64
 	expiring       atomic.Bool // a compaction is scheduled for continue tokens
 
 	mu sync.Mutex
 	// paging has the revision of each list that is being paged through, and when its latest page was served.
 	paging map[int64]time.Time
+}
+
+// compaction drops the revisions before one. Unless it is meant to expire tokens, it spares those of lists in progress.
+type compaction struct {
+	revision     int64
+	expiresLists bool
 }
 
 // pin keeps compaction by volume away from a list's revision for pageMargin, so that a burst of writes does not expire its token.
@@ -83,7 +89,7 @@ func (h *Hub) issuedToken(revision int64) {
 		}
 		if revision := h.revision(); wait(pageLifetime) {
 			select {
-			case h.history.due <- revision:
+			case h.history.due <- compaction{revision, true}:
 			case <-h.ctx.Done():
 			}
 		}
@@ -97,7 +103,7 @@ func (h *history) note(change *mvccpb.KeyValue) {
 		return
 	}
 	select {
-	case h.due <- h.mark:
+	case h.due <- compaction{revision: h.mark}:
 		h.changes, h.bytes, h.mark = 0, 0, change.ModRevision
 	default:
 	}
@@ -109,8 +115,11 @@ func (h *history) CompactRevision() int64 { return h.compacted.Load() }
 func (h *Hub) compact() {
 	for {
 		select {
-		case revision := <-h.history.due:
-			h.compactTo(h.history.unpinned(revision))
+		case due := <-h.history.due:
+			if !due.expiresLists {
+				due.revision = h.history.unpinned(due.revision)
+			}
+			h.compactTo(due.revision)
 		case <-h.ctx.Done():
 			return
 		}

@@ -89,7 +89,7 @@ func Open(ctx context.Context, backend etcd.Backend, clock *clock.Clock, activit
 		writes: make(chan struct{}, maxWrites), caches: map[string]*resourceCache{}, damaged: map[string]Damaged{},
 	}
 	h.client = &kubernetes.Client{Client: backend.Client().Client, Kubernetes: trackedKV{backend.Client().Kubernetes, h}}
-	h.history.due = make(chan int64, 1)
+	h.history.due = make(chan compaction, 1)
 	var err error
 	if h.dispatched, err = h.currentRevision(ctx); err != nil {
 		return nil, err

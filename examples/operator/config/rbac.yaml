@@ -13,6 +13,7 @@ rules:
   - {apiGroups: [example.com], resources: [databases], verbs: [get, watch, list]}
   - {apiGroups: [example.com], resources: [databases/status], verbs: [update]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [watch, list, create, update]}
+  - {apiGroups: [""], resources: [pods], verbs: [watch, list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
   - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -42,7 +42,7 @@ func tools() map[string]tool {
 			"which": which, "timeout": timeout, "nohup": nohup, "xargs": xargs, "sysctl": sysctl, "seq": seq, "yes": yes, "expr": expr,
 			"basename": basename, "dirname": dirname,
 			"cat": cat, "head": head, "tail": tail, "tee": tee, "wc": wc, "sort": sortLines, "uniq": uniq, "cut": cut, "tr": tr,
-			"grep": grep, "egrep": grep, "fgrep": grep, "sed": sed, "awk": awk, "base64": encodeBase64, "md5sum": checksum, "sha256sum": checksum,
+			"grep": grep, "egrep": grep, "fgrep": grep, "sed": sed, "awk": awk, "base64": encodeBase64, "hexdump": hexdump, "md5sum": checksum, "sha256sum": checksum,
 			"ls": ls, "stat": stat, "find": find, "readlink": readlink, "realpath": readlink, "mount": mount,
 			"touch": touch, "mkdir": mkdir, "mktemp": mktemp, "rm": rm, "rmdir": rmdir, "cp": cp, "mv": mv, "ln": ln, "chmod": chmod, "chown": chown, "tar": runTar,
 			"curl": curl, "wget": wget, "nc": nc, "nslookup": nslookup, "dig": dig, "getent": getent,

@@ -23,11 +23,12 @@ import (
 // call is one run of a builtin or a tool. args are without its name.
 type call struct {
 	*shell
-	ctx      context.Context
-	tool     string
-	args     []string
-	in       io.Reader
-	out, err io.Writer
+	ctx context.Context
+	// tool is the last part of the name that it was called by.
+	tool, calledAs string
+	args           []string
+	in             io.Reader
+	out, err       io.Writer
 	// replaces is set if the tool takes its shell's place, as with exec.
 	replaces bool
 	// failed is set by report.
@@ -162,7 +163,7 @@ func predictable(args []string) bool {
 const HowToSupply = "supply it with a program's HandleExec, or with an exec reply in a PodBehavior"
 
 func (s *shell) invoke(ctx context.Context, run tool, args []string, replaces bool) error {
-	c := &call{shell: s, ctx: ctx, tool: path.Base(args[0]), args: args[1:], replaces: replaces, in: s.reader(ctx, 0), out: s.writer(ctx, 1), err: s.writer(ctx, 2)}
+	c := &call{shell: s, ctx: ctx, tool: path.Base(args[0]), calledAs: args[0], args: args[1:], replaces: replaces, in: s.reader(ctx, 0), out: s.writer(ctx, 1), err: s.writer(ctx, 2)}
 	err := run(c)
 	code, hasCode := errors.AsType[exitCode](err)
 	lack, isLack := errors.AsType[*Lack](err)
@@ -205,11 +206,12 @@ func (c *call) report(err error) {
 // describe words a file's error as C programs do, since scripts match on that.
 func describe(err error) string {
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		reason := failure.Err.Error()
-		return fmt.Sprintf("can't %s '%s': %s", failure.Op, failure.Path, strings.ToUpper(reason[:1])+reason[1:])
+		return fmt.Sprintf("can't %s '%s': %s", failure.Op, failure.Path, strerror(failure.Err))
 	}
 	return err.Error()
 }
+
+func strerror(err error) string { return strings.ToUpper(err.Error()[:1]) + err.Error()[1:] }
 
 func (c *call) printf(format string, args ...any) error {
 	_, err := fmt.Fprintf(c.out, format, args...)

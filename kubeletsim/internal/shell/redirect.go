@@ -3,7 +3,9 @@ package shell
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"regexp"
@@ -152,7 +154,10 @@ func (s *shell) redirect(ctx context.Context, r *syntax.Redirect) (done func(), 
 	case err != nil:
 	case opens:
 		var opened stream
-		if opened, done, err = s.open(ctx, word, flag); err != nil {
+		opened, done, err = s.open(ctx, word, flag)
+		if failure, ok := errors.AsType[*fs.PathError](err); ok && flag&os.O_CREATE != 0 {
+			return nil, fmt.Errorf("can't create %s: %s", word, strerror(failure.Err))
+		} else if err != nil {
 			return nil, err
 		} else if s.fds[fd] = opened; r.Op == syntax.RdrAll || r.Op == syntax.AppAll {
 			s.fds[2] = opened

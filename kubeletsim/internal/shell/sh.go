@@ -15,7 +15,7 @@ import (
 
 // sh starts a new shell, which inherits only the exported variables.
 func sh(c *call) error {
-	s := &shell{job: c.job, fs: c.fs, fds: c.fds, depth: c.depth, main: c.main && c.replaces, name: c.tool, vars: maps.Clone(c.vars)}
+	s := &shell{job: c.job, fs: c.fs, fds: c.fds, depth: c.depth, main: c.main && c.replaces, name: c.calledAs, vars: maps.Clone(c.vars)}
 	maps.DeleteFunc(s.vars, func(_ string, v expand.Variable) bool { return !v.Exported })
 	if s.main {
 		s.Signals.setTrap(nil)

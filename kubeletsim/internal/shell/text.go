@@ -6,6 +6,7 @@ import (
 	"crypto/md5"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"io"
 	"math"
@@ -314,4 +315,14 @@ func checksum(c *call) error {
 		_, err := io.Copy(sum, in)
 		return cmp.Or(err, c.printf("%x  %s\n", sum.Sum(nil), name))
 	})
+}
+
+// hexdump knows only the canonical format.
+func hexdump(c *call) error {
+	given, err := c.options("C")
+	if err != nil || !given.has('C') {
+		return cmp.Or[error](err, lacks("hexdump without -C"))
+	}
+	input, err := c.allInput()
+	return cmp.Or(err, c.printf("%s%08x\n", hex.Dump([]byte(input)), len(input)))
 }

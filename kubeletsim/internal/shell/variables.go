@@ -225,6 +225,9 @@ func (s *shell) expansion(ctx context.Context) *expand.Config {
 		config.ReadDir2 = func(name string) ([]fs.DirEntry, error) {
 			if err := cmp.Or(s.needContainer(), s.step(ctx)); err != nil {
 				return nil, err
+			} else if strings.Contains(name, ":") {
+				// The word is a URL with a query, not a pattern for the image's files.
+				return s.fs.Quiet().ReadDir(filepath.ToSlash(name))
 			}
 			return s.fs.ReadDir(filepath.ToSlash(name))
 		}
