@@ -15,6 +15,8 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	"k8s.io/component-helpers/storage/volume"
 
+	"github.com/minicp-dev/minicp/internal/devicestate"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/saturate"
@@ -48,20 +50,34 @@ func ResourceOf(name corev1.ResourceName) (schema.GroupResource, bool) {
 		return corev1.Resource("persistentvolumeclaims"), true
 	}
 	if strings.HasSuffix(text, deviceSuffix) {
-		return resourcev1.Resource("resourceclaims"), true
+		return DeviceClaims(), true
 	}
 	requested, prefixed := strings.CutPrefix(text, requestsPrefix)
 	if basic(requested) || basic(strings.TrimPrefix(text, limitsPrefix)) ||
-		strings.HasPrefix(requested, corev1.ResourceHugePagesPrefix) || (prefixed && podresources.IsExtended(corev1.ResourceName(requested))) {
+		strings.HasPrefix(requested, corev1.ResourceHugePagesPrefix) || (prefixed && isExtended(corev1.ResourceName(requested))) {
 		return corev1.Resource("pods"), true
 	}
 	return schema.GroupResource{}, false
 }
 
+// Counts reports whether a resource's objects count against a quota entry. Besides those of ResourceOf, claims count
+// against the extended resources that their devices back.
+func Counts(resource schema.GroupResource, name corev1.ResourceName) bool {
+	if requested, prefixed := strings.CutPrefix(string(name), requestsPrefix); prefixed && resource == DeviceClaims() {
+		return features.Enabled(features.DRAExtendedResource) && isExtended(corev1.ResourceName(requested))
+	}
+	of, used := ResourceOf(name)
+	return used && of == resource
+}
+
+func isExtended(name corev1.ResourceName) bool {
+	return podresources.IsExtended(name) || devicestate.IsImplicitResource(name) && features.Enabled(features.DRAExtendedResource)
+}
+
 func basic(name string) bool { return name == "cpu" || name == "memory" || name == "ephemeral-storage" }
 
 // Of returns what obj, an object of the given resource, uses at that time.
-func Of(now time.Time, of schema.GroupResource, obj runtime.Object) corev1.ResourceList {
+func (c Cluster) Of(now time.Time, of schema.GroupResource, obj runtime.Object) corev1.ResourceList {
 	usage := corev1.ResourceList{corev1.ResourceName(countPrefix + of.String()): count(1)}
 	switch obj := obj.(type) {
 	case *corev1.Pod:
@@ -73,7 +89,7 @@ func Of(now time.Time, of schema.GroupResource, obj runtime.Object) corev1.Resou
 	case *corev1.PersistentVolumeClaim:
 		addClaim(usage, obj)
 	case *resourcev1.ResourceClaim:
-		addDevices(usage, obj)
+		c.addDevices(usage, obj)
 	case *corev1.ConfigMap, *corev1.Secret, *corev1.ReplicationController, *corev1.ResourceQuota:
 		usage[corev1.ResourceName(of.Resource)] = count(1)
 	}
@@ -96,7 +112,7 @@ func addPod(usage corev1.ResourceList, pod *corev1.Pod) {
 	for name, amount := range podresources.Requests(pod) {
 		if basic(string(name)) || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
 			usage[name], usage[requestsPrefix+name] = amount, amount
-		} else if podresources.IsExtended(name) {
+		} else if isExtended(name) {
 			usage[requestsPrefix+name] = amount
 		}
 	}
@@ -136,30 +152,6 @@ func addClaim(usage corev1.ResourceList, claim *corev1.PersistentVolumeClaim) {
 	}
 	for _, prefix := range prefixes {
 		usage[prefix+corev1.ResourcePersistentVolumeClaims], usage[prefix+corev1.ResourceRequestsStorage] = count(1), size
-	}
-}
-
-// addDevices charges each request with the most devices that it can get of each class.
-func addDevices(usage corev1.ResourceList, claim *resourcev1.ResourceClaim) {
-	for _, request := range claim.Spec.Devices.Requests {
-		most := map[string]int64{}
-		consider := func(class string, mode resourcev1.DeviceAllocationMode, n int64) {
-			if mode == resourcev1.DeviceAllocationModeAll {
-				n = resourcev1.AllocationResultsMaxSize
-			}
-			most[class] = max(most[class], n)
-		}
-		if exactly := request.Exactly; exactly != nil {
-			consider(exactly.DeviceClassName, exactly.AllocationMode, exactly.Count)
-		}
-		for _, option := range request.FirstAvailable {
-			consider(option.DeviceClassName, option.AllocationMode, option.Count)
-		}
-		for class, n := range most {
-			total := resource.NewQuantity(n, resource.DecimalSI)
-			total.Add(usage[corev1.ResourceName(class+deviceSuffix)])
-			usage[corev1.ResourceName(class+deviceSuffix)] = *total
-		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -38,7 +39,7 @@ func TestOf(t *testing.T) {
 	} {
 		var entries []string
 		resource := schema.ParseGroupResource(c.resource)
-		for name, amount := range Of(plantest.Noon(), resource, c.obj) {
+		for name, amount := range (Cluster{}).Of(plantest.Noon(), resource, c.obj) {
 			entries = append(entries, fmt.Sprintf("%s=%s", name, &amount))
 			if of, _ := ResourceOf(name); of != resource {
 				t.Errorf("%s is traced to %q", name, of)
@@ -46,6 +47,33 @@ func TestOf(t *testing.T) {
 		}
 		slices.Sort(entries)
 		plantest.Equal(t, strings.Join(entries, " "), c.want)
+	}
+}
+
+func TestClaimsCountAgainstExtendedResources(t *testing.T) {
+	cluster := Cluster{
+		plantest.NewStore(plantest.Object[resourcev1.DeviceClass]("{metadata: {name: gpu}, spec: {extendedResourceName: example.com/gpu}}")).Cache,
+		plantest.NewStore(plantest.Object[corev1.Pod]("{metadata: {name: p}, spec: {containers: [{resources: {requests: {example.com/gpu: 2}}}]}}")).Cache,
+	}
+	const two = "spec: {devices: {requests: [{exactly: {deviceClassName: gpu, count: 2}}]}}"
+	const generated = `metadata: {annotations: {resource.kubernetes.io/extended-resource-claim: "true"},
+  ownerReferences: [{apiVersion: v1, kind: Pod, name: p, uid: %s, controller: true}]}`
+	for _, c := range []struct {
+		claim []string
+		want  string
+	}{
+		{[]string{two}, "2 2 2"},
+		{[]string{"spec: {devices: {requests: [{firstAvailable: [{deviceClassName: gpu, count: 3}, {deviceClassName: gpu, allocationMode: All}]}]}}"}, "32 32 32"},
+		{[]string{two, fmt.Sprintf(generated, "p")}, "2 2 0"},
+		{[]string{two, fmt.Sprintf(generated, "another")}, "2 2 2"},
+	} {
+		usage := cluster.Of(plantest.Noon(), DeviceClaims(), plantest.Object[resourcev1.ResourceClaim](c.claim...))
+		var got []string
+		for _, name := range []corev1.ResourceName{"gpu.deviceclass.resource.k8s.io/devices", "requests.deviceclass.resource.kubernetes.io/gpu", "requests.example.com/gpu"} {
+			got = append(got, new(usage[name]).String())
+			plantest.Equal(t, Counts(DeviceClaims(), name), true)
+		}
+		plantest.Equal(t, strings.Join(got, " "), c.want)
 	}
 }
 

@@ -18,9 +18,10 @@ import (
 )
 
 type controller struct {
-	env    component.Env
-	quotas informer.Cache[*corev1.ResourceQuota]
-	runner *reconcile.Runner[kube.Key]
+	env     component.Env
+	quotas  informer.Cache[*corev1.ResourceQuota]
+	cluster quotausage.Cluster
+	runner  *reconcile.Runner[kube.Key]
 
 	mu      sync.Mutex
 	pending map[kube.Key]pendingUsage
@@ -30,7 +31,7 @@ type controller struct {
 func New(env component.Env) component.Runnable {
 	c := &controller{
 		env: env, quotas: informer.CacheOf[*corev1.ResourceQuota](env.Informers.Core().V1().ResourceQuotas()),
-		pending: map[kube.Key]pendingUsage{},
+		cluster: quotausage.In(env.Informers), pending: map[kube.Key]pendingUsage{},
 	}
 	c.runner = reconcile.NewRunner(env, reconcile.Options{}, c.plan)
 	c.quotas.OnChange(func(old, current *corev1.ResourceQuota) {
@@ -61,7 +62,7 @@ func (c *controller) plan(now time.Time, key kube.Key) reconcile.Plan {
 	installed := func(resource schema.GroupResource) bool {
 		return slices.ContainsFunc(slices.Concat(known, remote), func(r kube.Resource) bool { return r.Namespaced && r.GroupResource() == resource })
 	}
-	p := plan(now, quota, a, installed, func(resource schema.GroupResource) []kube.Object {
+	p := plan(now, c.cluster, quota, a, installed, func(resource schema.GroupResource) []kube.Object {
 		return c.env.Catalog.List(resource, key.Namespace)
 	})
 	// The plan has accounted for the freed amounts. Put them back if its write fails.
@@ -84,7 +85,7 @@ func (c *controller) addFreed(key kube.Key, before, after corev1.ResourceList) {
 }
 
 func (c *controller) changed(resource kube.Resource, old, current kube.Object) {
-	if resource.Kind == "CustomResourceDefinition" || resource.Kind == "APIService" {
+	if resource.Kind == "CustomResourceDefinition" || resource.Kind == "APIService" || resource.Kind == "DeviceClass" {
 		for _, quota := range c.quotas.List() {
 			c.runner.Add(kube.KeyOf(quota))
 		}
@@ -104,7 +105,7 @@ func (c *controller) changed(resource kube.Resource, old, current kube.Object) {
 			if obj == nil || !quotausage.InScope(quota, obj) {
 				return nil
 			}
-			return quotausage.Of(c.env.Clock.Now(), resource.GroupResource(), obj)
+			return c.cluster.Of(c.env.Clock.Now(), resource.GroupResource(), obj)
 		}
 		if old != nil {
 			c.addFreed(kube.KeyOf(quota), excess(usage(old), usage(current)), nil)
@@ -115,7 +116,7 @@ func (c *controller) changed(resource kube.Resource, old, current kube.Object) {
 
 func limits(quota *corev1.ResourceQuota, resource schema.GroupResource) bool {
 	for name := range quota.Spec.Hard {
-		if of, ok := quotausage.ResourceOf(name); ok && of == resource {
+		if quotausage.Counts(resource, name) {
 			return true
 		}
 	}

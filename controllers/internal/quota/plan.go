@@ -27,11 +27,14 @@ type pendingUsage struct {
 	charged time.Time
 }
 
-func plan(now time.Time, quota *corev1.ResourceQuota, a pendingUsage, installed func(schema.GroupResource) bool, list func(schema.GroupResource) []kube.Object) (p reconcile.Plan) {
+func plan(now time.Time, cluster quotausage.Cluster, quota *corev1.ResourceQuota, a pendingUsage, installed func(schema.GroupResource) bool, list func(schema.GroupResource) []kube.Object) (p reconcile.Plan) {
 	used, listed := corev1.ResourceList{}, map[schema.GroupResource]bool{}
 	for name := range quota.Spec.Hard {
 		if of, ok := quotausage.ResourceOf(name); ok && installed(of) {
 			used[name], listed[of] = resource.Quantity{Format: resource.DecimalSI}, true
+		}
+		if claims := quotausage.DeviceClaims(); quotausage.Counts(claims, name) && installed(claims) {
+			listed[claims] = true
 		}
 	}
 	for of := range listed {
@@ -39,7 +42,7 @@ func plan(now time.Time, quota *corev1.ResourceQuota, a pendingUsage, installed 
 			if !quotausage.InScope(quota, obj) {
 				continue
 			}
-			for name, amount := range quotausage.Of(now, of, obj) {
+			for name, amount := range cluster.Of(now, of, obj) {
 				if total, ok := used[name]; ok {
 					total.Add(amount)
 					used[name] = total

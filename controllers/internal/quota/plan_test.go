@@ -8,6 +8,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/plantest"
+	"github.com/minicp-dev/minicp/internal/quotausage"
 )
 
 func TestUsageFallsOnlyByWhatWasFreed(t *testing.T) {
@@ -24,7 +25,7 @@ func TestUsageFallsOnlyByWhatWasFreed(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			quota := plantest.Object[corev1.ResourceQuota](`{spec: {hard: {pods: "9"}}, status: {used: {pods: "` + c.charged + `"}}}`)
-			p := plan(plantest.Noon(), quota, c.pendingUsage, func(schema.GroupResource) bool { return true }, func(schema.GroupResource) (objects []kube.Object) {
+			p := plan(plantest.Noon(), quotausage.Cluster{}, quota, c.pendingUsage, func(schema.GroupResource) bool { return true }, func(schema.GroupResource) (objects []kube.Object) {
 				for _, pod := range plantest.Pods(nil, schema.GroupVersionKind{}, c.pods) {
 					objects = append(objects, pod)
 				}

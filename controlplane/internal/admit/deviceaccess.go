@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 )
 
@@ -43,7 +44,9 @@ func checkDeviceAccess(c Cluster) admitFunc {
 		case *resourcev1.ResourceClaim:
 			requests = obj.Spec.Devices.Requests
 			if old, isUpdate := a.GetOldObject().(*resourcev1.ResourceClaim); isUpdate && a.GetSubresource() == "status" {
-				c.authorizeClaimStatus(ctx, a, root, &obj.Status, &old.Status)
+				if features.Enabled(features.DRAResourceClaimGranularStatusAuthorization) {
+					c.authorizeClaimStatus(ctx, a, root, &obj.Status, &old.Status)
+				}
 				if obj.Status.Allocation != nil && old.Status.Allocation == nil {
 					for f, result := range check.Each(root.At("status.allocation.devices.results"), obj.Status.Allocation.Devices.Results) {
 						adminAccess(f, result.AdminAccess)

@@ -29,6 +29,7 @@ var claims = corev1.Resource("persistentvolumeclaims")
 
 func resourceQuota(c Cluster) plugin {
 	quotas := informer.CacheOf[*corev1.ResourceQuota](c.Informers.Core().V1().ResourceQuotas())
+	cluster := quotausage.In(c.Informers)
 	build := sync.OnceValues(func() (plugin, error) {
 		library, err := resourcequota.NewResourceQuota(&quotaconfig.Configuration{}, quotaWorkers)
 		if err != nil {
@@ -36,8 +37,9 @@ func resourceQuota(c Cluster) plugin {
 		}
 		var evaluators []quota.Evaluator
 		for _, name := range []string{"pods", "services", claims.Resource, "configmaps", "secrets", "replicationcontrollers", "resourcequotas"} {
-			evaluators = append(evaluators, evaluator{generic.NewObjectCountEvaluator(corev1.Resource(name), nil, ""), c.Now})
+			evaluators = append(evaluators, evaluator{generic.NewObjectCountEvaluator(corev1.Resource(name), nil, ""), cluster, c.Now})
 		}
+		evaluators = append(evaluators, evaluator{generic.NewObjectCountEvaluator(quotausage.DeviceClaims(), nil, ""), cluster, c.Now})
 		uncounted := sets.New(virtualResources()...).Insert(corev1.Resource("bindings"), corev1.Resource("events"),
 			schema.GroupResource{Group: "events.k8s.io", Resource: "events"})
 		ignored := map[schema.GroupResource]struct{}{}
@@ -64,6 +66,7 @@ func resourceQuota(c Cluster) plugin {
 // evaluator computes usage in the same way as the quota controller.
 type evaluator struct {
 	quota.Evaluator // handles object counts
+	cluster         quotausage.Cluster
 	now             func() time.Time
 }
 
@@ -83,13 +86,12 @@ func (e evaluator) Handles(a admission.Attributes) bool {
 }
 
 func (e evaluator) Usage(obj runtime.Object) (corev1.ResourceList, error) {
-	return quotausage.Of(e.now(), e.GroupResource(), obj), nil
+	return e.cluster.Of(e.now(), e.GroupResource(), obj), nil
 }
 
 func (e evaluator) MatchingResources(names []corev1.ResourceName) []corev1.ResourceName {
 	return slices.DeleteFunc(slices.Clone(names), func(name corev1.ResourceName) bool {
-		resource, used := quotausage.ResourceOf(name)
-		return !used || resource != e.GroupResource()
+		return !quotausage.Counts(e.GroupResource(), name)
 	})
 }
 

@@ -8,8 +8,6 @@ import (
 
 	v1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/cel/environment"
-	dracel "k8s.io/dynamic-resource-allocation/cel"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
@@ -124,7 +122,11 @@ func validateClaim(f *check.Field, spec *v1.ResourceClaimSpec) {
 func validateRequest(f *check.Field, mode v1.DeviceAllocationMode, count int64, selectors []v1.DeviceSelector, tolerations []v1.DeviceToleration) {
 	f.At("count").InvalidIf(count < 0 || count > 0 && mode == v1.DeviceAllocationModeAll, count, "must be positive, and left out when allocationMode is All")
 	validateSelectors(f.At("selectors"), selectors)
-	for f, t := range check.Each(f.At("tolerations"), tolerations) {
+	validateTolerations(f.At("tolerations"), tolerations)
+}
+
+func validateTolerations(f *check.Field, tolerations []v1.DeviceToleration) {
+	for f, t := range check.Each(f, tolerations) {
 		f.At("value").InvalidIf(t.Operator == v1.DeviceTolerationOpExists && t.Value != "", t.Value, "must be empty for operator `Exists`")
 		f.At("value").Is(t.Value, check.LabelValue)
 	}
@@ -153,21 +155,5 @@ func validateConfig(f *check.Field, config v1.DeviceConfiguration) {
 func validateJSONObject(f *check.Field, data []byte, maxLength int) {
 	if f.MaxLength(len(data), maxLength) && json.Unmarshal(data, new(map[string]json.RawMessage)) != nil {
 		f.Invalid("<value omitted>", "must be a valid JSON object")
-	}
-}
-
-func validateSelectors(f *check.Field, selectors []v1.DeviceSelector) {
-	for f, selector := range check.Each(f, selectors) {
-		at := f.At("cel.expression")
-		if !f.At("cel").RequireIf(selector.CEL == nil, "") || !at.MaxLength(len(selector.CEL.Expression), v1.CELSelectorExpressionMaxLength) {
-			continue
-		}
-		result := dracel.GetCompiler(dracel.Features{EnableConsumableCapacity: true}).
-			CompileCELExpression(selector.CEL.Expression, dracel.Options{EnvType: new(environment.NewExpressions)})
-		if result.Error != nil {
-			at.Invalid(selector.CEL.Expression, result.Error.Detail)
-		} else {
-			at.ForbidIf(result.MaxCost > v1.CELSelectorExpressionMaxCost, "too complex, exceeds cost limit")
-		}
 	}
 }

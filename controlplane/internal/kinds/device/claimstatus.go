@@ -63,6 +63,7 @@ func validateAllocation(f *check.Field, allocation *v1.AllocationResult, spec *v
 	for f, result := range check.Each(f.At("devices.results"), allocation.Devices.Results) {
 		validateRequestName(f.At("request"), result.Request, spec)
 		f.At("device").Is(result.Device, check.DNSLabel)
+		validateTolerations(f.At("tolerations"), result.Tolerations)
 		validateBindingConditions(f, result.BindingConditions, result.BindingFailureConditions)
 	}
 	for f, config := range check.Each(f.At("devices.config"), allocation.Devices.Config) {
@@ -75,6 +76,7 @@ func validateDeviceStatus(f *check.Field, device *v1.AllocatedDeviceStatus) {
 	f.At("driver").DriverName(device.Driver)
 	validatePoolName(f.At("pool"), device.Pool)
 	f.At("device").Is(device.Device, check.DNSLabel)
+	f.At("conditions").MaxItems(len(device.Conditions), v1.AllocatedDeviceStatusMaxConditions)
 	f.At("conditions").Conditions(device.Conditions)
 	if device.Data != nil && len(device.Data.Raw) > 0 {
 		validateJSONObject(f.At("data"), device.Data.Raw, v1.AllocatedDeviceStatusDataMaxLength)

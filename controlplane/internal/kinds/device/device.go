@@ -15,11 +15,12 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // generated runs a validator from k8s.io/api on a value as if it were new.
 func generated[V any](f *check.Field, value *V, validate func(context.Context, operation.Operation, *field.Path, *V, *V) field.ErrorList) {
-	f.Add(validate(context.Background(), operation.Operation{Type: operation.Create, Options: map[string]bool{"DRAPartitionableDevicesType": false}}, f.Path(), value, nil)...)
+	f.Add(validate(context.Background(), operation.Operation{Type: operation.Create, Options: map[string]bool{"DRAPartitionableDevicesType": features.Enabled(features.DRAPartitionableDevicesType)}}, f.Path(), value, nil)...)
 }
 
 // Classes declares DeviceClass.
@@ -45,7 +46,11 @@ func TaintRules() registry.Declaration {
 	spec := registry.At(func(rule T) *v1.DeviceTaintRuleSpec { return &rule.Spec })
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "devicetaintrules", ReturnDeleted: true,
-		Default: func(rule T) { fill.Nil(&rule.Spec.Taint.TimeAdded, metav1.Now().Rfc3339Copy()) },
+		Default: func(rule T) {
+			fill.Nil(&rule.Spec.Taint.TimeAdded, metav1.NewTime(time.Now().Truncate(time.Second).Add(defaulted)))
+		},
+		PrepareCreate: func(request registry.Request, rule T) { setTimeAdded(request, &rule.Spec.Taint, nil) },
+		PrepareUpdate: func(request registry.Request, rule, old T) { setTimeAdded(request, &rule.Spec.Taint, &old.Spec.Taint) },
 		Validate: func(root *check.Field, rule T) {
 			generated(root.At("spec"), &rule.Spec, v1.Validate_DeviceTaintRuleSpec)
 			validateTaint(root.At("spec.taint"), &rule.Spec.Taint)
@@ -61,7 +66,10 @@ func TaintRules() registry.Declaration {
 		Spec: spec, NewGeneration: spec.Changed,
 		Status: &registry.Status[T]{
 			At: registry.At(func(rule T) *v1.DeviceTaintRuleStatus { return &rule.Status }), ResetMetadata: true, NoTable: true,
-			Validate: func(root *check.Field, rule, _ T) { root.At("status.conditions").Conditions(rule.Status.Conditions) },
+			Validate: func(root *check.Field, rule, _ T) {
+				root.At("status.conditions").MaxItems(len(rule.Status.Conditions), v1.DeviceTaintRuleStatusMaxConditions)
+				root.At("status.conditions").Conditions(rule.Status.Conditions)
+			},
 		},
 		Columns: []registry.Column[T]{
 			registry.Text("Key", func(rule T) string { return rule.Spec.Taint.Key }),
@@ -72,5 +80,15 @@ func TaintRules() registry.Declaration {
 			}),
 			registry.Age[T](),
 		},
+	}
+}
+
+// defaulted is the fraction of a second that marks a timeAdded as a default. Defaulting does not know the cluster's clock.
+const defaulted = time.Nanosecond
+
+// setTimeAdded dates a rule's taint by the cluster's clock, if it has no time of its own or its effect has changed.
+func setTimeAdded(request registry.Request, taint, old *v1.DeviceTaint) {
+	if taint.TimeAdded == nil || taint.TimeAdded.Nanosecond() == int(defaulted) || old != nil && old.Effect != taint.Effect && taint.TimeAdded.Equal(old.TimeAdded) {
+		taint.TimeAdded = new(metav1.NewTime(request.Host.Now()).Rfc3339Copy())
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
@@ -33,6 +34,12 @@ func Slices() registry.Declaration {
 			root.At("spec.pool.name").Immutable(pool(s), pool(old))
 			root.At("spec.driver").Immutable(driver(s), driver(old))
 			root.At("spec.nodeName").Immutable(s.Spec.NodeName, old.Spec.NodeName)
+		},
+		Warnings: func(s T) []string {
+			if driver := s.Spec.Driver; driver != strings.ToLower(driver) {
+				return []string{fmt.Sprintf("spec.driver: driver names should be lowercase; %q contains uppercase characters", driver)}
+			}
+			return nil
 		},
 		NewGeneration: func(s, old T) bool { return check.Differ(s.Spec, old.Spec) },
 		Fields:        map[string]func(T) string{"spec.nodeName": node, "spec.driver": driver, "spec.pool.name": pool},
@@ -75,7 +82,14 @@ func validateSlice(root *check.Field, slice *v1.ResourceSlice) {
 		f.At("nodeSelector.nodeSelectorTerms").InvalidIf(len(selector.NodeSelectorTerms) != 1, selector.NodeSelectorTerms, "must have exactly one node selector term")
 	}
 	f.InvalidIf(len(spec.Devices) > 0 && len(spec.SharedCounters) > 0, field.OmitValueType{}, "only one of `sharedCounters` or `devices` is allowed")
-	f.At("devices").MaxItems(len(spec.Devices), v1.ResourceSliceMaxDevices)
+	maxDevices := v1.ResourceSliceMaxDevices
+	if slices.ContainsFunc(spec.Devices, func(d v1.Device) bool { return len(d.Taints)+len(d.ConsumesCounters) > 0 }) {
+		maxDevices = v1.ResourceSliceMaxDevicesWithAdvancedFeatures
+	}
+	f.At("devices").MaxItems(len(spec.Devices), maxDevices)
+	for f, set := range check.Each(f.At("sharedCounters"), spec.SharedCounters) {
+		f.At("counters").MaxItems(len(set.Counters), v1.ResourceSliceMaxCountersPerCounterSet)
+	}
 	var names check.Seen[string]
 	for f, device := range check.Each(f.At("devices"), spec.Devices) {
 		names.Unique(f, device.Name)
@@ -119,6 +133,7 @@ func validateDevice(f *check.Field, device *v1.Device) {
 		f := f.At("attributes").Key(string(name))
 		f.At("string").MaxLength(len(ptr.Deref(attribute.StringValue, "")), v1.DeviceAttributeMaxValueLength)
 		if text := attribute.VersionValue; text != nil {
+			f.At("version").MaxLength(len(*text), v1.DeviceAttributeMaxValueLength)
 			_, err := semver.Parse(*text)
 			f.At("version").InvalidIf(err != nil, *text, "must be a string compatible with semver.org spec 2.0.0")
 		}
@@ -132,6 +147,9 @@ func validateDevice(f *check.Field, device *v1.Device) {
 			f.At("requestPolicy").ForbidIf(policy != nil, "allowMultipleAllocations must be true")
 		}
 	}
+	for f, consumed := range check.Each(f.At("consumesCounters"), device.ConsumesCounters) {
+		f.At("counters").MaxItems(len(consumed.Counters), v1.ResourceSliceMaxCountersPerDeviceCounterConsumption)
+	}
 	f.At("taints").MaxItems(len(device.Taints), v1.DeviceTaintsMaxLength)
 	for f, taint := range check.Each(f.At("taints"), device.Taints) {
 		validateTaint(f, taint)
@@ -139,9 +157,12 @@ func validateDevice(f *check.Field, device *v1.Device) {
 	validateBindingConditions(f, device.BindingConditions, device.BindingFailureConditions)
 }
 
-// validateQualifiedName checks [DOMAIN/]IDENTIFIER.
+// validateQualifiedName checks [DOMAIN/]IDENTIFIER. Kubernetes accepts any name that has more slashes.
 func validateQualifiedName(f *check.Field, name v1.QualifiedName) {
 	domain, id, qualified := strings.Cut(string(name), "/")
+	if strings.Contains(id, "/") {
+		return
+	}
 	if qualified {
 		f.DriverName(domain)
 	} else {
@@ -157,9 +178,9 @@ func validateTaint(f *check.Field, taint *v1.DeviceTaint) {
 }
 
 func validateBindingConditions(f *check.Field, conditions, failures []string) {
-	var seen check.Seen[string]
 	validate := func(f *check.Field, list, other []string) {
 		f.InvalidIf(len(list) == 0 && len(other) > 0, list, "bindingConditions and bindingFailureConditions must be set together")
+		var seen check.Seen[string]
 		for f, condition := range check.Each(f, list) {
 			f.Is(*condition, check.LabelKey)
 			seen.Unique(f, *condition)
@@ -167,6 +188,9 @@ func validateBindingConditions(f *check.Field, conditions, failures []string) {
 	}
 	validate(f.At("bindingConditions"), conditions, failures)
 	validate(f.At("bindingFailureConditions"), failures, conditions)
+	for f, failure := range check.Each(f.At("bindingFailureConditions"), failures) {
+		f.InvalidIf(slices.Contains(conditions, *failure), *failure, "bindingFailureConditions must not overlap with bindingConditions")
+	}
 }
 
 func validateRequestPolicy(f *check.Field, policy *v1.CapacityRequestPolicy, capacity resource.Quantity) {
@@ -179,6 +203,10 @@ func validateRequestPolicy(f *check.Field, policy *v1.CapacityRequestPolicy, cap
 		validateRange(f.At("validRange"), policy.ValidRange, *policy.Default, capacity)
 	default:
 		f = f.At("validValues")
+		const maxValues = 10
+		if !f.MaxItems(len(values), maxValues) {
+			values = nil
+		}
 		f.InvalidIf(!slices.ContainsFunc(values, policy.Default.Equal), policy.Default.String(), "must include the default")
 		var seen check.Seen[string]
 		for i, value := range values {
@@ -203,10 +231,16 @@ func validateRange(f *check.Field, r *v1.CapacityRequestPolicyRange, byDefault, 
 	if r.Step == nil {
 		return
 	}
-	low, step := saturate.Value(*r.Min), saturate.Value(*r.Step)
-	offStep := func(q *resource.Quantity) bool {
-		return q != nil && q.Sign() >= 0 && (saturate.Value(*q)-low)%step != 0
+	value := saturate.Value
+	if features.Enabled(features.DRAFractionalCapacityRange) && slices.ContainsFunc([]*resource.Quantity{r.Min, r.Max, r.Step}, fractional) {
+		value = saturate.MilliValue
 	}
-	f.At("step").InvalidIf(step <= 0 || step > saturate.Value(capacity)-low || offStep(&byDefault) || offStep(r.Max), r.Step.String(),
+	low, step := value(*r.Min), value(*r.Step)
+	offStep := func(q *resource.Quantity) bool {
+		return q != nil && q.Sign() >= 0 && (value(*q)-low)%step != 0
+	}
+	f.At("step").InvalidIf(step <= 0 || step > value(capacity)-low || offStep(&byDefault) || offStep(r.Max), r.Step.String(),
 		"must be positive, fit between min and the capacity, and lead from min to both default and max")
 }
+
+func fractional(q *resource.Quantity) bool { return q != nil && saturate.MilliValue(*q)%1000 != 0 }

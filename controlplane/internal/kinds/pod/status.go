@@ -39,8 +39,7 @@ func validateStatus(root *check.Field, pod, old *corev1.Pod) {
 	validateDeviceHealth(f.At("containerStatuses"), status.ContainerStatuses, pod.Spec.Containers)
 	validateDeviceHealth(f.At("initContainerStatuses"), status.InitContainerStatuses, pod.Spec.InitContainers)
 	if claim := status.ExtendedResourceClaimStatus; claim != nil {
-		f.At("extendedResourceClaimStatus.requestMappings").RequireIf(len(claim.RequestMappings) == 0, "")
-		f.At("extendedResourceClaimStatus.resourceClaimName").RequireFormat(claim.ResourceClaimName, check.DNSSubdomain)
+		validateExtendedClaim(f.At("extendedResourceClaimStatus"), claim, &pod.Spec)
 	}
 	var claims check.Seen[string]
 	for f, claim := range check.Each(f.At("resourceClaimStatuses"), status.ResourceClaimStatuses) {
@@ -48,6 +47,26 @@ func validateStatus(root *check.Field, pod, old *corev1.Pod) {
 			claim.Name, "must match the name of an entry in `spec.resourceClaims`")
 		claims.Unique(f.At("name"), claim.Name)
 		f.At("name").NilOr(claim.ResourceClaimName, check.DNSSubdomain)
+	}
+}
+
+func validateExtendedClaim(f *check.Field, claim *corev1.PodExtendedResourceClaimStatus, spec *corev1.PodSpec) {
+	f.At("requestMappings").RequireIf(len(claim.RequestMappings) == 0, "")
+	f.At("resourceClaimName").RequireFormat(claim.ResourceClaimName, check.DNSSubdomain)
+	containers := slices.Concat(spec.InitContainers, spec.Containers)
+	var seen check.Seen[corev1.ContainerExtendedResourceRequest]
+	for at, mapping := range check.Each(f.At("requestMappings"), claim.RequestMappings) {
+		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == mapping.ContainerName }); i < 0 {
+			at.At("containerName").Invalid(mapping.ContainerName, "must match the name of an entry in spec.initContainers.name or spec.containers.name")
+		} else if _, requested := containers[i].Resources.Requests[corev1.ResourceName(mapping.ResourceName)]; !requested {
+			at.At("resourceName").Invalid(mapping.ResourceName, "must match the name of one of the container's resource requests")
+		}
+		f.At("requestName").Is(mapping.RequestName, check.DNSLabel)
+		if seen.Repeated(*mapping) {
+			at.At("containerName").Duplicate(mapping.ContainerName)
+			at.At("resourceName").Duplicate(mapping.ResourceName)
+			at.At("requestName").Duplicate(mapping.RequestName)
+		}
 	}
 }
 
