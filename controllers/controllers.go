@@ -19,6 +19,9 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/csr"
 	"github.com/minicp-dev/minicp/controllers/internal/daemonset"
 	"github.com/minicp-dev/minicp/controllers/internal/deployment"
+	"github.com/minicp-dev/minicp/controllers/internal/deviceclaim"
+	"github.com/minicp-dev/minicp/controllers/internal/devicedriver"
+	"github.com/minicp-dev/minicp/controllers/internal/devicetaint"
 	"github.com/minicp-dev/minicp/controllers/internal/disruption"
 	"github.com/minicp-dev/minicp/controllers/internal/endpoints"
 	"github.com/minicp-dev/minicp/controllers/internal/ephemeral"
@@ -87,6 +90,8 @@ func All(config Config) []Controller {
 		{"csr-signing", "certificate-controller", "certificate-controller", with(csr.NewSigner, csr.Authority{Cert: config.SigningCert, Key: config.SigningKey})},
 		{"daemonset", "daemon-set-controller", "daemonset-controller", daemonset.New},
 		{"deployment", "deployment-controller", "deployment-controller", with(deployment.New, !config.On["replicaset"])},
+		{"device-driver", "device-driver", "device-driver", devicedriver.New},
+		{"device-taint-eviction", "device-taint-eviction-controller", "device-taint-eviction-controller", devicetaint.New},
 		{"disruption", "disruption-controller", "controllermanager", disruption.New},
 		{"endpoints", "endpoint-controller", "endpoint-controller", endpoints.New},
 		{"endpointslice", "endpointslice-controller", "endpoint-slice-controller", endpoints.NewSlices},
@@ -107,6 +112,7 @@ func All(config Config) []Controller {
 		{"pvc-protection", "pvc-protection-controller", "pvc-protection-controller", protection.NewForClaims},
 		{"replicaset", "replicaset-controller", "replicaset-controller", replicaset.New},
 		{"replicationcontroller", "replication-controller", "replication-controller", replicaset.NewForReplicationControllers},
+		{"resourceclaim", "resource-claim-controller", "resource_claim", deviceclaim.New},
 		{"resourcequota", "resourcequota-controller", "resourcequota-controller", quota.New},
 		{"root-ca-cert-publisher", "root-ca-cert-publisher", "root-ca-cert-publisher", with(rootca.New, config.RootCA)},
 		{"service-cidr", "service-cidrs-controller", "service-cidr-controller", servicecidr.New},

@@ -80,6 +80,7 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
 		config.Lenient, config.SkipProbeDelays, config.TrustBundles = c.config.Lenient, c.config.SkipProbeDelays, true
 		config.Runtime = c.runtime
+		config.DeviceClaims = true
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)
 		}

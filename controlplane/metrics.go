@@ -57,5 +57,6 @@ func workqueueName(component string) string {
 		"endpoints": "endpoint", "endpointslice": "endpoint_slice", "garbagecollector": "garbage_collector_attempt_to_delete",
 		"horizontalpodautoscaling": "horizontalpodautoscaler", "node-lifecycle": "node_lifecycle_controller", "persistentvolume-binder": "claims",
 		"replicationcontroller": "replicationmanager", "resourcequota": "resource_quota_primary", "endpointslice-mirroring": "endpoint_slice_mirroring",
+		"resourceclaim": "resource_claim",
 	}[component], strings.ReplaceAll(component, "-", "_"))
 }

@@ -6,12 +6,20 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/minicp-dev/minicp/internal/nodedevices"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
 
 // NodePool is a group of identical nodes, named NAME-0, NAME-1 and so on. It has a Name and a Count, and optionally
-// Capacity, Allocatable, Labels, Taints and Zones.
+// Capacity, Allocatable, Labels, Taints, Zones and Devices.
 type NodePool = kubeletsim.NodePool
+
+// Devices are some identical devices on each node of a pool. They have a Driver, and optionally a Count, Attributes,
+// Capacity, Shared, ExtendedResourceName and NoClass.
+type Devices = nodedevices.Group
+
+// DeviceAttribute has one of StringValue, IntValue, BoolValue and VersionValue.
+type DeviceAttribute = nodedevices.Attribute
 
 // RestartOptions say how a kubelet restarts.
 type RestartOptions struct {

@@ -16,6 +16,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
@@ -50,6 +51,8 @@ type Config struct {
 	ControllerAttachDetach bool
 	// TrustBundles makes pods wait for their ClusterTrustBundles, which not every server has.
 	TrustBundles bool
+	// DeviceClaims makes pods wait until their ResourceClaims are reserved for them. Not every server has those either.
+	DeviceClaims bool
 	// Runtime runs scripts and programs. Without one, they have the default behavior.
 	Runtime *containers.Runtime
 	// Lenient starts pods without their missing Secrets and ConfigMaps.
@@ -70,6 +73,7 @@ type Fleet struct {
 	secrets      informer.Cache[*corev1.Secret]
 	trustBundles informer.Cache[*certificatesv1.ClusterTrustBundle]
 	claims       informer.Cache[*corev1.PersistentVolumeClaim]
+	deviceClaims informer.Cache[*resourcev1.ResourceClaim]
 	podsOn       func(node string) []*corev1.Pod
 	nodeRunner   *reconcile.Runner[string]
 	podRunner    *reconcile.Runner[kube.Key]
@@ -136,6 +140,9 @@ func New(env component.Env, config Config) *Fleet {
 	wakeOnChange(f, f.claims)
 	if config.TrustBundles {
 		f.watchTrustBundles()
+	}
+	if config.DeviceClaims {
+		f.watchDeviceClaims()
 	}
 	if config.ControllerAttachDetach {
 		f.watchAttachableVolumes()

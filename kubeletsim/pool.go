@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/nodedevices"
 	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/internal/reconcile"
@@ -39,6 +40,8 @@ type NodePool struct {
 	Taints      []corev1.Taint      `json:"taints,omitempty"`
 	// Zones are assigned to the nodes round-robin. The default is zone-0, zone-1 and zone-2.
 	Zones []string `json:"zones,omitempty"`
+	// Devices are published for each node, for dynamic resource allocation.
+	Devices []nodedevices.Group `json:"devices,omitempty"`
 }
 
 func defaultCapacity() corev1.ResourceList {
@@ -63,6 +66,7 @@ func (p NodePool) Node(i int) *corev1.Node {
 		Status: corev1.NodeStatus{Capacity: defaultCapacity()},
 	}
 	maps.Copy(node.Labels, p.Labels)
+	nodedevices.Annotate(node, p.Devices)
 	for name, amount := range p.Allocatable {
 		if amount.Cmp(node.Status.Capacity[name]) > 0 {
 			node.Status.Capacity[name] = amount
@@ -73,8 +77,12 @@ func (p NodePool) Node(i int) *corev1.Node {
 	return node
 }
 
-// Validate rejects amounts that are too large to encode or compare, and an allocatable that contradicts the capacity.
+// Validate rejects amounts that are too large to encode or compare, an allocatable that contradicts the capacity, and
+// devices that could not be published.
 func (p NodePool) Validate() error {
+	if err := nodedevices.Validate(p.Devices); err != nil {
+		return fmt.Errorf("node pool %q, %w", cmp.Or(p.Name, "node"), err)
+	}
 	for name, amount := range p.Capacity {
 		if err := quantity.Check(amount); err != nil {
 			return fmt.Errorf("node pool %q, capacity of %s: %w", cmp.Or(p.Name, "node"), name, err)
@@ -104,6 +112,9 @@ func (f *Fleet) Register(ctx context.Context, pools ...NodePool) error {
 		if err := pool.Validate(); err != nil {
 			return err
 		}
+		if err := nodedevices.CheckFeatures(pool.Devices); err != nil {
+			return fmt.Errorf("node pool %q, %w", cmp.Or(pool.Name, "node"), err)
+		}
 		for i := range pool.Count {
 			node := pool.Node(i)
 			if existing := f.nodes.Get("", node.Name); existing != nil {
@@ -113,7 +124,7 @@ func (f *Fleet) Register(ctx context.Context, pools ...NodePool) error {
 				continue
 			}
 			if f.config.Name != "" {
-				node.Annotations = map[string]string{fleetAnnotation: f.config.Name}
+				metav1.SetMetaDataAnnotation(&node.ObjectMeta, fleetAnnotation, f.config.Name)
 			}
 			node = cmp.Or(f.withAttachAnnotation(node), node)
 			node.Status = f.nodeStatus(node)

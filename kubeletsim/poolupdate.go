@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/util/retry"
 )
 
-// UpdatePool applies the edit from old to pool to the pool's nodes, and returns how many changed. Labels, taints
-// and resources that the edit does not touch stay as they are, also if somebody changed them on a node.
+// UpdatePool applies the edit from old to pool to the pool's nodes, and returns how many changed. Labels, taints,
+// resources and devices that the edit does not touch stay as they are, also if somebody changed them on a node.
 func UpdatePool(ctx context.Context, nodes typedcorev1.NodeInterface, old, pool NodePool) (changed int, _ error) {
 	existing, err := nodes.List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -58,6 +58,7 @@ func updateNode(ctx context.Context, nodes typedcorev1.NodeInterface, name strin
 func edited(node, before, after *corev1.Node) *corev1.Node {
 	node = node.DeepCopy()
 	node.Labels = applyEdit(node.Labels, before.Labels, after.Labels)
+	node.Annotations = applyEdit(node.Annotations, before.Annotations, after.Annotations)
 	node.Status.Capacity = applyEdit(node.Status.Capacity, before.Status.Capacity, after.Status.Capacity)
 	node.Status.Allocatable = applyEdit(node.Status.Allocatable, before.Status.Allocatable, after.Status.Allocatable)
 	has := func(taints []corev1.Taint, taint corev1.Taint) bool {

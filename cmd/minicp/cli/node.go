@@ -21,6 +21,7 @@ func newNodeCommand() *cobra.Command {
 		Use:   "node",
 		Short: "Add and remove nodes, and stop, start and restart their kubelets",
 		Example: `  minicp node add --count 2 --pool gpu --capacity nvidia.com/gpu=8 --taint gpu=true:NoSchedule
+  minicp node add --pool a100 --device gpu.example.com=8,model=a100,capacity.memory=80Gi
   minicp node stop node-0
   minicp node restart node-1 --forget-probes`,
 		Args: cobra.NoArgs,
@@ -120,6 +121,7 @@ func newNodeAddCommand(cluster *nodeTarget) *cobra.Command {
 	}
 	command.Flags().StringVar(&flags.Name, "pool", "node", "the start of the nodes' names")
 	command.Flags().IntVar(&flags.Count, "count", 1, "how many nodes to add")
+	command.Flags().StringArrayVar(&flags.devices, "device", nil, deviceUsage)
 	flags.addTo(command.Flags())
 	return command
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/nodedevices"
 	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
@@ -17,6 +18,7 @@ type poolFlags struct {
 	kubeletsim.NodePool
 	capacity map[string]string
 	taints   []string
+	devices  []string
 }
 
 func (f *poolFlags) addTo(flags *pflag.FlagSet) {
@@ -49,5 +51,12 @@ func (f *poolFlags) pool() (kubeletsim.NodePool, error) {
 		key, value, _ := strings.Cut(pair, "=")
 		pool.Taints = append(pool.Taints, corev1.Taint{Key: key, Value: value, Effect: corev1.TaintEffect(effect)})
 	}
-	return pool, nil
+	for _, text := range f.devices {
+		group, err := parseDevices(text)
+		if err != nil {
+			return pool, err
+		}
+		pool.Devices = append(pool.Devices, group)
+	}
+	return pool, nodedevices.Validate(pool.Devices)
 }

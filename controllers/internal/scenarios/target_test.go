@@ -37,6 +37,7 @@ func (s *script) resource(matches func(metav1.APIResource) bool, what string) (_
 		{Group: "certificates.k8s.io", Version: "v1"}, {Group: "apiextensions.k8s.io", Version: "v1"},
 		{Group: "storage.k8s.io", Version: "v1"}, {Group: "autoscaling", Version: "v2"}, {Group: "networking.k8s.io", Version: "v1"},
 		{Group: "admissionregistration.k8s.io", Version: "v1"}, {Group: "storagemigration.k8s.io", Version: "v1"}, {Group: "scheduling.k8s.io", Version: "v1"},
+		{Group: "resource.k8s.io", Version: "v1"},
 	} {
 		list, err := s.typed.Discovery().ServerResourcesForGroupVersion(version.String())
 		s.ts.Check(err)

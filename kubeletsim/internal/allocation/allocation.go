@@ -34,7 +34,7 @@ func Held(pod *corev1.Pod) Allocation { return of(pod, podresources.AllocatedReq
 func of(pod *corev1.Pod, requests corev1.ResourceList) Allocation {
 	a := Allocation{amounts: append(make([]amount, 0, 1+len(requests)), amount{corev1.ResourcePods, 1})}
 	for name, quantity := range requests {
-		if value := podresources.Amount(name, quantity); value > 0 {
+		if value := podresources.Amount(name, quantity); value > 0 && !backedByDevices(pod, name) {
 			a.amounts = append(a.amounts, amount{name, value})
 		}
 	}
@@ -43,6 +43,12 @@ func of(pod *corev1.Pod, requests corev1.ResourceList) Allocation {
 		a.ports = append(a.ports, *port)
 	}
 	return a
+}
+
+// backedByDevices reports whether the pod gets an extended resource through a ResourceClaim, and not from the node's allocatable.
+func backedByDevices(pod *corev1.Pod, name corev1.ResourceName) bool {
+	claim := pod.Status.ExtendedResourceClaimStatus
+	return claim != nil && slices.ContainsFunc(claim.RequestMappings, func(m corev1.ContainerExtendedResourceRequest) bool { return m.ResourceName == string(name) })
 }
 
 func (a Allocation) find(name corev1.ResourceName) (int, bool) {

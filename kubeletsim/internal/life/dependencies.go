@@ -17,7 +17,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
-// mount creates the pod's sandbox once all volumes that its containers use can be mounted.
+// mount creates the pod's sandbox once all volumes that its containers use can be mounted, and its devices are ready.
 func (p *pod) mount() {
 	if !p.sandbox.IsZero() {
 		return
@@ -37,6 +37,14 @@ func (p *pod) mount() {
 	}
 	if !p.attached() {
 		p.out.NeedsObject, p.unmounted = true, ""
+		return
+	}
+	if err := p.Cluster.DeviceProblem(p.Pod); err != nil {
+		p.out.NeedsObject = true
+		if err.Error() != p.unmounted {
+			p.unmounted = err.Error()
+			p.out.Events = append(p.out.Events, recorder.Warning(p.Pod, "FailedPrepareDynamicResources", "Failed to prepare dynamic resources: %v", err))
+		}
 		return
 	}
 	p.sandbox, p.unmounted = p.at, ""

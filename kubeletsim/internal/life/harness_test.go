@@ -68,6 +68,8 @@ func (*kubelet) Secret(string, string) *corev1.Secret { return nil }
 
 func (*kubelet) Attached(*corev1.Node, *corev1.PersistentVolumeClaim) bool { return true }
 
+func (*kubelet) DeviceProblem(*corev1.Pod) error { return nil }
+
 func (*kubelet) Claim(string, string) *corev1.PersistentVolumeClaim { return nil }
 
 func (k *kubelet) step() {

@@ -31,6 +31,8 @@ type Cluster interface {
 	ConfigMap(namespace, name string) *corev1.ConfigMap
 	Secret(namespace, name string) *corev1.Secret
 	Claim(namespace, name string) *corev1.PersistentVolumeClaim
+	// DeviceProblem returns why the pod may not use its ResourceClaims, or nil.
+	DeviceProblem(pod *corev1.Pod) error
 	// HasTrustBundle reports whether any ClusterTrustBundle matches.
 	HasTrustBundle(source *corev1.ClusterTrustBundleProjection) bool
 	// Attached reports whether a bound claim's volume is attached to the node, or needs no attachment.
