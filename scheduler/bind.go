@@ -9,6 +9,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/devices"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
@@ -20,11 +21,16 @@ const maxBinds = 64
 // assume adds the pod to the cache and starts its bind, so that the next scheduling cycle need not wait for the
 // API.
 func (s *Scheduler) assume(ctx context.Context, pod *queue.Pod, node *framework.NodeInfo) {
+	if err := s.reserveDevices(pod, node); err != nil {
+		s.retry(pod, fmt.Errorf("running Reserve plugin %q: %w", devices.Name, err))
+		return
+	}
 	var reservation *volumes.Reservation
 	if s.profileOf(pod.Info.Pod).BindsVolumes {
 		var err error
 		if reservation, err = s.storage.Reserve(pod.Info.Pod, node.Node); err != nil {
 			// The storage objects have changed since the filters saw them.
+			s.releaseDevices(pod)
 			s.queue.Activate(pod)
 			return
 		}
@@ -38,7 +44,30 @@ func (s *Scheduler) assume(ctx context.Context, pod *queue.Pod, node *framework.
 	}
 }
 
+// readyPod is an assumed pod whose wait for its volumes or devices is over.
+type readyPod struct {
+	pod  *queue.Pod
+	node string
+}
+
+// bindReady starts the bind of a ready pod. It returns false if there is none.
+func (s *Scheduler) bindReady(ctx context.Context) bool {
+	if len(s.ready) == 0 || s.binding >= maxBinds {
+		return false
+	}
+	next := s.ready[0]
+	s.ready[0], s.ready = readyPod{}, s.ready[1:]
+	if s.queue.Get(next.pod.Info.Pod.UID) == next.pod {
+		s.startBind(ctx, next.pod, next.node)
+	}
+	return true
+}
+
 func (s *Scheduler) startBind(ctx context.Context, waiting *queue.Pod, node string) {
+	if b := s.claims.byPod[waiting]; b != nil {
+		s.bindWithClaims(ctx, b)
+		return
+	}
 	pod := waiting.Info.Pod
 	profile := s.profileOf(pod).Profile
 	s.binding++
@@ -86,6 +115,7 @@ func (s *Scheduler) writeBinding(ctx context.Context, profile *engine.Profile, p
 
 // bindFailed forgets the assumed pod and retries it, unless it has been deleted or was bound after all.
 func (s *Scheduler) bindFailed(waiting *queue.Pod, err error) {
+	s.releaseDevices(waiting)
 	pod := waiting.Info.Pod
 	if s.queue.Get(pod.UID) != waiting {
 		return

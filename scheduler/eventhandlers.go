@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -107,6 +108,7 @@ func (s *Scheduler) dequeue(pod *corev1.Pod, node string) {
 		return
 	}
 	s.queue.Remove(waiting)
+	s.releaseDevices(waiting)
 	if w := s.waits.byPod[pod.UID]; w != nil && w.written {
 		s.endWait(w, errPodDequeued)
 	}
@@ -197,14 +199,19 @@ func (s *Scheduler) pendingPodChanged(pod *corev1.Pod) {
 	switch {
 	case waiting == nil:
 		waiting, nomination = s.queue.Add(framework.NewPodInfo(pod)), pod.Status.NominatedNodeName
-	case sameSpecAndMetadata(waiting.Info.Pod, pod):
+	case sameSpecAndMetadata(waiting.Info.Pod, pod) && resourceclaim.PodStatusEqual(waiting.Info.Pod.Status.ResourceClaimStatuses, pod.Status.ResourceClaimStatuses):
 		waiting.Info.Pod = pod
 		return
 	default:
 		s.queue.Deactivate(waiting)
 		waiting.Info = framework.NewPodInfo(pod)
 	}
-	if s.profileOf(pod).PreEnqueue(pod).Status != nil {
+	s.enqueue(waiting, nomination)
+}
+
+// enqueue activates an inactive pod, unless a PreEnqueue plugin holds it back.
+func (s *Scheduler) enqueue(waiting *queue.Pod, nomination string) {
+	if pod := waiting.Info.Pod; s.profileOf(pod).PreEnqueue(pod).Status != nil {
 		s.nominate(waiting.Info, "")
 		return
 	}

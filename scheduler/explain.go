@@ -48,6 +48,7 @@ func (s *Scheduler) ExplainNew(ctx context.Context, pod *corev1.Pod) (*explain.P
 	pod.UID, pod.Status = uuid.NewUUID(), corev1.PodStatus{}
 	return s.runExplain(ctx, func() (*explain.Pod, error) {
 		defer s.storage.AssumeEphemeralClaims(pod)()
+		defer s.inventory.AssumeTemplates(pod)()
 		explanation, err := s.explain(ctx, pod)
 		if err != nil {
 			return nil, err
@@ -99,7 +100,7 @@ func (s *Scheduler) explain(ctx context.Context, pod *corev1.Pod) (*explain.Pod,
 	info, profile := framework.NewPodInfo(&unbound), s.profileOf(pod)
 	explanation := &explain.Pod{PodRef: explainer.Ref(info), Scheduler: schedulerOf(pod), Node: pod.Spec.NodeName}
 	placed, node := s.cache.Pod(pod.UID)
-	switch w := s.waits.byPod[pod.UID]; {
+	switch w, b := s.waits.byPod[pod.UID], s.claims.byPod[s.queue.Get(pod.UID)]; {
 	case pod.Spec.NodeName != "":
 		explanation.State, explanation.Summary = explain.Scheduled, "is on "+pod.Spec.NodeName
 	case !podstate.Active(pod):
@@ -113,6 +114,9 @@ func (s *Scheduler) explain(ctx context.Context, pod *corev1.Pod) (*explain.Pod,
 		}
 		explanation.State, explanation.Node = explain.Binding, node
 		explanation.Summary = fmt.Sprintf("goes to %s once its claims are bound: %s", node, strings.Join(claims, ", "))
+	case b != nil && b.timeout != nil:
+		explanation.State, explanation.Node = explain.Binding, node
+		explanation.Summary = fmt.Sprintf("goes to %s once its devices meet their binding conditions", node)
 	case placed != nil:
 		explanation.State, explanation.Node, explanation.Summary = explain.Binding, node, "is being bound to "+node
 	}

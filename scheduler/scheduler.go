@@ -20,6 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/internal/turns"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
+	"github.com/minicp-dev/minicp/scheduler/internal/devices"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/profile"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
@@ -45,14 +46,18 @@ type Scheduler struct {
 	cache         *cache.Cache
 	queue         *queue.Queue
 	storage       *volumes.Storage
+	inventory     *devices.Inventory
 	writers       workerPool
 	binding       int // binds in flight
 	statusUpdates statusUpdates
 	waits         volumeWaits
-	history       history
-	messages      []message // the last batch, whose memory the next one reuses
-	assumed       int64     // pods so far
-	flushSet      bool      // whether flushTimer is running
+	claims        claimBindings
+	// ready pods have ended a wait, and are bound as soon as fewer than maxBinds binds are in flight.
+	ready    []readyPod
+	history  history
+	messages []message // the last batch, whose memory the next one reuses
+	assumed  int64     // pods so far
+	flushSet bool      // whether flushTimer is running
 }
 
 // New returns a scheduler whose event handlers are registered.
@@ -65,8 +70,11 @@ func New(env component.Env, config Config) (*Scheduler, error) {
 		waits:         volumeWaits{byPod: map[types.UID]*volumeWait{}, byObject: map[kube.Key][]*volumeWait{}},
 	}
 	s.storage = volumes.NewStorage(env.Informers, s.cache, s.postObjectChange)
+	s.inventory = s.newInventory()
 	var err error
-	if s.settings, err = config.build(profile.Dependencies{Cache: s.cache, Storage: s.storage, Informers: env.Informers, Log: env.Log}); err != nil {
+	if s.settings, err = config.build(profile.Dependencies{
+		Cache: s.cache, Storage: s.storage, Inventory: s.inventory, Informers: env.Informers, Now: env.Clock.Now, Log: env.Log,
+	}); err != nil {
 		s.inbox.close()
 		return nil, err
 	}
@@ -78,6 +86,7 @@ func New(env component.Env, config Config) (*Scheduler, error) {
 			s.queue.Flush()
 		})
 	})
+	s.watchDevices()
 	s.watch()
 	env.Metrics.OnScrape(s.countPending)
 	if env.Turns != nil {
@@ -125,6 +134,9 @@ func (s *Scheduler) stop() {
 	for _, wait := range s.waits.byPod {
 		wait.timeout.Stop()
 	}
+	for _, b := range s.claims.byPod {
+		s.stopWaiting(b)
+	}
 	for _, extender := range s.settings.Extenders {
 		extender.Close()
 	}
@@ -155,6 +167,9 @@ func (s *Scheduler) scheduleNext(ctx context.Context) bool {
 		s.assume(ctx, pod, decision.Node)
 	default:
 		s.handleUnschedulable(pod, attempt, decision)
+		if decision.Deallocate != nil {
+			s.deallocate(ctx, pod, decision.Deallocate)
+		}
 	}
 	return true
 }

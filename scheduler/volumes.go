@@ -23,8 +23,6 @@ type volumeWaits struct {
 	byPod map[types.UID]*volumeWait
 	// byObject indexes the waits by claim and by volume.
 	byObject map[kube.Key][]*volumeWait
-	// ready pods have their volumes, and are bound as soon as fewer than maxBinds binds are in flight.
-	ready []*volumeWait
 }
 
 type volumeWait struct {
@@ -72,7 +70,7 @@ func (s *Scheduler) awaitVolumes(ctx context.Context, pod *queue.Pod, node strin
 }
 
 // announceNode sets nominatedNodeName, so that an autoscaler does not remove the node while the pod waits for its
-// volumes. A failure does not stop the bind.
+// volumes or devices. A failure does not stop the bind.
 func (s *Scheduler) announceNode(ctx context.Context, pod *corev1.Pod, node string) {
 	err := s.updateStatus(ctx, pod, func(pod *corev1.Pod) *corev1.Pod {
 		if pod.Spec.NodeName != "" || pod.Status.NominatedNodeName == node {
@@ -123,7 +121,7 @@ func (s *Scheduler) endWait(w *volumeWait, err error) {
 	w.timeout.Stop()
 	w.Release()
 	if err == nil {
-		s.waits.ready = append(s.waits.ready, w)
+		s.ready = append(s.ready, readyPod{w.pod, w.node})
 		return
 	}
 	s.bindFailed(w.pod, fmt.Errorf("running PreBind plugin %q: binding volumes: %w", "VolumeBinding", err))
@@ -134,17 +132,4 @@ func (s *Scheduler) endWait(w *volumeWait, err error) {
 			s.queue.Wake(queue.Event{EventKind: queue.ObjectChanged, Change: framework.Change{New: volume}})
 		}
 	}
-}
-
-// bindReady starts the bind of a pod whose volumes are ready. It returns false if there is none.
-func (s *Scheduler) bindReady(ctx context.Context) bool {
-	if len(s.waits.ready) == 0 || s.binding >= maxBinds {
-		return false
-	}
-	w := s.waits.ready[0]
-	s.waits.ready[0], s.waits.ready = nil, s.waits.ready[1:]
-	if s.queue.Get(w.pod.Info.Pod.UID) == w.pod {
-		s.startBind(ctx, w.pod, w.node)
-	}
-	return true
 }

@@ -9,9 +9,9 @@ set -euo pipefail
 
 minicp=$(realpath "$1") out=$(realpath -m "$2") peer=$(dirname "$(realpath "$0")")/peer.sh
 shift 2
-(($#)) || set -- startup rollout daemonset job apps custom-resources lists deployment pods statefulset preemption volumes latency configmaps memory
+(($#)) || set -- startup rollout daemonset job apps custom-resources lists deployment pods statefulset preemption volumes devices latency configmaps memory
 declare -A nodes=([deployment]=1000 [spread]=1000 [anti-affinity]=1000 [pods]=500 [preemption]=500 [statefulset]=100 [latency]=100
-  [rollout]=100 [daemonset]=500 [job]=100 [apps]=100 [lists]=100)
+  [rollout]=100 [daemonset]=500 [job]=100 [apps]=100 [lists]=100 [devices]=250)
 
 mkdir -p "$out"
 work=$(mktemp -d)

@@ -15,7 +15,7 @@ type State string
 const (
 	// Scheduled pods are bound to Node.
 	Scheduled State = "Scheduled"
-	// Binding pods have been given Node, and wait for their volumes or their bind.
+	// Binding pods have been given Node, and wait for their volumes, their devices or their bind.
 	Binding State = "Binding"
 	// Schedulable pods fit now, best on Node.
 	Schedulable State = "Schedulable"
@@ -98,6 +98,29 @@ type Failure struct {
 	Unresolvable bool `json:"unresolvable,omitempty"`
 	// Pods are those responsible, or the first MaxResponsible of them.
 	Pods []PodRef `json:"pods,omitempty"`
+	// Devices has the requests for devices that the node cannot meet.
+	Devices []DeviceRequest `json:"devices,omitempty"`
+}
+
+// DeviceRequest is what became of a node's devices for one request of a claim. Devices are named DRIVER/POOL/DEVICE.
+type DeviceRequest struct {
+	Claim string `json:"claim"`
+	// Request is REQUEST/ALTERNATIVE in a prioritized list.
+	Request string `json:"request"`
+	Class   string `json:"class"`
+	// Count is 0 for a request for all matching devices.
+	Count int64 `json:"count,omitempty"`
+	// Available are the devices that the request could have, apart from constraints and other requests.
+	Available []string   `json:"available,omitempty"`
+	RuledOut  []RuledOut `json:"ruledOut,omitempty"`
+}
+
+// RuledOut is the devices that a request cannot have for one reason, such as a selector or a taint.
+type RuledOut struct {
+	Devices []string `json:"devices"`
+	Reason  string   `json:"reason"`
+	// HeldBy are the claims in the way, as NAMESPACE/NAME.
+	HeldBy []string `json:"heldBy,omitempty"`
 }
 
 // MaxResponsible bounds the pods that one Failure names: a zone may hold thousands.

@@ -85,8 +85,8 @@ type Waker interface {
 	CouldHelp(change Change) bool
 }
 
-// Change is a change to a node, an assigned pod, a namespace or a storage object.
-// Old is nil for a new object, and New for one that was deleted.
+// Change is a change to a node, an assigned pod, a namespace, a storage object or a device object.
+// Old is nil for a new object, and New for one that was deleted, or for a ResourceClaim whose devices were freed.
 type Change struct {
 	Old, New metav1.Object
 }

@@ -169,6 +169,20 @@ func (c *Cache) release(name string, info *framework.NodeInfo) {
 	}
 }
 
+// Touch changes a node's generation, after a change outside the cache that plugins' results for it depend on.
+func (c *Cache) Touch(name string) {
+	if info := c.nodes[name]; info != nil {
+		c.bumpGeneration(info)
+	}
+}
+
+// TouchAll is Touch for every node.
+func (c *Cache) TouchAll() {
+	for _, info := range c.nodes {
+		c.bumpGeneration(info)
+	}
+}
+
 func (c *Cache) bumpGeneration(info *framework.NodeInfo) {
 	c.generation++
 	info.Generation = c.generation

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// cluster runs only the scheduler. There are no kubelets, so a pod with a grace period stays Terminating until the
+// cluster runs only the scheduler, and the controllers that a test names. There are no kubelets, so a pod with a grace period stays Terminating until the
 // test removes it.
 type cluster struct {
 	*cptest.Cluster
@@ -38,10 +38,10 @@ type cluster struct {
 	core typedcorev1.CoreV1Interface
 }
 
-func start(t *testing.T, config scheduler.Config) *cluster {
+func start(t *testing.T, config scheduler.Config, controllers ...string) *cluster {
 	t.Helper()
 	cp := cptest.Start(t, controlplane.Config{
-		Nodes: controlplane.NoNodes, Controllers: []string{"scheduler"}, Scheduler: config,
+		Nodes: controlplane.NoNodes, Controllers: append(controllers, "scheduler"), Scheduler: config,
 		DisableAdmissionPlugins: []string{"ServiceAccount", "TaintNodesByCondition", "StorageObjectInUseProtection"},
 	})
 	c := &cluster{cp, t, cp.Client().CoreV1()}

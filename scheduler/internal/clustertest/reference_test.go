@@ -21,6 +21,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 
+	"github.com/minicp-dev/minicp/scheduler"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 	"github.com/minicp-dev/minicp/scheduler/internal/scenario"
 )
@@ -29,9 +30,6 @@ var (
 	kubeScheduler  = flag.String("kube-scheduler", "", "Kubernetes' own scheduler, to compare with")
 	referenceSeeds = flag.Int("reference-seeds", 20, "how many clusters to compare on")
 )
-
-// DynamicResources adds a remark to messages, and minicp does not implement it, so it is left out on both sides.
-const comparedPlugins = "{multiPoint: {disabled: [{name: DynamicResources}]}}"
 
 // TestAgainstKubeScheduler runs kube-scheduler on a generated cluster and gives it one
 // pod after another, each of which minicp has first explained. An extender shows
@@ -43,15 +41,15 @@ func TestAgainstKubeScheduler(t *testing.T) {
 	outcomes := map[string]int{}
 	for seed := range uint64(*referenceSeeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			c, g := start(t, configured("profiles: [{plugins: %s}]", comparedPlugins)), scenario.New(seed)
+			c, g := start(t, scheduler.Config{}), scenario.New(seed)
 			placed := c.populate(g)
-			recordingExtender := c.startReference()
+			recordingExtender := c.startReference("[]")
 			for range 40 {
 				pod := g.Pod(4)
 				if g.OneIn(4) {
 					useClaim(g, pod)
 				}
-				outcomes[c.compare(recordingExtender, pod)]++
+				outcomes[c.compare(recordingExtender, pod, func(*corev1.Pod) {})]++
 				c.restore(placed)
 			}
 		})
@@ -66,7 +64,7 @@ type recordingExtender struct {
 	candidates map[types.UID]map[string]*extenderv1.MetaVictims
 }
 
-func (c *cluster) startReference() *recordingExtender {
+func (c *cluster) startReference(pluginConfig string) *recordingExtender {
 	w := &recordingExtender{feasible: map[types.UID][]string{}, candidates: map[types.UID]map[string]*extenderv1.MetaVictims{}}
 	mux := http.NewServeMux()
 	serve(mux, "filter", func(args extenderv1.ExtenderArgs) extenderv1.ExtenderFilterResult {
@@ -103,8 +101,8 @@ apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection: {kubeconfig: %q, qps: 5000, burst: 5000}
 leaderElection: {leaderElect: false}
-profiles: [{schedulerName: reference, plugins: %s}]
-extenders: [{urlPrefix: %q, filterVerb: filter, preemptVerb: preempt, nodeCacheCapable: true}]`, kubeconfig, comparedPlugins, server.URL), 0o600))
+profiles: [{schedulerName: reference, pluginConfig: %s}]
+extenders: [{urlPrefix: %q, filterVerb: filter, preemptVerb: preempt, nodeCacheCapable: true}]`, kubeconfig, pluginConfig, server.URL), 0o600))
 	// Evicting in line decides the same, and leaves no preemptor waiting for the periodic flush.
 	command := exec.CommandContext(c.t.Context(), *kubeScheduler, "--config", config, "--secure-port=0", "--feature-gates=SchedulerAsyncPreemption=false")
 	var log strings.Builder
@@ -136,11 +134,13 @@ func (c *cluster) decided(pod *corev1.Pod) (_ *corev1.Pod, firstChoice string) {
 	return nil, ""
 }
 
-func (c *cluster) compare(w *recordingExtender, pod *corev1.Pod) (outcome string) {
+// compare shows kube-scheduler's result to inspect, before it deletes the pod.
+func (c *cluster) compare(w *recordingExtender, pod *corev1.Pod, inspect func(theirs *corev1.Pod)) (outcome string) {
 	pod.UID = ""
 	ours := c.ExplainNew(pod)
 	pod.Spec.SchedulerName = "reference"
 	theirs, choice := c.decided(must(c.core.Pods(pod.Namespace).Create(c.t.Context(), pod, metav1.CreateOptions{})))
+	inspect(theirs)
 	check(c.core.Pods(pod.Namespace).Delete(c.t.Context(), pod.Name, metav1.DeleteOptions{}))
 	w.mu.Lock()
 	defer w.mu.Unlock()

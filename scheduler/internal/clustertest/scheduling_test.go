@@ -52,9 +52,6 @@ func TestPodsThatAreNotTried(t *testing.T) {
 	equal(t, "another scheduler's conditions", len(c.get("foreign").Status.Conditions), 0)
 	equal(t, "its state", c.Explain("default", "foreign").State, explain.Ignored)
 
-	c.pod("claimant", "1", "resourceClaims: [{name: gpu, resourceClaimName: gpu}]")
-	c.wantPending("claimant", "minicp does not implement resource claims")
-
 	c.pod("gated", "1", "schedulingGates: [{name: example.com/wait}]")
 	c.wantOn("gated", "")
 	explanation := c.Explain("default", "gated")

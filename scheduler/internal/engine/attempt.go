@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 
@@ -129,6 +130,24 @@ func (a *Attempt) PreFilterRejection() Rejection {
 		}
 	}
 	return Rejection{}
+}
+
+// RunsBefore reports whether one filter plugin comes before another in the profile.
+func (a *Attempt) RunsBefore(first, second string) bool {
+	index := func(name string) int {
+		return slices.IndexFunc(a.engine.Filters, func(plugin framework.FilterPlugin) bool { return plugin.Name() == name })
+	}
+	return index(first) < index(second)
+}
+
+// FilterError returns the plugin and the error of the first filter that has failed so far.
+func (a *Attempt) FilterError() (plugin string, _ error) {
+	for _, prepared := range a.Filters[a.reusable:] {
+		if fallible, ok := prepared.Filter.(Fallible); ok && fallible.Err() != nil {
+			return prepared.Plugin, fmt.Errorf("running %q filter plugin: %w", prepared.Plugin, fallible.Err())
+		}
+	}
+	return "", nil
 }
 
 // Rejection returns the first status that rejects one of the cache's nodes.

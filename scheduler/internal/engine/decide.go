@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	resourcev1 "k8s.io/api/resource/v1"
+
 	"github.com/minicp-dev/minicp/scheduler/framework"
 )
 
@@ -15,6 +17,8 @@ type Decision struct {
 	Node    *framework.NodeInfo
 	Message string
 	Remedy  framework.Remedy
+	// Deallocate is a claim whose devices should be freed, so that the pod can get others.
+	Deallocate *resourcev1.ResourceClaim
 }
 
 // Decide picks the best node or, if there is none, looks for a remedy.
@@ -79,6 +83,9 @@ func (a *Attempt) findNodesThatFit(ctx context.Context) ([]*framework.NodeInfo, 
 	if e.feasible = feasible; a.outsideSubset.Status == nil {
 		e.next = at
 	}
+	if _, err := a.FilterError(); err != nil {
+		return nil, err
+	}
 	return a.FilterWithExtenders(ctx, feasible)
 }
 
@@ -130,7 +137,17 @@ func (a *Attempt) RunPostFilters(ask func(framework.PostFilterPlugin) (framework
 	decision := Decision{Message: a.Summary()}
 	var notes []string
 	keep := len(a.engine.PostFilters) == 0
-	for _, plugin := range a.engine.PostFilters {
+	postFilters := a.engine.PostFilters
+	if a.engine.Deallocator != nil {
+		deallocation := a.engine.Deallocator.Deallocation(a)
+		if decision.Deallocate = deallocation.Claim; deallocation.Message != "" {
+			notes = append(notes, deallocation.Message)
+		}
+		if deallocation.Final {
+			postFilters = nil
+		}
+	}
+	for _, plugin := range postFilters {
 		remedy, err := ask(plugin)
 		if err != nil {
 			return Decision{}, fmt.Errorf("running PostFilter plugin %q: %w", plugin.Name(), err)

@@ -71,6 +71,9 @@ func (e *Engine) classOf(pod *framework.PodInfo) *equivalenceClass {
 	return s
 }
 
+// ForgetResults empties the equivalence cache, after a change to what a node-local plugin's PreFilter reads.
+func (e *Engine) ForgetResults() { clear(e.classes) }
+
 func (s *equivalenceClass) grow(slots int) {
 	missing := slots - len(s.filterResults)
 	if missing == 0 || slices.ContainsFunc(s.filters, func(filter PreparedFilter) bool { return filter.restricted }) {

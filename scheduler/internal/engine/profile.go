@@ -6,6 +6,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
@@ -20,6 +21,8 @@ type Profile struct {
 	Scorers           []Scorer
 	PreBinders        []framework.PreBindPlugin
 	Extenders         []Extender
+	// Deallocator, if set, runs before the PostFilters.
+	Deallocator Deallocator
 	// DefaultPreemptionOnly is set if DefaultPreemption is the only PostFilter plugin, and there are no extenders.
 	DefaultPreemptionOnly bool
 	// FilterErr and ScoreErr, if set, fail every pod that reaches that phase.
@@ -56,6 +59,26 @@ type Normalizer interface {
 // PreFilterResult is a Filter that can restrict the search to some nodes.
 type PreFilterResult interface {
 	NodeNames() (names []string, restricted bool)
+}
+
+// Fallible is a Filter that can fail. It then rejects the node, and the scheduling cycle ends with the error.
+type Fallible interface {
+	Err() error
+}
+
+// Deallocator is the PostFilter of DynamicResources. Unlike a framework.PostFilterPlugin, it evicts and nominates nobody.
+type Deallocator interface {
+	framework.Plugin
+	Deallocation(attempt *Attempt) Deallocation
+}
+
+// Deallocation is what a Deallocator proposes.
+type Deallocation struct {
+	Claim *resourcev1.ResourceClaim // may be nil
+	// Message is added to the pod's condition and event.
+	Message string
+	// Final skips the PostFilters.
+	Final bool
 }
 
 // Groupable is a Waker whose rejected pods may share an unschedulable group.

@@ -27,15 +27,22 @@ type explainer struct {
 func Explain(ctx context.Context, e *engine.Engine, cluster *cache.Cache, pod *framework.PodInfo, explanation *explain.Pod) error {
 	x := explainer{e, cluster, pod, explanation}
 	attempt := e.Begin(pod)
+	filterErr := x.checkFilters(attempt)
 	feasible, err := x.filter(ctx, attempt)
 	if err != nil {
 		return err
+	}
+	if filterErr != nil {
+		feasible = nil
 	}
 	if err := x.score(ctx, attempt, feasible); err != nil {
 		return err
 	}
 	pending := explanation.State == ""
-	if pending && len(feasible) == 0 {
+	if pending && filterErr != nil {
+		explanation.State, explanation.Message = explain.Unschedulable, filterErr.Error()
+		explanation.Summary = "cannot be scheduled: " + filterErr.Error()
+	} else if pending && len(feasible) == 0 {
 		if err := x.preempt(ctx, attempt); err != nil {
 			return err
 		}
@@ -52,7 +59,9 @@ func Explain(ctx context.Context, e *engine.Engine, cluster *cache.Cache, pod *f
 		explanation.Summary = fmt.Sprintf("fits on %d of %d nodes, best on %s", len(feasible), len(explanation.Nodes), explanation.Node)
 	}
 	gate := e.PreEnqueue(pod.Pod)
-	if gate.Status != nil {
+	if gate.Status != nil && slices.ContainsFunc(explanation.Failures, func(f explain.Failure) bool { return slices.Equal(f.Reasons, gate.Status.Reasons) }) {
+		explanation.State, explanation.Message, explanation.Summary = explain.Gated, "", "is not tried: "+strings.Join(gate.Status.Reasons, ", ")
+	} else if gate.Status != nil {
 		explanation.State, explanation.Summary = explain.Gated, "is not tried: "+strings.Join(gate.Status.Reasons, ", ")+"; otherwise it "+explanation.Summary
 		explanation.Failures = slices.Insert(explanation.Failures, 0, failureOf(gate))
 	}
@@ -60,6 +69,18 @@ func Explain(ctx context.Context, e *engine.Engine, cluster *cache.Cache, pod *f
 		explanation.Suggestions = x.suggest(ctx, attempt)
 	}
 	return nil
+}
+
+// checkFilters returns the error that a scheduling cycle would end with, and lists it as a failure of all nodes.
+func (x explainer) checkFilters(attempt *engine.Attempt) error {
+	for _, node := range attempt.Nodes() {
+		attempt.Rejection(node)
+	}
+	plugin, err := attempt.FilterError()
+	if err != nil {
+		x.explanation.Failures = append(x.explanation.Failures, failureOf(engine.Rejection{Plugin: plugin, Status: framework.Unresolvable(err.Error())}))
+	}
+	return err
 }
 
 func rank(node *explain.Node) int {
@@ -136,6 +157,10 @@ func preFilterFailure(check engine.PreparedFilter) explain.Failure {
 	return failure
 }
 
+type deviceDescriber interface {
+	DescribeDevices(node *framework.NodeInfo) []explain.DeviceRequest
+}
+
 // failuresOf leaves out PreFilter rejections, which the explanation lists once for all nodes.
 func failuresOf(filterFailures []engine.FilterFailure) (failures []explain.Failure) {
 	for _, o := range filterFailures {
@@ -153,6 +178,9 @@ func failuresOf(filterFailures []engine.FilterFailure) (failures []explain.Failu
 					failure.Pods = append(failure.Pods, ref)
 				}
 			}
+		}
+		if describer, ok := o.Filter.(deviceDescriber); ok {
+			failure.Devices = describer.DescribeDevices(o.Node)
 		}
 		failures = append(failures, failure)
 	}

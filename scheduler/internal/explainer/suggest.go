@@ -14,6 +14,7 @@ import (
 
 	"github.com/minicp-dev/minicp/scheduler/explain"
 	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/devices"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
 	"github.com/minicp-dev/minicp/scheduler/internal/preemption"
@@ -126,6 +127,11 @@ func (x explainer) with(target string, changes []change, inspect func(*engine.At
 			other, host := x.cache.Pod(c.delete)
 			x.cache.RemovePod(c.delete)
 			defer x.cache.AddPod(other, host)
+			for _, plugin := range x.engine.Filters {
+				if resources, ok := plugin.(*devices.Plugin); ok {
+					defer resources.WithoutPod(other.Pod)()
+				}
+			}
 		}
 	}
 	inspect(x.engine.Begin(&pod), node)
@@ -188,9 +194,10 @@ func (x explainer) fix(target string, changes []change, how strategy) []change {
 func (x explainer) verify(ctx context.Context, target string, changes []change) (verified []proposal) {
 	x.with(target, changes, func(attempt *engine.Attempt, node *framework.NodeInfo) {
 		feasible := slices.DeleteFunc(slices.Clone(attempt.Nodes()), func(other *framework.NodeInfo) bool { return attempt.Filter(other) != nil })
+		_, filterErr := attempt.FilterError()
 		feasible, err := attempt.FilterWithExtenders(ctx, feasible)
 		switch {
-		case err != nil || x.engine.PreEnqueue(attempt.Pod().Pod).Status != nil:
+		case err != nil || filterErr != nil || x.engine.PreEnqueue(attempt.Pod().Pod).Status != nil:
 		case len(feasible) > 0:
 			if !slices.Contains(feasible, node) {
 				target = feasible[0].Node.Name

@@ -39,11 +39,15 @@ func (p NodeResourcesFit) RawScore(pod *framework.PodInfo) func(*framework.NodeI
 		var sum, weights int64
 		for _, spec := range resources {
 			name := corev1.ResourceName(spec.Name)
-			has := node.Allocatable.Get(name)
+			has, used := node.Allocatable.Get(name), scoredUse(name, pod, node)
+			if has == 0 && p.Devices != nil {
+				has, used = p.Devices.Usage(name, node.Node)
+				used += pod.Requests.Get(name)
+			}
 			if has == 0 {
 				continue
 			}
-			score := p.Strategy.score(min(scoredUse(name, pod, node), has), has)
+			score := p.Strategy.score(min(used, has), has)
 			if score > 0 || !ratio {
 				sum += score * spec.Weight
 				weights += spec.Weight

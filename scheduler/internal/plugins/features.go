@@ -6,8 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/nodedeclaredfeatures"
-	"k8s.io/component-helpers/nodedeclaredfeatures/features"
+	declarable "k8s.io/component-helpers/nodedeclaredfeatures/features"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
 )
@@ -25,9 +26,12 @@ type featuresFilter struct {
 
 // PreFilter implements framework.FilterPlugin.
 func (NodeDeclaredFeatures) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framework.Filter, *framework.Status) {
+	if !features.Enabled(features.NodeDeclaredFeatures) {
+		return nil, nil
+	}
 	var required []string
 	info := &nodedeclaredfeatures.PodInfo{Spec: &pod.Pod.Spec}
-	for _, feature := range features.AllFeatures {
+	for _, feature := range declarable.AllFeatures {
 		if feature.InferForScheduling(info) {
 			required = append(required, feature.Name())
 		}

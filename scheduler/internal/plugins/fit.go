@@ -18,6 +18,13 @@ type NodeResourcesFit struct {
 	// Ignored and IgnoredGroups name extended resources that somebody else accounts for.
 	Ignored, IgnoredGroups []string
 	Strategy               Strategy
+	Devices DeviceResources
+}
+
+// DeviceResources are the extended resources that device classes back, on the nodes that do not list them.
+type DeviceResources interface {
+	Backs(name corev1.ResourceName) bool
+	Usage(name corev1.ResourceName, node *corev1.Node) (total, allocated int64)
 }
 
 // Name implements framework.Plugin.
@@ -26,6 +33,8 @@ func (NodeResourcesFit) Name() string { return "NodeResourcesFit" }
 // FitFilter is NodeResourcesFit's filter.
 type FitFilter struct {
 	wants []framework.Amount
+	// backed are left to DynamicResources on a node that has none of them.
+	backed []corev1.ResourceName
 	// statuses has one for each set of shortages met so far.
 	statuses map[shortages]*framework.Status
 }
@@ -47,14 +56,24 @@ func (p NodeResourcesFit) PreFilter(pod *framework.PodInfo, _ framework.Snapshot
 		group, _, extended := strings.Cut(string(want.Name), "/")
 		return want.Value == 0 || extended && (slices.Contains(p.Ignored, string(want.Name)) || slices.Contains(p.IgnoredGroups, group))
 	})
-	return &FitFilter{wants: wants, statuses: map[shortages]*framework.Status{}}, nil
+	f := &FitFilter{wants: wants, statuses: map[shortages]*framework.Status{}}
+	for _, want := range pod.Requests.Other {
+		if p.Devices != nil && p.Devices.Backs(want.Name) {
+			f.backed = append(f.backed, want.Name)
+		}
+	}
+	return f, nil
+}
+
+func (f *FitFilter) delegates(name corev1.ResourceName, allocatable int64) bool {
+	return allocatable == 0 && slices.Contains(f.backed, name)
 }
 
 // Filter implements framework.Filter.
 func (f *FitFilter) Filter(node *framework.NodeInfo) *framework.Status {
 	var short shortages
 	for i, want := range f.wants {
-		if has := node.Allocatable.Get(want.Name); want.Value > has-node.Requested.Get(want.Name) {
+		if has := node.Allocatable.Get(want.Name); want.Value > has-node.Requested.Get(want.Name) && !f.delegates(want.Name, has) {
 			short.of |= 1 << min(i, 63)
 			short.unresolvable = short.unresolvable || want.Value > has && want.Name != corev1.ResourcePods
 		}
@@ -87,7 +106,7 @@ type Shortage struct {
 func (f *FitFilter) Shortages(node *framework.NodeInfo) (all []Shortage) {
 	for _, want := range f.wants {
 		has := node.Allocatable.Get(want.Name)
-		if free := has - node.Requested.Get(want.Name); want.Value > free {
+		if free := has - node.Requested.Get(want.Name); want.Value > free && !f.delegates(want.Name, has) {
 			all = append(all, Shortage{want.Name, want.Value, max(free, 0), has})
 		}
 	}

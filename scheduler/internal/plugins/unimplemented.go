@@ -14,14 +14,6 @@ type Unimplemented struct {
 	needed       func(*corev1.Pod) bool
 }
 
-// DynamicResources rejects pods with resource claims.
-func DynamicResources() Unimplemented {
-	return Unimplemented{
-		"DynamicResources", "minicp does not implement resource claims (spec.resourceClaims)",
-		func(pod *corev1.Pod) bool { return len(pod.Spec.ResourceClaims) > 0 },
-	}
-}
-
 // GangScheduling rejects pods that are to be placed as a group.
 func GangScheduling() Unimplemented {
 	return Unimplemented{

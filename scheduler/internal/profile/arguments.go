@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,6 +14,7 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/strictjson"
 )
 
@@ -25,6 +27,7 @@ type arguments struct {
 	podAffinity   configv1.InterPodAffinityArgs
 	preemption    configv1.DefaultPreemptionArgs
 	volumeBinding configv1.VolumeBindingArgs
+	devices       configv1.DynamicResourcesArgs
 }
 
 // parseArguments decodes a pluginConfig. As in kube-scheduler, it ignores the entries of unknown plugins, and does
@@ -51,7 +54,7 @@ func parseArguments(configs []configv1.PluginConfig, enabled func(name string) b
 		case "VolumeBinding":
 			err = decode(config, enabled, &args.volumeBinding, checkVolumeBinding)
 		case "DynamicResources":
-			err = decode(config, enabled, &configv1.DynamicResourcesArgs{}, func(*configv1.DynamicResourcesArgs) error { return nil })
+			err = decode(config, enabled, &args.devices, checkDevices)
 		}
 		if slices.ContainsFunc(configs[:i], func(other configv1.PluginConfig) bool { return other.Name == config.Name }) {
 			err = errors.New("it is given twice")
@@ -175,5 +178,18 @@ func checkVolumeBinding(args *configv1.VolumeBindingArgs) error {
 	if ptr.Deref(args.BindTimeoutSeconds, 0) < 0 {
 		return errors.New("bindTimeoutSeconds is negative")
 	}
+	if args.Shape != nil && !features.Enabled(features.StorageCapacityScoring) {
+		return fmt.Errorf("shape needs the feature gate %s", features.StorageCapacityScoring)
+	}
 	return checkShape(args.Shape)
+}
+
+func checkDevices(args *configv1.DynamicResourcesArgs) error {
+	if args.FilterTimeout != nil && args.FilterTimeout.Duration < 0 {
+		return errors.New("filterTimeout is negative")
+	}
+	if args.BindingTimeout != nil && args.BindingTimeout.Duration < time.Second {
+		return errors.New("bindingTimeout must be at least 1s")
+	}
+	return nil
 }

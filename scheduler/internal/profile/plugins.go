@@ -5,14 +5,18 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/scheduler/framework"
+	"github.com/minicp-dev/minicp/scheduler/internal/devices"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
 	"github.com/minicp-dev/minicp/scheduler/internal/preemption"
@@ -34,7 +38,7 @@ const (
 
 // plugins returns every plugin with its default weight, in Kubernetes' order, and then the user's.
 func (b *builder) plugins(args *arguments) ([]engine.Scorer, error) {
-	fit := plugins.NodeResourcesFit{Ignored: args.fit.IgnoredResources, IgnoredGroups: args.fit.IgnoredResourceGroups}
+	fit := plugins.NodeResourcesFit{Ignored: args.fit.IgnoredResources, IgnoredGroups: args.fit.IgnoredResourceGroups, Devices: b.Inventory}
 	if len(b.ignoredResources) > 0 {
 		// As in kube-scheduler, the extenders' list replaces the plugin's own.
 		fit.Ignored = b.ignoredResources
@@ -76,8 +80,8 @@ func (b *builder) plugins(args *arguments) ([]engine.Scorer, error) {
 	add(1, plugins.NodePorts{}, fit)
 	add(1, volumes.Restrictions{Storage: b.Storage}, volumes.Limits{Storage: b.Storage},
 		volumes.Binding{Storage: b.Storage, Shape: args.volumeBinding.Shape}, volumes.Zone{Storage: b.Storage})
-	add(2, spread, affinity)
-	add(1, plugins.DynamicResources(), plugins.GangScheduling(), preempt)
+	add(2, spread, affinity, b.dynamicResources(&args.devices))
+	add(1, plugins.GangScheduling(), preempt)
 	add(1, plugins.BalancedAllocation{Resources: args.balanced.Resources}, plugins.ImageLocality{Cache: b.Cache}, defaultBinder)
 	add(1, plugins.NodeDeclaredFeatures{}, placementGenerator, podGroupPodsCount)
 	for _, plugin := range b.Extra {
@@ -93,6 +97,16 @@ func (b *builder) plugins(args *arguments) ([]engine.Scorer, error) {
 		add(1, plugin)
 	}
 	return all, nil
+}
+
+func (b *builder) dynamicResources(args *configv1.DynamicResourcesArgs) *devices.Plugin {
+	plugin := &devices.Plugin{
+		Inventory: b.Inventory, Now: b.Now, BindingTimeout: ptr.Deref(args.BindingTimeout, metav1.Duration{Duration: 10 * time.Minute}).Duration,
+	}
+	if features.Enabled(features.DRASchedulerFilterTimeout) {
+		plugin.FilterTimeout = ptr.Deref(args.FilterTimeout, metav1.Duration{Duration: 10 * time.Second}).Duration
+	}
+	return plugin
 }
 
 func is[T framework.Plugin](plugin framework.Plugin) bool {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
-	"github.com/minicp-dev/minicp/scheduler/internal/volumes"
 )
 
 // pluginSets applies a profile's "plugins" to the known ones, which are all on by default.
@@ -69,8 +68,8 @@ func (s pluginSets) enables(name string) bool {
 	return !disables(s.MultiPoint, name) || slices.ContainsFunc(s.points(), func(point extensionPoint) bool { return lists(point.set, name) })
 }
 
-func (s pluginSets) bindsVolumes() bool {
-	name := volumes.Binding{}.Name()
+// binds reports whether a plugin that writes what it has chosen runs at all the points that this takes.
+func (s pluginSets) binds(name string) bool {
 	return s.runsAt(s.Filter, name) && s.runsAt(s.Reserve, name) && s.runsAt(s.PreBind, name)
 }
 
@@ -87,13 +86,13 @@ type extensionPoint struct {
 func (s pluginSets) points() []extensionPoint {
 	return []extensionPoint{
 		{"multiPoint", s.MultiPoint, is[framework.Plugin], nil},
-		{"preEnqueue", s.PreEnqueue, is[framework.PreEnqueuePlugin], []string{"DefaultPreemption", "DynamicResources", "GangScheduling"}},
+		{"preEnqueue", s.PreEnqueue, is[framework.PreEnqueuePlugin], []string{"DefaultPreemption", "GangScheduling"}},
 		{"queueSort", s.QueueSort, nil, []string{prioritySort.Name()}},
 		{"preFilter", s.PreFilter, is[framework.FilterPlugin], nil},
 		{"filter", s.Filter, is[framework.FilterPlugin], nil},
 		{"postFilter", s.PostFilter, is[framework.PostFilterPlugin], []string{"DynamicResources"}},
 		{"preScore", s.PreScore, scores, nil},
-		{"score", s.Score, scores, []string{"DynamicResources"}},
+		{"score", s.Score, scores, nil},
 		{"reserve", s.Reserve, nil, []string{"VolumeBinding", "DynamicResources"}},
 		{"permit", s.Permit, nil, []string{"GangScheduling"}},
 		{"preBind", s.PreBind, is[framework.PreBindPlugin], []string{"VolumeBinding", "DynamicResources"}},

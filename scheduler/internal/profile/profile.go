@@ -13,10 +13,12 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
+	"github.com/minicp-dev/minicp/scheduler/internal/devices"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/extender"
 	"github.com/minicp-dev/minicp/scheduler/internal/preemption"
@@ -27,6 +29,8 @@ import (
 type Dependencies struct {
 	Cache     *cache.Cache
 	Storage   *volumes.Storage
+	Inventory *devices.Inventory
+	Now       func() time.Time
 	Informers informers.SharedInformerFactory
 	// Extra are the user's own plugins.
 	Extra []framework.Plugin
@@ -41,6 +45,8 @@ type Profile struct {
 	// volumes.
 	BindsVolumes  bool
 	VolumeTimeout time.Duration
+	// Devices is set if DynamicResources runs at those points.
+	Devices *devices.Plugin
 }
 
 // Settings is a configuration, ready to run.
@@ -135,6 +141,9 @@ func (b *builder) build(name string, wanted configv1.KubeSchedulerProfile) (*Pro
 		return nil, err
 	}
 	sets := pluginSets{Plugins: ptr.Deref(wanted.Plugins, configv1.Plugins{})}
+	if !features.Enabled(features.DynamicResourceAllocation) {
+		sets.MultiPoint.Disabled = append(slices.Clip(sets.MultiPoint.Disabled), configv1.Plugin{Name: devices.Name})
+	}
 	arguments, err := parseArguments(wanted.PluginConfig, sets.enables)
 	if err != nil {
 		return nil, err
@@ -158,9 +167,17 @@ func (b *builder) build(name string, wanted configv1.KubeSchedulerProfile) (*Pro
 	for _, e := range b.extenders {
 		p.Extenders = append(p.Extenders, e)
 	}
-	return &Profile{
+	built := &Profile{
 		Engine:        engine.New(p, b.Cache, b.Seed),
-		BindsVolumes:  sets.bindsVolumes(),
+		BindsVolumes:  sets.binds(volumes.Binding{}.Name()),
 		VolumeTimeout: saturate.Seconds(ptr.Deref(arguments.volumeBinding.BindTimeoutSeconds, 600)),
-	}, nil
+	}
+	resources := sets.known[slices.IndexFunc(sets.known, named(devices.Name))].Plugin.(*devices.Plugin)
+	if sets.binds(devices.Name) {
+		built.Devices = resources
+	}
+	if sets.runsAt(sets.PostFilter, devices.Name) {
+		p.Deallocator = resources
+	}
+	return built, nil
 }

@@ -49,7 +49,7 @@ const (
 	NodeChanged
 	// NodeStatusChanged is any other update to a node but a heartbeat. It matters only to extenders and custom plugins.
 	NodeStatusChanged
-	// ObjectChanged is a change to a namespace or a storage object.
+	// ObjectChanged is a change to a namespace, a storage object or a device object.
 	ObjectChanged
 
 	numEventKinds = iota

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
@@ -15,7 +16,8 @@ import (
 // SkipsScore implements engine.ScoreSkipper. Only unbound claims are scored.
 func (b Binding) SkipsScore(pod *framework.PodInfo) bool {
 	claims, _ := b.claimsOf(pod.Pod)
-	return !slices.ContainsFunc(claims, func(claim *corev1.PersistentVolumeClaim) bool { return !fullyBound(claim) })
+	return !features.Enabled(features.StorageCapacityScoring) ||
+		!slices.ContainsFunc(claims, func(claim *corev1.PersistentVolumeClaim) bool { return !fullyBound(claim) })
 }
 
 // Score rates how much of the storage on offer the pod's unbound claims would use, averaged over their classes.

@@ -31,6 +31,7 @@ func Workloads() []Workload {
 		builtIn("statefulset", "a Parallel StatefulSet, up until Ready and down again", "pods", 2000, 100, statefulSet),
 		builtIn("preemption", "on each node, a pod that needs three victims, until Ready", "pods", 0, 500, preemption),
 		builtIn("volumes", "pairs of a volume and a claim created by many clients, until Bound", "pairs", 500, 3, volumes),
+		builtIn("devices", "one Deployment whose pods each claim a device, of 8 on each node, until Ready", "pods", 2000, 250, devices),
 		builtIn("latency", "one pod at a time, until Ready", "pods", 100, 100, latency),
 		builtIn("configmaps", "ConfigMaps of 1 KiB created by many clients", "objects", 10_000, 3, configMaps),
 		builtIn("rollout", "a Deployment's rolling update, one pod at a time", "pods", 500, 100, rollout),
