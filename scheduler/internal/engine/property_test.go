@@ -7,14 +7,17 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 
+	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
+	"github.com/minicp-dev/minicp/scheduler/internal/devices"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
 	"github.com/minicp-dev/minicp/scheduler/internal/explainer"
 	"github.com/minicp-dev/minicp/scheduler/internal/profile"
@@ -63,6 +66,7 @@ func (w *fixture) must(err error) {
 func (w *fixture) newEngine() *engine.Engine {
 	settings, err := profile.Build(&configv1.KubeSchedulerConfiguration{}, profile.Dependencies{
 		Cache: w.cache, Informers: w.factory, Storage: volumes.NewStorage(w.factory, w.cache, func(framework.Change) {}),
+		Inventory: devices.NewInventory(w.cache, informer.Cache[*resourcev1.ResourceClaimTemplate]{}, nil),
 	})
 	w.must(err)
 	return settings.Profiles[corev1.DefaultSchedulerName].Engine

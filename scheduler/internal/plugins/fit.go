@@ -18,7 +18,7 @@ type NodeResourcesFit struct {
 	// Ignored and IgnoredGroups name extended resources that somebody else accounts for.
 	Ignored, IgnoredGroups []string
 	Strategy               Strategy
-	Devices DeviceResources
+	Devices                DeviceResources
 }
 
 // DeviceResources are the extended resources that device classes back, on the nodes that do not list them.
