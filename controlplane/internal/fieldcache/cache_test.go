@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -172,5 +173,31 @@ func TestPodsOfManyOwnersAndAddressesShareAnAnswer(t *testing.T) {
 	}
 	if asked != 2 {
 		t.Errorf("the library was asked %d times, want twice", asked)
+	}
+}
+
+func TestClaimsReservedForTheirOwnersShareAnAnswer(t *testing.T) {
+	t.Parallel()
+	cache, asked := New(models.Type), 0
+	endpoint, library := endpointFor(t, &resourcev1.ResourceClaim{}, &asked)
+	for i := range 10 {
+		// The last two are reserved for other pods.
+		owner, consumer := types.UID(fmt.Sprint("a-", i)), types.UID(fmt.Sprint("a-", i+i/8))
+		created := &resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{UID: owner}}}}
+		if err := cache.Update(endpoint, &resourcev1.ResourceClaim{}, created, "controller"); err != nil {
+			t.Fatal(err)
+		}
+		reserved := created.DeepCopy()
+		reserved.Status.ReservedFor = []resourcev1.ResourceClaimConsumerReference{{UID: consumer}}
+		want := library.UpdateNoErrors(created, reserved.DeepCopy(), "scheduler").(*resourcev1.ResourceClaim)
+		if err := cache.Update(endpoint, created, reserved, "scheduler"); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(want.ManagedFields, reserved.ManagedFields, cmpopts.IgnoreTypes(&metav1.Time{})); diff != "" {
+			t.Error(diff)
+		}
+	}
+	if asked != 3 {
+		t.Errorf("the library was asked %d times, want 3", asked)
 	}
 }

@@ -141,15 +141,18 @@ func (f *fingerprint) mapping(n *node, a, b reflect.Value) (changed bool) {
 }
 
 func (f *fingerprint) list(n *node, a, b reflect.Value) (changed bool) {
-	if v, ok := soleKey(n, a, b); ok && len(f.variables) < maxVariables && !slices.Contains(f.variables, v) {
-		f.variables = append(f.variables, v)
+	if v, ok := soleKey(n, a, b); ok && len(f.variables) < maxVariables {
+		// Two lists can have one key: a ResourceClaim's owner is also its consumer.
+		if !slices.Contains(f.variables, v) {
+			f.variables = append(f.variables, v)
+		}
 		item := func(list reflect.Value) (none reflect.Value) {
 			if list.Len() == 0 {
 				return none
 			}
 			return list.Index(0)
 		}
-		return f.keyed(strconv.Itoa(len(f.variables)), n.element, item(a), item(b))
+		return f.keyed(strconv.Itoa(slices.Index(f.variables, v)), n.element, item(a), item(b))
 	}
 	if n.equal(a, b) {
 		return false
