@@ -16,6 +16,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/bootstrap"
+	"github.com/minicp-dev/minicp/controlplane/internal/dump"
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/harness"
@@ -57,6 +58,7 @@ type Cluster struct {
 	// inCluster takes the connections of pods to the API server.
 	inCluster *memnet.Listener
 	warnings  []string
+	imported  *dump.Import // nil unless this start loaded objects
 
 	running   context.Context
 	advancing sync.Mutex

@@ -65,7 +65,7 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 	}
 	for _, controller := range controllers.All(controllers.Config{
 		RootCA: c.serverCA(), SigningCert: c.keys.Authority.Certificate, SigningKey: c.keys.Authority.Key,
-		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange), Provisioners: c.config.Provisioners,
+		LegacyToken: c.server.Tokens.ForSecret, ClusterCIDR: netip.MustParsePrefix(podRange), Provisioners: c.provisioners(),
 		TypeCheck: c.server.TypeCheck, UnlimitedEviction: c.config.UnlimitedEviction, On: on,
 	}) {
 		add(controller.Name, controller.Component, controllerIdentity(controller.Account), func(env component.Env) (component.Runnable, error) { return controller.New(env), nil })
@@ -74,12 +74,17 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 		config := c.config.Scheduler
 		config.Seed = cmp.Or(config.Seed, c.config.Seed)
 		c.scheduler, err = scheduler.New(env, config)
+		if simulation := c.harness.Simulation; simulation != nil && err == nil {
+			if simulation.Scheduler = c.scheduler; simulation.Paused {
+				c.scheduler.Pause()
+			}
+		}
 		return c.scheduler, err
 	})
 	add(kubeletName, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
 		config.Lenient, config.SkipProbeDelays, config.TrustBundles = c.config.Lenient, c.config.SkipProbeDelays, true
-		config.Runtime = c.runtime
+		config.Runtime, config.IgnoreCommands = c.runtime, c.harness.Simulation != nil
 		config.DeviceClaims = true
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)
@@ -126,7 +131,7 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 
 	_, err = c.dir.ReadFile(startedFile)
 	first := errors.Is(err, fs.ErrNotExist)
-	if first && on["provisioner"] {
+	if first && on["provisioner"] && !c.imported.Has("StorageClass") {
 		err := c.write(ctx, func() error {
 			_, err := c.env.API.Create(ctx, claimstate.Standard())
 			return err
@@ -136,7 +141,7 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 		}
 	}
 	pools := []kubeletsim.NodePool{{Count: c.config.Nodes}}
-	if c.config.Nodes == 0 && len(c.config.NodePools) == 0 && first {
+	if c.config.Nodes == 0 && len(c.config.NodePools) == 0 && first && !c.imported.Has("Node") {
 		pools[0].Count = defaultNodes
 	}
 	pools = append(pools, c.config.NodePools...)

@@ -93,7 +93,10 @@ type Config struct {
 	AuditLog, AuditPolicy string
 	// NoHistory switches off the record of writes that Cluster.History reads.
 	NoHistory bool
+	// From makes a new cluster a twin of another. Its objects are stored as they are, before any component runs.
+	From Source
 	// Manifests are files and directories to apply, as Cluster.Apply does. They are read before anything starts.
+	// Objects that were saved from a cluster, and so have a UID, are loaded as those of From are.
 	Manifests []string
 	// Stdin is read for the path "-" in Manifests.
 	Stdin io.Reader

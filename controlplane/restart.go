@@ -59,5 +59,6 @@ func (c *Cluster) successorListener() (net.Listener, error) {
 
 // withoutFirstStart drops the settings that create objects.
 func (c *Config) withoutFirstStart() {
+	c.From = Source{}
 	c.Manifests, c.Behaviors, c.ObjectBehaviors, c.Nodes, c.NodePools = nil, nil, nil, 0, nil
 }

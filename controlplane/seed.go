@@ -20,7 +20,11 @@ func (c *Cluster) useSeed(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.env.Seed, c.env.Turns = seed.New(c.config.Seed, latest.Revision), turns.New(c.env.Clock, c.env.Activity)
+	epoch := latest.Revision
+	if simulation := c.harness.Simulation; simulation != nil {
+		epoch = simulation.Epoch
+	}
+	c.env.Seed, c.env.Turns = seed.New(c.config.Seed, epoch), turns.New(c.env.Clock, c.env.Activity)
 	c.hub.SortInformers()
 	return nil
 }

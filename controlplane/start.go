@@ -35,6 +35,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/internal/health"
+	"github.com/minicp-dev/minicp/internal/memnet"
 	"github.com/minicp-dev/minicp/internal/metrics"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/podnet"
@@ -86,6 +87,9 @@ func (c *Cluster) start(ctx context.Context) error {
 		if initial, err = c.config.initialObjects(); err != nil {
 			return err
 		}
+		if err := c.prepareImport(ctx, initial); err != nil {
+			return err
+		}
 	}
 	routes, err := route.New(c.config.Routes)
 	if err != nil {
@@ -133,7 +137,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	c.serveHostRuns()
 	c.server.Serve(c.listener, c.inCluster)
 	c.onClose(c.server.CloseConnections)
-	if len(initial) > 0 {
+	if initial = c.withoutImported(initial); len(initial) > 0 {
 		if err := c.Batch(ctx, func() error { return apply(ctx, c.RESTConfig(), initial) }); err != nil {
 			return err
 		}
@@ -147,6 +151,10 @@ func (c *Cluster) start(ctx context.Context) error {
 func (c *Cluster) listen(ctx context.Context) error {
 	if bubble := c.harness.Bubble; bubble != nil {
 		c.takeListener(bubble.Listen(uint16(cmp.Or(c.config.Port, 6443))))
+		return nil
+	}
+	if c.harness.Simulation != nil {
+		c.takeListener(new(memnet.Loopback).Listen(6443))
 		return nil
 	}
 	address := net.JoinHostPort(cmp.Or(c.config.BindAddress, "127.0.0.1"), strconv.Itoa(c.config.Port))
@@ -221,6 +229,9 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	}
 	c.env.Clock = clock.New(c.env.Activity, offset)
 	c.onClose(c.env.Clock.Stop)
+	if simulation := c.harness.Simulation; simulation != nil {
+		c.env.Clock.Detach(simulation.Origin)
+	}
 	// A seeded cluster fires every timer at its own deadline.
 	if c.harness.Bubble != nil && c.config.Seed == 0 {
 		c.env.Clock.Lazy()
@@ -233,6 +244,9 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 	}
 	c.backend = backend
 	c.onClose(backend.Close)
+	if err := c.loadImport(ctx); err != nil {
+		return err
+	}
 	if c.hub, err = storage.Open(ctx, backend, c.env.Clock, c.env.Activity, c.config.Log); err != nil {
 		return err
 	}
@@ -285,6 +299,9 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 	}
 	c.env.Events = recorder.New(c.env.API, c.env.Clock, c.env.Activity)
 	c.openRuntime()
+	if simulation := c.harness.Simulation; simulation != nil {
+		c.env.Events.Keep, simulation.Env = simulation.KeepEvent, c.env
+	}
 	c.system = bootstrap.New(c.env, bootstrap.Cluster{
 		Server: c.address, ServiceRange: services,
 		ClientCA: clientPEM, ProxyCA: c.keys.ProxyAuthority.CertificatePEM,

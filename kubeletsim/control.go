@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
@@ -55,7 +56,7 @@ func SendCommand(ctx context.Context, nodes typedcorev1.NodeInterface, name stri
 			Annotations map[string]*string `json:"annotations"`
 		} `json:"metadata"`
 	}
-	annotations := map[string]*string{stoppedAnnotation: nil}
+	annotations := map[string]*string{stoppedAnnotation: nil, imported.FrozenAnnotation: nil}
 	switch command {
 	case Stop:
 		annotations[stoppedAnnotation] = new("true")

@@ -23,6 +23,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -55,6 +56,8 @@ type Config struct {
 	DeviceClaims bool
 	// Runtime runs scripts and programs. Without one, they have the default behavior.
 	Runtime *containers.Runtime
+	// IgnoreCommands gives every container the default behavior, whatever its command is.
+	IgnoreCommands bool
 	// Lenient starts pods without their missing Secrets and ConfigMaps.
 	Lenient bool
 	// SkipProbeDelays lets startup and readiness probes pass as soon as their timelines do.
@@ -124,7 +127,9 @@ func New(env component.Env, config Config) *Fleet {
 	f.podRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 48, ToleratesStaleCaches: true}, f.planPod)
 	f.unhealthyRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 1, TimerClass: clock.Heartbeat, ToleratesStaleCaches: true}, f.planUnhealthy)
 
-	if f.rules.Commands = commands.New(nil); config.Runtime != nil {
+	if config.IgnoreCommands {
+		f.config.Runtime = nil
+	} else if f.rules.Commands = commands.New(nil); config.Runtime != nil {
 		f.rules.Commands = config.Runtime.Connect(containers.Kubelets{
 			Sync: f.podRunner.Add, Running: func(node string) bool { return f.activeNode(node) != nil },
 		})
@@ -162,7 +167,7 @@ func (f *Fleet) anyProbed() bool {
 	for _, pod := range f.pods.List() {
 		for _, c := range pod.Spec.Containers {
 			if (c.ReadinessProbe != nil || c.LivenessProbe != nil || c.StartupProbe != nil) &&
-				pod.Status.Phase == corev1.PodRunning && f.activeNode(pod.Spec.NodeName) != nil {
+				pod.Status.Phase == corev1.PodRunning && !imported.Frozen(pod) && f.activeNode(pod.Spec.NodeName) != nil {
 				return true
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
@@ -49,6 +50,13 @@ func (f *Fleet) planNode(now time.Time, name string) (p reconcile.Plan) {
 	}
 	next := *node
 	next.Status = f.nodeStatus(node)
+	if imported.Frozen(node) {
+		next.Status.Capacity, next.Status.Allocatable = node.Status.Capacity, node.Status.Allocatable
+		if !equality.Semantic.DeepEqual(&next.Status, &node.Status) {
+			p.Then(reconcile.UpdateStatus(&next))
+		}
+		return p
+	}
 	if equality.Semantic.DeepEqual(&next.Status, &node.Status) && !reportDue(now, node) {
 		return p
 	}

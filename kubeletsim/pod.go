@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -91,6 +92,10 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 			p.Requeue()
 		}
 		return p
+	}
+
+	if imported.Frozen(pod) && pod.DeletionTimestamp == nil && !f.isPreempted(pod) {
+		return planFrozen(now, pod)
 	}
 
 	in := life.Input{
@@ -190,7 +195,7 @@ func (f *Fleet) updateStatus(ctx context.Context, in life.Input, out life.Output
 }
 
 func (f *Fleet) watchIfUnready(pod *corev1.Pod) {
-	if life.AnyUnready(pod) {
+	if life.AnyUnready(pod) && !imported.Frozen(pod) {
 		f.unhealthyRunner.Add(kube.KeyOf(pod))
 	}
 }

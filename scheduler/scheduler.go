@@ -41,6 +41,7 @@ type Scheduler struct {
 	flushTimer *clock.Timer
 	worker     *health.Worker
 	metrics    *schedulerMetrics
+	paused     bool
 
 	// The remaining fields belong to Run's goroutine.
 	cache         *cache.Cache
@@ -95,6 +96,9 @@ func New(env component.Env, config Config) (*Scheduler, error) {
 	return s, nil
 }
 
+// Pause leaves every pod where it is, so that the cluster can be explained as it was found. Call it before Run.
+func (s *Scheduler) Pause() { s.paused = true }
+
 // Run schedules until ctx ends.
 func (s *Scheduler) Run(ctx context.Context) {
 	defer s.stop()
@@ -144,7 +148,7 @@ func (s *Scheduler) stop() {
 
 // scheduleNext runs one scheduling cycle. It returns false if no pod was ready.
 func (s *Scheduler) scheduleNext(ctx context.Context) bool {
-	if s.binding >= maxBinds {
+	if s.binding >= maxBinds || s.paused {
 		return false
 	}
 	pod := s.queue.Pop(s.env.Clock.Now())

@@ -40,6 +40,8 @@ type Clock struct {
 	// held is the time, in Unix nanoseconds, at which a driver has stopped the clock, or 0.
 	held       atomic.Int64
 	wakeDriver func()
+	// origin, if set, takes the place of wall time.
+	origin time.Time
 
 	mu      sync.Mutex
 	timers  [timerClasses]timerHeap
@@ -67,7 +69,22 @@ func (c *Clock) Now() time.Time {
 	return c.unheld()
 }
 
-func (c *Clock) unheld() time.Time { return time.Now().Round(0).Add(c.Offset()) }
+func (c *Clock) unheld() time.Time {
+	if !c.origin.IsZero() {
+		return c.origin.Add(c.Offset())
+	}
+	return time.Now().Round(0).Add(c.Offset())
+}
+
+// Detach makes the clock show origin plus its offset, so that only Jump moves it. Call it before any timer is set.
+func (c *Clock) Detach(origin time.Time) { c.origin = origin }
+
+// NextDeadline returns when the next Exact timer is due, if one is set.
+func (c *Clock) NextDeadline() (time.Time, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.next(Exact)
+}
 
 // IsWallTime reports whether the cluster's time is the machine's.
 func (c *Clock) IsWallTime() bool { return c.Offset() == 0 && c.wakeDriver == nil }

@@ -55,6 +55,9 @@ func Warning(about kube.Object, reason, format string, args ...any) Event {
 // Recorder counts repeats and filters spam as in any cluster, and writes the remaining events in the background. It
 // leaves the CPU to the work that they report, so the events of a burst are mostly written after it.
 type Recorder struct {
+	// Keep, if set before the first Record, picks the events that are recorded.
+	Keep func(Event) bool
+
 	api     kube.API
 	writers map[string]kube.API // by component
 	clock   *clock.Clock
@@ -85,6 +88,9 @@ func (r *Recorder) WriteAs(component string, api kube.API) { r.writers[component
 
 // Record queues an event, or drops it if the queue is full. It never blocks.
 func (r *Recorder) Record(component string, event Event) {
+	if r.Keep != nil && !r.Keep(event) {
+		return
+	}
 	rendered, err := render(component, event, r.clock.Now())
 	if err != nil {
 		r.dropped.Add(1)

@@ -61,6 +61,7 @@ It keeps its objects, port, certificates and set-up from one run to the next.
 Faults, --bind-address and -f hold for one run.`,
 		Example: `  minicp up
   minicp up --detach --name big --config cluster.yaml -f manifests/
+  minicp up --detach --name twin --from production.yaml
   minicp up --ephemeral --nodes 100 --kubeconfig ./kubeconfig`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return o.run(command) },
@@ -74,6 +75,9 @@ Faults, --bind-address and -f hold for one run.`,
 	flags.BoolVar(&v.Lenient, "lenient", false, "assume that simulated pods do their job: webhooks admit, APIServices answer, and pods start without missing Secrets")
 	flags.BoolVar(&v.SkipProbeDelays, "skip-probe-delays", false, "let startup and readiness probes pass without their initial delays and periods")
 	flags.StringArrayVarP(&v.Manifests, "filename", "f", nil, "a manifest or a directory of them, or - for standard input, to apply before the cluster is ready")
+	flags.StringArrayVar(&v.From, "from", nil, "make a new cluster a twin of the one in this dump: a file or a directory, or - for standard input")
+	flags.StringVar(&v.FromKubeconfig, "from-kubeconfig", "", "make a new cluster a twin of this kubeconfig's, which is only read")
+	flags.StringVar(&v.FromContext, "from-context", "", "make a new cluster a twin of this context's, which is only read")
 	flags.IntVar(&v.Nodes, "nodes", defaults.Nodes, "how many nodes a new cluster gets, or an existing one is brought up to")
 	flags.IntVar(&v.Port, "port", 0, "the API server's port; 0 is any that is free (default: the one that the cluster last had)")
 	flags.StringVar(&v.BindAddress, "bind-address", defaults.BindAddress, "the IP address to listen on")
@@ -176,7 +180,7 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, note := range notes {
+	for _, note := range append(cluster.ImportSummary(), notes...) {
 		command.PrintErrln(term.Line(note))
 	}
 	if err := o.publish(ctx, cluster, target, true); err != nil {

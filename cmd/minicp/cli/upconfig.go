@@ -90,6 +90,7 @@ func (o *upOptions) buildConfig(stdin io.Reader) (cleanUp func(), _ error) {
 		Seed: file.Seed, PodLimit: file.PodLimit, UnlimitedEviction: file.UnlimitedEviction,
 		Scheduler: scheduler.Config{Configuration: file.SchedulerConfig.Configuration, Seed: file.SchedulerSeed},
 		NoHistory: file.NoHistory, AuditLog: file.AuditLogPath, AuditPolicy: file.AuditPolicyFile, Manifests: file.Manifests, Stdin: stdin,
+		From: controlplane.Source{Paths: file.From, Stdin: stdin, Kubeconfig: file.FromKubeconfig, Context: file.FromContext},
 	}
 	if !o.ephemeral {
 		o.config.DataDir = o.dir

@@ -41,6 +41,9 @@ func (o *upOptions) joinRunning(command *cobra.Command, target kubeconfigTarget,
 	if err != nil {
 		return err
 	}
+	if len(file.From) > 0 || file.FromKubeconfig+file.FromContext != "" {
+		return running(", and only a new cluster can import another")
+	}
 	if file.Port != 0 && file.Port != o.record.Port {
 		differences = append(differences, "port")
 	}

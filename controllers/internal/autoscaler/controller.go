@@ -20,6 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/selection"
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/reconcile"
@@ -138,6 +139,10 @@ func (c *controller) track(key kube.Key, hpa *autoscaler) *tracked {
 
 func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, _ error) {
 	hpa, now := c.autoscalers.Get(key.Namespace, key.Name), c.env.Clock.Now()
+	if hpa != nil && imported.Frozen(hpa) {
+		// Simulated usage would undo the scale that real usage led to.
+		hpa = nil
+	}
 	t := c.track(key, hpa)
 	if t == nil {
 		c.pods.Forget(key)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/anykind"
+	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/internal/recorder"
@@ -58,6 +59,10 @@ func (c *collector) collect(ctx context.Context, it item, resource kube.Resource
 		stub       = anykind.Stub(resource, obj)
 	)
 	for _, ref := range obj.GetOwnerReferences() {
+		if imported.OwnerMissing(obj, ref.UID) {
+			kept = append(kept, ref)
+			continue
+		}
 		state, err := c.classifyOwner(ctx, it, ref)
 		if err != nil {
 			return p, err

@@ -4,7 +4,6 @@ package history
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -22,6 +21,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/revision"
 )
 
 // maxPrefix is the longest owner name that still fits in a name with a hash.
@@ -62,15 +62,15 @@ func Resolve(owner Owner, candidates []*appsv1.ControllerRevision, nameTaken fun
 		return cmp.Or(cmp.Compare(a.Revision, b.Revision), cmp.Compare(a.Name, b.Name))
 	})
 	var highest int64
-	for _, revision := range slices.Backward(h.Revisions) {
-		highest = max(highest, revision.Revision)
-		if !equality.Semantic.DeepEqual(Template(revision), owner.Template) {
+	for _, candidate := range slices.Backward(h.Revisions) {
+		highest = max(highest, candidate.Revision)
+		if !equality.Semantic.DeepEqual(revision.Template(candidate), owner.Template) {
 			continue
 		}
-		if revision.Revision == highest || owner.Object.GetDeletionTimestamp() != nil {
-			h.Latest = revision
+		if candidate.Revision == highest || owner.Object.GetDeletionTimestamp() != nil {
+			h.Latest = candidate
 		} else {
-			restored := *revision
+			restored := *candidate
 			restored.Revision = highest + 1
 			h.Pending = append(h.Pending, reconcile.Update(&restored))
 		}
@@ -96,32 +96,9 @@ func Resolve(owner Owner, candidates []*appsv1.ControllerRevision, nameTaken fun
 			Annotations:     maps.Clone(owner.Object.GetAnnotations()),
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner.Object, owner.Kind)},
 		},
-		Data: runtime.RawExtension{Raw: encode(owner.Template)}, Revision: highest + 1,
+		Data: runtime.RawExtension{Raw: revision.Encode(owner.Template)}, Revision: highest + 1,
 	}))
 	return h
-}
-
-// encode gives the strategic merge patch that restores a template. Its keys are
-// sorted, as kubectl compares such patches byte by byte.
-func encode(template *corev1.PodTemplateSpec) []byte {
-	// Neither step can fail on an API type.
-	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(template)
-	fields["$patch"] = "replace"
-	data, _ := json.Marshal(map[string]any{"spec": map[string]any{"template": fields}})
-	return data
-}
-
-// Template returns the template that a revision holds, or nil if it holds none.
-func Template(revision *appsv1.ControllerRevision) *corev1.PodTemplateSpec {
-	var patch struct {
-		Spec struct {
-			Template *corev1.PodTemplateSpec `json:"template"`
-		} `json:"spec"`
-	}
-	if json.Unmarshal(revision.Data.Raw, &patch) != nil {
-		return nil
-	}
-	return patch.Spec.Template
 }
 
 // Trim deletes the oldest unused revisions, and keeps limit of them.

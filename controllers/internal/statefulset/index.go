@@ -16,6 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/revision"
 )
 
 // class is a property of an ordinal. An ordinal may be in several classes.
@@ -86,10 +87,10 @@ func newOrdinalIndex(now time.Time, set *appsv1.StatefulSet, h history.History, 
 		current: h.Latest, currentTemplate: &set.Spec.Template,
 		pods: map[int]*corev1.Pod{}, classesOf: map[int][]class{}, byRevision: map[string]revisionCount{},
 	}
-	for _, revision := range h.Revisions {
-		if revision != h.Latest && revision.Name == set.Status.CurrentRevision {
-			if template := history.Template(revision); template != nil {
-				x.current, x.currentTemplate = revision, template
+	for _, older := range h.Revisions {
+		if older != h.Latest && older.Name == set.Status.CurrentRevision {
+			if template := revision.Template(older); template != nil {
+				x.current, x.currentTemplate = older, template
 			}
 		}
 	}

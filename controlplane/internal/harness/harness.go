@@ -1,4 +1,4 @@
-// Package harness carries the options that only cptest may give to controlplane.Start, in its context.
+// Package harness carries the options that only cptest and twin may give to controlplane.Start, in its context.
 package harness
 
 import (
@@ -9,7 +9,10 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
+	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/memnet"
+	"github.com/minicp-dev/minicp/internal/recorder"
+	"github.com/minicp-dev/minicp/scheduler"
 )
 
 // Options change how a cluster is wired. The zero value changes nothing.
@@ -26,6 +29,24 @@ type Options struct {
 	SaveTo *State
 	// Observe, if set, sees each authorized request for a resource that comes over a connection. An error rejects it.
 	Observe func(user string, info *request.RequestInfo) error
+	// Simulation, if set, makes the cluster one that answers a question. It opens no socket and runs no script.
+	Simulation *Simulation
+}
+
+// Simulation is what package twin asks of a cluster, and gets from it.
+type Simulation struct {
+	// Origin takes the place of wall time, so the clock moves only when it is advanced.
+	Origin time.Time
+	// Epoch must differ from that of each cluster whose objects this one has. See seed.New.
+	Epoch int64
+	// Paused keeps the scheduler from scheduling. It still explains.
+	Paused bool
+	// KeepEvent picks the events that are recorded.
+	KeepEvent func(recorder.Event) bool
+
+	// Start sets these. Env acts as the API server itself.
+	Env       component.Env
+	Scheduler *scheduler.Scheduler
 }
 
 // State is what a cluster has besides its objects.

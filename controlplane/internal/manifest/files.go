@@ -19,22 +19,8 @@ func Read(paths ...string) ([]Object, error) { return ReadFrom(nil, paths...) }
 // ReadFrom is Read with the path "-" standing for stdin, unless that is nil.
 func ReadFrom(stdin io.Reader, paths ...string) ([]Object, error) {
 	var r reader
-	for _, root := range paths {
-		if root == "-" && stdin != nil {
-			data, err := io.ReadAll(stdin)
-			if err = cmp.Or(err, r.parse("standard input", data)); err != nil {
-				return nil, err
-			}
-			continue
-		}
-		if _, err := os.Stat(root); err != nil && root == "-" {
-			return nil, errors.New("these manifests cannot be read from standard input: give a file or a directory")
-		} else if err != nil {
-			return nil, fmt.Errorf("cannot read manifests from %s: %w", root, errors.Unwrap(err))
-		}
-		if err := r.read(root, sets.New[string]()); err != nil {
-			return nil, err
-		}
+	if err := EachFile(stdin, paths, r.parse); err != nil {
+		return nil, err
 	}
 	if len(paths) > 0 && len(r.objects) == 0 {
 		return nil, fmt.Errorf("%s holds no Kubernetes objects", strings.Join(paths, ", "))
@@ -42,8 +28,30 @@ func ReadFrom(stdin io.Reader, paths ...string) ([]Object, error) {
 	return r.objects, nil
 }
 
-// read reads a file or a directory once, however many links lead to it.
-func (r *reader) read(path string, seen sets.Set[string]) error {
+// EachFile calls parse for each of the files that ReadFrom reads.
+func EachFile(stdin io.Reader, paths []string, parse func(name string, data []byte) error) error {
+	for _, root := range paths {
+		if root == "-" && stdin != nil {
+			data, err := io.ReadAll(stdin)
+			if err = cmp.Or(err, parse("standard input", data)); err != nil {
+				return err
+			}
+			continue
+		}
+		if _, err := os.Stat(root); err != nil && root == "-" {
+			return errors.New("these manifests cannot be read from standard input: give a file or a directory")
+		} else if err != nil {
+			return fmt.Errorf("cannot read manifests from %s: %w", root, errors.Unwrap(err))
+		}
+		if err := walk(root, sets.New[string](), parse); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// walk reads a file or a directory once, however many links lead to it.
+func walk(path string, seen sets.Set[string], parse func(name string, data []byte) error) error {
 	info, err := os.Stat(path)
 	if err != nil {
 		return err
@@ -60,7 +68,7 @@ func (r *reader) read(path string, seen sets.Set[string]) error {
 		if err != nil {
 			return err
 		}
-		return r.parse(path, data)
+		return parse(path, data)
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
@@ -69,7 +77,7 @@ func (r *reader) read(path string, seen sets.Set[string]) error {
 	for _, entry := range entries {
 		child := filepath.Join(path, entry.Name())
 		if info, err := os.Stat(child); isManifest(entry.Name()) || err == nil && info.IsDir() {
-			if err := r.read(child, seen); err != nil {
+			if err := walk(child, seen, parse); err != nil {
 				return err
 			}
 		}

@@ -55,6 +55,11 @@ func resourcePrefix(resource schema.GroupResource) string {
 	return "/" + resource.Group + "/" + resource.Resource
 }
 
+// Key is where an object is stored. namespace is empty for a cluster-scoped one.
+func Key(resource schema.GroupResource, namespace, name string) string {
+	return Root + resourcePrefix(resource) + "/" + cache.NewObjectName(namespace, name).String()
+}
+
 // addCache loads a cache as of the revision. The caller holds the dispatch lock.
 func (h *Hub) addCache(rc *resourceCache, revision int64) error {
 	rc.hub, rc.prefix = h, Root+resourcePrefix(rc.resource.GroupResource())+"/"

@@ -35,6 +35,9 @@ type File struct {
 	BindAddress     string       `json:"bindAddress" flag:"bind-address" holds:"run"`
 	SetAsideDamaged bool         `json:"setAsideDamaged" flag:"set-aside-damaged" holds:"run"`
 	Manifests       []string     `json:"manifests" flag:"filename" holds:"run"`
+	From            []string     `json:"from" flag:"from" holds:"run"`
+	FromKubeconfig  string       `json:"fromKubeconfig" flag:"from-kubeconfig" holds:"run"`
+	FromContext     string       `json:"fromContext" flag:"from-context" holds:"run"`
 	Faults          []FaultEntry `json:"faults" holds:"run"`
 
 	Nodes           int              `json:"nodes" flag:"nodes" holds:"objects"`
@@ -145,9 +148,12 @@ func (e PoolEntry) Pool() controlplane.NodePool {
 
 // locate makes the file's relative paths start from dir, and reads the scheduler's configuration.
 func (f *File) locate(dir string) (err error) {
-	paths := []*string{&f.DataDir, &f.Kubeconfig, &f.AuditLogPath, &f.AuditPolicyFile, &f.EtcdCAFile, &f.EtcdCertFile, &f.EtcdKeyFile, &f.SchedulerConfig.Path}
+	paths := []*string{&f.DataDir, &f.Kubeconfig, &f.FromKubeconfig, &f.AuditLogPath, &f.AuditPolicyFile, &f.EtcdCAFile, &f.EtcdCertFile, &f.EtcdKeyFile, &f.SchedulerConfig.Path}
 	for i := range f.Manifests {
 		paths = append(paths, &f.Manifests[i])
+	}
+	for i := range f.From {
+		paths = append(paths, &f.From[i])
 	}
 	for _, path := range paths {
 		if *path != "" && *path != "-" && !filepath.IsAbs(*path) && dir != "." {
