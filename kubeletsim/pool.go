@@ -16,6 +16,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/minicp-dev/minicp/internal/nodedevices"
+	"github.com/minicp-dev/minicp/internal/nodepool"
 	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/internal/reconcile"
@@ -25,7 +26,7 @@ import (
 const MaxPoolSize = 20_000
 
 // PoolLabel is the node label that holds the name of the node's pool.
-const PoolLabel = "minicp.dev/pool"
+const PoolLabel = nodepool.Label
 
 // NodePool is a group of identical nodes, named NAME-0, NAME-1 and so on.
 type NodePool struct {

@@ -60,6 +60,30 @@ func (s *Scheduler) ExplainNew(ctx context.Context, pod *corev1.Pod) (*explain.P
 	})
 }
 
+// FailuresOn returns every filter's rejection of one node for a pod that has none. It costs far less than Explain.
+func (s *Scheduler) FailuresOn(ctx context.Context, pod *corev1.Pod, name string) ([]explain.Failure, error) {
+	explanation, err := s.runExplain(ctx, func() (*explain.Pod, error) {
+		profile, node := s.profileOf(pod), s.cache.Node(name)
+		if profile == nil || node == nil {
+			return nil, fmt.Errorf("the scheduler does not know node %s, or pod %s is not its own", name, pod.Name)
+		}
+		return &explain.Pod{Failures: explainer.Failures(profile.Begin(framework.NewPodInfo(pod)), node)}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return explanation.Failures, nil
+}
+
+// Preemptions returns those that the scheduler remembers, oldest first.
+func (s *Scheduler) Preemptions(ctx context.Context) ([]explain.Record, error) {
+	explanation, err := s.runExplain(ctx, func() (*explain.Pod, error) { return &explain.Pod{History: slices.Clone(s.history.records)}, nil })
+	if err != nil {
+		return nil, err
+	}
+	return explanation.History, nil
+}
+
 // runExplain runs answer on the scheduler's goroutine, between two scheduling cycles.
 func (s *Scheduler) runExplain(ctx context.Context, answer func() (*explain.Pod, error)) (*explain.Pod, error) {
 	var explanation *explain.Pod

@@ -40,6 +40,11 @@ const (
 	Progressing State = "Progressing"
 	// Blocked objects stay as they are until somebody changes something.
 	Blocked State = "Blocked"
+	// Stuck is what Explain calls a Progressing object that has a known problem, such as a pod that fits on no node.
+	// Wait goes on waiting for it, since a node may come.
+	Stuck State = "Stuck"
+	// Restricted is what Explain calls a cordoned node and an exhausted budget. Wait takes them for Ready.
+	Restricted State = "Restricted"
 )
 
 // Cause is a machine-readable reason why an object is not ready.
@@ -83,6 +88,12 @@ const (
 	BehaviorFailed Cause = "BehaviorFailed"
 	// Unreadable says that the diagnosis needs something that it could not read.
 	Unreadable Cause = "Unreadable"
+)
+
+// The causes of Restricted.
+const (
+	Cordoned        Cause = "Cordoned"
+	BudgetExhausted Cause = "BudgetExhausted"
 )
 
 // Finding is one step in a diagnosis: an object, and what is wrong with it.

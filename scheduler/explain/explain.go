@@ -4,6 +4,8 @@ package explain
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -48,7 +50,9 @@ type Pod struct {
 	// Nodes has every node: the best scores first, then preemption's candidates, then the fewest failures.
 	Nodes       []Node       `json:"nodes,omitempty"`
 	Suggestions []Suggestion `json:"suggestions,omitempty"`
-	History     []Record     `json:"history,omitempty"`
+	// Mistakes correct what looks mistyped in the pod: a node label, or the unit of a request.
+	Mistakes []Action `json:"mistakes,omitempty"`
+	History  []Record `json:"history,omitempty"`
 }
 
 // On returns the result for one node, or nil.
@@ -79,7 +83,24 @@ type Node struct {
 	// Failures has every filter that rejects the node, not just the first.
 	Failures   []Failure   `json:"failures,omitempty"`
 	Preemption *Preemption `json:"preemption,omitempty"`
+	// Excluded is set for a node that the pod is not meant for.
+	Excluded Exclusion `json:"excluded,omitempty"`
 }
+
+// Exclusion is why a pod is not meant for a node. It applies only if other nodes are a better match.
+type Exclusion string
+
+// The exclusions, in the order in which they apply.
+const (
+	// BySelector nodes do not match the pod's nodeSelector or node affinity.
+	BySelector Exclusion = "Selector"
+	// ByResource nodes have none of an extended resource that the pod requests.
+	ByResource Exclusion = "Resource"
+	// ByTaint nodes are in a pool that a taint reserves for other pods.
+	ByTaint Exclusion = "Taint"
+	// ByVolume nodes cannot reach the pod's volumes.
+	ByVolume Exclusion = "Volume"
+)
 
 // Score is one plugin's score for a node, from 0 to 100. An extender's score already includes its weight.
 type Score struct {
@@ -98,6 +119,8 @@ type Failure struct {
 	Unresolvable bool `json:"unresolvable,omitempty"`
 	// Pods are those responsible, or the first MaxResponsible of them.
 	Pods []PodRef `json:"pods,omitempty"`
+	// Shortages are set by NodeResourcesFit.
+	Shortages []Shortage `json:"shortages,omitempty"`
 	// Devices has the requests for devices that the node cannot meet.
 	Devices []DeviceRequest `json:"devices,omitempty"`
 }
@@ -121,6 +144,14 @@ type RuledOut struct {
 	Reason  string   `json:"reason"`
 	// HeldBy are the claims in the way, as NAMESPACE/NAME.
 	HeldBy []string `json:"heldBy,omitempty"`
+}
+
+// Shortage is a resource of which a node has too little left.
+type Shortage struct {
+	Resource    corev1.ResourceName `json:"resource"`
+	Wants       resource.Quantity   `json:"wants"`
+	Free        resource.Quantity   `json:"free"`
+	Allocatable resource.Quantity   `json:"allocatable"`
 }
 
 // MaxResponsible bounds the pods that one Failure names: a zone may hold thousands.
@@ -163,6 +194,8 @@ type Preemption struct {
 // Suggestion is a minimal set of changes after which the filters pass.
 type Suggestion struct {
 	Changes []string `json:"changes"`
+	// Actions has the same changes, for programs.
+	Actions []Action `json:"actions,omitempty"`
 	// Node would then take the pod: either as one of Fits feasible nodes, or by preempting Victims.
 	Node    string   `json:"node"`
 	Fits    int      `json:"fits,omitempty"`

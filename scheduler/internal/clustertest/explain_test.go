@@ -46,7 +46,6 @@ func TestExplainShowsEveryFailureAndSuggestions(t *testing.T) {
 	}
 	equal(t, "the suggestions", strings.Join(suggestions, "\n"), `uncordon b -> b []
 make the pod's anti-affinity to app=db over topology.kubernetes.io/zone preferred instead of required -> a [filler]
-delete pod default/db -> a [filler]
 raise the pod's priority from 20 to 31 or more -> a [db,filler]`)
 
 	// Trying those out has left no trace, in the cluster or in the scheduler.

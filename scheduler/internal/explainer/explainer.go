@@ -9,10 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/minicp-dev/minicp/scheduler/explain"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/cache"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
+	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
 )
 
 type explainer struct {
@@ -20,12 +23,14 @@ type explainer struct {
 	cache       *cache.Cache
 	pod         *framework.PodInfo
 	explanation *explain.Pod
+	// typos correct the node labels that the pod misspells.
+	typos []change
 }
 
 // Explain fills in the explanation of a pod that is not in the cache. If the explanation already has a State, the
 // pod has a node, and only filters and scores are run. The cache is left unchanged.
 func Explain(ctx context.Context, e *engine.Engine, cluster *cache.Cache, pod *framework.PodInfo, explanation *explain.Pod) error {
-	x := explainer{e, cluster, pod, explanation}
+	x := explainer{e, cluster, pod, explanation, findTypos(pod.Pod, cluster.Nodes())}
 	attempt := e.Begin(pod)
 	filterErr := x.checkFilters(attempt)
 	feasible, err := x.filter(ctx, attempt)
@@ -35,6 +40,8 @@ func Explain(ctx context.Context, e *engine.Engine, cluster *cache.Cache, pod *f
 	if filterErr != nil {
 		feasible = nil
 	}
+	x.excludeNodes(attempt)
+	x.noteMistakes()
 	if err := x.score(ctx, attempt, feasible); err != nil {
 		return err
 	}
@@ -81,6 +88,26 @@ func (x explainer) checkFilters(attempt *engine.Attempt) error {
 		x.explanation.Failures = append(x.explanation.Failures, failureOf(engine.Rejection{Plugin: plugin, Status: framework.Unresolvable(err.Error())}))
 	}
 	return err
+}
+
+// noteMistakes lists the corrections, whether or not they are enough for the pod to fit.
+func (x explainer) noteMistakes() {
+	for _, c := range x.typos {
+		x.explanation.Mistakes = append(x.explanation.Mistakes, c.Action)
+	}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		if c, wrong := x.wrongUnit(x.pod.Pod, name); wrong && len(x.explanation.Nodes) > 0 {
+			x.explanation.Mistakes = append(x.explanation.Mistakes, c.Action)
+		}
+	}
+}
+
+// Failures returns every filter's rejection of one node.
+func Failures(attempt *engine.Attempt, node *framework.NodeInfo) (failures []explain.Failure) {
+	if rejection := attempt.PreFilterRejection(); rejection.Status != nil {
+		failures = append(failures, failureOf(rejection))
+	}
+	return append(failures, failuresOf(attempt.FilterFailures(node))...)
 }
 
 func rank(node *explain.Node) int {
@@ -168,6 +195,13 @@ func failuresOf(filterFailures []engine.FilterFailure) (failures []explain.Failu
 			continue
 		}
 		failure := failureOf(engine.Rejection{Plugin: o.Plugin, Status: o.Status})
+		if fit, ok := o.Filter.(*plugins.FitFilter); ok {
+			for _, s := range fit.Shortages(o.Node) {
+				failure.Shortages = append(failure.Shortages, explain.Shortage{
+					Resource: s.Name, Wants: *plugins.Quantity(s.Name, s.Wants), Free: *plugins.Quantity(s.Name, s.Free), Allocatable: *plugins.Quantity(s.Name, s.Allocatable),
+				})
+			}
+		}
 		if describer, ok := o.Filter.(framework.Describer); ok {
 			var pods []*framework.PodInfo
 			failure.Detail, pods = describer.Describe(o.Node)

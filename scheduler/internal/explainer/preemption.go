@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/minicp-dev/minicp/internal/prose"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
@@ -47,7 +48,7 @@ func (x explainer) preempt(ctx context.Context, attempt *engine.Attempt) error {
 	switch remedy := decision.Remedy; {
 	case remedy.Node != "":
 		explanation.State, explanation.Node = explain.Preempting, remedy.Node
-		explanation.Summary = fmt.Sprintf("fits on %s by preempting %s", remedy.Node, count(len(remedy.Victims), "pod"))
+		explanation.Summary = fmt.Sprintf("fits on %s by preempting %s", remedy.Node, prose.Count(len(remedy.Victims), "pod"))
 	case remedy.KeepNomination && nominated != nil && engine.AwaitsVictims(x.pod, nominated):
 		var victims []string
 		for _, pod := range nominated.Pods {
@@ -130,11 +131,4 @@ func (x explainer) dryRun(attempt *engine.Attempt, dryRun *preemption.DryRun, ou
 		}
 	}
 	return p
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/scheduler/explain"
@@ -31,16 +31,6 @@ const (
 	highestUserPriority = 1_000_000_000
 )
 
-// A change is one thing that a user could do: edit the pod, edit the target node, or delete another pod.
-// Suggestions are ranked by cost, which is about 1 for each change and less for a small one.
-type change struct {
-	text   string
-	cost   float64
-	pod    func(*framework.PodInfo)
-	node   func(*corev1.Node)
-	delete types.UID
-}
-
 type proposal struct {
 	explain.Suggestion
 	cost float64
@@ -50,11 +40,11 @@ type proposal struct {
 func (x explainer) suggest(ctx context.Context, attempt *engine.Attempt) (suggestions []explain.Suggestion) {
 	var base []change
 	if gates := x.pod.Pod.Spec.SchedulingGates; len(gates) > 0 {
-		base = []change{{text: "remove the pod's scheduling gates", cost: 1, pod: func(p *framework.PodInfo) { p.Pod.Spec.SchedulingGates = nil }}}
+		base = []change{{explain.Action{Type: explain.RemoveGates}, "remove the pod's scheduling gates", costEdit}}
 	}
 	var proposals []proposal
 	tried := map[string]bool{}
-	for _, node := range targets(attempt) {
+	for _, node := range x.targets(attempt) {
 		for _, how := range x.strategies(node) {
 			changes := x.fix(node, slices.Clone(base), how)
 			if key := strings.Join(propose(changes, node, 0).Changes, "\n"); len(changes) > 0 && !tried[key] {
@@ -79,14 +69,24 @@ func (x explainer) suggest(ctx context.Context, attempt *engine.Attempt) (sugges
 	return suggestions
 }
 
-// targets returns, for each combination of rejection reasons, the node that is closest to fitting.
-func targets(attempt *engine.Attempt) []string {
+// targets returns, for each combination of rejection reasons, the node that is closest to fitting. It leaves out the
+// nodes that the pod is not meant for.
+func (x explainer) targets(attempt *engine.Attempt) []string {
+	excluded := sets.New[string]()
+	for _, node := range x.explanation.Nodes {
+		if node.Excluded != "" {
+			excluded.Insert(node.Name)
+		}
+	}
 	type target struct {
 		name     string
 		distance float64
 	}
 	best := map[string]target{}
 	for _, node := range attempt.Nodes() {
+		if excluded.Has(node.Node.Name) {
+			continue
+		}
 		var reasons strings.Builder
 		t := target{name: node.Node.Name}
 		for _, o := range attempt.FilterFailures(node) {
@@ -98,7 +98,7 @@ func targets(attempt *engine.Attempt) []string {
 				}
 			}
 		}
-		if other, ok := best[reasons.String()]; !ok || t.distance < other.distance {
+		if other, ok := best[reasons.String()]; !ok || t.distance < other.distance || t.distance == other.distance && t.name < other.name {
 			best[reasons.String()] = t
 		}
 	}
@@ -111,21 +111,19 @@ func targets(attempt *engine.Attempt) []string {
 
 // with applies the changes to the cache, calls inspect, and undoes them.
 func (x explainer) with(target string, changes []change, inspect func(*engine.Attempt, *framework.NodeInfo)) {
-	pod := *x.pod
-	pod.Pod, pod.Requests.Other = x.pod.Pod.DeepCopy(), slices.Clone(x.pod.Requests.Other)
-	node := x.cache.Node(target)
+	pod, node := x.pod.Pod.DeepCopy(), x.cache.Node(target)
 	for _, c := range changes {
 		switch {
-		case c.pod != nil:
-			c.pod(&pod)
-		case c.node != nil:
+		case c.ChangesPod():
+			c.EditPod(&pod.Spec)
+		case c.Node != "":
 			changed := node.Node.DeepCopy()
-			c.node(changed)
+			c.EditNode(changed)
 			defer x.cache.SetNode(node.Node)
 			x.cache.SetNode(changed)
 		default:
-			other, host := x.cache.Pod(c.delete)
-			x.cache.RemovePod(c.delete)
+			other, host := x.cache.Pod(c.Pod.UID)
+			x.cache.RemovePod(c.Pod.UID)
 			defer x.cache.AddPod(other, host)
 			for _, plugin := range x.engine.Filters {
 				if resources, ok := plugin.(*devices.Plugin); ok {
@@ -134,7 +132,7 @@ func (x explainer) with(target string, changes []change, inspect func(*engine.At
 			}
 		}
 	}
-	inspect(x.engine.Begin(&pod), node)
+	inspect(x.engine.Begin(framework.NewPodInfo(pod)), node)
 }
 
 // A strategy is one way to search for changes.
@@ -172,7 +170,7 @@ func (x explainer) fix(target string, changes []change, how strategy) []change {
 				node = stripped
 			}
 			if filterFailures := attempt.FilterFailures(node); len(filterFailures) > 0 {
-				toPod, toCluster := podChanges(attempt.Pod(), filterFailures[0]), clusterChanges(attempt.Pod().Pod, filterFailures[0])
+				toPod, toCluster := x.podChanges(attempt.Pod().Pod, filterFailures[0]), x.clusterChanges(attempt.Pod(), filterFailures[0])
 				if more = toPod; len(toPod) == 0 || how.leavePod && len(toCluster) > 0 {
 					more = toCluster
 				}
@@ -217,7 +215,7 @@ func (x explainer) verify(ctx context.Context, target string, changes []change) 
 func propose(changes []change, node string, fits int) proposal {
 	p := proposal{Suggestion: explain.Suggestion{Node: node, Fits: fits}}
 	for _, c := range changes {
-		p.Changes, p.cost = append(p.Changes, c.text), p.cost+c.cost
+		p.Changes, p.Actions, p.cost = append(p.Changes, c.text), append(p.Actions, c.Action), p.cost+c.cost
 	}
 	return p
 }
@@ -227,12 +225,7 @@ func (x explainer) byPreemption(ctx context.Context, base []change) []proposal {
 	if x.preemptor() == nil {
 		return nil
 	}
-	if ptr.Deref(x.pod.Pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever {
-		base = append(slices.Clone(base), change{
-			text: "let the pod preempt (preemptionPolicy PreemptLowerPriority)", cost: 1,
-			pod: func(p *framework.PodInfo) { p.Pod.Spec.PreemptionPolicy = nil },
-		})
-	}
+	polite := ptr.Deref(x.pod.Pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever
 	above := map[int32]bool{x.pod.Priority: true}
 	for _, node := range x.cache.Nodes() {
 		for _, other := range node.Pods {
@@ -244,11 +237,14 @@ func (x explainer) byPreemption(ctx context.Context, base []change) []proposal {
 	priorities := slices.Sorted(maps.Keys(above))
 	for _, priority := range priorities[:min(len(priorities), maxPriorities)] {
 		changes := slices.Clone(base)
-		if priority > x.pod.Priority {
-			changes = append(changes, change{
-				text: fmt.Sprintf("raise the pod's priority from %d to %d or more", x.pod.Priority, priority), cost: 1.4,
-				pod: func(p *framework.PodInfo) { p.Priority = priority },
-			})
+		preempt := explain.Action{Type: explain.Preempt, Number: priority}
+		switch {
+		case priority > x.pod.Priority && polite:
+			changes = append(changes, change{preempt, fmt.Sprintf("let the pod preempt, with a priority of %d or more", priority), costPreempt})
+		case priority > x.pod.Priority:
+			changes = append(changes, change{preempt, fmt.Sprintf("raise the pod's priority from %d to %d or more", x.pod.Priority, priority), costPreempt})
+		case polite:
+			changes = append(changes, change{preempt, "let the pod preempt (preemptionPolicy PreemptLowerPriority)", costEdit})
 		}
 		if len(changes) > 0 {
 			if found := x.verify(ctx, "", changes); found != nil {
