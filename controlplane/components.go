@@ -84,8 +84,11 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 	add(kubeletName, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
 		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
 		config.Lenient, config.SkipProbeDelays, config.TrustBundles = c.config.Lenient, c.config.SkipProbeDelays, true
-		config.Runtime, config.IgnoreCommands = c.runtime, c.harness.Simulation != nil
+		config.Runtime = c.runtime
 		config.DeviceClaims = true
+		if simulation := c.harness.Simulation; simulation != nil {
+			config.IgnoreCommands, config.EndlessJobs = true, simulation.EndlessJobs
+		}
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)
 		}
@@ -131,7 +134,7 @@ func (c *Cluster) startComponents(ctx context.Context, on map[string]bool) error
 
 	_, err = c.dir.ReadFile(startedFile)
 	first := errors.Is(err, fs.ErrNotExist)
-	if first && on["provisioner"] && !c.imported.Has("StorageClass") {
+	if first && on["provisioner"] && !c.imported.Has("StorageClass") && c.harness.Simulation == nil {
 		err := c.write(ctx, func() error {
 			_, err := c.env.API.Create(ctx, claimstate.Standard())
 			return err

@@ -58,6 +58,8 @@ type Config struct {
 	Runtime *containers.Runtime
 	// IgnoreCommands gives every container the default behavior, whatever its command is.
 	IgnoreCommands bool
+	// EndlessJobs keeps the pods of Jobs running, unless a behavior says otherwise.
+	EndlessJobs bool
 	// Lenient starts pods without their missing Secrets and ConfigMaps.
 	Lenient bool
 	// SkipProbeDelays lets startup and readiness probes pass as soon as their timelines do.
@@ -127,7 +129,7 @@ func New(env component.Env, config Config) *Fleet {
 	f.podRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 48, ToleratesStaleCaches: true}, f.planPod)
 	f.unhealthyRunner = reconcile.NewRunner(env, reconcile.Options{Workers: 1, TimerClass: clock.Heartbeat, ToleratesStaleCaches: true}, f.planUnhealthy)
 
-	if config.IgnoreCommands {
+	if f.rules.EndlessJobs = config.EndlessJobs; config.IgnoreCommands {
 		f.config.Runtime = nil
 	} else if f.rules.Commands = commands.New(nil); config.Runtime != nil {
 		f.rules.Commands = config.Runtime.Connect(containers.Kubelets{

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -29,6 +30,8 @@ func (v *view) subject(obj object) Diagnosis {
 		return v.pod(obj)
 	case *corev1.PersistentVolumeClaim:
 		return v.claim(obj, nil)
+	case *resourcev1.ResourceClaim:
+		return v.deviceClaim(obj)
 	case *corev1.PersistentVolume:
 		return volume(obj)
 	case *corev1.Node:

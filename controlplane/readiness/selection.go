@@ -125,8 +125,12 @@ func (v *view) unnamed(resource schema.GroupVersionResource, obj object) (_ Diag
 	return v.withBehaviors(resource, obj, d), true
 }
 
-func (v *view) consumersOf(claim object) []*corev1.Pod {
-	return claimstate.Consumers(list[*corev1.Pod](v, query{resource: pods, namespace: claim.GetNamespace()}), claim.(*corev1.PersistentVolumeClaim))
+func (v *view) consumersOf(obj object) []*corev1.Pod {
+	claim, isVolumeClaim := obj.(*corev1.PersistentVolumeClaim)
+	if !isVolumeClaim {
+		return nil
+	}
+	return claimstate.Consumers(list[*corev1.Pod](v, query{resource: pods, namespace: claim.Namespace}), claim)
 }
 
 // coveredByOwner tells whether an object's workload is diagnosed in its place.

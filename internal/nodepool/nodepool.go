@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,6 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/minicp-dev/minicp/internal/nodedevices"
 )
 
 // Label holds the pool of a node that minicp has made.
@@ -73,10 +76,32 @@ func Like(model *corev1.Node, name string) *corev1.Node {
 			node.Labels[key] = name
 		}
 	}
+	if devices, simulated := model.Annotations[nodedevices.Annotation]; simulated {
+		node.Annotations = map[string]string{nodedevices.Annotation: devices}
+	}
 	if pool := Of(model); Of(node) != pool {
 		node.Labels[Label] = pool
 	}
 	return node
+}
+
+// Adjust moves a node from Like to a zone, unless that is empty, and gives it other amounts of some resources.
+func Adjust(node *corev1.Node, zone string, resources corev1.ResourceList) {
+	if old := Zone(node); zone != "" {
+		for key, value := range node.Labels {
+			// Storage drivers have zone labels of their own.
+			if value == old && old != "" && strings.HasSuffix(key, "zone") {
+				node.Labels[key] = zone
+			}
+		}
+		node.Labels[corev1.LabelTopologyZone] = zone
+	}
+	for _, list := range []*corev1.ResourceList{&node.Status.Capacity, &node.Status.Allocatable} {
+		if *list == nil {
+			*list = corev1.ResourceList{}
+		}
+		maps.Copy(*list, resources)
+	}
 }
 
 // FreeName returns the first name of the form POOL-N that is not taken.
@@ -110,6 +135,10 @@ func AddLike(ctx context.Context, client kubernetes.Interface, model *corev1.Nod
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
+	}
+	if metav1.HasAnnotation(node.ObjectMeta, nodedevices.Annotation) {
+		// A controller publishes these.
+		return nil
 	}
 	devices, err := client.ResourceV1().ResourceSlices().List(ctx, metav1.ListOptions{FieldSelector: resourcev1.ResourceSliceSelectorNodeName + "=" + model.Name})
 	if apierrors.IsNotFound(err) {

@@ -2,6 +2,7 @@
 package term
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -27,4 +28,17 @@ func EscapeExcept(text, allowed string) string {
 // Line is Escape for a message, whose line breaks become spaces.
 func Line(text string) string {
 	return Escape(strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\t' }), " "))
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@+=-]+$`)
+
+// CommandLine joins words for a POSIX shell, and quotes those that need it.
+func CommandLine(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
 }

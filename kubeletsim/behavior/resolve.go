@@ -22,6 +22,8 @@ const Prefix = "minicp.dev/"
 type Rules struct {
 	// Commands may be nil. Every command then has the default behavior.
 	Commands Commands
+	// EndlessJobs keeps the main containers of Jobs and hooks from completing by default.
+	EndlessJobs bool
 
 	mu     sync.Mutex
 	byName atomic.Pointer[[]rule]
@@ -71,7 +73,7 @@ func (b *PodBehavior) Covers(pod *corev1.Pod) bool {
 
 // Script returns what a container of the pod does.
 func (r *Rules) Script(pod *corev1.Pod, container *corev1.Container, role Role) Script {
-	script := Script{pod: pod.UID, container: container.Name, completes: role == Init || role == Main && runsToCompletion(pod)}
+	script := Script{pod: pod.UID, container: container.Name, completes: role == Init || role == Main && !r.EndlessJobs && runsToCompletion(pod)}
 	// Ignore parse errors. minicp validates these values when they are written, and on another cluster an invalid one
 	// is skipped.
 	for _, rule := range r.all() {

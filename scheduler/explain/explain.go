@@ -94,7 +94,7 @@ type Exclusion string
 const (
 	// BySelector nodes do not match the pod's nodeSelector or node affinity.
 	BySelector Exclusion = "Selector"
-	// ByResource nodes have none of an extended resource that the pod requests.
+	// ByResource nodes have none of an extended resource, or of the devices, that the pod requests.
 	ByResource Exclusion = "Resource"
 	// ByTaint nodes are in a pool that a taint reserves for other pods.
 	ByTaint Exclusion = "Taint"

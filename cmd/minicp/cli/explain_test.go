@@ -8,18 +8,21 @@ import (
 
 func TestExplainRejectsBadInputBeforeConnecting(t *testing.T) {
 	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: web}}\n"
-	// A kubeconfig that does not exist shows how far a command got.
+	// A dump that does not exist shows how far a command got.
 	absent := filepath.Join(t.TempDir(), "absent")
 	for _, test := range []struct{ args, input, want string }{
 		{"", "", "give either KIND/NAME"},
 		{"pod/web -f -", "", "give either KIND/NAME"},
+		{"pod/web -A", "", "give either KIND/NAME"},
 		{"web", "", `"web" is not KIND/NAME`},
 		{"lease/web", "", absent},
 		{"pod/web -o yaml", "", "choose text or json"},
-		{"-f -", "# nothing\n", "no object"},
-		{"-f -", "{", "not a manifest"},
-		{"-f -", pod + "---\n" + pod, "more than one object"},
-		{"-f -", "{apiVersion: apps/v1, kind: Deployment}", "give a v1 Pod"},
+		{"pod/web --context prod", "", "either --from, or --kubeconfig"},
+		{"-f -", "# nothing\n", "no Kubernetes objects"},
+		{"-f -", "{", "standard input, document 1"},
+		{"-f -", pod + "---\n" + pod, "more than one pod or workload"},
+		{"-f -", "{apiVersion: v1, kind: Service}", "no pod and no workload"},
+		{"-f - -n a", "{apiVersion: v1, kind: Pod, metadata: {namespace: b}}", `--namespace says "a"`},
 		{"-f -", "{apiVersion: v1, kind: Pod, spec: {container: []}}", `unknown field "spec.container"`},
 		{"-f -", "{apiVersion: v1, kind: Pod, spec: {nodeselector: {}}}", `unknown field "spec.nodeselector"`},
 		{"-f -", "\xff\xfe" + strings.Join(strings.Split(pod, ""), "\x00") + "\x00", absent},
@@ -29,7 +32,7 @@ func TestExplainRejectsBadInputBeforeConnecting(t *testing.T) {
 		{"po web", "", absent},
 	} {
 		command := newRootCommand(nil)
-		command.SetArgs(append([]string{"explain", "--kubeconfig", absent}, strings.Fields(test.args)...))
+		command.SetArgs(append([]string{"explain", "--from", absent}, strings.Fields(test.args)...))
 		command.SetIn(strings.NewReader(test.input))
 		if err := command.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("explain %s with %q gave %v, want %s", test.args, test.input, err, test.want)

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 // kubeconfigTarget is where a cluster's context goes: a file that the user named, or their own kubeconfig.
@@ -225,5 +226,5 @@ func (t kubeconfigTarget) hint(name string) string {
 	if t.path == "" {
 		return "kubectl --context " + name + " get nodes"
 	}
-	return "kubectl --kubeconfig " + shellWord(t.path) + " get nodes"
+	return "kubectl --kubeconfig " + term.CommandLine(t.path) + " get nodes"
 }

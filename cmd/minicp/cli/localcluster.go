@@ -12,6 +12,7 @@ import (
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/configfile"
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/term"
 )
 
 // localCluster is the flags that pick one of this machine's clusters.
@@ -75,7 +76,7 @@ func (l localCluster) String() string {
 func (l localCluster) flags() string {
 	switch {
 	case l.dataDir != "":
-		return " --data-dir " + shellWord(l.dataDir)
+		return " --data-dir " + term.CommandLine(l.dataDir)
 	case l.name != configfile.DefaultName:
 		return " --name " + l.name
 	}
@@ -134,7 +135,7 @@ func newLocalCommand(command *cobra.Command, run func(command *cobra.Command, cl
 
 func noNames(command *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return fmt.Errorf("%s takes no arguments: to pick a cluster, write --name %s", command.Name(), shellWord(args[0]))
+		return fmt.Errorf("%s takes no arguments: to pick a cluster, write --name %s", command.Name(), term.CommandLine(args[0]))
 	}
 	return nil
 }

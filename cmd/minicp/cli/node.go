@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/nodepool"
 	"github.com/minicp-dev/minicp/internal/term"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
@@ -22,6 +27,7 @@ func newNodeCommand() *cobra.Command {
 		Short: "Add and remove nodes, and stop, start and restart their kubelets",
 		Example: `  minicp node add --count 2 --pool gpu --capacity nvidia.com/gpu=8 --taint gpu=true:NoSchedule
   minicp node add --pool a100 --device gpu.example.com=8,model=a100,capacity.memory=80Gi
+  minicp node add --like general-3
   minicp node stop node-0
   minicp node restart node-1 --forget-probes`,
 		Args: cobra.NoArgs,
@@ -39,7 +45,7 @@ func newNodeCommand() *cobra.Command {
 			// All are checked before any is touched.
 			var nodes []*corev1.Node
 			for _, name := range names {
-				node, err := client.Get(sub.Context(), strings.TrimPrefix(name, "node/"), metav1.GetOptions{})
+				node, err := client.CoreV1().Nodes().Get(sub.Context(), strings.TrimPrefix(name, "node/"), metav1.GetOptions{})
 				if err != nil {
 					return err
 				}
@@ -49,7 +55,7 @@ func newNodeCommand() *cobra.Command {
 				nodes = append(nodes, node)
 			}
 			for _, node := range nodes {
-				if err := act(sub.Context(), client, node); err != nil {
+				if err := act(sub.Context(), client.CoreV1().Nodes(), node); err != nil {
 					return err
 				}
 				printNode(sub, node.Name, done)
@@ -85,7 +91,10 @@ func printNode(command *cobra.Command, name, done string) {
 }
 
 func newNodeAddCommand(cluster *nodeTarget) *cobra.Command {
-	var flags poolFlags
+	var (
+		flags poolFlags
+		like  string
+	)
 	command := &cobra.Command{Use: "add [NODE...]", Short: "Add nodes, by name or under the first free names of a pool"}
 	command.RunE = func(_ *cobra.Command, names []string) error {
 		if len(names) > 0 && (command.Flags().Changed("count") || command.Flags().Changed("pool")) {
@@ -102,8 +111,11 @@ func newNodeAddCommand(cluster *nodeTarget) *cobra.Command {
 		if !isMinicp {
 			return cluster.notMinicp("only minicp kubelet can add nodes to it")
 		}
+		if like != "" {
+			return addNodesLike(command, client, like, names, pool)
+		}
 		if len(names) == 0 {
-			names, err = kubeletsim.Add(command.Context(), client, pool)
+			names, err = kubeletsim.Add(command.Context(), client.CoreV1().Nodes(), pool)
 			for _, name := range names {
 				printNode(command, name, "added")
 			}
@@ -112,7 +124,7 @@ func newNodeAddCommand(cluster *nodeTarget) *cobra.Command {
 		for i, name := range names {
 			node := pool.Node(i)
 			node.Name, node.Labels[corev1.LabelHostname] = name, name
-			if _, err := client.Create(command.Context(), node, metav1.CreateOptions{}); err != nil {
+			if _, err := client.CoreV1().Nodes().Create(command.Context(), node, metav1.CreateOptions{}); err != nil {
 				return err
 			}
 			printNode(command, name, "added")
@@ -122,6 +134,48 @@ func newNodeAddCommand(cluster *nodeTarget) *cobra.Command {
 	command.Flags().StringVar(&flags.Name, "pool", "node", "the start of the nodes' names")
 	command.Flags().IntVar(&flags.Count, "count", 1, "how many nodes to add")
 	command.Flags().StringArrayVar(&flags.devices, "device", nil, deviceUsage)
+	command.Flags().StringVar(&like, "like", "", "copy this node's labels, taints, resources and devices; the other flags change the copy")
 	flags.addTo(command.Flags())
 	return command
+}
+
+func addNodesLike(command *cobra.Command, client kubernetes.Interface, like string, names []string, pool kubeletsim.NodePool) error {
+	all, err := client.CoreV1().Nodes().List(command.Context(), metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	var model *corev1.Node
+	taken := sets.New[string]()
+	for i, node := range all.Items {
+		if taken.Insert(node.Name); node.Name == strings.TrimPrefix(like, "node/") {
+			model = &all.Items[i]
+		}
+	}
+	if model == nil {
+		return fmt.Errorf("--like: the cluster has no node %q", like)
+	}
+	if !command.Flags().Changed("pool") {
+		pool.Name = nodepool.Of(model)
+	}
+	for len(names) < pool.Count {
+		names = append(names, nodepool.FreeName(pool.Name, taken.Has))
+		taken.Insert(names[len(names)-1])
+	}
+	for i, name := range names {
+		err := nodepool.AddLike(command.Context(), client, model, name, func(node *corev1.Node) {
+			zone := ""
+			if len(pool.Zones) > 0 {
+				zone = pool.Zones[i%len(pool.Zones)]
+			}
+			nodepool.Adjust(node, zone, pool.Capacity)
+			maps.Copy(node.Labels, pool.Labels)
+			node.Annotations = labels.Merge(node.Annotations, pool.Node(i).Annotations)
+			node.Spec.Taints = append(node.Spec.Taints, pool.Taints...)
+		})
+		if err != nil {
+			return err
+		}
+		printNode(command, name, "added")
+	}
+	return nil
 }

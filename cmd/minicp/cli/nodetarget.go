@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/configfile"
@@ -29,7 +29,7 @@ func (t *nodeTarget) addTo(command *cobra.Command) {
 	flags.StringVar(&t.local.dataDir, "data-dir", "", "the data dir of a cluster on this machine")
 }
 
-func (t *nodeTarget) connect() (nodes typedcorev1.NodeInterface, isMinicp bool, err error) {
+func (t *nodeTarget) connect() (_ kubernetes.Interface, isMinicp bool, err error) {
 	if t.local != (localCluster{}) {
 		if err := t.useLocal(); err != nil {
 			return nil, false, err
@@ -44,7 +44,7 @@ func (t *nodeTarget) connect() (nodes typedcorev1.NodeInterface, isMinicp bool, 
 		isMinicp, err = kubeletsim.ServedByMinicp(client.Discovery())
 		return err
 	})
-	return client.CoreV1().Nodes(), isMinicp, err
+	return client, isMinicp, err
 }
 
 func (t *nodeTarget) useLocal() error {

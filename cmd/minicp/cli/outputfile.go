@@ -15,6 +15,8 @@ type outputKind struct{ name, prefix string }
 var (
 	snapshotOutput = outputKind{"snapshot", "minicp-snapshot "}
 	reportOutput   = outputKind{"report", "<!doctype html>"}
+	yamlDumpOutput = outputKind{"dump", "apiVersion: v1\nitems:\n"}
+	jsonDumpOutput = outputKind{"dump", `{"apiVersion": "v1", "items": [`}
 	profileOutput  = outputKind{"profile", "\x1f\x8b"}
 )
 

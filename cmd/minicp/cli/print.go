@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,13 +14,6 @@ import (
 // printLine prints exactly one line, with control characters escaped.
 func printLine(command *cobra.Command, format string, values ...any) {
 	_, _ = fmt.Fprintln(command.OutOrStdout(), term.Escape(fmt.Sprintf(format, values...)))
-}
-
-func shellWord(word string) string {
-	if regexp.MustCompile(`^[\w./:@+-]+$`).MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 func printFindings(w io.Writer, d readiness.Diagnosis) error {

@@ -57,8 +57,8 @@ func transient(kind schema.GroupKind) bool {
 	}, kind.String())
 }
 
-// affectsPods reports whether a built-in kind bears on which pods exist, and where.
-func affectsPods(kind schema.GroupKind) bool {
+// AffectsPods reports whether a built-in kind bears on which pods exist, and where.
+func AffectsPods(kind schema.GroupKind) bool {
 	switch kind.Group {
 	case "rbac.authorization.k8s.io", "networking.k8s.io", "discovery.k8s.io", "flowcontrol.apiserver.k8s.io", "certificates.k8s.io", crdKind.Group:
 		return false

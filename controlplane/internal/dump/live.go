@@ -105,7 +105,7 @@ func (d *Dump) discover(ctx context.Context, apis *discovery.DiscoveryClient, op
 		for _, r := range list.APIResources {
 			kind := schema.GroupKind{Group: version.Group, Kind: r.Kind}
 			_, builtIn := storedKinds()[kind]
-			if !transient(kind) && (builtIn || version.Group != behavior.GroupVersion.Group) && (!options.ForSimulation || builtIn && affectsPods(kind)) {
+			if !transient(kind) && (builtIn || version.Group != behavior.GroupVersion.Group) && (!options.ForSimulation || builtIn && AffectsPods(kind)) {
 				resources = append(resources, kube.Resource{GroupVersionResource: version.WithResource(r.Name), Kind: r.Kind, Namespaced: r.Namespaced})
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	etcdclient "go.etcd.io/etcd/client/v3/kubernetes"
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -26,6 +27,8 @@ const concurrentPuts = 256
 type Import struct {
 	// Time is the latest time that the objects show.
 	Time time.Time
+	// Schedulers names those that have placed pods.
+	Schedulers []string
 
 	entries []entry
 	counts  map[string]int
@@ -44,6 +47,13 @@ type entry struct {
 
 func (c *cluster) encode(ctx context.Context) (*Import, error) {
 	i := &Import{Time: c.time(), entries: make([]entry, len(c.objects)), counts: c.counts, covered: c.leftOut, notes: c.notes}
+	schedulers := sets.New[string]()
+	for _, pod := range list[*corev1.Pod](c) {
+		if pod.Spec.NodeName != "" {
+			schedulers.Insert(pod.Spec.SchedulerName)
+		}
+	}
+	i.Schedulers = sets.List(schedulers)
 	return i, inParallel(ctx, len(c.objects), func(n int) (err error) {
 		obj, e := c.objects[n], &i.entries[n]
 		e.key = keyOf(obj)
@@ -99,6 +109,12 @@ func (i *Import) Count(kind string) int {
 
 // Has reports whether the source has any object of a built-in kind.
 func (i *Import) Has(kind string) bool { return i.Count(kind) > 0 }
+
+// Unreadable reports whether a resource of a live source could not be listed.
+func (i *Import) Unreadable(resource string) bool {
+	_, failed := i.notes[unreadable][resource]
+	return failed
+}
 
 // Summary says what was loaded, skipped and made up.
 func (i *Import) Summary() []string {

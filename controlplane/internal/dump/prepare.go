@@ -61,7 +61,7 @@ func (d *Dump) Prepare(ctx context.Context, options Options) (*Import, error) {
 	if options.ForSimulation {
 		items = slices.DeleteFunc(slices.Clone(items), func(it item) bool {
 			_, builtIn := storedKinds()[it.kind.GroupKind()]
-			return !builtIn || !affectsPods(it.kind.GroupKind())
+			return !builtIn || !AffectsPods(it.kind.GroupKind())
 		})
 	}
 	all := make([]decoded, len(items))

@@ -41,6 +41,8 @@ type Simulation struct {
 	Epoch int64
 	// Paused keeps the scheduler from scheduling. It still explains.
 	Paused bool
+	// EndlessJobs keeps the pods of Jobs running.
+	EndlessJobs bool
 	// KeepEvent picks the events that are recorded.
 	KeepEvent func(recorder.Event) bool
 

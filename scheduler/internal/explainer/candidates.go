@@ -62,7 +62,7 @@ func (x explainer) excludeNodes(attempt *engine.Attempt) {
 		return 1 + count(!matches) + len(unmetSelectors(corrected, nodes[i].Node))
 	})
 	narrow(explain.ByResource, func(i int) int {
-		return count(slices.ContainsFunc(x.pod.Requests.Other, func(a framework.Amount) bool { return a.Value > 0 && nodes[i].Allocatable.Get(a.Name) == 0 }))
+		return count(lacksDevices(results[i].Failures) || slices.ContainsFunc(x.pod.Requests.Other, func(a framework.Amount) bool { return a.Value > 0 && nodes[i].Allocatable.Get(a.Name) == 0 }))
 	})
 	// A taint sets a node apart only if the rest of its pool has one too.
 	open := sets.New[string]()
@@ -73,6 +73,13 @@ func (x explainer) excludeNodes(attempt *engine.Attempt) {
 	}
 	narrow(explain.ByTaint, func(i int) int { return count(!open.Has(nodepool.Of(nodes[i].Node))) })
 	narrow(explain.ByVolume, func(i int) int { return count(fails(i, volumes.Binding{}.Name(), volumes.Zone{}.Name())) })
+}
+
+// lacksDevices reports whether a node has no device, free or not, for any of the pod's requests that it fails.
+func lacksDevices(failures []explain.Failure) bool {
+	return slices.ContainsFunc(failures, func(f explain.Failure) bool {
+		return f.Devices != nil && !slices.ContainsFunc(f.Devices, func(r explain.DeviceRequest) bool { return len(r.Available)+len(r.RuledOut) > 0 })
+	})
 }
 
 func lasting(taint corev1.Taint) bool { return !nodepool.Transient(taint) }

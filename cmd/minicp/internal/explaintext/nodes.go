@@ -1,9 +1,12 @@
 package explaintext
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/minicp-dev/minicp/internal/prose"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )
 
@@ -24,23 +27,23 @@ func group(nodes []*explain.Node, key func(*explain.Node) string) (groups [][]*e
 	return groups
 }
 
-// groupKey returns a key function under which nodes that fail the same filters are equal. If exact is set, the details
-// must match too.
+// groupKey returns a key function under which nodes that fail for the same causes are equal. If exact is set, the figures
+// of their resources and of their preemptions must match too.
 func groupKey(exact bool) func(*explain.Node) string {
 	return func(node *explain.Node) string {
 		var key strings.Builder
 		add := func(failures []explain.Failure) {
 			for _, failure := range failures {
-				if fmt.Fprint(&key, failure.Plugin, failure.Reasons); exact {
+				if fmt.Fprint(&key, failure.Plugin, failure.Reasons); exact || failure.Plugin != "NodeResourcesFit" {
 					key.WriteString(failure.Detail)
 				}
 			}
 		}
 		add(node.Failures)
 		if p := node.Preemption; p != nil {
-			key.WriteString(string(p.Verdict))
+			fmt.Fprint(&key, p.Verdict, p.Budgets)
 			if add(p.StillBlocked); exact {
-				fmt.Fprint(&key, p.TieBreak, len(p.Victims), p.Budgets)
+				fmt.Fprint(&key, p.TieBreak, len(p.Victims))
 			}
 		}
 		return key.String()
@@ -48,6 +51,8 @@ func groupKey(exact bool) func(*explain.Node) string {
 }
 
 func (p *page) rejections(nodes []*explain.Node) {
+	// The nodes that the pod is meant for come first.
+	slices.SortStableFunc(nodes, func(a, b *explain.Node) int { return cmp.Compare(min(len(a.Excluded), 1), min(len(b.Excluded), 1)) })
 	groups := group(nodes, groupKey(true))
 	if len(groups) > maxGroups {
 		groups = group(nodes, groupKey(false))
@@ -72,7 +77,7 @@ func (p *page) rejections(nodes []*explain.Node) {
 		p.preemption(first.Preemption)
 	}
 	if hidden > 0 {
-		p.heading("Another %s fail in other ways: -o json has them all.", count(hidden, "node"))
+		p.heading("Another %s fail in other ways: -o json has them all.", prose.Count(hidden, "node"))
 	}
 }
 
@@ -89,13 +94,13 @@ func (p *page) preemption(trial *explain.Preemption) {
 		p.labelled(label, "finds no pod of lower priority")
 		return
 	case explain.Blocked:
-		p.labelled(label, "could remove %s, but then:", p.ranked(trial.Removable))
+		p.labelled(label, "could remove %s, but then:", p.ranked(trial.Removable, false))
 		p.failures(trial.StillBlocked, "  ")
 		return
 	}
-	p.labelled(label, "would evict %s", p.ranked(trial.Victims))
+	p.labelled(label, "would evict %s", p.ranked(trial.Victims, true))
 	if spared := len(trial.Removable) - len(trial.Victims); spared > 0 {
-		p.labelled("", "and spare %s of lower priority", count(spared, "other pod"))
+		p.labelled("", "and spare %s of lower priority", prose.Count(spared, "other pod"))
 	}
 	if len(trial.Budgets) > 0 {
 		p.labelled("", "breaks the disruption budget %s", strings.Join(trial.Budgets, ", "))

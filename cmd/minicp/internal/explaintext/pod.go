@@ -1,4 +1,4 @@
-// Package explaintext formats scheduling explanations for a terminal.
+// Package explaintext formats explanations and what-if results for a terminal.
 package explaintext
 
 import (
@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/minicp-dev/minicp/internal/prose"
 	"github.com/minicp-dev/minicp/internal/term"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )
@@ -25,6 +26,7 @@ const (
 type page struct {
 	strings.Builder
 	namespace string
+	verbose   bool
 }
 
 func (p *page) line(format string, args ...any) {
@@ -78,7 +80,7 @@ func (p *page) scores(explanation *explain.Pod, nodes []*explain.Node) {
 		return
 	}
 	placed := explanation.State == explain.Scheduled || explanation.State == explain.Binding
-	p.heading("Scores now, on the %s that would take it", count(len(nodes), "node"))
+	p.heading("Scores now, on the %s that would take it", prose.Count(len(nodes), "node"))
 	table := tabwriter.NewWriter(p, 0, 0, 2, ' ', 0)
 	row := func(cells ...string) {
 		for i := range cells {
@@ -136,7 +138,7 @@ func (p *page) suggestions(suggestions []explain.Suggestion) {
 	for i, s := range suggestions {
 		outcome := "fits on " + s.Node
 		if len(s.Victims) > 0 {
-			outcome = fmt.Sprintf("preempts %s on %s", list(s.Victims, p.name, true), s.Node)
+			outcome = fmt.Sprintf("preempts %s on %s", p.all(s.Victims), s.Node)
 		} else if s.Fits > 1 {
 			outcome += fmt.Sprintf(" and %d more", s.Fits-1)
 		}
@@ -156,7 +158,7 @@ func (p *page) history(records []explain.Record) {
 		p.heading("Preemptions")
 	}
 	for _, r := range records[max(0, len(records)-maxRecords):] {
-		p.line("  %s  %s preempted %s on %s", r.Time.UTC().Format(time.RFC3339), p.ranked([]explain.PodRef{r.Preemptor}), p.ranked(r.Victims), r.Node)
+		p.line("  %s  %s preempted %s on %s", r.Time.UTC().Format(time.RFC3339), p.ranked([]explain.PodRef{r.Preemptor}, true), p.ranked(r.Victims, true), r.Node)
 		if r.Rationale != "" {
 			p.line("  %20s  %s was %s", "", r.Node, r.Rationale)
 		}
@@ -175,19 +177,30 @@ func (p *page) name(ref explain.PodRef) string {
 	return name
 }
 
-// ranked lists pods with the range of their priorities.
-func (p *page) ranked(refs []explain.PodRef) string {
+func (p *page) all(refs []explain.PodRef) string {
+	names := make([]string, len(refs))
+	for i, ref := range refs {
+		names[i] = p.name(ref)
+	}
+	return strings.Join(names, ", ")
+}
+
+// ranked lists pods with the range of their priorities. Unless all is set, it keeps to listWidth.
+func (p *page) ranked(refs []explain.PodRef, all bool) string {
 	if len(refs) == 0 {
 		return "no pod"
 	}
-	low, high := refs[0].Priority, refs[0].Priority
+	names, low, high := list(refs, p.name, true), refs[0].Priority, refs[0].Priority
+	if all {
+		names = p.all(refs)
+	}
 	for _, ref := range refs {
 		low, high = min(low, ref.Priority), max(high, ref.Priority)
 	}
 	if low == high {
-		return fmt.Sprintf("%s (priority %d)", list(refs, p.name, true), low)
+		return fmt.Sprintf("%s (priority %d)", names, low)
 	}
-	return fmt.Sprintf("%s (priority %d to %d)", list(refs, p.name, true), low, high)
+	return fmt.Sprintf("%s (priority %d to %d)", names, low, high)
 }
 
 // list joins names up to listWidth. It counts the omitted items only if complete says that items is the full list.
@@ -211,11 +224,4 @@ func list[T any](items []T, name func(T) string, complete bool) string {
 	default:
 		return text + " and more"
 	}
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

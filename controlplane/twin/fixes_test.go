@@ -1,0 +1,121 @@
+package twin_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/controlplane"
+	"github.com/minicp-dev/minicp/controlplane/cptest"
+	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/controlplane/twin"
+)
+
+// small has a pool of two nodes in each of two zones, and a tainted pool of one node.
+func small(t *testing.T, manifests string) *cptest.Cluster {
+	size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4"), corev1.ResourceMemory: resource.MustParse("16Gi")}
+	cp := cptest.Start(t, controlplane.Config{Seed: 1, NodePools: []controlplane.NodePool{
+		{Name: "main", Count: 2, Capacity: size, Zones: []string{"a", "b"}, Labels: map[string]string{"example.com/tier": "front"}},
+		{Name: "batch", Count: 2, Capacity: size, Zones: []string{"c"}, Taints: []corev1.Taint{{Key: "batch", Effect: corev1.TaintEffectNoSchedule}}},
+	}})
+	cp.ApplyYAML(manifests)
+	cp.Settle()
+	return cp
+}
+
+func workload(kind, name string, replicas int, requests, spec string) string {
+	scale := fmt.Sprintf("replicas: %d, ", replicas)
+	if kind == "DaemonSet" {
+		scale = ""
+	}
+	return fmt.Sprintf(`
+---
+{apiVersion: apps/v1, kind: %s, metadata: {name: %s}, spec: {%sselector: {matchLabels: {app: %[2]s}}, template: {metadata: {labels: {app: %[2]s}},
+  spec: {containers: [{name: c, image: a, resources: {requests: {%[4]s}}}], %[5]s}}}}`, kind, name, scale, requests, spec)
+}
+
+func TestCausesAndFixes(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		manifests string
+		stop      string
+		want      string
+	}{
+		"a misspelled key in a StatefulSet": {manifests: workload("StatefulSet", "db", 2, "", "nodeSelector: {example.com/teir: front}"), want: `
+statefulset/db Stuck Selector: no node has the label example.com/teir; did you mean example.com/tier?
+  in statefulset/db, change the label example.com/teir to example.com/tier`},
+		"a label that no node has": {manifests: workload("Deployment", "web", 1, "", "nodeSelector: {disk: ssd}"), want: `
+deployment/web Stuck Selector: no node has the label disk=ssd
+  label main-0 with disk=ssd
+  in deployment/web, remove disk=ssd from the nodeSelector`},
+		"the wrong unit of memory": {manifests: workload("Deployment", "web", 2, "memory: 512Gi", ""), want: `
+deployment/web Stuck TooLarge: 512Gi of memory is more than any node has; did you mean 512Mi?
+  in deployment/web, change the memory request from 512Gi to 512Mi`},
+		"several nodes, with their DaemonSets": {manifests: workload("DaemonSet", "agent", 0, "cpu: 1", "") + workload("Deployment", "web", 5, "cpu: 2", ""), want: `
+deployment/web Stuck Full: main-0 and main-1 are full (2 CPU wanted, at most 1 free)
+  add 2 nodes to pool main in a + add 1 node to pool main in b`},
+		"a toleration and a node": {manifests: workload("Deployment", "hog", 2, "cpu: 4", "nodeSelector: {minicp.dev/pool: batch}, tolerations: [{operator: Exists}]") +
+			workload("Deployment", "web", 1, "cpu: 4", "nodeSelector: {minicp.dev/pool: batch}"), want: `
+deployment/web Stuck Taint: it does not tolerate the taint batch:NoSchedule of batch-0 and batch-1
+  in deployment/web, tolerate the taint batch:NoSchedule + add 1 node to pool batch in c`},
+		"a dead node": {manifests: workload("Deployment", "web", 1, "", "nodeSelector: {topology.kubernetes.io/zone: a}"), stop: "main-0", want: `
+deployment/web Stuck NodeNotReady: main-0 is not Ready
+  repair main-0, which has the taint node.kubernetes.io/unreachable
+  add 1 node to pool main in a
+node/main-0 Stuck NodeNotReady: it is not Ready: Kubelet stopped posting node status.`},
+		"a volume in a zone without the pool": {manifests: `
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}, spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /v},
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.kubernetes.io/zone, operator: In, values: [c]}]}]}}}}
+---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: "", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}` +
+			workload("Deployment", "db", 1, "", "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]"), want: `
+deployment/db Stuck Volume: its volume is in zone c, which has no main node
+  add 1 node to pool main in c`},
+		"a class that does not exist": {manifests: `
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {storageClassName: fast, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}` +
+			workload("Deployment", "db", 1, "", "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]"), want: `
+deployment/db Blocked MissingStorageClass: storageclass/fast does not exist`},
+		"a gate in a Job": {manifests: `{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {template: {spec: {restartPolicy: Never, schedulingGates: [{name: queue}], containers: [{name: c, image: a}]}}}}`, want: `
+job/j Stuck Gated: it waits for the scheduling gate queue
+  remove the pod's scheduling gates`},
+		"a typo in a Job": {manifests: `{apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {template: {spec: {restartPolicy: Never, nodeSelector: {example.com/tier: Front}, containers: [{name: c, image: a}]}}}}`, want: `
+job/j Stuck Selector: no node has the label example.com/tier=Front; did you mean front?
+  in job/j, change example.com/tier=Front to example.com/tier=front`},
+		"devices that are all in use": {manifests: `
+{apiVersion: v1, kind: Node, metadata: {name: gpu-0, annotations: {minicp.dev/devices: '[{"driver": "gpu.example.com"}]'}}}
+---
+{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu}, spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu.example.com}}]}}}}` +
+			workload("Deployment", "train", 2, "", "resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]"), want: `
+deployment/train Stuck DynamicResources: gpu-0 lacks the devices
+  add 1 node to pool gpu`},
+		"a missing account": {manifests: workload("Deployment", "web", 1, "", "serviceAccountName: nobody"), want: `
+deployment/web Blocked MissingServiceAccount: serviceaccount/nobody does not exist`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cp := small(t, test.manifests)
+			if test.stop != "" {
+				cp.Node(test.stop).Stop()
+				cp.Advance(2 * time.Minute)
+				equal(t, "deleting", cp.Client().CoreV1().Pods("default").DeleteCollection(t.Context(), *metav1.NewDeleteOptions(0), metav1.ListOptions{}), nil)
+				cp.Settle()
+			}
+			report := must(open(t, controlplane.Source{RESTConfig: cp.RESTConfig()}).Problems(t.Context(), "", twin.MaxFixes))
+			equal(t, "the problems", "\n"+transcript(report.Problems), test.want+"\n")
+		})
+	}
+}
+
+func TestApplyAndFitMeetQuotas(t *testing.T) {
+	t.Parallel()
+	cp := small(t, `{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {pods: 5}}}`+workload("Deployment", "web", 2, "cpu: 100m", ""))
+	live := open(t, controlplane.Source{RESTConfig: cp.RESTConfig()})
+	limit := must(live.Fit(t.Context(), readiness.Ref{Kind: "deploy", Name: "web"})).Fit.Without
+	equal(t, "the limit", fmt.Sprint(limit.Pods, " ", limit.Cause), "3 QuotaExceeded")
+	result := must(live.Apply(t.Context(), objects(workload("Deployment", "web", 9, "cpu: 100m", "")+"\n---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}"), ""))
+	equal(t, "the harm", fmt.Sprint(harms(result.Impact), " ", result.Harmed[0].Cause, result.Notes), " [web 5/9] QuotaExceeded[No operator runs, so these kinds were left out: Widget.]")
+}

@@ -1,0 +1,266 @@
+// Package twin answers questions about any cluster, live or dumped, by running minicp's controllers and scheduler on a
+// copy of it in memory. It only reads its source, and gives the same answer every time.
+//
+// For example, to explain a Pending pod:
+//
+//  1. The source's objects are imported, and a cluster whose scheduler is paused explains the pod as it was found.
+//  2. A second cluster runs until nothing changes any more. What it then stores is the baseline.
+//  3. Each candidate fix is made in a fork of the baseline, which runs in virtual time until it too comes to rest. A
+//     fix is reported only if it places the pod, along with all else that differs from the baseline.
+//
+// A what-if question is step 3 with the user's change.
+package twin
+
+import (
+	"context"
+	"errors"
+	goruntime "runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/minicp-dev/minicp/controlplane"
+	"github.com/minicp-dev/minicp/controlplane/internal/dump"
+	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
+	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/kubeletsim"
+	"github.com/minicp-dev/minicp/scheduler"
+)
+
+// Options configure a Twin.
+type Options struct {
+	// Scheduler should be configured as the source's is. An extender is never asked to bind.
+	Scheduler scheduler.Config
+	// Scores makes Explain import a live cluster even for a pod that has a node, to score the nodes for it.
+	Scores bool
+}
+
+// Twin is a copy of a cluster as it was at the first question that needed one. It is safe for concurrent use.
+type Twin struct {
+	source  controlplane.Source
+	options Options
+	// live is nil for a dump.
+	live *liveSource
+
+	dump     lazy[*dump.Dump]
+	imported lazy[*importedState]
+	view     lazy[*simulation]
+	baseline lazy[*state]
+
+	// added is what WithNodes has done.
+	added *Result
+	// dryRun is set if the twin has objects that the source lacks.
+	dryRun bool
+}
+
+// New returns a twin of a source, and reads no object yet.
+func New(source controlplane.Source, options Options) (_ *Twin, err error) {
+	if source, err = source.Resolve(); err != nil {
+		return nil, err
+	} else if source.RESTConfig == nil && len(source.Paths) == 0 {
+		return nil, errors.New("a twin needs a source: a dump, or a live cluster")
+	} else if err := options.Scheduler.Validate(); err != nil {
+		return nil, err
+	}
+	t := &Twin{source: source, options: options}
+	if source.RESTConfig != nil {
+		t.live, err = connect(source.RESTConfig)
+	}
+	return t, err
+}
+
+// Close releases the twin. No call may be under way.
+func (t *Twin) Close() {
+	if view := t.view.value; view != nil {
+		view.close()
+	}
+	if t.live != nil {
+		t.live.readiness.Close()
+	}
+}
+
+// lazy is a value that is computed on first use. A failure, which may be that of one caller's context, is not kept.
+type lazy[T comparable] struct {
+	mu    sync.Mutex
+	value T
+}
+
+func (l *lazy[T]) get(compute func() (T, error)) (none T, _ error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.value == none {
+		value, err := compute()
+		if err != nil {
+			return none, err
+		}
+		l.value = value
+	}
+	return l.value, nil
+}
+
+// importedState is the source's objects, before any component has run.
+type importedState struct {
+	*state
+	*dump.Import
+}
+
+func (t *Twin) load(ctx context.Context, options dump.Options) (*importedState, error) {
+	d, err := t.dump.get(func() (*dump.Dump, error) {
+		if t.live != nil {
+			return dump.ReadLive(ctx, t.source.RESTConfig, dump.LiveOptions{Namespace: t.source.Namespace, ForSimulation: true})
+		}
+		return dump.ReadFiles(ctx, t.source.Stdin, t.source.Paths...)
+	})
+	if err != nil {
+		return nil, err
+	}
+	prepared, err := d.Prepare(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	store := etcd.NewStore()
+	backend := etcd.OpenMemory(store)
+	defer backend.Close()
+	origin := prepared.Time.Truncate(time.Second).Add(time.Second)
+	return &importedState{&state{store: store, origin: origin, schedulers: prepared.Schedulers}, prepared}, prepared.Load(ctx, backend)
+}
+
+// importForSimulation returns the objects that bear on pods. A simulation without nodes would say nothing true.
+func (t *Twin) importForSimulation(ctx context.Context) (*importedState, error) {
+	i, err := t.imported.get(func() (*importedState, error) { return t.load(ctx, dump.Options{ForSimulation: true}) })
+	if err == nil && !i.Has("Node") && (t.live == nil || i.Unreadable("nodes")) {
+		return nil, errors.New("the source has no nodes: dump them too, or use credentials that may list them")
+	}
+	return i, err
+}
+
+// asFound returns a cluster that shows the source as it was found, and in which nothing runs.
+func (t *Twin) asFound(ctx context.Context) (*simulation, error) {
+	return t.view.get(func() (*simulation, error) {
+		from := t.baseline.value
+		if !t.dryRun && t.added == nil {
+			load := func(ctx context.Context) (*importedState, error) { return t.load(ctx, dump.Options{}) }
+			if t.live != nil {
+				// What else a diagnosis needs is read from the source.
+				load = t.importForSimulation
+			}
+			i, err := load(ctx)
+			if err != nil {
+				return nil, err
+			}
+			from = i.state
+		}
+		return t.start(ctx, from, mode{paused: true})
+	})
+}
+
+// atRest returns the baseline: the state that the source comes to if nobody changes anything.
+func (t *Twin) atRest(ctx context.Context) (*state, error) {
+	return t.baseline.get(func() (*state, error) {
+		i, err := t.importForSimulation(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s, err := t.start(ctx, i.state, mode{})
+		if err != nil {
+			return nil, err
+		}
+		defer s.close()
+		if !i.Has("StorageClass") {
+			if err := s.create(ctx, claimstate.Standard()); err != nil {
+				return nil, err
+			}
+		}
+		if err := s.rest(ctx); err != nil {
+			return nil, err
+		}
+		return s.save(), nil
+	})
+}
+
+// fork runs an experiment on a copy of the baseline.
+func (t *Twin) fork(ctx context.Context, m mode, experiment func(*simulation) error) error {
+	baseline, err := t.atRest(ctx)
+	if err != nil {
+		return err
+	}
+	s, err := t.start(ctx, baseline, m)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	s.before = s.census()
+	return experiment(s)
+}
+
+// derive returns a twin whose baseline is this one's after a change. Close it too.
+func (t *Twin) derive(ctx context.Context, m mode, change func(*simulation) error) (*Twin, error) {
+	derived := &Twin{source: t.source, options: t.options, added: t.added, dryRun: t.dryRun}
+	return derived, t.fork(ctx, m, func(s *simulation) error {
+		err := change(s)
+		derived.imported.value, derived.baseline.value = t.imported.value, s.save()
+		return err
+	})
+}
+
+// gaps returns what the source lacks, and that may make an answer wrong.
+func (t *Twin) gaps(ctx context.Context) []string {
+	i, err := t.importForSimulation(ctx)
+	if err != nil {
+		return nil
+	}
+	gaps := i.Gaps()
+	if !i.Has("PodDisruptionBudget") && t.live == nil {
+		gaps = append(gaps, "The dump has no PodDisruptionBudgets.")
+	}
+	return gaps
+}
+
+// maxForks bounds the memory of experiments that run at once.
+const maxForks = 4
+
+// inParallel calls do for 0 to n-1.
+func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(min(goruntime.GOMAXPROCS(0), maxForks))
+	for i := range n {
+		group.Go(func() error { return do(ctx, i) })
+	}
+	return group.Wait()
+}
+
+// liveSource reads a live cluster.
+type liveSource struct {
+	client    kubernetes.Interface
+	readiness *readiness.Client
+	isMinicp  func() bool
+}
+
+func connect(config *rest.Config) (_ *liveSource, err error) {
+	live := &liveSource{}
+	if live.client, err = kubernetes.NewForConfig(config); err != nil {
+		return nil, err
+	}
+	live.isMinicp = sync.OnceValue(func() bool {
+		is, _ := kubeletsim.ServedByMinicp(live.client.Discovery())
+		return is
+	})
+	live.readiness, err = readiness.New(config)
+	return live, err
+}
+
+// reader returns the clients with which the source's objects are diagnosed.
+func (t *Twin) reader(ctx context.Context) (kubernetes.Interface, *readiness.Client, error) {
+	if t.live != nil {
+		return t.live.client, t.live.readiness, nil
+	}
+	view, err := t.asFound(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return view.env.Client(), view.readiness, nil
+}
