@@ -90,7 +90,7 @@ job/j Stuck Selector: no node has the label example.com/tier=Front; did you mean
 ---
 {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu}, spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu.example.com}}]}}}}` +
 			workload("Deployment", "train", 2, "", "resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]"), want: `
-deployment/train Stuck DynamicResources: gpu-0 lacks the devices
+deployment/train Stuck DynamicResources: gpu-0 lacks the devices: request r of claim template gpu wants 1 device of class gpu.example.com, 0 available of 1 (gpu-0: in use)
   add 1 node to pool gpu`},
 		"a missing account": {manifests: workload("Deployment", "web", 1, "", "serviceAccountName: nobody"), want: `
 deployment/web Blocked MissingServiceAccount: serviceaccount/nobody does not exist`},

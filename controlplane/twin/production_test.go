@@ -172,7 +172,7 @@ func TestWhatIfOnProduction(t *testing.T) {
 				" [breaks data/postgres] [breaks ml/infer] [breaks shop/api] [breaks shop/web]",
 		},
 		{must(production.Apply(ctx, objects(urgent), "")), "Strands: Applying 1 object strands 1 pod of 1 workload [infer 4/5] [breaks ml/infer]"},
-		{must(production.Apply(ctx, objects(only(productionDump(), "Deployment", "StatefulSet", "DaemonSet", "Service")), "")), "Safe: Applying 14 objects is safe, and starts no rollout"},
+		{must(production.Apply(ctx, objects(only(productionDump(), "Deployment", "StatefulSet", "DaemonSet", "Service")), "")), "Safe: Applying 15 objects is safe, and starts no rollout"},
 		{must(production.Apply(ctx, objects(surge(0)), "")), "Strands: Applying 1 object strands 1 pod of 1 workload [infer 2/2] [breaks ml/infer]"},
 		{must(production.Fit(ctx, readiness.Ref{Kind: "deploy", Namespace: "shop", Name: "api"})), "NoRoom: No more pods of deployment/api fit, even with preemption"},
 		{must(production.Fit(ctx, readiness.Ref{Kind: "deploy", Namespace: "ml", Name: "infer"})), "Safe: 1 more pod of deployment/infer fits, and preemption makes no room for more"},

@@ -47,11 +47,14 @@ func (n notes) clone() notes {
 	return clone
 }
 
-// lines returns a line for each of the topics that has entries, the most frequent first.
+// lines returns a line for each of the topics that has entries, with pods and nodes first, and then the most frequent.
 func (n notes) lines(topics ...string) (lines []string) {
 	for _, topic := range topics {
 		counts := n[topic]
-		names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b)) })
+		names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
+			first := []string{"Node", "Pod"}
+			return cmp.Or(cmp.Compare(slices.Index(first, b), slices.Index(first, a)), cmp.Compare(counts[b], counts[a]), cmp.Compare(a, b))
+		})
 		var entries []string
 		for _, name := range names {
 			if counts[name] > 0 {
