@@ -60,13 +60,17 @@ compare-scheduler:
 scenarios:
 	go test ./controllers/internal/scenarios -count 1 -run TestScripts -parallel 8 $(if $(CLUSTER),-cluster "$(abspath $(CLUSTER))") $(ARGS)
 
-.PHONY: parity record
+.PHONY: parity record regenerate
 parity: ## replay every recorded mutation, not a sample
-	go test ./controlplane/internal/parity -mutations 0
+	go test ./controlplane/internal/parity -mutations 0 -timeout 1h
 
-record: ## record the default roles and the parity tests' answers again; needs etcd, kube-apiserver, kubectl and jq on the PATH
-	hack/parity/with-reference.sh hack/parity/roles.sh >controlplane/internal/bootstrap/roles.yaml
-	hack/parity/with-reference.sh sh -c 'go test ./controlplane/internal/parity -count 1 -run "Cases|Discovery|DefaultRoles|Mutations" -record "$$REFERENCE"'
+record: ## record the gates, default roles, older schemas and the parity tests' answers again; CONTRIBUTING.md says what it needs
+	hack/parity/record.sh $(ARGS)
+
+regenerate: ## write again all that is generated or recorded
+	@set -e; for module in $(MODULES); do (cd $$module && go mod tidy); done
+	$(MAKE) generate
+	$(MAKE) record
 
 .PHONY: e2e soak dist
 

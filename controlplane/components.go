@@ -82,7 +82,7 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 		return c.scheduler, err
 	})
 	add(kubeletName, "kubelet", kubeletIdentity(), func(env component.Env) (component.Runnable, error) {
-		config := kubeletsim.Config{Version: apiserver.KubernetesVersion, Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
+		config := kubeletsim.Config{Version: apiserver.GitVersion(), Behaviors: simulated.Behaviors(env.Informers), ControllerAttachDetach: on["attach-detach"]}
 		config.Lenient, config.SkipProbeDelays, config.TrustBundles = c.config.Lenient, c.config.SkipProbeDelays, true
 		config.Runtime = c.runtime
 		config.DeviceClaims = true

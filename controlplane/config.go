@@ -17,15 +17,14 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers"
 	"github.com/minicp-dev/minicp/controlplane/internal/admit"
-	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/scheduler"
 )
 
 const (
-	// KubernetesVersion is the release whose API is served.
-	KubernetesVersion = apiserver.KubernetesVersion
+	// KubernetesVersion is the release whose API is served by default.
+	KubernetesVersion = "v1.37.2+minicp"
 
 	// NoNodes is the Config.Nodes of a cluster without any.
 	NoNodes = -1
@@ -56,6 +55,15 @@ type Config struct {
 	BindAddress string
 	// CertificateNames are further host names and addresses by which clients reach the server.
 	CertificateNames []string
+
+	// KubernetesVersion is the version to serve, from "1.34" to "1.37". If it is empty, a DataDir keeps its own, and any
+	// other cluster gets the newest. A DataDir can go up, but not down. All clusters of a process must have the same.
+	KubernetesVersion string
+	// FeatureGates switches gates of that version by name. All clusters of a process must end up with the same.
+	// Cluster.Warnings names those that minicp cannot honour.
+	FeatureGates map[string]bool
+	// RuntimeConfig switches APIs off and on, with keys such as "batch/v1", "apps/v1/daemonsets" and "api/all".
+	RuntimeConfig map[string]bool
 
 	// APIOnly runs what envtest runs: no controllers, scheduler, kubelets or nodes,
 	// and pods need no service account. Controllers may switch single components back on.

@@ -31,6 +31,7 @@ type envtestOverrides struct {
 }
 
 type apiServerFlags struct {
+	version                                   versionFlags
 	config                                    Config
 	servers, modes, enabled, disabled, issuer []string
 	certDir, certFile, keyFile, clientCAFile  string
@@ -50,6 +51,7 @@ func (f *apiServerFlags) addTo(flags *flag.FlagSet) {
 	list(&f.enabled, "enable-admission-plugins", "admission plugins that must be on")
 	list(&f.disabled, "disable-admission-plugins", "admission plugins to leave out")
 	list(&f.issuer, "service-account-issuer", "the issuer of service account tokens")
+	f.version.addTo(list)
 	flags.StringVar(&f.config.Etcd.CAFile, "etcd-cafile", "", "the CA of etcd's certificate")
 	flags.StringVar(&f.config.Etcd.CertFile, "etcd-certfile", "", "the client certificate for etcd")
 	flags.StringVar(&f.config.Etcd.KeyFile, "etcd-keyfile", "", "the key of that certificate")
@@ -93,6 +95,7 @@ func (p EnvtestProgram) serveAPI(ctx context.Context, f apiServerFlags) error {
 	if !f.privileged {
 		p.warn(`"--allow-privileged=false" is not supported, and is ignored`)
 	}
+	f.version.apply(&config, p.warn)
 	if config.overrides, err = f.load(); err != nil {
 		return err
 	}

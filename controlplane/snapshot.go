@@ -13,6 +13,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/snapshot"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
 
@@ -26,7 +27,7 @@ const (
 
 // Snapshot writes the cluster's objects as of one moment, its clock and its probe state.
 func (c *Cluster) Snapshot(ctx context.Context, out io.Writer) (err error) {
-	header := snapshot.Header{ClockOffset: c.env.Clock.Offset()}
+	header := snapshot.Header{ClockOffset: c.env.Clock.Offset(), KubernetesVersion: features.Version().String()}
 	if c.fleet != nil {
 		if header.ProbeState, err = c.fleet.ExportProbeState(); err != nil {
 			return err
@@ -63,7 +64,11 @@ func SaveSnapshot(ctx context.Context, dataDir string, out io.Writer) (err error
 	if c.dir.Has(externalFile) || !c.dir.Has(startedFile) {
 		return fmt.Errorf("%s holds no objects of its own: save the cluster while it runs", dataDir)
 	}
-	var header snapshot.Header
+	version, err := storedVersion(dataDir)
+	if err != nil {
+		return err
+	}
+	header := snapshot.Header{KubernetesVersion: version.String()}
 	if header.ClockOffset, err = c.loadOffset(); err != nil {
 		return err
 	}
@@ -95,6 +100,11 @@ func RestoreSnapshot(ctx context.Context, dataDir, path string) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s %w", path, err)
 	}
+	version, err := snapshotVersion(file.KubernetesVersion)
+	if err != nil {
+		return fmt.Errorf("%s %w", path, err)
+	}
+	file.KubernetesVersion = version.String()
 	process.Prepare()
 	dir, err := datadir.Open(dataDir)
 	if err != nil {
@@ -131,6 +141,7 @@ func installRestored(dir *datadir.Dir, header snapshot.Header) error {
 		}
 	}
 	if err := errors.Join(
+		dir.WriteFile(versionFile, fmt.Appendln(nil, header.KubernetesVersion)),
 		dir.WriteFile(offsetFile, fmt.Appendln(nil, header.ClockOffset)),
 		os.Rename(dir.Path(restoringDir, checkpointFile), dir.Path(checkpointFile)),
 	); err != nil {
@@ -139,7 +150,7 @@ func installRestored(dir *datadir.Dir, header snapshot.Header) error {
 	return os.Rename(dir.Path(restoringDir, etcdDir), dir.Path(etcdDir))
 }
 
-// keepReplaced moves the objects, the clock and the probe state to replacedDir. What an earlier
+// keepReplaced moves the objects, the clock, the probe state and the version to replacedDir. What an earlier
 // restore put there stays under a number, as it may be the only good copy.
 func keepReplaced(dir *datadir.Dir) error {
 	if err := datadir.MoveAside(dir.Path(replacedDir)); err != nil {
@@ -148,8 +159,8 @@ func keepReplaced(dir *datadir.Dir) error {
 	if err := os.Rename(dir.Path(etcdDir), dir.Path(replacedDir)); err != nil {
 		return err
 	}
-	for _, name := range []string{offsetFile, checkpointFile} {
-		// Neither is worth failing a restore for: a damaged dir may have anything in etcd's place.
+	for _, name := range []string{offsetFile, checkpointFile, versionFile} {
+		// None is worth failing a restore for: a damaged dir may have anything in etcd's place.
 		_ = os.Rename(dir.Path(name), dir.Path(replacedDir, name))
 	}
 	return nil

@@ -21,6 +21,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
 	"github.com/minicp-dev/minicp/controlplane/internal/auth"
 	"github.com/minicp-dev/minicp/controlplane/internal/bootstrap"
+	"github.com/minicp-dev/minicp/controlplane/internal/emulation"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/harness"
 	"github.com/minicp-dev/minicp/controlplane/internal/history"
@@ -34,6 +35,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/component"
 	"github.com/minicp-dev/minicp/internal/datadir"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/health"
 	"github.com/minicp-dev/minicp/internal/memnet"
 	"github.com/minicp-dev/minicp/internal/metrics"
@@ -82,6 +84,14 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	gates, warnings, err := c.config.resolveFeatures()
+	if err != nil {
+		return err
+	}
+	if c.warnings = warnings; c.harness.Simulation != nil {
+		// A twin has no say in the version, and must not fail in a process whose clusters have chosen one.
+		gates = *features.Current()
+	}
 	var initial []manifest.Object
 	if c.harness.From == nil {
 		if initial, err = c.config.initialObjects(); err != nil {
@@ -108,6 +118,9 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if err := emulation.Adopt(gates); err != nil {
+		return err
+	}
 	process.Prepare()
 	bootstrap.Preload()
 
@@ -125,9 +138,13 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.openStorage(ctx); err != nil {
 		return err
 	}
+	if err := c.saveVersion(); err != nil {
+		return err
+	}
 	if err := c.openServer(ctx, routes, audit); err != nil {
 		return err
 	}
+	c.stopUnserved(on)
 	if err := c.startComponents(ctx, on); err != nil {
 		return err
 	}
@@ -282,7 +299,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 			return new(pair.TLS()), nil
 		},
 		TokenIssuer: cmp.Or(given.issuer, auth.DefaultIssuer), TokenKey: cmp.Or[crypto.Signer](given.tokenKey, c.keys.Tokens.Key),
-		DisabledAdmission: disabled, Routes: routes, Lenient: c.config.Lenient, Checks: c.readyChecks(),
+		RuntimeConfig: c.config.RuntimeConfig, DisabledAdmission: disabled, Routes: routes, Lenient: c.config.Lenient, Checks: c.readyChecks(),
 		History: c.history, Observe: observe, Extra: append(c.controlAPI(), streams.Declarations(func() *containers.Runtime { return c.runtime })...),
 	})
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -13,18 +14,37 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podresources"
 )
 
 const (
 	// reportEvery is how often a kubelet writes a node status that has not changed.
-	reportEvery = 5 * time.Minute
-	kubeletPort = 10250
+	reportEvery   = 5 * time.Minute
+	kubeletPort   = 10250
+	hollowRuntime = "minicp://hollow"
 )
 
-// declaredFeatures are those of a Kubernetes 1.37 kubelet with its default feature gates.
-func declaredFeatures() []string {
-	return []string{"ExtendWebSocketsToKubelet", "InPlacePodLevelResourcesVerticalScaling", "InPlacePodVerticalScalingInitContainers", "RestartAllContainersOnContainerExits"}
+// declaredFeatures are those that a kubelet declares with the process's feature gates, in order.
+func declaredFeatures() (names []string) {
+	for _, gate := range [...]features.Gate{
+		features.DRANodeAllocatableResources, features.DRAOptionalNodeOperations, features.ExtendWebSocketsToKubelet,
+		features.InPlacePodLevelResourcesVerticalScaling, features.InPlacePodVerticalScalingInitContainers,
+		features.RestartAllContainersOnContainerExits, features.UserNamespacesHostNetworkSupport, features.VolumeBindMountOptions,
+	} {
+		if features.Enabled(gate) && features.Enabled(features.NodeDeclaredFeatures) {
+			names = append(names, gate.String())
+		}
+	}
+	return names
+}
+
+// reportedEarlier tells whether a node's status is from an earlier run of minicp, which may have had another version or other gates.
+func (f *Fleet) reportedEarlier(node *corev1.Node) bool {
+	const own = "+minicp"
+	version := node.Status.NodeInfo.KubeletVersion
+	return node.Status.NodeInfo.ContainerRuntimeVersion == hollowRuntime && strings.HasSuffix(version, own) && strings.HasSuffix(f.config.Version, own) &&
+		(version != f.config.Version || node.CreationTimestamp.Time.Before(f.began.Truncate(time.Second)))
 }
 
 // platform is the node's operating system and architecture.
@@ -37,10 +57,13 @@ func platform(node *corev1.Node) (os, arch string) {
 // keeps the fields that are set and fills in the rest.
 func (f *Fleet) nodeStatus(node *corev1.Node) corev1.NodeStatus {
 	status := node.Status
-	if status.Features == nil {
+	reportsFeatures := features.Enabled(features.SupplementalGroupsPolicy)
+	if status.Features == nil && (reportsFeatures || status.RuntimeHandlers == nil) {
 		// This is the first status update. The user may have set allocatable without capacity.
 		status.Capacity = withDefaults(status.Capacity, status.Allocatable)
-		status.Features = &corev1.NodeFeatures{SupplementalGroupsPolicy: new(true)}
+		if reportsFeatures {
+			status.Features = &corev1.NodeFeatures{SupplementalGroupsPolicy: new(true)}
+		}
 	}
 	status.Capacity = withDefaults(status.Capacity, defaultCapacity())
 	status.Allocatable = allocatable(status)
@@ -51,6 +74,12 @@ func (f *Fleet) nodeStatus(node *corev1.Node) corev1.NodeStatus {
 	}
 	if status.NodeInfo.KubeletVersion == "" {
 		status.NodeInfo = f.nodeInfo(node)
+	}
+	if f.reportedEarlier(node) {
+		status.NodeInfo.KubeletVersion, status.DeclaredFeatures = f.config.Version, nil
+	}
+	if !features.Enabled(features.DisableNodeKubeProxyVersion) {
+		status.NodeInfo.KubeProxyVersion = status.NodeInfo.KubeletVersion
 	}
 	if status.DeclaredFeatures == nil {
 		status.DeclaredFeatures = declaredFeatures()
@@ -91,7 +120,7 @@ func (f *Fleet) nodeInfo(node *corev1.Node) corev1.NodeSystemInfo {
 	return corev1.NodeSystemInfo{
 		MachineID: hex.EncodeToString(sum[:16]), SystemUUID: uuid.UUID(sum[:16]).String(), BootID: uuid.UUID(sum[16:]).String(),
 		KubeletVersion: f.config.Version, KernelVersion: "none", OperatingSystem: os, Architecture: arch,
-		OSImage: "minicp hollow node", ContainerRuntimeVersion: "minicp://hollow",
+		OSImage: "minicp hollow node", ContainerRuntimeVersion: hollowRuntime,
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/recorder"
@@ -163,7 +164,9 @@ func (s *Scheduler) statusUpdateDone(r *statusUpdate, evictions []eviction, err 
 }
 
 func (s *Scheduler) writeUnscheduled(ctx context.Context, pod *corev1.Pod, condition corev1.PodCondition, nominated string) error {
-	condition.ObservedGeneration = pod.Generation
+	if features.Enabled(features.PodObservedGenerationTracking) {
+		condition.ObservedGeneration = pod.Generation
+	}
 	return s.updateStatus(ctx, pod, func(pod *corev1.Pod) *corev1.Pod {
 		next, changed := podstate.WithCondition(pod, s.env.Clock.Now(), condition)
 		if pod.Spec.NodeName != "" || !changed && pod.Status.NominatedNodeName == nominated {

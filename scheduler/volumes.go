@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/internal/clock"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/queue"
@@ -72,6 +73,9 @@ func (s *Scheduler) awaitVolumes(ctx context.Context, pod *queue.Pod, node strin
 // announceNode sets nominatedNodeName, so that an autoscaler does not remove the node while the pod waits for its
 // volumes or devices. A failure does not stop the bind.
 func (s *Scheduler) announceNode(ctx context.Context, pod *corev1.Pod, node string) {
+	if !features.Enabled(features.NominatedNodeNameForExpectation) {
+		return
+	}
 	err := s.updateStatus(ctx, pod, func(pod *corev1.Pod) *corev1.Pod {
 		if pod.Spec.NodeName != "" || pod.Status.NominatedNodeName == node {
 			return nil

@@ -18,7 +18,7 @@ var generatedName = regexp.MustCompile(`^(minicp-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d\
 func owned(name string) bool {
 	name, _ = targetOf(name)
 	return generatedName.MatchString(name) || slices.Contains([]string{
-		formatFile, lockFile, pidFile, LogFile, "started", "clock-offset", "up.json", "minicp-setup.json", "kubeconfig", "probes.db", "probes.db.damaged",
+		formatFile, lockFile, pidFile, LogFile, "started", "clock-offset", "kubernetes-version", "up.json", "minicp-setup.json", "kubeconfig", "probes.db", "probes.db.damaged",
 		"etcd", "etcd.creating", "etcd.external", "etcd.before-restore", "restoring", "damaged",
 		"ca.pem", "front-proxy-ca.pem", "service-account.pem", "admin.pem", "server.pem",
 	}, name)

@@ -72,6 +72,7 @@ Faults, --bind-address and -f hold for one run.`,
 	flags.BoolVar(&v.Ephemeral, "ephemeral", false, "keep nothing, and never sync to disk")
 	flags.StringVar(&o.configFile, "config", "", "a file with node pools, behaviors, faults and all that flags can say; flags win over it")
 	flags.BoolVar(&o.resetSetup, "reset-setup", false, "forget the flags and the --config of earlier runs")
+	addVersionFlags(flags, v, "the one that the cluster last had, or ")
 	flags.BoolVar(&v.Lenient, "lenient", false, "assume that simulated pods do their job: webhooks admit, APIServices answer, and pods start without missing Secrets")
 	flags.BoolVar(&v.SkipProbeDelays, "skip-probe-delays", false, "let startup and readiness probes pass without their initial delays and periods")
 	flags.StringArrayVarP(&v.Manifests, "filename", "f", nil, "a manifest or a directory of them, or - for standard input, to apply before the cluster is ready")

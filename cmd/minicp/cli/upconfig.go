@@ -84,7 +84,8 @@ func (o *upOptions) buildConfig(stdin io.Reader) (cleanUp func(), _ error) {
 	}
 	o.config = controlplane.Config{
 		Port: file.Port, BindAddress: file.BindAddress, CertificateNames: file.TLSSAN, SetAsideDamaged: file.SetAsideDamaged,
-		Etcd:    controlplane.Etcd{Servers: file.EtcdServers, CAFile: file.EtcdCAFile, CertFile: file.EtcdCertFile, KeyFile: file.EtcdKeyFile},
+		Etcd:              controlplane.Etcd{Servers: file.EtcdServers, CAFile: file.EtcdCAFile, CertFile: file.EtcdCertFile, KeyFile: file.EtcdKeyFile},
+		KubernetesVersion: string(file.KubernetesVersion), FeatureGates: file.FeatureGates, RuntimeConfig: file.RuntimeConfig,
 		Lenient: file.Lenient, SkipProbeDelays: file.SkipProbeDelays, Routes: file.Routes, Programs: o.programs,
 		Controllers: file.Controllers, DisableAdmissionPlugins: file.DisableAdmissionPlugins, Provisioners: file.Provisioners,
 		Seed: file.Seed, PodLimit: file.PodLimit, UnlimitedEviction: file.UnlimitedEviction,

@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -50,19 +53,26 @@ func (o *upOptions) joinRunning(command *cobra.Command, target kubeconfigTarget,
 	if o.ephemeral != o.record.Ephemeral {
 		differences = append(differences, "ephemeral")
 	}
-	if len(differences) > 0 {
-		return running(", with other settings for " + strings.Join(differences, ", "))
-	}
 	ctx := command.Context()
-	if status.checkHealth(ctx); status.State != stateRunning {
-		return running(", and is unhealthy (" + status.Problem + ")")
-	}
-
 	config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(o.dir, kubeconfigFile))
 	if err != nil {
 		return err
 	}
 	config.QPS = -1
+	if file.KubernetesVersion != "" {
+		if same, err := servesVersion(config, string(file.KubernetesVersion)); err != nil {
+			return err
+		} else if !same {
+			differences = append(differences, "kubernetesVersion")
+		}
+	}
+	if len(differences) > 0 {
+		return running(", with other settings for " + strings.Join(differences, ", "))
+	}
+	if status.checkHealth(ctx); status.State != stateRunning {
+		return running(", and is unhealthy (" + status.Problem + ")")
+	}
+
 	if err := (controlplane.Manifests{Paths: file.Manifests, Stdin: command.InOrStdin()}).ApplyTo(ctx, config); err != nil {
 		return err
 	}
@@ -72,4 +82,19 @@ func (o *upOptions) joinRunning(command *cobra.Command, target kubeconfigTarget,
 	}
 	printLine(command, runningPrefix+"%s. Try: %s", o.record.Server, target.hint(o.record.Context))
 	return nil
+}
+
+func servesVersion(config *rest.Config, wanted string) (bool, error) {
+	wanted, _, err := controlplane.Config{KubernetesVersion: wanted}.CheckKubernetes()
+	if err != nil {
+		return false, err
+	}
+	config = rest.CopyConfig(config)
+	config.Timeout = 10 * time.Second
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return false, err
+	}
+	served, err := client.ServerVersion()
+	return err == nil && served.Major+"."+served.Minor == wanted, err
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
@@ -49,7 +50,7 @@ func newDecision(now time.Time, hpa *autoscaler, past history) *decision {
 
 func (d *decision) set(kind autoscalingv2.HorizontalPodAutoscalerConditionType, isTrue bool, reason, message string) {
 	c := autoscalingv2.HorizontalPodAutoscalerCondition{Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(d.now)}
-	if d.hpa.Generation != 0 {
+	if d.hpa.Generation != 0 && features.Enabled(features.HPAGeneration) {
 		c.ObservedGeneration = new(d.hpa.Generation)
 	}
 	if isTrue {
@@ -195,9 +196,11 @@ func (d *decision) setRescaleFailed(replicas int32, err error) {
 func (d *decision) setRescaled(replicas int32) {
 	d.status.DesiredReplicas, d.status.LastScaleTime = replicas, new(metav1.NewTime(d.now))
 	d.set(autoscalingv2.AbleToScale, true, "SucceededRescale", fmt.Sprintf("the HPA controller was able to update the target scale to %d", replicas))
-	if replicas == 0 {
+	switch {
+	case !features.Enabled(features.HPAScaleToZero):
+	case replicas == 0:
 		d.set(autoscalingv2.ScaledToZero, true, "ScaledToZero", "the HPA controller scaled the workload to zero")
-	} else {
+	default:
 		d.set(autoscalingv2.ScaledToZero, false, "NotScaledToZero", "the HPA controller did not scale the workload to zero")
 	}
 	d.events = append(d.events, recorder.Normal(d.hpa, "SuccessfulRescale", "New size: %d; reason: %s", replicas, d.rescaleReason))
@@ -209,7 +212,7 @@ func (d *decision) report(p *reconcile.Plan) {
 	for _, event := range d.events {
 		p.Record(event)
 	}
-	if d.hpa.Generation != 0 {
+	if d.hpa.Generation != 0 && features.Enabled(features.HPAGeneration) {
 		d.status.ObservedGeneration = new(d.hpa.Generation)
 	}
 	if !equality.Semantic.DeepEqual(d.status, d.hpa.Status) {

@@ -12,6 +12,7 @@ import (
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/saturate"
@@ -145,7 +146,7 @@ func (d *decision) replicasForPodMetric(pm podMetric, current int32, s sample) (
 
 func (d *decision) tolerates(ratio float64) bool {
 	of := func(rules *autoscalingv2.HPAScalingRules) float64 {
-		if rules == nil || rules.Tolerance == nil {
+		if rules == nil || rules.Tolerance == nil || !features.Enabled(features.HPAConfigurableTolerance) {
 			return defaultTolerance
 		}
 		return new(rules.Tolerance.DeepCopy()).AsApproximateFloat64()

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
@@ -69,7 +70,10 @@ func (r *rollout) count() appsv1.DeploymentStatus {
 		status.ReadyReplicas += rs.Status.ReadyReplicas
 		status.AvailableReplicas += rs.Status.AvailableReplicas
 	}
-	status.UnavailableReplicas, status.TerminatingReplicas = max(wanted-status.AvailableReplicas, 0), &terminating
+	status.UnavailableReplicas = max(wanted-status.AvailableReplicas, 0)
+	if features.Enabled(features.DeploymentReplicaSetTerminatingReplicas) {
+		status.TerminatingReplicas = &terminating
+	}
 	if r.current != nil {
 		status.UpdatedReplicas = r.current.Status.Replicas
 	}

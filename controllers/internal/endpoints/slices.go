@@ -12,6 +12,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/internal/selection"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -160,7 +161,7 @@ func endpointOf(service *corev1.Service, pod *corev1.Pod, ip, zone string) disco
 	if zone != "" {
 		hints.ForZones, endpoint.Hints = []discoveryv1.ForZone{{Name: zone}}, &hints
 	}
-	if distribution == corev1.ServiceTrafficDistributionPreferSameNode && pod.Spec.NodeName != "" {
+	if distribution == corev1.ServiceTrafficDistributionPreferSameNode && pod.Spec.NodeName != "" && features.Enabled(features.PreferSameTrafficDistribution) {
 		hints.ForNodes, endpoint.Hints = []discoveryv1.ForNode{{Name: pod.Spec.NodeName}}, &hints
 	}
 	return endpoint

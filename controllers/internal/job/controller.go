@@ -14,6 +14,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
@@ -93,7 +94,7 @@ func (c *controller) plan(now time.Time, key kube.Key) (p reconcile.Plan) {
 func selector(job *batchv1.Job) labels.Selector { return kube.Selector(job.Spec.Selector) }
 
 func managedHere(job *batchv1.Job) bool {
-	return job.Spec.ManagedBy == nil || *job.Spec.ManagedBy == batchv1.JobControllerName
+	return job.Spec.ManagedBy == nil || *job.Spec.ManagedBy == batchv1.JobControllerName || !features.Enabled(features.JobManagedBy)
 }
 
 // Outcome returns a finished Job's Complete or Failed condition, and else nil.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/claimstate"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -76,6 +77,9 @@ func NewForClaims(env component.Env) component.Runnable {
 			}
 		}
 	})
+	if !features.Enabled(features.PersistentVolumeClaimUnusedSinceTime) {
+		return r
+	}
 	return component.Group{r, trackUnused(env, claims, pods)}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -145,7 +146,7 @@ func fromReplicaSet(rs *appsv1.ReplicaSet) set {
 	return set{
 		owner: rs, kind: kind, selector: kube.Selector(rs.Spec.Selector), template: &rs.Spec.Template,
 		replicas: *rs.Spec.Replicas, minReadySeconds: rs.Spec.MinReadySeconds,
-		status: rs.Status, countsTerminating: true,
+		status: rs.Status, countsTerminating: features.Enabled(features.DeploymentReplicaSetTerminatingReplicas),
 		withStatus: func(status appsv1.ReplicaSetStatus) kube.Object {
 			next := *rs
 			next.Status = status

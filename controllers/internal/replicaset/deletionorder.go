@@ -16,6 +16,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
@@ -184,7 +185,7 @@ func logAge(now, since time.Time, minAge time.Duration) (log int, until time.Tim
 
 func deletionCost(pod *corev1.Pod) int {
 	value, ok := pod.Annotations[corev1.PodDeletionCost]
-	if !ok {
+	if !ok || !features.Enabled(features.PodDeletionCost) {
 		return 0
 	}
 	cost, _ := strconv.Atoi(value) // Validation admits only numbers.

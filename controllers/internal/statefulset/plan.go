@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 	"github.com/minicp-dev/minicp/internal/recorder"
@@ -104,7 +105,7 @@ func (x *ordinalIndex) ordered() (remove, create []int) {
 // nextToUpdate returns the outdated, available pods that maxUnavailable allows to be deleted.
 func (x *ordinalIndex) nextToUpdate() []int {
 	allowed := 1
-	if limits := x.set.Spec.UpdateStrategy.RollingUpdate; limits != nil {
+	if limits := x.set.Spec.UpdateStrategy.RollingUpdate; limits != nil && features.Enabled(features.MaxUnavailableStatefulSet) {
 		allowed = max(allowed, int(workload.ScaledValue(limits.MaxUnavailable, *x.set.Spec.Replicas, false)))
 	}
 	absent := (x.end - x.start) - (len(x.pods) - x.count(condemned))

@@ -21,6 +21,7 @@ import (
 	"k8s.io/component-base/compatibility"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/seed"
 )
@@ -71,6 +72,23 @@ func infallible(name string, build func(Cluster) plugin) entry {
 	return entry{name, func(c Cluster) (plugin, error) { return build(c), nil }}
 }
 
+// gatedBy is infallible for a plugin that does nothing while a gate is off.
+func gatedBy(gate features.Gate, name string, build func(Cluster) plugin) entry {
+	return when(features.Enabled(gate), name, build)
+}
+
+// since is infallible for a plugin that came with a version.
+func since(minor features.Minor, name string, build func(Cluster) plugin) entry {
+	return when(features.Since(minor), name, build)
+}
+
+func when(on bool, name string, build func(Cluster) plugin) entry {
+	if !on {
+		build = func(Cluster) plugin { return plugin{} }
+	}
+	return infallible(name, build)
+}
+
 func entries() []entry {
 	return []entry{
 		{"NamespaceLifecycle", namespaceLifecycle},
@@ -92,10 +110,10 @@ func entries() []entry {
 		infallible("ClusterTrustBundleAttest", trustBundleAttestation),
 		infallible("CertificateSubjectRestriction", certificateSubject),
 		infallible("DefaultIngressClass", defaultIngressClass),
-		infallible("PodTopologyLabels", podTopologyLabels),
-		infallible("NodeDeclaredFeatureValidator", nodeDeclaredFeatures),
-		infallible("PodResizeValidator", podResize),
-		infallible("MutatingAdmissionPolicy", mutatingPolicies),
+		gatedBy(features.PodTopologyLabelsAdmission, "PodTopologyLabels", podTopologyLabels),
+		gatedBy(features.NodeDeclaredFeatures, "NodeDeclaredFeatureValidator", nodeDeclaredFeatures),
+		since(35, "PodResizeValidator", podResize),
+		gatedBy(features.MutatingAdmissionPolicy, "MutatingAdmissionPolicy", mutatingPolicies),
 		{"MutatingAdmissionWebhook", mutatingWebhooks},
 		infallible("ValidatingAdmissionPolicy", validatingPolicies),
 		{"ValidatingAdmissionWebhook", validatingWebhooks},

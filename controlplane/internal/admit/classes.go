@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 )
 
@@ -59,11 +60,14 @@ func addFinalizer[T any](finalizer string) admitFunc {
 }
 
 func storageProtection(Cluster) plugin {
-	return plugin{mutate: sequence(
+	steps := []admitFunc{
 		addFinalizer[corev1.PersistentVolumeClaim](claimstate.ClaimFinalizer),
 		addFinalizer[corev1.PersistentVolume](claimstate.VolumeFinalizer),
-		addFinalizer[storagev1.VolumeAttributesClass](claimstate.AttributesFinalizer),
-	)}
+	}
+	if features.Enabled(features.VolumeAttributesClass) {
+		steps = append(steps, addFinalizer[storagev1.VolumeAttributesClass](claimstate.AttributesFinalizer))
+	}
+	return plugin{mutate: sequence(steps...)}
 }
 
 func claimResize(c Cluster) plugin {

@@ -67,6 +67,9 @@ func checkDeviceAccess(c Cluster) admitFunc {
 }
 
 func (c Cluster) authorizeClaimStatus(ctx context.Context, a admission.Attributes, root *check.Field, status, old *resourcev1.ResourceClaimStatus) {
+	if !features.Enabled(features.DRAResourceClaimGranularStatusAuthorization) {
+		return
+	}
 	info, _ := request.RequestInfoFrom(ctx)
 	// require is satisfied by any one of the verbs.
 	require := func(path, what, subresource, namespace, name, shownVerbs string, verbs ...string) {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/podrefs"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -38,6 +39,8 @@ func (w kubeletWrite) checkToken(ctx context.Context, spec *authenticationv1.Tok
 		return fmt.Errorf("the UID in the bound object reference (%s) does not match the UID in record. The object might have been deleted and then recreated", ref.UID)
 	case pod.Spec.NodeName != w.node:
 		return errors.New("node requested token bound to a pod scheduled on a different node")
+	case !features.Enabled(features.ServiceAccountNodeAudienceRestriction):
+		return nil
 	case len(spec.Audiences) > 1:
 		return errors.New("node may only request 0 or 1 audiences")
 	case len(spec.Audiences) == 0:
@@ -98,7 +101,7 @@ func (w kubeletWrite) csiDrivers(pod *corev1.Pod) (names []string, _ error) {
 
 func (w kubeletWrite) checkSigningRequest() error {
 	csr, _ := w.GetObject().(*signingRequest)
-	if w.GetOperation() != admission.Create ||
+	if w.GetOperation() != admission.Create || features.Enabled(features.AllowInsecureKubeletCertificateSigningRequests) ||
 		csr.Spec.SignerName != certificatesv1.KubeletServingSignerName && csr.Spec.SignerName != certificatesv1.KubeAPIServerClientKubeletSignerName {
 		return nil
 	}

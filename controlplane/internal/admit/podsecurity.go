@@ -19,6 +19,7 @@ import (
 	"k8s.io/pod-security-admission/metrics"
 	"k8s.io/pod-security-admission/policy"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 )
 
@@ -27,7 +28,7 @@ const podSecurityPrefix = "pod-security.kubernetes.io/"
 func podSecurity(c Cluster) plugin {
 	namespaces := informer.CacheOf[*corev1.Namespace](c.Informers.Core().V1().Namespaces())
 	build := sync.OnceValues(func() (*podsecurity.Admission, error) {
-		evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
+		evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), new(api.MajorMinorVersion(1, int(features.Version()))))
 		if err != nil {
 			return nil, err
 		}

@@ -54,7 +54,12 @@ func (s *Server) installAPIServices() error {
 		},
 	})
 	s.discovery.subscribe(s.Aggregator.Add)
-	return s.installVersion(s.groupVersion(version, map[string]rest.Storage{"apiservices": services, "apiservices/status": status}, scheme, own))
+	group := s.groupVersion(version, map[string]rest.Storage{"apiservices": services, "apiservices/status": status}, scheme, own)
+	if s.hidden[resource] {
+		s.hiddenRoutes.add(group)
+		return nil
+	}
+	return s.installVersion(group)
 }
 
 func (s *Server) serveUnknown(w http.ResponseWriter, r *http.Request) { s.Aggregator.ServeHTTP(w, r) }

@@ -126,7 +126,7 @@ func prepareCached(obj any) (any, error) {
 
 func (c *crdServer) webServices() []*restful.WebService {
 	return slices.DeleteFunc(c.GenericAPIServer.Handler.GoRestfulContainer.RegisteredWebServices(), func(service *restful.WebService) bool {
-		return !strings.HasPrefix(service.RootPath(), "/apis/")
+		return !strings.HasPrefix(service.RootPath(), "/apis/") || c.server.hidden[crdResource]
 	})
 }
 

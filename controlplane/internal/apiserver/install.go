@@ -30,6 +30,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
@@ -54,7 +55,7 @@ func (s *Server) storageOptions(resource kube.Resource) generic.RESTOptions {
 
 // install does what GenericAPIServer.InstallAPIGroups would, without building the
 // schemas and routes of every kind up front.
-func (s *Server) install(declarations []registry.Declaration, served registry.Served) error {
+func (s *Server) install(declarations []registry.Declaration, public registry.Served) error {
 	if err := s.installAPIServices(); err != nil {
 		return err
 	}
@@ -66,9 +67,20 @@ func (s *Server) install(declarations []registry.Declaration, served registry.Se
 	}
 	// The order decides their priority in discovery.
 	for _, version := range versions {
-		if err := s.installVersion(s.groupVersion(version, served[version], kinds.Scheme(), codecs())); err != nil {
+		group := s.groupVersion(version, public[version], kinds.Scheme(), codecs())
+		if features.Version() < features.Newest {
+			group.Serializer = olderCodecs{group.Serializer, jsonEditors(declarations, version)}
+		}
+		s.addHiddenRoutes(*group, s.served[version])
+		if len(group.Storage) == 0 {
+			continue
+		}
+		if err := s.installVersion(group); err != nil {
 			return err
 		}
+	}
+	if s.hidden[crdResource] {
+		s.discovery.RemoveGroup(crdResource.Group)
 	}
 
 	container := s.generic.Handler.GoRestfulContainer

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericapiserver "k8s.io/apiserver/pkg/server"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // resourceRoutes compiles the routes of a resource when it gets its first request. Compiling them
@@ -100,7 +102,7 @@ func describe(group *endpoints.APIGroupVersion) (resources []metav1.APIResource,
 
 func storageVersionHash(storage rest.Storage, typer runtime.ObjectTyper) (string, error) {
 	provider, ok := storage.(rest.StorageVersionProvider)
-	if !ok || provider.StorageVersion() == nil {
+	if !ok || provider.StorageVersion() == nil || !features.Enabled(features.StorageVersionHash) {
 		return "", nil
 	}
 	kinds, _, err := typer.ObjectKinds(storage.New())

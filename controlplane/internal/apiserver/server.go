@@ -45,6 +45,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/route"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/hostrun"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/requestcount"
@@ -68,6 +69,7 @@ type Options struct {
 	TokenIssuer      string
 	TokenKey         crypto.Signer
 
+	RuntimeConfig     RuntimeConfig
 	DisabledAdmission []string
 	Routes            *route.Table
 	// Lenient assumes that simulated pods answer for their Services.
@@ -94,23 +96,24 @@ type Server struct {
 	// Aggregator has to be run, as one of the built-in components.
 	Aggregator *aggregate.Aggregator
 
-	options   Options
-	served    registry.Served
-	generic   *genericapiserver.GenericAPIServer
-	crds      *crdServer
-	discovery *discovery
-	routes    resourceRoutes
-	groups    map[string]*endpoints.APIGroupVersion // by path
-	rbac      *auth.RBAC
-	admission admit.Chain
-	inMemory  inmemory.Server
-	loopback  Clients
-	direct    *direct.Paths
-	lists     listcache.Cache
-	ctx       context.Context
-	stop      context.CancelFunc
-	https     *httpsServer
-	requests  requestcount.Counter
+	options              Options
+	served               registry.Served
+	generic              *genericapiserver.GenericAPIServer
+	crds                 *crdServer
+	discovery            *discovery
+	routes, hiddenRoutes resourceRoutes
+	hidden               map[schema.GroupVersionResource]bool
+	groups               map[string]*endpoints.APIGroupVersion // by path
+	rbac                 *auth.RBAC
+	admission            admit.Chain
+	inMemory             inmemory.Server
+	loopback             Clients
+	direct               *direct.Paths
+	lists                listcache.Cache
+	ctx                  context.Context
+	stop                 context.CancelFunc
+	https                *httpsServer
+	requests             requestcount.Counter
 }
 
 // Self is the identity of the API server's own requests.
@@ -123,7 +126,7 @@ func Self() inmemory.Identity {
 
 // New returns a server that built-in components can use. Serve opens it to others.
 func New(ctx context.Context, options Options) (_ *Server, err error) {
-	s := &Server{options: options, discovery: newDiscovery(), routes: resourceRoutes{}, groups: map[string]*endpoints.APIGroupVersion{}}
+	s := &Server{options: options, discovery: newDiscovery(), routes: resourceRoutes{}, hiddenRoutes: resourceRoutes{}, groups: map[string]*endpoints.APIGroupVersion{}}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -138,6 +141,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	}
 	declarations := slices.Concat(kinds.All(), auth.Declarations(s.Tokens, func() *auth.RBAC { return s.rbac }), options.Extra)
 	host := &registry.Host{Scheme: kinds.Scheme(), Storage: s.storageOptions, Now: options.Env.Clock.Now, ServiceRange: options.ServiceRange, PodLimit: options.Env.PodLimit, Seed: options.Env.Seed}
+	host.GatesSwitched = *features.Current() != features.Defaults(features.Version())
 	host.SetManagedFields = func(obj runtime.Object, kind schema.GroupVersionKind) error {
 		return s.direct.Track(obj, kind, Self().Manager)
 	}
@@ -149,6 +153,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	s.rbac = auth.NewRBAC(s.Informers, options.AllowAll)
 	host.Informers, host.Authorizer = s.Informers, s.rbac
 	s.served = wire()
+	public := s.hide(declarations)
 	if options.Lenient {
 		options.Routes.AssumePodsAnswer(s.Informers)
 	}
@@ -161,7 +166,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	if s.generic, err = s.config(equivalents).Complete(nil).New("minicp", s.crds.GenericAPIServer); err != nil {
 		return nil, err
 	}
-	if err := s.install(declarations, s.served); err != nil {
+	if err := s.install(declarations, public); err != nil {
 		return nil, err
 	}
 	if err := s.crds.addRoutes(); err != nil {
@@ -175,7 +180,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		},
 	})
 	documents := &openapi.Service{
-		Models: models, Version: effectiveVersion().Info().GitVersion, CRDs: s.crds.lister, Extensions: s.Aggregator.OpenAPI,
+		Models: models, Version: GitVersion(), Variant: fmt.Sprint(options.RuntimeConfig), CRDs: s.crds.lister, Extensions: s.Aggregator.OpenAPI,
 		Services: slices.Concat(s.generic.Handler.GoRestfulContainer.RegisteredWebServices(), s.crds.webServices()), Routes: s.withAllRoutes,
 	}
 	err = s.admission.Build(admit.Cluster{
@@ -183,7 +188,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		Client: s.loopback.Typed(), Dynamic: s.loopback.Dynamic, Mapper: s.discovery.mapper(), Version: effectiveVersion(),
 		Authorizer: authorizer.AuthorizerFunc(s.rbac.Authorize), Escalation: s.rbac.CheckEscalation, Routes: options.Routes, Now: options.Env.Clock.Now,
 		PodLimit: options.Env.PodLimit.Max, TypeConverter: documents.TypeConverter, Seed: options.Env.Seed,
-	}, options.DisabledAdmission)
+	}, append(s.idleAdmission(), options.DisabledAdmission...))
 	if err != nil {
 		return nil, err
 	}
@@ -232,8 +237,8 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 	}
 	config.BuildHandlerChainFunc = func(handler http.Handler, config *genericapiserver.Config) http.Handler {
 		limits := newInFlight(config.LongRunningFunc)
-		handler = s.betweenTurns(s.crds.serve(s.routes.serve(handler)), config.LongRunningFunc)
-		handler = limits.queue(s.withReadiness(s.checkPatches(s.ignoreLimitAtVersionZero(handler))))
+		handler = s.betweenTurns(s.serveHidden(s.crds.serve(s.routes.serve(handler))), config.LongRunningFunc)
+		handler = limits.queue(s.withReadiness(s.checkPatches(s.checkStrategicPatches(s.ignoreLimitAtVersionZero(handler)))))
 		handler = s.options.History.Filter(limits.count(s.options.Faults.Filter(handler, codecs())), s.options.Env.Clock.Now)
 		return genericapiserver.DefaultBuildHandlerChain(s.observe(s.countRequests(handler)), config)
 	}

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/podrefs"
 	"github.com/minicp-dev/minicp/internal/podstate"
@@ -68,6 +69,9 @@ func (n nodeAuthorizer) authorize(request authorizer.Attributes) (allowed bool, 
 		return false, fmt.Sprintf("unknown node for user %q", request.GetUser().GetName())
 	}
 	r := nodeRequest{n, request, node}
+	if r.GetResource() == "podcertificaterequests" && !features.Enabled(features.PodCertificateRequest) {
+		return false, ""
+	}
 	switch r.resource() {
 	case "secrets", "configmaps":
 		return r.readNamespaced()
@@ -187,6 +191,9 @@ func (r nodeRequest) pods() (bool, string) {
 
 // related tells whether the requested object is on the node, or is used by a pod that is.
 func (r nodeRequest) related() bool {
+	if r.GetAPIGroup() == resourcev1.GroupName && !features.Enabled(features.DynamicResourceAllocation) {
+		return false
+	}
 	namespace, name, all := r.GetNamespace(), r.GetName(), r.informers
 	volumes := informer.CacheOf[*corev1.PersistentVolume](all.Core().V1().PersistentVolumes())
 	usedVolume := func(volume *corev1.PersistentVolume) bool {

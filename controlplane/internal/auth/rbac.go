@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/informers"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 )
 
@@ -133,7 +134,7 @@ func (r *RBAC) Authorize(ctx context.Context, request authorizer.Attributes) (au
 	allowed, reason := r.nodes.authorize(request)
 	if allowed {
 		return authorizer.DecisionAllow, "", nil
-	} else if reason != "" {
+	} else if reason != "" && features.Since(35) {
 		reason = "node: " + reason
 	}
 	grants, missing := r.grants(who, request.GetNamespace())

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -14,6 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/warning"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // tokenRequests serves serviceaccounts/token.
@@ -42,11 +46,14 @@ func (t tokenRequests) Create(ctx context.Context, name string, obj runtime.Obje
 		return nil, apierrors.NewNotFound(corev1.Resource("serviceaccounts"), name)
 	}
 	if req.UID != "" && req.UID != account.GetUID() {
-		return nil, apierrors.NewConflict(authenticationv1.Resource("tokenrequests"), name,
-			fmt.Errorf("the request is for UID %s, but the service account has UID %s", req.UID, account.GetUID()))
+		mismatch := fmt.Errorf("the request is for UID %s, but the service account has UID %s", req.UID, account.GetUID())
+		if features.Enabled(features.TokenRequestServiceAccountUIDValidation) {
+			return nil, apierrors.NewConflict(authenticationv1.Resource("tokenrequests"), name, mismatch)
+		}
+		warning.AddWarning(ctx, "", mismatch.Error())
 	}
 	now, spec := t.now(), &req.Spec
-	req.Name, req.Namespace, req.UID, req.CreationTimestamp = name, namespace, account.GetUID(), metav1.NewTime(now)
+	req.Name, req.Namespace, req.UID, req.CreationTimestamp = name, namespace, cmp.Or(req.UID, account.GetUID()), metav1.NewTime(now)
 	if len(spec.Audiences) == 0 {
 		spec.Audiences = t.Audiences()
 	}

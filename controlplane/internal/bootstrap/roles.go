@@ -1,7 +1,9 @@
 package bootstrap
 
 import (
-	_ "embed"
+	"embed"
+	"errors"
+	"slices"
 	"sync"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -10,24 +12,57 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/yaml"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-//go:embed roles.yaml
-var rolesYAML []byte
+//go:embed roles*.yaml
+var roleFiles embed.FS
+
+// roleFile is the newest version's roles.yaml, or how an older version differs from that.
+type roleFile struct {
+	// Absent names objects as LIST/NAMESPACE/NAME.
+	Absent              []string
+	ClusterRoles        []*rbacv1.ClusterRole
+	ClusterRoleBindings []*rbacv1.ClusterRoleBinding
+	Roles               []*rbacv1.Role
+	RoleBindings        []*rbacv1.RoleBinding
+}
+
+func readRoleFile(name string) (file roleFile) {
+	text, err := roleFiles.ReadFile(name)
+	utilruntime.Must(errors.Join(err, yaml.Unmarshal(text, &file)))
+	return file
+}
+
+// defaultRoles returns those of the served version.
+func defaultRoles() roleFile {
+	newest := readRoleFile("roles.yaml")
+	if features.Version() == features.Newest {
+		return newest
+	}
+	older := readRoleFile("roles-" + features.Version().String() + ".yaml")
+	return roleFile{
+		ClusterRoles:        overlay("clusterRoles", newest.ClusterRoles, older.ClusterRoles, older.Absent),
+		ClusterRoleBindings: overlay("clusterRoleBindings", newest.ClusterRoleBindings, older.ClusterRoleBindings, older.Absent),
+		Roles:               overlay("roles", newest.Roles, older.Roles, older.Absent),
+		RoleBindings:        overlay("roleBindings", newest.RoleBindings, older.RoleBindings, older.Absent),
+	}
+}
+
+func overlay[T kube.Object](list string, newest, changed []T, absent []string) []T {
+	return append(slices.DeleteFunc(newest, func(obj T) bool {
+		return slices.Contains(absent, list+"/"+obj.GetNamespace()+"/"+obj.GetName()) ||
+			slices.ContainsFunc(changed, func(other T) bool { return kube.KeyOf(other) == kube.KeyOf(obj) })
+	}), changed...)
+}
 
 // Preload parses the default roles in the background, so that it overlaps with the start of etcd.
 func Preload() { go rbacObjects() }
 
 // rbacObjects are shared by all clusters, so they must not be changed.
 var rbacObjects = sync.OnceValue(func() (objects []kube.Object) {
-	var defaults struct {
-		ClusterRoles        []*rbacv1.ClusterRole
-		ClusterRoleBindings []*rbacv1.ClusterRoleBinding
-		Roles               []*rbacv1.Role
-		RoleBindings        []*rbacv1.RoleBinding
-	}
-	utilruntime.Must(yaml.Unmarshal(rolesYAML, &defaults))
+	defaults := defaultRoles()
 	add := func(obj kube.Object) {
 		obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{"kubernetes.io/bootstrapping": "rbac-defaults"}))
 		obj.SetAnnotations(map[string]string{rbacv1.AutoUpdateAnnotationKey: "true"})

@@ -73,6 +73,22 @@ func (f *Field) Errors() field.ErrorList { return *f.errs }
 // Add reports errors that carry their own paths.
 func (f *Field) Add(errs ...*field.Error) { *f.errs = append(*f.errs, errs...) }
 
+// Ratchet runs validate, but leaves out the errors that validateOld finds too. So an object that was
+// stored under an older version or other gates can still be updated. validateOld runs only if there are errors.
+func (f *Field) Ratchet(validate, validateOld func(root *Field)) {
+	earlier := len(*f.errs)
+	if validate(f); len(*f.errs) == earlier {
+		return
+	}
+	old, known := Root(), Seen[string]{}
+	validateOld(old)
+	for _, err := range old.Errors() {
+		known.Repeated(err.Error())
+	}
+	added := slices.DeleteFunc((*f.errs)[earlier:], func(err *field.Error) bool { return known.Has(err.Error()) })
+	*f.errs = (*f.errs)[:earlier+len(added)]
+}
+
 // Required reports that the field is missing.
 func (f *Field) Required(detail string) { f.Add(field.Required(f.Path(), detail)) }
 

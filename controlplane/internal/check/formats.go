@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Format lists what is wrong with a string.
@@ -136,6 +138,8 @@ func DescendingPath(s string) []string {
 func (f *Field) DriverName(name string) {
 	if f.Require(name) {
 		f.MaxLength(len(name), 63)
+	}
+	if name != "" || !features.Since(35) {
 		f.Is(strings.ToLower(name), DNSSubdomain)
 	}
 }

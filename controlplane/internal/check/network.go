@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	netutils "k8s.io/utils/net"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Port checks a port number.
@@ -33,18 +35,56 @@ func (f *Field) IP(value string) netip.Addr {
 	if err == nil && !addr.Is4In6() && addr.Zone() == "" {
 		return addr
 	}
-	f.Add(validation.IsValidIPForLegacyField(f.Path(), value, true, nil)...)
-	return netip.Addr{}
+	if errs := validation.IsValidIPForLegacyField(f.Path(), value, strictAddresses(), nil); len(errs) > 0 {
+		f.Add(errs...)
+		return netip.Addr{}
+	}
+	addr, _ = netip.AddrFromSlice(netutils.ParseIPSloppy(value))
+	return addr.Unmap()
 }
+
+// strictAddresses tells whether ambiguous forms, such as 010.0.0.1 or 10.0.0.1/8, are errors or only get warnings.
+func strictAddresses() bool { return features.Enabled(features.StrictIPCIDRValidation) }
 
 // CIDR checks a range of addresses, and returns it if it is valid.
 func (f *Field) CIDR(value string) netip.Prefix {
-	if errs := validation.IsValidCIDRForLegacyField(f.Path(), value, true, nil); len(errs) > 0 {
+	if errs := validation.IsValidCIDRForLegacyField(f.Path(), value, strictAddresses(), nil); len(errs) > 0 {
 		f.Add(errs...)
 		return netip.Prefix{}
 	}
-	prefix, _ := netip.ParsePrefix(value)
+	return LaxCIDR(value)
+}
+
+// LaxCIDR parses a range in any form that a version accepts. The result is not valid if that fails.
+func LaxCIDR(value string) netip.Prefix {
+	_, network, _ := netutils.ParseCIDRSloppy(value)
+	prefix, _ := netip.ParsePrefix(network.String())
 	return prefix
+}
+
+// AddressWarnings returns the warnings for an address or a range that is accepted in an ambiguous form.
+func (f *Field) AddressWarnings(value string) (warnings []string) {
+	if addr, err := netip.ParseAddr(value); err == nil && addr.Is4() {
+		return nil
+	} else if netutils.ParseIPSloppy(value) != nil {
+		warnings = validation.GetWarningsForIP(f.Path(), value)
+	} else if _, _, err := netutils.ParseCIDRSloppy(value); err == nil {
+		warnings = validation.GetWarningsForCIDR(f.Path(), value)
+	}
+	if !features.Since(35) {
+		for i := range warnings {
+			warnings[i] = strings.Replace(warnings[i], " is invalid: ", " will be considered invalid in a future Kubernetes release: ", 1)
+		}
+	}
+	return warnings
+}
+
+// ServiceName is the format of a Service's name.
+func ServiceName(name string) []string {
+	if features.Enabled(features.RelaxedServiceNameValidation) {
+		return DNSLabel(name)
+	}
+	return validation.IsDNS1035Label(name)
 }
 
 // EndpointIP checks an address that means the same on every node, and returns it if it parses.

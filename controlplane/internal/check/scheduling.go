@@ -1,8 +1,12 @@
 package check
 
 import (
+	"strconv"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // NodeSelector checks a selector of nodes, which may be nil.
@@ -77,6 +81,12 @@ func (f *Field) Tolerations(tolerations []corev1.Toleration) {
 			if t.Value != "" {
 				operator.Invalid(t.Value, "value must be empty when `operator` is 'Exists'")
 			}
+		case corev1.TolerationOpGt, corev1.TolerationOpLt:
+			if features.Enabled(features.TaintTolerationComparisonOperators) {
+				f.At("value").Is(t.Value, decimalInteger)
+				break
+			}
+			fallthrough
 		default:
 			OneOf(operator, t.Operator, corev1.TolerationOpEqual, corev1.TolerationOpExists)
 		}
@@ -84,4 +94,11 @@ func (f *Field) Tolerations(tolerations []corev1.Toleration) {
 			f.At("effect").TaintEffect(t.Effect)
 		}
 	}
+}
+
+func decimalInteger(text string) []string {
+	if n, err := strconv.ParseInt(text, 10, 64); err != nil || strconv.FormatInt(n, 10) != text {
+		return []string{"must be a 64-bit decimal integer without leading zeros"}
+	}
+	return nil
 }

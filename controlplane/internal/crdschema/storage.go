@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Storage returns the library's storage of CRDs and their status, with validation that sees whole schemas.
@@ -23,6 +25,9 @@ func (t *Table) Storage(options generic.RESTOptionsGetter) (map[string]rest.Stor
 		return nil, err
 	}
 	crds.CreateStrategy, crds.UpdateStrategy = createStrategy{crds.CreateStrategy, t}, updateStrategy{crds.UpdateStrategy, t}
+	if !features.Since(35) {
+		crds.TableConvertor = rest.NewDefaultTableConvertor(crds.DefaultQualifiedResource)
+	}
 	return map[string]rest.Storage{
 		"customresourcedefinitions": crds, "customresourcedefinitions/status": customresourcedefinition.NewStatusREST(t.Scheme(), crds),
 	}, nil

@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/validation/spec"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/olderapi"
 )
 
 //go:embed definitions.jsonl
@@ -45,6 +47,7 @@ func definitions(refs string, names ...string) (map[string]common.OpenAPIDefinit
 		if err != nil {
 			return nil, err
 		}
+		olderapi.Adjust(name, &one.Schema)
 		parsed[name] = one
 		names = append(names, one.Dependencies...)
 	}

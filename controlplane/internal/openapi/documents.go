@@ -22,7 +22,7 @@ func info(version string) *spec.Info {
 
 // documentV3 is the JSON of one built-in group version, or of another root path such as /version.
 func (s *Service) documentV3(service *restful.WebService) ([]byte, error) {
-	return once(&s.Models.documents, service.RootPath(), func() ([]byte, error) {
+	return once(&s.Models.documents, s.Variant+service.RootPath(), func() ([]byte, error) {
 		service, err := s.Routes(service)
 		if err != nil {
 			return nil, err

@@ -24,13 +24,17 @@ import (
 	"k8s.io/apiserver/pkg/server/mux"
 	"k8s.io/kube-openapi/pkg/handler3"
 	"k8s.io/kube-openapi/pkg/spec3"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Service serves one cluster's documents. Those of custom resources are built from
 // the current CRDs on request, so they are never stale.
 type Service struct {
-	Models   *Models
-	Version  string
+	Models  *Models
+	Version string
+	// Variant is the same for all clusters of the process that serve the same resources.
+	Variant  string
 	Services []*restful.WebService
 	// Routes returns one of the Services with all its routes, which a server need not have compiled yet.
 	Routes     func(*restful.WebService) (*restful.WebService, error)
@@ -86,8 +90,12 @@ func (s *Service) customByPath() (map[string][]*apiextensionsv1.CustomResourceDe
 	return byPath, err
 }
 
+var definitionsHash = sync.OnceValue(func() [sha256.Size]byte { return sha256.Sum256(definitionLines) })
+
 // builtInHash is the hash of every built-in document, so that serving the index builds no document.
-var builtInHash = sync.OnceValue(func() string { return fmt.Sprintf("%X", sha256.Sum256(definitionLines)) })
+func (s *Service) builtInHash() string {
+	return fmt.Sprintf("%X", sha256.Sum256(fmt.Append(nil, definitionsHash(), s.Variant, *features.Current())))
+}
 
 func (s *Service) serveIndex(w http.ResponseWriter, r *http.Request) {
 	custom, err := s.customByPath()
@@ -103,8 +111,9 @@ func (s *Service) serveIndex(w http.ResponseWriter, r *http.Request) {
 	for path, crds := range custom {
 		add(path, hashOf(crds))
 	}
+	builtIn := s.builtInHash()
 	for _, service := range s.Services {
-		add(strings.Trim(service.RootPath(), "/"), builtInHash())
+		add(strings.Trim(service.RootPath(), "/"), builtIn)
 	}
 	var document []byte
 	if err == nil {

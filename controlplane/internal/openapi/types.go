@@ -13,6 +13,8 @@ import (
 	mergeschema "sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/olderapi"
 )
 
 // typeDef is one definition as server-side apply needs it. Kinds share most of theirs.
@@ -27,6 +29,8 @@ func (m *Models) typeDef(name string) (typeDef, error) {
 		if err != nil {
 			return typeDef{}, err
 		}
+		// A Go object always has a status, even in a version whose kind had none yet.
+		olderapi.Adjust(name, &parsed.Schema, "status")
 		converted, err := schemaconv.ToSchemaFromOpenAPI(map[string]*spec.Schema{name: &parsed.Schema}, false)
 		if err != nil {
 			return typeDef{}, err

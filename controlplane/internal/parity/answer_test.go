@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -170,36 +171,60 @@ func (a answer) addTable(table object) {
 // known is a way in which minicp rightly differs from the recording.
 type known struct {
 	Reason string `json:"reason"`
-	// Tests and Facts are regular expressions.
-	Tests string `json:"tests"`
-	Facts string `json:"facts"`
+	// Profiles, Tests and Facts are regular expressions.
+	Profiles string `json:"profiles"`
+	Tests    string `json:"tests"`
+	Facts    string `json:"facts"`
 }
 
 // recording holds the answers of one file, by name.
 type recording struct {
-	file    string
 	answers map[string]answer
 	known   [][2]*regexp.Regexp
 }
 
+// readAnswers takes a missing file for an empty one.
+func readAnswers(t *testing.T, file string) map[string]answer {
+	packed, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return map[string]answer{}
+	}
+	reader := must(gzip.NewReader(bytes.NewReader(must(packed, err)(t))))(t)
+	return decode[map[string]answer](string(must(io.ReadAll(reader))(t)))
+}
+
+func writeAnswers(file string, answers map[string]answer) error {
+	if len(answers) == 0 {
+		return os.RemoveAll(file)
+	}
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	_, err := io.WriteString(writer, encode(answers))
+	return errors.Join(err, writer.Close(), os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, packed.Bytes(), 0o644))
+}
+
 // openRecording reads a file of answers, or when recording, writes it at the end of the test.
 func openRecording(t *testing.T, name string) *recording {
-	r := &recording{file: filepath.Join("testdata", "answers", name+".json.gz"), answers: map[string]answer{}}
+	file, inherited := filepath.Join("testdata", "answers", name+".json.gz"), map[string]answer{}
+	if *profileName != defaultProfile {
+		file, inherited = filepath.Join(filepath.Dir(file), *profileName, filepath.Base(file)), readAnswers(t, file)
+	}
+	r := &recording{answers: map[string]answer{}}
 	if *record != "" {
 		t.Cleanup(func() {
-			var packed bytes.Buffer
-			writer := gzip.NewWriter(&packed)
-			_, err := io.WriteString(writer, encode(r.answers))
-			if err = errors.Join(err, writer.Close(), os.WriteFile(r.file, packed.Bytes(), 0o644)); err != nil {
+			maps.DeleteFunc(r.answers, func(name string, a answer) bool { return maps.Equal(a, inherited[name]) })
+			if err := writeAnswers(file, r.answers); err != nil {
 				t.Error(err)
 			}
 		})
 		return r
 	}
-	reader := must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(r.file))(t))))(t)
-	r.answers = decode[map[string]answer](string(must(io.ReadAll(reader))(t)))
+	r.answers = inherited
+	maps.Copy(r.answers, readAnswers(t, file))
 	for _, k := range readYAML[[]known](t, "testdata/known.yaml") {
-		r.known = append(r.known, [2]*regexp.Regexp{regexp.MustCompile(k.Tests), regexp.MustCompile(k.Facts)})
+		if regexp.MustCompile(k.Profiles).MatchString(*profileName) {
+			r.known = append(r.known, [2]*regexp.Regexp{regexp.MustCompile(k.Tests), regexp.MustCompile(k.Facts)})
+		}
 	}
 	return r
 }

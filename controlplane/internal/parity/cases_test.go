@@ -29,7 +29,7 @@ func TestCases(t *testing.T) {
 	s.createNamespace(t, "shared", nil)
 	for _, file := range must(filepath.Glob("testdata/cases/*.yaml"))(t) {
 		group := strings.TrimSuffix(filepath.Base(file), ".yaml")
-		if group == "bases" {
+		if group == "bases" || slices.Contains(currentProfile(t).Skip, group) {
 			continue
 		}
 		t.Run(group, func(t *testing.T) {
@@ -58,6 +58,9 @@ func TestDiscovery(t *testing.T) {
 
 func TestDefaultRoles(t *testing.T) {
 	t.Parallel()
+	if len(currentProfile(t).Gates) > 0 {
+		t.Skip("minicp's default roles follow the version, and not the gates")
+	}
 	s, answers := connect(t), openRecording(t, "default-roles")
 	for _, resource := range []string{"clusterroles", "clusterrolebindings", "roles", "rolebindings"} {
 		got := answer{}
@@ -213,13 +216,18 @@ func (p *player) step(line string, payload any) answer {
 // send repeats a step that is marked so until it gets the expected answer.
 func (p *player) send(r request, status string, options map[string]string) reply {
 	text, retries := options["retry"]
-	for deadline := time.Now().Add(10 * time.Second); ; {
+	patience := 10 * time.Second
+	if *profileName != defaultProfile {
+		// The case says what the default profile answers, which may never come.
+		patience = 2 * time.Second
+	}
+	for deadline := time.Now().Add(patience); ; {
 		got := p.call(p.t, r)
 		expected := status == "any" || strconv.Itoa(got.status) == status
 		if retries && (!expected || !strings.Contains(encode(got.body), text)) && time.Now().Before(deadline) {
 			continue
 		}
-		if !expected && *record != "" {
+		if !expected && *record != "" && *profileName == defaultProfile {
 			p.t.Errorf("%s %s: upstream answers %d, not %s: %v", r.method, r.path, got.status, status, got.body["message"])
 		}
 		return got

@@ -133,7 +133,11 @@ func TestMutations(t *testing.T) {
 	t.Parallel()
 	s, bases := connect(t), readYAML[library](t, "testdata/cases/bases.yaml")
 	s.createNamespace(t, "seeds", nil)
+	chosen := regexp.MustCompile(currentProfile(t).Seeds)
 	for name, seed := range readSeeds(t) {
+		if !chosen.MatchString(name) || !s.serves(bases.Bases[seed.Base], seed.Update+seed.Post) && *profileName != defaultProfile {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := player{t: t, server: s, library: bases, name: name, ns: "seeds"}
@@ -214,10 +218,12 @@ func mutate(t *testing.T, s *server, r request, valid object, seed seed, answers
 		return a
 	}
 	unchanged := judge(valid)
-	if unchanged["reason"] != "" {
-		t.Fatalf("the seed is rejected: %v", unchanged)
-	}
 	answers.compare(t, "unchanged", unchanged)
+	if unchanged["reason"] != "" && *profileName == defaultProfile {
+		t.Fatalf("the seed is rejected: %v", unchanged)
+	} else if unchanged["reason"] != "" {
+		return // It needs a field that this profile drops.
+	}
 
 	typed := must(kinds.Scheme().New(schema.FromAPIVersionAndKind(valid["apiVersion"].(string), valid["kind"].(string))))(t)
 	all := slices.DeleteFunc(mutations(nil, reflect.TypeOf(typed), valid), func(m mutation) bool { return !seed.covers(m) })

@@ -41,7 +41,10 @@ type server struct {
 func connect(t *testing.T) *server {
 	var config *restclient.Config
 	if *record == "" {
-		config = cptest.Start(t, controlplane.Config{Nodes: controlplane.NoNodes, Controllers: []string{"-*"}}).RESTConfig()
+		p := currentProfile(t)
+		config = cptest.Start(t, controlplane.Config{
+			Nodes: controlplane.NoNodes, Controllers: []string{"-*"}, KubernetesVersion: p.Version, FeatureGates: p.Gates,
+		}).RESTConfig()
 	} else {
 		config = must(clientcmd.BuildConfigFromFlags("", *record))(t)
 	}
@@ -137,6 +140,12 @@ func (s *server) collection(obj object, namespace string) string {
 		at += "/namespaces/" + namespace
 	}
 	return at + "/" + found.Name
+}
+
+// serves tells whether discovery has an object's resource, with a subresource unless that is empty or ".".
+func (s *server) serves(obj object, subresource string) bool {
+	_, found := s.resources[path.Join(obj["apiVersion"].(string), path.Base(s.collection(obj, "")), subresource)]
+	return found
 }
 
 func (s *server) remove(t *testing.T, at string) {

@@ -45,6 +45,8 @@ type Host struct {
 	PodLimit *podlimit.Counter
 	// Seed is nil unless the cluster has one.
 	Seed *seed.Source
+	// GatesSwitched tells whether any feature gate differs from the version's default.
+	GatesSwitched bool
 
 	// These are set once the stores are open, before any Storages function runs.
 	Informers  informers.SharedInformerFactory

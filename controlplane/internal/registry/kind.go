@@ -17,6 +17,8 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
+	"github.com/minicp-dev/minicp/controlplane/internal/olderapi"
 )
 
 // Object is a pointer to an API type with metadata.
@@ -35,13 +37,20 @@ type Kind[T Object] struct {
 	// Name checks names; they are DNS subdomains if it is nil.
 	Name validation.ValidateNameFunc
 
+	// Needs says which versions serve the kind. SubresourceNeeds adds to that, by the subresource's name.
+	Needs            Needs
+	SubresourceNeeds map[string]Needs
+	// Gated lists the fields that are dropped while their gates are off.
+	Gated     func() []gated.Field
+	OlderJSON OlderJSON
+
 	// Default fills unset fields. It runs on every decode of a request and after
 	// each mutating webhook, so running it twice must change nothing.
 	Default func(T)
-	// Prune drops the fields that are behind gates that are off. It runs on every
-	// write, before the two below.
+	// Prune drops what is never stored. It runs on every write, after the gated
+	// fields are dropped and before the two below.
 	Prune func(T)
-	// PruneLast delays Prune in an update until NewGeneration has compared the objects, as Kubernetes does for a few kinds.
+	// PruneLast delays both in an update until NewGeneration has compared the objects, as Kubernetes does for a few kinds.
 	PruneLast bool
 	// PrepareCreate and PrepareUpdate set what the server owns, after mutating
 	// admission and after status has been reset.
@@ -126,6 +135,8 @@ type Status[T Object] struct {
 	NoTable bool
 	// KeptOnCreate keeps the status of a create request, as for a Node.
 	KeptOnCreate bool
+	// KeptInResource lets every write to the resource itself set status too.
+	KeptInResource bool
 	// ResetMetadata keeps an update of status from changing labels, annotations, finalizers and owners.
 	ResetMetadata bool
 	Prepare       func(request Request, obj, old T)
@@ -152,9 +163,12 @@ func (k Kind[T]) Aliases() []string {
 
 // AddToScheme implements Declaration.
 func (k Kind[T]) AddToScheme(scheme *runtime.Scheme) error {
-	if k.Default != nil {
-		scheme.AddTypeDefaultingFunc(k.newObject(), func(obj any) { k.Default(obj.(T)) })
-	}
+	scheme.AddTypeDefaultingFunc(k.newObject(), func(obj any) {
+		if k.Default != nil {
+			k.Default(obj.(T))
+		}
+		olderapi.DropUnknown(obj)
+	})
 	return scheme.AddFieldLabelConversionFunc(k.groupVersionKind(), func(label, value string) (string, string, error) {
 		switch {
 		case k.Fields == nil:

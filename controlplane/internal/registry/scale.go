@@ -13,6 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Scale declares the scale subresource of a kind whose count is spec.replicas.
@@ -99,7 +102,14 @@ func (u scaleUpdate[T]) UpdatedObject(ctx context.Context, old runtime.Object) (
 	if !ok {
 		return nil, apierrors.NewBadRequest("the body must be a Scale")
 	}
-	if errs := validation.ValidateNonnegativeField(int64(scale.Spec.Replicas), field.NewPath("spec", "replicas")); len(errs) > 0 {
+	errs := validation.ValidateNonnegativeField(int64(scale.Spec.Replicas), field.NewPath("spec", "replicas"))
+	if !features.Since(35) {
+		root := check.Root()
+		root.At("metadata.labels").Labels(scale.Labels)
+		root.At("metadata.finalizers").Finalizers(scale.Finalizers)
+		errs = append(errs, root.Errors()...)
+	}
+	if len(errs) > 0 {
 		return nil, apierrors.NewInvalid(schema.GroupKind{Group: autoscalingv1.GroupName, Kind: "Scale"}, obj.GetName(), errs)
 	}
 	entries, err := ownership.ToParent(scale.ManagedFields)

@@ -51,7 +51,7 @@ func (k Kind[T]) Open(host *Host) (func() map[string]rest.Storage, error) {
 		DeleteStrategy:            rules,
 		ResetFieldsStrategy:       rules,
 		ReturnDeletedObject:       k.ReturnDeleted,
-		TableConvertor:            table[T]{k.Columns, rest.NewDefaultTableConvertor(resource), host.Now},
+		TableConvertor:            table[T]{servedColumns(k.Columns), rest.NewDefaultTableConvertor(resource), host.Now},
 	}}
 	if k.GracePeriod != nil {
 		store.DeleteStrategy = gracefulStrategy[T]{rules}

@@ -17,6 +17,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/internal/seed"
 )
@@ -43,14 +45,23 @@ type strategy[T Object] struct {
 
 func (k Kind[T]) newStrategy(host *Host) *strategy[T] {
 	rules := UpdateRules[T]{Prepare: k.prepareUpdate, Validate: k.validateUpdate, warnings: k.Warnings, createOnUpdate: k.CreateOnUpdate}
-	if k.Status != nil {
+	if k.Status != nil && !k.Status.KeptInResource {
 		rules.ResetFields = append([]string{"status"}, k.ResetFields...)
 	}
 	return &strategy[T]{ObjectTyper: host.Scheme, kind: k, host: host, update: rules}
 }
 
+func (k Kind[T]) prune(obj, old T) {
+	if k.Gated != nil {
+		gated.Drop(obj, old, k.Gated)
+	}
+	if k.Prune != nil {
+		k.Prune(obj)
+	}
+}
+
 func (k Kind[T]) prepareUpdate(request Request, obj, old T) {
-	if k.Status != nil {
+	if k.Status != nil && !k.Status.KeptInResource {
 		k.Status.At.copy(obj, old)
 	}
 	if k.PrepareUpdate != nil {
@@ -62,7 +73,7 @@ func (k Kind[T]) prepareUpdate(request Request, obj, old T) {
 }
 
 func (k Kind[T]) validateUpdate(root *check.Field, obj, old T) {
-	k.validate(root, obj)
+	root.Ratchet(func(root *check.Field) { k.validate(root, obj) }, func(root *check.Field) { k.validate(root, old) })
 	if k.ValidateUpdate != nil {
 		k.ValidateUpdate(root, obj, old)
 	}
@@ -101,7 +112,7 @@ func (k Kind[T]) statusRules() UpdateRules[T] {
 				k.validateFinalizers(root, obj)
 			}
 			if k.Status.Validate != nil {
-				k.Status.Validate(root, obj, old)
+				root.Ratchet(func(root *check.Field) { k.Status.Validate(root, obj, old) }, func(root *check.Field) { k.Status.Validate(root, old, old) })
 			}
 		},
 		ResetFields: reset,
@@ -144,15 +155,14 @@ func (s *strategy[T]) PrepareForCreate(ctx context.Context, object runtime.Objec
 	if s.host.Seed != nil {
 		obj.SetUID(s.host.Seed.UID(s.kind.Plural, obj.GetNamespace(), obj.GetName()))
 	}
-	if status := s.kind.Status; status != nil && !status.KeptOnCreate {
+	if status := s.kind.Status; status != nil && !status.KeptOnCreate && !status.KeptInResource {
 		status.At.clear(obj)
 	}
 	if s.kind.NewGeneration != nil {
 		obj.SetGeneration(1)
 	}
-	if s.kind.Prune != nil {
-		s.kind.Prune(obj)
-	}
+	var none T
+	s.kind.prune(obj, none)
 	if s.kind.PrepareCreate != nil {
 		s.kind.PrepareCreate(Request{ctx, s.host}, obj)
 	}
@@ -167,6 +177,11 @@ func (s *strategy[T]) Validate(_ context.Context, object runtime.Object) field.E
 	s.kind.validate(root, obj)
 	if s.kind.ValidateCreate != nil {
 		s.kind.ValidateCreate(root, obj)
+	}
+	if !features.Since(35) && slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == "" }) {
+		// The library reports this as later versions do.
+		root.At("metadata.ownerReferences.uid").Invalid("", "uid must not be empty")
+		return root.Errors()
 	}
 	// If nothing is wrong here, the library goes on to check all of the metadata but the format of names.
 	prefix := obj.GetGenerateName()
@@ -188,13 +203,24 @@ func subdomainName(name string, prefix bool) []string {
 	return validation.NameIsDNSSubdomain(name, prefix)
 }
 
+// withCurrentDefaults gives a stored object the defaults that a gate has added since, so that they do not count as a change.
+func (s *strategy[T]) withCurrentDefaults(stored runtime.Object) runtime.Object {
+	if !s.host.GatesSwitched || s.kind.Default == nil {
+		return stored
+	}
+	stored = stored.DeepCopyObject()
+	s.kind.Default(stored.(T))
+	return stored
+}
+
 func (s *strategy[T]) PrepareForUpdate(ctx context.Context, obj, old runtime.Object) {
 	clearTypeMeta(obj)
 	clearTypeMeta(old)
+	old = s.withCurrentDefaults(old)
 	if s.kind.PruneLast {
-		defer s.kind.Prune(obj.(T))
-	} else if s.kind.Prune != nil {
-		s.kind.Prune(obj.(T))
+		defer s.kind.prune(obj.(T), old.(T))
+	} else {
+		s.kind.prune(obj.(T), old.(T))
 	}
 	s.update.Prepare(Request{ctx, s.host}, obj.(T), old.(T))
 }
@@ -204,7 +230,7 @@ func (s *strategy[T]) ValidateUpdate(_ context.Context, obj, old runtime.Object)
 		return nil
 	}
 	root := check.Root()
-	s.update.Validate(root, obj.(T), old.(T))
+	s.update.Validate(root, obj.(T), s.withCurrentDefaults(old).(T))
 	return root.Errors()
 }
 

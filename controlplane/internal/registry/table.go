@@ -11,12 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Column is a column of `kubectl get`. Build one with Text, Number, Bool, Timed or Age.
 type Column[T Object] struct {
 	Definition metav1.TableColumnDefinition
 	Cell       func(now time.Time, obj T) any
+	// RemovedIn, if set, is the first version that lacks the column.
+	RemovedIn features.Minor
 }
 
 // Text is a column of strings.
@@ -26,17 +30,17 @@ func Text[T Object](name string, cell func(T) string) Column[T] {
 
 // Timed is a column of strings that depend on the cluster's time.
 func Timed[T Object](name string, cell func(now time.Time, obj T) string) Column[T] {
-	return Column[T]{metav1.TableColumnDefinition{Name: name, Type: "string"}, func(now time.Time, obj T) any { return cell(now, obj) }}
+	return Column[T]{Definition: metav1.TableColumnDefinition{Name: name, Type: "string"}, Cell: func(now time.Time, obj T) any { return cell(now, obj) }}
 }
 
 // Number is a column of integers.
 func Number[T Object, N int | int32 | int64](name string, cell func(T) N) Column[T] {
-	return Column[T]{metav1.TableColumnDefinition{Name: name, Type: "integer"}, func(_ time.Time, obj T) any { return int64(cell(obj)) }}
+	return Column[T]{Definition: metav1.TableColumnDefinition{Name: name, Type: "integer"}, Cell: func(_ time.Time, obj T) any { return int64(cell(obj)) }}
 }
 
 // Bool is a column of booleans.
 func Bool[T Object](name string, cell func(T) bool) Column[T] {
-	return Column[T]{metav1.TableColumnDefinition{Name: name, Type: "boolean"}, func(_ time.Time, obj T) any { return cell(obj) }}
+	return Column[T]{Definition: metav1.TableColumnDefinition{Name: name, Type: "boolean"}, Cell: func(_ time.Time, obj T) any { return cell(obj) }}
 }
 
 // Name is the column of that name, for a table that does not start with it.
@@ -69,6 +73,16 @@ func (c Column[T]) Wide() Column[T] {
 func (c Column[T]) Typed(name string) Column[T] {
 	c.Definition.Type = name
 	return c
+}
+
+// Before keeps the column to the versions before minor.
+func (c Column[T]) Before(minor features.Minor) Column[T] {
+	c.RemovedIn = minor
+	return c
+}
+
+func servedColumns[T Object](columns []Column[T]) []Column[T] {
+	return slices.DeleteFunc(slices.Clone(columns), func(c Column[T]) bool { return c.RemovedIn != 0 && features.Since(c.RemovedIn) })
 }
 
 type table[T Object] struct {

@@ -28,6 +28,8 @@ type Header struct {
 	Revision    int64           `json:"revision"`
 	ClockOffset time.Duration   `json:"clockOffset"`
 	ProbeState  json.RawMessage `json:"probeState,omitempty"`
+	// KubernetesVersion is such as "1.35". Early snapshots lack it.
+	KubernetesVersion string `json:"kubernetesVersion,omitempty"`
 }
 
 type record struct {

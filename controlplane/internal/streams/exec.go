@@ -24,6 +24,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream/wsstream"
 	utilexec "k8s.io/utils/exec"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/memnet"
 	"github.com/minicp-dev/minicp/internal/podnet"
 	"github.com/minicp-dev/minicp/kubeletsim/containers"
@@ -64,7 +65,7 @@ func untilDone(serve func(ctx context.Context) http.Handler) http.Handler {
 // authorizeUpgrade makes a WebSocket request, which is a GET, need the verb create as a SPDY one does.
 func (b backend) authorizeUpgrade(ctx context.Context) error {
 	attributes, err := filters.GetAuthorizerAttributes(ctx)
-	if err != nil || attributes.GetVerb() == "create" {
+	if err != nil || attributes.GetVerb() == "create" || !features.Enabled(features.AuthorizePodWebsocketUpgradeCreatePermission) {
 		return err
 	}
 	record := *attributes.(*authorizer.AttributesRecord)
@@ -154,6 +155,9 @@ func (b backend) stream(ctx context.Context, name, container string, options rem
 		transport := kubelet(ctx, func(ctx context.Context, w http.ResponseWriter, r *http.Request) {
 			serve(session{opened, ctx}, w, r, &options)
 		})
+		if !features.Enabled(features.TranslateStreamCloseWebsocketRequests) {
+			return upgradeProxy(transport, responder)
+		}
 		translator := streamproxy.NewStreamTranslatorHandler(kubeletURL, transport, 0, streamproxy.Options{Stdin: options.Stdin, Stdout: options.Stdout, Stderr: options.Stderr, Tty: options.TTY})
 		return streamproxy.NewTranslatingHandler(upgradeProxy(transport, responder), translator, wsstream.IsWebSocketRequestWithStreamCloseProtocol)
 	}), nil
@@ -189,6 +193,9 @@ func (b backend) portForward(ctx context.Context, name string, o *corev1.PodPort
 			portforward.ServePortForward(w, r, forwarder{b.runtime().Network, pod, ctx}, name, string(pod.UID), &portforward.V4Options{Ports: o.Ports},
 				idleTimeout, creationTimeout, portforward.SupportedProtocols)
 		}), responder)
+		if !features.Enabled(features.PortForwardWebsockets) {
+			return direct
+		}
 		return streamproxy.NewTranslatingHandler(direct, streamproxy.NewTunnelingHandler(direct), wsstream.IsWebSocketRequestWithTunnelingProtocol)
 	}), nil
 }

@@ -47,9 +47,7 @@ func (p *pod) admit() bool {
 	}
 	p.status.StartTime = timestamp(p.Now)
 	if rejected == nil {
-		p.out.Reserve = &wanted
-		p.status.Resources = podResources(p.Pod)
-		p.status.AllocatedResources = p.status.Resources.Requests
+		p.reserve(&wanted)
 		return true
 	}
 	p.status.Phase, p.status.Reason, p.status.Message = corev1.PodFailed, rejected.reason, "Pod was rejected: "+rejected.message

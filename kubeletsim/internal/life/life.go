@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/internal/saturate"
@@ -117,7 +118,7 @@ func Step(in Input) Output {
 		stopping: in.Checkpoint.Stopping, failure: cmp.Or(in.Checkpoint.Failure, in.Pod.Status.Reason), unmounted: in.Checkpoint.Unmounted,
 	}
 	// A kubelet ignores spec changes to a pod that it is stopping.
-	if p.stopping.IsZero() {
+	if p.stopping.IsZero() && tracksGeneration() {
 		p.status.ObservedGeneration = p.Generation
 	}
 	if p.status.StartTime == nil && !p.admit() {
@@ -131,9 +132,11 @@ func Step(in Input) Output {
 		p.syncAt(earlier(later(nextSync, in.Since), in.Now), false)
 		nextSync = p.nextSync()
 	}
-	p.syncAt(in.Now, p.Status.ObservedGeneration != p.Generation)
+	p.syncAt(in.Now, tracksGeneration() && p.Status.ObservedGeneration != p.Generation)
 	return p.output()
 }
+
+func tracksGeneration() bool { return features.Enabled(features.PodObservedGenerationTracking) }
 
 // syncAt applies every transition that is due at the given time.
 func (p *pod) syncAt(at time.Time, specChanged bool) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/recorder"
@@ -31,7 +32,19 @@ func podResources(pod *corev1.Pod) *corev1.ResourceRequirements {
 	return &corev1.ResourceRequirements{Requests: nilIfEmpty(resourcehelper.PodRequests(pod, options)), Limits: nilIfEmpty(resourcehelper.PodLimits(pod, options))}
 }
 
+// reserve allocates to the pod what its spec asks for.
+func (p *pod) reserve(wanted *allocation.Allocation) {
+	p.out.Reserve = wanted
+	if p.status.Resources != nil || features.Enabled(features.InPlacePodLevelResourcesVerticalScaling) {
+		p.status.Resources = podResources(p.Pod)
+		p.status.AllocatedResources = p.status.Resources.Requests
+	}
+}
+
 func (c *container) allocate() {
+	if !features.Enabled(features.InPlacePodVerticalScaling) {
+		return
+	}
 	c.status.AllocatedResources = c.spec.Resources.Requests
 	c.status.Resources = &corev1.ResourceRequirements{Requests: c.spec.Resources.Requests, Limits: c.spec.Resources.Limits}
 }
@@ -60,14 +73,13 @@ func (p *pod) resize() {
 	wanted := allocation.Desired(p.Pod)
 	if shortages := wanted.Shortages(p.Cluster.Allocated(p.Pod), p.Node); shortages != nil {
 		p.resizePending, p.out.NeedsResources = &rejection{corev1.PodReasonDeferred, shortages[0].String()}, true
-		if old := podstate.Condition(&p.Status, corev1.PodResizePending); old == nil || old.ObservedGeneration != p.Generation {
+		if old := podstate.Condition(&p.Status, corev1.PodResizePending); old == nil || tracksGeneration() && old.ObservedGeneration != p.Generation {
 			p.out.Events = append(p.out.Events,
 				recorder.Warning(p.Pod, "ResizeDeferred", "Pod resize OutOf%s: %s", shortages[0].Resource, p.resizeSummary(p.resizePending.message)))
 		}
 		return
 	}
-	p.out.Reserve, p.status.Resources = &wanted, podResources(p.Pod)
-	p.status.AllocatedResources = p.status.Resources.Requests
+	p.reserve(&wanted)
 	p.out.Events = append(p.out.Events, recorder.Normal(p.Pod, "ResizeStarted", "Pod resize started: %s", p.resizeSummary("")))
 	for _, c := range p.containers {
 		switch {

@@ -3,19 +3,30 @@ package life
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
+func reportsSandbox() bool { return features.Enabled(features.PodReadyToStartContainersCondition) }
+
+// triedContainers tells whether the status shows an attempt to start a container, which takes a sandbox.
+func (p *pod) triedContainers() bool {
+	return slices.ContainsFunc(slices.Concat(p.status.InitContainerStatuses, p.status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting == nil || c.State.Waiting.Reason != p.creating()
+	})
+}
+
 func (p *pod) restoreContainers() {
 	if condition := podstate.Condition(&p.Status, corev1.PodReadyToStartContainers); condition != nil && condition.Status == corev1.ConditionTrue {
 		p.sandbox = cmp.Or(p.Checkpoint.Sandbox, condition.LastTransitionTime.Time, p.Now)
-	} else if p.status.PodIP != "" && !p.Spec.HostNetwork {
+	} else if p.status.PodIP != "" && !p.Spec.HostNetwork || !reportsSandbox() && p.triedContainers() {
 		p.sandbox = p.status.StartTime.Time
 	}
 	VisitContainers(p.Pod, func(spec *corev1.Container, role behavior.Role, status *corev1.ContainerStatus) {
@@ -44,7 +55,8 @@ func (p *pod) restoreContainers() {
 // lost.
 func (p *pod) inferFromStatus(c *container) {
 	if c.status.RestartCount > 0 {
-		c.Backoff = min(firstBackoff<<min(c.status.RestartCount-1, 10), maxBackoff)
+		first, longest := restartBackoffs()
+		c.Backoff = min(first<<min(c.status.RestartCount-1, 10), longest)
 	}
 	state, last := c.status.State, c.status.LastTerminationState.Terminated
 	if state.Running != nil {

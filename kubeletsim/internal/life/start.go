@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/recorder"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
@@ -32,6 +33,14 @@ const (
 )
 
 func timestamp(t time.Time) *metav1.Time { return new(metav1.NewTime(t.Truncate(time.Second))) }
+
+// restartBackoffs returns the first and the longest wait of a container that keeps ending.
+func restartBackoffs() (first, longest time.Duration) {
+	if features.Enabled(features.ReduceDefaultCrashLoopBackOffDecay) {
+		return time.Second, time.Minute
+	}
+	return firstBackoff, maxBackoff
+}
 
 func doubled(backoff time.Duration) time.Duration {
 	return min(max(2*backoff, firstBackoff), maxBackoff)
@@ -157,7 +166,8 @@ func (p *pod) create(c *container, startedAt time.Time) {
 	}
 	backoff := time.Duration(0)
 	if c.status.LastTerminationState.Terminated != nil {
-		backoff = doubled(c.Backoff)
+		first, longest := restartBackoffs()
+		backoff = min(max(2*c.Backoff, first), longest)
 		if !c.removed() {
 			c.status.RestartCount++
 		}
@@ -165,7 +175,10 @@ func (p *pod) create(c *container, startedAt time.Time) {
 	c.ContainerCheckpoint = ContainerCheckpoint{Since: startedAt, Backoff: backoff}
 	c.status.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: *timestamp(startedAt)}}
 	c.status.ContainerID = "minicp://" + digest(string(p.UID)+c.spec.Name+strconv.Itoa(int(c.status.RestartCount)))
-	c.status.ImageID, c.status.User = ImageID(c.spec.Image), user
+	c.status.ImageID = ImageID(c.spec.Image)
+	if features.Enabled(features.SupplementalGroupsPolicy) {
+		c.status.User = user
+	}
 	if c.status.Resources == nil {
 		c.allocate()
 	}

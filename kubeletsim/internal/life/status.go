@@ -128,6 +128,7 @@ func (p *pod) setConditions() {
 	}
 	finished := p.status.Phase == corev1.PodSucceeded || p.status.Phase == corev1.PodFailed
 	switch {
+	case !reportsSandbox():
 	case p.sandbox.IsZero():
 		set(corev1.PodReadyToStartContainers, false, cause{sandboxNotReady, "no pod sandbox exists"})
 	case finished:

@@ -8,6 +8,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/plugins"
@@ -56,7 +57,8 @@ func (l Limits) PreFilter(pod *framework.PodInfo, _ framework.Snapshot) (framewo
 	f := &limitsFilter{Storage: l.Storage, pod: pod.Pod, wants: map[string][]string{}, full: framework.Unschedulable("node(s) exceed max volume count")}
 	for _, want := range wants {
 		f.wants[want.driver] = append(f.wants[want.driver], want.handle)
-		if driver := l.drivers.Get("", want.driver); driver != nil && ptr.Deref(driver.Spec.PreventPodSchedulingIfMissing, false) {
+		if driver := l.drivers.Get("", want.driver); driver != nil && ptr.Deref(driver.Spec.PreventPodSchedulingIfMissing, false) &&
+			features.Enabled(features.VolumeLimitScaling) {
 			f.needed = append(f.needed, want.driver)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/internal/podlimit"
+	"github.com/minicp-dev/minicp/internal/switches"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/scheduler"
 )
@@ -39,12 +40,16 @@ type File struct {
 	FromKubeconfig  string       `json:"fromKubeconfig" flag:"from-kubeconfig" holds:"run"`
 	FromContext     string       `json:"fromContext" flag:"from-context" holds:"run"`
 	Faults          []FaultEntry `json:"faults" holds:"run"`
+	// The data dir remembers its version by itself.
+	KubernetesVersion Version `json:"kubernetesVersion" flag:"kubernetes-version" holds:"run"`
 
 	Nodes           int              `json:"nodes" flag:"nodes" holds:"objects"`
 	NodePools       []PoolEntry      `json:"nodePools" holds:"objects"`
 	Behaviors       []Behavior       `json:"behaviors" holds:"objects"`
 	ObjectBehaviors []ObjectBehavior `json:"objectBehaviors" holds:"objects"`
 
+	FeatureGates            switches.Map      `json:"featureGates" flag:"feature-gates"`
+	RuntimeConfig           switches.Map      `json:"runtimeConfig" flag:"runtime-config"`
 	Lenient                 bool              `json:"lenient" flag:"lenient"`
 	SkipProbeDelays         bool              `json:"skipProbeDelays" flag:"skip-probe-delays"`
 	Controllers             []string          `json:"controllers" flag:"controllers"`
@@ -121,6 +126,19 @@ type FaultEntry struct {
 	controlplane.Fault
 	Latency    Duration `json:"latency"`
 	WatchDelay Duration `json:"watchDelay"`
+}
+
+// Version is a version of Kubernetes, with or without quotes. YAML takes 1.35 for a number.
+type Version string
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (v *Version) UnmarshalJSON(data []byte) error {
+	var number json.Number
+	if json.Unmarshal(data, &number) == nil {
+		*v = Version(number)
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(v))
 }
 
 // Duration is written with its unit.

@@ -1,7 +1,6 @@
 package configfile
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -9,8 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agext/levenshtein"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/minicp-dev/minicp/internal/suggest"
 )
 
 // pinpoint rewords an error of the strict decoder, which reads JSON and so knows no lines. It walks a YAML node beside
@@ -82,7 +82,7 @@ func pinpointKeys(node *yaml.Node, want reflect.Type, name string) (err error) {
 		default:
 			fields := fieldsOf(want)
 			if fields[key.Value] == nil {
-				return fmt.Errorf("line %d: unknown key %q: the nearest is %q", key.Line, key.Value, nearest(key.Value, slices.Sorted(maps.Keys(fields))))
+				return fmt.Errorf("line %d: unknown key %q: the nearest is %q", key.Line, key.Value, suggest.Nearest(key.Value, slices.Sorted(maps.Keys(fields))))
 			}
 			err = pinpoint(value, fields[key.Value], key.Value)
 		}
@@ -101,14 +101,4 @@ func fieldsOf(t reflect.Type) map[string]reflect.Type {
 		}
 	}
 	return fields
-}
-
-// nearest returns the name with the smallest edit distance to word, ignoring case. A substitution costs as much as a
-// deletion plus an insertion, so that "pools" is nearer to "nodePools" than to "port".
-func nearest(word string, names []string) string {
-	costs := levenshtein.NewParams().SubCost(2)
-	distance := func(name string) int {
-		return levenshtein.Distance(strings.ToLower(word), strings.ToLower(name), costs)
-	}
-	return slices.MinFunc(names, func(a, b string) int { return cmp.Compare(distance(a), distance(b)) })
 }

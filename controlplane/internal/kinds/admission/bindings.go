@@ -11,6 +11,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // ValidatingBindings declares ValidatingAdmissionPolicyBinding.
@@ -41,6 +42,7 @@ func MutatingBindings() registry.Declaration {
 	type T = *v1.MutatingAdmissionPolicyBinding
 	return declare(func(b T) *v1.MutatingAdmissionPolicyBindingSpec { return &b.Spec }, registry.Kind[T]{
 		Plural: "mutatingadmissionpolicybindings", Default: defaultMutatingBinding,
+		Needs: registry.ServedFrom(36, features.MutatingAdmissionPolicy).ServedAnyway(),
 		Validate: func(root *check.Field, b T) {
 			validateBinding(root.At("spec"), b.Spec.PolicyName, b.Spec.ParamRef, b.Spec.MatchResources)
 			rejectDeletes(root.At("spec.matchResources"), b.Spec.MatchResources)

@@ -17,6 +17,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // ValidatingPolicies declares ValidatingAdmissionPolicy.
@@ -48,6 +49,7 @@ func MutatingPolicies() registry.Declaration {
 	type T = *v1.MutatingAdmissionPolicy
 	return declare(func(p T) *v1.MutatingAdmissionPolicySpec { return &p.Spec }, registry.Kind[T]{
 		Plural: "mutatingadmissionpolicies", Default: defaultMutatingPolicy, Validate: validateMutatingPolicy,
+		Needs: registry.ServedFrom(36, features.MutatingAdmissionPolicy).ServedAnyway(),
 		Columns: []registry.Column[T]{
 			registry.Number("Mutations", func(p T) int { return len(p.Spec.Mutations) }),
 			registry.Text("ParamKind", func(p T) string { return paramKind(p.Spec.ParamKind) }),

@@ -14,9 +14,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 type autoscaler = autoscalingv2.HorizontalPodAutoscaler
@@ -34,10 +36,17 @@ func V1() registry.Declaration {
 func declare(groupVersion schema.GroupVersion) registry.Kind[*autoscaler] {
 	type T = *autoscaler
 	spec := registry.At(func(hpa T) *autoscalingv2.HorizontalPodAutoscalerSpec { return &hpa.Spec })
+	var newGeneration func(hpa, old T) bool
+	if features.Enabled(features.HPAGeneration) {
+		newGeneration = spec.Changed
+	}
 	return registry.Kind[T]{
 		GroupVersion: groupVersion, Plural: plural, ShortNames: []string{"hpa"}, Categories: []string{"all"}, Namespaced: true,
 		Default: setDefaults, Validate: validate, Prune: func(hpa T) { hpa.Annotations = withoutRoundTripAnnotations(hpa.Annotations) },
-		Spec: spec, NewGeneration: spec.Changed,
+		Gated: func() []gated.Field {
+			return []gated.Field{gated.Fields[autoscalingv2.HPAScalingRules](features.HPAConfigurableTolerance, "tolerance")}
+		},
+		Spec: spec, NewGeneration: newGeneration,
 		Status: &registry.Status[T]{
 			At: registry.At(func(hpa T) *autoscalingv2.HorizontalPodAutoscalerStatus { return &hpa.Status }),
 			Validate: func(root *check.Field, hpa, _ T) {

@@ -11,12 +11,17 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 func validate(root *check.Field, hpa *autoscaler) {
 	f, spec := root.At("spec"), &hpa.Spec
 	least := ptr.Deref(spec.MinReplicas, 1)
-	check.NonNegative(f.At("minReplicas"), least)
+	if features.Enabled(features.HPAScaleToZero) {
+		check.NonNegative(f.At("minReplicas"), least)
+	} else {
+		f.At("minReplicas").InvalidIf(least < 1, least, "must be greater than or equal to 1")
+	}
 	if f.At("maxReplicas").RequireIf(spec.MaxReplicas == 0, "") {
 		check.Positive(f.At("maxReplicas"), spec.MaxReplicas)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // TrustBundles declares ClusterTrustBundle.
@@ -28,6 +29,7 @@ func TrustBundles() registry.Declaration {
 	type T = *v1.ClusterTrustBundle
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "clustertrustbundles", Name: check.PathSegmentName, ResourceVersionRequired: true,
+		Needs: registry.ServedFrom(37, features.ClusterTrustBundle),
 		Validate: func(root *check.Field, bundle T) {
 			prefix := ""
 			if signer := bundle.Spec.SignerName; signer != "" {
@@ -57,6 +59,7 @@ func PodRequests() registry.Declaration {
 	signer, pod, node := func(r T) string { return r.Spec.SignerName }, func(r T) string { return r.Spec.PodName }, func(r T) string { return string(r.Spec.NodeName) }
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "podcertificaterequests", Namespaced: true, ResourceVersionRequired: true,
+		Needs:   registry.ServedFrom(37, features.PodCertificateRequest),
 		Default: func(r T) { fill.Nil(&r.Spec.MaxExpirationSeconds, 86400) },
 		ValidateCreate: func(root *check.Field, r T) {
 			f, spec := root.At("spec"), &r.Spec

@@ -21,10 +21,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Leases declares Lease.
@@ -32,7 +34,9 @@ func Leases() registry.Declaration {
 	type T = *coordinationv1.Lease
 	return registry.Kind[T]{
 		GroupVersion: coordinationv1.SchemeGroupVersion, Plural: "leases", Namespaced: true, CreateOnUpdate: true, ResourceVersionRequired: true, AnyFinalizer: true,
-		Prune: func(lease T) { lease.Spec.Strategy, lease.Spec.PreferredHolder = nil, nil }, // CoordinatedLeaderElection
+		Gated: func() []gated.Field {
+			return []gated.Field{gated.Fields[coordinationv1.LeaseSpec](features.CoordinatedLeaderElection, "strategy", "preferredHolder")}
+		},
 		Validate: func(root *check.Field, lease T) {
 			check.NilOrPositive(root.At("spec.leaseDurationSeconds"), lease.Spec.LeaseDurationSeconds)
 			check.NilOrNonNegative(root.At("spec.leaseTransitions"), lease.Spec.LeaseTransitions)
@@ -119,6 +123,7 @@ func Migrations() registry.Declaration {
 	type T = *storagemigrationv1.StorageVersionMigration
 	return registry.Kind[T]{
 		GroupVersion: storagemigrationv1.SchemeGroupVersion, Plural: "storageversionmigrations", ResourceVersionRequired: true,
+		Needs: registry.ServedFrom(37, features.StorageVersionMigrator),
 		Validate: func(root *check.Field, m T) {
 			root.At("spec.resource.resource").RequireFormat(m.Spec.Resource.Resource, validation.IsDNS1035Label)
 			root.At("spec.resource.group").EmptyOr(m.Spec.Resource.Group, check.DNSSubdomain)

@@ -142,7 +142,10 @@ func ServiceAccounts() registry.Declaration {
 			}
 			return nil
 		},
-		Columns:       []registry.Column[T]{registry.Age[T]()},
+		Columns: []registry.Column[T]{
+			registry.Number("Secrets", func(account T) int { return len(account.Secrets) }).Typed("string").Before(35),
+			registry.Age[T](),
+		},
 		ReturnDeleted: true,
 	}
 }

@@ -12,9 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/nodestate"
 )
 
@@ -32,16 +34,27 @@ func Nodes() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "nodes", ShortNames: []string{"no"},
 		Default: defaultNode,
-		Prune: func(node T) {
-			node.Spec.ConfigSource, node.Status.Config = nil, nil
-			node.Spec.PodPreemptionPolicy = nil // InPlacePodVerticalScalingSchedulerPreemption
-		},
-		Validate: validateNode, ValidateUpdate: validateNodeUpdate,
-		Warnings: func(node T) []string {
-			if node.Spec.DoNotUseExternalID == "" {
-				return nil
+		Gated: func() []gated.Field {
+			return []gated.Field{
+				gated.Fields[corev1.NodeSpec](features.InPlacePodVerticalScalingSchedulerPreemption, "podPreemptionPolicy"),
+				gated.Custom(features.SupplementalGroupsPolicy, "features",
+					func(s *corev1.NodeStatus) bool {
+						return s.Features != nil && s.Features.SupplementalGroupsPolicy != nil
+					},
+					func(s *corev1.NodeStatus) { s.Features = nil }),
+				gated.Fields[corev1.NodeSystemInfo](features.KubeletInUserNamespace, "runningInUserNamespace"),
 			}
-			return []string{"spec.externalID: this field is deprecated, and is unused by Kubernetes"}
+		},
+		Prune:    func(node T) { node.Spec.ConfigSource, node.Status.Config = nil, nil },
+		Validate: validateNode, ValidateUpdate: validateNodeUpdate,
+		Warnings: func(node T) (warnings []string) {
+			if node.Spec.DoNotUseExternalID != "" {
+				warnings = append(warnings, "spec.externalID: this field is deprecated, and is unused by Kubernetes")
+			}
+			for f, text := range check.Each(check.Root().At("spec.podCIDRs"), node.Spec.PodCIDRs) {
+				warnings = append(warnings, f.AddressWarnings(*text)...)
+			}
+			return warnings
 		},
 		Spec: registry.At(func(node T) *corev1.NodeSpec { return &node.Spec }),
 		Status: &registry.Status[T]{
@@ -62,6 +75,9 @@ func Nodes() registry.Declaration {
 			registry.Text("OS-Image", func(node T) string { return cmp.Or(node.Status.NodeInfo.OSImage, cell.Unknown) }).Wide(),
 			registry.Text("Kernel-Version", func(node T) string {
 				info := &node.Status.NodeInfo
+				if !features.Since(35) {
+					return cmp.Or(info.KernelVersion, cell.Unknown)
+				}
 				return strings.TrimSuffix(cmp.Or(info.KernelVersion, cell.Unknown)+" ("+info.Architecture+")", " ()")
 			}).Wide(),
 			registry.Text("Container-Runtime", func(node T) string { return cmp.Or(node.Status.NodeInfo.ContainerRuntimeVersion, cell.Unknown) }).Wide(),
@@ -102,6 +118,15 @@ func validateNode(root *check.Field, node *corev1.Node) {
 	}
 	if swap := node.Status.NodeInfo.Swap; swap != nil {
 		check.NilOrPositive(root.At("status.nodeInfo.swap.capacity"), swap.Capacity)
+	}
+	if policy := node.Spec.PodPreemptionPolicy; policy != nil {
+		var owners check.Seen[string]
+		list := root.At("spec.podPreemptionPolicy.disableResizePreemption")
+		list.MaxItems(len(policy.DisableResizePreemption), 20)
+		for f, owner := range check.Each(list, policy.DisableResizePreemption) {
+			f.Is(*owner, check.LabelKey)
+			owners.Unique(f, *owner)
+		}
 	}
 	validateDeclaredFeatures(root.At("status.declaredFeatures"), node.Status.DeclaredFeatures)
 	for f, text := range check.Each(root.At("spec.podCIDRs"), node.Spec.PodCIDRs) {

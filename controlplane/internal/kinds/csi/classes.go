@@ -21,6 +21,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
 	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // StorageClasses declares StorageClass.
@@ -42,9 +43,16 @@ func StorageClasses() registry.Declaration {
 			validateTopologies(root.At("allowedTopologies"), class.AllowedTopologies)
 		},
 		ValidateUpdate: func(root *check.Field, class, old T) {
-			root.At("parameters").Immutable(class.Parameters, old.Parameters)
-			root.At("provisioner").Immutable(class.Provisioner, old.Provisioner)
-			root.At("reclaimPolicy").Immutable(class.ReclaimPolicy, old.ReclaimPolicy)
+			immutable := func(name string, value, before any) {
+				if features.Since(35) {
+					root.At(name).Immutable(value, before)
+				} else {
+					root.At(name).ForbidIf(check.Differ(value, before), "updates to "+name+" are forbidden.")
+				}
+			}
+			immutable("parameters", class.Parameters, old.Parameters)
+			immutable("provisioner", class.Provisioner, old.Provisioner)
+			immutable("reclaimPolicy", class.ReclaimPolicy, old.ReclaimPolicy)
 			root.At("volumeBindingMode").Immutable(class.VolumeBindingMode, old.VolumeBindingMode)
 		},
 		Columns: []registry.Column[T]{
@@ -61,22 +69,31 @@ func StorageClasses() registry.Declaration {
 	}
 }
 
-// classTable marks in a list the one class that new claims get.
+// classTable marks in a list the one class that new claims get. 1.34 marks each class that claims to be the default.
 type classTable struct{ rest.TableConvertor }
 
 func (c classTable) ConvertToTable(ctx context.Context, obj, options runtime.Object) (*metav1.Table, error) {
 	table, err := c.TableConvertor.ConvertToTable(ctx, obj, options)
-	if list, isList := obj.(*storagev1.StorageClassList); isList && err == nil {
-		classes := make([]*storagev1.StorageClass, len(list.Items))
-		for i := range list.Items {
-			classes[i] = &list.Items[i]
+	if err != nil {
+		return nil, err
+	}
+	classes := make([]*storagev1.StorageClass, len(table.Rows))
+	for i, row := range table.Rows {
+		classes[i] = row.Object.Object.(*storagev1.StorageClass)
+	}
+	var marked *string
+	if _, isList := obj.(*storagev1.StorageClassList); isList {
+		marked = claimstate.DefaultClass(classes)
+	}
+	for i, class := range classes {
+		if !features.Since(35) {
+			marked = claimstate.DefaultClass(classes[i : i+1])
 		}
-		if name := claimstate.DefaultClass(classes); name != nil {
-			i := slices.IndexFunc(classes, func(class *storagev1.StorageClass) bool { return class.Name == *name })
-			table.Rows[i].Cells[0] = *name + " (default)"
+		if ptr.Deref(marked, "") == class.Name {
+			table.Rows[i].Cells[0] = class.Name + " (default)"
 		}
 	}
-	return table, err
+	return table, nil
 }
 
 func validateParameters(f *check.Field, parameters map[string]string) {

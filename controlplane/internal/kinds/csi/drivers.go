@@ -3,14 +3,17 @@ package csi
 import (
 	"math"
 
+	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Drivers declares CSIDriver.
@@ -19,12 +22,26 @@ func Drivers() registry.Declaration {
 	on := func(flag *bool) bool { return ptr.Deref(flag, false) }
 	return registry.Kind[T]{
 		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csidrivers", ReturnDeleted: true, ResourceVersionRequired: true,
+		Gated: func() []gated.Field {
+			return []gated.Field{
+				gated.Fields[storagev1.CSIDriverSpec](features.CSIServiceAccountTokenSecrets, "serviceAccountTokenInSecrets"),
+				gated.Fields[storagev1.CSIDriverSpec](features.MutableCSINodeAllocatableCount, "nodeAllocatableUpdatePeriodSeconds"),
+				gated.Fields[storagev1.CSIDriverSpec](features.SELinuxMountReadWriteOncePod, "seLinuxMount"),
+				gated.Fields[storagev1.CSIDriverSpec](features.VolumeLimitScaling, "preventPodSchedulingIfMissing"),
+			}
+		},
 		Default: func(driver T) {
 			spec := &driver.Spec
 			fill.Nil(&spec.AttachRequired, true)
 			fill.Nil(&spec.FSGroupPolicy, storagev1.ReadWriteOnceWithFSTypeFSGroupPolicy)
-			for _, flag := range []**bool{&spec.PodInfoOnMount, &spec.StorageCapacity, &spec.RequiresRepublish, &spec.SELinuxMount, &spec.PreventPodSchedulingIfMissing} {
+			for _, flag := range []**bool{&spec.PodInfoOnMount, &spec.StorageCapacity, &spec.RequiresRepublish} {
 				fill.Nil(flag, false)
+			}
+			if features.Enabled(features.SELinuxMountReadWriteOncePod) {
+				fill.Nil(&spec.SELinuxMount, false)
+			}
+			if features.Enabled(features.VolumeLimitScaling) {
+				fill.Nil(&spec.PreventPodSchedulingIfMissing, false)
 			}
 			if len(spec.VolumeLifecycleModes) == 0 {
 				spec.VolumeLifecycleModes = []storagev1.VolumeLifecycleMode{storagev1.VolumeLifecyclePersistent}
@@ -35,7 +52,7 @@ func Drivers() registry.Declaration {
 		},
 		Validate: validateDriver,
 		Warnings: func(driver T) []string {
-			if len(driver.Spec.TokenRequests) > 0 && driver.Spec.ServiceAccountTokenInSecrets == nil {
+			if len(driver.Spec.TokenRequests) > 0 && driver.Spec.ServiceAccountTokenInSecrets == nil && features.Enabled(features.CSIServiceAccountTokenSecrets) {
 				return []string{"spec.serviceAccountTokenInSecrets is unset; if supported by this CSI driver, set to true to prevent possible logging of tokens in volume attributes"}
 			}
 			return nil
@@ -82,7 +99,11 @@ func Nodes() registry.Declaration {
 	type T = *storagev1.CSINode
 	return registry.Kind[T]{
 		GroupVersion: storagev1.SchemeGroupVersion, Plural: "csinodes", ReturnDeleted: true, ResourceVersionRequired: true,
-		Prune: func(node T) { node.Status = storagev1.CSINodeStatus{} }, // CSIVolumeHealth
+		SubresourceNeeds: map[string]registry.Needs{"status": registry.ServedFrom(35)},
+		OlderJSON:        registry.OlderJSON{Before: 35, Edit: func(node map[string]any) { delete(node, "status") }},
+		Gated: func() []gated.Field {
+			return []gated.Field{gated.Fields[storagev1.CSINodeStatus](features.CSIVolumeHealth, "storageHealth")}
+		},
 		Validate: func(root *check.Field, node T) {
 			var names check.Seen[string]
 			for f, driver := range check.Each(root.At("spec.drivers"), node.Spec.Drivers) {
@@ -104,15 +125,38 @@ func Nodes() registry.Declaration {
 		ValidateUpdate: func(root *check.Field, node, old T) {
 			for _, before := range old.Spec.Drivers {
 				for _, driver := range node.Spec.Drivers {
-					if driver.Allocatable = before.Allocatable; driver.Name == before.Name {
+					if features.Enabled(features.MutableCSINodeAllocatableCount) {
+						driver.Allocatable = before.Allocatable
+					}
+					if driver.Name == before.Name {
 						root.At("spec.drivers").Immutable(driver, before)
 					}
 				}
 			}
 		},
-		Spec:    registry.At(func(node T) *storagev1.CSINodeSpec { return &node.Spec }),
-		Status:  &registry.Status[T]{At: registry.At(func(node T) *storagev1.CSINodeStatus { return &node.Status }), ResetMetadata: true},
+		Spec: registry.At(func(node T) *storagev1.CSINodeSpec { return &node.Spec }),
+		Status: &registry.Status[T]{
+			At: registry.At(func(node T) *storagev1.CSINodeStatus { return &node.Status }), ResetMetadata: true,
+			Validate: func(root *check.Field, node, _ T) {
+				validateStorageHealth(root.At("status.storageHealth"), node.Status.StorageHealth)
+			},
+		},
 		Columns: []registry.Column[T]{registry.Number("Drivers", func(node T) int { return len(node.Spec.Drivers) }), registry.Age[T]()},
+	}
+}
+
+func validateStorageHealth(f *check.Field, reports []storagev1.StorageHealth) {
+	var drivers check.Seen[string]
+	for f, report := range check.Each(f, reports) {
+		drivers.Unique(f, report.Name)
+		f.At("name").DriverName(report.Name)
+		f.At("healthConditions").MaxItems(len(report.HealthConditions), 16)
+		for f, c := range check.Each(f.At("healthConditions"), report.HealthConditions) {
+			check.OneOf(f.At("status"), c.Status, storagev1.StorageDegraded, storagev1.StorageUnreachable)
+			volume.ValidateHealthText(f, c.Reason, c.Message)
+			check.NilOrOneOf(f.At("accessMode"), c.AccessMode, corev1.ReadOnlyMany, corev1.ReadWriteMany, corev1.ReadWriteOnce, corev1.ReadWriteOncePod)
+			check.NilOrOneOf(f.At("volumeMode"), c.VolumeMode, corev1.PersistentVolumeBlock, corev1.PersistentVolumeFilesystem)
+		}
 	}
 }
 
@@ -123,6 +167,9 @@ func Attachments() registry.Declaration {
 	attacher.Definition.Format = "name"
 	return registry.Kind[T]{
 		GroupVersion: storagev1.SchemeGroupVersion, Plural: "volumeattachments", ReturnDeleted: true, ResourceVersionRequired: true,
+		Gated: func() []gated.Field {
+			return []gated.Field{gated.Fields[storagev1.VolumeError](features.MutableCSINodeAllocatableCount, "errorCode")}
+		},
 		Default: func(a T) {
 			if inline := a.Spec.Source.InlineVolumeSpec; inline != nil {
 				volume.DefaultSpec(inline)

@@ -13,6 +13,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Claims declares ResourceClaim.
@@ -20,7 +21,7 @@ func Claims() registry.Declaration {
 	type T = *v1.ResourceClaim
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "resourceclaims", Namespaced: true, ReturnDeleted: true,
-		Default: func(claim T) { defaultClaim(&claim.Spec) }, Prune: func(claim T) { pruneClaim(&claim.Spec) },
+		Default: func(claim T) { defaultClaim(&claim.Spec) }, Gated: gatedInClaim,
 		ValidateCreate: func(root *check.Field, claim T) { validateClaim(root.At("spec"), &claim.Spec) },
 		ValidateUpdate: func(root *check.Field, claim, old T) { root.At("spec").Immutable(claim.Spec, old.Spec) },
 		Spec:           registry.At(func(claim T) *v1.ResourceClaimSpec { return &claim.Spec }),
@@ -47,7 +48,7 @@ func ClaimTemplates() registry.Declaration {
 	type T = *v1.ResourceClaimTemplate
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "resourceclaimtemplates", Namespaced: true, ReturnDeleted: true,
-		Default: func(t T) { defaultClaim(&t.Spec.Spec) }, Prune: func(t T) { pruneClaim(&t.Spec.Spec) },
+		Default: func(t T) { defaultClaim(&t.Spec.Spec) }, Gated: gatedInClaim,
 		Validate: func(root *check.Field, t T) {
 			root.At("spec.metadata").TemplateMetadata(&t.Spec.ObjectMeta)
 			validateClaim(root.At("spec.spec"), &t.Spec.Spec)
@@ -73,18 +74,6 @@ func defaultClaim(spec *v1.ResourceClaimSpec) {
 		for i := range request.FirstAvailable {
 			r := &request.FirstAvailable[i]
 			amount(&r.AllocationMode, &r.Count, r.Tolerations)
-		}
-	}
-}
-
-// pruneClaim drops what DRADerivedAttributes adds.
-func pruneClaim(spec *v1.ResourceClaimSpec) {
-	for _, request := range spec.Devices.Requests {
-		if request.Exactly != nil {
-			request.Exactly.DerivedAttributes = nil
-		}
-		for i := range request.FirstAvailable {
-			request.FirstAvailable[i].DerivedAttributes = nil
 		}
 	}
 }
@@ -129,6 +118,9 @@ func validateTolerations(f *check.Field, tolerations []v1.DeviceToleration) {
 	for f, t := range check.Each(f, tolerations) {
 		f.At("value").InvalidIf(t.Operator == v1.DeviceTolerationOpExists && t.Value != "", t.Value, "must be empty for operator `Exists`")
 		f.At("value").Is(t.Value, check.LabelValue)
+		if t.Effect == v1.DeviceTaintEffectNone && !features.Since(35) {
+			check.OneOf(f.At("effect"), t.Effect, v1.DeviceTaintEffectNoExecute, v1.DeviceTaintEffectNoSchedule)
+		}
 	}
 }
 

@@ -24,7 +24,6 @@ func prepareClaimStatus(_ registry.Request, claim, old *v1.ResourceClaim) {
 	}
 	for i := range status.Allocation.Devices.Results {
 		result := &status.Allocation.Devices.Results[i]
-		result.SkipNodeOperations = nil // DRAOptionalNodeOperations
 		for j := range result.Tolerations {
 			fill.Zero(&result.Tolerations[j].Operator, v1.DeviceTolerationOpEqual)
 		}

@@ -27,7 +27,7 @@ func generated[V any](f *check.Field, value *V, validate func(context.Context, o
 func Classes() registry.Declaration {
 	type T = *v1.DeviceClass
 	return registry.Kind[T]{
-		GroupVersion: v1.SchemeGroupVersion, Plural: "deviceclasses", ReturnDeleted: true,
+		GroupVersion: v1.SchemeGroupVersion, Plural: "deviceclasses", ReturnDeleted: true, Gated: gatedInClass,
 		Validate: func(root *check.Field, class T) {
 			generated(root.At("spec"), &class.Spec, v1.Validate_DeviceClassSpec)
 			validateSelectors(root.At("spec.selectors"), class.Spec.Selectors)
@@ -46,6 +46,7 @@ func TaintRules() registry.Declaration {
 	spec := registry.At(func(rule T) *v1.DeviceTaintRuleSpec { return &rule.Spec })
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "devicetaintrules", ReturnDeleted: true,
+		Needs: registry.ServedFrom(37, features.DRADeviceTaintRules).ServedAnyway(),
 		Default: func(rule T) {
 			fill.Nil(&rule.Spec.Taint.TimeAdded, metav1.NewTime(time.Now().Truncate(time.Second).Add(defaulted)))
 		},

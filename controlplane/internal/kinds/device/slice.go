@@ -28,7 +28,8 @@ func Slices() registry.Declaration {
 	pool := func(s T) string { return s.Spec.Pool.Name }
 	return registry.Kind[T]{
 		GroupVersion: v1.SchemeGroupVersion, Plural: "resourceslices", ReturnDeleted: true,
-		Prune: pruneSlice, PruneLast: true, Validate: validateSlice,
+		OlderJSON: registry.OlderJSON{Before: 35, Edit: withNullDevices},
+		Gated:     gatedInSlice, PruneLast: true, Validate: validateSlice,
 		PrepareCreate: setTaintTimes, PrepareUpdate: func(request registry.Request, s, _ T) { setTaintTimes(request, s) },
 		ValidateUpdate: func(root *check.Field, s, old T) {
 			root.At("spec.pool.name").Immutable(pool(s), pool(old))
@@ -36,7 +37,7 @@ func Slices() registry.Declaration {
 			root.At("spec.nodeName").Immutable(s.Spec.NodeName, old.Spec.NodeName)
 		},
 		Warnings: func(s T) []string {
-			if driver := s.Spec.Driver; driver != strings.ToLower(driver) {
+			if driver := s.Spec.Driver; driver != strings.ToLower(driver) && features.Since(35) {
 				return []string{fmt.Sprintf("spec.driver: driver names should be lowercase; %q contains uppercase characters", driver)}
 			}
 			return nil
@@ -51,21 +52,6 @@ func setTaintTimes(request registry.Request, slice *v1.ResourceSlice) {
 	for _, device := range slice.Spec.Devices {
 		for i := range device.Taints {
 			fill.Nil(&device.Taints[i].TimeAdded, metav1.NewTime(request.Host.Now()))
-		}
-	}
-}
-
-func pruneSlice(slice *v1.ResourceSlice) {
-	slice.Spec.PartitionTypeAttribute = nil // DRAPartitionableDevicesType
-	slice.Spec.SkipNodeOperations = nil     // DRAOptionalNodeOperations
-	for i := range slice.Spec.Devices {
-		device := &slice.Spec.Devices[i]
-		device.NodeAllocatableResources = nil // DRANodeAllocatableResources
-		for j := range device.ConsumesCounters {
-			device.ConsumesCounters[j].CompatibilityGroups = nil // DRADeviceCompatibilityGroups
-		}
-		for name, a := range device.Attributes { // DRAListTypeAttributes
-			device.Attributes[name] = v1.DeviceAttribute{IntValue: a.IntValue, BoolValue: a.BoolValue, StringValue: a.StringValue, VersionValue: a.VersionValue}
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // IPAddresses declares IPAddress.
@@ -68,8 +69,11 @@ func ServiceCIDRs() registry.Declaration {
 				root.At("spec.cidrs").Index(i).Immutable(cidr.Spec.CIDRs[i], before)
 			}
 		},
-		Spec:    registry.At(func(cidr T) *networkingv1.ServiceCIDRSpec { return &cidr.Spec }),
-		Status:  &registry.Status[T]{At: registry.At(func(cidr T) *networkingv1.ServiceCIDRStatus { return &cidr.Status }), ResetMetadata: true},
+		Spec: registry.At(func(cidr T) *networkingv1.ServiceCIDRSpec { return &cidr.Spec }),
+		Status: &registry.Status[T]{
+			At: registry.At(func(cidr T) *networkingv1.ServiceCIDRStatus { return &cidr.Status }), ResetMetadata: true,
+			KeptInResource: !features.Enabled(features.ServiceCIDRStatusFieldWiping),
+		},
 		Columns: []registry.Column[T]{registry.Text("CIDRs", func(cidr T) string { return cell.Join(cidr.Spec.CIDRs) }), registry.Age[T]()},
 	}
 }

@@ -14,9 +14,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Endpoints declares the kind of that name.
@@ -44,6 +46,17 @@ func Endpoints() registry.Declaration {
 					f.At("appProtocol").NilOr(port.AppProtocol, check.LabelKey)
 				}
 			}
+		},
+		Warnings: func(e T) (warnings []string) {
+			for f, subset := range check.Each(check.Root().At("subsets"), e.Subsets) {
+				for f, address := range check.Each(f.At("addresses"), subset.Addresses) {
+					warnings = append(warnings, f.At("ip").AddressWarnings(address.IP)...)
+				}
+				for f, address := range check.Each(f.At("notReadyAddresses"), subset.NotReadyAddresses) {
+					warnings = append(warnings, f.At("ip").AddressWarnings(address.IP)...)
+				}
+			}
+			return warnings
 		},
 		Columns: []registry.Column[T]{registry.Text("Endpoints", targets), registry.Age[T]()},
 	}
@@ -91,11 +104,19 @@ func EndpointSlices() registry.Declaration {
 			}
 		},
 		PruneLast: true, Validate: validateSlice,
-		Warnings: func(slice T) []string {
+		Gated: func() []gated.Field {
+			return []gated.Field{gated.Fields[discoveryv1.EndpointHints](features.PreferSameTrafficDistribution, "forNodes")}
+		},
+		Warnings: func(slice T) (warnings []string) {
 			if slice.AddressType == discoveryv1.AddressTypeFQDN {
 				return []string{"spec.addressType: FQDN endpoints are deprecated"}
 			}
-			return nil
+			for f, endpoint := range check.Each(check.Root().At("endpoints"), slice.Endpoints) {
+				for f, text := range check.Each(f.At("addresses"), endpoint.Addresses) {
+					warnings = append(warnings, f.AddressWarnings(*text)...)
+				}
+			}
+			return warnings
 		},
 		ValidateUpdate: func(root *check.Field, slice, old T) {
 			root.At("addressType").Immutable(slice.AddressType, old.AddressType)

@@ -130,7 +130,7 @@ func validateBackend(f *check.Field, backend *networkingv1.IngressBackend) {
 	case service == nil:
 		f.Invalid("", "resource or service backend is required")
 	default:
-		f.At("service.name").RequireFormat(service.Name, check.DNSLabel)
+		f.At("service.name").RequireFormat(service.Name, check.ServiceName)
 		switch port := service.Port; {
 		case port.Name != "" && port.Number != 0:
 			f.Invalid("", "cannot set both port name & port number")

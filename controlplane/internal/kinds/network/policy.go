@@ -45,12 +45,34 @@ func Policies() registry.Declaration {
 				check.OneOf(f, *kind, networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress)
 			}
 		},
+		Warnings: func(policy T) (warnings []string) {
+			at := check.Root().At("spec")
+			for f, rule := range check.Each(at.At("ingress"), policy.Spec.Ingress) {
+				warnings = append(warnings, peerWarnings(f.At("from"), rule.From)...)
+			}
+			for f, rule := range check.Each(at.At("egress"), policy.Spec.Egress) {
+				warnings = append(warnings, peerWarnings(f.At("to"), rule.To)...)
+			}
+			return warnings
+		},
 		NewGeneration: func(policy, old T) bool { return check.Differ(policy.Spec, old.Spec) },
 		Columns: []registry.Column[T]{
 			registry.Text("Pod-Selector", func(policy T) string { return metav1.FormatLabelSelector(&policy.Spec.PodSelector) }),
 			registry.Age[T](),
 		},
 	}
+}
+
+func peerWarnings(f *check.Field, peers []networkingv1.NetworkPolicyPeer) (warnings []string) {
+	for f, peer := range check.Each(f, peers) {
+		if block := peer.IPBlock; block != nil {
+			warnings = append(warnings, f.At("ipBlock.cidr").AddressWarnings(block.CIDR)...)
+			for f, text := range check.Each(f.At("ipBlock.except"), block.Except) {
+				warnings = append(warnings, f.AddressWarnings(*text)...)
+			}
+		}
+	}
+	return warnings
 }
 
 func defaultPorts(ports []networkingv1.NetworkPolicyPort) {
@@ -79,7 +101,8 @@ func validateRule(portsAt *check.Field, ports []networkingv1.NetworkPolicyPort, 
 		if block == nil || !f.At("ipBlock.cidr").Require(block.CIDR) {
 			continue
 		}
-		whole := f.At("ipBlock.cidr").CIDR(block.CIDR)
+		f.At("ipBlock.cidr").CIDR(block.CIDR)
+		whole := check.LaxCIDR(block.CIDR)
 		for f, text := range check.Each(f.At("ipBlock.except"), block.Except) {
 			if whole.IsValid() {
 				part := f.CIDR(*text)

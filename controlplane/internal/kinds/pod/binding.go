@@ -18,6 +18,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
@@ -90,7 +91,7 @@ func validateBinding(binding *corev1.Binding) (errs field.ErrorList) {
 	}
 	if binding.Target.Name == "" {
 		errs = append(errs, field.Required(field.NewPath("target", "name"), ""))
-	} else if problems := check.DNSSubdomain(binding.Target.Name); problems != nil {
+	} else if problems := check.DNSSubdomain(binding.Target.Name); problems != nil && features.Since(35) {
 		errs = append(errs, field.Invalid(field.NewPath("target", "name"), binding.Target.Name, problems[0]))
 	}
 	return errs
@@ -105,12 +106,17 @@ func bind(pod *corev1.Pod, binding *corev1.Binding, now metav1.Time) error {
 	case len(pod.Spec.SchedulingGates) > 0:
 		return fmt.Errorf("pod %s has non-empty .spec.schedulingGates", pod.Name)
 	}
-	pod.Spec.NodeName, pod.Status.NominatedNodeName = binding.Target.Name, ""
+	pod.Spec.NodeName = binding.Target.Name
+	if features.Enabled(features.ClearingNominatedNodeNameAfterBinding) {
+		pod.Status.NominatedNodeName = ""
+	}
 	for key, value := range binding.Annotations {
 		fill.Key(&pod.Annotations, key, value)
 	}
-	for key, value := range binding.Labels {
-		fill.Key(&pod.Labels, key, value)
+	if features.Enabled(features.PodTopologyLabelsAdmission) {
+		for key, value := range binding.Labels {
+			fill.Key(&pod.Labels, key, value)
+		}
 	}
 	podstate.SetCondition(&pod.Status, now.Time, corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionTrue})
 	return nil

@@ -8,10 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // setDefaults adds to the defaults of a template those that only a pod gets.
@@ -21,6 +23,9 @@ func setDefaults(pod *corev1.Pod) {
 		for i := range containers {
 			c := &containers[i]
 			fill.Missing(&c.Resources.Requests, c.Resources.Limits)
+			if features.Enabled(features.H2CContainerProbe) {
+				defaultHTTPProtocols(c)
+			}
 			if spec.HostNetwork {
 				for j := range c.Ports {
 					fill.Zero(&c.Ports[j].HostPort, c.Ports[j].ContainerPort)
@@ -32,12 +37,34 @@ func setDefaults(pod *corev1.Pod) {
 	if grace := spec.TerminationGracePeriodSeconds; grace != nil && *grace < 0 {
 		spec.TerminationGracePeriodSeconds = new(int64(1))
 	}
+	if features.Enabled(features.PodLevelResources) && !defaultsResourcesLate() {
+		defaultPodResources(pod)
+	}
 	podspec.Default(spec)
 	alignPodIPs(&pod.Status)
 }
 
+func defaultHTTPProtocols(c *corev1.Container) {
+	hooks := ptr.Deref(c.Lifecycle, corev1.Lifecycle{})
+	var gets []*corev1.HTTPGetAction
+	for _, probe := range []*corev1.Probe{c.LivenessProbe, c.ReadinessProbe, c.StartupProbe} {
+		gets = append(gets, ptr.Deref(probe, corev1.Probe{}).HTTPGet)
+	}
+	for _, hook := range []*corev1.LifecycleHandler{hooks.PostStart, hooks.PreStop} {
+		gets = append(gets, ptr.Deref(hook, corev1.LifecycleHandler{}).HTTPGet)
+	}
+	for _, get := range gets {
+		if get != nil {
+			fill.Nil(&get.Protocol, corev1.HTTPProtocolHTTP1)
+		}
+	}
+}
+
+// defaultsResourcesLate tells whether spec.resources is completed after admission, which may give
+// the containers their resources. Otherwise that is done with the other defaults, and does less.
+func defaultsResourcesLate() bool { return features.Enabled(features.PodLevelResourcesFixDefaulting) }
+
 // defaultPodResources completes spec.resources from the containers, if it sets anything at all.
-// It runs after admission, which may have given the containers their resources.
 func defaultPodResources(pod *corev1.Pod) {
 	own := pod.Spec.Resources
 	if own == nil || len(own.Limits)+len(own.Requests) == 0 {
@@ -58,12 +85,18 @@ func defaultPodResources(pod *corev1.Pod) {
 			fill.Key(&own.Limits, name, total)
 		}
 	}
+	if len(own.Limits) == 0 && !defaultsResourcesLate() {
+		return
+	}
 	for name, total := range unset(resourcehelper.AggregateContainerRequests(pod, resourcehelper.PodResourcesOptions{}), own.Requests) {
 		if !check.HugePages(name) {
 			fill.Key(&own.Requests, name, total)
 		}
 	}
 	fill.Missing(&own.Requests, unset(own.Limits, nil))
+	if !defaultsResourcesLate() {
+		return
+	}
 	for name, total := range unset(limits, own.Limits) {
 		if request := own.Requests[name]; request.Cmp(total) > 0 {
 			total = request.DeepCopy()
@@ -97,7 +130,7 @@ func qosClass(spec *corev1.PodSpec) corev1.PodQOSClass {
 			all = all && limit.Sign() > 0 && request.Cmp(limit) == 0
 		}
 	}
-	if own := spec.Resources; own != nil && len(own.Requests)+len(own.Limits) > 0 {
+	if own := spec.Resources; own != nil && (len(own.Requests)+len(own.Limits) > 0 || !features.Enabled(features.PodLevelResourcesFixKubeletQOSClass)) {
 		consider(own)
 	} else {
 		for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
@@ -125,8 +158,10 @@ func mergeLabelKeys(pod *corev1.Pod) {
 			}
 		}
 	}
-	for _, constraint := range pod.Spec.TopologySpreadConstraints {
-		merge(constraint.LabelSelector, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn)
+	if features.Enabled(features.MatchLabelKeysInPodTopologySpreadSelectorMerge) {
+		for _, constraint := range pod.Spec.TopologySpreadConstraints {
+			merge(constraint.LabelSelector, constraint.MatchLabelKeys, metav1.LabelSelectorOpIn)
+		}
 	}
 	if pod.Spec.Affinity == nil {
 		return

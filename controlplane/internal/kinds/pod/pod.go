@@ -15,9 +15,11 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
@@ -30,7 +32,8 @@ func Pods() registry.Declaration {
 	return registry.Kind[T]{
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "pods", ShortNames: []string{"po"},
 		Categories: []string{"all"}, Namespaced: true,
-		Default: setDefaults, Prune: prune, PrepareCreate: prepareCreate,
+		SubresourceNeeds: map[string]registry.Needs{"resize": registry.ServedFrom(features.Oldest, features.InPlacePodVerticalScaling)},
+		Default:          setDefaults, Gated: gatedFields, PrepareCreate: prepareCreate,
 		Validate: podspec.ValidatePod, ValidateCreate: validateCreate, ValidateUpdate: validateUpdate,
 		Warnings: func(pod T) []string {
 			if pod.Generation > 1 {
@@ -107,23 +110,27 @@ func (p pods) Delete(ctx context.Context, name string, admit rest.ValidateObject
 	return obj, gone, err
 }
 
-// prune drops the fields whose feature gates are off by default.
-func prune(pod *corev1.Pod) {
-	podspec.Prune(&pod.Spec)
-	status := &pod.Status
-	status.VolumeHealth = nil                         // CSIVolumeHealth
-	status.NodeAllocatableResourceClaimStatuses = nil // DRANodeAllocatableResources
-	for _, list := range [...][]corev1.ContainerStatus{status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses} {
-		for i := range list {
-			for j := range list[i].VolumeMounts {
-				list[i].VolumeMounts[j].VolumeStatus = nil // ImageVolumeWithDigest
-			}
-		}
-	}
+func gatedFields() []gated.Field {
+	return append(podspec.Gated(),
+		gated.Fields[corev1.PodStatus](features.CSIVolumeHealth, "volumeHealth"),
+		gated.Fields[corev1.PodStatus](features.DRAExtendedResource, "extendedResourceClaimStatus"),
+		gated.Fields[corev1.PodStatus](features.DRANodeAllocatableResources, "nodeAllocatableResourceClaimStatuses"),
+		gated.Fields[corev1.PodStatus](features.DynamicResourceAllocation, "resourceClaimStatuses"),
+		gated.Fields[corev1.PodStatus](features.InPlacePodLevelResourcesVerticalScaling, "allocatedResources", "resources"),
+		gated.Fields[corev1.PodStatus](features.PodObservedGenerationTracking, "observedGeneration"),
+		gated.Fields[corev1.PodCondition](features.PodObservedGenerationTracking, "observedGeneration"),
+		gated.Fields[corev1.ContainerStatus](features.InPlacePodVerticalScaling, "allocatedResources", "resources"),
+		gated.Fields[corev1.ContainerStatus](features.ResourceHealthStatus, "allocatedResourcesStatus"),
+		gated.Fields[corev1.ContainerStatus](features.SupplementalGroupsPolicy, "user"),
+		gated.Fields[corev1.ResourceHealth](features.ResourceHealthStatusMessage, "message"),
+		gated.Fields[corev1.VolumeMountStatus](features.ImageVolumeWithDigest, "volumeStatus"),
+	)
 }
 
 func prepareCreate(request registry.Request, pod *corev1.Pod) {
-	defaultPodResources(pod)
+	if defaultsResourcesLate() {
+		defaultPodResources(pod)
+	}
 	mergeLabelKeys(pod)
 	podspec.CopyAppArmorAnnotations(pod)
 	pod.Status.Phase, pod.Status.QOSClass = corev1.PodPending, qosClass(&pod.Spec)

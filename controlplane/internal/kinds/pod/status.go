@@ -10,6 +10,8 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
+	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 func validateStatus(root *check.Field, pod, old *corev1.Pod) {
@@ -27,7 +29,8 @@ func validateStatus(root *check.Field, pod, old *corev1.Pod) {
 	}
 	if status.NominatedNodeName != old.Status.NominatedNodeName && status.NominatedNodeName != "" {
 		f.At("nominatedNodeName").Is(status.NominatedNodeName, check.DNSSubdomain)
-		f.At("nominatedNodeName").ForbidIf(pod.Spec.NodeName != "", "may not be set on a pod that is bound")
+		f.At("nominatedNodeName").ForbidIf(pod.Spec.NodeName != "" && features.Enabled(features.ClearingNominatedNodeNameAfterBinding),
+			"may not be set on a pod that is bound")
 	}
 	if status.QOSClass != old.Status.QOSClass {
 		f.At("qosClass").Immutable(status.QOSClass, old.Status.QOSClass)
@@ -40,6 +43,14 @@ func validateStatus(root *check.Field, pod, old *corev1.Pod) {
 	validateDeviceHealth(f.At("initContainerStatuses"), status.InitContainerStatuses, pod.Spec.InitContainers)
 	if claim := status.ExtendedResourceClaimStatus; claim != nil {
 		validateExtendedClaim(f.At("extendedResourceClaimStatus"), claim, &pod.Spec)
+	}
+	var volumes check.Seen[string]
+	for f, health := range check.Each(f.At("volumeHealth"), status.VolumeHealth) {
+		volumes.Unique(f, health.Name)
+		if f.At("name").Require(health.Name) && !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == health.Name }) {
+			f.At("name").NotFound(health.Name)
+		}
+		volume.ValidateHealth(f.At("healthConditions"), health.HealthConditions)
 	}
 	var claims check.Seen[string]
 	for f, claim := range check.Each(f.At("resourceClaimStatuses"), status.ResourceClaimStatuses) {

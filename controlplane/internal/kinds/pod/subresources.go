@@ -11,6 +11,8 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
+	"github.com/minicp-dev/minicp/internal/podresources"
 )
 
 // prepareOnly returns the Prepare of a subresource that may change just the fields that take copies.
@@ -26,6 +28,10 @@ func prepareOnly(take func(to, from *corev1.PodSpec)) func(registry.Request, *co
 	}
 }
 
+func validateSpecChange(root *check.Field, pod, old *corev1.Pod) {
+	root.Ratchet(func(root *check.Field) { podspec.ValidatePod(root, pod) }, func(root *check.Field) { podspec.ValidatePod(root, old) })
+}
+
 func forbidMirrorPod(root *check.Field, pod *corev1.Pod, detail string) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	root.At("").ForbidIf(mirror, detail)
@@ -39,7 +45,7 @@ func ephemeralRules() registry.UpdateRules[*corev1.Pod] {
 			if forbidMirrorPod(root, pod, "static pods do not support ephemeral containers") {
 				return
 			}
-			podspec.ValidatePod(root, pod)
+			validateSpecChange(root, pod, old)
 			f, containers := root.At("spec.ephemeralContainers"), pod.Spec.EphemeralContainers
 			for _, before := range old.Spec.EphemeralContainers {
 				i := slices.IndexFunc(containers, func(c corev1.EphemeralContainer) bool { return c.Name == before.Name })
@@ -66,7 +72,9 @@ func resizeRules() registry.UpdateRules[*corev1.Pod] {
 			takeSizes(&to.Containers, from.Containers)
 			takeSizes(&to.InitContainers, from.InitContainers)
 			to.Resources = from.Resources
-			defaultPodResources(&corev1.Pod{Spec: *to})
+			if defaultsResourcesLate() {
+				defaultPodResources(&corev1.Pod{Spec: *to})
+			}
 		}),
 		Validate:    validateResize,
 		ResetFields: []string{"status"},
@@ -81,7 +89,15 @@ func validateResize(root *check.Field, pod, old *corev1.Pod) {
 	if forbidMirrorPod(root, pod, "static pods cannot be resized") {
 		return
 	}
-	podspec.ValidatePod(root, pod)
+	validateSpecChange(root, pod, old)
+	if (pod.Spec.Resources != nil || old.Spec.Resources != nil) && !features.Enabled(features.InPlacePodLevelResourcesVerticalScaling) {
+		detail := "resize of pods with pod-level resources is forbidden when InPlacePodLevelResourcesVerticalScalingEnabled feature gate is disabled"
+		if !features.Since(35) {
+			detail = "pods with pod-level resources cannot be resized"
+		}
+		root.At("").Forbidden(detail)
+		return
+	}
 	f := root.At("spec")
 	root.At("").ForbidIf(old.Spec.OS != nil && old.Spec.OS.Name == corev1.Windows, "windows pods cannot be resized")
 	f.InvalidIf(qosClass(&pod.Spec) != old.Status.QOSClass, old.Status.QOSClass, "Pod QOS Class may not change as a result of resizing")
@@ -106,6 +122,12 @@ func validateResize(root *check.Field, pod, old *corev1.Pod) {
 	}
 	containers(f.At("containers"), pod.Spec.Containers, old.Spec.Containers)
 	containers(f.At("initContainers"), pod.Spec.InitContainers, old.Spec.InitContainers)
+	if !features.Enabled(features.InPlacePodVerticalScalingInitContainers) && sameNames(pod.Spec.InitContainers, old.Spec.InitContainers) {
+		for i, before := range old.Spec.InitContainers {
+			f.ForbidIf(!podresources.IsSidecar(&before) && check.Differ(pod.Spec.InitContainers[i].Resources, before.Resources),
+				"resources for non-sidecar init containers are immutable")
+		}
+	}
 	resized(f, ptr.Deref(pod.Spec.Resources, corev1.ResourceRequirements{}), ptr.Deref(old.Spec.Resources, corev1.ResourceRequirements{}))
 }
 

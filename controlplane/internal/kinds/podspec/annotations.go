@@ -11,6 +11,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // The annotations that seccomp and AppArmor profiles were set by before they had fields.
@@ -26,7 +27,7 @@ func ValidateAnnotations(f *check.Field, annotations map[string]string, spec *co
 		switch {
 		case key == corev1.MirrorPodAnnotationKey && spec.NodeName == "":
 			f.Key(key).Invalid(value, "must set spec.nodeName if mirror pod annotation is set")
-		case key == corev1.PodDeletionCost:
+		case key == corev1.PodDeletionCost && features.Enabled(features.PodDeletionCost):
 			_, err := strconv.ParseInt(value, 10, 32)
 			f.Key(key).InvalidIf(err != nil || value[0] == '+' || value[0] == '0' && value != "0", value, "must be a 32bit integer")
 		case key == corev1.TolerationsAnnotationKey && value != "":

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podresources"
 )
 
@@ -44,13 +45,21 @@ func (c *checker) validateContainers(f *check.Field) {
 	}
 	for at, container := range check.Each(f.At("initContainers"), spec.InitContainers) {
 		c.validateContainer(at, container)
-		validateRestartRules(at, container)
+		if podresources.IsSidecar(container) && len(container.RestartPolicyRules) > 0 && !mayRestartAll() {
+			at.At("restartPolicyRules").Forbidden("restartPolicyRules are not allowed for restartable init containers")
+		} else {
+			validateRestartRules(at, container)
+		}
 		// Init containers run one at a time, so each has the host's ports to itself.
 		validateHostPorts(f.At("initContainers").Index(0), container, &check.Seen[string]{})
 		if podresources.IsSidecar(container) {
 			c.validateProbesAndHooks(at, container)
 		} else {
 			forbidProbesAndHooks(at, container, "may not be set for init containers without restartPolicy=Always")
+			for f, policy := range check.Each(at.At("resizePolicy"), container.ResizePolicy) {
+				f.At("restartPolicy").InvalidIf(policy.RestartPolicy == corev1.RestartContainer && features.Since(35), policy.RestartPolicy,
+					"must not be 'RestartContainer' for an init container that is not a sidecar")
+			}
 		}
 	}
 	for f, container := range check.Each(f.At("ephemeralContainers"), spec.EphemeralContainers) {
@@ -122,6 +131,8 @@ func validateHostPorts(f *check.Field, container *corev1.Container, taken *check
 	}
 }
 
+func mayRestartAll() bool { return features.Enabled(features.RestartAllContainersOnContainerExits) }
+
 func validateRestartRules(f *check.Field, container *corev1.Container) {
 	rules := container.RestartPolicyRules
 	f.At("restartPolicy").RequireIf(len(rules) > 0 && container.RestartPolicy == nil, "restartPolicyRules need a restartPolicy beside them")
@@ -129,7 +140,8 @@ func validateRestartRules(f *check.Field, container *corev1.Container) {
 		corev1.ContainerRestartPolicyAlways, corev1.ContainerRestartPolicyNever, corev1.ContainerRestartPolicyOnFailure)
 	f.At("restartPolicyRules").MaxLength(len(rules), 20)
 	for f, rule := range check.Each(f.At("restartPolicyRules"), rules) {
-		check.OneOf(f.At("action"), rule.Action, corev1.ContainerRestartRuleActionRestart, corev1.ContainerRestartRuleActionRestartAllContainers)
+		actions := []corev1.ContainerRestartRuleAction{corev1.ContainerRestartRuleActionRestart, corev1.ContainerRestartRuleActionRestartAllContainers}
+		check.OneOf(f.At("action"), rule.Action, actions[:1+check.Count(mayRestartAll())]...)
 		if f := f.At("exitCodes"); f.RequireIf(rule.ExitCodes == nil, "") {
 			check.OneOf(f.At("operator"), rule.ExitCodes.Operator, corev1.ContainerRestartRuleOnExitCodesOpIn, corev1.ContainerRestartRuleOnExitCodesOpNotIn)
 			f.At("values").MaxLength(len(rule.ExitCodes.Values), 255)

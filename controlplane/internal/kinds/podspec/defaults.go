@@ -10,6 +10,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Default fills in what pods and templates have in common.
@@ -168,7 +169,7 @@ func defaultVolume(v *corev1.VolumeSource) {
 	if v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil {
 		volume.DefaultClaim(&v.Ephemeral.VolumeClaimTemplate.Spec)
 	}
-	if v.Image != nil {
+	if v.Image != nil && features.Enabled(features.ImageVolume) {
 		fill.Zero(&v.Image.PullPolicy, pullPolicy(v.Image.Reference))
 	}
 	if v.HostPath != nil {

@@ -27,6 +27,14 @@ func (c *checker) validateMounts(f *check.Field, container *corev1.Container) {
 		if mount.SubPath != "" && mount.SubPathExpr != "" {
 			f.At("subPathExpr").Invalid(mount.SubPathExpr, "subPathExpr and subPath are mutually exclusive")
 		}
+		var options check.Seen[string]
+		for f, option := range check.Each(f.At("bindMountOptions"), mount.BindMountOptions) {
+			check.OneOf(f, *option, "nodev", "noexec", "nosuid")
+			options.Unique(f, *option)
+		}
+		if source := c.volumes[mount.Name]; source != nil && len(mount.BindMountOptions) > 0 {
+			f.At("bindMountOptions").ForbidIf(source.Image != nil, "may not be set for an image volume")
+		}
 		// Kubernetes reports the rest without the mount's index.
 		list.At("subPath").EmptyOr(mount.SubPath, check.DescendingPath)
 		list.At("subPathExpr").EmptyOr(mount.SubPathExpr, check.DescendingPath)

@@ -2,6 +2,8 @@ package podspec
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -21,6 +23,9 @@ func (c *checker) validateProbesAndHooks(f *check.Field, container *corev1.Conta
 	if hooks := container.Lifecycle; hooks != nil {
 		c.validateHook(f.At("lifecycle.postStart"), hooks.PostStart)
 		c.validateHook(f.At("lifecycle.preStop"), hooks.PreStop)
+		if hooks.StopSignal != nil {
+			c.validateStopSignal(f.At("lifecycle.stopSignal"), *hooks.StopSignal)
+		}
 	}
 	validateKillingProbe(f, "livenessProbe", container.LivenessProbe)
 	validateKillingProbe(f, "startupProbe", container.StartupProbe)
@@ -44,6 +49,7 @@ func validateProbe(f *check.Field, probe *corev1.Probe) {
 	one := validateAction(f, probe.Exec, probe.HTTPGet, probe.TCPSocket)
 	if f := one.Member("grpc", probe.GRPC != nil); f != nil {
 		f.At("port").Port(probe.GRPC.Port)
+		check.NilOrOneOf(f.At("mode"), probe.GRPC.Mode, corev1.GRPCProbeModePlaintext, corev1.GRPCProbeModeTLS)
 	}
 	one.Done()
 	check.NonNegative(f.At("initialDelaySeconds"), probe.InitialDelaySeconds)
@@ -77,6 +83,11 @@ func validateAction(f *check.Field, exec *corev1.ExecAction, get *corev1.HTTPGet
 	if f := one.Member("httpGet", get != nil); f != nil {
 		f.At("port").PortOrName(get.Port)
 		check.OneOf(f.At("scheme"), get.Scheme, corev1.URISchemeHTTP, corev1.URISchemeHTTPS)
+		check.NilOrOneOf(f.At("protocol"), get.Protocol, corev1.HTTPProtocolHTTP1, corev1.HTTPProtocolHTTP2)
+		if ptr.Deref(get.Protocol, "") == corev1.HTTPProtocolHTTP2 {
+			f.At("protocol").InvalidIf(get.Scheme != corev1.URISchemeHTTP, *get.Protocol, "needs the scheme HTTP")
+			f.At("host").InvalidIf(get.Host != "", get.Host, "may not be set with the protocol HTTP2")
+		}
 		for _, header := range get.HTTPHeaders {
 			f.At("httpHeaders").Is(header.Name, validation.IsHTTPHeaderName)
 		}
@@ -85,4 +96,29 @@ func validateAction(f *check.Field, exec *corev1.ExecAction, get *corev1.HTTPGet
 		f.At("port").PortOrName(socket.Port)
 	}
 	return one
+}
+
+func (c *checker) validateStopSignal(f *check.Field, signal corev1.Signal) {
+	switch {
+	case c.spec.OS == nil:
+		f.Forbidden("may not be set for containers with empty `spec.os.name`")
+	case c.spec.OS.Name == corev1.Windows:
+		check.OneOf(f, signal, corev1.SIGKILL, corev1.SIGTERM)
+	default:
+		check.OneOf(f, signal, linuxSignals()...)
+	}
+}
+
+func linuxSignals() (signals []corev1.Signal) {
+	for name := range strings.FieldsSeq(`ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL PROF PWR QUIT SEGV STKFLT STOP SYS
+		TERM TRAP TSTP TTIN TTOU URG USR1 USR2 VTALRM WINCH XCPU XFSZ RTMIN RTMAX`) {
+		signals = append(signals, corev1.Signal("SIG"+name))
+	}
+	for n := 1; n <= 15; n++ {
+		signals = append(signals, corev1.Signal("SIGRTMIN+"+strconv.Itoa(n)))
+	}
+	for n := 1; n <= 14; n++ {
+		signals = append(signals, corev1.Signal("SIGRTMAX-"+strconv.Itoa(n)))
+	}
+	return signals
 }

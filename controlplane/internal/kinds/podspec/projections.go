@@ -33,6 +33,7 @@ func validateKeys(source *check.Field, items []corev1.KeyToPath) {
 		f.At("key").Require(item.Key)
 		f.At("path").RequireFormat(item.Path, projectedPath)
 		validateMode(f.At("mode"), item.Mode)
+		validateID(f.At("user"), item.User)
 	}
 }
 
@@ -41,6 +42,7 @@ func validateDownwardFiles(f *check.Field, files []corev1.DownwardAPIVolumeFile)
 	for _, file := range files {
 		f.At("path").RequireFormat(file.Path, projectedPath)
 		validateMode(f.At("mode"), file.Mode)
+		validateID(f.At("user"), file.User)
 		switch ref := file.ResourceFieldRef; {
 		case file.FieldRef != nil:
 			validateFieldRef(f.At("fieldRef"), file.FieldRef, "metadata.annotations", "metadata.labels", "metadata.name", "metadata.namespace", "metadata.uid")
@@ -55,6 +57,7 @@ func validateDownwardFiles(f *check.Field, files []corev1.DownwardAPIVolumeFile)
 
 func (c *checker) validateProjected(projected *check.Field, source *corev1.ProjectedVolumeSource) {
 	validateMode(projected.At("defaultMode"), source.DefaultMode)
+	validateID(projected.At("defaultUser"), source.DefaultUser)
 	var paths check.Seen[string]
 	claim := func(name string) {
 		if name != "" && paths.Repeated(name) {
@@ -101,6 +104,7 @@ func (c *checker) validateProjected(projected *check.Field, source *corev1.Proje
 }
 
 func (c *checker) validateToken(f *check.Field, token *corev1.ServiceAccountTokenProjection) {
+	validateID(f.At("user"), token.User)
 	f.ForbidIf(c.isPod && c.spec.ServiceAccountName == "", "must not be specified when serviceAccountName is not set")
 	switch seconds := ptr.Deref(token.ExpirationSeconds, 3600); {
 	case seconds < 600:
@@ -111,6 +115,7 @@ func (c *checker) validateToken(f *check.Field, token *corev1.ServiceAccountToke
 }
 
 func validateTrustBundle(f *check.Field, bundle *corev1.ClusterTrustBundleProjection) {
+	validateID(f.At("user"), bundle.User)
 	f.At("path").RequireFormat(bundle.Path, projectedPath)
 	switch {
 	case bundle.Name != nil && bundle.SignerName != nil:
@@ -128,6 +133,7 @@ func validateTrustBundle(f *check.Field, bundle *corev1.ClusterTrustBundleProjec
 }
 
 func validatePodCertificate(f *check.Field, source *corev1.PodCertificateProjection) {
+	validateID(f.At("user"), source.User)
 	f.At("signerName").SignerName(source.SignerName)
 	check.OneOf(f.At("keyType"), source.KeyType, "RSA3072", "RSA4096", "ECDSAP256", "ECDSAP384", "ECDSAP521", "ED25519")
 	ValidateCertificateLifetime(f.At("maxExpirationSeconds"), source.MaxExpirationSeconds, source.SignerName)

@@ -3,11 +3,15 @@ package podspec
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 const (
@@ -27,6 +31,10 @@ func validateScheduling(f *check.Field, spec *corev1.PodSpec) {
 		gates.Unique(f, gate.Name)
 	}
 	validateSpread(f.At("topologySpreadConstraints"), spec.TopologySpreadConstraints)
+	validateResponders(f.At("evictionResponders"), spec)
+	if group := spec.SchedulingGroup; group != nil {
+		f.At("schedulingGroup.podGroupName").Is(ptr.Deref(group.PodGroupName, ""), check.DNSSubdomain)
+	}
 	if spec.Affinity == nil {
 		return
 	}
@@ -129,6 +137,33 @@ func validateSpread(list *check.Field, constraints []corev1.TopologySpreadConstr
 		check.NilOrOneOf(f.At("nodeTaintsPolicy"), c.NodeTaintsPolicy, corev1.NodeInclusionPolicyHonor, corev1.NodeInclusionPolicyIgnore)
 		f.At("labelSelector").Selector(c.LabelSelector)
 		validateLabelKeys(f.At("matchLabelKeys"), c.MatchLabelKeys, c.LabelSelector)
-		validateKeysMergedOnce(f, c.MatchLabelKeys, c.LabelSelector)
+		if features.Enabled(features.MatchLabelKeysInPodTopologySpreadSelectorMerge) {
+			validateKeysMergedOnce(f, c.MatchLabelKeys, c.LabelSelector)
+		} else if c.LabelSelector != nil {
+			validateKeysNotSelected(f.At("matchLabelKeys"), c.MatchLabelKeys, c.LabelSelector)
+		}
+	}
+}
+
+func validateKeysNotSelected(f *check.Field, keys []string, selector *metav1.LabelSelector) {
+	for f, key := range check.Each(f, keys) {
+		_, asLabel := selector.MatchLabels[*key]
+		asExpression := slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool { return r.Key == *key })
+		f.InvalidIf(asLabel || asExpression, *key, "exists in both matchLabelKeys and labelSelector")
+	}
+}
+
+func validateResponders(list *check.Field, spec *corev1.PodSpec) {
+	list.MaxItems(len(spec.EvictionResponders), 10)
+	list.ForbidIf(len(spec.EvictionResponders) > 0 && spec.SchedulingGroup != nil, "may not be combined with schedulingGroup")
+	var names check.Seen[string]
+	for f, responder := range check.Each(list, spec.EvictionResponders) {
+		names.Unique(f, responder.Name)
+		f.Add(validation.IsDomainPrefixedKey(f.At("name").Path(), responder.Name)...)
+		domain, _, _ := strings.Cut("."+responder.Name, "/")
+		f.At("name").InvalidIf(strings.HasSuffix(domain, ".k8s.io") || strings.HasSuffix(domain, ".kubernetes.io"), responder.Name, "has a reserved domain")
+		if f.At("priority").RequireIf(responder.Priority == nil, "") {
+			check.Between(f.At("priority"), *responder.Priority, 1000, 100_000)
+		}
 	}
 }

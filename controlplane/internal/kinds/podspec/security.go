@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 func validateID(f *check.Field, id *int64) { check.NilOrBetween(f, id, 0, math.MaxInt32) }
@@ -23,7 +24,7 @@ func validatePodSecurity(at *check.Field, spec *corev1.PodSpec) {
 		"ShareProcessNamespace and HostPID cannot both be enabled")
 	if hasUserNamespace(spec) {
 		const detail = "when `hostUsers` is false"
-		at.At("hostNetwork").ForbidIf(spec.HostNetwork, detail)
+		at.At("hostNetwork").ForbidIf(spec.HostNetwork && !features.Enabled(features.UserNamespacesHostNetworkSupport), detail)
 		at.At("HostPID").ForbidIf(spec.HostPID, detail)
 		at.At("HostIPC").ForbidIf(spec.HostIPC, detail)
 		for f, container := range eachContainer(at, spec) {
@@ -46,8 +47,10 @@ func validatePodSecurity(at *check.Field, spec *corev1.PodSpec) {
 	check.NilOrOneOf(f.At("fsGroupChangePolicy"), sc.FSGroupChangePolicy, corev1.FSGroupChangeAlways, corev1.FSGroupChangeOnRootMismatch)
 	check.NilOrOneOf(f.At("supplementalGroupsPolicy"), sc.SupplementalGroupsPolicy,
 		corev1.SupplementalGroupsPolicyMerge, corev1.SupplementalGroupsPolicyStrict)
-	check.NilOrOneOf(f.At("seLinuxChangePolicy"), sc.SELinuxChangePolicy,
-		corev1.SELinuxChangePolicyMountOption, corev1.SELinuxChangePolicyRecursive)
+	if policy := sc.SELinuxChangePolicy; policy != nil {
+		policies := []corev1.PodSELinuxChangePolicy{corev1.SELinuxChangePolicyRecursive, corev1.SELinuxChangePolicyMountOption}
+		check.OneOf(f.At("seLinuxChangePolicy"), *policy, policies[:1+check.Count(features.Enabled(features.SELinuxMount))]...)
+	}
 	validateSeccomp(f.At("seccompProfile"), sc.SeccompProfile)
 	validateAppArmor(f.At("appArmorProfile"), sc.AppArmorProfile)
 	validateWindowsOptions(f.At("windowsOptions"), sc.WindowsOptions)

@@ -39,6 +39,7 @@ func (c *checker) validateSource(at *check.Field, v *corev1.Volume) {
 	one := check.Union{Field: at, Noun: "volume type"}
 	if f := one.Member("emptyDir", v.EmptyDir != nil); f != nil {
 		f.At("sizeLimit").ForbidIf(v.EmptyDir.SizeLimit != nil && v.EmptyDir.SizeLimit.Sign() < 0, "must not be negative")
+		check.NilOrBetween(f.At("mode"), v.EmptyDir.Mode, 0, 0o1777)
 	}
 	if f := one.Member("hostPath", v.HostPath != nil); f != nil {
 		volume.HostPath(f, v.HostPath)
@@ -56,6 +57,7 @@ func (c *checker) validateSource(at *check.Field, v *corev1.Volume) {
 	if f := one.Member("secret", v.Secret != nil); f != nil {
 		f.At("secretName").Require(v.Secret.SecretName)
 		validateMode(f.At("defaultMode"), v.Secret.DefaultMode)
+		validateID(f.At("defaultUser"), v.Secret.DefaultUser)
 		validateKeys(f, v.Secret.Items)
 	}
 	if f := one.Member("nfs", v.NFS != nil); f != nil {
@@ -90,6 +92,7 @@ func (c *checker) validateSource(at *check.Field, v *corev1.Volume) {
 	if one.Member("downwarAPI", v.DownwardAPI != nil) != nil { // as Kubernetes spells it in this one error
 		f := at.At("downwardAPI")
 		validateMode(f.At("defaultMode"), v.DownwardAPI.DefaultMode)
+		validateID(f.At("defaultUser"), v.DownwardAPI.DefaultUser)
 		validateDownwardFiles(f, v.DownwardAPI.Items)
 	}
 	if f := one.Member("fc", v.FC != nil); f != nil {
@@ -101,6 +104,7 @@ func (c *checker) validateSource(at *check.Field, v *corev1.Volume) {
 	if f := one.Member("configMap", v.ConfigMap != nil); f != nil {
 		f.At("name").Require(v.ConfigMap.Name)
 		validateMode(f.At("defaultMode"), v.ConfigMap.DefaultMode)
+		validateID(f.At("defaultUser"), v.ConfigMap.DefaultUser)
 		validateKeys(f, v.ConfigMap.Items)
 	}
 	c.validateLaterSources(&one, v)

@@ -37,6 +37,7 @@ func Warnings(prefix string, annotations map[string]string, spec *corev1.PodSpec
 		w.container(f, c)
 	}
 	w.ports(spec)
+	w.addresses(spec)
 	if grace := spec.TerminationGracePeriodSeconds; grace != nil && *grace < 0 {
 		w.add("spec.terminationGracePeriodSeconds: must be >= 0; negative values are invalid and will be treated as 1")
 	}
@@ -123,6 +124,19 @@ func (w *warner) volumes(volumes []corev1.Volume) {
 			at := fmt.Sprintf("%sspec.volumes[%d].ephemeral.volumeClaimTemplate.spec", w.prefix, i)
 			w.warnings = append(w.warnings, volume.ClaimWarnings(at, &v.Ephemeral.VolumeClaimTemplate.Spec)...)
 		}
+	}
+}
+
+func (w *warner) addresses(spec *corev1.PodSpec) {
+	if spec.DNSConfig == nil && len(spec.HostAliases) == 0 {
+		return
+	}
+	at := check.Root().At(w.prefix + "spec")
+	for f, server := range check.Each(at.At("dnsConfig.nameservers"), ptr.Deref(spec.DNSConfig, corev1.PodDNSConfig{}).Nameservers) {
+		w.warnings = append(w.warnings, f.AddressWarnings(*server)...)
+	}
+	for f, alias := range check.Each(at.At("hostAliases"), spec.HostAliases) {
+		w.warnings = append(w.warnings, f.At("ip").AddressWarnings(alias.IP)...)
 	}
 }
 

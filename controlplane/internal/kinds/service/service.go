@@ -8,14 +8,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
-	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Services declares Service.
@@ -23,7 +22,7 @@ func Services() registry.Declaration {
 	type T = *corev1.Service
 	return registry.Kind[T]{
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "services", ShortNames: []string{"svc"}, Categories: []string{"all"}, Namespaced: true,
-		Name:    apivalidation.NameIsDNSLabel,
+		Name:    validateName,
 		Default: setDefaults, PrepareUpdate: func(_ registry.Request, svc, old T) { dropTypeDependentFields(svc, old) },
 		Validate: validate, ValidateUpdate: validateUpdate, Warnings: warnings,
 		Spec:   registry.At(func(svc T) *corev1.ServiceSpec { return &svc.Spec }),
@@ -54,6 +53,13 @@ func Services() registry.Declaration {
 	}
 }
 
+func validateName(name string, prefix bool) []string {
+	if features.Enabled(features.RelaxedServiceNameValidation) {
+		return apivalidation.NameIsDNSLabel(name, prefix)
+	}
+	return apivalidation.NameIsDNS1035Label(name, prefix)
+}
+
 func externalAddresses(svc *corev1.Service) string {
 	switch svc.Spec.Type {
 	case corev1.ServiceTypeExternalName:
@@ -81,10 +87,16 @@ func warnings(svc *corev1.Service) (all []string) {
 	warn(headless(svc) && spec.SessionAffinity != corev1.ServiceAffinityNone, "spec.SessionAffinity is ignored for headless services")
 	warn(!hasClusterIP(svc) && len(spec.ExternalIPs) > 0, `spec.externalIPs is ignored when spec.type is "ExternalName"`)
 	warn(hasClusterIP(svc) && spec.ExternalName != "", `spec.externalName is ignored when spec.type is not "ExternalName"`)
-	warn(hasClusterIP(svc) && !headless(svc) && len(spec.ExternalIPs) > 0, "spec.externalIPs is deprecated and may no longer be implemented in some clusters")
-	warn(ptr.Deref(spec.TrafficDistribution, "") == "PreferClose", `spec.trafficDistribution: "PreferClose" is deprecated; use "PreferSameZone"`)
-	if netutils.ParseIPSloppy(spec.LoadBalancerIP) != nil {
-		all = append(all, validation.GetWarningsForIP(field.NewPath("spec", "loadBalancerIP"), spec.LoadBalancerIP)...)
+	if features.Since(35) {
+		warn(hasClusterIP(svc) && !headless(svc) && len(spec.ExternalIPs) > 0, "spec.externalIPs is deprecated and may no longer be implemented in some clusters")
+		warn(ptr.Deref(spec.TrafficDistribution, "") == "PreferClose", `spec.trafficDistribution: "PreferClose" is deprecated; use "PreferSameZone"`)
+	}
+	at := check.Root().At("spec")
+	all = append(all, at.At("loadBalancerIP").AddressWarnings(spec.LoadBalancerIP)...)
+	for name, list := range map[string][]string{"externalIPs": spec.ExternalIPs, "loadBalancerSourceRanges": spec.LoadBalancerSourceRanges} {
+		for f, text := range check.Each(at.At(name), list) {
+			all = append(all, f.AddressWarnings(*text)...)
+		}
 	}
 	return all
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 func validate(root *check.Field, svc *corev1.Service) {
@@ -145,8 +146,11 @@ func validateTraffic(root *check.Field, svc *corev1.Service) {
 	}
 	check.NilOrOneOf(f.At("internalTrafficPolicy"), spec.InternalTrafficPolicy,
 		corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal)
-	check.NilOrOneOf(f.At("trafficDistribution"), spec.TrafficDistribution, "PreferClose",
-		corev1.ServiceTrafficDistributionPreferSameZone, corev1.ServiceTrafficDistributionPreferSameNode)
+	distributions := []string{"PreferClose"}
+	if features.Enabled(features.PreferSameTrafficDistribution) {
+		distributions = append(distributions, corev1.ServiceTrafficDistributionPreferSameZone, corev1.ServiceTrafficDistributionPreferSameNode)
+	}
+	check.NilOrOneOf(f.At("trafficDistribution"), spec.TrafficDistribution, distributions...)
 	mode, moded := svc.Annotations[corev1.AnnotationTopologyMode]
 	hints, hinted := svc.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]
 	root.At("metadata.annotations").Key(corev1.AnnotationTopologyMode).InvalidIf(moded && hinted && mode != hints, mode,

@@ -7,9 +7,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Claims declares PersistentVolumeClaim.
@@ -30,10 +32,7 @@ func Claims() registry.Declaration {
 			fill.RoundUp(claim.Status.Capacity, claim.Status.AllocatedResources)
 			DefaultClaim(&claim.Spec)
 		},
-		Prune: func(claim T) {
-			claim.Status.HealthStatus = nil // CSIVolumeHealth
-			alignDataSources(&claim.Spec)
-		},
+		Gated: gatedInClaim, Prune: func(claim T) { alignDataSources(&claim.Spec) },
 		PrepareCreate:  func(_ registry.Request, claim T) { claim.Status.Phase = corev1.ClaimPending },
 		Validate:       func(root *check.Field, claim T) { ValidateClaim(root.At("spec"), &claim.Spec) },
 		ValidateUpdate: validateClaimUpdate,
@@ -59,6 +58,21 @@ func Claims() registry.Declaration {
 	}
 }
 
+func gatedInClaim() []gated.Field {
+	return []gated.Field{
+		gated.Custom(features.CrossNamespaceVolumeDataSource, "dataSourceRef", hasForeignSource,
+			func(spec *corev1.PersistentVolumeClaimSpec) { spec.DataSourceRef = nil }),
+		gated.Fields[corev1.PersistentVolumeClaimSpec](features.VolumeAttributesClass, "volumeAttributesClassName"),
+		gated.Fields[corev1.PersistentVolumeClaimStatus](features.CSIVolumeHealth, "healthStatus"),
+		gated.Fields[corev1.PersistentVolumeClaimStatus](features.VolumeAttributesClass, "currentVolumeAttributesClassName", "modifyVolumeStatus"),
+	}
+}
+
+// hasForeignSource tells whether a claim's data source names a namespace.
+func hasForeignSource(spec *corev1.PersistentVolumeClaimSpec) bool {
+	return spec.DataSourceRef != nil && ptr.Deref(spec.DataSourceRef.Namespace, "") != ""
+}
+
 // DefaultClaim fills in the spec of a claim or of a claim template.
 func DefaultClaim(spec *corev1.PersistentVolumeClaimSpec) {
 	fill.Nil(&spec.VolumeMode, corev1.PersistentVolumeFilesystem)
@@ -68,10 +82,8 @@ func DefaultClaim(spec *corev1.PersistentVolumeClaimSpec) {
 // alignDataSources mirrors dataSource and dataSourceRef. The older field, if it
 // stands alone, is ignored unless it names a claim or a snapshot.
 func alignDataSources(spec *corev1.PersistentVolumeClaimSpec) {
-	if ref := spec.DataSourceRef; ref != nil && ptr.Deref(ref.Namespace, "") != "" {
-		spec.DataSourceRef = nil // CrossNamespaceVolumeDataSource
-	}
 	switch source, ref := spec.DataSource, spec.DataSourceRef; {
+	case hasForeignSource(spec):
 	case source == nil && ref != nil:
 		spec.DataSource = &corev1.TypedLocalObjectReference{APIGroup: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}
 	case source != nil && ref == nil:
@@ -93,7 +105,9 @@ func ValidateClaim(f *check.Field, spec *corev1.PersistentVolumeClaimSpec) {
 		f.PositiveQuantity(size)
 	}
 	f.At("storageClassName").EmptyOr(ptr.Deref(spec.StorageClassName, ""), check.DNSSubdomain)
-	f.At("volumeAttributesClassName").EmptyOr(ptr.Deref(spec.VolumeAttributesClassName, ""), check.DNSSubdomain)
+	if features.Enabled(features.VolumeAttributesClass) {
+		f.At("volumeAttributesClassName").EmptyOr(ptr.Deref(spec.VolumeAttributesClassName, ""), check.DNSSubdomain)
+	}
 	validateVolumeMode(f.At("volumeMode"), spec.VolumeMode)
 
 	source, ref := spec.DataSource, spec.DataSourceRef
@@ -158,6 +172,9 @@ func validateClaimStatus(root *check.Field, claim, _ *corev1.PersistentVolumeCla
 	status := root.At("status")
 	for name, quantity := range claim.Status.Capacity {
 		status.At("capacity").Key(string(name)).NonNegativeQuantity(quantity)
+	}
+	if health := claim.Status.HealthStatus; health != nil {
+		ValidateHealth(status.At("healthStatus.healthConditions"), health.HealthConditions)
 	}
 	resizable := func(f *check.Field, name corev1.ResourceName) bool {
 		return f.Is(string(name), check.LabelKey) && (!check.Native(name) || check.OneOf(f, name, corev1.ResourceStorage))

@@ -12,9 +12,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // PersistentVolumes declares PersistentVolume.
@@ -22,6 +24,9 @@ func PersistentVolumes() registry.Declaration {
 	type T = *corev1.PersistentVolume
 	return registry.Kind[T]{
 		GroupVersion: corev1.SchemeGroupVersion, Plural: "persistentvolumes", ShortNames: []string{"pv"},
+		Gated: func() []gated.Field {
+			return []gated.Field{gated.Fields[corev1.PersistentVolumeSpec](features.VolumeAttributesClass, "volumeAttributesClassName")}
+		},
 		Default: func(pv T) {
 			fill.Zero(&pv.Status.Phase, corev1.VolumePending)
 			fill.Zero(&pv.Spec.PersistentVolumeReclaimPolicy, corev1.PersistentVolumeReclaimRetain)
@@ -142,7 +147,7 @@ func validateVolumeUpdate(root *check.Field, pv, old *corev1.PersistentVolume) {
 			diff.Diff(&old.Spec.PersistentVolumeSource, source))
 	}
 	root.At("volumeMode").Immutable(pv.Spec.VolumeMode, old.Spec.VolumeMode)
-	if old.Spec.NodeAffinity != nil && check.Differ(pv.Spec.NodeAffinity, old.Spec.NodeAffinity) {
+	if old.Spec.NodeAffinity != nil && !features.Enabled(features.MutablePVNodeAffinity) && check.Differ(pv.Spec.NodeAffinity, old.Spec.NodeAffinity) {
 		root.At("nodeAffinity").Immutable(pv.Spec.NodeAffinity, withStableLabels(old.Spec.NodeAffinity))
 	}
 	root.At("spec.volumeAttributesClassName").ForbidIf(old.Spec.VolumeAttributesClassName != nil && pv.Spec.VolumeAttributesClassName == nil,

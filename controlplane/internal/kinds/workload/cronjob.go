@@ -25,8 +25,7 @@ func CronJobs() registry.Declaration {
 	template := func(cj T) *corev1.PodTemplateSpec { return &cj.Spec.JobTemplate.Spec.Template }
 	return withTemplate(registry.Kind[T]{
 		GroupVersion: batchv1.SchemeGroupVersion, Plural: "cronjobs", ShortNames: []string{"cj"}, Categories: []string{"all"},
-		Default: defaultCronJob, Validate: validateCronJob, Warnings: nameWarnings[T],
-		Prune: func(cj T) { cj.Spec.JobTemplate.Spec.Scheduling = nil }, // WorkloadWithJob
+		Gated: gatedInCronJob, Default: defaultCronJob, Validate: validateCronJob, Warnings: nameWarnings[T],
 		ValidateCreate: func(root *check.Field, cj T) {
 			// Its Jobs' names have 11 characters more, and must fit in a label.
 			root.At("metadata.name").InvalidIf(len(cj.Name) > 52, cj.Name, "must be no more than 52 characters")

@@ -16,6 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 func defaultReplicaSet(rs *appsv1.ReplicaSet) {
@@ -75,7 +76,9 @@ func defaultStatefulSet(set *appsv1.StatefulSet) {
 	}
 	if strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType && strategy.RollingUpdate != nil {
 		fill.Nil(&strategy.RollingUpdate.Partition, 0)
-		fill.Nil(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
+		if features.Enabled(features.MaxUnavailableStatefulSet) {
+			fill.Nil(&strategy.RollingUpdate.MaxUnavailable, intstr.FromInt32(1))
+		}
 	}
 	fill.Nil(&spec.PersistentVolumeClaimRetentionPolicy, appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{})
 	fill.Zero(&spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted, appsv1.RetainPersistentVolumeClaimRetentionPolicyType)

@@ -21,7 +21,7 @@ func Deployments() registry.Declaration {
 	selector := func(d T) string { return metav1.FormatLabelSelector(d.Spec.Selector) }
 	return withTemplate(registry.Kind[T]{
 		GroupVersion: appsv1.SchemeGroupVersion, Plural: "deployments", ShortNames: []string{"deploy"}, Categories: []string{"all"},
-		Default: defaultDeployment, Validate: validateDeployment, Warnings: nameWarnings[T],
+		Gated: gatedInDeployment, Default: defaultDeployment, Validate: validateDeployment, Warnings: nameWarnings[T],
 		ValidateUpdate: func(root *check.Field, d, old T) {
 			root.At("spec.selector").Immutable(d.Spec.Selector, old.Spec.Selector)
 		},

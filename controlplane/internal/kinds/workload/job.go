@@ -20,6 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // Jobs declares Job.
@@ -29,8 +30,7 @@ func Jobs() registry.Declaration {
 	template := func(job T) *corev1.PodTemplateSpec { return &job.Spec.Template }
 	return withTemplate(registry.Kind[T]{
 		GroupVersion: batchv1.SchemeGroupVersion, Plural: "jobs", Categories: []string{"all"},
-		Default: defaultJob, PrepareCreate: generateSelector, Warnings: nameWarnings[T],
-		Prune:    func(job T) { job.Spec.Scheduling = nil }, // WorkloadWithJob
+		Gated: gatedInJob, Default: defaultJob, PrepareCreate: generateSelector, Warnings: nameWarnings[T],
 		Validate: validateJob, ValidateCreate: validateJobCreate, ValidateUpdate: validateJobUpdate,
 		Spec: spec, NewGeneration: spec.Changed,
 		Status: &registry.Status[T]{At: registry.At(func(job T) *batchv1.JobStatus { return &job.Status }), Validate: validateJobStatus},
@@ -134,25 +134,42 @@ func validateJobUpdate(root *check.Field, job, old *batchv1.Job) {
 	f.At("backoffLimitPerIndex").Immutable(spec.BackoffLimitPerIndex, before.BackoffLimitPerIndex)
 	f.At("managedBy").Immutable(spec.ManagedBy, before.ManagedBy)
 	f.At("successPolicy").Immutable(spec.SuccessPolicy, before.SuccessPolicy)
-	if ptr.Deref(before.Suspend, false) && old.Status.Active == 0 && (old.Status.StartTime == nil || jobIs(old, batchv1.JobSuspended)) {
-		allowed := before.Template.DeepCopy()
-		copyMutableWhileSuspended(allowed, &spec.Template)
-		f.At("template.spec").Immutable(&spec.Template.Spec, &allowed.Spec)
+	validateTemplateUpdate(f.At("template"), &spec.Template, old)
+}
+
+// validateTemplateUpdate lets a suspended Job's scheduling directives and resources change, as far as the gates allow.
+func validateTemplateUpdate(f *check.Field, template *corev1.PodTemplateSpec, old *batchv1.Job) {
+	neverStarted := ptr.Deref(old.Spec.Suspend, false) && old.Status.StartTime == nil
+	stopped := ptr.Deref(old.Spec.Suspend, false) && old.Status.Active == 0 && (neverStarted || jobIs(old, batchv1.JobSuspended))
+	directives := neverStarted
+	if features.Enabled(features.MutableSchedulingDirectivesForSuspendedJobs) {
+		directives = stopped
+	}
+	allowed := old.Spec.Template.DeepCopy()
+	if directives {
+		copySchedulingDirectives(allowed, template)
+	}
+	if stopped && features.Enabled(features.MutablePodResourcesForSuspendedJobs) {
+		copyResources(&allowed.Spec, &template.Spec)
+		f.At("spec").Immutable(&template.Spec, &allowed.Spec)
 	} else {
-		f.At("template").Immutable(&spec.Template, &before.Template)
+		f.Immutable(template, allowed)
 	}
 }
 
-// copyMutableWhileSuspended copies what may change in a suspended Job's pod spec: scheduling directives and resources.
-func copyMutableWhileSuspended(to, from *corev1.PodTemplateSpec) {
+func copySchedulingDirectives(to, from *corev1.PodTemplateSpec) {
+	to.Labels, to.Annotations = from.Labels, from.Annotations
 	to.Spec.NodeSelector, to.Spec.Tolerations, to.Spec.SchedulingGates = from.Spec.NodeSelector, from.Spec.Tolerations, from.Spec.SchedulingGates
 	affinity := ptr.Deref(to.Spec.Affinity, corev1.Affinity{})
 	affinity.NodeAffinity = ptr.Deref(from.Spec.Affinity, corev1.Affinity{}).NodeAffinity
 	if to.Spec.Affinity = &affinity; affinity == (corev1.Affinity{}) && from.Spec.Affinity == nil {
 		to.Spec.Affinity = nil
 	}
-	for c := range podspec.Containers(&to.Spec) {
-		for other := range podspec.Containers(&from.Spec) {
+}
+
+func copyResources(to, from *corev1.PodSpec) {
+	for c := range podspec.Containers(to) {
+		for other := range podspec.Containers(from) {
 			if other.Name == c.Name {
 				c.Resources = other.Resources
 			}

@@ -23,7 +23,7 @@ func ReplicaSets() registry.Declaration {
 	current := func(rs T) int32 { return rs.Status.Replicas }
 	return withTemplate(registry.Kind[T]{
 		GroupVersion: appsv1.SchemeGroupVersion, Plural: "replicasets", ShortNames: []string{"rs"}, Categories: []string{"all"},
-		Default: defaultReplicaSet, Warnings: nameWarnings[T],
+		Gated: gatedInReplicaSet, Default: defaultReplicaSet, Warnings: nameWarnings[T],
 		Validate: func(root *check.Field, rs T) {
 			validateReplicas(root.At("spec"), rs.Spec.Replicas, rs.Spec.MinReadySeconds, rs.Spec.Selector, &rs.Spec.Template)
 		},

@@ -16,6 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/volume"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // StatefulSets declares StatefulSet.
@@ -25,7 +26,7 @@ func StatefulSets() registry.Declaration {
 	template := func(set T) *corev1.PodTemplateSpec { return &set.Spec.Template }
 	return withTemplate(registry.Kind[T]{
 		GroupVersion: appsv1.SchemeGroupVersion, Plural: "statefulsets", ShortNames: []string{"sts"}, Categories: []string{"all"},
-		Name:    apivalidation.NameIsDNSLabel,
+		Name: apivalidation.NameIsDNSLabel, Gated: gatedInStatefulSet,
 		Default: defaultStatefulSet, Validate: validateStatefulSet, ValidateUpdate: validateStatefulSetUpdate,
 		ValidateCreate: func(root *check.Field, set T) {
 			root.At("spec.serviceName").EmptyOr(set.Spec.ServiceName, check.DNSLabel)
@@ -124,7 +125,17 @@ func validateStatefulSetStrategy(f *check.Field, strategy *appsv1.StatefulSetUpd
 }
 
 func validateStatefulSetUpdate(root *check.Field, set, old *appsv1.StatefulSet) {
-	f := root.At("spec")
+	if features.Since(35) {
+		validateImmutableInStatefulSet(root.At("spec"), set, old)
+		return
+	}
+	changes := check.Root()
+	validateImmutableInStatefulSet(changes, set, old)
+	root.At("spec").ForbidIf(len(changes.Errors()) > 0, "updates to statefulset spec for fields other than 'replicas', 'ordinals', 'template', "+
+		"'updateStrategy', 'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden")
+}
+
+func validateImmutableInStatefulSet(f *check.Field, set, old *appsv1.StatefulSet) {
 	f.At("selector").Immutable(set.Spec.Selector, old.Spec.Selector)
 	f.At("volumeClaimTemplates").Immutable(set.Spec.VolumeClaimTemplates, old.Spec.VolumeClaimTemplates)
 	f.At("serviceName").Immutable(set.Spec.ServiceName, old.Spec.ServiceName)

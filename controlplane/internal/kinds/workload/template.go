@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/controlplane/internal/gated"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/cell"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
@@ -19,14 +20,10 @@ import (
 // withTemplate adds to a kind what follows from its pod template, which stands at the path and may be nil.
 func withTemplate[T registry.Object](kind registry.Kind[T], at string, template func(T) *corev1.PodTemplateSpec) registry.Kind[T] {
 	kind.Namespaced = true
-	prune, warnings := kind.Prune, kind.Warnings
-	kind.Prune = func(obj T) {
-		if t := template(obj); t != nil {
-			podspec.Prune(&t.Spec)
-		}
-		if prune != nil {
-			prune(obj)
-		}
+	own, warnings := kind.Gated, kind.Warnings
+	kind.Gated = podspec.Gated
+	if own != nil {
+		kind.Gated = func() []gated.Field { return append(podspec.Gated(), own()...) }
 	}
 	kind.Warnings = func(obj T) (all []string) {
 		if warnings != nil {

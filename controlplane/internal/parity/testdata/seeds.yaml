@@ -224,6 +224,25 @@ deviceslice-shared:
           memory: {value: 8Gi, requestPolicy: {default: 2Gi, validRange: {min: 1Gi, max: 4Gi, step: 1Gi}}}
           cores: {value: "8", requestPolicy: {default: "2", validValues: ["2", "4"]}}
 
+# Fields that are off by default in every version
+alpha-mounts: {base: pod, under: spec.containers.0.volumeMounts.0.bind, set: {spec.volumes: [{name: v}], C.volumeMounts: [{name: v, mountPath: /v, bindMountOptions: [noexec]}]}}
+alpha-volumes:
+  base: pod
+  under: spec.volumes.0.emptyDir
+  set: {spec.volumes: [{name: v, emptyDir: {mode: 493}}]}
+alpha-owners: {base: pod, under: spec.volumes.0.secret, set: {spec.volumes: [{name: v, secret: {secretName: s, defaultUser: 1, items: [{key: k, path: p, user: 1}]}}]}}
+alpha-probes: {base: pod, under: spec.containers.0.livenessProbe.httpGet, set: {C.livenessProbe.httpGet: {port: 80, protocol: HTTP2}}}
+alpha-responders: {base: pod, under: spec.evictionResponders, set: {spec.evictionResponders: [{name: example.com/a, priority: 10000}]}}
+alpha-group: {base: pod, under: spec.schedulingGroup, set: {spec.schedulingGroup.podGroupName: a}}
+alpha-pod-health:
+  base: idle
+  update: status
+  under: status.volumeHealth
+  set: {spec.volumes: [{name: v}], status.volumeHealth: [{name: v, healthConditions: &unhealthy [{status: Degraded, reason: Slow}]}]}
+alpha-claim-health: {base: pvc, update: status, under: status.healthStatus, set: {status.healthStatus.healthConditions: *unhealthy}}
+alpha-storage-health: {base: csinode, update: status, under: status, body: {status.storageHealth: [{name: disk.example.com, healthConditions: [{status: StorageDegraded, reason: Slow}]}]}}
+alpha-preemption: {base: node, under: spec.podPreemptionPolicy, set: {spec.podPreemptionPolicy.disableResizePreemption: [example.com/a]}}
+
 # Subresources
 deployment-scale: {base: deploy, update: scale}
 replicaset-scale: {base: rs, update: scale}
