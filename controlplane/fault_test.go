@@ -83,6 +83,7 @@ func TestWatchFaults(t *testing.T) {
 		t.Errorf("a closed watch got %v", event)
 	}
 	expired := open()
+	defer expired.Stop()
 	got(c.Inject(Fault{Resource: "configmaps", Times: 1, ExpireWatch: true}))
 	if event := <-expired.ResultChan(); !apierrors.IsResourceExpired(apierrors.FromObject(event.Object)) {
 		t.Errorf("an expired watch got %v", event)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"sync"
 
+	utilopenapi "k8s.io/apiserver/pkg/util/openapi"
 	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
@@ -51,7 +52,8 @@ func definitions(refs string, names ...string) (map[string]common.OpenAPIDefinit
 		parsed[name] = one
 		names = append(names, one.Dependencies...)
 	}
-	return parsed, nil
+	// This leaves out the enums if the gate OpenAPIEnums is off.
+	return utilopenapi.GetOpenAPIDefinitionsWithoutDisabledFeatures(constant(parsed))(nil), nil
 }
 
 func definition(refs, name string) (none common.OpenAPIDefinition, _ error) {
