@@ -36,7 +36,7 @@ func (v *view) lastEvent(q query, match func(*corev1.Event) bool) (last *corev1.
 func (v *view) lastCreateFailure(owner object, mention string) string {
 	q := query{resource: events, namespace: owner.GetNamespace(), fields: "involvedObject.kind=" + refOf(owner).Kind}
 	last := v.lastEvent(q, func(event *corev1.Event) bool {
-		return event.InvolvedObject.UID == owner.GetUID() && (event.Reason == "FailedCreate" || event.Reason == "FailedBinding") &&
+		return event.InvolvedObject.UID == owner.GetUID() && slices.Contains([]string{"FailedCreate", "FailedBinding", "FailedResourceClaimCreation"}, event.Reason) &&
 			strings.Contains(event.Message, mention)
 	})
 	if last == nil || v.lastEvent(q, func(event *corev1.Event) bool {

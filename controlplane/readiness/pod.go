@@ -29,6 +29,7 @@ func (v *view) pod(pod *corev1.Pod) Diagnosis {
 	}
 	needs := ready(ref, "")
 	if pod.Status.Phase == corev1.PodPending && !podstate.ConditionTrue(pod, corev1.PodReadyToStartContainers) {
+		needs = worse(needs, v.deviceClaimsOf(pod))
 		for i := range pod.Spec.Volumes {
 			volume := &pod.Spec.Volumes[i]
 			used := podconfig.UsesVolume(pod, volume.Name)

@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,6 +35,9 @@ var (
 	statefulSets = appsv1.SchemeGroupVersion.WithResource("statefulsets")
 	classes      = storagev1.SchemeGroupVersion.WithResource("storageclasses")
 	drivers      = storagev1.SchemeGroupVersion.WithResource("csidrivers")
+
+	deviceClaims         = resourcev1.SchemeGroupVersion.WithResource("resourceclaims")
+	deviceClaimTemplates = resourcev1.SchemeGroupVersion.WithResource("resourceclaimtemplates")
 )
 
 // object has its Go type if client-go knows one, and is unstructured otherwise.

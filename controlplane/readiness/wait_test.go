@@ -130,6 +130,12 @@ func TestCauses(t *testing.T) {
 		{"pod/e", "Blocked Pod PersistentVolumeClaim ForeignClaim", []string{
 			claim("e-v", ""), pod("e", `volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {`+claimSpec+`}}}}]`),
 		}},
+		{"pod/no-claim", "Blocked Pod ResourceClaim MissingClaim", []string{pod("no-claim", "resourceClaims: [{name: gpu, resourceClaimName: none}]")}},
+		{"pod/gpu", "Blocked Pod ResourceClaimTemplate MissingClaim", []string{pod("gpu", "resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]")}},
+		{"pod/gpu", "Blocked Pod ResourceClaimTemplate ResourceQuota QuotaExceeded", []string{
+			object("v1", "ResourceQuota", "gpus", `spec: {hard: {gpu.deviceclass.resource.k8s.io/devices: "0"}}`),
+			object("resource.k8s.io/v1", "ResourceClaimTemplate", "one", "spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu}}]}}}"),
+		}},
 		{"pvc/e-v", "Blocked PersistentVolumeClaim NoConsumer", nil},
 		{"pvc/f", "Blocked PersistentVolumeClaim StorageClass MissingStorageClass", []string{claim("f", "storageClassName: cloud")}},
 		{"pod/f", "Blocked Pod PersistentVolumeClaim StorageClass NoProvisioner", []string{

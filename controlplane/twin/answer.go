@@ -42,6 +42,9 @@ func (j judgement) answer() (Cause, string) {
 		if gates != nil {
 			return Gated, fmt.Sprintf("it waits for the scheduling %s %s", prose.Agree(len(gates), "gate", "gates"), prose.List(gates))
 		}
+		if sentence := j.missingDeviceClaim(); sentence != "" {
+			return MissingClaim, sentence
+		}
 		return Gated, "it is held back: " + strings.Join(e.Failures[0].Reasons, ", ")
 	case e.State != explain.Unschedulable:
 		return "", "it " + e.Summary

@@ -79,7 +79,7 @@ func (j judgement) predicate(cause Cause, nodes []judgedNode) string {
 	case TooLarge:
 		return is + " too small"
 	case "DynamicResources":
-		return fmt.Sprintf("%s the devices: %s%s", prose.Agree(len(nodes), "lacks", "lack"), prose.Agree(len(nodes), "", "on "+nodes[0].Node+", "), detail)
+		return j.lackOfDevices(nodes)
 	case HostPort:
 		return has + " its host port taken"
 	case AntiAffinity:

@@ -90,8 +90,25 @@ job/j Stuck Selector: no node has the label example.com/tier=Front; did you mean
 ---
 {apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu}, spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu.example.com}}]}}}}` +
 			workload("Deployment", "train", 2, "", "resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]"), want: `
-deployment/train Stuck DynamicResources: gpu-0 lacks the devices: request r of claim template gpu wants 1 device of class gpu.example.com, 0 available of 1 (gpu-0: in use)
+deployment/train Stuck DynamicResources: gpu-0 lacks the devices: request r of claim template gpu wants 1 device of class gpu.example.com, 0 available of 1 (gpu-0: in use), held by deployment/train
   add 1 node to pool gpu`},
+		"devices of a real driver, beside others that do not match": {manifests: `
+{apiVersion: v1, kind: Node, metadata: {name: gpu-0}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: nic-0, annotations: {minicp.dev/devices: '[{"driver": "nic.example.com"}]'}}}
+---
+{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpu}, spec: {selectors: [{cel: {expression: "device.driver == 'gpu.io'"}}]}}
+---
+{apiVersion: resource.k8s.io/v1, kind: ResourceSlice, metadata: {name: s}, spec: {driver: gpu.io, nodeName: gpu-0, pool: {name: gpu-0, resourceSliceCount: 1}, devices: [{name: d}]}}
+---
+{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu}, spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu}}]}}}}` +
+			workload("Deployment", "train", 3, "", "resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]"), want: `
+deployment/train Stuck DynamicResources: gpu-0 lacks the devices: request r of claim template gpu wants 1 device of class gpu, 0 available of 1 (d: in use), held by deployment/train
+  add 2 nodes to pool gpu`},
+		"a typo in a claim template's name": {manifests: `
+{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: one-gpu}, spec: {spec: {}}}` +
+			workload("Deployment", "train", 1, "", "resourceClaims: [{name: gpu, resourceClaimTemplateName: one-gpus}]"), want: `
+deployment/train Blocked MissingClaim: its resourceclaimtemplate one-gpus does not exist; did you mean one-gpu?`},
 		"a missing account": {manifests: workload("Deployment", "web", 1, "", "serviceAccountName: nobody"), want: `
 deployment/web Blocked MissingServiceAccount: serviceaccount/nobody does not exist`},
 	} {

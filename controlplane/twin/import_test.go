@@ -216,3 +216,22 @@ func TestOnlyANewClusterImports(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestClaimsKeepTheirDevicesOnImport(t *testing.T) {
+	t.Parallel()
+	source := cptest.Start(t, controlplane.Config{NodePools: []controlplane.NodePool{{Name: "gpu", Count: 2, Devices: []controlplane.Devices{{Driver: "gpu.io", Count: 2}}}}})
+	source.ApplyYAML(`{apiVersion: resource.k8s.io/v1, kind: ResourceClaimTemplate, metadata: {name: gpu}, spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu.io}}]}}}}` +
+		workload("Deployment", "train", 3, "", "resourceClaims: [{name: gpu, resourceClaimTemplateName: gpu}]"))
+	source.Settle()
+	copied := cptest.Start(t, controlplane.Config{From: controlplane.Source{RESTConfig: source.RESTConfig()}})
+	copied.Advance(time.Minute)
+	statuses := func(cp *cptest.Cluster) (all []string) {
+		for _, claim := range must(cp.Client().ResourceV1().ResourceClaims("").List(t.Context(), metav1.ListOptions{})).Items {
+			all = append(all, fmt.Sprint(claim.Name, &claim.Status))
+		}
+		return all
+	}
+	equal(t, "the claims", fmt.Sprint(statuses(copied)), fmt.Sprint(statuses(source)))
+	room := must(open(t, controlplane.Source{RESTConfig: copied.RESTConfig()}).Fit(t.Context(), readiness.Ref{Kind: "deploy", Name: "train"})).Fit
+	equal(t, "the pods that still fit", room.Without.Pods, 1)
+}

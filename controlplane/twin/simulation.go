@@ -84,7 +84,7 @@ func (t *Twin) start(ctx context.Context, from *state, m mode) (*simulation, err
 	}
 	hooks := &harness.Simulation{Origin: from.origin, Epoch: s.state.depth, Paused: m.paused, EndlessJobs: !m.jobsFinish, KeepEvent: func(event recorder.Event) bool {
 		// Diagnoses read these.
-		return event.Type == corev1.EventTypeWarning && slices.Contains([]string{"FailedCreate", "FailedBinding", "FailedAttachVolume", "ProvisioningFailed"}, event.Reason)
+		return event.Type == corev1.EventTypeWarning && slices.Contains([]string{"FailedCreate", "FailedBinding", "FailedResourceClaimCreation", "FailedAttachVolume", "ProvisioningFailed"}, event.Reason)
 	}}
 	config := controlplane.Config{
 		Nodes: controlplane.NoNodes, Controllers: idleControllers, Seed: 1, NoHistory: true, Lenient: !m.paused, PodLimit: math.MaxInt32,

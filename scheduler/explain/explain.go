@@ -142,6 +142,8 @@ type DeviceRequest struct {
 type RuledOut struct {
 	Devices []string `json:"devices"`
 	Reason  string   `json:"reason"`
+	// Mismatch is set if a selector rules the devices out.
+	Mismatch bool `json:"mismatch,omitempty"`
 	// HeldBy are the claims in the way, as NAMESPACE/NAME.
 	HeldBy []string `json:"heldBy,omitempty"`
 }

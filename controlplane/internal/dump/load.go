@@ -121,7 +121,7 @@ func (i *Import) Summary() []string {
 	if i == nil {
 		return nil
 	}
-	return i.notes.lines(loaded, unreadable, partial, skipped, unserved, unknown, switchOff, madeUp, ownerless, simulated, held)
+	return i.notes.lines(loaded, unreadable, partial, noDevices, skipped, unserved, unknown, switchOff, madeUp, ownerless, simulated, held)
 }
 
 // Gaps is the part of the summary that may make a simulation differ from its source.
@@ -130,5 +130,5 @@ func (i *Import) Gaps() []string {
 	for _, harmless := range []string{"Secret", "ConfigMap", "ServiceAccount", "Namespace", "ControllerRevision"} {
 		delete(gaps[madeUp], harmless)
 	}
-	return gaps.lines(unreadable, partial, unserved, madeUp)
+	return gaps.lines(unreadable, partial, noDevices, unserved, madeUp)
 }

@@ -13,6 +13,7 @@ const (
 	loaded     = "Imported"
 	unreadable = "Not allowed or unable to read"
 	partial    = "Read only in some namespaces"
+	noDevices  = "Missing, although pods claim devices"
 	skipped    = "Skipped"
 	unserved   = "Skipped, as their kind is unknown here"
 	unknown    = "Dropped fields that are unknown here"

@@ -100,6 +100,7 @@ func (d *Dump) Prepare(ctx context.Context, options Options) (*Import, error) {
 	c.standInForOwners()
 	c.standInForStorage()
 	c.standInForDependencies()
+	c.noteMissingDevices()
 	c.adopt()
 	if options.ForSimulation {
 		c.simplify()

@@ -145,7 +145,7 @@ func (d *diagnosis) valueOf(claim podClaim, found *candidates) explain.DeviceReq
 		for _, h := range group.holders {
 			holders.Insert(kube.KeyOf(h.claim).String())
 		}
-		value.RuledOut = append(value.RuledOut, explain.RuledOut{Devices: idsOf(group.devices), Reason: group.why, HeldBy: sets.List(holders)})
+		value.RuledOut = append(value.RuledOut, explain.RuledOut{Devices: idsOf(group.devices), Reason: group.why, Mismatch: group.mismatch, HeldBy: sets.List(holders)})
 	}
 	return value
 }

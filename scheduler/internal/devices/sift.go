@@ -27,18 +27,20 @@ type candidates struct {
 
 // ruledOut is the devices that a request cannot have for one reason.
 type ruledOut struct {
-	why     string
-	devices []device
-	holders []holder
+	why      string
+	devices  []device
+	holders  []holder
+	mismatch bool
 }
 
-func (c *candidates) ruleOut(d device, why string, holders ...holder) {
+func (c *candidates) ruleOut(d device, why string, holders ...holder) *ruledOut {
 	at := slices.IndexFunc(c.ruledOut, func(r ruledOut) bool { return r.why == why })
 	if at < 0 {
 		at, c.ruledOut = len(c.ruledOut), append(c.ruledOut, ruledOut{why: why})
 	}
 	group := &c.ruledOut[at]
 	group.devices, group.holders = append(group.devices, d), append(group.holders, holders...)
+	return group
 }
 
 func (c *candidates) suffices() bool {
@@ -53,7 +55,7 @@ func (p *Plugin) sift(r request, node *corev1.Node) *candidates {
 	c := &candidates{request: r}
 	for d, incomplete := range p.devicesOn(node) {
 		if why := p.mismatch(c, d); why != "" {
-			c.ruleOut(d, why)
+			c.ruleOut(d, why).mismatch = true
 			continue
 		}
 		c.matching++

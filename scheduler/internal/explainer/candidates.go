@@ -62,7 +62,11 @@ func (x explainer) excludeNodes(attempt *engine.Attempt) {
 		return 1 + count(!matches) + len(unmetSelectors(corrected, nodes[i].Node))
 	})
 	narrow(explain.ByResource, func(i int) int {
-		return count(lacksDevices(results[i].Failures) || slices.ContainsFunc(x.pod.Requests.Other, func(a framework.Amount) bool { return a.Value > 0 && nodes[i].Allocatable.Get(a.Name) == 0 }))
+		lacks := func(a framework.Amount) bool { return a.Value > 0 && nodes[i].Allocatable.Get(a.Name) == 0 }
+		if slices.ContainsFunc(x.pod.Requests.Other, func(a framework.Amount) bool { return lacks(a) && isShort(results[i].Failures, a.Name) }) {
+			return noDevices
+		}
+		return deviceDistance(results[i].Failures)
 	})
 	// A taint sets a node apart only if the rest of its pool has one too.
 	open := sets.New[string]()
@@ -75,11 +79,36 @@ func (x explainer) excludeNodes(attempt *engine.Attempt) {
 	narrow(explain.ByVolume, func(i int) int { return count(fails(i, volumes.Binding{}.Name(), volumes.Zone{}.Name())) })
 }
 
-// lacksDevices reports whether a node has no device, free or not, for any of the pod's requests that it fails.
-func lacksDevices(failures []explain.Failure) bool {
+// isShort is false for an extended resource that the node may get from devices.
+func isShort(failures []explain.Failure, name corev1.ResourceName) bool {
 	return slices.ContainsFunc(failures, func(f explain.Failure) bool {
-		return f.Devices != nil && !slices.ContainsFunc(f.Devices, func(r explain.DeviceRequest) bool { return len(r.Available)+len(r.RuledOut) > 0 })
+		return slices.ContainsFunc(f.Shortages, func(s explain.Shortage) bool { return s.Resource == name })
 	})
+}
+
+// How far a node is from having the devices for the requests that it fails.
+const (
+	matchingDevices = iota
+	otherDevices
+	noDevices
+)
+
+func deviceDistance(failures []explain.Failure) int {
+	for _, failure := range failures {
+		if failure.Devices == nil {
+			continue
+		}
+		distance := noDevices
+		for _, r := range failure.Devices {
+			if r.Available != nil || slices.ContainsFunc(r.RuledOut, func(out explain.RuledOut) bool { return !out.Mismatch }) {
+				return matchingDevices
+			} else if r.RuledOut != nil {
+				distance = otherDevices
+			}
+		}
+		return distance
+	}
+	return matchingDevices
 }
 
 func lasting(taint corev1.Taint) bool { return !nodepool.Transient(taint) }
