@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/minicp-dev/minicp/internal/devicestate"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podrefs"
 	"github.com/minicp-dev/minicp/scheduler/internal/scenario"
 )
@@ -114,8 +115,21 @@ func (c *cluster) devicesOf(pod *corev1.Pod) string {
 					*result.ShareID = "some"
 				}
 			}
+			if !features.Since(35) {
+				asIn134(&allocation.Devices)
+			}
 		}
 		fmt.Fprintf(&text, "%s %s %v %t\n", must(json.Marshal(claim.Spec)), must(json.Marshal(claim.Status.Allocation)), claim.Finalizers, devicestate.ReservedFor(claim, pod))
 	}
 	return text.String()
+}
+
+// asIn134 drops what the allocator of 1.34 writes differently, to the same effect.
+func asIn134(devices *resourcev1.DeviceAllocationResult) {
+	for i := range devices.Results {
+		devices.Results[i].Tolerations = nil
+	}
+	for i := range devices.Config {
+		devices.Config[i].Requests = nil
+	}
 }

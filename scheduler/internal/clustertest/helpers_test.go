@@ -41,7 +41,7 @@ type cluster struct {
 func start(t *testing.T, config scheduler.Config, controllers ...string) *cluster {
 	t.Helper()
 	cp := cptest.Start(t, controlplane.Config{
-		Nodes: controlplane.NoNodes, Controllers: append(controllers, "scheduler"), Scheduler: config,
+		Nodes: controlplane.NoNodes, Controllers: append(controllers, "scheduler"), Scheduler: config, KubernetesVersion: *version,
 		DisableAdmissionPlugins: []string{"ServiceAccount", "TaintNodesByCondition", "StorageObjectInUseProtection"},
 	})
 	c := &cluster{cp, t, cp.Client().CoreV1()}

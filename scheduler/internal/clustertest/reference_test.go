@@ -28,6 +28,7 @@ import (
 
 var (
 	kubeScheduler  = flag.String("kube-scheduler", "", "Kubernetes' own scheduler, to compare with")
+	version        = flag.String("kubernetes-version", "", "the version to serve, which should be that of -kube-scheduler")
 	referenceSeeds = flag.Int("reference-seeds", 20, "how many clusters to compare on")
 )
 

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/minicp-dev/minicp/internal/devicestate"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/nodedevices"
 )
 
@@ -71,7 +72,7 @@ func (g *Generator) gpus() (devices []resourcev1.Device) {
 			"model": {StringValue: new(Pick(g, "a", "a", "b"))}, "example.com/numa": {IntValue: new(g.Int64N(3))},
 		}}
 		if g.OneIn(6) {
-			device.Taints = []resourcev1.DeviceTaint{{Key: "worn", Effect: Pick(g, resourcev1.DeviceTaintEffectNoSchedule, resourcev1.DeviceTaintEffectNone)}}
+			device.Taints = []resourcev1.DeviceTaint{{Key: "worn", Effect: Pick(g, resourcev1.DeviceTaintEffectNoSchedule, resourcev1.DeviceTaintEffectNoExecute)}}
 		}
 		devices = append(devices, device)
 	}
@@ -133,7 +134,10 @@ func (g *Generator) Claim() *resourcev1.ResourceClaim {
 		devices.Requests = append(devices.Requests, request)
 	}
 	if numa := new(resourcev1.FullyQualifiedName("example.com/numa")); constrained {
-		devices.Constraints = []resourcev1.DeviceConstraint{Pick(g, resourcev1.DeviceConstraint{MatchAttribute: numa}, resourcev1.DeviceConstraint{DistinctAttribute: numa})}
+		devices.Constraints = []resourcev1.DeviceConstraint{{MatchAttribute: numa}}
+		if g.OneIn(2) && features.Enabled(features.DRAConsumableCapacity) {
+			devices.Constraints[0] = resourcev1.DeviceConstraint{DistinctAttribute: numa}
+		}
 	}
 	return claim
 }
