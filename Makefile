@@ -90,6 +90,25 @@ dist:
 conformance-cluster:
 	go build -o bin/minicp-conformance ./hack/conformance
 
+# The page's script and style are built here and checked in, so that go install needs only Go. These need npm.
+WEB := cmd/minicp/internal/ui/web
+.PHONY: page check-page browser
+$(WEB)/node_modules: $(WEB)/package-lock.json
+	cd $(WEB) && npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+page: $(WEB)/node_modules
+	go test ./$(WEB)/.. -run TestThePageHasTheServersTypes -update
+	cd $(WEB) && npm run --silent build
+
+check-page: page
+	cd $(WEB) && npm run --silent check
+	git diff --exit-code --stat -- $(WEB)/../assets $(WEB)/src/types.ts
+
+# This needs Chromium.
+browser: build
+	cd hack/browser && go test -count 1 . $(ARGS)
+
 .PHONY: compare examples envtest
 compare: build
 	hack/compare/compare.sh bin/minicp bin/compare $(ARGS)

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -84,6 +85,10 @@ func (w *Write) DeepCopyObject() runtime.Object {
 	if w.Cause != nil {
 		out.Cause = new(*w.Cause)
 	}
+	if w.State != nil {
+		out.State = new(*w.State)
+		out.State.Owner, out.State.Labels = w.State.Owner.DeepCopy(), maps.Clone(w.State.Labels)
+	}
 	return &out
 }
 
@@ -150,3 +155,6 @@ func (Cause) OpenAPIModelName() string { return modelPrefix + "Cause" }
 
 // OpenAPIModelName names the type in OpenAPI documents.
 func (WriteList) OpenAPIModelName() string { return modelPrefix + "WriteList" }
+
+// OpenAPIModelName names the type in OpenAPI documents.
+func (State) OpenAPIModelName() string { return modelPrefix + "State" }

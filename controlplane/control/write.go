@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/minicp-dev/minicp/internal/term"
 )
@@ -42,6 +43,25 @@ type Write struct {
 	Code int32 `json:"code,omitempty"`
 	// For a built-in component's write, the change that it reacted to.
 	Cause *Cause `json:"cause,omitempty"`
+	// The object as the write left it. A request that stored nothing has none.
+	State *State `json:"state,omitempty"`
+}
+
+// State is what a timeline shows of an object.
+// +k8s:openapi-gen=true
+type State struct {
+	// The object's UID.
+	UID types.UID `json:"uid"`
+	// Its controller, or else its first owner.
+	Owner *metav1.OwnerReference `json:"owner,omitempty"`
+	// Its labels.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Its status in a few words, such as Running or 2/3 ready.
+	Status string `json:"status,omitempty"`
+	// Waiting, Unready, Ready, Failed, Done, Ending or Gone. It is empty if the object's status says nothing of that.
+	Health string `json:"health,omitempty"`
+	// How often a pod's containers have restarted.
+	Restarts int32 `json:"restarts,omitempty"`
 }
 
 // Object names the subject of a request.
@@ -93,6 +113,11 @@ type WriteList struct {
 
 // String gives the object as RESOURCE/NAMESPACE/NAME/SUBRESOURCE, without the parts that it lacks.
 func (o Object) String() string { return path.Join(o.Resource, o.Namespace, o.Name, o.Subresource) }
+
+// IsRoutine is true for Leases and Events, which even an idle controller writes.
+func (w Write) IsRoutine() bool {
+	return slices.Contains([]string{"leases.coordination.k8s.io", "events", "events.events.k8s.io"}, w.Object.Resource)
+}
 
 // shownChanges is how many changes String lists.
 const shownChanges = 8

@@ -146,7 +146,7 @@ func (c *Cluster) settleBubble() {
 		c.pass(quietPeriod)
 		writes, _ := c.cluster.History(control.Query{After: mark})
 		writes = slices.DeleteFunc(writes, func(w control.Write) bool {
-			return isRoutine(w) || w.Revision == 0 && w.Code == 0 || !c.bubble.loops.isClient(w.User)
+			return w.IsRoutine() || w.Revision == 0 && w.Code == 0 || !c.bubble.loops.isClient(w.User)
 		})
 		if len(writes) == 0 && watches == c.bubble.watches.Load() && time.Now().UnixNano() > c.bubble.busyUntil.Load() {
 			c.must("settling", c.cluster.Settle)

@@ -110,6 +110,9 @@ func start(t testing.TB, config controlplane.Config, options harness.Options, st
 func Quiet() { klog.SetLoggerWithOptions(logr.Discard(), klog.ContextualLogger(true)) }
 
 func (c *Cluster) close() {
+	if c.t.Failed() {
+		c.saveHistory()
+	}
 	if err := c.cluster.Close(); err != nil {
 		c.t.Errorf("closing the cluster: %v", err)
 	}

@@ -119,7 +119,7 @@ func (s Scenario) play(t *testing.T, c *crasher) (failure *CrashError) {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			writes, _ := cp.cluster.History(control.Query{})
-			writes = slices.DeleteFunc(writes, func(w control.Write) bool { return isRoutine(w) || !cp.bubble.loops.isClient(w.User) })
+			writes = slices.DeleteFunc(writes, func(w control.Write) bool { return w.IsRoutine() || !cp.bubble.loops.isClient(w.User) })
 			failure = &CrashError{Write: c.at, Request: c.request, Crash: c.crash, Test: t.Name(), Err: err, history: writesSection(writes)}
 		}
 	}

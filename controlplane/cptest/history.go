@@ -61,11 +61,6 @@ func (c *Cluster) History(filters ...Filter) []control.Write {
 	return writes
 }
 
-// isRoutine is true for Leases and Events, which even an idle controller writes.
-func isRoutine(w control.Write) bool {
-	return slices.Contains([]string{"leases.coordination.k8s.io", "events", "events.events.k8s.io"}, w.Object.Resource)
-}
-
 // AssertNoWrites is AssertAtMostWrites with a limit of 0.
 func (c *Cluster) AssertNoWrites(filter Filter) {
 	c.t.Helper()
@@ -77,7 +72,7 @@ func (c *Cluster) AssertNoWrites(filter Filter) {
 func (c *Cluster) AssertAtMostWrites(limit int, filter Filter) {
 	c.t.Helper()
 	writes := slices.DeleteFunc(c.History(filter), func(w control.Write) bool {
-		return isRoutine(w) || slices.Contains([]string{"get", "list", "watch"}, w.Verb)
+		return w.IsRoutine() || slices.Contains([]string{"get", "list", "watch"}, w.Verb)
 	})
 	if len(writes) > limit {
 		c.t.Errorf("got %d writes, want at most %d%s", len(writes), limit, writesSection(writes))
@@ -99,7 +94,7 @@ func (c *Cluster) AssertNoFights(filter Filter) {
 		writes []control.Write
 	}
 	streaks := map[field]streak{}
-	for _, w := range slices.DeleteFunc(c.History(filter), isRoutine) {
+	for _, w := range slices.DeleteFunc(c.History(filter), control.Write.IsRoutine) {
 		for _, change := range w.Changes {
 			f := field{control.Object{Resource: w.Object.Resource, Namespace: w.Object.Namespace, Name: w.Object.Name}, change.Field}
 			s := streaks[f]
@@ -129,7 +124,7 @@ func (c *Cluster) RulesNeeded(user string) []rbacv1.PolicyRule {
 func (c *Cluster) historyReport(query control.Query) string {
 	writes, _ := c.cluster.History(query)
 	if query.Resource == "" {
-		writes = slices.DeleteFunc(writes, isRoutine)
+		writes = slices.DeleteFunc(writes, control.Write.IsRoutine)
 	}
 	return writesSection(writes)
 }

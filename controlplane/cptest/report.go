@@ -3,7 +3,11 @@ package cptest
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
+	"flag"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -165,4 +169,21 @@ func (c *Cluster) events(namespace string, wanted func(corev1.Event) bool) strin
 func section(title, body string) string {
 	body = term.EscapeExcept(strings.TrimRight(body, "\n"), "\n")
 	return "\n\n" + title + ":\n  " + strings.ReplaceAll(body, "\n", "\n  ")
+}
+
+// saveHistory writes the history among a test's artifacts, which go test keeps if it is given -artifacts.
+func (c *Cluster) saveHistory() {
+	writes, _ := c.cluster.History(control.Query{})
+	if keep := flag.Lookup("test.artifacts"); len(writes) == 0 || keep == nil || keep.Value.String() != "true" {
+		return
+	}
+	file, err := os.CreateTemp(c.t.ArtifactDir(), "history-*.json")
+	if err == nil {
+		err = errors.Join(json.NewEncoder(file).Encode(writes), file.Close())
+	}
+	if err != nil {
+		c.t.Logf("saving the cluster's history: %v", err)
+		return
+	}
+	c.t.Logf("to see the cluster's history: minicp history --from %s --html history.html", file.Name())
 }

@@ -158,6 +158,15 @@ func (t *Twin) asFound(ctx context.Context) (*simulation, error) {
 	})
 }
 
+// RESTConfig leads to the source's objects as they were found, in a cluster in memory in which nothing runs. Only read from it.
+func (t *Twin) RESTConfig(ctx context.Context) (*rest.Config, error) {
+	view, err := t.asFound(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return rest.CopyConfig(view.env.Config), nil
+}
+
 // atRest returns the baseline: the state that the source comes to if nobody changes anything.
 func (t *Twin) atRest(ctx context.Context) (*state, error) {
 	return t.baseline.get(func() (*state, error) {

@@ -41,11 +41,16 @@ func (f *clusterFlags) describe() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	raw, err := f.loader().RawConfig()
-	if name := cmp.Or(f.overrides.CurrentContext, raw.CurrentContext); name != "" {
-		return fmt.Sprintf("context %s (%s)", name, config.Host), err
+	if name := f.contextName(); name != "" {
+		return fmt.Sprintf("context %s (%s)", name, config.Host), nil
 	}
-	return fmt.Sprintf("the cluster that this pod runs in (%s)", config.Host), err
+	return fmt.Sprintf("the cluster that this pod runs in (%s)", config.Host), nil
+}
+
+// contextName is empty inside a pod, and if the kubeconfig cannot be read, which config reports.
+func (f *clusterFlags) contextName() string {
+	raw, _ := f.loader().RawConfig()
+	return cmp.Or(f.overrides.CurrentContext, raw.CurrentContext)
 }
 
 // config returns the cluster's client configuration, and the namespace to work in.

@@ -6,13 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 
-	"github.com/minicp-dev/minicp/controlplane/control"
+	"github.com/minicp-dev/minicp/cmd/minicp/internal/controlclient"
 )
 
 // controlClient returns a client for the kinds of package control, once it knows that the server has them.
@@ -21,13 +17,7 @@ func (f *clusterFlags) controlClient(ctx context.Context) (rest.Interface, error
 	if err != nil {
 		return nil, err
 	}
-	scheme := runtime.NewScheme()
-	if err := control.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
-	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
-	config.APIPath, config.GroupVersion, config.NegotiatedSerializer = "/apis", &control.GroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
-	client, err := rest.RESTClientFor(config)
+	client, err := controlclient.New(config)
 	if err != nil {
 		return nil, err
 	}

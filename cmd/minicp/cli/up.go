@@ -190,7 +190,7 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	for _, warning := range cluster.Warnings() {
 		command.PrintErrln("minicp: warning:", term.Line(warning))
 	}
-	printLine(command, readyPrefix+"%s at %s. Try: %s", time.Since(began).Round(time.Millisecond), o.record.Server, target.hint(o.record.Context))
+	printLine(command, readyPrefix+"%s at %s. See it with minicp ui. Try: %s", time.Since(began).Round(time.Millisecond), o.record.Server, target.hint(o.record.Context))
 	o.republishOnRenewal(ctx, cluster, target)
 	return nil
 }

@@ -22,6 +22,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/control"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
+	"github.com/minicp-dev/minicp/internal/podsummary"
 )
 
 const (
@@ -39,22 +40,24 @@ var decoder = sync.OnceValue(func() runtime.Decoder {
 // decoded is what is worked out from an entry's bytes.
 type decoded struct {
 	changes  []control.Change
+	state    *control.State
 	identity metav1.ObjectMeta // only the UID and the owners
 }
 
 func isJSON(stored []byte) bool { return bytes.HasPrefix(stored, []byte("{")) }
 
-// fieldsOf returns nil for bytes that cannot be decoded.
-func fieldsOf(stored []byte) (fields map[string]any) {
+// fieldsOf returns nil for bytes that cannot be decoded. A built-in object is also returned as its type.
+func fieldsOf(stored []byte) (fields map[string]any, typed runtime.Object) {
 	if isJSON(stored) {
 		_ = utiljson.Unmarshal(stored, &fields)
 	} else if obj, _, err := decoder().Decode(stored, nil, nil); err == nil {
 		fields, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+		typed = obj
 	}
 	for _, name := range []string{"resourceVersion", "managedFields", "generation"} {
 		unstructured.RemoveNestedField(fields, "metadata", name)
 	}
-	return fields
+	return fields, typed
 }
 
 // metadata returns the UID and the owners of the entry's object.
@@ -87,10 +90,19 @@ func (e *entry) decode() (d decoded) {
 	if isSecret {
 		d.identity = e.metadata()
 	}
-	if e.before == nil || e.after == nil {
+	if e.before == nil && e.after == nil {
+		return d
+	} else if e.after == nil {
+		d.state = stateOf(fieldsOf(e.before))
+		d.state.Status, d.state.Health = "Deleted", string(podsummary.Gone)
 		return d
 	}
-	diff("", fieldsOf(e.before), fieldsOf(e.after), func(field string, old, current any) {
+	after, typed := fieldsOf(e.after)
+	if d.state = stateOf(after, typed); e.before == nil {
+		return d
+	}
+	before, _ := fieldsOf(e.before)
+	diff("", before, after, func(field string, old, current any) {
 		change := control.Change{Field: cut(field, maxValueBytes)}
 		if !isSecret && !strings.HasSuffix(field, corev1.LastAppliedConfigAnnotation) {
 			change.Old, change.New = valueText(old), valueText(current)

@@ -41,10 +41,11 @@ func (r *Recorder) Query(q control.Query) Result {
 		if e.sequence <= q.After || q.User != "" && q.User != e.user || !selects(q, e.object) && !owned.Has(whole(e.object)) {
 			continue
 		}
+		details := e.decode()
 		w := control.Write{
 			ObjectMeta: metav1.ObjectMeta{Name: strconv.FormatInt(e.sequence, 10), ResourceVersion: strconv.FormatInt(e.sequence, 10), CreationTimestamp: metav1.NewTime(e.time)},
 			Sequence:   e.sequence, Time: metav1.NewMicroTime(e.time), Revision: e.revision,
-			User: e.user, Verb: e.verb, Object: e.object, Code: e.code, Changes: slices.Clone(e.decode().changes),
+			User: e.user, Verb: e.verb, Object: e.object, Code: e.code, Changes: slices.Clone(details.changes), State: details.state,
 		}
 		if e.cause != 0 {
 			w.Cause = &control.Cause{Revision: e.cause}
