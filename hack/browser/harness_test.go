@@ -118,7 +118,7 @@ func (t tab) do(actions ...chromedp.Action[chromedp.Void]) {
 // await waits until an expression holds.
 func (t tab) await(expression string) {
 	t.tb.Helper()
-	if _, err := chromedp.Run(t.ctx, chromedp.Poll[bool]("Boolean("+expression+")", chromedp.WithPollingTimeout(2*time.Minute))); err != nil {
+	if _, err := chromedp.Run(t.ctx, chromedp.Poll[bool]("Boolean("+expression+")", chromedp.WithPollingTimeout(45*time.Second))); err != nil {
 		text, _ := chromedp.Run(t.ctx, chromedp.Evaluate[string]("location.hash + '\\n' + document.body.innerText"))
 		t.tb.Fatalf("waiting for %s: %v\n%s", expression, err, text)
 	}

@@ -32,7 +32,8 @@ func TestFromAProblemToItsNodes(t *testing.T) {
 
 	page.do(chromedp.KeyEvent(kb.Escape))
 	page.miss(".panel", "")
-	page.do(chromedp.KeyEvent("/"), chromedp.KeyEvent("node-1"))
+	page.await(`!document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "/", bubbles: true, cancelable: true}))`)
+	page.do(chromedp.KeyEvent("node-1"))
 	page.see(".toolbar", "1 of 3 nodes")
 	page.do(chromedp.KeyEvent("x"))
 	page.click("a", "Clear the filter")

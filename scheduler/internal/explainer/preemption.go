@@ -51,10 +51,12 @@ func (x explainer) preempt(ctx context.Context, attempt *engine.Attempt) error {
 		explanation.Summary = fmt.Sprintf("fits on %s by preempting %s", remedy.Node, prose.Count(len(remedy.Victims), "pod"))
 	case remedy.KeepNomination && nominated != nil && engine.AwaitsVictims(x.pod, nominated):
 		var victims []string
-		for _, pod := range nominated.Pods {
-			if pod.Evicting && pod.Priority < x.pod.Priority {
-				victims = append(victims, pod.Pod.Namespace+"/"+pod.Pod.Name)
-			}
+		stopping := slices.DeleteFunc(slices.Clone(nominated.Pods), func(pod *framework.PodInfo) bool { return !pod.Evicting || pod.Priority >= x.pod.Priority })
+		for _, pod := range stopping {
+			victims = append(victims, pod.Pod.Namespace+"/"+pod.Pod.Name)
+		}
+		if node := explanation.On(nominated.Node.Name); node != nil {
+			node.Preemption = &explain.Preemption{Verdict: explain.Chosen, Victims: refs(stopping)}
 		}
 		slices.Sort(victims)
 		explanation.State, explanation.Node = explain.Preempting, nominated.Node.Name

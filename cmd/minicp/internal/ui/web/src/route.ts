@@ -51,13 +51,19 @@ export function link(change: Route): string {
   return `#/${route.view ?? ""}${query && "?"}${query}`;
 }
 
+/** The page hears of the change at once, and not after the next key stroke, which a field would lose. */
+function navigate(how: "pushState" | "replaceState", change: Route): void {
+  history[how](null, "", link(change));
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
 export function go(change: Route): void {
-  location.hash = link(change);
+  navigate("pushState", change);
 }
 
 /** Like go, but Back skips the present address. */
 export function replace(change: Route): void {
-  location.replace(link(change));
+  navigate("replaceState", change);
 }
 
 export function useRoute(): Route {
