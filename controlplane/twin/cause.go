@@ -93,7 +93,7 @@ func (s *simulation) judge(pod *corev1.Pod, explanation *explain.Pod) judgement 
 			j.all = append(j.all, judgeNode(pod, node, result, explanation.Failures))
 		}
 	}
-	slices.SortFunc(j.all, func(a, b judgedNode) int { return byName(a.Node, b.Node) })
+	slices.SortFunc(j.all, func(a, b judgedNode) int { return nodepool.ByName(a.Node, b.Node) })
 	j.candidates = those(j.all, func(n judgedNode) bool { return n.Excluded == "" })
 	return j
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/nodepool"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
@@ -78,7 +79,7 @@ func (c census) refs(others ...census) []readiness.Ref {
 }
 
 func byRef(a, b readiness.Ref) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), byName(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), nodepool.ByName(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 }
 
 // wanted returns how many pods a workload should have. One that does not say should keep as many as it had before.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/nodepool"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/prose"
 )
@@ -198,7 +199,7 @@ func (s *simulation) fill(ctx context.Context, ref readiness.Ref, replicas int32
 	}
 	workload := s.census().of(ref)
 	if len(workload.pending) > 1 {
-		first := slices.MinFunc(workload.pending, func(a, b *corev1.Pod) int { return byName(a.Name, b.Name) })
+		first := slices.MinFunc(workload.pending, func(a, b *corev1.Pod) int { return nodepool.ByName(a.Name, b.Name) })
 		if strings.HasSuffix(first.Name, fmt.Sprint("-", limit.Pods)) {
 			if err := s.scale(ctx, workload.object, int32(limit.Pods)+1); err != nil {
 				return limit, err

@@ -18,6 +18,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/nodepool"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
@@ -34,15 +35,9 @@ func list[T kube.Pointer](s *simulation, resource schema.GroupResource, namespac
 		objects = append(objects, obj.(T))
 	}
 	slices.SortFunc(objects, func(a, b T) int {
-		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), byName(a.GetName(), b.GetName()))
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), nodepool.ByName(a.GetName(), b.GetName()))
 	})
 	return objects
-}
-
-// byName puts node-9 before node-10.
-func byName(a, b string) int {
-	const digits = "0123456789"
-	return cmp.Or(cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 }
 
 func (s *simulation) pod(namespace, name string) *corev1.Pod {
@@ -68,7 +63,7 @@ func (s *simulation) podsOn(node string) (pods []*corev1.Pod) {
 		}
 	}
 	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), byName(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), nodepool.ByName(a.Name, b.Name))
 	})
 	return pods
 }

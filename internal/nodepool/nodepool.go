@@ -159,3 +159,9 @@ func AddLike(ctx context.Context, client kubernetes.Interface, model *corev1.Nod
 	}
 	return nil
 }
+
+// ByName puts node-9 before node-10.
+func ByName(a, b string) int {
+	const digits = "0123456789"
+	return cmp.Or(cmp.Compare(strings.TrimRight(a, digits), strings.TrimRight(b, digits)), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/minicp-dev/minicp/controlplane/control"
+	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/podsummary"
 )
 
@@ -39,6 +40,12 @@ func stateOf(fields map[string]any, typed runtime.Object) *control.State {
 	if pod, isPod := typed.(*corev1.Pod); isPod {
 		summary := podsummary.Of(pod)
 		state.Status, health, state.Restarts = summary.Status, podsummary.HealthOf(pod), summary.Restarts.Count
+		if c := podstate.Condition(&pod.Status, corev1.DisruptionTarget); c != nil && c.Status == corev1.ConditionTrue {
+			state.Status, health = "Evicted", podsummary.Ending
+			if c.Reason == corev1.PodReasonPreemptionByScheduler {
+				state.Status = "Preempted"
+			}
+		}
 	} else if object.GetDeletionTimestamp() != nil {
 		state.Status, health = "Terminating", podsummary.Ending
 	} else if c := (conventions{}); runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &c) == nil {
@@ -57,7 +64,7 @@ func (c conventions) status() (string, podsummary.Health) {
 	case holds("Failed"):
 		return "Failed", podsummary.Failed
 	case holds("Ready") && c.Spec.Unschedulable:
-		return "Cordoned", podsummary.Unready
+		return "Cordoned", podsummary.Waiting
 	case holds("Ready"):
 		return "Ready", podsummary.Ready
 	case meta.FindStatusCondition(c.Status.Conditions, "Ready") != nil:

@@ -82,7 +82,7 @@ func nodeStatus(node *corev1.Node) (string, podsummary.Health) {
 	case !nodestate.Ready(node):
 		return "NotReady", podsummary.Failed
 	case node.Spec.Unschedulable:
-		return "Cordoned", podsummary.Unready
+		return "Cordoned", podsummary.Waiting
 	}
 	return "Ready", podsummary.Ready
 }
@@ -137,10 +137,7 @@ func (m *mirror) nodeMap(_ context.Context, query url.Values) (view NodeMap, _ e
 	}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		g := groups[name]
-		// Shorter names come first, so that node-2 is before node-10.
-		slices.SortFunc(g.nodes, func(a, b Node) int {
-			return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), strings.Compare(a.Name, b.Name))
-		})
+		slices.SortFunc(g.nodes, func(a, b Node) int { return nodepool.ByName(a.Name, b.Name) })
 		view.Groups = append(view.Groups, NodeGroup{name, useOf(shown, g.requested, g.allocatable), g.nodes})
 	}
 	view.Resources, view.Pending = sets.List(resources), m.pending(f)

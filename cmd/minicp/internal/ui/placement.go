@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"slices"
@@ -54,7 +55,9 @@ func (m *mirror) placement(ctx context.Context, query url.Values) (p Placement, 
 
 func placementOf(e *twin.Explanation) Placement {
 	p := Placement{State: e.State, Answer: e.Answer, Fixes: e.Fixes, Notes: e.Notes, Nodes: map[string]Verdict{}}
-	for _, node := range e.Nodes {
+	// The legend starts with the nodes that the pod is meant for.
+	nodes := slices.SortedStableFunc(slices.Values(e.Nodes), func(a, b twin.NodeCause) int { return cmp.Compare(a.Excluded, b.Excluded) })
+	for _, node := range nodes {
 		entry := Cause{Cause: node.Cause, Excluded: node.Excluded != ""}
 		at := slices.IndexFunc(p.Causes, func(c Cause) bool { return c.Cause == entry.Cause && c.Excluded == entry.Excluded })
 		if at < 0 {

@@ -41,7 +41,7 @@ func (m *mirror) problems(ctx context.Context, query url.Values) (p Problems, _ 
 	for _, node := range m.nodes.GetStore().List() {
 		zones.Insert(nodepool.Zone(node.(*corev1.Node)))
 	}
-	p.Zones, p.Nodes, p.Command = sets.List(zones.Delete("")), slices.Sorted(slices.Values(m.nodes.GetStore().ListKeys())), m.minicp("explain", "-A")
+	p.Zones, p.Nodes, p.Command = sets.List(zones.Delete("")), slices.SortedFunc(slices.Values(m.nodes.GetStore().ListKeys()), nodepool.ByName), m.minicp("explain", "-A")
 	err = m.withTwin(func(s *snapshot) error {
 		report, err := recall(&m.twins, s.problems, fixes, func() (*twin.Report, error) { return s.Problems(ctx, "", fixes) })
 		if err != nil {

@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 
@@ -84,7 +85,13 @@ func (l *Lane) add(w control.Write) {
 	}
 	mark := Mark{
 		Sequence: w.Sequence, Revision: w.Revision, Time: float64(w.Time.UnixMicro()) / 1000, Action: strings.TrimSpace(w.Verb + " " + w.Object.Subresource),
-		Status: last.Status, Health: last.Health, Rejected: w.Code != 0, restarts: last.restarts,
+		Status: last.Status, Health: last.Health, restarts: last.restarts,
+	}
+	if w.Code == http.StatusConflict {
+		// Controllers meet these all the time, and try again.
+		mark.Action += " (conflict)"
+	} else {
+		mark.Rejected = w.Code != 0
 	}
 	if s := w.State; s != nil {
 		mark.Status, mark.Health, mark.restarts, mark.Restarted = s.Status, podsummary.Health(s.Health), s.Restarts, s.Restarts > last.restarts && len(l.Marks) > 0

@@ -6,7 +6,9 @@ export function refText({ kind, name }: ReadinessRef): string {
 }
 
 export function sentence(text: string): string {
-  return text.replace(/^it /, "It ").replace(/(?<![.?])$/, ".");
+  return text
+    .replace(/^(its?|no|all|the|there) /, (word) => word.charAt(0).toUpperCase() + word.slice(1))
+    .replace(/(?<![.?])$/, ".");
 }
 
 export function Notes({ notes = [] }: { notes?: string[] }) {
