@@ -2,6 +2,7 @@ package readiness
 
 import (
 	"context"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,9 +25,14 @@ func (c *Client) Explain(ctx context.Context, ref Ref) (Diagnosis, error) {
 	})
 }
 
+// reportsUnready matches the finding for a custom resource whose operator says that it is not ready.
+var reportsUnready = regexp.MustCompile(`^is not (Ready|Available|Programmed|Established)\b`)
+
 // sharpened tells Stuck from Progressing.
 func sharpened(d Diagnosis) Diagnosis {
-	if d.State == Progressing && !slices.Contains([]Cause{"", Terminating, Unreadable, QuotaExceeded}, d.Root().Cause) {
+	root := d.Root()
+	hasProblem := !slices.Contains([]Cause{"", Terminating, Unreadable, QuotaExceeded}, root.Cause)
+	if d.State == Progressing && (hasProblem || root.Object.Kind != "Pod" && reportsUnready.MatchString(root.Message)) {
 		d.State = Stuck
 	}
 	return d

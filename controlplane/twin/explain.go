@@ -74,7 +74,7 @@ func (t *Twin) Explain(ctx context.Context, ref readiness.Ref) (*Explanation, er
 	if !pending && at > 0 {
 		return e, nil
 	}
-	if t.live != nil && t.live.isMinicp() {
+	if t.live != nil && t.isMinicp() {
 		// It knows its own plugins and its history. RBAC may hide that, and then the twin explains.
 		e.Scheduling, _ = explain.For(ctx, client, pod.Namespace, pod.Name)
 	}
@@ -87,7 +87,7 @@ func (t *Twin) Explain(ctx context.Context, ref readiness.Ref) (*Explanation, er
 }
 
 func (t *Twin) explainGone(ctx context.Context, ref readiness.Ref) (*Explanation, error) {
-	if ref.Kind == "Pod" && t.live != nil && t.live.isMinicp() {
+	if ref.Kind == "Pod" && t.live != nil && t.isMinicp() {
 		if gone, err := explain.For(ctx, t.live.client, ref.Namespace, ref.Name); err == nil {
 			return &Explanation{Object: ref, State: readiness.Blocked, Cause: Cause(readiness.NotFound), Answer: "it " + gone.Summary, Scheduling: gone}, nil
 		}
@@ -101,7 +101,7 @@ func (t *Twin) explainGone(ctx context.Context, ref readiness.Ref) (*Explanation
 // addScheduling adds the scheduler's explanation unless e has one, and for a Pending pod the answer and the fixes.
 func (t *Twin) addScheduling(ctx context.Context, e *Explanation, pod *corev1.Pod, explainPod func(view *simulation) (*explain.Pod, error)) error {
 	view, err := t.asFound(ctx)
-	if err == nil && t.live == nil && !slices.ContainsFunc(view.nodes(), isReal) {
+	if err == nil && t.source.RESTConfig == nil && !slices.ContainsFunc(view.nodes(), isReal) {
 		err = errors.New("the dump has no nodes")
 	} else if err == nil && e.Scheduling == nil {
 		e.Scheduling, err = explainPod(view)
@@ -146,6 +146,16 @@ func isReal(node *corev1.Node) bool {
 }
 
 func (t *Twin) addFixes(ctx context.Context, e *Explanation, j judgement) (err error) {
+	if e.State == readiness.Progressing {
+		return nil
+	}
+	baseline, err := t.atRest(ctx)
+	if err != nil {
+		return err
+	} else if !baseline.pending.Has(j.pod.UID) {
+		e.Notes = append(e.Notes, "No fix could be tried, as a twin places the pod with no change. It may soon get a node, or its scheduler is set up in another way.")
+		return nil
+	}
 	if e.Fixes, err = t.fixes(ctx, j, MaxFixes); err != nil {
 		return err
 	}

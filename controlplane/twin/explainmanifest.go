@@ -40,7 +40,7 @@ func (t *Twin) ExplainManifest(ctx context.Context, objects []*unstructured.Unst
 		return nil, err
 	}
 	var applied applyResult
-	derived, err := t.derive(ctx, mode{}, func(s *simulation) (err error) {
+	derived, err := t.derive(ctx, mode{jobsFinish: true}, func(s *simulation) (err error) {
 		if applied, err = t.apply(ctx, s, append(others, &unstructured.Unstructured{Object: content}), namespace, true); err == nil && applied.refused != nil {
 			return fmt.Errorf("%s would be refused: %s", applied.refused[0].Object, applied.refused[0].Message)
 		}
@@ -99,7 +99,7 @@ func subjectOf(objects []*unstructured.Unstructured, namespace string) (subject 
 // explainNewPod explains a pod before it is scheduled, so that its preemption is seen too.
 func (t *Twin) explainNewPod(ctx context.Context, pod *corev1.Pod) (_ *Explanation, err error) {
 	e := &Explanation{Object: podRef(pod), DryRun: true, State: readiness.Progressing}
-	if t.live != nil && t.live.isMinicp() {
+	if t.live != nil && t.isMinicp() {
 		e.Scheduling, err = explain.ForNew(ctx, t.live.client, pod)
 	} else {
 		var view *simulation
@@ -130,7 +130,10 @@ func (t *Twin) explainNewPod(ctx context.Context, pod *corev1.Pod) (_ *Explanati
 		pod = s.pod(pod.Namespace, pod.Name)
 		return err
 	})
-	if e.State = readiness.Stuck; err != nil || pod == nil {
+	if err == nil && (pod == nil || pod.Spec.NodeName != "") {
+		err = errors.New("a twin places the pod with no change")
+	}
+	if e.State = readiness.Stuck; err != nil {
 		e.Notes = append(e.Notes, fmt.Sprint("Its suggestions could not be tried: ", err))
 		return e, ctx.Err()
 	}

@@ -160,8 +160,8 @@ func (s *simulation) grow(ctx context.Context, larger bool, wanted func(*corev1.
 	for total, rested := 0, true; total < maxNewNodes; {
 		var next *corev1.Pod
 		var key string
-		for _, obj := range s.pods("") {
-			if obj.Spec.NodeName != "" || !podstate.Active(obj) || !wanted(obj) {
+		for _, obj := range s.pendingPods() {
+			if !wanted(obj) {
 				continue
 			}
 			own := signature(obj)

@@ -56,6 +56,9 @@ func (s *simulation) nodes() []*corev1.Node {
 	return list[*corev1.Node](s, corev1.Resource("nodes"), "")
 }
 
+func (s *simulation) pendingPods() []*corev1.Pod { return s.podsOn("") }
+
+// podsOn returns a node's active pods, in order.
 func (s *simulation) podsOn(node string) (pods []*corev1.Pod) {
 	for _, obj := range s.env.Catalog.List(corev1.Resource("pods"), "") {
 		if pod := obj.(*corev1.Pod); pod.Spec.NodeName == node && podstate.Active(pod) {

@@ -149,7 +149,7 @@ func (t *trial) addNodes(ctx context.Context, larger bool) error {
 			args = append(args, "--capacity", fmt.Sprint(name, "=", new(group.Capacity[name])))
 		}
 		command := term.CommandLine(args...)
-		if t.twin.live == nil || !t.twin.live.isMinicp() {
+		if !t.twin.isMinicp() {
 			command += "  # on a twin"
 		}
 		t.did("add "+group.String(), command)

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
@@ -36,6 +37,8 @@ type state struct {
 	depth  int64
 	// schedulers names those that have placed the source's pods.
 	schedulers []string
+	// pending has the pods without a node, once a cluster has run on the store.
+	pending sets.Set[types.UID]
 }
 
 // mode says how a simulation differs from the usual one.
@@ -52,7 +55,7 @@ type mode struct {
 var idleControllers = []string{
 	"-cronjob", "-horizontalpodautoscaling", "-ttl-after-finished", "-clusterrole-aggregation", "-csr-approving", "-csr-cleaner", "-csr-signing",
 	"-endpoints", "-endpointslice", "-endpointslice-mirroring", "-legacy-serviceaccount-token-cleaner", "-node-ipam", "-object-behavior",
-	"-service-cidr", "-service-lb", "-serviceaccount-token", "-storage-version-migrator", "-ttl", "-validatingadmissionpolicy-status",
+	"-root-ca-cert-publisher", "-service-cidr", "-service-lb", "-serviceaccount-token", "-storage-version-migrator", "-ttl", "-validatingadmissionpolicy-status",
 }
 
 // simulation is a running cluster in virtual time.
@@ -87,7 +90,7 @@ func (t *Twin) start(ctx context.Context, from *state, m mode) (*simulation, err
 		return event.Type == corev1.EventTypeWarning && slices.Contains([]string{"FailedCreate", "FailedBinding", "FailedResourceClaimCreation", "FailedAttachVolume", "ProvisioningFailed"}, event.Reason)
 	}}
 	config := controlplane.Config{
-		Nodes: controlplane.NoNodes, Controllers: idleControllers, Seed: 1, NoHistory: true, Lenient: !m.paused, PodLimit: math.MaxInt32,
+		Nodes: controlplane.NoNodes, Controllers: idleControllers, Seed: 1, NoHistory: true, Lenient: !m.paused || t.dryRun, PodLimit: math.MaxInt32,
 		Scheduler: t.options.Scheduler,
 	}
 	if m.paused {
@@ -141,6 +144,10 @@ func (s *simulation) close() { _ = s.cluster.Close() }
 
 // save stops the simulation, and returns what it has come to.
 func (s *simulation) save() *state {
+	s.state.pending = sets.New[types.UID]()
+	for _, pod := range s.pendingPods() {
+		s.state.pending.Insert(pod.UID)
+	}
 	s.close()
 	return s.state
 }

@@ -44,7 +44,8 @@ type Twin struct {
 	source  controlplane.Source
 	options Options
 	// live is nil for a dump.
-	live *liveSource
+	live     *liveSource
+	isMinicp func() bool
 
 	dump     lazy[*dump.Dump]
 	imported lazy[*importedState]
@@ -70,6 +71,12 @@ func New(source controlplane.Source, options Options) (_ *Twin, err error) {
 	if source.RESTConfig != nil {
 		t.live, err = connect(source.RESTConfig)
 	}
+	t.isMinicp = sync.OnceValue(func() (is bool) {
+		if t.live != nil {
+			is, _ = kubeletsim.ServedByMinicp(t.live.client.Discovery())
+		}
+		return is
+	})
 	return t, err
 }
 
@@ -132,7 +139,7 @@ func (t *Twin) load(ctx context.Context, options dump.Options) (*importedState, 
 // importForSimulation returns the objects that bear on pods. A simulation without nodes would say nothing true.
 func (t *Twin) importForSimulation(ctx context.Context) (*importedState, error) {
 	i, err := t.imported.get(func() (*importedState, error) { return t.load(ctx, dump.Options{ForSimulation: true}) })
-	if err == nil && !i.Has("Node") && (t.live == nil || i.Unreadable("nodes")) {
+	if err == nil && !i.Has("Node") && (t.source.RESTConfig == nil || i.Unreadable("nodes")) {
 		return nil, errors.New("the source has no nodes: dump them too, or use credentials that may list them")
 	}
 	return i, err
@@ -141,20 +148,19 @@ func (t *Twin) importForSimulation(ctx context.Context) (*importedState, error) 
 // asFound returns a cluster that shows the source as it was found, and in which nothing runs.
 func (t *Twin) asFound(ctx context.Context) (*simulation, error) {
 	return t.view.get(func() (*simulation, error) {
-		from := t.baseline.value
-		if !t.dryRun && t.added == nil {
-			load := func(ctx context.Context) (*importedState, error) { return t.load(ctx, dump.Options{}) }
-			if t.live != nil {
-				// What else a diagnosis needs is read from the source.
-				load = t.importForSimulation
-			}
-			i, err := load(ctx)
-			if err != nil {
-				return nil, err
-			}
-			from = i.state
+		if t.dryRun || t.added != nil {
+			return t.start(ctx, t.baseline.value, mode{paused: true})
 		}
-		return t.start(ctx, from, mode{paused: true})
+		load := func(ctx context.Context) (*importedState, error) { return t.load(ctx, dump.Options{}) }
+		if t.live != nil {
+			// What else a diagnosis needs is read from the source.
+			load = t.importForSimulation
+		}
+		i, err := load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return t.start(ctx, i.state, mode{paused: true})
 	})
 }
 
@@ -208,7 +214,7 @@ func (t *Twin) fork(ctx context.Context, m mode, experiment func(*simulation) er
 
 // derive returns a twin whose baseline is this one's after a change. Close it too.
 func (t *Twin) derive(ctx context.Context, m mode, change func(*simulation) error) (*Twin, error) {
-	derived := &Twin{source: t.source, options: t.options, added: t.added, dryRun: t.dryRun}
+	derived := &Twin{isMinicp: t.isMinicp, source: t.source, options: t.options, added: t.added, dryRun: t.dryRun}
 	return derived, t.fork(ctx, m, func(s *simulation) error {
 		err := change(s)
 		derived.imported.value, derived.baseline.value = t.imported.value, s.save()
@@ -223,7 +229,7 @@ func (t *Twin) gaps(ctx context.Context) []string {
 		return nil
 	}
 	gaps := i.Gaps()
-	if !i.Has("PodDisruptionBudget") && t.live == nil {
+	if !i.Has("PodDisruptionBudget") && t.source.RESTConfig == nil {
 		gaps = append(gaps, "The dump has no PodDisruptionBudgets.")
 	}
 	return gaps
@@ -246,7 +252,6 @@ func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) 
 type liveSource struct {
 	client    kubernetes.Interface
 	readiness *readiness.Client
-	isMinicp  func() bool
 }
 
 func connect(config *rest.Config) (_ *liveSource, err error) {
@@ -254,10 +259,6 @@ func connect(config *rest.Config) (_ *liveSource, err error) {
 	if live.client, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, err
 	}
-	live.isMinicp = sync.OnceValue(func() bool {
-		is, _ := kubeletsim.ServedByMinicp(live.client.Discovery())
-		return is
-	})
 	live.readiness, err = readiness.New(config)
 	return live, err
 }

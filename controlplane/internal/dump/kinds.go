@@ -63,7 +63,7 @@ func AffectsPods(kind schema.GroupKind) bool {
 	case "rbac.authorization.k8s.io", "networking.k8s.io", "discovery.k8s.io", "flowcontrol.apiserver.k8s.io", "certificates.k8s.io", crdKind.Group:
 		return false
 	}
-	return !slices.Contains([]string{"Event", "Endpoints", "Secret", "ObjectBehavior", "ObjectBehaviorRecord"}, kind.Kind) && !isWebhook(kind)
+	return !slices.Contains([]string{"Event", "Endpoints", "Secret", "ConfigMap", "ObjectBehavior", "ObjectBehaviorRecord"}, kind.Kind) && !isWebhook(kind)
 }
 
 func isWebhook(kind schema.GroupKind) bool {

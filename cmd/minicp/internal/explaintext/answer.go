@@ -34,8 +34,8 @@ func Explanation(e *twin.Explanation, verbose bool) string {
 	if len(e.Fixes) > 0 {
 		p.heading("%s, tried on a twin:", prose.Agree(len(e.Fixes), "A fix", "Fixes"))
 		p.fixes("  ", e.Fixes)
-	} else if e.Nodes != nil && e.State != readiness.Progressing {
-		p.heading("No change that was tried on a twin places it.")
+	} else if e.Nodes != nil && e.State != readiness.Progressing && e.Scheduling.Suggestions == nil {
+		p.heading("No fix was found.")
 	} else if e.Scheduling != nil && !verbose {
 		p.suggestions(e.Scheduling.Suggestions)
 	}
