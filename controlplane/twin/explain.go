@@ -2,7 +2,6 @@ package twin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -101,9 +100,10 @@ func (t *Twin) explainGone(ctx context.Context, ref readiness.Ref) (*Explanation
 // addScheduling adds the scheduler's explanation unless e has one, and for a Pending pod the answer and the fixes.
 func (t *Twin) addScheduling(ctx context.Context, e *Explanation, pod *corev1.Pod, explainPod func(view *simulation) (*explain.Pod, error)) error {
 	view, err := t.asFound(ctx)
-	if err == nil && t.source.RESTConfig == nil && !slices.ContainsFunc(view.nodes(), isReal) {
-		err = errors.New("the dump has no nodes")
-	} else if err == nil && e.Scheduling == nil {
+	if err == nil && !slices.ContainsFunc(view.nodes(), isReal) {
+		err = t.checkNodes(ctx)
+	}
+	if err == nil && e.Scheduling == nil {
 		e.Scheduling, err = explainPod(view)
 	}
 	switch {

@@ -103,7 +103,7 @@ func (t *Twin) explainNewPod(ctx context.Context, pod *corev1.Pod) (_ *Explanati
 		e.Scheduling, err = explain.ForNew(ctx, t.live.client, pod)
 	} else {
 		var view *simulation
-		if _, err = t.importForSimulation(ctx); err == nil {
+		if err = t.checkNodes(ctx); err == nil {
 			view, err = t.asFound(ctx)
 		}
 		if err == nil {

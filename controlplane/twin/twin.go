@@ -136,13 +136,27 @@ func (t *Twin) load(ctx context.Context, options dump.Options) (*importedState, 
 	return &importedState{&state{store: store, origin: origin, schedulers: prepared.Schedulers}, prepared}, prepared.Load(ctx, backend)
 }
 
-// importForSimulation returns the objects that bear on pods. A simulation without nodes would say nothing true.
+// importForSimulation returns the objects that bear on pods.
 func (t *Twin) importForSimulation(ctx context.Context) (*importedState, error) {
-	i, err := t.imported.get(func() (*importedState, error) { return t.load(ctx, dump.Options{ForSimulation: true}) })
-	if err == nil && !i.Has("Node") && (t.source.RESTConfig == nil || i.Unreadable("nodes")) {
-		return nil, errors.New("the source has no nodes: dump them too, or use credentials that may list them")
+	return t.imported.get(func() (*importedState, error) { return t.load(ctx, dump.Options{ForSimulation: true}) })
+}
+
+var (
+	errNoNodes     = errors.New("the dump has no nodes")
+	errHiddenNodes = errors.New("these credentials may not list nodes")
+)
+
+// checkNodes fails if the source does not show its nodes, since nothing true could then be said of scheduling.
+func (t *Twin) checkNodes(ctx context.Context) error {
+	switch i, err := t.importForSimulation(ctx); {
+	case err != nil:
+		return err
+	case i.Unreadable("nodes"):
+		return errHiddenNodes
+	case !i.Has("Node") && t.source.RESTConfig == nil:
+		return errNoNodes
 	}
-	return i, err
+	return nil
 }
 
 // asFound returns a cluster that shows the source as it was found, and in which nothing runs.
@@ -177,6 +191,9 @@ func (t *Twin) RESTConfig(ctx context.Context) (*rest.Config, error) {
 func (t *Twin) atRest(ctx context.Context) (*state, error) {
 	return t.baseline.get(func() (*state, error) {
 		i, err := t.importForSimulation(ctx)
+		if err == nil {
+			err = t.checkNodes(ctx)
+		}
 		if err != nil {
 			return nil, err
 		}

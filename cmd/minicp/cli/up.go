@@ -58,7 +58,7 @@ func (o *upOptions) command() *cobra.Command {
 		Short: "Run a cluster, new or as it was left",
 		Long: `Runs a cluster until it is interrupted or, with --detach, until minicp down.
 It keeps its objects, port, certificates and set-up from one run to the next.
-Faults, --bind-address and -f hold for one run.`,
+Faults, --bind-address, --from and -f hold for one run.`,
 		Example: `  minicp up
   minicp up --detach --name big --config cluster.yaml -f manifests/
   minicp up --detach --name twin --from production.yaml

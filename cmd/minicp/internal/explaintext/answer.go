@@ -57,13 +57,18 @@ func Explanation(e *twin.Explanation, verbose bool) string {
 
 func headline(e *twin.Explanation) string {
 	subject, answer, s := e.Object.String(), term.Line(e.Answer), e.Scheduling
-	is := map[bool]string{false: "is", true: "would be"}[e.DryRun]
+	is := "is"
+	if e.DryRun {
+		is = "would be"
+	}
 	switch {
 	case e.Object.Kind != "Pod" && e.Nodes != nil:
 		return fmt.Sprintf("%s %s %s, with pod/%s Pending: %s", subject, is, e.State, s.Name, answer)
 	case e.Object.Kind != "Pod":
-	case s != nil && (s.State == explain.Gone || s.DryRun && e.Readiness.State == "" && e.State == readiness.Progressing):
-		return fmt.Sprintf("%s %s", subject, s.Summary)
+	case s != nil && s.State == explain.Gone:
+		return subject + " " + s.Summary
+	case s != nil && e.DryRun && e.Readiness.State == "" && e.State == readiness.Progressing:
+		return subject + " (dry run) " + s.Summary
 	case e.Nodes != nil || s != nil && s.State == explain.Unschedulable:
 		return fmt.Sprintf("%s %s Pending: %s", subject, is, answer)
 	case s != nil && s.State == explain.Scheduled:

@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/controlplane/twin"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )
 
@@ -81,7 +83,36 @@ func TestUsersTextStaysText(t *testing.T) {
 		Suggestions: []explain.Suggestion{{Changes: []string{nasty}, Node: nasty}},
 		History:     []explain.Record{{Node: nasty, Victims: ref, Rationale: nasty}},
 	})
+	object, fixes := readiness.Ref{Kind: nasty, Name: nasty}, []twin.Fix{{Changes: []string{nasty}, Commands: []string{nasty}}}
+	problems := []twin.Problem{{Object: object, State: readiness.Stuck, Answer: nasty, Pods: []string{nasty}, Fixes: fixes}}
+	text += Explanation(&twin.Explanation{Object: object, Answer: nasty, Fixes: fixes, Notes: []string{nasty}}, true) + Report(&twin.Report{Problems: problems}, true) +
+		Result(&twin.Result{Summary: nasty, Unhelped: problems, Blocked: []twin.Refusal{{Object: object, Message: nasty}}}, true)
 	if strings.Contains(text, "\ny") || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }) {
 		t.Errorf("%q", text)
+	}
+}
+
+func TestAGroupSharesItsCause(t *testing.T) {
+	explanation := &explain.Pod{}
+	for i := range 2 * maxGroups {
+		detail := fmt.Sprint("the pod does not tolerate taint-", i)
+		explanation.Nodes = append(explanation.Nodes, explain.Node{Name: fmt.Sprint("node-", i), Failures: []explain.Failure{{Plugin: "TaintToleration", Detail: detail}}})
+	}
+	if text := Pod(explanation); strings.Contains(text, "likewise") {
+		t.Error(text)
+	}
+}
+
+func TestEveryVictimIsShown(t *testing.T) {
+	var victims []explain.PodRef
+	for i := range 30 {
+		victims = append(victims, explain.PodRef{Name: fmt.Sprint("victim-", i)})
+	}
+	scheduling := &explain.Pod{State: explain.Preempting, Node: "a", Nodes: []explain.Node{{
+		Name: "a", Failures: []explain.Failure{{Plugin: "NodeResourcesFit"}}, Preemption: &explain.Preemption{Verdict: explain.Chosen, Victims: victims},
+	}}}
+	// Once in the answer, and once in the full account.
+	if text := Explanation(&twin.Explanation{Scheduling: scheduling}, true); strings.Count(text, "victim-29") != 2 {
+		t.Error(text)
 	}
 }

@@ -1,7 +1,6 @@
 package explaintext
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/minicp-dev/minicp/controlplane/readiness"
@@ -51,11 +50,21 @@ func Report(r *twin.Report, verbose bool) string {
 
 func (p *page) problem(indent string, problem twin.Problem) {
 	subject := p.object(problem.Object)
-	switch state := map[bool]string{true: "Pending", false: "unready"}[problem.Pending]; {
-	case problem.Object.Kind == "Pod" && problem.Pending:
-		subject += " is Pending"
-	case problem.Object.Kind != "Pod" && len(problem.Pods) > 0:
-		subject += fmt.Sprintf(" has %s %s", p.some(problem.Pods, 1), state)
+	state, pods := "unready", prose.List(problem.Pods)
+	if problem.Pending {
+		state = "Pending"
+	} else if problem.Terminating {
+		state = "Terminating"
+	}
+	if len(problem.Pods) > 1 && !p.verbose {
+		pods = prose.Count(len(problem.Pods), "pod")
+	}
+	switch {
+	case pods == "":
+	case problem.Object.Kind == "Pod":
+		subject += " is " + state
+	default:
+		subject += " has " + pods + " " + state
 	}
 	if predicate, isAboutIt := strings.CutPrefix(problem.Answer, "it "); isAboutIt && len(problem.Pods) == 0 {
 		p.sentence("%s%s %s", indent, subject, term.Line(predicate))
