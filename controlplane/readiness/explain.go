@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/minicp-dev/minicp/internal/prose"
 )
 
 // Explain is Diagnose for a person: it tells Stuck from Progressing, and Restricted from Ready.
@@ -46,7 +48,7 @@ func Restriction(obj metav1.Object) (Diagnosis, bool) {
 	case *policyv1.PodDisruptionBudget:
 		status := obj.Status
 		return newDiagnosis(Restricted, Ref{Kind: "PodDisruptionBudget", Namespace: obj.Namespace, Name: obj.Name}, BudgetExhausted,
-			"allows no disruption: %d pods are healthy, and it needs %d", status.CurrentHealthy, status.DesiredHealthy,
+			"allows no disruption: it has %s, and needs %d", prose.Count(int(status.CurrentHealthy), "healthy pod"), status.DesiredHealthy,
 		), status.DisruptionsAllowed <= 0 && status.ExpectedPods+status.CurrentHealthy > 0
 	}
 	return Diagnosis{}, false

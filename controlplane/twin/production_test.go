@@ -117,8 +117,8 @@ pod/polite Stuck Full: all 12 general nodes are full (3 CPU wanted, at most 1010
 pod/typo Stuck Selector: no node has the label pool=genral; did you mean general?
   change pool=genral to pool=general
 node/db-1 Restricted Cordoned: it is cordoned, and takes no new pods
-poddisruptionbudget/postgres Restricted BudgetExhausted: it allows no disruption: 2 pods are healthy, and it needs 2
-poddisruptionbudget/infer Restricted BudgetExhausted: it allows no disruption: 5 pods are healthy, and it needs 5
+poddisruptionbudget/postgres Restricted BudgetExhausted: it allows no disruption: it has 2 healthy pods, and needs 2
+poddisruptionbudget/infer Restricted BudgetExhausted: it allows no disruption: it has 5 healthy pods, and needs 5
 `)
 }
 
