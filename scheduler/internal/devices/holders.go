@@ -30,7 +30,8 @@ func (inv *Inventory) hold(claim *resourcev1.ResourceClaim, allocation *resource
 	if sameDevices(before, after) {
 		return false
 	}
-	if inv.held[claim.UID] = allocation; len(after) == 0 {
+	inv.held[claim.UID] = allocation
+	if len(after) == 0 {
 		delete(inv.held, claim.UID)
 	}
 	for i := range before {
@@ -55,7 +56,8 @@ func sameDevices(a, b []resourcev1.DeviceRequestAllocationResult) bool {
 
 // setHolders also updates the allocator's view of the device.
 func (inv *Inventory) setHolders(id devicestate.ID, holders []holder) {
-	if inv.holders[id] = holders; len(holders) == 0 {
+	inv.holders[id] = holders
+	if len(holders) == 0 {
 		delete(inv.holders, id)
 	}
 	key := structured.MakeDeviceID(id.Driver, id.Pool, id.Device)

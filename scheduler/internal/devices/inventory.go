@@ -122,7 +122,12 @@ func (inv *Inventory) SetClaim(old, claim *resourcev1.ResourceClaim) {
 			inv.extendedClaims[devicestate.OwnerPod(claim).UID] = claim
 		}
 	}
-	if claim = informer.Latest(old, claim); inv.hold(claim, inv.allocationOf(claim)) {
+	inv.refresh(informer.Latest(old, claim))
+}
+
+// refresh brings the holders of a claim's devices up to date.
+func (inv *Inventory) refresh(claim *resourcev1.ResourceClaim) {
+	if inv.hold(claim, inv.allocationOf(claim)) {
 		inv.freed(claim)
 	}
 }

@@ -93,11 +93,10 @@ func (r *Reservation) assume(claim *resourcev1.ResourceClaim, allocation *resour
 func (r *Reservation) Release() {
 	inv := r.inventory
 	for _, claim := range r.claims {
-		if claim.pods--; claim.pods == 0 && inv.assumed[claim.assumed.UID] == claim.assumption {
+		claim.pods--
+		if claim.pods == 0 && inv.assumed[claim.assumed.UID] == claim.assumption {
 			delete(inv.assumed, claim.assumed.UID)
-			if inv.hold(claim.assumed, inv.allocationOf(claim.assumed)) {
-				inv.freed(claim.assumed)
-			}
+			inv.refresh(claim.assumed)
 		}
 	}
 }

@@ -140,7 +140,8 @@ func (a *Attempt) RunPostFilters(ask func(framework.PostFilterPlugin) (framework
 	postFilters := a.engine.PostFilters
 	if a.engine.Deallocator != nil {
 		deallocation := a.engine.Deallocator.Deallocation(a)
-		if decision.Deallocate = deallocation.Claim; deallocation.Message != "" {
+		decision.Deallocate = deallocation.Claim
+		if deallocation.Message != "" {
 			notes = append(notes, deallocation.Message)
 		}
 		if deallocation.Final {
