@@ -3,6 +3,7 @@ package clustertest
 import (
 	"flag"
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -120,7 +121,7 @@ func (c *cluster) checkSettled(when string, nodes map[string]*corev1.Node) {
 			continue
 		}
 		explanation := c.Explain(pod.Namespace, pod.Name)
-		waitsForVictims := explanation.State == explain.Preempting && explanation.On(explanation.Node).Preemption == nil && pod.Status.NominatedNodeName == explanation.Node
+		waitsForVictims := strings.Contains(explanation.Summary, "waits for its victims") && pod.Status.NominatedNodeName == explanation.Node
 		if explanation.State != explain.Unschedulable && !waitsForVictims {
 			c.t.Fatalf("%s: %s %s, but waits with %q\n%s", when, pod.Name, explanation.Summary, message(&pod), must(yaml.Marshal(pod.Spec)))
 		}
