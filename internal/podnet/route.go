@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podresources"
 )
 
@@ -75,7 +76,8 @@ func portOf(protocol corev1.Protocol, number int32) Port {
 }
 
 func exposes(service *corev1.Service, address string) bool {
-	return service.Spec.ClusterIP == address || slices.Contains(service.Spec.ExternalIPs, address) ||
+	external := !features.Since(35) || features.Enabled(features.AllowServiceExternalIPs)
+	return service.Spec.ClusterIP == address || external && slices.Contains(service.Spec.ExternalIPs, address) ||
 		slices.ContainsFunc(service.Status.LoadBalancer.Ingress, func(in corev1.LoadBalancerIngress) bool { return in.IP == address })
 }
 

@@ -41,6 +41,8 @@ const (
 	available
 	awaitingMinReady // is ready, and not yet for minReadySeconds
 	needsClaiming    // has a pod to adopt or release
+	superseded       // has a pod that the Recreate strategy must see gone
+	mustRecreate     // has such a pod that is not terminating yet
 	needsUpdate      // has a pod whose labels or claims must be updated
 	classes
 )
@@ -193,6 +195,10 @@ func (x *ordinalIndex) classify(ordinal int) (_ *corev1.Pod, in []class) {
 	add(available, isAvailable)
 	add(awaitingMinReady, isReady && !isAvailable)
 	add(needsUpdate, mustUpdate)
+	isOld := pod.Labels[appsv1.StatefulSetRevisionLabel] != x.history.Latest.Name
+	add(superseded, isOld && x.recreates())
+	// A scale-down must first give the claims their owner references.
+	add(mustRecreate, isOld && x.recreates() && notDeleting && (x.wanted(ordinal) || !mustUpdate))
 	if !x.wanted(ordinal) {
 		add(condemned, true)
 		add(condemnedUnavailable, !isAvailable)
@@ -202,7 +208,7 @@ func (x *ordinalIndex) classify(ordinal int) (_ *corev1.Pod, in []class) {
 	}
 	add(unavailable, !isAvailable || !notDeleting)
 	add(finished, notDeleting && podstate.Finished(pod))
-	if x.rolling() && podstate.Active(pod) && ordinal >= x.partition && pod.Labels[appsv1.StatefulSetRevisionLabel] != x.history.Latest.Name {
+	if x.rolling() && podstate.Active(pod) && ordinal >= x.partition && isOld {
 		add(outdated, isAvailable)
 		add(outdatedUnready, !isReady)
 	}

@@ -25,7 +25,9 @@ func (x *ordinalIndex) plan() (p reconcile.Plan) {
 	}
 	if x.set.DeletionTimestamp == nil {
 		policy := x.ordered
-		if x.set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement {
+		if x.count(superseded) > 0 {
+			policy = x.clearOld
+		} else if x.set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement {
 			policy = x.parallel
 		}
 		remove, create := policy()
@@ -127,8 +129,11 @@ func (x *ordinalIndex) updateStatus() []reconcile.Write {
 		CurrentRevision: x.current.Name, CurrentReplicas: x.byRevision[x.current.Name].notDeleting,
 		UpdateRevision: latest, UpdatedReplicas: x.byRevision[latest].notDeleting,
 	}
-	if x.rolling() && status.UpdatedReplicas == replicas && status.ReadyReplicas == replicas && status.Replicas == replicas {
+	if (x.rolling() || x.recreates()) && status.UpdatedReplicas == replicas && status.ReadyReplicas == replicas && status.Replicas == replicas {
 		status.CurrentRevision, status.CurrentReplicas = latest, replicas
+	}
+	if x.recreates() {
+		status.Conditions = x.withRecreateProgress(status)
 	}
 	if equality.Semantic.DeepEqual(status, x.set.Status) {
 		return nil

@@ -20,7 +20,7 @@ func SupportOf(gate f.Gate) Support {
 		return Honoured
 	}
 	switch gate {
-	case f.AllowInsecureKubeletCertificateSigningRequests, f.AuthorizePodWebsocketUpgradeCreatePermission,
+	case f.AllowInsecureKubeletCertificateSigningRequests, f.AllowServiceExternalIPs, f.AuthorizePodWebsocketUpgradeCreatePermission,
 		f.ClearingNominatedNodeNameAfterBinding, f.ClusterTrustBundle, f.ClusterTrustBundleProjection, f.ContainerRestartRules,
 		f.DRAAdminAccess, f.DRAConsumableCapacity, f.DRADerivedAttributes, f.DRADeviceBindingConditions, f.DRADeviceCompatibilityGroups,
 		f.DRADeviceTaintRules, f.DRADeviceTaints, f.DRAExtendedResource, f.DRAFractionalCapacityRange, f.DRAListTypeAttributes,
@@ -32,11 +32,11 @@ func SupportOf(gate f.Gate) Support {
 		f.MutableCSINodeAllocatableCount, f.MutablePVNodeAffinity, f.MutablePodResourcesForSuspendedJobs,
 		f.MutableSchedulingDirectivesForSuspendedJobs, f.MutatingAdmissionPolicy, f.NodeDeclaredFeatures, f.NominatedNodeNameForExpectation,
 		f.PersistentVolumeClaimUnusedSinceTime, f.PodCertificateRequest, f.PodDeletionCost, f.PodLevelResources,
-		f.PodLevelResourcesFixDefaulting, f.PodLevelResourcesFixKubeletQOSClass, f.PodObservedGenerationTracking,
+		f.PodLevelResourcesFixDefaulting, f.PodLevelResourcesFixKubeletQOSClass, f.PodLogsQuerySplitStreams, f.PodObservedGenerationTracking,
 		f.PodReadyToStartContainersCondition, f.PodTopologyLabelsAdmission, f.PortForwardWebsockets, f.PreferSameTrafficDistribution, f.ProcMountType,
 		f.ReduceDefaultCrashLoopBackOffDecay, f.RelaxedServiceNameValidation, f.RestartAllContainersOnContainerExits, f.SELinuxChangePolicy,
 		f.SELinuxMount, f.SELinuxMountReadWriteOncePod, f.ServiceAccountNodeAudienceRestriction, f.ServiceCIDRStatusFieldWiping,
-		f.StorageCapacityScoring, f.StorageVersionHash, f.StorageVersionMigrator, f.StrictIPCIDRValidation, f.SupplementalGroupsPolicy,
+		f.StatefulSetRecreateStrategy, f.StorageCapacityScoring, f.StorageVersionHash, f.StorageVersionMigrator, f.StrictIPCIDRValidation, f.SupplementalGroupsPolicy,
 		f.TaintTolerationComparisonOperators, f.TokenRequestServiceAccountUIDValidation, f.TranslateStreamCloseWebsocketRequests, f.UserNamespacesHostNetworkSupport,
 		f.UserNamespacesSupport, f.VolumeAttributesClass, f.VolumeLimitScaling:
 		return Honoured

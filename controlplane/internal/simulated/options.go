@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/conversion"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // registerOptions teaches the scheme to read the subresources' query parameters.
@@ -19,6 +21,9 @@ func registerOptions(scheme *runtime.Scheme) error {
 		fromQuery(scheme, func(q *query, o *corev1.PodLogOptions) {
 			o.Container, o.Follow, o.Previous, o.Timestamps = q.Get("container"), q.flag("follow"), q.flag("previous"), q.flag("timestamps")
 			o.SinceSeconds, o.TailLines, o.LimitBytes, o.SinceTime = q.number("sinceSeconds"), q.number("tailLines"), q.number("limitBytes"), q.time("sinceTime")
+			if q.Has("stream") && features.Enabled(features.PodLogsQuerySplitStreams) {
+				o.Stream = new(q.Get("stream"))
+			}
 		}),
 		fromQuery(scheme, func(q *query, o *corev1.PodExecOptions) {
 			o.Container, o.Command = q.Get("container"), q.Values["command"]

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/informer"
@@ -109,6 +110,14 @@ func validateLogOptions(o *corev1.PodLogOptions) (errs field.ErrorList) {
 	if o.SinceSeconds != nil && o.SinceTime != nil {
 		errs = append(errs, field.Forbidden(field.NewPath(""), "at most one of `sinceTime` or `sinceSeconds` may be specified"))
 	}
+	if stream := ptr.Deref(o.Stream, corev1.LogStreamAll); stream != corev1.LogStreamAll {
+		if stream != corev1.LogStreamStdout && stream != corev1.LogStreamStderr {
+			errs = append(errs, field.NotSupported(field.NewPath("stream"), stream, []string{corev1.LogStreamAll, corev1.LogStreamStderr, corev1.LogStreamStdout}))
+		}
+		if o.TailLines != nil {
+			errs = append(errs, field.Forbidden(field.NewPath(""), "`tailLines` and specific `stream` are mutually exclusive for now"))
+		}
+	}
 	return errs
 }
 
@@ -157,7 +166,11 @@ func (s *stream) InputStream(ctx context.Context, _, _ string) (io.ReadCloser, b
 }
 
 func (s *stream) write(entries []containers.Entry) {
+	wanted := ptr.Deref(s.options.Stream, corev1.LogStreamAll)
 	for _, entry := range entries {
+		if wanted != corev1.LogStreamAll && entry.Stderr != (wanted == corev1.LogStreamStderr) {
+			continue
+		}
 		if s.options.Timestamps && !s.midLine {
 			s.unread.WriteString(entry.At.UTC().Format("2006-01-02T15:04:05.000000000Z "))
 		}

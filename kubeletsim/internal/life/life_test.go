@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -260,5 +261,15 @@ func TestUnhealthyEventsGoOnAndSlowDown(t *testing.T) {
 		if events, next := Unhealthy(now, k.in.Pod, k.in.Rules); len(events) != 1 || next.Sub(now) != want {
 			t.Errorf("at %s there are %d events and the next is in %s, want one and %s", age, len(events), next.Sub(now), want)
 		}
+	}
+}
+
+func TestAGateShortensTheBackoff(t *testing.T) {
+	t.Cleanup(features.Use(features.Defaults(features.Newest).With(features.ReduceDefaultCrashLoopBackOffDecay, true)))
+	k := newKubelet(annotations{"exit-code": "oom"}, app)
+	// After one restart at once, the waits are 1, 2, 4, 8, 16, 32, 60 and 60 seconds.
+	k.until(200 * time.Second)
+	if restarts := k.in.Pod.Status.ContainerStatuses[0].RestartCount; restarts != 9 {
+		t.Errorf("there were %d restarts, want 9:\n%s", restarts, strings.Join(k.lines, "\n"))
 	}
 }

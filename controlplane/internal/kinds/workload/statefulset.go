@@ -112,9 +112,12 @@ func effectiveTemplate(spec *appsv1.StatefulSetSpec) *corev1.PodTemplateSpec {
 }
 
 func validateStatefulSetStrategy(f *check.Field, strategy *appsv1.StatefulSetUpdateStrategy) {
+	hasRecreate := features.Enabled(features.StatefulSetRecreateStrategy)
 	switch rolling := strategy.RollingUpdate; {
-	case strategy.Type == appsv1.OnDeleteStatefulSetStrategyType:
+	case strategy.Type == appsv1.OnDeleteStatefulSetStrategyType, strategy.Type == appsv1.RecreateStatefulSetStrategyType && hasRecreate:
 		f.At("rollingUpdate").InvalidIf(rolling != nil, rolling, "only allowed for updateStrategy 'RollingUpdate'")
+	case strategy.Type != appsv1.RollingUpdateStatefulSetStrategyType && hasRecreate:
+		f.Invalid(strategy, "must be 'RollingUpdate', 'OnDelete', or 'Recreate'")
 	case strategy.Type != appsv1.RollingUpdateStatefulSetStrategyType:
 		f.Invalid(strategy, "must be 'RollingUpdate' or 'OnDelete'")
 	case rolling != nil:
