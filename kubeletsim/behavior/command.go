@@ -38,8 +38,9 @@ type Prediction struct {
 
 // Output is a write, at some time after the start.
 type Output struct {
-	After time.Duration
-	Text  string
+	After  time.Duration
+	Text   string
+	Stderr bool
 }
 
 // Check is a probe or a lifecycle hook, or a set of them.

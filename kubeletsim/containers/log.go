@@ -76,15 +76,15 @@ func (r *Runtime) logOf(c container, id string, started time.Time, ended *corev1
 		log.Entries = written
 		return log
 	}
-	add := func(at time.Time, text string) {
+	add := func(at time.Time, text string, stderr bool) {
 		for line := range strings.Lines(text) {
-			log.Entries = append(log.Entries, Entry{At: at, Text: line})
+			log.Entries = append(log.Entries, Entry{At: at, Text: line, Stderr: stderr})
 		}
 	}
 	if !script.Predicted {
-		add(started, noteLine(fmt.Sprintf("simulated container %s started from image %s", c.spec.Name, c.status.Image)))
+		add(started, noteLine(fmt.Sprintf("simulated container %s started from image %s", c.spec.Name, c.status.Image)), true)
 	}
-	add(started, strings.Join(behaviorLines(script), ""))
+	add(started, strings.Join(behaviorLines(script), ""), false)
 	until := r.Env.Clock.Now()
 	if ended != nil {
 		// Stored times have whole seconds.
@@ -92,13 +92,13 @@ func (r *Runtime) logOf(c container, id string, started time.Time, ended *corev1
 	}
 	for _, write := range script.Output {
 		if at := started.Add(write.After); !at.After(until) {
-			add(at, write.Text)
+			add(at, write.Text, write.Stderr)
 		} else if log.Next.IsZero() {
 			log.Next = at
 		}
 	}
 	if log.Entries, log.Dropped = append(log.Entries, written...), 0; ended != nil && !script.Predicted {
-		add(ended.FinishedAt.Time, noteLine(fmt.Sprintf("container exited with code %d (%s)", ended.ExitCode, ended.Reason)))
+		add(ended.FinishedAt.Time, noteLine(fmt.Sprintf("container exited with code %d (%s)", ended.ExitCode, ended.Reason)), true)
 	}
 	return log
 }

@@ -24,8 +24,9 @@ type Prediction struct {
 
 // Output is a write, at some time after the start.
 type Output struct {
-	After time.Duration
-	Text  string
+	After  time.Duration
+	Text   string
+	Stderr bool
 }
 
 var (
@@ -52,7 +53,7 @@ func Predict(args []string) Prediction {
 		return Prediction{Lack: missingTool(args[0])}
 	}
 	dry := &dryRun{}
-	j := &job{Process: Process{Args: args, Stdout: dry, Stderr: dry, Assume: true}, dry: dry}
+	j := &job{Process: Process{Args: args, Stdout: dryStream{dry, false}, Stderr: dryStream{dry, true}, Assume: true}, dry: dry}
 	s := j.newShell(context.Background())
 	defer j.abort(nil)
 	dry.abort = j.abort
@@ -63,12 +64,18 @@ func Predict(args []string) Prediction {
 	return dry.Prediction
 }
 
-func (d *dryRun) Write(data []byte) (int, error) {
+// dryStream is the standard output or the standard error of a prediction.
+type dryStream struct {
+	*dryRun
+	stderr bool
+}
+
+func (d dryStream) Write(data []byte) (int, error) {
 	const maxBytes = 16 << 10
 	if d.bytes += len(data); d.bytes > maxBytes {
 		d.abort(errLive)
 	} else {
-		d.Output = append(d.Output, Output{d.Takes, string(data)})
+		d.Output = append(d.Output, Output{d.Takes, string(data), d.stderr})
 	}
 	return len(data), nil
 }
