@@ -137,6 +137,7 @@ func TestScriptsEndAsTheyReallyWould(t *testing.T) {
 	cptest.Bubble(t, controlplane.Config{Nodes: 1}, func(t *testing.T, cp *cptest.Cluster) {
 		cp.ApplyYAML(scriptPod("fails", "ls >/dev/null; echo why >/dev/termination-log; exit 1"))
 		cp.ApplyYAML(scriptPod("waits", "touch /tmp/a; sleep 3600; echo up"))
+		cp.ApplyYAML(scriptPod("follows", "(sleep 5; echo late >/tmp/log) & tail -F /tmp/log 2>/dev/null"))
 		cp.ApplyYAML(scriptPod("spins", "while test -d /tmp; do :; done"))
 		if end := awaitExit(cp, "fails"); end.ExitCode != 1 || end.Message != "why\n" {
 			t.Errorf("got %+v", end)
@@ -148,6 +149,9 @@ func TestScriptsEndAsTheyReallyWould(t *testing.T) {
 		cp.Advance(2 * time.Minute)
 		if log, phase := logOf(t, cp, "waits"), podNow(cp, "waits").Status.Phase; log != "up\n" || phase != corev1.PodSucceeded {
 			t.Errorf("after its sleep the pod is %s with the log %q", phase, log)
+		}
+		if log := logOf(t, cp, "follows"); log != "late\n" {
+			t.Errorf("tail -F of a file that comes later prints %q", log)
 		}
 		cp.WaitReady("pod/spins")
 	})

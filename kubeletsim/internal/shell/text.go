@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"regexp"
@@ -80,6 +81,10 @@ func tail(c *call) error {
 		return c.sleep(c.ctx, delay.Max+1)
 	case follows && len(c.args) > 1:
 		return lacks("tail -f with several files")
+	case follows && given.has('F'):
+		if err := c.awaitFile(c.args[0]); err != nil {
+			return err
+		}
 	}
 	return c.inputs(func(_ string, in io.Reader) error {
 		data, err := readAll(in)
@@ -103,6 +108,21 @@ func tail(c *call) error {
 		}
 		return err
 	})
+}
+
+// awaitFile says once that a file is missing, and waits for it.
+func (c *call) awaitFile(name string) error {
+	for told := false; ; told = true {
+		_, err := c.fs.Stat(name)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if !told {
+			c.report(err)
+		}
+		if err := c.sleepLazily(c.ctx, followEvery); err != nil {
+			return err
+		}
+	}
 }
 
 func tee(c *call) error {
