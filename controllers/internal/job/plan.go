@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/reconcile"
@@ -113,7 +114,9 @@ func (s *syncState) finish(p *reconcile.Plan, status *batchv1.JobStatus, termina
 func (s *syncState) syncSuspension(p *reconcile.Plan, status *batchv1.JobStatus) {
 	switch was := trueCondition(status.Conditions, batchv1.JobSuspended) != nil; {
 	case s.suspended() && !was:
-		status.StartTime = nil
+		if features.Enabled(features.MutableSchedulingDirectivesForSuspendedJobs) {
+			status.StartTime = nil
+		}
 		setCondition(status, s.condition(batchv1.JobSuspended, corev1.ConditionTrue, "JobSuspended", "Job suspended"))
 		p.Record(recorder.Normal(s.Job, "Suspended", "Job suspended"))
 	case !s.suspended() && was:

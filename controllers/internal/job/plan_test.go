@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/plantest"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/reconcile"
@@ -128,4 +129,12 @@ func TestExpiry(t *testing.T) {
 	plantest.Expect(t, planTTL(plantest.Noon(), newJob("spec: {ttlSecondsAfterFinished: 0}")), "")
 	plantest.Expect(t, planTTL(plantest.Noon(), newJob(done, "spec: {ttlSecondsAfterFinished: 90}")), "wake 12:00:30")
 	plantest.Expect(t, planTTL(plantest.Noon(), newJob(done, "spec: {ttlSecondsAfterFinished: 60}")), "delete Job work")
+}
+
+func TestSuspendingClearsTheStartTimeFrom136(t *testing.T) {
+	for minor, keeps := range map[features.Minor]bool{35: true, 36: false} {
+		t.Cleanup(features.Use(features.Defaults(minor)))
+		job := written(planFor(newJob(`{spec: {suspend: true}, status: {startTime: "2026-06-01T11:59:00Z"}}`), ""))
+		plantest.Equal(t, job.Status.StartTime != nil, keeps)
+	}
 }

@@ -101,11 +101,11 @@ func (x *ordinalIndex) createClaim(template *corev1.PersistentVolumeClaim, ordin
 	return reconcile.Create(claim).WithEvent(func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
-			return recorder.Normal(set, "SuccessfulCreate", "create Claim %s Pod %s in StatefulSet %s success", claim.Name, pod, set.Name)
+			return recorder.Normal(set, "SuccessfulCreate", "%s Claim %s Pod %s in StatefulSet %s success", eventVerb("Create"), claim.Name, pod, set.Name)
 		case kube.IsStale(err) || workload.IsNamespaceTerminating(err):
 			return none
 		}
-		return recorder.Warning(set, "FailedCreate", "create Claim %s for Pod %s in StatefulSet %s failed error: %v", claim.Name, pod, set.Name, err)
+		return recorder.Warning(set, "FailedCreate", "%s Claim %s for Pod %s in StatefulSet %s failed error: %v", eventVerb("Create"), claim.Name, pod, set.Name, err)
 	})
 }
 

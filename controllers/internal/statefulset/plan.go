@@ -67,7 +67,8 @@ func (x *ordinalIndex) plan() (p reconcile.Plan) {
 	if !p.HasWrites() && x.set.DeletionTimestamp == nil {
 		for _, ordinal := range x.lowest(createBlocked, 1) {
 			if createBlocker := x.createBlocker(ordinal); createBlocker != "" {
-				p.Record(recorder.Warning(x.set, "FailedCreate", "create Pod %s in StatefulSet %s failed error: %s", x.podName(ordinal), x.set.Name, createBlocker))
+				p.Record(recorder.Warning(x.set, "FailedCreate", "%s Pod %s in StatefulSet %s failed error: %s",
+					eventVerb("Create"), x.podName(ordinal), x.set.Name, createBlocker))
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/internal/history"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/plantest"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
@@ -105,6 +106,8 @@ func TestTerminatingClaimBlocksOnlyItsOwnOrdinal(t *testing.T) {
 	w.claims["data-db-0"] = plantest.Object[corev1.PersistentVolumeClaim](`metadata: {name: data-db-0, deletionTimestamp: "2026-06-01T12:00:00Z"}`)
 	plantest.Expect(t, w.actions(), "create PersistentVolumeClaim data-db-1, create Pod db-1")
 	w.put("db-1")
+	plantest.Expect(t, w.actions(), "event Warning FailedCreate: Create Pod db-0 in StatefulSet db failed error: pvc data-db-0 is being deleted")
+	t.Cleanup(features.Use(features.Defaults(34)))
 	plantest.Expect(t, w.actions(), "event Warning FailedCreate: create Pod db-0 in StatefulSet db failed error: pvc data-db-0 is being deleted")
 }
 

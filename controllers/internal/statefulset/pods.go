@@ -12,6 +12,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/internal/controllerref"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/reconcile"
@@ -60,14 +61,14 @@ func (x *ordinalIndex) createPod(ordinal int) reconcile.Write {
 	pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, x.set.Spec.ServiceName
 	pod.Spec.Volumes = x.volumes(pod)
 
-	write := reconcile.Create(pod).WithEvent(x.podEvent("create", "Create", pod.Name))
+	write := reconcile.Create(pod).WithEvent(x.podEvent("Create", pod.Name))
 	write.Before = x.claimWrites(ordinal, nil)
 	return write
 }
 
 func (x *ordinalIndex) deletePod(ordinal int) reconcile.Write {
 	pod := x.pods[ordinal]
-	return reconcile.Delete(pod).WithEvent(x.podEvent("delete", "Delete", pod.Name))
+	return reconcile.Delete(pod).WithEvent(x.podEvent("Delete", pod.Name))
 }
 
 func withIdentity(pod *corev1.Pod, ordinal int) map[string]string {
@@ -80,20 +81,28 @@ func (x *ordinalIndex) updates(ordinal int, pod *corev1.Pod) []reconcile.Write {
 	if podstate.Active(pod) && pod.Labels[appsv1.StatefulSetPodNameLabel] != pod.Name {
 		next := *pod
 		next.Labels = withIdentity(pod, ordinal)
-		writes = append(writes, reconcile.Update(&next).WithEvent(x.podEvent("update", "Update", pod.Name)))
+		writes = append(writes, reconcile.Update(&next).WithEvent(x.podEvent("Update", pod.Name)))
 	}
 	return writes
 }
 
-func (x *ordinalIndex) podEvent(verb, reason, pod string) func(kube.Object, error) recorder.Event {
+func (x *ordinalIndex) podEvent(action, pod string) func(kube.Object, error) recorder.Event {
 	set := x.set
 	return func(_ kube.Object, err error) (none recorder.Event) {
 		switch {
 		case err == nil:
-			return recorder.Normal(set, "Successful"+reason, "%s Pod %s in StatefulSet %s successful", verb, pod, set.Name)
+			return recorder.Normal(set, "Successful"+action, "%s Pod %s in StatefulSet %s successful", eventVerb(action), pod, set.Name)
 		case kube.IsStale(err) || workload.IsNamespaceTerminating(err):
 			return none
 		}
-		return recorder.Warning(set, "Failed"+reason, "%s Pod %s in StatefulSet %s failed error: %v", verb, pod, set.Name, err)
+		return recorder.Warning(set, "Failed"+action, "%s Pod %s in StatefulSet %s failed error: %v", eventVerb(action), pod, set.Name, err)
 	}
+}
+
+// eventVerb spells the first word of an event, which has no capital in 1.34.
+func eventVerb(action string) string {
+	if features.Since(35) {
+		return action
+	}
+	return strings.ToLower(action)
 }
