@@ -2,17 +2,21 @@ package twin_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	configv1 "k8s.io/kube-scheduler/config/v1"
 
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/controlplane/twin"
+	"github.com/minicp-dev/minicp/scheduler"
 )
 
 // small has a pool of two nodes in each of two zones, and a tainted pool of one node.
@@ -135,4 +139,30 @@ func TestApplyAndFitMeetQuotas(t *testing.T) {
 	equal(t, "the limit", fmt.Sprint(limit.Pods, " ", limit.Cause), "3 QuotaExceeded")
 	result := must(live.Apply(t.Context(), objects(workload("Deployment", "web", 9, "cpu: 100m", "")+"\n---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}"), ""))
 	equal(t, "the harm", fmt.Sprint(harms(result.Impact), " ", result.Harmed[0].Cause, result.Notes), " [web 5/9] QuotaExceeded[No operator runs, so these kinds were left out: Widget.]")
+}
+
+func TestWhatIsNotCalledReady(t *testing.T) {
+	t.Parallel()
+	cp := small(t, `{apiVersion: v1, kind: Node, metadata: {name: closed}, spec: {unschedulable: true}}
+---
+{apiVersion: resource.k8s.io/v1, kind: ResourceClaim, metadata: {name: gpu}, spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu}}]}}}`+
+		workload("Deployment", "huge", 1, "cpu: 33", ""))
+	live, waiter := open(t, controlplane.Source{RESTConfig: cp.RESTConfig()}), must(readiness.New(cp.RESTConfig()))
+	defer waiter.Close()
+	for name, want := range map[string][2]readiness.State{
+		"node/closed": {readiness.Restricted, readiness.Ready}, "resourceclaim/gpu": {readiness.Blocked, readiness.Blocked}, "deploy/huge": {readiness.Stuck, readiness.Progressing},
+	} {
+		ref := must(readiness.ParseRef("", name))
+		equal(t, name+" to explain and to wait", [2]readiness.State{must(live.Explain(t.Context(), ref)).State, must(waiter.Diagnose(t.Context(), ref)).State}, want)
+	}
+}
+
+func TestAnExtenderIsNeverAskedToBind(t *testing.T) {
+	t.Parallel()
+	extender := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the extender got %s", r.URL) }))
+	defer extender.Close()
+	config := &configv1.KubeSchedulerConfiguration{Extenders: []configv1.Extender{{URLPrefix: extender.URL, BindVerb: "bind"}}}
+	production := must(twin.New(sourceOf(productionDump()), twin.Options{Scheduler: scheduler.Config{Configuration: config}}))
+	defer production.Close()
+	equal(t, "the verdict", must(production.Drain(t.Context(), nodes("system-0"))).Verdict, twin.Safe)
 }

@@ -235,3 +235,12 @@ func TestClaimsKeepTheirDevicesOnImport(t *testing.T) {
 	room := must(open(t, controlplane.Source{RESTConfig: copied.RESTConfig()}).Fit(t.Context(), readiness.Ref{Kind: "deploy", Name: "train"})).Fit
 	equal(t, "the pods that still fit", room.Without.Pods, 1)
 }
+
+func TestRemovedNodesDoNotCountForSpread(t *testing.T) {
+	t.Parallel()
+	cp := cptest.Start(t, controlplane.Config{From: sourceOf(productionDump())})
+	zone := metav1.ListOptions{LabelSelector: corev1.LabelTopologyZone + "=eu-1a"}
+	equal(t, "removing", cp.Client().CoreV1().Nodes().DeleteCollection(t.Context(), metav1.DeleteOptions{}, zone), nil)
+	cp.Advance(time.Minute)
+	equal(t, "web's Ready pods", must(cp.Client().AppsV1().Deployments("shop").Get(t.Context(), "web", metav1.GetOptions{})).Status.ReadyReplicas, 24)
+}
