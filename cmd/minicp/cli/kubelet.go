@@ -5,8 +5,14 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/term"
 	"github.com/minicp-dev/minicp/kubeletsim"
 )
@@ -39,6 +45,7 @@ when it is started with the same name.`,
 		if err != nil {
 			return err
 		}
+		followVersion(access)
 		return kubeletsim.RunStandalone(command.Context(), access, config, pool, klog.Background(), func(warning error) {
 			if warning != nil && config.Checkpoint != "" {
 				command.PrintErrln("minicp: warning:", term.Line(warning.Error()))
@@ -52,4 +59,25 @@ when it is started with the same name.`,
 	command.Flags().StringVar(&config.Checkpoint, "checkpoint", "", "a file that keeps probe state between runs")
 	flags.addTo(command.Flags())
 	return command
+}
+
+// followVersion gives the process the default gates of the cluster's version, or of the nearest one that minicp knows.
+// Kubelets would otherwise keep sending fields that an older cluster drops. Errors are left for the kubelets to report.
+func followVersion(access *rest.Config) {
+	client, err := discovery.NewDiscoveryClientForConfig(access)
+	if err != nil {
+		return
+	}
+	// A credential plugin is asked for a new token after a 401.
+	_ = retry.OnError(retry.DefaultBackoff, apierrors.IsUnauthorized, func() error {
+		info, err := client.ServerVersion()
+		if err != nil {
+			return err
+		}
+		served, err := version.ParseGeneric(info.GitVersion)
+		if err == nil {
+			features.Use(features.Defaults(min(max(features.Minor(served.Minor()), features.Oldest), features.Newest)))
+		}
+		return err
+	})
 }
