@@ -289,7 +289,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 		observe = nil
 	}
 	c.server, err = apiserver.New(ctx, apiserver.Options{
-		Hub: c.hub, Env: c.env, Audit: audit, ServiceRange: services, Faults: c.faults, AllowAll: given.allowAll,
+		Hub: c.hub, Env: c.env, Audit: audit, ServiceRange: services, Faults: c.faults, AllowAll: given.allowAll || c.harness.Simulation != nil,
 		Address: c.address.String(), ClientCAs: clientCAs, Certificate: serving,
 		ProxyCertificate: func() (*tls.Certificate, error) {
 			pair, err := c.keys.ProxyAuthority.Client(bootstrap.ProxyUser)
@@ -320,7 +320,7 @@ func (c *Cluster) openServer(ctx context.Context, routes *route.Table, audit *ap
 		c.env.Events.Keep, simulation.Env = simulation.KeepEvent, c.env
 	}
 	c.system = bootstrap.New(c.env, bootstrap.Cluster{
-		Server: c.address, ServiceRange: services,
+		Server: c.address, ServiceRange: services, NoRoles: c.harness.Simulation != nil,
 		ClientCA: clientPEM, ProxyCA: c.keys.ProxyAuthority.CertificatePEM,
 	})
 	for _, failure := range c.system.Ensure(ctx) {

@@ -23,6 +23,8 @@ type Cluster struct {
 	ServiceRange netip.Prefix
 	// ClientCA and ProxyCA are the PEM that extension API servers check their callers with.
 	ClientCA, ProxyCA []byte
+	// NoRoles leaves out the default roles and bindings, for a cluster that has no users.
+	NoRoles bool
 }
 
 // ProxyUser is the name in the certificate with which extension API servers are called.

@@ -39,7 +39,11 @@ type Reconciler struct {
 // New returns the reconciler, which is to be run as one of the built-in components.
 func New(env component.Env, cluster Cluster) *Reconciler {
 	first, server := append(namespaces(), serviceRange(cluster)), append(serverObjects(cluster), legacyTokenTracking(env.Clock.Now()))
-	r := &Reconciler{env: env, stages: [][]kube.Object{first, slices.Concat(rbacObjects(), priorityClasses(), server)}}
+	var roles []kube.Object
+	if !cluster.NoRoles {
+		roles = rbacObjects()
+	}
+	r := &Reconciler{env: env, stages: [][]kube.Object{first, slices.Concat(roles, priorityClasses(), server)}}
 	r.Runner = reconcile.NewLiveRunner(env, reconcile.Options{Workers: 2}, r.plan)
 	r.RetryWhenAdmissionChanges()
 	kept := slices.Concat(first, server)

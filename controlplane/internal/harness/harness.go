@@ -29,7 +29,7 @@ type Options struct {
 	SaveTo *State
 	// Observe, if set, sees each authorized request for a resource that comes over a connection. An error rejects it.
 	Observe func(user string, info *request.RequestInfo) error
-	// Simulation, if set, makes the cluster one that answers a question. It opens no socket and runs no script.
+	// Simulation, if set, makes the cluster one that answers a question. It opens no socket, has no users and runs no script.
 	Simulation *Simulation
 }
 
