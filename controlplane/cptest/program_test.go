@@ -133,7 +133,12 @@ func TestStreamsReachAProgram(t *testing.T) {
 	case err := <-ended:
 		t.Fatal(err)
 	}
-	defer func() { close(stop); <-ended }()
+	defer func() {
+		close(stop)
+		if err := <-ended; err != nil {
+			t.Error(err)
+		}
+	}()
 	ports, _ := forwarder.GetPorts()
 	conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", ports[0].Local))
 	if err != nil {

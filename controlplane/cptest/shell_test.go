@@ -229,7 +229,7 @@ func TestNothingInAPodReachesTheHost(t *testing.T) {
 		_, dialled := c.Dial(ctx, "tcp", host+":"+port)
 		_, read := c.FS().ReadFile("/host/tool")
 		if ran := c.Exec(ctx, program.Process{Args: []string{dir + "/tool"}}); dialled == nil || read == nil || ran == nil {
-			reached <- fmt.Errorf("a program's dial, read and exec give %v, %v and %v", dialled, read, ran)
+			reached <- fmt.Errorf("a program's dial, read and exec give %w, %w and %w", dialled, read, ran)
 		}
 		close(reached)
 		<-ctx.Done()

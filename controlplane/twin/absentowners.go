@@ -25,7 +25,7 @@ func (s *simulation) replaceLostPods(ctx context.Context) error {
 	for replaced := true; replaced; {
 		s.mu.Lock()
 		lost := s.lost
-		s.lost, replaced = nil, false
+		s.lost = nil
 		s.mu.Unlock()
 		var waiting, replacements []*corev1.Pod
 		for _, pod := range lost {

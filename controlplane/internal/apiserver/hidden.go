@@ -1,13 +1,13 @@
 package apiserver
 
 import (
-	"k8s.io/apiserver/pkg/endpoints"
 	"maps"
 	"net/http"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints"
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"

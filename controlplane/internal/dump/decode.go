@@ -3,6 +3,7 @@ package dump
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -80,7 +81,7 @@ func (it item) decodeBuiltIn(version schema.GroupVersion) (d decoded, err error)
 		return d, err
 	}
 	for _, problem := range unknown {
-		if field, ok := problem.(kjson.FieldError); ok {
+		if field, ok := errors.AsType[kjson.FieldError](problem); ok {
 			d.unknownFields = append(d.unknownFields, it.kind.Kind+"."+listIndex.ReplaceAllString(field.FieldPath(), ""))
 		}
 	}

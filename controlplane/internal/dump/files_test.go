@@ -73,7 +73,7 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 func TestDamageIsRefusedWithItsPlace(t *testing.T) {
 	for _, test := range []struct{ text, want string }{
 		{"", "holds no Kubernetes objects"},
-		{yamlList[:strings.Index(yamlList, "kind: List")], "line 1: the list that starts here has no kind: is the file cut short?"},
+		{strings.Split(yamlList, "kind: List")[0], "line 1: the list that starts here has no kind: is the file cut short?"},
 		{strings.Replace(yamlList, "{name: b}", "{name: b", 1), "line 14: yaml: line 15"},
 		{strings.Replace(yamlList, "{name: b}", "{name: [b]}", 1), "line 14: Node: json: cannot unmarshal array into Go struct field ObjectMeta.metadata.name"},
 		{strings.Replace(yamlList, "{name: b}", "{}", 1), `line 14: Node "" has no name`},

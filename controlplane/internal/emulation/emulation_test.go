@@ -14,7 +14,7 @@ import (
 
 func TestParseVersion(t *testing.T) {
 	for text, want := range map[string]features.Minor{
-		"": features.Newest, "1.34": 34, "v1.35": 35, "1.36.x": 36, "v1.35.2-eks-1234": 35, " 1.37\n": 37,
+		"": features.Newest, "1.34": 34, "v1.35": 35, "1.36.x": 36, "v1.35.2-eks-1234": 35, "  1.37\r\n": 37,
 		"1.33": 0, "1.99": 0, "35": 0, "1.3": 0, "2.35": 0, "latest": 0, "1.35.": 0,
 	} {
 		if got, err := ParseVersion(text); got != want || (err != nil) != (want == 0) {

@@ -98,7 +98,7 @@ func streamsOf(in io.Reader, out, errs io.WriteCloser, tty bool, resize <-chan r
 	if resize != nil {
 		// No tool asks for the terminal's size.
 		go func() {
-			for range resize { //nolint:revive // drained
+			for range resize {
 			}
 		}()
 	}

@@ -82,7 +82,7 @@ func (s *shell) unaryTest(op, operand string) (bool, error) {
 		look = s.fs.Lstat
 	}
 	if dir, _ := path.Split(operand); dir != "" && Has(operand) {
-		return strings.Contains("-e-f-r-s-x", op), nil
+		return slices.Contains([]string{"-e", "-f", "-r", "-s", "-x"}, op), nil
 	}
 	info, err := look(operand)
 	mode := info.Mode()
@@ -230,7 +230,7 @@ func calculate(left, op, right string) (string, error) {
 		order = cmp.Compare(a, b)
 	}
 	switch {
-	case !strings.Contains("+-*/%", op):
+	case !strings.ContainsAny(op, "+-*/%"):
 		return strconv.Itoa(1 - failureIf(!holdsFor(op, order))), nil
 	case !numeric:
 		return "", errors.New("non-numeric argument")

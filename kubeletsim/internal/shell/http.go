@@ -148,7 +148,7 @@ func curl(c *call) error {
 	}
 	code := curlExitCode(err)
 	if !given.has('s') || given.has('S') {
-		c.report(fmt.Errorf("(%d) %s", code, describe(err)))
+		c.report(fmt.Errorf("(%d) %s", int(code), describe(err)))
 	}
 	return code
 }

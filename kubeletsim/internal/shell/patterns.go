@@ -126,9 +126,10 @@ var (
 // delimited takes a part of an s command, up to its unescaped delimiter.
 func delimited(text string, delimiter byte) (part, rest string, ok bool) {
 	for i := 0; i < len(text); i++ {
-		if text[i] == delimiter {
+		switch text[i] {
+		case delimiter:
 			return strings.ReplaceAll(text[:i], `\`+string(delimiter), regexp.QuoteMeta(string(delimiter))), text[i+1:], true
-		} else if text[i] == '\\' {
+		case '\\':
 			i++
 		}
 	}

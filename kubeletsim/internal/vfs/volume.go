@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// MaxVolumeBytes bounds a writable volume and a container's own files, and MaxTotalBytes all those of a cluster.
+	// MaxVolumeBytes bounds a writable volume and a container's own files.
 	MaxVolumeBytes = 64 << 20
-	MaxTotalBytes  = 1 << 30
+	// MaxTotalBytes bounds all those of a cluster.
+	MaxTotalBytes = 1 << 30
 	// nodeBytes is what a file or directory counts for, besides its name and content.
 	nodeBytes = 256
 )
