@@ -245,6 +245,7 @@ export interface TwinProblem {
   answer: string;
   pods?: string[];
   pending?: boolean;
+  terminating?: boolean;
   fixes?: TwinFix[];
 }
 
