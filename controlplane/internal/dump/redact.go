@@ -8,8 +8,10 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
@@ -28,7 +30,7 @@ func (it item) fields() (*unstructured.Unstructured, error) {
 
 // withoutSecrets returns an item's JSON after dropSecrets. It decodes only the items that this may change.
 func withoutSecrets(it item) ([]byte, error) {
-	if it.kind.GroupKind() != secretKind && !bytes.Contains(it.json, []byte("applied")) && !bytes.Contains(it.json, []byte("/original")) {
+	if it.kind.GroupKind() != secretKind && !slices.ContainsFunc([]string{"applied", "/original", `"Secret"`}, func(word string) bool { return bytes.Contains(it.json, []byte(word)) }) {
 		return it.json, nil
 	}
 	obj, err := it.fields()
@@ -41,36 +43,53 @@ func withoutSecrets(it item) ([]byte, error) {
 
 // dropSecrets removes a Secret's values, and the annotations that repeat an object's.
 func dropSecrets(obj *unstructured.Unstructured) {
-	if obj.GroupVersionKind().GroupKind() == secretKind {
+	eachObject(obj, secretKind, func(secret map[string]any) {
 		// Some controllers keep a token in an annotation. The other types require keys.
-		obj.SetAnnotations(nil)
+		unstructured.RemoveNestedField(secret, "metadata", "annotations")
 		for _, field := range []string{"data", "stringData", "type", "immutable"} {
-			delete(obj.Object, field)
+			delete(secret, field)
 		}
-	}
+	})
 	eachField(obj.Object, "annotations", func(_ map[string]any, value any) {
 		annotations, _ := value.(map[string]any)
 		maps.DeleteFunc(annotations, func(key string, _ any) bool { return copiesObject.MatchString(key) })
 	})
 }
 
+// eachObject visits obj if it is of a core kind, and the manifests of that kind that it holds, as a custom resource may.
+func eachObject(obj *unstructured.Unstructured, kind schema.GroupKind, visit func(fields map[string]any)) {
+	eachField(obj.Object, "kind", func(parent map[string]any, value any) {
+		isReference := parent["metadata"] == nil && parent["name"] != nil
+		if value == kind.Kind && parent["apiVersion"] == "v1" && !isReference {
+			visit(parent)
+		}
+	})
+}
+
 // eachField visits the fields of one name at any depth, in a fixed order. So it also finds them in the pod templates
 // of revisions and custom resources.
 func eachField(value any, name string, visit func(parent map[string]any, value any)) {
+	eachMatch(value, func(key string) bool { return key == name }, visit)
+}
+
+func eachMatch(value any, matches func(key string) bool, visit func(parent map[string]any, value any)) {
 	switch value := value.(type) {
 	case []any:
 		for _, member := range value {
-			eachField(member, name, visit)
+			eachMatch(member, matches, visit)
 		}
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			if key == name {
+			if matches(key) {
 				visit(value, value[key])
 			}
-			eachField(value[key], name, visit)
+			eachMatch(value[key], matches, visit)
 		}
 	}
 }
+
+// holdsVariables matches env, and what custom resources call it: envs, envVars, extraEnv, environment and the like.
+var holdsVariables = regexp.MustCompile(`(^env|Env)(s|ironment)?(Vars?|Variables)?$`)
 
 // variable is an environment variable of the containers of one name.
 type variable struct{ namespace, container, name string }
@@ -82,29 +101,59 @@ type redactor map[variable]map[string]int
 // become "redacted-2" and so on. Otherwise two revisions that differ in one value would look the same, and a
 // controller could roll back to the older.
 func (r redactor) redact(obj *unstructured.Unstructured) {
-	if obj.GroupVersionKind().GroupKind() == configMapKind {
-		for _, field := range []string{"data", "binaryData", "immutable"} {
-			delete(obj.Object, field)
-		}
-	}
 	if obj.GroupVersionKind().GroupKind() == crdKind {
 		return
 	}
-	eachField(obj.Object, "env", func(container map[string]any, env any) {
-		entries, _ := env.([]any)
-		for _, entry := range entries {
-			fields, _ := entry.(map[string]any)
-			if fields == nil || fields["value"] == nil && fields["valueFrom"] != nil {
-				continue
+	eachObject(obj, configMapKind, func(configMap map[string]any) {
+		for _, field := range []string{"data", "binaryData", "immutable"} {
+			delete(configMap, field)
+		}
+	})
+	eachMatch(obj.Object, holdsVariables.MatchString, func(container map[string]any, env any) {
+		standIn := func(name, value any) string {
+			return r.standIn(variable{obj.GetNamespace(), fmt.Sprint(container["name"]), fmt.Sprint(name)}, fmt.Sprint(value))
+		}
+		redactEntry := func(name any, fields map[string]any) {
+			if fields["value"] == nil && fields["valueFrom"] != nil {
+				return
 			}
-			v, value := variable{obj.GetNamespace(), fmt.Sprint(container["name"]), fmt.Sprint(fields["name"])}, fmt.Sprint(fields["value"])
-			if r[v] == nil {
-				r[v] = map[string]int{}
+			text := standIn(name, fields["value"])
+			if delete(fields, "value"); text != "" {
+				fields["value"] = text
 			}
-			r[v][value] = cmp.Or(r[v][value], len(r[v])+1)
-			if delete(fields, "value"); r[v][value] > 1 {
-				fields["value"] = fmt.Sprint("redacted-", r[v][value])
+		}
+		switch env := env.(type) {
+		case []any:
+			for i, entry := range env {
+				switch entry := entry.(type) {
+				case map[string]any:
+					redactEntry(entry["name"], entry)
+				case string:
+					if name, value, assigns := strings.Cut(entry, "="); assigns {
+						env[i] = name + "=" + standIn(name, value)
+					}
+				}
+			}
+		case map[string]any:
+			for name, entry := range env {
+				switch entry := entry.(type) {
+				case map[string]any:
+					redactEntry(name, entry)
+				case string:
+					env[name] = standIn(name, entry)
+				}
 			}
 		}
 	})
+}
+
+// standIn returns the text that replaces a value of a variable.
+func (r redactor) standIn(v variable, value string) string {
+	if r[v] == nil {
+		r[v] = map[string]int{}
+	}
+	if r[v][value] = cmp.Or(r[v][value], len(r[v])+1); r[v][value] > 1 {
+		return fmt.Sprint("redacted-", r[v][value])
+	}
+	return ""
 }
