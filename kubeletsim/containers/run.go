@@ -85,8 +85,8 @@ func (r *Runtime) newRun(box *sandbox, c container) *run {
 }
 
 // start starts the container's own process, if it has one. The lock is held.
-func (r *run) start(box *sandbox) {
-	r.script = r.scriptOf(r.container)
+func (r *run) start(box *sandbox, latest container) {
+	r.script = r.scriptOf(latest)
 	play := r.runCommand
 	if waiting := box.replacements[r.spec.Name]; waiting != nil && waiting.replaces != r.status.ContainerID {
 		delete(box.replacements, r.spec.Name)
@@ -231,5 +231,5 @@ func (r *run) provided(ctx context.Context, args []string, builtIn bool) shell.C
 
 // currentScript follows changes of the PodBehaviors and of the pod's labels.
 func (r *run) currentScript() behavior.Script {
-	return r.rules.Script(cmp.Or(r.pods.Get(r.pod.Namespace, r.pod.Name), r.pod), r.spec, r.role)
+	return r.scriptOf(container{pod: cmp.Or(r.pods.Get(r.pod.Namespace, r.pod.Name), r.pod), spec: r.spec, role: r.role})
 }

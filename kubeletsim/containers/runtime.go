@@ -19,6 +19,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/activity"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podnet"
@@ -240,7 +241,13 @@ func (c container) running() bool {
 	return c.status != nil && c.status.State.Running != nil && !podstate.Finished(c.pod)
 }
 
-func (r *Runtime) scriptOf(c container) behavior.Script { return r.rules.Script(c.pod, c.spec, c.role) }
+// scriptOf is empty for a pod that stays as it was imported, so that a request for its log starts nothing in it.
+func (r *Runtime) scriptOf(c container) behavior.Script {
+	if imported.Frozen(c.pod) && c.pod.DeletionTimestamp == nil {
+		return behavior.Script{}
+	}
+	return r.rules.Script(c.pod, c.spec, c.role)
+}
 
 // ensure returns the present run of a container, and starts its process if it should have one.
 func (r *Runtime) ensure(key kube.Key, name string) (*run, error) {
@@ -267,7 +274,7 @@ func (r *Runtime) ensure(key kube.Key, name string) (*run, error) {
 		box.runs[c.status.ContainerID] = current
 	}
 	if !current.state.Started {
-		current.start(box)
+		current.start(box, c)
 	}
 	return current, nil
 }

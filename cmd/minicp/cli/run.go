@@ -15,11 +15,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/hostprocess"
+	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
@@ -106,6 +108,11 @@ func containerToRun(ctx context.Context, config *rest.Config, namespace, ref, co
 		err = fmt.Errorf("%s has no pod that can run: it has none, or they have ended", ref)
 	} else if wait.Interrupted(err) {
 		err = fmt.Errorf("container %s of pod %s has not started: minicp explain pod/%[2]s -n %s says why", name, pod.Name, namespace)
+	}
+	if err == nil && imported.Frozen(pod) {
+		// Its kubelet would not start the container again.
+		thaw := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, imported.FrozenAnnotation)
+		_, err = client.CoreV1().Pods(namespace).Patch(ctx, pod.Name, types.MergePatchType, thaw, metav1.PatchOptions{})
 	}
 	return pod, name, err
 }
