@@ -77,6 +77,9 @@ func (v *view) progress(pod *corev1.Pod) Diagnosis {
 		if end := status.State.Terminated; end != nil && status.RestartCount > 0 && !status.Ready && (end.ExitCode != 0 || pod.Spec.RestartPolicy == corev1.RestartPolicyAlways) {
 			return newDiagnosis(Progressing, ref, ContainerFailing, "container %s keeps exiting%s", status.Name, detail(end.Reason, "exit code "+strconv.Itoa(int(end.ExitCode))))
 		}
+		if last := status.LastTerminationState.Terminated; status.State.Waiting != nil && last != nil && last.Reason == "OOMKilled" {
+			return newDiagnosis(Progressing, ref, ContainerFailing, "container %s runs out of memory: OOMKilled, then %s", status.Name, status.State.Waiting.Reason)
+		}
 		switch wait := ptr.Deref(status.State.Waiting, corev1.ContainerStateWaiting{}); wait.Reason {
 		case "", "ContainerCreating", "PodInitializing":
 		case "InvalidImageName", "ErrImageNeverPull":

@@ -3,15 +3,19 @@ package twin
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/internal/imported"
+	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
 // ownerIsAbsent reports whether a pod's controller does not run here: the source lacks it, or it is an operator.
@@ -102,4 +106,45 @@ func asNew(saved *corev1.Pod) *corev1.Pod {
 		}
 	}
 	return pod
+}
+
+// podOfAbsent returns the pod that best shows the state of a workload which is known only as its pods' owner, or nil.
+func (s *simulation) podOfAbsent(ctx context.Context, ref readiness.Ref) *corev1.Pod {
+	if resolved, _, err := s.readiness.Resolve(ctx, ref); err == nil {
+		ref = resolved
+	}
+	kind, _, _ := strings.Cut(ref.Kind, ".")
+	var own []*corev1.Pod
+	for _, pod := range s.pods(cmp.Or(ref.Namespace, metav1.NamespaceDefault)) {
+		owner := s.workloadOf(pod)
+		if owner.Name == ref.Name && (strings.EqualFold(owner.Kind, kind) || strings.EqualFold(owner.Kind+"s", kind)) &&
+			owner.Kind != "Pod" && s.workload(owner) == nil && podstate.Active(pod) {
+			own = append(own, pod)
+		}
+	}
+	if own == nil {
+		return nil
+	}
+	pending := slices.IndexFunc(own, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == "" })
+	if pending >= 0 {
+		return own[pending]
+	}
+	return own[max(slices.IndexFunc(own, func(pod *corev1.Pod) bool { return !podstate.Ready(pod) }), 0)]
+}
+
+// explainAbsent explains a workload that a dump lacks by one of its pods. It returns nil if there is none.
+func (t *Twin) explainAbsent(ctx context.Context, ref readiness.Ref) (*Explanation, error) {
+	view, err := t.asFound(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pod := view.podOfAbsent(ctx, ref)
+	if pod == nil {
+		return nil, nil
+	}
+	e, err := t.Explain(ctx, podRef(pod))
+	if err == nil {
+		e.Notes = append(e.Notes, fmt.Sprintf("The dump lacks %s, so this is about one of its pods.", view.workloadOf(pod)))
+	}
+	return e, err
 }

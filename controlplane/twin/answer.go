@@ -159,9 +159,40 @@ func (j judgement) tooLarge() string {
 		}
 	}
 	if most.Allocatable.IsZero() {
-		return fmt.Sprintf("no %s has any %s", node, most.Resource)
+		return fmt.Sprintf("no %s has any %s%s", node, most.Resource, didYouMean(j.meantResource(most.Resource)))
 	}
-	return fmt.Sprintf("no %s has %s: the most is %s", node, wants, &most.Allocatable)
+	return fmt.Sprintf("no %s has %s: the most is %s", node, wants, figure(most.Resource, most.Allocatable))
+}
+
+// meantResource returns the nodes' resource that a name misspells, or "".
+func (j judgement) meantResource(name corev1.ResourceName) string {
+	names := sets.New[string]()
+	for _, n := range j.all {
+		for offered := range n.node.Status.Allocatable {
+			names.Insert(string(offered))
+		}
+	}
+	if names.Has(string(name)) {
+		return ""
+	}
+	return spelling.Nearest(string(name), sets.List(names))
+}
+
+// figure spells a quantity. Bytes get their shortest form or, as nodes report odd amounts, are rounded down to Mi.
+func figure(name corev1.ResourceName, quantity resource.Quantity) string {
+	if name != corev1.ResourceMemory && name != corev1.ResourceEphemeralStorage {
+		return quantity.String()
+	}
+	const mebibyte, longest = 1 << 20, len("9999Mi")
+	bytes := quantity.Value()
+	binary, decimal := resource.NewQuantity(bytes, resource.BinarySI).String(), resource.NewQuantity(bytes, resource.DecimalSI).String()
+	switch {
+	case len(binary) <= longest || bytes < mebibyte:
+		return binary
+	case len(decimal) < longest:
+		return decimal
+	}
+	return resource.NewQuantity(bytes-bytes%mebibyte, resource.BinarySI).String()
 }
 
 // amount returns "5 CPU", "8Gi of memory" or "8 GPUs".
@@ -174,7 +205,7 @@ func amount(name corev1.ResourceName, quantity resource.Quantity) string {
 	case podresources.IsExtended(name):
 		return fmt.Sprint(&quantity, " ", name)
 	}
-	return fmt.Sprint(&quantity, " of ", name)
+	return fmt.Sprint(figure(name, quantity), " of ", name)
 }
 
 // kindOfNode returns "db node" if the nodes share a pool, and otherwise "node".

@@ -34,6 +34,9 @@ func (t *Twin) Apply(ctx context.Context, objects []*unstructured.Unstructured, 
 		if err := cmp.Or(err, s.rest(ctx)); err != nil {
 			return err
 		}
+		if err := t.checkConfig(ctx, s, objects, namespace, &applied); err != nil {
+			return err
+		}
 		if r.Impact, err = s.impact(ctx, true); err != nil {
 			return err
 		}
@@ -56,14 +59,16 @@ func (t *Twin) Apply(ctx context.Context, objects []*unstructured.Unstructured, 
 				r.Harmed = append(r.Harmed, harm)
 			}
 		}
-		r.Blocked, r.Notes = applied.refused, applied.notes
+		r.Blocked, r.Notes = append(applied.refused, applied.waiting...), applied.notes
 		subject := "Applying " + prose.Count(len(objects), "object")
 		whenSafe := fmt.Sprintf("is safe, with %s completed", prose.Count(rollouts, "rollout"))
 		if rollouts == 0 {
 			whenSafe = "is safe, and starts no rollout"
 		}
-		if r.conclude(subject, whenSafe); r.Blocked != nil {
-			r.Verdict, r.Summary = Blocked, fmt.Sprintf("%s is blocked: the cluster refuses %d of them", subject, len(r.Blocked))
+		if r.conclude(subject, whenSafe); applied.refused != nil {
+			r.Verdict, r.Summary = Blocked, fmt.Sprintf("%s is blocked: the cluster refuses %d of them", subject, len(applied.refused))
+		} else if applied.waiting != nil {
+			r.Verdict, r.Summary = Blocked, fmt.Sprintf("%s is blocked: %s would wait for a Secret or a ConfigMap", subject, prose.Count(len(applied.waiting), "workload"))
 		}
 		return nil
 	})
@@ -71,6 +76,8 @@ func (t *Twin) Apply(ctx context.Context, objects []*unstructured.Unstructured, 
 
 type applyResult struct {
 	refused []Refusal
+	// waiting has the workloads whose pods lack a Secret or a ConfigMap.
+	waiting []Refusal
 	notes   []string
 }
 

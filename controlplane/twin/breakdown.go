@@ -124,5 +124,5 @@ func scarcest(nodes []judgedNode) string {
 	case s.Free.IsZero():
 		return fmt.Sprintf(" (%s wanted, none free)", amount(s.Resource, s.Wants))
 	}
-	return fmt.Sprintf(" (%s wanted, %s%s free)", amount(s.Resource, s.Wants), prose.Agree(len(nodes), "", "at most "), &s.Free)
+	return fmt.Sprintf(" (%s wanted, %s%s free)", amount(s.Resource, s.Wants), prose.Agree(len(nodes), "", "at most "), figure(s.Resource, s.Free))
 }

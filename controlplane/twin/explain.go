@@ -49,6 +49,11 @@ func (t *Twin) Explain(ctx context.Context, ref readiness.Ref) (*Explanation, er
 		return nil, err
 	}
 	d, err := diagnoser.Explain(ctx, ref)
+	if t.live == nil && (err != nil || d.Findings[0].Cause == readiness.NotFound) {
+		if e, err := t.explainAbsent(ctx, ref); e != nil || err != nil {
+			return e, err
+		}
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -40,11 +41,12 @@ func (t *Twin) ExplainManifest(ctx context.Context, objects []*unstructured.Unst
 		return nil, err
 	}
 	var applied applyResult
+	objects = append(others, &unstructured.Unstructured{Object: content})
 	derived, err := t.derive(ctx, mode{jobsFinish: true}, func(s *simulation) (err error) {
-		if applied, err = t.apply(ctx, s, append(others, &unstructured.Unstructured{Object: content}), namespace, true); err == nil && applied.refused != nil {
+		if applied, err = t.apply(ctx, s, objects, namespace, true); err == nil && applied.refused != nil {
 			return fmt.Errorf("%s would be refused: %s", applied.refused[0].Object, applied.refused[0].Message)
 		}
-		return cmp.Or(err, s.rest(ctx))
+		return cmp.Or(err, s.rest(ctx), t.checkConfig(ctx, s, objects, namespace, &applied))
 	})
 	if err != nil {
 		return nil, err
@@ -54,6 +56,12 @@ func (t *Twin) ExplainManifest(ctx context.Context, objects []*unstructured.Unst
 	e, err := derived.Explain(ctx, readiness.Ref{Kind: subject.GetObjectKind().GroupVersionKind().Kind, Namespace: subject.GetNamespace(), Name: subject.GetName()})
 	if err != nil {
 		return nil, err
+	}
+	if applied.waiting != nil && e.State == readiness.Ready {
+		e.State, e.Cause, e.Answer, e.Readiness = readiness.Blocked, Cause(readiness.MissingConfigMap), "it "+applied.waiting[0].Message, readiness.Diagnosis{}
+		if strings.Contains(e.Answer, "secret/") {
+			e.Cause = Cause(readiness.MissingSecret)
+		}
 	}
 	if e.Notes = append(e.Notes, applied.notes...); e.Scheduling != nil {
 		e.Scheduling.DryRun, e.Scheduling.UID = true, ""

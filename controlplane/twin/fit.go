@@ -42,7 +42,12 @@ type Limit struct {
 // Fit says how many more pods of a workload fit, or how many more like a pod.
 func (t *Twin) Fit(ctx context.Context, ref readiness.Ref) (*Result, error) {
 	var subject kube.Object
+	var owner readiness.Ref
 	err := t.fork(ctx, mode{}, func(s *simulation) error {
+		if pod := s.podOfAbsent(ctx, ref); pod != nil && !belongsToNode(pod) {
+			subject, owner = asNew(pod), s.workloadOf(pod)
+			return nil
+		}
 		ref, resource, err := s.readiness.Resolve(ctx, ref)
 		if err != nil {
 			return err
@@ -72,7 +77,7 @@ func (t *Twin) Fit(ctx context.Context, ref readiness.Ref) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.fit(ctx, subject, nil)
+	return t.fit(ctx, subject, cmp.Or(owner, refTo(subject)), nil)
 }
 
 // FitManifest is Fit for the one pod or workload among some objects. The others are applied first.
@@ -85,10 +90,11 @@ func (t *Twin) FitManifest(ctx context.Context, objects []*unstructured.Unstruct
 		others[i] = obj.DeepCopy()
 		others[i].SetNamespace(cmp.Or(obj.GetNamespace(), namespace))
 	}
-	return t.fit(ctx, subject, others)
+	return t.fit(ctx, subject, refTo(subject), others)
 }
 
-func (t *Twin) fit(ctx context.Context, subject kube.Object, others []*unstructured.Unstructured) (*Result, error) {
+// fit counts pods like those of subject, which its answers call own.
+func (t *Twin) fit(ctx context.Context, subject kube.Object, own readiness.Ref, others []*unstructured.Unstructured) (*Result, error) {
 	filler, err := fillerFor(subject)
 	if err != nil {
 		return nil, err
@@ -118,7 +124,6 @@ func (t *Twin) fit(ctx context.Context, subject kube.Object, others []*unstructu
 				return err
 			}
 		}
-		own := readiness.Ref{Kind: kindOf(subject), Namespace: subject.GetNamespace(), Name: subject.GetName()}
 		r.Harmed = slices.DeleteFunc(r.Harmed, func(h Harm) bool { return h.Workload == refOf(filler) })
 		for i := range r.Preemptions {
 			if r.Preemptions[i].Preemptor == refOf(filler) {
@@ -148,6 +153,10 @@ func (t *Twin) fit(ctx context.Context, subject kube.Object, others []*unstructu
 
 func refOf(obj *unstructured.Unstructured) readiness.Ref {
 	return readiness.Ref{Kind: obj.GetKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+func refTo(obj kube.Object) readiness.Ref {
+	return readiness.Ref{Kind: kindOf(obj), Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }
 
 func kindOf(obj kube.Object) string { return reflect.TypeOf(obj).Elem().Name() }

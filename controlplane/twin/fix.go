@@ -93,7 +93,9 @@ func (j judgement) remedies() (remedies []remedy) {
 		remedies = append(remedies, r)
 	}
 	cause, _ := j.answer()
-	if larger := cause == TooLarge && len(j.explanation.Mistakes) == 0; len(j.models(larger)) > 0 {
+	if old, meant := j.misspelledResource(cause); meant != "" {
+		remedies = append(remedies, remedy{rankCorrect, func(ctx context.Context, t *trial) error { return t.renameResource(ctx, old, meant) }})
+	} else if larger := cause == TooLarge && len(j.explanation.Mistakes) == 0; len(j.models(larger)) > 0 {
 		remedies = append(remedies, remedy{rankAddNode, func(ctx context.Context, t *trial) error { return t.addNodes(ctx, larger) }})
 	}
 	if needed := j.neededEdits(cause); len(remedies) == 0 && needed.Actions != nil {
@@ -115,6 +117,15 @@ func (j judgement) remedies() (remedies []remedy) {
 	}
 	slices.SortStableFunc(remedies, func(a, b remedy) int { return cmp.Compare(a.rank, b.rank) })
 	return remedies
+}
+
+// misspelledResource returns the resource that the pod asks for and the one that is meant, which is empty if there is no slip.
+func (j judgement) misspelledResource(cause Cause) (old, meant corev1.ResourceName) {
+	if cause != TooLarge {
+		return "", ""
+	}
+	most, _ := j.excess()
+	return most.Resource, corev1.ResourceName(j.meantResource(most.Resource))
 }
 
 // neededEdits returns the changes to a pod without which no node, old or new, would take it.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,6 +61,13 @@ deployment/web Stuck Selector: no node has the label disk=ssd
 		"the wrong unit of memory": {manifests: workload("Deployment", "web", 2, "memory: 512Gi", ""), want: `
 deployment/web Stuck TooLarge: 512Gi of memory is more than any node has; did you mean 512Mi?
   in deployment/web, change the memory request from 512Gi to 512Mi`},
+		"a decimal unit of memory": {manifests: workload("Deployment", "web", 2, "memory: 512G", ""), want: `
+deployment/web Stuck TooLarge: 512G of memory is more than any node has; did you mean 512M?
+  in deployment/web, change the memory request from 512G to 512M`},
+		"a misspelled resource": {manifests: `{apiVersion: v1, kind: Node, metadata: {name: gpu-0}, status: {capacity: {cpu: 4, pods: 9, example.com/gpu: 1}}}` +
+			workload("Deployment", "web", 1, "example.com/gpus: 1}, limits: {example.com/gpus: 1", ""), want: `
+deployment/web Stuck TooLarge: no node has any example.com/gpus; did you mean example.com/gpu?
+  in deployment/web, change the resource example.com/gpus to example.com/gpu`},
 		"several nodes, with their DaemonSets": {manifests: workload("DaemonSet", "agent", 0, "cpu: 1", "") + workload("Deployment", "web", 5, "cpu: 2", ""), want: `
 deployment/web Stuck Full: main-0 and main-1 are full (2 CPU wanted, at most 1 free)
   add 2 nodes to pool main in a + add 1 node to pool main in b`},
@@ -139,6 +148,35 @@ func TestApplyAndFitMeetQuotas(t *testing.T) {
 	equal(t, "the limit", fmt.Sprint(limit.Pods, " ", limit.Cause), "3 QuotaExceeded")
 	result := must(live.Apply(t.Context(), objects(workload("Deployment", "web", 9, "cpu: 100m", "")+"\n---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}"), ""))
 	equal(t, "the harm", fmt.Sprint(harms(result.Impact), " ", result.Harmed[0].Cause, result.Notes), " [web 5/9] QuotaExceeded[No operator runs, so these kinds were left out: Widget.]")
+}
+
+func TestApplyNeedsSecretsAndConfigMaps(t *testing.T) {
+	t.Parallel()
+	cp := small(t, `{apiVersion: v1, kind: Secret, metadata: {name: old}}`)
+	var dump strings.Builder
+	must(controlplane.Dump(t.Context(), controlplane.Source{RESTConfig: cp.RESTConfig()}, &dump, controlplane.DumpOptions{}))
+	live, whole, partial := open(t, controlplane.Source{RESTConfig: cp.RESTConfig()}), open(t, sourceOf(dump.String())), open(t, sourceOf(only(dump.String(), "Node")))
+	web := workload("Deployment", "web", 1, "", "volumes: [{name: a, secret: {secretName: old}}, {name: b, configMap: {name: new}}, {name: c, secret: {secretName: x, optional: true}}]")
+	const needs, assumed = "needs configmap/new, which neither the manifests nor the cluster has", "Taken to exist, though neither the manifests nor the source shows them: "
+	for name, test := range map[string]struct {
+		source     *twin.Twin
+		more, want string
+	}{
+		"live":           {live, "", "Blocked: " + needs},
+		"a whole dump":   {whole, "", "Blocked: " + needs},
+		"a partial dump": {partial, "", "Safe: " + assumed + "configmap/new and secret/old."},
+		"in the chart":   {live, `{apiVersion: v1, kind: ConfigMap, metadata: {name: new}}`, "Safe: "},
+		"an operator's":  {live, `{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}}`, "Safe: " + assumed + "configmap/new."},
+	} {
+		result := must(test.source.Apply(t.Context(), objects(test.more+web), ""))
+		got := string(result.Verdict) + ": "
+		for _, refusal := range result.Blocked {
+			got += refusal.Message
+		}
+		got += strings.Join(slices.DeleteFunc(result.Notes, func(note string) bool { return !strings.HasPrefix(note, assumed) }), "")
+		equal(t, name, got, test.want)
+	}
+	equal(t, "the explanation", must(whole.ExplainManifest(t.Context(), objects(web), "")).Answer, "it "+needs)
 }
 
 func TestWhatIsNotCalledReady(t *testing.T) {

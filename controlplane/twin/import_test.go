@@ -1,6 +1,7 @@
 package twin_test
 
 import (
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -14,13 +15,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
+	"github.com/minicp-dev/minicp/controlplane/twin"
 	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/kubeletsim/program"
 )
 
 func TestMain(m *testing.M) {
@@ -243,4 +247,36 @@ func TestRemovedNodesDoNotCountForSpread(t *testing.T) {
 	equal(t, "removing", cp.Client().CoreV1().Nodes().DeleteCollection(t.Context(), metav1.DeleteOptions{}, zone), nil)
 	cp.Advance(time.Minute)
 	equal(t, "web's Ready pods", must(cp.Client().AppsV1().Deployments("shop").Get(t.Context(), "web", metav1.GetOptions{})).Status.ReadyReplicas, 24)
+}
+
+func TestAWorkloadThatTheDumpLacksIsKnownByItsPods(t *testing.T) {
+	t.Parallel()
+	partial, api := open(t, sourceOf(only(productionDump(), "Node", "Pod"))), readiness.Ref{Kind: "deploy", Namespace: "shop", Name: "api"}
+	equal(t, "the cause", must(partial.Explain(t.Context(), api)).Cause, twin.AntiAffinity)
+	equal(t, "the room", must(partial.Fit(t.Context(), api)).Summary, "No more pods of deployment/api fit, even with preemption")
+	killed := strings.Replace(ailing, "restartCount: 7,", "restartCount: 7, lastState: {terminated: {exitCode: 137, reason: OOMKilled}},", 1)
+	equal(t, "an operator's", must(open(t, sourceOf(killed)).Explain(t.Context(), readiness.Ref{Kind: "widget", Namespace: "shop", Name: "w"})).Answer,
+		"container c runs out of memory: OOMKilled, then CrashLoopBackOff")
+}
+
+func TestAProgramStartsInAnImportedPodOnlyOnceThatIsReleased(t *testing.T) {
+	t.Parallel()
+	cp := cptest.Start(t, controlplane.Config{From: sourceOf(`{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {nodeName: one, containers: [{name: c, image: app}]},
+  status: {phase: Running, containerStatuses: [{name: c, containerID: "containerd://1", ready: true, started: true, state: {running: {startedAt: "2025-01-01T00:00:00Z"}}}]}}`)})
+	started := make(chan struct{})
+	cp.Run("app", func(ctx context.Context, _ *program.Container) error {
+		close(started)
+		<-ctx.Done()
+		return nil
+	})
+	pods := cp.Client().CoreV1().Pods("default")
+	must(pods.GetLogs("p", &corev1.PodLogOptions{}).DoRaw(t.Context()))
+	cp.Settle()
+	select {
+	case <-started:
+		t.Fatal("reading the log has started the program")
+	default:
+	}
+	must(pods.Patch(t.Context(), "p", types.MergePatchType, []byte(`{"metadata":{"annotations":{"import.minicp.dev/frozen":null}}}`), metav1.PatchOptions{}))
+	<-started
 }

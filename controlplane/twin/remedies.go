@@ -214,3 +214,16 @@ func (t *trial) renameClaim(ctx context.Context, old, meant string) error {
 		}
 	})
 }
+
+func (t *trial) renameResource(ctx context.Context, old, meant corev1.ResourceName) error {
+	return t.edit(ctx, fmt.Sprintf("change the resource %s to %s", old, meant), func(spec *corev1.PodSpec) {
+		for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+			for _, amounts := range []corev1.ResourceList{c.Resources.Requests, c.Resources.Limits} {
+				if quantity, has := amounts[old]; has {
+					amounts[meant] = quantity
+					delete(amounts, old)
+				}
+			}
+		}
+	})
+}

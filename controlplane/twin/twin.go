@@ -115,13 +115,17 @@ type importedState struct {
 	*dump.Import
 }
 
-func (t *Twin) load(ctx context.Context, options dump.Options) (*importedState, error) {
-	d, err := t.dump.get(func() (*dump.Dump, error) {
+func (t *Twin) read(ctx context.Context) (*dump.Dump, error) {
+	return t.dump.get(func() (*dump.Dump, error) {
 		if t.live != nil {
 			return dump.ReadLive(ctx, t.source.RESTConfig, dump.LiveOptions{Namespace: t.source.Namespace, ForSimulation: true})
 		}
 		return dump.ReadFiles(ctx, t.source.Stdin, t.source.Paths...)
 	})
+}
+
+func (t *Twin) load(ctx context.Context, options dump.Options) (*importedState, error) {
+	d, err := t.read(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -234,7 +238,7 @@ func (t *Twin) derive(ctx context.Context, m mode, change func(*simulation) erro
 	derived := &Twin{isMinicp: t.isMinicp, source: t.source, options: t.options, added: t.added, dryRun: t.dryRun}
 	return derived, t.fork(ctx, m, func(s *simulation) error {
 		err := change(s)
-		derived.imported.value, derived.baseline.value = t.imported.value, s.save()
+		derived.dump.value, derived.imported.value, derived.baseline.value = t.dump.value, t.imported.value, s.save()
 		return err
 	})
 }

@@ -23,7 +23,7 @@ const (
 	Safe Verdict = "Safe"
 	// Strands says that pods are left without a node, or are not replaced.
 	Strands Verdict = "Strands"
-	// Blocked says that a budget stops a drain, or that admission refuses an object.
+	// Blocked says that a budget stops a drain, that admission refuses an object, or that new pods lack a Secret or a ConfigMap.
 	Blocked Verdict = "Blocked"
 	// NoRoom says that no more pods fit, or that some are Pending.
 	NoRoom Verdict = "NoRoom"
@@ -39,7 +39,8 @@ type Result struct {
 	Nodes []string `json:"nodes,omitempty"`
 	Impact
 
-	// Blocked has the evictions that a drain never gets through, and the objects that admission refuses.
+	// Blocked has the evictions that a drain never gets through, the objects that admission refuses, and the workloads
+	// that lack a Secret or a ConfigMap.
 	Blocked []Refusal `json:"blocked,omitempty"`
 	// Each has a result for each node, from DrainEach.
 	Each []Result `json:"each,omitempty"`

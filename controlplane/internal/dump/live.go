@@ -37,11 +37,14 @@ type LiveOptions struct {
 	Namespace string
 	// ForSimulation reads only the kinds that Options.ForSimulation keeps.
 	ForSimulation bool
+	// configNames reads only the metadata of Secrets and ConfigMaps.
+	configNames bool
 }
 
 type liveReader struct {
 	client     rest.Interface
 	namespaces func() []string
+	namesOnly  bool
 }
 
 // ReadLive lists every resource that RBAC allows, in pages. It sends only GET requests, and reads only the metadata of Secrets.
@@ -62,7 +65,7 @@ func ReadLive(ctx context.Context, config *rest.Config, options LiveOptions) (*D
 	if err != nil {
 		return nil, fmt.Errorf("reading the cluster at %s: %w", config.Host, err)
 	}
-	r := liveReader{client: apis.RESTClient()}
+	r := liveReader{client: apis.RESTClient(), namesOnly: options.configNames}
 	r.namespaces = sync.OnceValue(func() []string { return r.listNamespaces(ctx, options.Namespace) })
 
 	results := make([]listResult, len(resources))
@@ -84,7 +87,7 @@ func ReadLive(ctx context.Context, config *rest.Config, options LiveOptions) (*D
 			d.notes.add(result.note, resources[i].GroupResource().String(), 0)
 		}
 	}
-	if d.Empty() {
+	if d.Empty() && !options.configNames {
 		return nil, fmt.Errorf("these credentials may list nothing in the cluster at %s", config.Host)
 	}
 	return d, nil
@@ -105,6 +108,9 @@ func (d *Dump) discover(ctx context.Context, apis *discovery.DiscoveryClient, op
 		for _, r := range list.APIResources {
 			kind := schema.GroupKind{Group: version.Group, Kind: r.Kind}
 			_, builtIn := storedKinds()[kind]
+			if options.configNames && kind != secretKind && kind != configMapKind {
+				continue
+			}
 			if !transient(kind) && (builtIn || version.Group != behavior.GroupVersion.Group) && (!options.ForSimulation || builtIn && AffectsPods(kind)) {
 				resources = append(resources, kube.Resource{GroupVersionResource: version.WithResource(r.Name), Kind: r.Kind, Namespaced: r.Namespaced})
 			}
@@ -166,7 +172,7 @@ func (r liveReader) list(ctx context.Context, resource kube.Resource, namespace 
 		if token != "" {
 			request.Param("continue", token)
 		}
-		if kind.GroupKind() == secretKind {
+		if kind.GroupKind() == secretKind || r.namesOnly {
 			request.SetHeader("Accept", metadataOnly)
 		}
 		response := request.Do(ctx)
