@@ -81,9 +81,10 @@ func (s Session) Exec(ctx context.Context, args []string, streams Streams) int {
 			pump(running, process.Input, streams, stdout, process.Signals)
 		}()
 	}
-	running, t := thread.New(running, r.Env.Activity)
+	// The pump must not share this thread: each would take the other's wake-ups.
+	threaded, t := thread.New(running, r.Env.Activity)
 	defer t.End()
-	code := r.system.Run(running, process).Code
+	code := r.system.Run(threaded, process).Code
 
 	// The command may have made or removed a file that a probe looks for.
 	r.mu.Lock()
