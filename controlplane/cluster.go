@@ -28,6 +28,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/datadir"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/memnet"
+	"github.com/minicp-dev/minicp/internal/upgrade"
 	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/kubeletsim/containers"
 	"github.com/minicp-dev/minicp/scheduler"
@@ -76,7 +77,7 @@ func (c *Cluster) RESTConfig() *rest.Config {
 	}}
 	if bubble := c.harness.Bubble; bubble != nil {
 		// A Proxy also keeps client-go from putting the transport in its process-wide cache, which would outlive the bubble.
-		config.Dial, config.Proxy = bubble.Dial, http.ProxyURL(nil)
+		config.Dial, config.Proxy, config.WrapTransport = bubble.Dial, http.ProxyURL(nil), upgrade.Through(bubble.Dial)
 	}
 	return config
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/clock"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/upgrade"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/shell"
@@ -225,7 +226,7 @@ func (p programSystem) RESTConfig() *rest.Config {
 		Host: "https://" + net.JoinHostPort(p.run.variables["KUBERNETES_SERVICE_HOST"], p.run.variables["KUBERNETES_SERVICE_PORT"]),
 		QPS:  -1, TLSClientConfig: rest.TLSClientConfig{CAData: read("ca.crt")}, Dial: p.Dial, Proxy: http.ProxyURL(nil), BearerToken: string(read("token")),
 		WrapTransport: func(next http.RoundTripper) http.RoundTripper {
-			return renewedToken{next, func() []byte { return read("token") }}
+			return renewedToken{upgrade.Through(p.Dial)(next), func() []byte { return read("token") }}
 		},
 	}
 }
