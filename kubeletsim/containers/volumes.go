@@ -89,13 +89,15 @@ func (r *Runtime) sharedVolume(owner types.UID, opaque func() bool) *vfs.Volume 
 	return r.shared[owner]
 }
 
-// opaque reports whether a container stands for a program that does not run.
+// opaque reports whether a container stands for a program that does not run, or ended before minicp last started.
+// Either way, files that it would have written are missing.
 func (r *Runtime) opaque(c container) bool {
 	if c.status == nil || c.status.ContainerID == "" {
 		return false
 	}
 	script, state := r.scriptOf(c), r.Process(c.pod, c.spec.Name, c.status.ContainerID)
-	return !script.Predicted && !script.Live || state.Assumed || state.OnHost
+	forgotten := script.Live && !state.Started && c.status.State.Terminated != nil
+	return forgotten || !script.Predicted && !script.Live || state.Assumed || state.OnHost
 }
 
 func (r *Runtime) hasOpaqueWriter(pod *corev1.Pod, volume string) bool {
