@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/remotecommand"
 	utilexec "k8s.io/client-go/util/exec"
 
@@ -24,14 +26,23 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/program"
 )
 
+// withoutSockets makes an executor fail before it passes over the configuration's dialer. client-go's own dialers ask for a proxy first.
+func withoutSockets(config *rest.Config) *rest.Config {
+	if config.Dial != nil {
+		config.Proxy = func(*http.Request) (*url.URL, error) { return nil, errors.New("a real socket would be opened") }
+	}
+	return config
+}
+
 // execIn runs a command in a pod's only container, over SPDY or WebSocket. Its error output follows its output.
 func execIn(t *testing.T, cp *cptest.Cluster, webSocket bool, pod, input string, command ...string) (output string, code int) {
 	t.Helper()
 	address := cp.Client().CoreV1().RESTClient().Post().Namespace("default").Resource("pods").Name(pod).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{Command: command, Stdin: true, Stdout: true, Stderr: true}, scheme.ParameterCodec).URL()
-	executor, err := remotecommand.NewSPDYExecutor(cp.RESTConfig(), http.MethodPost, address)
+	config := withoutSockets(cp.RESTConfig())
+	executor, err := remotecommand.NewSPDYExecutor(config, http.MethodPost, address)
 	if webSocket {
-		executor, err = remotecommand.NewWebSocketExecutor(cp.RESTConfig(), http.MethodGet, address.String())
+		executor, err = remotecommand.NewWebSocketExecutor(config, http.MethodGet, address.String())
 	}
 	var stdout, stderr strings.Builder
 	if err == nil {
@@ -270,5 +281,86 @@ spec:
 	cp.Settle()
 	if entries, _ := os.ReadDir(dir); len(entries) != 1 || entries[0].Name() != "tool" || calls.Load() != 0 {
 		t.Errorf("the host's folder has %v, and its server got %d requests", entries, calls.Load())
+	}
+}
+
+// The expected results are those of bash 5 with GNU's tools.
+func TestEverydayScriptsInABubble(t *testing.T) {
+	t.Parallel()
+	cptest.Bubble(t, controlplane.Config{Nodes: 1}, func(t *testing.T, cp *cptest.Cluster) {
+		cp.ApplyYAML(scriptPod("box", "sleep infinity"))
+		cp.WaitReady("pod/box")
+		for i, c := range []struct {
+			script, want string
+			code         int
+		}{
+			{`export x=1; f() { local x=$x$x; printenv x; }; f; echo $x`, "11\n1\n", 0},
+			{`x=1; f() { local x; echo "[$x]"; }; f; x=2 true; printenv x`, "[]\n", 1},
+			{`x=\"a\ b\"; echo "$x" "${x//\"/\\\"}" ${y:-\$z}; echo c >/tmp/f\ g; cat "/tmp/f g"`, `"a b" \"a b\" $z` + "\nc\n", 0},
+			{`set -e; trap 'echo failed $?; exit 3' ERR; false || true; x=$(false; echo a); echo $x; false`, "a\nfailed 1\n", 3},
+			{`trap 'echo bye' EXIT; trap EXIT; false; case a in a) echo $?;; esac`, "1\n", 0},
+			{`SECONDS=0; while [ $SECONDS -lt 5 ]; do sleep 2; done; echo $SECONDS $UID`, "6 0\n", 0},
+			{`(exit 3) | false | true; echo ${PIPESTATUS[@]}; echo ${PIPESTATUS[@]}`, "3 1 0\n0\n", 0},
+			{`[[ abc =~ "a.c" ]] || [[ a.c =~ ^"a."(c)$ ]] && echo ${BASH_REMATCH[1]}`, "c\n", 0},
+			{`printf a | head -n1 | sed s/a/b/ | base64`, "Yg==\n", 0},
+			{`cd /tmp; echo a >f; echo b >g; head f g; wc -l f g | tail -1`, "==> f <==\na\n\n==> g <==\nb\n2 total\n", 0},
+			{`echo 'a, b' | tr -d '[:punct:][:blank:]' | tr '\141' x`, "xb\n", 0},
+			{`echo '"a b" c' | xargs -n1 echo; echo a | xargs false`, "a b\nc\n", 123},
+		} {
+			if got, code := execIn(t, cp, i%2 == 0, "box", "", "bash", "-c", c.script); got != c.want || code != c.code {
+				t.Errorf("%s\nprints %q and exits %d, want %q and %d", c.script, got, code, c.want, c.code)
+			}
+		}
+		for _, webSocket := range []bool{true, false} {
+			if got, _ := execIn(t, cp, webSocket, "box", strings.Repeat("x", 4_000_000), "wc", "-c"); got != "4000000\n" {
+				t.Errorf("of an input that is longer than a pipe holds, %q bytes arrive", got)
+			}
+		}
+	})
+}
+
+func TestAPodOutlastsTheLossOfItsInitContainersFiles(t *testing.T) {
+	t.Parallel()
+	cptest.Bubble(t, controlplane.Config{Nodes: 1}, func(t *testing.T, cp *cptest.Cluster) {
+		cp.ApplyYAML(`
+apiVersion: v1
+kind: Pod
+metadata: {name: app}
+spec:
+  volumes: [{name: v, emptyDir: {}}]
+  initContainers: [{name: i, image: busybox, command: [touch, /v/config], volumeMounts: [{name: v, mountPath: /v}]}]
+  containers: [{name: c, image: busybox, command: [sh, -ec, "cat /v/config; sleep infinity"], volumeMounts: [{name: v, mountPath: /v}]}]
+`)
+		cp.WaitReady("pod/app")
+		cp.Restart()
+		cp.Advance(time.Minute)
+		if status := podNow(cp, "app").Status.ContainerStatuses[0]; !status.Ready || status.RestartCount != 0 {
+			t.Errorf("after a restart of the cluster the container is %+v, with the log %q", status, logOf(t, cp, "app"))
+		}
+	})
+}
+
+func TestAProgramCanExec(t *testing.T) {
+	t.Parallel()
+	cp := cptest.Start(t, controlplane.Config{Nodes: 1})
+	cp.Run("operator", func(ctx context.Context, c *program.Container) error {
+		address, err := url.Parse(c.RESTConfig().Host + "/api/v1/namespaces/default/pods/box/exec?command=hostname&stdout=true")
+		if err != nil {
+			return err
+		}
+		executor, err := remotecommand.NewSPDYExecutor(withoutSockets(c.RESTConfig()), http.MethodPost, address)
+		if err != nil {
+			return err
+		}
+		return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: c.Stdout})
+	})
+	cp.ApplyYAML(scriptPod("box", "sleep infinity") + `
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: operator}, subjects: [{kind: ServiceAccount, name: default}],
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}}`)
+	cp.WaitReady("pod/box")
+	cp.ApplyYAML(`{apiVersion: v1, kind: Pod, metadata: {name: operator}, spec: {restartPolicy: Never, containers: [{name: c, image: operator}]}}`)
+	if exit := awaitExit(cp, "operator"); exit.ExitCode != 0 || logOf(t, cp, "operator") != "box\n" {
+		t.Errorf("the program exits with %d and the log %q", exit.ExitCode, logOf(t, cp, "operator"))
 	}
 }

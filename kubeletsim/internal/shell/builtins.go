@@ -144,9 +144,9 @@ func read(c *call) error {
 	_, _ = io.WriteString(c.err, given.value('p'))
 	line, ended := readLine(c.in)
 	if len(c.args) == 0 {
-		c.args = []string{"REPLY"}
+		c.report(c.setText("REPLY", line))
 	}
-	fields := append(expand.ReadFields(c.expansion(c.ctx), line, len(c.args), given.has('r')), make([]string, len(c.args))...)
+	fields := append(expand.ReadFields(c.expansion(c.ctx), line, max(len(c.args), 1), given.has('r')), make([]string, len(c.args))...)
 	for i, name := range c.args {
 		c.report(c.setText(name, fields[i]))
 	}
@@ -216,13 +216,15 @@ func which(c *call) error {
 	return nil
 }
 
-// trap acts on EXIT and SIGTERM. No other signal is ever sent.
+// trap acts on EXIT, ERR and SIGTERM. No other signal is ever sent.
 func trap(c *call) error {
 	if len(c.args) > 0 && c.args[0] == "--" {
 		c.args = c.args[1:]
 	}
-	if len(c.args) < 2 {
+	if len(c.args) == 0 {
 		return nil
+	} else if len(c.args) == 1 {
+		c.args = []string{"-", c.args[0]}
 	}
 	action := &c.args[0]
 	if *action == "-" {
@@ -232,6 +234,8 @@ func trap(c *call) error {
 		switch strings.TrimPrefix(strings.ToUpper(name), "SIG") {
 		case "EXIT", "0":
 			c.exitTrap = ptr.Deref(action, "")
+		case "ERR":
+			c.errTrap = ptr.Deref(action, "")
 		case "TERM", "15":
 			if err := c.needContainer(); err != nil {
 				return err

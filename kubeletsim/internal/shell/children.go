@@ -86,6 +86,10 @@ func (s *shell) pipeline(ctx context.Context, c *syntax.BinaryCmd) error {
 	right.guard(ctx, func() error { return right.statement(ctx, c.Y) })
 	pipe.CloseRead()
 	status, err := writer.wait(ctx, nil)
+	s.pipeStatus = []int{status, right.status}
+	if longer, ok := c.X.Cmd.(*syntax.BinaryCmd); ok && err == nil && left.pipeStatus != nil && (longer.Op == syntax.Pipe || longer.Op == syntax.PipeAll) {
+		s.pipeStatus = slices.Concat(left.pipeStatus, []int{right.status})
+	}
 	if s.status = right.status; s.pipefail && s.status == 0 {
 		s.status = status
 	}

@@ -154,7 +154,7 @@ func (s *shell) caseClause(ctx context.Context, clause *syntax.CaseClause) error
 	if err != nil {
 		return s.fail(ctx, err)
 	}
-	matched := false
+	matched, before := false, s.status
 	for _, item := range clause.Items {
 		for _, candidate := range item.Patterns {
 			if !matched {
@@ -165,6 +165,8 @@ func (s *shell) caseClause(ctx context.Context, clause *syntax.CaseClause) error
 		}
 		if s.status = 0; !matched {
 			continue
+		} else if len(item.Stmts) > 0 {
+			s.status = before
 		}
 		if err := s.statements(ctx, item.Stmts); err != nil || item.Op == syntax.Break {
 			return err

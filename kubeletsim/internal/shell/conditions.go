@@ -167,12 +167,13 @@ func (s *shell) extendedTest(ctx context.Context, expression syntax.TestExpr) (b
 			matched, err := s.matches(ctx, word, left)
 			return matched != (e.Op == syntax.TsNoMatch), err
 		}
+		if word, ok := e.Y.(*syntax.Word); ok && err == nil && e.Op == syntax.TsReMatch {
+			return s.matchRegexp(ctx, left, word)
+		}
 		right, rightErr := literal(e.Y)
 		switch op := e.Op.String(); {
 		case err != nil || rightErr != nil:
 			return false, cmp.Or(err, rightErr)
-		case e.Op == syntax.TsReMatch:
-			return s.matchRegexp(left, right)
 		case strings.HasPrefix(op, "-"):
 			return s.binaryTest(cmp.Or(left, "0"), op, cmp.Or(right, "0"))
 		default:
@@ -183,7 +184,11 @@ func (s *shell) extendedTest(ctx context.Context, expression syntax.TestExpr) (b
 	return operand != "", err
 }
 
-func (s *shell) matchRegexp(subject, expression string) (bool, error) {
+func (s *shell) matchRegexp(ctx context.Context, subject string, word *syntax.Word) (bool, error) {
+	expression, err := s.regexpOf(ctx, word)
+	if err != nil {
+		return false, err
+	}
 	compiled, err := compileRegexp(expression, true, false)
 	if err != nil {
 		return false, err

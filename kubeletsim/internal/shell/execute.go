@@ -49,6 +49,7 @@ func (s *shell) simpleCommand(ctx context.Context, command *syntax.CallExpr) err
 		return s.fail(ctx, err)
 	}
 	saved := map[string]expand.Variable{}
+	defer func() { s.pipeStatus = nil }()
 	defer s.unhide(saved)
 	for _, a := range command.Assigns {
 		if len(args) > 0 {

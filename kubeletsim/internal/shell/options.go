@@ -114,11 +114,17 @@ var errEnough = errors.New("enough")
 
 // eachLine calls visit for each line, without its newline.
 func eachLine(in io.Reader, visit func(line string) error) error {
+	return eachWholeLine(in, func(line string) error { return visit(strings.TrimSuffix(line, "\n")) })
+}
+
+// eachWholeLine calls visit for each line with its newline, which the last may lack.
+func eachWholeLine(in io.Reader, visit func(line string) error) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxValueBytes)
 	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		if line, _, found := bytes.Cut(data, []byte("\n")); found || atEOF && len(data) > 0 {
-			return min(len(line)+1, len(data)), line, nil
+			size := min(len(line)+1, len(data))
+			return size, data[:size], nil
 		}
 		return 0, nil, nil
 	})

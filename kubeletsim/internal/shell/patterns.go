@@ -203,8 +203,9 @@ func sed(c *call) error {
 		if given.has('i') {
 			out = edited
 		}
-		err := eachLine(in, func(line string) (err error) {
+		err := eachWholeLine(in, func(whole string) (err error) {
 			number++
+			line, ended := strings.CutSuffix(whole, "\n")
 			var output string
 			for _, e := range edits {
 				var prints, deletes bool
@@ -217,6 +218,9 @@ func sed(c *call) error {
 			}
 			if !given.has('n') {
 				output += line + "\n"
+			}
+			if !ended {
+				output = strings.TrimSuffix(output, "\n")
 			}
 			_, err = io.WriteString(out, output)
 			return err

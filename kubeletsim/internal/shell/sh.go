@@ -17,6 +17,9 @@ import (
 func sh(c *call) error {
 	s := &shell{job: c.job, fs: c.fs, fds: c.fds, depth: c.depth, main: c.main && c.replaces, name: c.calledAs, vars: maps.Clone(c.vars)}
 	maps.DeleteFunc(s.vars, func(_ string, v expand.Variable) bool { return !v.Exported })
+	if s.bash = c.tool == "bash"; s.bash && s.dry == nil {
+		s.began = s.now()
+	}
 	if s.main {
 		s.Signals.setTrap(nil)
 	}
@@ -54,6 +57,7 @@ func (s *shell) setOptions(args []string) (rest []string, modes string, _ error)
 	options := map[string]*bool{
 		"e": &s.errexit, "errexit": &s.errexit, "u": &s.nounset, "nounset": &s.nounset, "x": &s.xtrace, "xtrace": &s.xtrace,
 		"f": &s.noglob, "noglob": &s.noglob, "a": &s.allexport, "allexport": &s.allexport, "pipefail": &s.pipefail,
+		"E": &s.errtrace, "errtrace": &s.errtrace,
 	}
 	for len(args) > 0 && len(args[0]) > 0 && strings.ContainsRune("-+", rune(args[0][0])) {
 		flags, on := args[0][1:], args[0][0] == '-'
@@ -68,7 +72,7 @@ func (s *shell) setOptions(args []string) (rest []string, modes string, _ error)
 			}
 			if option := options[name]; option != nil {
 				*option = on
-			} else if slices.Contains([]string{"c", "s", "i", "l", "v", "m", "E", "errtrace", "verbose"}, name) {
+			} else if slices.Contains([]string{"c", "s", "i", "l", "v", "m", "verbose"}, name) {
 				modes += name[:1]
 			} else {
 				return nil, "", lacks("the shell option %s", name)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
@@ -29,13 +30,18 @@ type shell struct {
 	name      string
 	params    []string
 
-	errexit, nounset, pipefail, xtrace, noglob, allexport bool
+	errexit, nounset, pipefail, xtrace, noglob, allexport, errtrace bool
+	// bash is set for a shell that was started under that name. SECONDS counts from began.
+	bash  bool
+	began time.Time
 	// testing counts the enclosing conditions, in which errexit does not apply.
 	testing, depth int
 	// status is the exit code of the last command, and substituted that of the last command substitution.
 	status, substituted int
-	exitTrap            string
-	keepRedirects       bool
+	// pipeStatus has the exit codes of the last command, if that was a pipeline.
+	pipeStatus        []int
+	exitTrap, errTrap string
+	keepRedirects     bool
 	// exiting tells an exit that was asked for from one by an error.
 	exiting    bool
 	background []*child
@@ -59,6 +65,9 @@ func (s *shell) subshell() *shell {
 	sub := *s
 	sub.vars, sub.functions, sub.locals = maps.Clone(s.vars), maps.Clone(s.functions), nil
 	sub.main, sub.exitTrap, sub.background = false, "", nil
+	if !s.errtrace {
+		sub.errTrap = ""
+	}
 	return &sub
 }
 
@@ -107,10 +116,13 @@ func (s *shell) script(ctx context.Context, text string) error {
 	} else if strings.Contains(text, "PWD") && s.needContainer() != nil {
 		return errLive
 	}
+	escapes := strings.Contains(text, `\`)
 	// A shell runs the commands before a syntax error.
 	for statement, err := range syntax.NewParser().StmtsSeq(strings.NewReader(text)) {
 		if err != nil {
 			return s.fail(ctx, fmt.Errorf("syntax error: %w", err))
+		} else if escapes {
+			resolveEscapes(statement)
 		}
 		if err := s.statement(ctx, statement); err != nil {
 			return err
@@ -175,7 +187,23 @@ func (s *shell) statement(ctx context.Context, st *syntax.Stmt) error {
 	if err := s.redirected(ctx, st.Redirs, func() error { return s.command(ctx, st.Cmd) }); err != nil {
 		return err
 	}
-	if s.errexit && s.testing == 0 && s.status != 0 && endsOnFailure(st.Cmd) {
+	if s.testing == 0 && s.status != 0 && endsOnFailure(st.Cmd) {
+		return s.commandFailed(ctx)
+	}
+	return context.Cause(ctx)
+}
+
+// commandFailed runs the ERR trap, and applies errexit.
+func (s *shell) commandFailed(ctx context.Context) error {
+	if trap, status := s.errTrap, s.status; trap != "" && (s.errtrace || len(s.locals) == 0) {
+		s.errTrap = ""
+		err := s.script(ctx, trap)
+		if s.errTrap = trap; err != nil {
+			return err
+		}
+		s.status = status
+	}
+	if s.errexit {
 		return exitShell{}
 	}
 	return context.Cause(ctx)

@@ -200,6 +200,14 @@ func nohup(c *call) error {
 	return c.run(c.ctx, c.subshell(), c.args)
 }
 
+var (
+	xargsQuote = regexp.MustCompile(`"([^"\n]*)"|'([^'\n]*)'|\\(.)`)
+	xargsItem  = regexp.MustCompile(`(?:` + xargsQuote.String() + `|\S)+`)
+)
+
+// codeCommandFailed is the exit code of xargs if one of its commands fails.
+const codeCommandFailed = 123
+
 func xargs(c *call) error {
 	given, err := c.leadingOptions("rn:I:")
 	if err != nil {
@@ -214,7 +222,10 @@ func xargs(c *call) error {
 		sub.fds[0], c.replaces = stream{}, false
 		c.failed = !errors.Is(c.run(c.ctx, sub, args), exitCode(0)) || c.failed
 	}
-	items := strings.Fields(string(input))
+	items := xargsItem.FindAllString(string(input), -1)
+	for i, item := range items {
+		items[i] = xargsQuote.ReplaceAllString(item, "$1$2$3")
+	}
 	size, _ := strconv.Atoi(given.value('n'))
 	switch {
 	case err != nil:
@@ -232,6 +243,9 @@ func xargs(c *call) error {
 		}
 	case len(items) > 0 || !given.has('r'):
 		run(slices.Concat(c.args, items))
+	}
+	if err == nil && c.failed {
+		return exitCode(codeCommandFailed)
 	}
 	return err
 }

@@ -53,18 +53,30 @@ func head(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.inputs(func(_ string, in io.Reader) error {
+	return c.titledInputs(given, func(in io.Reader) error {
 		if given.has('c') || count == 0 {
 			_, err := io.Copy(c.out, io.LimitReader(in, int64(count)))
 			return err
 		}
 		left := count
-		return eachLine(in, func(line string) error {
+		return eachWholeLine(in, func(line string) error {
 			if left--; left == 0 {
-				return cmp.Or(c.printf("%s\n", line), errEnough)
+				return cmp.Or(c.printf("%s", line), errEnough)
 			}
-			return c.printf("%s\n", line)
+			return c.printf("%s", line)
 		})
+	})
+}
+
+// titledInputs is inputs for head and tail, which name each file if there are several.
+func (c *call) titledInputs(given given, visit func(in io.Reader) error) error {
+	gap := ""
+	return c.inputs(func(name string, in io.Reader) error {
+		if len(c.args) > 1 && !given.has('q') {
+			c.report(c.printf("%s==> %s <==\n", gap, name))
+			gap = "\n"
+		}
+		return visit(in)
 	})
 }
 
@@ -86,7 +98,7 @@ func tail(c *call) error {
 			return err
 		}
 	}
-	return c.inputs(func(_ string, in io.Reader) error {
+	return c.titledInputs(given, func(in io.Reader) error {
 		data, err := readAll(in)
 		size, offsetOf := len(data), func(unit int) int { return unit }
 		if !given.has('c') {
@@ -150,14 +162,9 @@ func wc(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.inputs(func(name string, in io.Reader) error {
-		data, err := readAll(in)
-		words := 0
-		for range bytes.FieldsSeq(data) {
-			words++
-		}
+	show := func(counts [4]int, name string) error {
 		var columns []string
-		for i, count := range []int{bytes.Count(data, []byte("\n")), words, utf8.RuneCount(data), len(data)} {
+		for i, count := range counts {
 			if letter := "lwmc"[i]; given.has(letter) || len(given) == 0 && letter != 'm' {
 				columns = append(columns, strconv.Itoa(count))
 			}
@@ -165,8 +172,25 @@ func wc(c *call) error {
 		if name != "-" {
 			columns = append(columns, name)
 		}
-		return cmp.Or(err, c.printf("%s\n", strings.Join(columns, " ")))
+		return c.printf("%s\n", strings.Join(columns, " "))
+	}
+	var totals [4]int
+	err = c.inputs(func(name string, in io.Reader) error {
+		data, err := readAll(in)
+		words := 0
+		for range bytes.FieldsSeq(data) {
+			words++
+		}
+		counts := [4]int{bytes.Count(data, []byte("\n")), words, utf8.RuneCount(data), len(data)}
+		for i, count := range counts {
+			totals[i] += count
+		}
+		return cmp.Or(err, show(counts, name))
 	})
+	if err == nil && len(c.args) > 1 {
+		err = show(totals, "total")
+	}
+	return err
 }
 
 var leadingNumber = regexp.MustCompile(`^\s*-?[0-9.]+`)
@@ -258,10 +282,20 @@ func cut(c *call) error {
 
 var characterClasses = strings.NewReplacer(
 	"[:upper:]", "A-Z", "[:lower:]", "a-z", "[:digit:]", "0-9", "[:alpha:]", "A-Za-z", "[:alnum:]", "0-9A-Za-z", "[:space:]", "\t\n\v\f\r ",
-	`\n`, "\n", `\r`, "\r", `\t`, "\t", `\0`, "\x00", `\\`, `\`)
+	"[:blank:]", "\t ", "[:punct:]", "!-/:-@[-`{-~", "[:xdigit:]", "0-9A-Fa-f", "[:print:]", " -~", "[:graph:]", "!-~", "[:cntrl:]", "\x00-\x1f\x7f")
+
+var characterEscape = regexp.MustCompile(`\\([0-7]{1,3}|[abfnrtv\\])`)
+
+func unescapeCharacter(escape string) string {
+	if code, err := strconv.ParseUint(escape[1:], 8, 8); err == nil {
+		return string([]byte{byte(code)})
+	}
+	character, _ := strconv.Unquote(`"` + escape + `"`)
+	return character
+}
 
 func characterSet(text string) (set []byte) {
-	for text = characterClasses.Replace(text); text != ""; text = text[1:] {
+	for text = characterEscape.ReplaceAllStringFunc(characterClasses.Replace(text), unescapeCharacter); text != ""; text = text[1:] {
 		last := text[0]
 		first := last
 		if len(text) > 2 && text[1] == '-' {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
@@ -56,7 +57,32 @@ func (s *shell) Get(name string) expand.Variable {
 	if !known && name != "IFS" {
 		_ = s.needContainer()
 	}
+	if !known && s.bash {
+		return s.bashVariable(name)
+	}
 	return variable
+}
+
+// bashVariable returns one of the variables that bash itself sets.
+func (s *shell) bashVariable(name string) expand.Variable {
+	switch name {
+	case "SECONDS":
+		return text(strconv.Itoa(int(s.now().Sub(s.began).Seconds())))
+	case "UID", "EUID":
+		return text(strconv.FormatInt(s.fs.User.UID, 10))
+	case "BASH_SOURCE":
+		return expand.Variable{Set: true, Kind: expand.Indexed, List: []string{s.name}}
+	case "PIPESTATUS":
+		codes := expand.Variable{Set: true, Kind: expand.Indexed}
+		for _, code := range s.pipeStatus {
+			codes.List = append(codes.List, strconv.Itoa(code))
+		}
+		if codes.List == nil {
+			codes.List = []string{strconv.Itoa(s.status)}
+		}
+		return codes
+	}
+	return expand.Variable{}
 }
 
 // Each implements expand.Environ.
@@ -80,6 +106,11 @@ func sizeOf(name string, v expand.Variable) int {
 
 // Set implements expand.WriteEnviron.
 func (s *shell) Set(name string, v expand.Variable) error {
+	if name == "SECONDS" && s.bash {
+		seconds, _ := strconv.Atoi(v.Str)
+		s.began = s.now().Add(-time.Duration(seconds) * time.Second)
+		return s.needContainer()
+	}
 	old, had := s.vars[name]
 	if old.ReadOnly {
 		return fmt.Errorf("%s: is read only", name)
@@ -120,7 +151,9 @@ func (s *shell) hide(saved map[string]expand.Variable, name string) {
 func (s *shell) unhide(saved map[string]expand.Variable) {
 	for name, v := range saved {
 		// This fails for a variable that has become read-only, which then stays.
-		_ = s.Set(name, v)
+		if s.Set(name, v) == nil && s.vars[name].Exported {
+			s.vars[name] = v
+		}
 	}
 }
 
@@ -168,10 +201,16 @@ func (s *shell) declare(ctx context.Context, clause *syntax.DeclClause) error {
 	variant := clause.Variant.Value
 	flags := map[string]string{"export": "x", "readonly": "r"}[variant]
 	local := flags == "" && len(s.locals) > 0
+	// declare takes a nil assign for a name without a value. A value is expanded while the outer variable is still visible.
 	declare := func(name string, assign func() error) error {
-		if local && !strings.Contains(flags, "g") {
+		hides := local && !strings.Contains(flags, "g")
+		if hides {
 			s.hide(s.locals[len(s.locals)-1], name)
-			delete(s.vars, name)
+		}
+		if assign == nil && hides {
+			assign = func() error { return s.Set(name, expand.Variable{}) }
+		} else if assign == nil {
+			assign = s.needContainer
 		}
 		if err := assign(); err != nil {
 			return err
@@ -198,11 +237,11 @@ func (s *shell) declare(ctx context.Context, clause *syntax.DeclClause) error {
 				case given:
 					err = declare(name, func() error { return s.setText(name, value) })
 				default:
-					err = declare(name, s.needContainer)
+					err = declare(name, nil)
 				}
 			}
 		case a.Naked:
-			err = declare(a.Name.Value, s.needContainer)
+			err = declare(a.Name.Value, nil)
 		default:
 			err = declare(a.Name.Value, func() error { return s.assign(ctx, a) })
 		}
@@ -264,7 +303,8 @@ func (c *captured) Write(data []byte) (int, error) {
 
 func (s *shell) substitute(ctx context.Context, out io.Writer, c *syntax.CmdSubst) error {
 	sub, output := s.subshell(), &captured{}
-	sub.fds[1] = stream{writer: output}
+	// Unlike the other shells, bash switches errexit off here.
+	sub.fds[1], sub.errexit = stream{writer: output}, s.errexit && !s.bash
 	sub.guard(ctx, func() error {
 		// $(<file) is the file's content.
 		if len(c.Stmts) == 1 && c.Stmts[0].Cmd == nil {
