@@ -87,7 +87,7 @@ func (c *Cluster) buildComponents(on map[string]bool) (components component.Grou
 		config.Runtime = c.runtime
 		config.DeviceClaims = true
 		if simulation := c.harness.Simulation; simulation != nil {
-			config.IgnoreCommands, config.EndlessJobs = true, simulation.EndlessJobs
+			config.IgnoreCommands, config.IgnoreReadinessGates, config.EndlessJobs = true, true, simulation.EndlessJobs
 		}
 		if !c.dir.Temporary() {
 			config.Checkpoint = c.dir.Path(checkpointFile)

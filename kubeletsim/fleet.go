@@ -58,6 +58,8 @@ type Config struct {
 	Runtime *containers.Runtime
 	// IgnoreCommands gives every container the default behavior, whatever its command is.
 	IgnoreCommands bool
+	// IgnoreReadinessGates takes every gate to be open, for a cluster in which nothing would open it.
+	IgnoreReadinessGates bool
 	// EndlessJobs keeps the pods of Jobs running, unless a behavior says otherwise.
 	EndlessJobs bool
 	// Lenient starts pods without their missing Secrets and ConfigMaps.

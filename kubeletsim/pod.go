@@ -101,7 +101,7 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 	in := life.Input{
 		Now: now, Pod: pod, Node: node, HostIP: internalAddress(node),
 		Checkpoint: f.checkpoints.Get(pod.UID), Rules: &f.rules, Cluster: clusterView{f},
-		Lenient: f.config.Lenient, SkipProbeDelays: f.config.SkipProbeDelays,
+		Lenient: f.config.Lenient, SkipProbeDelays: f.config.SkipProbeDelays, IgnoreReadinessGates: f.config.IgnoreReadinessGates,
 	}
 	if f.config.Runtime != nil {
 		in.Runtime = f.config.Runtime

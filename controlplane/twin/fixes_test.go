@@ -179,6 +179,29 @@ func TestApplyNeedsSecretsAndConfigMaps(t *testing.T) {
 	equal(t, "the explanation", must(whole.ExplainManifest(t.Context(), objects(web), "")).Answer, "it "+needs)
 }
 
+func TestSlowAndGatedPodsAreNotStranded(t *testing.T) {
+	t.Parallel()
+	container := func(manifest, fields string) string {
+		return strings.Replace(manifest, "image: a,", "image: a, "+fields+",", 1)
+	}
+	for name, manifest := range map[string]string{
+		"a readiness gate": workload("Deployment", "web", 2, "", "readinessGates: [{conditionType: example.com/balancer}]"),
+		"a late probe":     container(workload("Deployment", "web", 2, "", ""), "readinessProbe: {tcpSocket: {port: 80}, initialDelaySeconds: 500}"),
+		"a long stop":      container(workload("StatefulSet", "web", 2, "", "terminationGracePeriodSeconds: 3600"), "lifecycle: {preStop: {sleep: {seconds: 1800}}}"),
+		"minReadySeconds":  strings.Replace(workload("StatefulSet", "web", 2, "", ""), "replicas:", "minReadySeconds: 1800, replicas:", 1),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cp := small(t, manifest)
+			cp.Advance(time.Hour + time.Minute)
+			live := open(t, controlplane.Source{RESTConfig: cp.RESTConfig()})
+			equal(t, "the drain", must(live.Drain(t.Context(), nodes("main-0"))).Summary, "Draining main-0 is safe, with 1 pod replaced")
+			release := objects(strings.Replace(manifest, "image: a", "image: b", 1))
+			equal(t, "the release", must(live.Apply(t.Context(), release, "")).Summary, "Applying 1 object is safe, with 1 rollout completed")
+		})
+	}
+}
+
 func TestWhatIsNotCalledReady(t *testing.T) {
 	t.Parallel()
 	cp := small(t, `{apiVersion: v1, kind: Node, metadata: {name: closed}, spec: {unschedulable: true}}

@@ -178,30 +178,6 @@ func update[T kube.Pointer](ctx context.Context, s *simulation, obj T, change fu
 	})
 }
 
-const (
-	// patience is longer than the usual toleration of a dead node, and than the wait for its volumes.
-	patience = 7 * time.Minute
-	// maxRounds of that length end a simulation that never comes to rest.
-	maxRounds = 100
-)
-
-// rest runs the cluster until no pod changes any more.
-func (s *simulation) rest(ctx context.Context) error {
-	for range maxRounds {
-		if err := s.replaceLostPods(ctx); err != nil {
-			return err
-		}
-		if next, set := s.env.Clock.NextDeadline(); !set || next.Sub(s.cluster.Now()) > patience {
-			return nil
-		}
-		before := s.changes()
-		if err := s.cluster.Advance(ctx, patience); err != nil || s.changes() == before {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s *simulation) changes() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -57,8 +57,8 @@ type Input struct {
 	ForgetProbes bool
 	// Preempted says that a critical pod needs this one's resources.
 	Preempted bool
-	// Lenient and SkipProbeDelays are as in kubeletsim.Config.
-	Lenient, SkipProbeDelays bool
+	// Lenient, SkipProbeDelays and IgnoreReadinessGates are as in kubeletsim.Config.
+	Lenient, SkipProbeDelays, IgnoreReadinessGates bool
 }
 
 // Output is what the kubelet should do.

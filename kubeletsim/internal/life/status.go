@@ -157,6 +157,9 @@ func (p *pod) setConditions() {
 }
 
 func (p *pod) unmetGates() string {
+	if p.IgnoreReadinessGates {
+		return ""
+	}
 	var unmet []string
 	for _, gate := range p.Spec.ReadinessGates {
 		if condition := podstate.Condition(&p.Pod.Status, gate.ConditionType); condition == nil {
