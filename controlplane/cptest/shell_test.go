@@ -302,6 +302,7 @@ func TestEverydayScriptsInABubble(t *testing.T) {
 			{`SECONDS=0; while [ $SECONDS -lt 5 ]; do sleep 2; done; echo $SECONDS $UID`, "6 0\n", 0},
 			{`(exit 3) | false | true; echo ${PIPESTATUS[@]}; echo ${PIPESTATUS[@]}`, "3 1 0\n0\n", 0},
 			{`[[ abc =~ "a.c" ]] || [[ a.c =~ ^"a."(c)$ ]] && echo ${BASH_REMATCH[1]}`, "c\n", 0},
+			{`printf 'a\\\nb\n' | { read x; echo $x; }`, "ab\n", 0},
 			{`printf a | head -n1 | sed s/a/b/ | base64`, "Yg==\n", 0},
 			{`cd /tmp; echo a >f; echo b >g; head f g; wc -l f g | tail -1`, "==> f <==\na\n\n==> g <==\nb\n2 total\n", 0},
 			{`echo 'a, b' | tr -d '[:punct:][:blank:]' | tr '\141' x`, "xb\n", 0},
@@ -314,6 +315,9 @@ func TestEverydayScriptsInABubble(t *testing.T) {
 		for _, webSocket := range []bool{true, false} {
 			if got, _ := execIn(t, cp, webSocket, "box", strings.Repeat("x", 4_000_000), "wc", "-c"); got != "4000000\n" {
 				t.Errorf("of an input that is longer than a pipe holds, %q bytes arrive", got)
+			}
+			if got, code := execIn(t, cp, webSocket, "box", "", "sh", "-c", "head -c 17000000 /dev/zero >/tmp/big; tar cf - /tmp/big"); code != 0 || len(got) < 17_000_000 {
+				t.Errorf("tar of a file that is longer than a frame exits with %d after %d bytes", code, len(got))
 			}
 		}
 	})

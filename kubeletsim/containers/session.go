@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,12 +25,25 @@ type Streams struct {
 
 // outputs returns writers that are never nil. A terminal has one stream, and ends its lines with a carriage return too.
 func (s Streams) outputs() (stdout, stderr io.Writer) {
-	stdout, stderr = cmp.Or(s.Stdout, io.Discard), cmp.Or(s.Stderr, io.Discard)
+	stdout, stderr = chunked{cmp.Or(s.Stdout, io.Discard)}, chunked{cmp.Or(s.Stderr, io.Discard)}
 	if s.TTY {
 		stdout = &terminalOutput{out: stdout}
 		stderr = stdout
 	}
 	return stdout, stderr
+}
+
+// chunked splits long writes. A stream sends each write as one frame, and SPDY refuses a frame of 16 MiB.
+type chunked struct{ out io.Writer }
+
+func (c chunked) Write(data []byte) (written int, _ error) {
+	for chunk := range slices.Chunk(data, 32<<10) {
+		n, err := c.out.Write(chunk)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
 }
 
 // Session is a client's access to a running container.

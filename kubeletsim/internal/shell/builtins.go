@@ -117,7 +117,9 @@ func set(c *call) error {
 func unset(c *call) error {
 	given, err := c.options("fv")
 	for _, name := range c.args {
-		if given.has('f') {
+		if strings.Contains(name, "[") {
+			return lacks("sparse arrays")
+		} else if given.has('f') {
 			delete(c.functions, name)
 		} else {
 			c.report(c.Set(name, expand.Variable{}))
@@ -143,6 +145,12 @@ func read(c *call) error {
 	}
 	_, _ = io.WriteString(c.err, given.value('p'))
 	line, ended := readLine(c.in)
+	// Without -r, a backslash at the end continues the line.
+	for !given.has('r') && ended == nil && len(line) < maxValueBytes && (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 {
+		var more string
+		more, ended = readLine(c.in)
+		line = line[:len(line)-1] + more
+	}
 	if len(c.args) == 0 {
 		c.report(c.setText("REPLY", line))
 	}
