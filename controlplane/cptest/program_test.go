@@ -247,3 +247,41 @@ webhooks:
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAProgramServesAnAPI(t *testing.T) {
+	t.Parallel()
+	certificate, key, err := certutil.GenerateSelfSignedCertKey("widgets.default.svc", nil, nil)
+	pair, invalid := tls.X509KeyPair(certificate, key)
+	if err != nil || invalid != nil {
+		t.Fatal(err, invalid)
+	}
+	cptest.Bubble(t, controlplane.Config{Nodes: 1}, func(t *testing.T, cp *cptest.Cluster) {
+		cp.Run("widgets", func(_ context.Context, c *program.Container) error {
+			listener, err := c.Listen("tcp", ":8443")
+			if err != nil {
+				return err
+			}
+			mux := http.NewServeMux()
+			mux.HandleFunc("/apis/example.com/v1", func(w http.ResponseWriter, _ *http.Request) {
+				_ = json.NewEncoder(w).Encode(metav1.APIResourceList{GroupVersion: "example.com/v1"})
+			})
+			mux.HandleFunc("/apis/example.com/v1/widgets", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "widgets") })
+			return http.Serve(tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}}), mux)
+		})
+		cp.ApplyYAML(fmt.Sprintf(`
+{apiVersion: v1, kind: Pod, metadata: {name: widgets, labels: {app: widgets}}, spec: {containers: [{name: c, image: widgets}]}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: widgets}, spec: {selector: {app: widgets}, ports: [{port: 443, targetPort: 8443}]}}
+---
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata: {name: v1.example.com}
+spec: {group: example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 10, service: {namespace: default, name: widgets}, caBundle: %s}`,
+			base64.StdEncoding.EncodeToString(certificate)))
+		cp.WaitReady("pod/widgets")
+		cp.Advance(time.Minute)
+		if answer, err := cp.Client().CoreV1().RESTClient().Get().AbsPath("/apis/example.com/v1/widgets").DoRaw(t.Context()); string(answer) != "widgets" {
+			t.Errorf("the API answers %q: %v", answer, err)
+		}
+	})
+}
