@@ -2,6 +2,9 @@ package standins
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,7 +18,9 @@ import (
 
 	"github.com/spf13/pflag"
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	certutil "k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/minicp-dev/minicp/kubeletsim/program"
@@ -39,13 +44,18 @@ var subcommands = map[string]subcommand{
 	"webhook": admissionWebhook,
 }
 
-// localhostPair is the certificate that the image has for its TLS servers.
-var localhostPair = sync.OnceValues(func() (certificate, key []byte) {
-	certificate, key, err := certutil.GenerateSelfSignedCertKey("localhost", []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback}, nil)
-	if err != nil {
-		panic(err)
-	}
-	return certificate, key
+// localhostPair is the certificate that the image has for its TLS servers. An RSA key would take so long that the first
+// container's clients could come before it listens.
+var localhostPair = sync.OnceValues(func() (certificatePEM, keyPEM []byte) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), cryptorand.Reader)
+	utilruntime.Must(err)
+	certificate, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: "localhost"}, key)
+	utilruntime.Must(err)
+	certificatePEM, err = certutil.EncodeCertificates(certificate)
+	utilruntime.Must(err)
+	keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
+	utilruntime.Must(err)
+	return certificatePEM, keyPEM
 })
 
 const localhostCertificate, localhostKey = "/localhost.crt", "/localhost.key"

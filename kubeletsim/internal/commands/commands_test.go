@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -51,6 +52,18 @@ func TestACommandThatNeedsItsContainerIsRun(t *testing.T) {
 		if !predictor.Predict(&corev1.Container{}, []string{"sh", "-c", script}).Live {
 			t.Errorf("%q is predicted", script)
 		}
+	}
+}
+
+func TestAnExpansionIsBounded(t *testing.T) {
+	const grow = "x=a; for i in {1..20}; do x=$x$x; done; "
+	for _, script := range []string{grow + "y=${x//?/$x}", grow + "y=" + strings.Repeat("$x", 50_000)} {
+		if p := predict([]string{"sh", "-c", script}, false); !strings.Contains(p.Missing, "more than 64 MiB") {
+			t.Errorf("%.80s gives %+v", script, p)
+		}
+	}
+	if p := predict([]string{"sh", "-c", `x=a.b.c; s="- "; echo "${x//./$s}" ${x//./}`}, false); len(p.Output) != 1 || p.Output[0].Text != "a- b- c abc\n" {
+		t.Errorf("a small replacement gives %+v", p)
 	}
 }
 

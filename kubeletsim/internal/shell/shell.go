@@ -124,6 +124,7 @@ func (s *shell) script(ctx context.Context, text string) error {
 		} else if escapes {
 			resolveEscapes(statement)
 		}
+		meterReplacements(statement)
 		if err := s.statement(ctx, statement); err != nil {
 			return err
 		}

@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -251,27 +249,6 @@ func (s *shell) declare(ctx context.Context, clause *syntax.DeclClause) error {
 	}
 	s.status = 0
 	return nil
-}
-
-// expansion returns a new configuration each time, because an expansion can run commands that expand too.
-func (s *shell) expansion(ctx context.Context) *expand.Config {
-	config := &expand.Config{
-		Env: s, NoUnset: s.nounset,
-		CmdSubst:  func(out io.Writer, c *syntax.CmdSubst) error { return s.substitute(ctx, out, c) },
-		ProcSubst: func(*syntax.ProcSubst) (string, error) { return "", lacks("process substitution") },
-	}
-	if !s.noglob {
-		config.ReadDir2 = func(name string) ([]fs.DirEntry, error) {
-			if err := cmp.Or(s.needContainer(), s.step(ctx)); err != nil {
-				return nil, err
-			} else if strings.Contains(name, ":") {
-				// The word is a URL with a query, not a pattern for the image's files.
-				return s.fs.Quiet().ReadDir(filepath.ToSlash(name))
-			}
-			return s.fs.ReadDir(filepath.ToSlash(name))
-		}
-	}
-	return config
 }
 
 func (s *shell) fields(ctx context.Context, words []*syntax.Word) (fields []string, _ error) {
