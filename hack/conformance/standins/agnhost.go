@@ -150,7 +150,8 @@ func logsGenerator(c call) func(context.Context) error {
 	total, duration := c.flags.IntP("log-lines-total", "t", 0, ""), c.flags.DurationP("run-duration", "d", 0, "")
 	return func(ctx context.Context) error {
 		for line := range *total {
-			printf(c.Stdout, "%s %d GET /api/v1/namespaces/default/endpoints/%s %d\n", c.Now().UTC().Format(time.RFC3339), line, utilrand.String(8), utilrand.IntnRange(200, 600))
+			namespace := []string{"kube-system", "default", "kube-public"}[line%3]
+			printf(c.Stdout, "%s %d GET /api/v1/namespaces/%s/endpoints/%s %d\n", c.Now().UTC().Format(time.RFC3339), line, namespace, utilrand.String(8), utilrand.IntnRange(200, 600))
 			if err := c.Sleep(ctx, *duration/time.Duration(*total)); err != nil {
 				return err
 			}
