@@ -72,7 +72,8 @@ func (h home) ui(args ...string) string {
 	if err != nil {
 		h.tb.Fatal(err)
 	}
-	return strings.TrimSpace(line[strings.Index(line, "http://"):])
+	words := strings.Fields(line)
+	return words[len(words)-1]
 }
 
 // tab is a page in a browser of its own.
