@@ -148,11 +148,17 @@ func TestAnExternalEtcdHasEachMemberCutOffInTurn(t *testing.T) {
 	}
 }
 
+// freePorts stays below the range that kernels assign from. A port in that range could go to any listener or outgoing
+// connection before its member takes it.
 func freePorts(t *testing.T, n int) (addresses []string) {
-	for range n {
-		listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
-		defer func() { _ = listener.Close() }()
-		addresses = append(addresses, listener.Addr().String())
+	for port := 20_000 + os.Getpid()%10_000; len(addresses) < n; port++ {
+		if port == 32_768 {
+			t.Fatal("no port is free")
+		}
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			addresses = append(addresses, listener.Addr().String())
+			_ = listener.Close()
+		}
 	}
 	return addresses
 }
