@@ -108,8 +108,8 @@ is shown as unhealthy, with the cause, and the command then exits with 3 too.`,
 	picked.addTo(command)
 	command.Flags().StringVarP(&output, "output", "o", "text", "text or json")
 	command.RunE = func(*cobra.Command, []string) error {
-		if output != "text" && output != "json" {
-			return fmt.Errorf("--output %q: choose text or json", output)
+		if err := checkOutput(output); err != nil {
+			return err
 		}
 		one, clusters := command.Flags().Changed("name") || picked.dataDir != "", []localCluster{picked}
 		if one {

@@ -57,8 +57,8 @@ func (f *twinFlags) addTo(flags *pflag.FlagSet) {
 
 // open returns a twin of the chosen cluster, and the namespace to work in.
 func (f *twinFlags) open(command *cobra.Command) (_ *twin.Twin, namespace string, err error) {
-	if f.output != "text" && f.output != "json" {
-		return nil, "", fmt.Errorf("--output %q: choose text or json", f.output)
+	if err := checkOutput(f.output); err != nil {
+		return nil, "", err
 	}
 	options := twin.Options{Scores: f.verbose || f.output == "json"}
 	if f.schedulerConfig != "" {

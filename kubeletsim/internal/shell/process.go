@@ -11,9 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -149,6 +147,3 @@ func (j *job) run(s *shell) Result {
 
 // Has reports whether a name, bare or in a standard directory, is one of the built-in tools.
 func Has(name string) bool { return findTool(name) != nil }
-
-// Tools lists the built-in tools.
-func Tools() []string { return slices.Sorted(maps.Keys(tools())) }
