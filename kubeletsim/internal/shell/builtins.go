@@ -26,7 +26,7 @@ func succeed(*call) error { return nil }
 func builtins() map[string]tool {
 	builtinTable.once.Do(func() {
 		builtinTable.byName = map[string]tool{
-			":": succeed, "hash": succeed, "ulimit": succeed, "umask": succeed, "true": succeed, "false": fail, "echo": echo, "printf": printf, "test": test, "[": test,
+			":": succeed, "hash": succeed, "ulimit": succeed, "umask": umask, "true": succeed, "false": fail, "echo": echo, "printf": printf, "test": test, "[": test,
 			"exit": exit, "return": exit, "break": leave, "continue": leave, "cd": cd, "set": set, "unset": unset, "shift": shift, "read": read,
 			"eval": eval, "source": source, ".": source, "exec": replace, "command": command, "type": which, "trap": trap, "wait": wait, "kill": kill,
 		}
@@ -70,17 +70,28 @@ func exit(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.status = code & 0xff; c.tool == "return" && len(c.locals) > 0 {
+	if c.status = code & 0xff; c.tool == "return" && (len(c.locals) > 0 || c.sourcing > 0) {
 		return leaveCall{}
 	}
 	c.exiting = true
 	return exitShell{}
 }
 
+// leave is break and continue. Outside a loop they do nothing.
 func leave(c *call) error {
 	levels, err := c.count(1)
+	switch {
+	case err != nil || c.loops == 0:
+		return err
+	case levels < 1 && c.bash:
+		c.report(fmt.Errorf("%d: loop count out of range", levels))
+		c.status = 1
+		return leaveLoop{levels: c.loops}
+	case levels < 1:
+		return c.fail(c.ctx, fmt.Errorf("%s: Illegal number: %d", c.tool, levels))
+	}
 	c.status = 0
-	return cmp.Or[error](err, leaveLoop{levels, c.tool == "continue"})
+	return leaveLoop{min(levels, c.loops), c.tool == "continue"}
 }
 
 func cd(c *call) error {
@@ -108,7 +119,7 @@ func set(c *call) error {
 	}
 	rest, modes, err := c.setOptions(c.args)
 	if len(rest) > 0 || strings.Contains(modes, "-") {
-		c.params = rest
+		c.params, c.paramsSet = rest, true
 	}
 	c.dry.changed()
 	return err
@@ -174,14 +185,24 @@ func source(c *call) error {
 	if err != nil {
 		return c.fail(c.ctx, errors.New(describe(err)))
 	}
-	params := c.params
-	if len(c.args) > 1 {
-		params = c.args[1:]
+	// A file with arguments has parameters of its own. As in bash, a set in it still lasts, unless a function sourced it.
+	if outer := c.params; len(c.args) > 1 {
+		c.params, c.paramsSet = c.args[1:], false
+		defer func() {
+			if !c.paramsSet || len(c.locals) > 0 {
+				c.params = outer
+			}
+		}()
 	}
-	return c.result(c.callFunction(params, func() error { return c.script(c.ctx, string(content)) }))
+	c.sourcing++
+	defer func() { c.sourcing-- }()
+	return c.result(stopReturn(c.script(c.ctx, string(content))))
 }
 
 func replace(c *call) error {
+	if c.outputs != nil && c.outputs.shell == c.shell {
+		c.outputs.keep(c.fds[:])
+	}
 	if len(c.args) == 0 {
 		c.keepRedirects = true
 		return nil

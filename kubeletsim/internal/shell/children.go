@@ -75,11 +75,12 @@ func (c *child) finished() bool {
 
 func (s *shell) pipeline(ctx context.Context, c *syntax.BinaryCmd) error {
 	pipe, left, right := &thread.Pipe{}, s.subshell(), s.subshell()
-	left.fds[1], right.fds[0] = stream{pipe: pipe}, stream{pipe: pipe}
+	end := newWriteEnd(pipe)
+	left.fds[1], right.fds[0] = stream{pipe: pipe, end: end}, stream{pipe: pipe}
 	if c.Op == syntax.PipeAll {
 		left.fds[2] = left.fds[1]
 	}
-	writer, err := s.spawn(ctx, left, func(ctx context.Context) error { return left.statement(ctx, c.X) }, pipe.CloseWrite)
+	writer, err := s.spawn(ctx, left, func(ctx context.Context) error { return left.statement(ctx, c.X) }, end.close)
 	if err != nil {
 		return err
 	}
@@ -102,9 +103,16 @@ const firstChildID = 10
 func (s *shell) startBackground(ctx context.Context, st *syntax.Stmt) error {
 	sub, plain := s.subshell(), *st
 	sub.fds[0], plain.Background = stream{}, false
+	sub.outputs = newJobOutputs(sub, &plain)
+	if group, ok := plain.Cmd.(*syntax.Subshell); ok {
+		// The job is a subshell already, and an exec in it applies to the job.
+		plain.Cmd = &syntax.Block{Stmts: group.Stmts}
+	}
+	closeOutputs := func() { sub.outputs.keep(nil) }
 	// The job outlives the command that started it.
-	started, err := s.spawn(s.ctx, sub, func(ctx context.Context) error { return sub.statement(ctx, &plain) }, func() {})
+	started, err := s.spawn(s.ctx, sub, func(ctx context.Context) error { return sub.statement(ctx, &plain) }, closeOutputs)
 	if err != nil {
+		closeOutputs()
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	started.id = firstChildID

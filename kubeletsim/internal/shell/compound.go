@@ -20,6 +20,9 @@ func (s *shell) command(ctx context.Context, command syntax.Command) error {
 		return s.statements(ctx, c.Stmts)
 	case *syntax.Subshell:
 		sub := s.subshell()
+		if s.bash {
+			sub.loops = 0
+		}
 		sub.guard(ctx, func() error { return sub.statements(ctx, c.Stmts) })
 		s.status = sub.status
 	case *syntax.BinaryCmd:
@@ -92,16 +95,18 @@ func (s *shell) ifClause(ctx context.Context, clause *syntax.IfClause) error {
 
 // loop runs body for as long as next, which is given the number of the iteration, says so.
 func (s *shell) loop(ctx context.Context, body []*syntax.Stmt, next func(iteration int) (bool, error)) error {
+	s.loops++
+	defer func() { s.loops-- }()
 	var mark loopMark
 	for iteration, status := 0, 0; ; iteration++ {
 		s.dry.iterate(&mark, iteration)
-		if more, err := next(iteration); err != nil {
-			return err
-		} else if !more {
+		more, err := next(iteration)
+		if err == nil && !more {
 			s.status = status
 			return nil
+		} else if err == nil {
+			err = s.statements(ctx, body)
 		}
-		err := s.statements(ctx, body)
 		status = s.status
 		switch leave, leaves := errors.AsType[leaveLoop](err); {
 		case leaves && leave.levels > 1:

@@ -3,7 +3,6 @@ package shell
 import (
 	"context"
 	"regexp"
-	"strings"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
@@ -36,8 +35,6 @@ func resolveEscapes(statement *syntax.Stmt) {
 		case *syntax.ParamExp:
 			if n.Repl != nil {
 				quoteEscapes(n.Repl.With, anyEscape)
-			} else if n.Exp != nil && strings.ContainsAny(n.Exp.Op.String(), "-=+?") {
-				quoteEscapes(n.Exp.Word, quotedEscape)
 			}
 		}
 	}

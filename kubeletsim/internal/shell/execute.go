@@ -70,7 +70,7 @@ func (s *shell) simpleCommand(ctx context.Context, command *syntax.CallExpr) err
 		_, _ = fmt.Fprintln(s.writer(ctx, 2), "+", strings.Join(args, " "))
 	}
 	if body := s.functions[args[0]]; body != nil {
-		return s.callFunction(args[1:], func() error { return s.statement(ctx, body) })
+		return s.callFunction(ctx, body, args[1:])
 	}
 	return s.builtinOrTool(ctx, args)
 }
@@ -82,17 +82,22 @@ func (s *shell) builtinOrTool(ctx context.Context, args []string) error {
 	return s.execute(ctx, args, false)
 }
 
-func (s *shell) callFunction(params []string, run func() error) error {
-	outer, hidden := s.params, map[string]expand.Variable{}
-	s.params, s.locals = params, append(s.locals, hidden)
+func (s *shell) callFunction(ctx context.Context, body *syntax.Stmt, params []string) error {
+	outer, wereSet, loops, hidden := s.params, s.paramsSet, s.loops, map[string]expand.Variable{}
+	s.params, s.loops, s.locals = params, 0, append(s.locals, hidden)
 	defer func() {
-		s.params, s.locals = outer, s.locals[:len(s.locals)-1]
+		s.params, s.paramsSet, s.loops, s.locals = outer, wereSet, loops, s.locals[:len(s.locals)-1]
 		s.unhide(hidden)
 	}()
-	if err := run(); !errors.Is(err, leaveCall{}) {
-		return err
+	return stopReturn(s.statement(ctx, body))
+}
+
+// stopReturn takes the result of a function or a sourced file, which is where a return ends.
+func stopReturn(err error) error {
+	if errors.Is(err, leaveCall{}) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 var binDirs = []string{"", "/bin/", "/usr/bin/", "/sbin/", "/usr/sbin/", "/usr/local/bin/", "/busybox/"}

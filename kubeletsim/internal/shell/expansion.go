@@ -19,11 +19,15 @@ const maxExpansionBytes = 64 << 20
 
 // expansion returns a new configuration each time, because an expansion can run commands that expand too.
 func (s *shell) expansion(ctx context.Context) *expand.Config {
-	m := &meter{shell: s}
+	return (&meter{shell: s}).config(ctx)
+}
+
+func (m *meter) config(ctx context.Context) *expand.Config {
+	s := m.shell
 	config := &expand.Config{
 		Env: m, NoUnset: s.nounset,
 		CmdSubst:  func(out io.Writer, c *syntax.CmdSubst) error { return s.substitute(ctx, meteredWriter{m, out}, c) },
-		ProcSubst: func(p *syntax.ProcSubst) (string, error) { return m.replacement(ctx, p) },
+		ProcSubst: func(p *syntax.ProcSubst) (string, error) { return m.expandOperand(ctx, p) },
 	}
 	if !s.noglob {
 		config.ReadDir2 = func(name string) ([]fs.DirEntry, error) {
@@ -67,38 +71,4 @@ type meteredWriter struct {
 func (w meteredWriter) Write(data []byte) (int, error) {
 	w.charge(len(data))
 	return w.out.Write(data)
-}
-
-// replacementOp marks a ProcSubst that stands for the replacement of a ${name//pattern/replacement}.
-const replacementOp syntax.ProcOperator = 0
-
-// meterReplacements routes each such replacement through a callback, as its result can be the product of two values' sizes.
-func meterReplacements(statement *syntax.Stmt) {
-	var found []*syntax.ParamExp
-	syntax.Walk(statement, func(node syntax.Node) bool {
-		if e, ok := node.(*syntax.ParamExp); ok && e.Repl != nil && e.Repl.All && e.Repl.With != nil {
-			found = append(found, e)
-		}
-		return true
-	})
-	for _, e := range found {
-		subject := *e
-		subject.Repl = nil
-		operands := &syntax.CallExpr{Args: []*syntax.Word{{Parts: []syntax.WordPart{&subject}}, e.Repl.With}}
-		e.Repl.With = &syntax.Word{Parts: []syntax.WordPart{&syntax.ProcSubst{Op: replacementOp, Stmts: []*syntax.Stmt{{Cmd: operands}}}}}
-	}
-}
-
-func (m *meter) replacement(ctx context.Context, p *syntax.ProcSubst) (string, error) {
-	if p.Op != replacementOp {
-		return "", lacks("process substitution")
-	}
-	operands := p.Stmts[0].Cmd.(*syntax.CallExpr).Args
-	subject, err := expand.Literal(m.expansion(ctx), operands[0])
-	if err != nil {
-		return "", err
-	}
-	with, err := expand.Literal(m.expansion(ctx), operands[1])
-	m.charge(len(subject) * len(with))
-	return with, err
 }

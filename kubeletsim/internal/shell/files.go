@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,7 +44,7 @@ func mkdir(c *call) error {
 		if given.has('p') {
 			create = c.fs.MkdirAll
 		}
-		if err := create(name, 0o755); err != nil || !given.has('m') {
+		if err := create(name, 0o777); err != nil || !given.has('m') {
 			return err
 		}
 		return c.changeMode(name, given.value('m'))
@@ -138,11 +137,16 @@ func cp(c *call) error {
 		} else if _, err := c.fs.Quiet().Stat(to); err == nil && given.has('n') && !info.IsDir() {
 			return nil
 		}
-		return c.copyAll(from, to, given.has('L') || !recursive)
+		files := c.fs
+		if given.has('p') || given.has('a') {
+			files = withoutUmask(files)
+		}
+		return c.copyAll(files, from, to, given.has('L') || !recursive)
 	})
 }
 
-func (c *call) copyAll(from, to string, follow bool) error {
+// copyAll creates the copies with the umask of files.
+func (c *call) copyAll(files vfs.FS, from, to string, follow bool) error {
 	info, err := listing{call: c}.stat(from, follow)
 	switch err = cmp.Or(err, c.step(c.ctx)); {
 	case err != nil:
@@ -158,15 +162,15 @@ func (c *call) copyAll(from, to string, follow bool) error {
 		if err != nil {
 			return err
 		}
-		return c.fs.WriteFile(to, data, info.Mode())
+		return files.WriteFile(to, data, info.Mode())
 	}
-	if err := c.fs.Mkdir(to, info.Mode()&0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := files.Mkdir(to, info.Mode()); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	entries, err := c.fs.ReadDir(from)
 	for _, entry := range entries {
 		if err == nil {
-			err = c.copyAll(from+"/"+entry.Name(), to+"/"+entry.Name(), follow)
+			err = c.copyAll(files, from+"/"+entry.Name(), to+"/"+entry.Name(), follow)
 		}
 	}
 	return err
@@ -176,7 +180,7 @@ func mv(c *call) error {
 	return c.transfer("", func(_ given, from, to string) error {
 		if err := c.fs.Rename(from, to); !errors.Is(err, syscall.EXDEV) {
 			return err
-		} else if err := c.copyAll(from, to, false); err != nil {
+		} else if err := c.copyAll(withoutUmask(c.fs), from, to, false); err != nil {
 			return err
 		}
 		return c.removeAll(from)
@@ -219,42 +223,6 @@ func (c *call) alter(change func(name, how string) error) error {
 		c.report(err)
 	}
 	return nil
-}
-
-func chmod(c *call) error { return c.alter(c.changeMode) }
-
-var symbolicMode = regexp.MustCompile(`^([ugoa]*)([-+=])([rwx]*)$`)
-
-func (c *call) changeMode(name, how string) error {
-	if number, err := strconv.ParseUint(how, 8, 12); err == nil {
-		mode := fs.FileMode(number).Perm()
-		for bit, special := range specialBits {
-			if fs.FileMode(number)&bit != 0 {
-				mode |= special
-			}
-		}
-		return c.fs.Chmod(name, mode)
-	}
-	info, err := c.fs.Stat(name)
-	mode := info.Mode()
-	for clause := range strings.SplitSeq(how, ",") {
-		parts := symbolicMode.FindStringSubmatch(clause)
-		if parts == nil {
-			return lacks("the mode %s", how)
-		}
-		var who, what fs.FileMode
-		for _, letter := range cmp.Or(parts[1], "a") {
-			who |= map[rune]fs.FileMode{'u': 0o700, 'g': 0o070, 'o': 0o007, 'a': 0o777}[letter]
-		}
-		for _, letter := range parts[3] {
-			what |= map[rune]fs.FileMode{'r': 0o444, 'w': 0o222, 'x': 0o111}[letter]
-		}
-		mode = map[string]fs.FileMode{"+": mode | who&what, "-": mode &^ (who & what), "=": mode&^who | who&what}[parts[2]]
-	}
-	if err != nil {
-		return err
-	}
-	return c.fs.Chmod(name, mode)
 }
 
 func chown(c *call) error {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/minicp-dev/minicp/internal/delay"
+	"github.com/minicp-dev/minicp/kubeletsim/internal/vfs"
 )
 
 // Prediction is what a command will do, as far as its text alone decides that.
@@ -54,7 +55,7 @@ func Predict(args []string) Prediction {
 	}
 	dry := &dryRun{}
 	j := &job{Process: Process{Args: args, Stdout: dryStream{dry, false}, Stderr: dryStream{dry, true}, Assume: true}, dry: dry}
-	s := j.newShell(context.Background())
+	s := j.newShell(context.Background(), vfs.FS{})
 	defer j.abort(nil)
 	dry.abort = j.abort
 	result := j.run(s)

@@ -111,8 +111,7 @@ type job struct {
 // Run runs a process on the calling goroutine, whose thread ctx carries. Its background jobs go on until ctx ends.
 func (sys *System) Run(ctx context.Context, p Process) Result {
 	j := &job{System: sys, Process: p}
-	s := j.newShell(ctx)
-	s.fs = sys.FS
+	s := j.newShell(ctx, sys.FS)
 	if p.Assume {
 		s.fs.OnUnknown = func(name string) { j.abort(lacks("the file %s", name)) }
 	}
@@ -124,10 +123,11 @@ func (sys *System) Run(ctx context.Context, p Process) Result {
 	return j.run(s)
 }
 
-func (j *job) newShell(ctx context.Context) *shell {
+func (j *job) newShell(ctx context.Context, files vfs.FS) *shell {
 	j.ctx, j.abort = context.WithCancelCause(ctx)
 	j.Signals = cmp.Or(j.Signals, &Signals{})
-	s := &shell{job: j, main: true, vars: map[string]expand.Variable{}}
+	s := &shell{job: j, fs: files, main: true, vars: map[string]expand.Variable{}}
+	s.fs.Umask = defaultUmask
 	s.fds[0], s.fds[1], s.fds[2] = stream{reader: j.Stdin, pipe: j.Input}, stream{writer: j.Stdout}, stream{writer: j.Stderr}
 	return s
 }

@@ -24,6 +24,8 @@ type stream struct {
 	reader io.Reader
 	writer io.Writer
 	pipe   *thread.Pipe
+	// end is set for the output of a pipeline's command or of a command substitution.
+	end *writeEnd
 }
 
 // counted makes reads and writes steps, so that a tool that never blocks is throttled and can be stopped.
@@ -97,7 +99,7 @@ func (s *shell) open(ctx context.Context, name string, flag int) (_ stream, done
 			_ = conn.Close()
 		}, nil
 	}
-	file, err := s.fs.OpenFile(name, flag, 0o644)
+	file, err := s.fs.OpenFile(name, flag, 0o666)
 	return stream{reader: file, writer: file}, done, err
 }
 

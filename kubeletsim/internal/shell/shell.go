@@ -36,6 +36,10 @@ type shell struct {
 	began time.Time
 	// testing counts the enclosing conditions, in which errexit does not apply.
 	testing, depth int
+	// loops counts the enclosing loops of the running function, and sourcing the files that are being sourced.
+	loops, sourcing int
+	// paramsSet records that set has replaced the positional parameters.
+	paramsSet bool
 	// status is the exit code of the last command, and substituted that of the last command substitution.
 	status, substituted int
 	// pipeStatus has the exit codes of the last command, if that was a pipeline.
@@ -45,6 +49,8 @@ type shell struct {
 	// exiting tells an exit that was asked for from one by an error.
 	exiting    bool
 	background []*child
+	// outputs is set in a background job and its subshells.
+	outputs *jobOutputs
 }
 
 // The errors that carry control flow.
@@ -124,7 +130,7 @@ func (s *shell) script(ctx context.Context, text string) error {
 		} else if escapes {
 			resolveEscapes(statement)
 		}
-		meterReplacements(statement)
+		rewriteOperands(statement)
 		if err := s.statement(ctx, statement); err != nil {
 			return err
 		}
@@ -185,7 +191,13 @@ func (s *shell) statement(ctx context.Context, st *syntax.Stmt) error {
 		}
 		return err
 	}
-	if err := s.redirected(ctx, st.Redirs, func() error { return s.command(ctx, st.Cmd) }); err != nil {
+	err := s.redirected(ctx, st.Redirs, func() error {
+		if s.outputs != nil && s.outputs.last == st {
+			s.outputs.keep(s.fds[:])
+		}
+		return s.command(ctx, st.Cmd)
+	})
+	if err != nil {
 		return err
 	}
 	if s.testing == 0 && s.status != 0 && endsOnFailure(st.Cmd) {

@@ -38,6 +38,9 @@ func runTar(c *call) error {
 	}
 	files := c.fs
 	files.Dir = files.Abs(cmp.Or(given.value('C'), "."))
+	if files.User.UID == 0 || given.has('p') {
+		files = withoutUmask(files)
+	}
 	if _, err := files.Stat("."); err != nil {
 		return err
 	}

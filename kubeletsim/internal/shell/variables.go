@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -252,46 +250,18 @@ func (s *shell) declare(ctx context.Context, clause *syntax.DeclClause) error {
 }
 
 func (s *shell) fields(ctx context.Context, words []*syntax.Word) (fields []string, _ error) {
-	size := 0
-	for field, err := range expand.FieldsSeq(s.expansion(ctx), words...) {
-		if size += len(field) + 16; err != nil || size > maxVariableBytes {
-			return nil, cmp.Or[error](err, syscall.E2BIG)
+	size, config := 0, s.expansion(ctx)
+	for _, word := range words {
+		word, err := inlineOperands(config, word)
+		if err != nil {
+			return nil, err
 		}
-		fields = append(fields, field)
+		for field, err := range expand.FieldsSeq(config, word) {
+			if size += len(field) + 16; err != nil || size > maxVariableBytes {
+				return nil, cmp.Or[error](err, syscall.E2BIG)
+			}
+			fields = append(fields, field)
+		}
 	}
 	return fields, context.Cause(ctx)
-}
-
-// captured is the output of a command substitution. A background job may go on writing to it.
-type captured struct {
-	mu   sync.Mutex
-	data []byte
-}
-
-func (c *captured) Write(data []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.data)+len(data) > maxValueBytes {
-		return 0, syscall.EPIPE
-	}
-	c.data = append(c.data, data...)
-	return len(data), nil
-}
-
-func (s *shell) substitute(ctx context.Context, out io.Writer, c *syntax.CmdSubst) error {
-	sub, output := s.subshell(), &captured{}
-	// Unlike the other shells, bash switches errexit off here.
-	sub.fds[1], sub.errexit = stream{writer: output}, s.errexit && !s.bash
-	sub.guard(ctx, func() error {
-		// $(<file) is the file's content.
-		if len(c.Stmts) == 1 && c.Stmts[0].Cmd == nil {
-			return sub.redirected(ctx, c.Stmts[0].Redirs, func() error { return sub.execute(ctx, []string{"cat"}, false) })
-		}
-		return sub.statements(ctx, c.Stmts)
-	})
-	s.substituted = sub.status
-	output.mu.Lock()
-	defer output.mu.Unlock()
-	_, err := out.Write(output.data)
-	return cmp.Or(context.Cause(ctx), err)
 }

@@ -23,7 +23,7 @@ func (f FS) Open(name string) (*Handle, error) { return f.OpenFile(name, os.O_RD
 
 // Create opens a file for writing, new or emptied.
 func (f FS) Create(name string) (*Handle, error) {
-	return f.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o644)
+	return f.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
 }
 
 // OpenFile takes the flags of os.OpenFile.
@@ -34,7 +34,7 @@ func (f FS) OpenFile(name string, flag int, perm fs.FileMode) (*Handle, error) {
 		case err != nil:
 			return err
 		case h.at.node == nil && flag&os.O_CREATE != 0:
-			created := &node{mode: perm.Perm()}
+			created := &node{mode: perm.Perm() &^ f.Umask}
 			err, h.at.node = f.add(h.at, created), created
 			return err
 		case h.at.node == nil:
@@ -131,7 +131,7 @@ func (f FS) ReadFile(name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(h, MaxVolumeBytes))
 }
 
-// WriteFile is os.WriteFile, without a umask.
+// WriteFile works like os.WriteFile.
 func (f FS) WriteFile(name string, data []byte, perm fs.FileMode) error {
 	h, err := f.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, perm)
 	if err == nil {

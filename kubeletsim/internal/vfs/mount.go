@@ -17,6 +17,8 @@ type FS struct {
 	User Owner
 	// Groups are the user's further groups.
 	Groups []int64
+	// Umask has the permissions that new files and directories do not get.
+	Umask fs.FileMode
 	// OnUnknown, if set, is told of a missing file that a real container may have: one of the image, or one that a
 	// program which does not run may have written.
 	OnUnknown func(name string)

@@ -131,7 +131,7 @@ func (f FS) create(op, name string, n *node) error {
 
 // Mkdir creates a directory.
 func (f FS) Mkdir(name string, perm fs.FileMode) error {
-	return f.create("mkdir", name, f.store.newDir(perm.Perm(), Owner{}))
+	return f.create("mkdir", name, f.store.newDir(perm.Perm()&^f.Umask, Owner{}))
 }
 
 // MkdirAll creates a directory and its missing parents.
