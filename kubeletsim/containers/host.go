@@ -4,12 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path"
-	"reflect"
 	"strconv"
-	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -21,11 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/thread"
-	"github.com/minicp-dev/minicp/kubeletsim/internal/vfs"
 )
-
-// refreshEvery is how often the projected volumes of a container on the host are compared with their copies.
-const refreshEvery = 500 * time.Millisecond
 
 // replacement is a minicp run that waits for its container to start again.
 type replacement struct {
@@ -101,10 +92,8 @@ func (w *replacement) claim(r *run) func(context.Context) {
 		for _, port := range start.Ports {
 			r.forward(port, w.session)
 		}
-		copier := volumeCopier{run: r, session: w.session, token: token{lifetime: time.Hour}, sent: map[string][]hostrun.File{}}
-		copier.send(true)
+		r.copyVolumes(w.session)
 		w.session.Start(start)
-		r.spawn(copier.keepUp)
 		survive := context.AfterFunc(r.ctx, func() { w.cancel(errors.New("its container has been killed")) })
 		code := w.session.Wait(r.log.writer(false), r.log.writer(true))
 		survive()
@@ -146,65 +135,4 @@ func (r *run) forward(port int32, session *hostrun.Session) {
 			})
 		}
 	})
-}
-
-// volumeCopier sends a container's volumes, and a token for its kubeconfig, to the host.
-type volumeCopier struct {
-	*run
-	session   *hostrun.Session
-	token     token
-	sentToken string
-	sent      map[string][]hostrun.File // by mount path
-}
-
-func (c *volumeCopier) keepUp() {
-	for {
-		select {
-		case <-time.After(refreshEvery):
-			c.send(false)
-		case <-c.run.ctx.Done():
-			return
-		}
-	}
-}
-
-// send sends what has changed. A volume that the program may write to is sent only at first.
-func (c *volumeCopier) send(first bool) {
-	if token := c.token.current(c.Runtime, c.pod); token != c.sentToken {
-		c.sentToken = token
-		c.session.SetToken(token)
-	}
-	for _, mount := range c.spec.VolumeMounts {
-		if !first && projectionOf(volumeNamed(c.pod, mount.Name)) == nil {
-			continue
-		}
-		at := path.Join("/", mount.MountPath)
-		if files := c.filesIn(at, 0); c.run.ctx.Err() == nil && !reflect.DeepEqual(files, c.sent[at]) {
-			c.sent[at] = files
-			c.session.SetVolume(hostrun.Volume{Path: at, Files: files})
-		}
-	}
-}
-
-// filesIn follows links, and leaves out a projected volume's hidden directories and what cannot be read.
-func (c *volumeCopier) filesIn(name string, depth int) (files []hostrun.File) {
-	const maxDepth = 16
-	root := c.system.FS
-	root.User = vfs.Owner{}
-	info, err := root.Stat(name)
-	if err != nil || depth > maxDepth || strings.HasPrefix(path.Base(name), "..") {
-		return nil
-	} else if !info.IsDir() {
-		data, _ := root.ReadFile(name)
-		return []hostrun.File{{Path: name, Mode: info.Mode().Perm(), Data: data}}
-	} else if link, _ := root.Lstat(name); depth > 1 && !link.IsDir() {
-		// Such a link may lead in a circle.
-		return nil
-	}
-	files = append(files, hostrun.File{Path: name, Mode: fs.ModeDir})
-	entries, _ := root.ReadDir(name)
-	for _, entry := range entries {
-		files = append(files, c.filesIn(path.Join(name, entry.Name()), depth+1)...)
-	}
-	return files
 }

@@ -69,6 +69,8 @@ type Runtime struct {
 	services map[string][]*corev1.Service
 	// shared has the volumes that outlive pods, by the UID of their PersistentVolume or Node.
 	shared map[types.UID]*vfs.Volume
+	// copiers has one for each minicp run.
+	copiers sets.Set[*volumeCopier]
 }
 
 // sandbox is the state of a pod in which something has run.
@@ -86,6 +88,7 @@ func New(config Config) *Runtime {
 		Config: config, objects: objectsOf(config.Env.Informers), files: vfs.Store{Now: config.Env.Clock.Now},
 		kubelets:  Kubelets{Sync: func(kube.Key) {}, Running: func(string) bool { return false }},
 		sandboxes: map[types.UID]*sandbox{}, starts: map[types.UID][]start{}, services: map[string][]*corev1.Service{}, shared: map[types.UID]*vfs.Volume{},
+		copiers: sets.New[*volumeCopier](),
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	r.rules.Commands = commands.New(func(image string) bool { return config.Programs.find(image) != nil })
@@ -99,6 +102,9 @@ func New(config Config) *Runtime {
 	})
 	freeWith(r, r.persistentVolumes)
 	freeWith(r, r.nodes)
+	wakeCopiersOn(r, r.configMaps)
+	wakeCopiersOn(r, r.secrets)
+	wakeCopiersOn(r, r.trustBundles)
 	return r
 }
 
@@ -165,6 +171,7 @@ func (r *Runtime) podChanged(old, pod *corev1.Pod) {
 		r.recordStarts(pod)
 	}
 	if box := r.sandboxes[latest.UID]; box != nil {
+		r.wakeCopiers(latest.Namespace)
 		if box.reap(pod); pod == nil {
 			delete(r.sandboxes, latest.UID)
 		} else if old != nil && podstate.Ready(old) != podstate.Ready(pod) {
