@@ -26,7 +26,7 @@ func ReadFiles(ctx context.Context, stdin io.Reader, paths ...string) (*Dump, er
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		items, err := file{name, withoutLogs(text)}.items(ctx)
+		items, err := file{name, withoutWarnings(withoutLogs(text))}.items(ctx)
 		d.items = append(d.items, items...)
 		return err
 	})
@@ -53,10 +53,25 @@ func withoutLogs(text []byte) []byte {
 			return text
 		}
 		section, rest = section[:j+len(last)], section[j+len(last):]
-		for k, c := range section {
-			if c != '\n' {
-				section[k] = ' '
-			}
+		blank(section)
+	}
+}
+
+// withoutWarnings blanks the lines that kubectl prints for a server's warnings, which a dump has if it was saved with 2>&1.
+func withoutWarnings(text []byte) []byte {
+	for line := range bytes.Lines(text) {
+		if bytes.HasPrefix(line, []byte("Warning: ")) {
+			blank(line)
+		}
+	}
+	return text
+}
+
+// blank overwrites text with spaces, and keeps its line breaks.
+func blank(text []byte) {
+	for i, c := range text {
+		if c != '\n' {
+			text[i] = ' '
 		}
 	}
 }

@@ -46,6 +46,7 @@ kind: List
 metadata:
   resourceVersion: ""
 `
+	warning   = "Warning: v1 Endpoints is deprecated in v1.33+; use: discovery.k8s.io/v1 EndpointSlice\n"
 	jsonLists = `{"items": [{"metadata": {"name": "a"}}], "kind": "NodeList", "apiVersion": "v1"}
 ==== START logs for container c of pod n/p ====
 {"kind": "Pod", unbalanced
@@ -59,6 +60,8 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 	for name, text := range map[string]string{
 		"a YAML list":            yamlList,
 		"saved on Windows":       "\xff\xfe" + strings.Join(strings.Split(strings.ReplaceAll(yamlList, "\n", "\r\n"), ""), "\x00") + "\x00",
+		"JSON after a warning":   warning + jsonLists + warning,
+		"YAML after warnings":    warning + warning + yamlList,
 		"cluster-info":           jsonLists,
 		"indented, with anchors": "kind: NodeList\napiVersion: v1\nitems:\n  - metadata: {name: a, labels: &same {x: z}}\n  -\n    metadata: {name: b, labels: *same}\n",
 		"documents":              "---\n{apiVersion: v1, kind: Node, metadata: {name: a}}\n--- # next\n\n---\napiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: Node, metadata: {name: b}}]\n",
