@@ -3,7 +3,6 @@ package controlplane
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/apiserver"
-	"github.com/minicp-dev/minicp/controlplane/internal/snapshot"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 )
 
@@ -69,20 +67,12 @@ func describeDamaged(damaged []storage.Damaged) string {
 
 // VerifySnapshot checks a snapshot file, and fails if it holds objects that a cluster could not decode.
 // Saving and restoring copy such objects as they are.
-func VerifySnapshot(path string) (err error) {
-	in, err := os.Open(path)
+func VerifySnapshot(path string) error {
+	file, done, err := openSnapshot(path)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, in.Close()) }()
-	info, err := in.Stat()
-	if err != nil {
-		return err
-	}
-	file, err := snapshot.Open(in, info.Size())
-	if err != nil {
-		return fmt.Errorf("%s %w", path, err)
-	}
+	defer done()
 	verifier, err := apiserver.NewVerifier()
 	if err != nil {
 		return err

@@ -83,23 +83,32 @@ func SaveSnapshot(ctx context.Context, dataDir string, out io.Writer) (err error
 	return snapshot.Save(ctx, out, backend.Client(), storage.Root+"/", header)
 }
 
+// openSnapshot opens and checks a snapshot file, which can be read until done is called.
+func openSnapshot(path string) (_ *snapshot.File, done func(), _ error) {
+	in, err := os.Open(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := in.Stat()
+	if err != nil {
+		return nil, nil, errors.Join(err, in.Close())
+	}
+	file, err := snapshot.Open(in, info.Size())
+	if err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("%s %w", path, err), in.Close())
+	}
+	return file, func() { _ = in.Close() }, nil
+}
+
 // RestoreSnapshot makes a data dir, new or of a cluster that is not running, hold
 // what a snapshot file does. It checks the whole file before it touches anything.
 // The dir keeps its keys, and clients of the earlier cluster have to list again.
 func RestoreSnapshot(ctx context.Context, dataDir, path string) (err error) {
-	in, err := os.Open(path)
+	file, done, err := openSnapshot(path)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = in.Close() }()
-	info, err := in.Stat()
-	if err != nil {
-		return err
-	}
-	file, err := snapshot.Open(in, info.Size())
-	if err != nil {
-		return fmt.Errorf("%s %w", path, err)
-	}
+	defer done()
 	version, err := snapshotVersion(file.KubernetesVersion)
 	if err != nil {
 		return fmt.Errorf("%s %w", path, err)

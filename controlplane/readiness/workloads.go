@@ -13,9 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/revision"
 )
-
-const revisionAnnotation = "deployment.kubernetes.io/revision"
 
 func owned[T object](v *view, q query, owner object, selector *metav1.LabelSelector) []T {
 	if parsed, err := metav1.LabelSelectorAsSelector(selector); err == nil {
@@ -197,7 +196,7 @@ func (v *view) deployment(deployment *appsv1.Deployment) Diagnosis {
 	why := Diagnosis{State: Ready}
 	readErr := v.attempt(func() {
 		for _, set := range owned[*appsv1.ReplicaSet](v, query{resource: replicaSets}, deployment, deployment.Spec.Selector) {
-			if set.Annotations[revisionAnnotation] == deployment.Annotations[revisionAnnotation] {
+			if set.Annotations[revision.DeploymentAnnotation] == deployment.Annotations[revision.DeploymentAnnotation] {
 				newest = set
 			}
 		}

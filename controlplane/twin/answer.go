@@ -20,7 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/podresources"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/prose"
-	"github.com/minicp-dev/minicp/internal/spelling"
+	"github.com/minicp-dev/minicp/internal/suggest"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 )
 
@@ -95,7 +95,7 @@ func (j judgement) meantClaim() string {
 	for _, claim := range j.s.claims(j.pod.Namespace) {
 		names = append(names, claim.Name)
 	}
-	return spelling.Nearest(j.missingClaim(), names)
+	return suggest.Correction(j.missingClaim(), names)
 }
 
 func (j judgement) mistake(types ...explain.ActionType) (explain.Action, bool) {
@@ -175,7 +175,7 @@ func (j judgement) meantResource(name corev1.ResourceName) string {
 	if names.Has(string(name)) {
 		return ""
 	}
-	return spelling.Nearest(string(name), sets.List(names))
+	return suggest.Correction(string(name), sets.List(names))
 }
 
 // figure spells a quantity. Bytes get their shortest form or, as nodes report odd amounts, are rounded down to Mi.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/minicp-dev/minicp/internal/prose"
-	"github.com/minicp-dev/minicp/internal/spelling"
+	"github.com/minicp-dev/minicp/internal/suggest"
 )
 
 var deviceClaimNotFound = regexp.MustCompile(`^(resourceclaim|resourceclaimtemplate)\.resource\.k8s\.io "(.+)" not found`)
@@ -28,7 +28,7 @@ func (j judgement) missingDeviceClaim() string {
 			names = append(names, obj.GetName())
 		}
 	}
-	return fmt.Sprintf("its %s %s does not exist%s", match[1], match[2], didYouMean(spelling.Nearest(match[2], names)))
+	return fmt.Sprintf("its %s %s does not exist%s", match[1], match[2], didYouMean(suggest.Correction(match[2], names)))
 }
 
 // lackOfDevices is the predicate for nodes that DynamicResources rejects.

@@ -20,6 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/nodepool"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/prose"
+	"github.com/minicp-dev/minicp/internal/revision"
 )
 
 // maxFit is where the search for room ends.
@@ -65,8 +66,7 @@ func (t *Twin) Fit(ctx context.Context, ref readiness.Ref) (*Result, error) {
 		if deployment, ok := subject.(*appsv1.Deployment); ok {
 			// Its pods' hash may count for their spread.
 			for _, set := range list[*appsv1.ReplicaSet](s, workloadResources["ReplicaSet"], ref.Namespace) {
-				const revision = "deployment.kubernetes.io/revision"
-				if metav1.IsControlledBy(set, deployment) && set.Annotations[revision] == deployment.Annotations[revision] {
+				if metav1.IsControlledBy(set, deployment) && set.Annotations[revision.DeploymentAnnotation] == deployment.Annotations[revision.DeploymentAnnotation] {
 					deployment = deployment.DeepCopy()
 					deployment.Spec.Template, subject = set.Spec.Template, deployment
 				}

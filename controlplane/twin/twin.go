@@ -27,6 +27,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/etcd"
 	"github.com/minicp-dev/minicp/controlplane/readiness"
 	"github.com/minicp-dev/minicp/internal/claimstate"
+	"github.com/minicp-dev/minicp/internal/lazy"
 	"github.com/minicp-dev/minicp/kubeletsim"
 	"github.com/minicp-dev/minicp/scheduler"
 )
@@ -47,10 +48,10 @@ type Twin struct {
 	live     *liveSource
 	isMinicp func() bool
 
-	dump     lazy[*dump.Dump]
-	imported lazy[*importedState]
-	view     lazy[*simulation]
-	baseline lazy[*state]
+	dump     lazy.Value[*dump.Dump]
+	imported lazy.Value[*importedState]
+	view     lazy.Value[*simulation]
+	baseline lazy.Value[*state]
 
 	// added is what WithNodes has done.
 	added *Result
@@ -82,31 +83,12 @@ func New(source controlplane.Source, options Options) (_ *Twin, err error) {
 
 // Close releases the twin. No call may be under way.
 func (t *Twin) Close() {
-	if view := t.view.value; view != nil {
+	if view := t.view.Peek(); view != nil {
 		view.close()
 	}
 	if t.live != nil {
 		t.live.readiness.Close()
 	}
-}
-
-// lazy is a value that is computed on first use. A failure, which may be that of one caller's context, is not kept.
-type lazy[T comparable] struct {
-	mu    sync.Mutex
-	value T
-}
-
-func (l *lazy[T]) get(compute func() (T, error)) (none T, _ error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.value == none {
-		value, err := compute()
-		if err != nil {
-			return none, err
-		}
-		l.value = value
-	}
-	return l.value, nil
 }
 
 // importedState is the source's objects, before any component has run.
@@ -116,7 +98,7 @@ type importedState struct {
 }
 
 func (t *Twin) read(ctx context.Context) (*dump.Dump, error) {
-	return t.dump.get(func() (*dump.Dump, error) {
+	return t.dump.Get(func() (*dump.Dump, error) {
 		if t.live != nil {
 			return dump.ReadLive(ctx, t.source.RESTConfig, dump.LiveOptions{Namespace: t.source.Namespace, ForSimulation: true})
 		}
@@ -142,7 +124,7 @@ func (t *Twin) load(ctx context.Context, options dump.Options) (*importedState, 
 
 // importForSimulation returns the objects that bear on pods.
 func (t *Twin) importForSimulation(ctx context.Context) (*importedState, error) {
-	return t.imported.get(func() (*importedState, error) { return t.load(ctx, dump.Options{ForSimulation: true}) })
+	return t.imported.Get(func() (*importedState, error) { return t.load(ctx, dump.Options{ForSimulation: true}) })
 }
 
 var (
@@ -165,9 +147,9 @@ func (t *Twin) checkNodes(ctx context.Context) error {
 
 // asFound returns a cluster that shows the source as it was found, and in which nothing runs.
 func (t *Twin) asFound(ctx context.Context) (*simulation, error) {
-	return t.view.get(func() (*simulation, error) {
+	return t.view.Get(func() (*simulation, error) {
 		if t.dryRun || t.added != nil {
-			return t.start(ctx, t.baseline.value, mode{paused: true})
+			return t.start(ctx, t.baseline.Peek(), mode{paused: true})
 		}
 		load := func(ctx context.Context) (*importedState, error) { return t.load(ctx, dump.Options{}) }
 		if t.live != nil {
@@ -193,7 +175,7 @@ func (t *Twin) RESTConfig(ctx context.Context) (*rest.Config, error) {
 
 // atRest returns the baseline: the state that the source comes to if nobody changes anything.
 func (t *Twin) atRest(ctx context.Context) (*state, error) {
-	return t.baseline.get(func() (*state, error) {
+	return t.baseline.Get(func() (*state, error) {
 		i, err := t.importForSimulation(ctx)
 		if err == nil {
 			err = t.checkNodes(ctx)
@@ -238,7 +220,9 @@ func (t *Twin) derive(ctx context.Context, m mode, change func(*simulation) erro
 	derived := &Twin{isMinicp: t.isMinicp, source: t.source, options: t.options, added: t.added, dryRun: t.dryRun}
 	return derived, t.fork(ctx, m, func(s *simulation) error {
 		err := change(s)
-		derived.dump.value, derived.imported.value, derived.baseline.value = t.dump.value, t.imported.value, s.save()
+		derived.dump.Set(t.dump.Peek())
+		derived.imported.Set(t.imported.Peek())
+		derived.baseline.Set(s.save())
 		return err
 	})
 }

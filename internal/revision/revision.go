@@ -1,4 +1,4 @@
-// Package revision encodes pod templates in ControllerRevisions, in the form that kubectl rollout reads and restores.
+// Package revision has how workloads record their revisions, in the form that kubectl rollout reads and restores.
 package revision
 
 import (
@@ -7,6 +7,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+)
+
+const (
+	// DeploymentAnnotation numbers the revisions of a Deployment, on it and on its ReplicaSets.
+	DeploymentAnnotation = "deployment.kubernetes.io/revision"
+	// StatefulSetHashLabel has the hash of the template, on a StatefulSet's ControllerRevisions.
+	StatefulSetHashLabel = "controller.kubernetes.io/hash"
 )
 
 // Encode gives the strategic merge patch that restores a template. Its keys are

@@ -49,7 +49,7 @@ func size(rs *appsv1.ReplicaSet) int32 { return *rs.Spec.Replicas }
 
 func newRollout(now time.Time, d *appsv1.Deployment, sets []*appsv1.ReplicaSet) *rollout {
 	slices.SortFunc(sets, func(a, b *appsv1.ReplicaSet) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(revision(a), revision(b)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(revisionOf(a), revisionOf(b)), cmp.Compare(a.Name, b.Name))
 	})
 	r := &rollout{Deployment: d, now: now, all: sets, replicas: *d.Spec.Replicas}
 	for _, rs := range sets {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/plantest"
 	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/revision"
 )
 
 func web(more ...string) *appsv1.Deployment {
@@ -40,7 +41,7 @@ metadata:
   labels: {app: web}
   annotations: {%s: "%d", %s: "10", %s: "13"}
 spec: {replicas: %d, template: {metadata: {labels: {app: web}}, spec: {hostname: %[1]s}}}
-status: {replicas: %[6]d, availableReplicas: %d}`, name, revisionAnnotation, len(all)+1, desiredReplicasAnnotation, maxReplicasAnnotation, replicas, available))
+status: {replicas: %[6]d, availableReplicas: %d}`, name, revision.DeploymentAnnotation, len(all)+1, desiredReplicasAnnotation, maxReplicasAnnotation, replicas, available))
 		rs.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(d, kind)}
 		if lags {
 			rs.Generation++

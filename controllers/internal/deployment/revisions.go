@@ -17,10 +17,10 @@ import (
 
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/revision"
 )
 
 const (
-	revisionAnnotation        = "deployment.kubernetes.io/revision"
 	revisionHistoryAnnotation = "deployment.kubernetes.io/revision-history"
 	desiredReplicasAnnotation = workload.DesiredReplicasAnnotation
 	maxReplicasAnnotation     = "deployment.kubernetes.io/max-replicas"
@@ -34,8 +34,8 @@ func number(obj metav1.Object, annotation string) (int64, bool) {
 	return n, err == nil
 }
 
-func revision(obj metav1.Object) int64 {
-	n, _ := number(obj, revisionAnnotation)
+func revisionOf(obj metav1.Object) int64 {
+	n, _ := number(obj, revision.DeploymentAnnotation)
 	return n
 }
 
@@ -57,12 +57,12 @@ func sameTemplate(a, b corev1.PodTemplateSpec) bool {
 func (r *rollout) currentRevision() int64 {
 	var highest int64
 	for _, rs := range r.old {
-		highest = max(highest, revision(rs))
+		highest = max(highest, revisionOf(rs))
 	}
 	if r.current == nil {
 		return highest + 1
 	}
-	return max(highest+1, revision(r.current))
+	return max(highest+1, revisionOf(r.current))
 }
 
 func (r *rollout) newSet(replicas int32) *appsv1.ReplicaSet {
@@ -88,13 +88,13 @@ func (r *rollout) annotationsOfCurrent(have map[string]string) map[string]string
 	for key, value := range r.Annotations {
 		switch key {
 		case corev1.LastAppliedConfigAnnotation, appsv1.DeprecatedRollbackTo,
-			revisionAnnotation, revisionHistoryAnnotation, desiredReplicasAnnotation, maxReplicasAnnotation:
+			revision.DeploymentAnnotation, revisionHistoryAnnotation, desiredReplicasAnnotation, maxReplicasAnnotation:
 		default:
 			next[key] = value
 		}
 	}
-	next[revisionAnnotation] = strconv.FormatInt(r.currentRevision(), 10)
-	if former := have[revisionAnnotation]; former != "" && former != next[revisionAnnotation] {
+	next[revision.DeploymentAnnotation] = strconv.FormatInt(r.currentRevision(), 10)
+	if former := have[revision.DeploymentAnnotation]; former != "" && former != next[revision.DeploymentAnnotation] {
 		history := strings.TrimPrefix(have[revisionHistoryAnnotation]+","+former, ",")
 		for len(history) > maxHistoryLength {
 			_, history, _ = strings.Cut(history, ",")
@@ -117,7 +117,7 @@ func (r *rollout) trimHistory() (writes []reconcile.Write) {
 		return nil
 	}
 	history := slices.DeleteFunc(slices.Clone(r.old), func(rs *appsv1.ReplicaSet) bool { return rs.DeletionTimestamp != nil })
-	slices.SortStableFunc(history, func(a, b *appsv1.ReplicaSet) int { return cmp.Compare(revision(a), revision(b)) })
+	slices.SortStableFunc(history, func(a, b *appsv1.ReplicaSet) int { return cmp.Compare(revisionOf(a), revisionOf(b)) })
 	for _, rs := range history[:max(len(history)-int(*r.Spec.RevisionHistoryLimit), 0)] {
 		if size(rs) == 0 && rs.Status.Replicas == 0 && r.observed(rs) {
 			writes = append(writes, reconcile.Delete(rs))

@@ -16,6 +16,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/revision"
 )
 
 // Reasons of the Progressing condition.
@@ -35,9 +36,9 @@ const (
 func (r *rollout) syncStatus(p *reconcile.Plan, created bool) {
 	next := *r.Deployment
 	next.Status = r.count()
-	newRevision := r.current != nil && revision(r.Deployment) != r.currentRevision()
+	newRevision := r.current != nil && revisionOf(r.Deployment) != r.currentRevision()
 	if newRevision {
-		next.Annotations = labels.Merge(r.Annotations, labels.Set{revisionAnnotation: strconv.FormatInt(r.currentRevision(), 10)})
+		next.Annotations = labels.Merge(r.Annotations, labels.Set{revision.DeploymentAnnotation: strconv.FormatInt(r.currentRevision(), 10)})
 	}
 
 	if next.Status.AvailableReplicas >= r.replicas-r.maxUnavailable {

@@ -21,6 +21,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
 	"github.com/minicp-dev/minicp/internal/reconcile"
+	"github.com/minicp-dev/minicp/internal/revision"
 )
 
 var kind = appsv1.SchemeGroupVersion.WithKind("StatefulSet")
@@ -88,12 +89,12 @@ func New(env component.Env) component.Runnable {
 		}
 	})
 	c.revisions.OnChange(func(old, current *appsv1.ControllerRevision) {
-		for _, revision := range [...]*appsv1.ControllerRevision{old, current} {
-			if revision == nil {
+		for _, each := range [...]*appsv1.ControllerRevision{old, current} {
+			if each == nil {
 				continue
 			}
-			if ref := metav1.GetControllerOfNoCopy(revision); ref != nil && ref.Kind == kind.Kind {
-				c.reset(kube.Key{Namespace: revision.Namespace, Name: ref.Name})
+			if ref := metav1.GetControllerOfNoCopy(each); ref != nil && ref.Kind == kind.Kind {
+				c.reset(kube.Key{Namespace: each.Namespace, Name: ref.Name})
 			}
 		}
 	})
@@ -151,7 +152,7 @@ func (c *controller) plan(now time.Time, key kube.Key) (p reconcile.Plan) {
 	t.ordinalIndex = nil
 	h := history.Resolve(history.Owner{
 		Object: set, Kind: kind, Selector: kube.Selector(set.Spec.Selector), Template: &set.Spec.Template,
-		Collisions: set.Status.CollisionCount, HashLabel: "controller.kubernetes.io/hash",
+		Collisions: set.Status.CollisionCount, HashLabel: revision.StatefulSetHashLabel,
 	}, c.ownedRevisions.Candidates(set), func(name string) bool { return c.revisions.Get(set.Namespace, name) != nil })
 	if h.Latest == nil {
 		p.Add(h.Pending...)

@@ -21,8 +21,6 @@ import (
 	"github.com/minicp-dev/minicp/internal/revision"
 )
 
-const revisionAnnotation = "deployment.kubernetes.io/revision"
-
 // standInForOwners adds the ReplicaSets and ControllerRevisions without which a controller would replace its pods.
 func (c *cluster) standInForOwners() {
 	pods := map[types.UID][]*corev1.Pod{}
@@ -44,7 +42,7 @@ func (c *cluster) standInForOwners() {
 	}
 	for _, set := range list[*appsv1.StatefulSet](c) {
 		if name := set.Status.UpdateRevision; name != "" && set.Status.ObservedGeneration == set.Generation {
-			c.alignRevision(set, name, "controller.kubernetes.io/hash", strings.TrimPrefix(name, set.Name+"-"), revisions[set.UID])
+			c.alignRevision(set, name, revision.StatefulSetHashLabel, strings.TrimPrefix(name, set.Name+"-"), revisions[set.UID])
 		}
 	}
 	for _, set := range list[*appsv1.DaemonSet](c) {
@@ -108,7 +106,7 @@ func (c *cluster) standInForReplicaSets(pods map[types.UID][]*corev1.Pod) {
 		if owner.Kind != "ReplicaSet" || !hashed || deployment == nil || !lacks[*appsv1.ReplicaSet](c, newest.Namespace, owner.Name) {
 			continue
 		}
-		template, selector, number := deployment.Spec.Template.DeepCopy(), deployment.Spec.Selector.DeepCopy(), cmp.Or(deployment.Annotations[revisionAnnotation], "1")
+		template, selector, number := deployment.Spec.Template.DeepCopy(), deployment.Spec.Selector.DeepCopy(), cmp.Or(deployment.Annotations[revision.DeploymentAnnotation], "1")
 		template.Labels, selector.MatchLabels = labels.Merge(template.Labels, hash), labels.Merge(selector.MatchLabels, hash)
 		if hasCurrent.Has(deployment.UID) {
 			template.Annotations, number = labels.Merge(template.Annotations, labels.Set{imported.StandInAnnotation: owner.Name}), "0"
@@ -127,7 +125,7 @@ func (c *cluster) standInForReplicaSets(pods map[types.UID][]*corev1.Pod) {
 		standIn(c, &appsv1.ReplicaSet{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: newest.Namespace, Name: owner.Name, UID: owner.UID, CreationTimestamp: own[len(own)-1].CreationTimestamp,
-				Labels: template.Labels, Annotations: map[string]string{revisionAnnotation: number}, OwnerReferences: ownedBy(deployment),
+				Labels: template.Labels, Annotations: map[string]string{revision.DeploymentAnnotation: number}, OwnerReferences: ownedBy(deployment),
 			},
 			Spec:   appsv1.ReplicaSetSpec{Replicas: &status.Replicas, MinReadySeconds: deployment.Spec.MinReadySeconds, Selector: selector, Template: *template},
 			Status: status,

@@ -11,7 +11,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/minicp-dev/minicp/internal/nodepool"
-	"github.com/minicp-dev/minicp/internal/spelling"
+	"github.com/minicp-dev/minicp/internal/suggest"
 	"github.com/minicp-dev/minicp/scheduler/explain"
 	"github.com/minicp-dev/minicp/scheduler/framework"
 	"github.com/minicp-dev/minicp/scheduler/internal/engine"
@@ -147,10 +147,10 @@ func findTypos(pod *corev1.Pod, nodes []*framework.NodeInfo) (changes []change) 
 				}
 			}
 		}
-		if meant := spelling.Nearest(value, sets.List(values)); meant != "" && meant != value {
+		if meant := suggest.Correction(value, sets.List(values)); meant != "" && meant != value {
 			changes = append(changes, change{explain.Action{Type: explain.CorrectValue, Key: key, Old: value, Value: meant},
 				fmt.Sprintf("change %s=%s to %[1]s=%[3]s", key, value, meant), costTypo})
-		} else if meant := spelling.Nearest(key, sets.List(keys)); meant != "" && len(values) == 0 {
+		} else if meant := suggest.Correction(key, sets.List(keys)); meant != "" && len(values) == 0 {
 			changes = append(changes, change{explain.Action{Type: explain.CorrectKey, Old: key, Key: meant, Value: value},
 				fmt.Sprintf("change the label %s to %s", key, meant), costTypo})
 		}

@@ -7,10 +7,11 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/twin"
+	"github.com/minicp-dev/minicp/internal/lazy"
 )
 
 // A live cluster is read again for a new twin after it has changed, and at times in any case, since the mirror follows only
-// nodes and pods. Between two reads it gets a rest of restFactor times what the last one took.
+// a few kinds. Between two reads it gets a rest of restFactor times what the last one took.
 const (
 	minTwinAge, maxTwinAge = time.Second, 15 * time.Second
 	restFactor             = 8
@@ -25,8 +26,8 @@ type snapshot struct {
 	// The lock of twins guards these.
 	cost     time.Duration
 	users    int
-	problems map[int]*memo[*twin.Report] // by the number of fixes
-	pods     map[string]*memo[*twin.Explanation]
+	problems map[int]*lazy.Value[*twin.Report] // by the number of fixes
+	pods     map[string]*lazy.Value[*twin.Explanation]
 }
 
 // twins has the snapshot that questions go to.
@@ -63,7 +64,7 @@ func (m *mirror) acquire() (_ *snapshot, err error) {
 		}
 	}
 	t.current = nil
-	s := &snapshot{Twin: m.Dump, taken: time.Now(), changes: changes, users: 1, problems: map[int]*memo[*twin.Report]{}, pods: map[string]*memo[*twin.Explanation]{}}
+	s := &snapshot{Twin: m.Dump, taken: time.Now(), changes: changes, users: 1, problems: map[int]*lazy.Value[*twin.Report]{}, pods: map[string]*lazy.Value[*twin.Explanation]{}}
 	if s.Twin == nil {
 		if s.Twin, err = twin.New(controlplane.Source{RESTConfig: m.config}, m.Options); err != nil {
 			return nil, err
@@ -101,25 +102,13 @@ func (m *mirror) dropTwin() {
 	t.current = nil
 }
 
-// memo is an answer that is worked out once, however many pages ask. A failure is not kept.
-type memo[T any] struct {
-	mu    sync.Mutex
-	value T
-	known bool
-}
-
-func recall[K comparable, T any](t *twins, memos map[K]*memo[T], key K, compute func() (T, error)) (_ T, err error) {
+// recall computes an answer once, however many pages ask.
+func recall[K comparable, T any](t *twins, answers map[K]*lazy.Value[T], key K, compute func() (T, error)) (T, error) {
 	t.mu.Lock()
-	if memos[key] == nil {
-		memos[key] = &memo[T]{}
+	if answers[key] == nil {
+		answers[key] = &lazy.Value[T]{}
 	}
-	answer := memos[key]
+	answer := answers[key]
 	t.mu.Unlock()
-	answer.mu.Lock()
-	defer answer.mu.Unlock()
-	if !answer.known {
-		answer.value, err = compute()
-		answer.known = err == nil
-	}
-	return answer.value, err
+	return answer.Get(compute)
 }
