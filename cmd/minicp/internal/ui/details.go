@@ -120,6 +120,10 @@ func (m *mirror) nodeDetails(node *corev1.Node) (d Details) {
 			d.Facts = append(d.Facts, Fact{string(name), []string{useOf(name, requested, allocatable).Text}})
 		}
 	}
+	devices := m.devicesByNode()[node.Name]
+	for _, name := range slices.Sorted(maps.Keys(devices)) {
+		d.Facts = append(d.Facts, Fact{string(name), []string{useOf(name, devices[name].allocated, devices[name].total).Text}})
+	}
 	d.Facts = append(d.Facts, Fact{"Taints", taintsOf(node)}, Fact{"Kubelet", strings.Fields(node.Status.NodeInfo.KubeletVersion)})
 	d.Commands = m.kubectl("drain", node.Name, "--ignore-daemonsets")
 	if node.Spec.Unschedulable {

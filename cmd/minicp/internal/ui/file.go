@@ -5,8 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"html/template"
-
-	// SavedHistory is the data in a file's page.
 	"io"
 	"slices"
 

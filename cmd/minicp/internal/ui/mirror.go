@@ -30,8 +30,10 @@ type mirror struct {
 	client      kubernetes.Interface
 	factory     informers.SharedInformerFactory
 	nodes, pods cache.SharedIndexInformer
-	history     history
-	twins       twins
+	// slices and claims are nil if they cannot be read.
+	slices, claims cache.SharedIndexInformer
+	history        history
+	twins          twins
 	// changes counts those of the cluster.
 	changes atomic.Int64
 }
@@ -98,7 +100,13 @@ func (m *mirror) run(ctx context.Context, loaded func()) error {
 	defer m.dropTwin()
 	defer m.factory.Shutdown()
 	defer stop(nil)
-	for _, followed := range []cache.SharedIndexInformer{m.nodes, m.pods} {
+	devices, err := m.followDevices(ctx)
+	if err != nil {
+		return err
+	}
+	var synced []cache.DoneChecker
+	for _, followed := range append(devices, m.nodes, m.pods) {
+		synced = append(synced, followed.HasSyncedChecker())
 		changed := func(any) { m.changed() }
 		_, err := followed.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, obj any) { changed(obj) }})
 		// Starting over is quicker than the informer's backoff, and also copes with another cluster at the same address.
@@ -107,7 +115,7 @@ func (m *mirror) run(ctx context.Context, loaded func()) error {
 		}
 	}
 	m.factory.Start(ctx.Done())
-	if cache.WaitFor(ctx, "", m.nodes.HasSyncedChecker(), m.pods.HasSyncedChecker()) {
+	if cache.WaitFor(ctx, "", synced...) {
 		loaded()
 		stop(m.followHistory(ctx))
 	}

@@ -111,6 +111,7 @@ func (m *mirror) nodeMap(_ context.Context, query url.Values) (view NodeMap, _ e
 		shown     = corev1.ResourceName(cmp.Or(query.Get("resource"), string(corev1.ResourceCPU)))
 		groups    = map[string]group{}
 		resources = sets.New(string(shown))
+		devices   = m.devicesByNode()
 	)
 	for _, obj := range m.nodes.GetStore().List() {
 		node := obj.(*corev1.Node)
@@ -119,7 +120,13 @@ func (m *mirror) nodeMap(_ context.Context, query url.Values) (view NodeMap, _ e
 				resources.Insert(string(name))
 			}
 		}
+		for name := range devices[node.Name] {
+			resources.Insert(string(name))
+		}
 		card, requested, allocatable := Node{Name: node.Name, Taints: taintsOf(node)}, 0.0, amount(node.Status.Allocatable, shown)
+		if count, isDevice := devices[node.Name][shown]; isDevice {
+			requested, allocatable = count.allocated, count.total
+		}
 		whole := f.selects(node)
 		for _, p := range m.podsOn(node.Name) {
 			if requested += amount(p.requests, shown); whole || f.selects(p) {
