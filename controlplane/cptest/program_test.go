@@ -20,9 +20,11 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/httpstream" //nolint:staticcheck // client-go's dialers still have its types.
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/portforward"
+	"k8s.io/client-go/transport/spdy"
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/minicp-dev/minicp/controlplane"
@@ -149,6 +151,49 @@ func TestStreamsReachAProgram(t *testing.T) {
 	if answer, _ := io.ReadAll(conn); !strings.HasSuffix(string(answer), "web-0") {
 		t.Errorf("the forwarded port answers %q", answer)
 	}
+}
+
+// A bubble cannot listen on localhost, so this opens the streams of one forwarded connection itself.
+func TestPortForwardInABubble(t *testing.T) {
+	t.Parallel()
+	cptest.Bubble(t, controlplane.Config{Nodes: 2}, func(t *testing.T, cp *cptest.Cluster) {
+		cp.Run("example.com/web*", nameServer)
+		cp.ApplyYAML(nameServers)
+		cp.WaitReady("statefulset/web")
+		config, address := withoutSockets(cp.RESTConfig()), cp.Client().CoreV1().RESTClient().Post().AbsPath("/api/v1/namespaces/default/pods/web-1/portforward").URL()
+		tunnel, tunnelErr := portforward.NewSPDYOverWebsocketDialer(address, config)
+		transport, upgrader, err := spdy.RoundTripperFor(config)
+		if err := errors.Join(tunnelErr, err); err != nil {
+			t.Fatal(err)
+		}
+		for name, dialer := range map[string]httpstream.Dialer{
+			"WebSocket": tunnel, "SPDY": spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, address),
+		} {
+			conn, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
+			if err != nil {
+				t.Fatal(name, err)
+			}
+			open := func(streamType string) io.ReadWriter {
+				headers := http.Header{}
+				headers.Set(corev1.StreamType, streamType)
+				headers.Set(corev1.PortHeader, "8080")
+				headers.Set(corev1.PortForwardRequestIDHeader, "0")
+				stream, err := conn.CreateStream(headers)
+				if err != nil {
+					t.Fatal(name, err)
+				}
+				return stream
+			}
+			open(corev1.StreamTypeError)
+			data := open(corev1.StreamTypeData)
+			cp.Advance(time.Minute)
+			_, _ = io.WriteString(data, "GET / HTTP/1.0\r\n\r\n")
+			if answer, _ := io.ReadAll(data); !strings.HasSuffix(string(answer), "web-1") {
+				t.Errorf("over %s the forwarded port answers %q", name, answer)
+			}
+			_ = conn.Close()
+		}
+	})
 }
 
 func TestAProgramsEndIsItsContainers(t *testing.T) {
