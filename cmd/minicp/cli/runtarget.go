@@ -28,11 +28,12 @@ import (
 	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
+	"github.com/minicp-dev/minicp/internal/podsummary"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
-// startPatience is how long run waits for a workload that has just been created to start its container.
-const startPatience = 5 * time.Second
+// containerStartTimeout is how long run waits for a workload that has just been created to start its container.
+const containerStartTimeout = 5 * time.Second
 
 // runTarget finds the container that minicp run replaces.
 type runTarget struct {
@@ -138,7 +139,7 @@ func (t *runTarget) await(ctx context.Context, options metav1.ListOptions, onlyE
 		return nil, "", err
 	}
 	defer changes.Stop()
-	for timeout := time.After(startPatience); ; {
+	for timeout := time.After(containerStartTimeout); ; {
 		pod, container, started, err := t.pick(slices.Collect(maps.Values(pods)))
 		if started || err != nil && (onlyExisting || !errors.Is(err, errNoActivePod)) {
 			return pod, container, err
@@ -158,13 +159,21 @@ func (t *runTarget) await(ctx context.Context, options metav1.ListOptions, onlyE
 			if err != nil {
 				return nil, "", err
 			}
-			subject := "pod/" + pod.Name
-			if pod.Name == t.ownPod {
-				subject = t.ref.String()
-			}
-			return nil, "", fmt.Errorf("container %s of pod %s has not started: minicp explain %s -n %s says why", container, pod.Name, subject, pod.Namespace)
+			return nil, "", t.notStarted(pod, container)
 		}
 	}
+}
+
+func (t *runTarget) notStarted(pod *corev1.Pod, container string) error {
+	if pod.Name != t.ownPod {
+		return fmt.Errorf("container %s of pod %s has not started: minicp explain pod/%[2]s -n %s says why", container, pod.Name, pod.Namespace)
+	}
+	// The pod is about to be deleted, so nobody can ask about it.
+	why := podsummary.Of(pod).Status
+	if scheduled := podstate.Condition(&pod.Status, corev1.PodScheduled); scheduled != nil && scheduled.Message != "" {
+		why = scheduled.Message
+	}
+	return fmt.Errorf("container %s of a new pod of %s has not started: %s", container, t.ref, why)
 }
 
 // pick returns the newest active pod in which the container has started, or else the oldest.
