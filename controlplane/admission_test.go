@@ -132,7 +132,7 @@ func TestPluginsCanBeSwitchedOff(t *testing.T) {
 	}
 }
 
-func TestAuditLogHasBuiltInPartsToo(t *testing.T) {
+func TestAuditLogHasBuiltInComponentsToo(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "audit.log")
 	c := start(t, Config{AuditLog: path})

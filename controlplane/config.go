@@ -112,7 +112,7 @@ type Config struct {
 	Behaviors []behavior.PodBehavior
 	// ObjectBehaviors stand in for operators. They too are applied before the manifests, and each needs a name.
 	ObjectBehaviors []ObjectBehavior
-	// Programs play images from the start, as with Cluster.Run.
+	// Programs stand in for images from the start, as with Cluster.Run.
 	Programs []Program
 	// Faults are in force once the cluster has started.
 	Faults []Fault

@@ -16,14 +16,14 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/program"
 )
 
-// Program is a Go function that plays images.
+// Program is a Go function that stands in for images.
 type Program struct {
 	// Image is a pattern in which * stands for any text. One without a tag matches every tag.
 	Image string
 	Run   program.Func
 }
 
-// Run makes a function play the images that match a pattern, also in containers that run already. A later call wins over
+// Run makes a function stand in for the images that match a pattern, also in containers that run already. A later call wins over
 // an earlier one. Restart keeps the function, and calls it anew for each running container.
 func (c *Cluster) Run(imagePattern string, run program.Func) error {
 	if c.fleet == nil {

@@ -32,8 +32,8 @@ func (f *Fleet) isPreempted(pod *corev1.Pod) bool {
 	return f.preempted.Has(pod.UID)
 }
 
-// Adopt prepares an imported node for the cluster's own fleet. A node that is silent stays so, and one that reports a
-// problem goes on reporting it, until its kubelet is started or restarted. It returns false for such a node.
+// Adopt prepares an imported node for the cluster's own fleet. A node that had stopped reporting, or that reported a
+// problem, stays that way until its kubelet is started or restarted. It returns false for such a node.
 func Adopt(node *corev1.Node) (healthy bool) {
 	delete(node.Annotations, fleetAnnotation)
 	delete(node.Annotations, managedAnnotation)

@@ -9,7 +9,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// waiters holds the pods that wait for a change, grouped by the namespace or node in which it would happen. The zero
+// waiters holds the pods that wait for a change, grouped by the namespace or node that must change. The zero
 // value is empty.
 type waiters struct {
 	mu     sync.Mutex

@@ -1,7 +1,7 @@
 // Package scheduler assigns pods to nodes as kube-scheduler does, and can explain its decisions.
 //
 // One goroutine owns the cache and the queue and runs every scheduling cycle. Informers send it events through an
-// inbox, and a worker pool creates its API writes.
+// inbox, and a worker pool sends its API writes.
 package scheduler
 
 import (

@@ -83,7 +83,7 @@ func TryCrashAtEveryWrite(t *testing.T, s Scenario) error {
 		t.Fatal("a Scenario needs a Controller, a Run and an Invariant")
 	}
 	plain := &crasher{}
-	if failure := s.play(t, plain); failure != nil {
+	if failure := s.runOnce(t, plain); failure != nil {
 		t.Fatalf("the invariant fails without any crash: %v%s", failure.Err, failure.history)
 	} else if plain.writes == 0 {
 		t.Fatal("the controller wrote nothing: does it use the client configuration that it is given?")
@@ -91,7 +91,7 @@ func TryCrashAtEveryWrite(t *testing.T, s Scenario) error {
 	for write := 1; write <= plain.writes; write++ {
 		for _, crash := range []Crash{CrashBefore, CrashAfter, CrashStale} {
 			var failure *CrashError
-			if !t.Run(fmt.Sprintf("write-%d-%s", write, crash), func(t *testing.T) { failure = s.play(t, &crasher{at: write, crash: crash}) }) {
+			if !t.Run(fmt.Sprintf("write-%d-%s", write, crash), func(t *testing.T) { failure = s.runOnce(t, &crasher{at: write, crash: crash}) }) {
 				t.FailNow()
 			}
 			if failure != nil {
@@ -102,7 +102,7 @@ func TryCrashAtEveryWrite(t *testing.T, s Scenario) error {
 	return nil
 }
 
-func (s Scenario) play(t *testing.T, c *crasher) (failure *CrashError) {
+func (s Scenario) runOnce(t *testing.T, c *crasher) (failure *CrashError) {
 	t.Helper()
 	test := func(t *testing.T, cp *Cluster) {
 		var config *rest.Config

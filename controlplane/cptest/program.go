@@ -8,7 +8,7 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/program"
 )
 
-// Run makes a function play the images that match a pattern, in which * stands for any text. A later call wins over an earlier
+// Run makes a function stand in for the images that match a pattern, in which * stands for any text. A later call wins over an earlier
 // one. The function runs on a goroutine of its own for each start of a container, so it must not fail the test with Fatal.
 func (c *Cluster) Run(imagePattern string, run program.Func) {
 	c.t.Helper()

@@ -24,7 +24,7 @@ func ownerIsAbsent(pod *corev1.Pod) bool {
 	return owner != nil && owner.Kind != "Node" && imported.OwnerMissing(pod, owner.UID)
 }
 
-// replaceLostPods plays the absent owners. A ReplicaSet or a Job replaces a pod at once, and any other once it has gone.
+// replaceLostPods does what the absent owners would. A ReplicaSet or a Job replaces a pod at once, and any other once it has gone.
 func (s *simulation) replaceLostPods(ctx context.Context) error {
 	for replaced := true; replaced; {
 		s.mu.Lock()
@@ -58,7 +58,7 @@ func (s *simulation) replaceLostPods(ctx context.Context) error {
 	return nil
 }
 
-// createPods ignores rejections, as a controller would. The census then shows that the pod is missing.
+// createPods ignores rejections, as a controller would. The summary then shows that the pod is missing.
 func (s *simulation) createPods(ctx context.Context, pods []*corev1.Pod) error {
 	return s.write(ctx, func(kubernetes.Interface) error {
 		for _, pod := range pods {

@@ -31,7 +31,7 @@ import (
 func (t *Twin) Apply(ctx context.Context, objects []*unstructured.Unstructured, namespace string) (*Result, error) {
 	return t.ask(ctx, mode{jobsFinish: true}, func(s *simulation, r *Result) error {
 		applied, err := t.apply(ctx, s, objects, namespace, false)
-		if err := cmp.Or(err, s.rest(ctx)); err != nil {
+		if err := cmp.Or(err, s.stabilize(ctx)); err != nil {
 			return err
 		}
 		if err := t.checkConfig(ctx, s, objects, namespace, &applied); err != nil {
@@ -40,7 +40,7 @@ func (t *Twin) Apply(ctx context.Context, objects []*unstructured.Unstructured, 
 		if r.Impact, err = s.impact(ctx, true); err != nil {
 			return err
 		}
-		after, rollouts := s.census(), 0
+		after, rollouts := s.summarize(), 0
 		for _, ref := range after.refs() {
 			was, is := s.before.of(ref), after.of(ref)
 			if is.object == nil || was.object != nil && equality.Semantic.DeepEqual(podstate.TemplateOf(was.object), podstate.TemplateOf(is.object)) {

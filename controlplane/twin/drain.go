@@ -116,7 +116,7 @@ func (s *simulation) empty(ctx context.Context, node string) (refusals []Refusal
 			})
 			return ctx.Err()
 		})
-		if err := cmp.Or(err, s.rest(ctx)); err != nil || len(left) == before {
+		if err := cmp.Or(err, s.stabilize(ctx)); err != nil || len(left) == before {
 			return refusals, err
 		}
 	}

@@ -154,7 +154,7 @@ func (t *Twin) addFixes(ctx context.Context, e *Explanation, j judgement) (err e
 	if e.State == readiness.Progressing {
 		return nil
 	}
-	baseline, err := t.atRest(ctx)
+	baseline, err := t.baselineState(ctx)
 	if err != nil {
 		return err
 	} else if !baseline.pending.Has(j.pod.UID) {

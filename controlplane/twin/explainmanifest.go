@@ -46,7 +46,7 @@ func (t *Twin) ExplainManifest(ctx context.Context, objects []*unstructured.Unst
 		if applied, err = t.apply(ctx, s, objects, namespace, true); err == nil && applied.refused != nil {
 			return fmt.Errorf("%s would be refused: %s", applied.refused[0].Object, applied.refused[0].Message)
 		}
-		return cmp.Or(err, s.rest(ctx), t.checkConfig(ctx, s, objects, namespace, &applied))
+		return cmp.Or(err, s.stabilize(ctx), t.checkConfig(ctx, s, objects, namespace, &applied))
 	})
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (t *Twin) explainNewPod(ctx context.Context, pod *corev1.Pod) (_ *Explanati
 		for s.pod(pod.Namespace, pod.Name) != nil {
 			pod.Name += "-new"
 		}
-		err := cmp.Or(s.create(ctx, pod), s.rest(ctx))
+		err := cmp.Or(s.create(ctx, pod), s.stabilize(ctx))
 		pod = s.pod(pod.Namespace, pod.Name)
 		return err
 	})

@@ -190,10 +190,10 @@ func fillerFor(subject kube.Object) (*unstructured.Unstructured, error) {
 // fill doubles a workload's replicas until some get no node.
 func (s *simulation) fill(ctx context.Context, ref readiness.Ref, replicas int32) (limit Limit, _ error) {
 	for ; ; replicas = min(2*replicas, maxFit) {
-		if err := cmp.Or(s.scale(ctx, s.workload(ref), replicas), s.rest(ctx)); err != nil {
+		if err := cmp.Or(s.scale(ctx, s.workload(ref), replicas), s.stabilize(ctx)); err != nil {
 			return limit, err
 		}
-		workload := s.census().of(ref)
+		workload := s.summarize().of(ref)
 		if limit.Pods = len(workload.active) - len(workload.pending); limit.Pods < int(replicas) {
 			break
 		} else if replicas >= maxFit {
@@ -206,17 +206,17 @@ func (s *simulation) fill(ctx context.Context, ref readiness.Ref, replicas int32
 			return limit, err
 		}
 	}
-	workload := s.census().of(ref)
+	workload := s.summarize().of(ref)
 	if len(workload.pending) > 1 {
 		first := slices.MinFunc(workload.pending, func(a, b *corev1.Pod) int { return nodepool.ByName(a.Name, b.Name) })
 		if strings.HasSuffix(first.Name, fmt.Sprint("-", limit.Pods)) {
 			if err := s.scale(ctx, workload.object, int32(limit.Pods)+1); err != nil {
 				return limit, err
 			}
-			workload = s.census().of(ref)
+			workload = s.summarize().of(ref)
 		}
 	}
-	harm, err := s.harm(ctx, &tally{}, workload, true)
+	harm, err := s.harm(ctx, &workloadPods{}, workload, true)
 	limit.Cause, limit.Answer = cmp.Or(harm.Cause, Cause(readiness.CreateRefused)), harm.Answer
 	return limit, err
 }

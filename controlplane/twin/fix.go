@@ -75,7 +75,7 @@ type trial struct {
 	Fix
 	twin     *Twin
 	pod      *corev1.Pod
-	workload *tally
+	workload *workloadPods
 	// copy, if set, names the pod that stands for the Pending one in a workload that cannot be edited here.
 	copy string
 }
@@ -100,7 +100,7 @@ func (j judgement) remedies() (remedies []remedy) {
 	}
 	if needed := j.neededEdits(cause); len(remedies) == 0 && needed.Actions != nil {
 		remedies = append(remedies, remedy{rankEdit, func(ctx context.Context, t *trial) error {
-			if err := cmp.Or(t.follow(ctx, needed), t.rest(ctx)); err != nil {
+			if err := cmp.Or(t.follow(ctx, needed), t.stabilize(ctx)); err != nil {
 				return err
 			}
 			return t.addNodes(ctx, false)
@@ -190,10 +190,10 @@ func (t *Twin) try(ctx context.Context, s *simulation, found *corev1.Pod, r reme
 	attempt := &trial{simulation: s, twin: t, pod: pod, workload: was}
 	if err := r.make(ctx, attempt); err != nil {
 		return Fix{}, err
-	} else if err := s.rest(ctx); err != nil {
+	} else if err := s.stabilize(ctx); err != nil {
 		return Fix{}, err
 	}
-	fix, is := attempt.Fix, s.census().of(was.ref)
+	fix, is := attempt.Fix, s.summarize().of(was.ref)
 	fix.Of = was.unplaced(was)
 	fix.Places = fix.Of - is.unplaced(was)
 	own := s.pod(pod.Namespace, cmp.Or(attempt.copy, pod.Name))

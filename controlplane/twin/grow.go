@@ -180,7 +180,7 @@ func (s *simulation) grow(ctx context.Context, larger bool, wanted func(*corev1.
 			break
 		} else if rested = next == nil; rested {
 			// A StatefulSet may go on to its next pod.
-			if err := s.rest(ctx); err != nil {
+			if err := s.stabilize(ctx); err != nil {
 				return nil, err
 			}
 			continue
@@ -250,7 +250,7 @@ func (t *Twin) WithNodes(ctx context.Context, groups ...NodeGroup) (*Twin, error
 				names, added.AddedNodes = append(names, name), count(added.AddedNodes, model)
 			}
 		}
-		if err := cmp.Or(s.setCordon(ctx, false, names...), s.rest(ctx)); err != nil {
+		if err := cmp.Or(s.setCordon(ctx, false, names...), s.stabilize(ctx)); err != nil {
 			return err
 		}
 		added.Impact, err = s.impact(ctx, false)

@@ -66,7 +66,7 @@ type Victim struct {
 
 // impact compares the cluster with how it was at the start of the experiment. If explained is set, it finds the cause of each harm.
 func (s *simulation) impact(ctx context.Context, explained bool) (impact Impact, _ error) {
-	after := s.census()
+	after := s.summarize()
 	for _, ref := range after.refs(s.before) {
 		was, is := s.before.of(ref), after.of(ref)
 		worse := is.shortfall(was) - was.shortfall(was)
@@ -138,7 +138,7 @@ func covers(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
 	return budget.Namespace == pod.Namespace && kube.Selector(budget.Spec.Selector).Matches(labels.Set(pod.Labels))
 }
 
-func (s *simulation) harm(ctx context.Context, was, is *tally, explained bool) (h Harm, _ error) {
+func (s *simulation) harm(ctx context.Context, was, is *workloadPods, explained bool) (h Harm, _ error) {
 	h = Harm{Workload: is.ref, Pods: max(is.shortfall(was)-was.shortfall(was), 0), Wanted: is.wanted(was), ReadyBefore: was.ready, Ready: is.ready}
 	known := sets.New[types.UID]()
 	for _, pod := range was.pending {

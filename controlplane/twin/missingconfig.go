@@ -41,7 +41,7 @@ func (t *Twin) checkConfig(ctx context.Context, s *simulation, objects []*unstru
 		mayCreate = mayCreate || !stored || obj.GetKind() == "Job" && obj.GetAnnotations()["helm.sh/hook"] != ""
 	}
 	names := sync.OnceValues(func() (*dump.ConfigNames, error) { return t.configNames(ctx) })
-	after, assumed := s.census(), sets.New[string]()
+	after, assumed := s.summarize(), sets.New[string]()
 	for _, ref := range after.refs() {
 		spec := newSpec(s.before.of(ref), after.of(ref))
 		if spec == nil || !provided.Has(ref) {
@@ -78,7 +78,7 @@ func (t *Twin) checkConfig(ctx context.Context, s *simulation, objects []*unstru
 }
 
 // newSpec returns the spec of the pods that a workload is going to start because it is new or has changed, or nil.
-func newSpec(was, is *tally) *corev1.PodSpec {
+func newSpec(was, is *workloadPods) *corev1.PodSpec {
 	template := podstate.TemplateOf(is.object)
 	switch {
 	case is.ref.Kind == "Pod" && len(was.active) == 0 && len(is.active) > 0:

@@ -65,7 +65,7 @@ func (t *Twin) Problems(ctx context.Context, namespace string, fixes int) (*Repo
 	if err != nil {
 		return nil, err
 	}
-	c, nodes := view.census(), view.nodes()
+	c, nodes := view.summarize(), view.nodes()
 	r := &Report{Problems: []Problem{}, Nodes: len(nodes), Notes: t.gaps(ctx)}
 	withoutNodes := t.checkNodes(ctx)
 	if withoutNodes != nil && !errors.Is(withoutNodes, errNoNodes) && !errors.Is(withoutNodes, errHiddenNodes) {

@@ -31,10 +31,10 @@ import (
 // state is a cluster that is not running. Any number of simulations may start from it.
 type state struct {
 	store *etcd.Store
-	// rest is nil until a cluster has run on the store.
-	rest   *harness.State
-	origin time.Time
-	depth  int64
+	// inMemory is the state that is not in the store. It is nil until a cluster has run on the store.
+	inMemory *harness.State
+	origin   time.Time
+	depth    int64
 	// schedulers names those that have placed the source's pods.
 	schedulers []string
 	// pending has the pods without a node, once a cluster has run on the store.
@@ -65,8 +65,8 @@ type simulation struct {
 	scheduler *scheduler.Scheduler
 	readiness *readiness.Client
 	state     *state
-	// before is the census at the start of an experiment.
-	before census
+	// before is the summary at the start of an experiment.
+	before summary
 	// removedNodes are not used again, as a DaemonSet backs off from a node on which its pod has failed.
 	removedNodes map[string]bool
 
@@ -82,7 +82,7 @@ type simulation struct {
 // start runs a cluster on a copy of a state.
 func (t *Twin) start(ctx context.Context, from *state, m mode) (*simulation, error) {
 	s := &simulation{
-		state: &state{store: from.store.Clone(), rest: &harness.State{}, origin: from.origin, depth: from.depth + 1, schedulers: from.schedulers},
+		state: &state{store: from.store.Clone(), inMemory: &harness.State{}, origin: from.origin, depth: from.depth + 1, schedulers: from.schedulers},
 		seen:  map[types.UID]*corev1.Pod{}, removedNodes: map[string]bool{},
 	}
 	hooks := &harness.Simulation{Origin: from.origin, Epoch: s.state.depth, Paused: m.paused, EndlessJobs: !m.jobsFinish, KeepEvent: func(event recorder.Event) bool {
@@ -98,7 +98,7 @@ func (t *Twin) start(ctx context.Context, from *state, m mode) (*simulation, err
 	}
 	config.Scheduler.Configuration = schedulerConfiguration(config.Scheduler.Configuration, from.schedulers, m)
 	var err error
-	s.cluster, err = controlplane.Start(harness.NewContext(ctx, harness.Options{Store: s.state.store, From: from.rest, SaveTo: s.state.rest, Simulation: hooks}), config)
+	s.cluster, err = controlplane.Start(harness.NewContext(ctx, harness.Options{Store: s.state.store, From: from.inMemory, SaveTo: s.state.inMemory, Simulation: hooks}), config)
 	if err != nil {
 		return nil, err
 	}

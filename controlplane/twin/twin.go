@@ -5,7 +5,7 @@
 //
 //  1. The source's objects are imported, and a cluster whose scheduler is paused explains the pod as it was found.
 //  2. A second cluster runs until nothing changes any more. What it then stores is the baseline.
-//  3. Each candidate fix is made in a fork of the baseline, which runs in virtual time until it too comes to rest. A
+//  3. Each candidate fix is made in a fork of the baseline, which runs in virtual time until it too is stable. A
 //     fix is reported only if it places the pod, along with all else that differs from the baseline.
 //
 // A what-if question is step 3 with the user's change.
@@ -173,8 +173,8 @@ func (t *Twin) RESTConfig(ctx context.Context) (*rest.Config, error) {
 	return rest.CopyConfig(view.env.Config), nil
 }
 
-// atRest returns the baseline: the state that the source comes to if nobody changes anything.
-func (t *Twin) atRest(ctx context.Context) (*state, error) {
+// baselineState returns the baseline: the state that the source comes to if nobody changes anything.
+func (t *Twin) baselineState(ctx context.Context) (*state, error) {
 	return t.baseline.Get(func() (*state, error) {
 		i, err := t.importForSimulation(ctx)
 		if err == nil {
@@ -193,7 +193,7 @@ func (t *Twin) atRest(ctx context.Context) (*state, error) {
 				return nil, err
 			}
 		}
-		if err := s.rest(ctx); err != nil {
+		if err := s.stabilize(ctx); err != nil {
 			return nil, err
 		}
 		return s.save(), nil
@@ -202,7 +202,7 @@ func (t *Twin) atRest(ctx context.Context) (*state, error) {
 
 // fork runs an experiment on a copy of the baseline.
 func (t *Twin) fork(ctx context.Context, m mode, experiment func(*simulation) error) error {
-	baseline, err := t.atRest(ctx)
+	baseline, err := t.baselineState(ctx)
 	if err != nil {
 		return err
 	}
@@ -211,7 +211,7 @@ func (t *Twin) fork(ctx context.Context, m mode, experiment func(*simulation) er
 		return err
 	}
 	defer s.close()
-	s.before = s.census()
+	s.before = s.summarize()
 	return experiment(s)
 }
 

@@ -122,7 +122,7 @@ func (t *Twin) Fail(ctx context.Context, nodes NodeSelection) (*Result, error) {
 			}
 			return nil
 		})
-		if err := cmp.Or(err, s.cluster.Advance(ctx, component.WatchdogSpan), s.rest(ctx)); err != nil {
+		if err := cmp.Or(err, s.cluster.Advance(ctx, component.WatchdogSpan), s.stabilize(ctx)); err != nil {
 			return err
 		}
 		r.Impact, err = s.impact(ctx, true)
@@ -140,7 +140,7 @@ func (t *Twin) Nodes(ctx context.Context) (*Result, error) {
 		if r.Impact, err = s.impact(ctx, true); err != nil {
 			return err
 		}
-		after, unhelped, needed := s.census(), 0, 0
+		after, unhelped, needed := s.summarize(), 0, 0
 		for _, ref := range after.refs() {
 			problems, err := s.pendingProblems(ctx, after.of(ref))
 			if err != nil {

@@ -47,7 +47,7 @@ func merge(problems []Problem, p Problem, pods []*corev1.Pod) []Problem {
 }
 
 // pendingProblems explains one pod of each kind among a workload's Pending ones.
-func (s *simulation) pendingProblems(ctx context.Context, workload *tally) (problems []Problem, _ error) {
+func (s *simulation) pendingProblems(ctx context.Context, workload *workloadPods) (problems []Problem, _ error) {
 	for _, pods := range groupBy(workload.pending, signature) {
 		explanation, err := s.cluster.Explain(ctx, pods[0].Namespace, pods[0].Name)
 		if err != nil {
@@ -67,7 +67,7 @@ func (s *simulation) pendingProblems(ctx context.Context, workload *tally) (prob
 }
 
 // problemsOf finds a workload's problems. Unless judged is set, its Pending pods get only their own scheduler's message.
-func (s *simulation) problemsOf(ctx context.Context, diagnoser *readiness.Client, workload *tally, blamed sets.Set[readiness.Ref], judged bool) (problems []Problem, err error) {
+func (s *simulation) problemsOf(ctx context.Context, diagnoser *readiness.Client, workload *workloadPods, blamed sets.Set[readiness.Ref], judged bool) (problems []Problem, err error) {
 	if judged {
 		if problems, err = s.pendingProblems(ctx, workload); err != nil {
 			return nil, err

@@ -16,7 +16,7 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/program"
 )
 
-// member plays the database's image. After a request for /corrupt it steps down, and fails its probe.
+// member stands in for the database's image. After a request for /corrupt it steps down, and fails its probe.
 func member(ctx context.Context, c *program.Container) error {
 	var primary, corrupt atomic.Bool
 	c.HandleExec("db", func(context.Context, *program.Process) error {

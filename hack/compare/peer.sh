@@ -176,7 +176,7 @@ down() {
 case ${1:-} in
   install) install ;;
   up | down | pids)
-    dir=$(realpath -m "${2:?name a folder}")
+    dir=$(realpath -m "${2:?name a directory}")
     if [[ $1 == pids ]]; then cat "$dir/pids"; else "$1" "${@:3}"; fi
     ;;
   *) sed -n '2,13s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;

@@ -28,7 +28,7 @@ type upgraded struct {
 
 func (u upgraded) Read(into []byte) (int, error) { return u.body.Read(into) }
 
-// Connect asks a cluster to let the caller play a container. forward is called, on a goroutine of its own, for each
+// Connect asks a cluster to let the caller take the place of a container. forward is called, on a goroutine of its own, for each
 // connection to one of its ports.
 func Connect(ctx context.Context, config *rest.Config, pod kube.Key, container string, forward func(port int32, client io.ReadWriter)) (*Channel, error) {
 	config = rest.CopyConfig(config)

@@ -27,7 +27,7 @@ import (
 
 // These two say that a real cluster may have had an answer.
 var (
-	// ErrNoProgram is a refusal by a pod in which nothing plays the server.
+	// ErrNoProgram is the refusal of a connection by a pod whose image has no program to stand in for it.
 	ErrNoProgram = fmt.Errorf("%w: the pod is simulated, and no program answers for it: give it a program or a PodBehavior with http replies", syscall.ECONNREFUSED)
 	// ErrOutside is the error for a name or an address that is not the cluster's.
 	ErrOutside = errors.New("minicp's pods reach nothing outside the cluster")

@@ -19,13 +19,13 @@ type Commands interface {
 	// Of returns the command that a container starts with, or nil if only its image knows.
 	Of(container *corev1.Container) []string
 	Predict(container *corev1.Container, args []string) Prediction
-	// Plays reports whether a program plays an image.
-	Plays(image string) bool
+	// HasProgram reports whether a Go program stands in for an image.
+	HasProgram(image string) bool
 }
 
 // Prediction is what a command does, as far as its text alone decides that.
 type Prediction struct {
-	// Live says that the command has to be run. Endless says that it then loops without changing anything.
+	// Live says that the command depends on its container, so it has to be run and cannot be predicted. Endless says that it then loops without changing anything.
 	Live, Endless bool
 	// Takes is the time until it exits with Code or reaches what is missing, or Forever.
 	Takes time.Duration
@@ -60,7 +60,8 @@ func (c Check) String() string {
 	return [...]string{"Startup", "Readiness", "Liveness", "PostStart", "PreStop"}[bits.TrailingZeros8(uint8(c))]
 }
 
-// Assumption is a check that is taken to pass, for want of something. With no check, it is about the container's command.
+// Assumption is a probe or hook that counts as passed, because it needs something that minicp lacks. If Check is zero, it is
+// the container's command that needs it.
 type Assumption struct {
 	Check   Check
 	Missing string
@@ -78,7 +79,7 @@ func (r *Rules) resolveCommand(s *Script, container *corev1.Container) {
 	scripted := s.timed || s.ExitCodes != nil
 	if s.Shell != "" {
 		s.Command = []string{"sh", "-c", s.Shell}
-	} else if s.Program = !scripted && r.Commands.Plays(container.Image); !s.Program {
+	} else if s.Program = !scripted && r.Commands.HasProgram(container.Image); !s.Program {
 		s.Command = r.Commands.Of(container)
 	}
 	if s.Command == nil {
@@ -170,7 +171,7 @@ func (s *Script) Assume(age time.Duration) {
 	}
 }
 
-// OnHost is the script of a container that minicp run plays. Its probes pass, so that a compiler or a debugger can take its time.
+// OnHost is the script of a container that minicp run has replaced. Its probes pass, so that a compiler or a debugger can take its time.
 func (s *Script) OnHost() {
 	*s = Script{Live: true, Eager: true, HTTP: s.HTTP, Exec: s.Exec}
 }

@@ -27,7 +27,7 @@ type replacement struct {
 	cancel   context.CancelCauseFunc
 }
 
-var errPlayed = errors.New("the program has ended")
+var errProgramEnded = errors.New("the program has ended")
 
 // RunOnHost starts a container again, with the session's program in its place. It returns when that has ended.
 func (r *Runtime) RunOnHost(ctx context.Context, key kube.Key, name string, session *hostrun.Session) error {
@@ -45,7 +45,7 @@ func (r *Runtime) RunOnHost(ctx context.Context, key kube.Key, name string, sess
 	if box.replacements[name] == waiting {
 		delete(box.replacements, name)
 	}
-	if err := context.Cause(waiting.ctx); !errors.Is(err, errPlayed) {
+	if err := context.Cause(waiting.ctx); !errors.Is(err, errProgramEnded) {
 		return err
 	}
 	return nil
@@ -73,20 +73,20 @@ func (r *Runtime) enqueue(key kube.Key, name string, waiting *replacement) (*san
 	}
 	box := r.sandboxOf(pod)
 	if current := box.runs[c.status.ContainerID]; box.replacements[name] != nil || current != nil && current.state.OnHost && current.ctx.Err() == nil {
-		return nil, fmt.Errorf("another minicp run plays container %s of pod %s", name, key)
+		return nil, fmt.Errorf("another minicp run has replaced container %s of pod %s", name, key)
 	}
 	waiting.replaces, box.replacements[name] = c.status.ContainerID, waiting
 	return box, nil
 }
 
-// claim returns the process of the run that the host's program plays.
-func (w *replacement) claim(r *run) func(context.Context) {
+// process returns the function that connects a run to the host's program.
+func (w *replacement) process(r *run) func(context.Context) {
 	return func(ctx context.Context) {
 		r.mu.Lock()
 		r.hold()
 		r.mu.Unlock()
 		thread.From(ctx).End()
-		defer w.cancel(errPlayed)
+		defer w.cancel(errProgramEnded)
 		defer context.AfterFunc(r.stopping, w.session.Terminate)()
 		start := hostrun.Start{Namespace: r.pod.Namespace, Pod: r.pod.Name, Container: r.spec.Name, Env: r.env, Ports: r.servedPorts()}
 		for _, port := range start.Ports {

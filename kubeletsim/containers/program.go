@@ -29,25 +29,25 @@ import (
 	"github.com/minicp-dev/minicp/kubeletsim/program"
 )
 
-// Programs are the functions that play images. They outlive a Runtime, as they do a restart. The zero value has none.
+// Programs are the functions that stand in for images. They outlive a Runtime, as they do a restart. The zero value has none.
 type Programs struct {
 	mu  sync.Mutex
-	all atomic.Pointer[[]played]
+	all atomic.Pointer[[]imageProgram]
 }
 
-type played struct {
+type imageProgram struct {
 	images *regexp.Regexp
 	run    program.Func
 }
 
-// Add makes a function play the images that match a pattern. A later one wins over an earlier one.
+// Add makes a function stand in for the images that match a pattern. A later one wins over an earlier one.
 func (p *Programs) Add(pattern string, run program.Func) error {
 	if pattern == "" || run == nil {
 		return errors.New(`a program needs a function and an image pattern, such as "example.com/db*"`)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.all.Store(new(append([]played{{behavior.ImagePattern(pattern), run}}, ptr.Deref(p.all.Load(), nil)...)))
+	p.all.Store(new(append([]imageProgram{{behavior.ImagePattern(pattern), run}}, ptr.Deref(p.all.Load(), nil)...)))
 	return nil
 }
 

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// settlePatience is how long Settle waits for a process that has just been started or signalled, if it does not block in a
+	// settleTimeout is how long Settle waits for a process that has just been started or signalled, if it does not block in a
 	// call that minicp can see.
-	settlePatience = 100 * time.Millisecond
+	settleTimeout = 100 * time.Millisecond
 	// startWindow is how long after its start a connection or an exec waits for a process to listen or to supply its commands.
 	startWindow = 500 * time.Millisecond
 	// maxMessageBytes is a kubelet's limit for one container's termination message.
@@ -87,13 +87,13 @@ func (r *Runtime) newRun(box *sandbox, c container) *run {
 // start starts the container's own process, if it has one. The lock is held.
 func (r *run) start(box *sandbox, latest container) {
 	r.script = r.scriptOf(latest)
-	play := r.runCommand
+	process := r.runCommand
 	if waiting := box.replacements[r.spec.Name]; waiting != nil && waiting.replaces != r.status.ContainerID {
 		delete(box.replacements, r.spec.Name)
 		r.script.OnHost()
-		r.state.OnHost, play = true, waiting.claim(r)
+		r.state.OnHost, process = true, waiting.process(r)
 	} else if r.script.Program {
-		play = r.runProgram
+		process = r.runProgram
 	} else if !r.script.Live {
 		return
 	}
@@ -104,7 +104,7 @@ func (r *run) start(box *sandbox, latest container) {
 	ctx, t := thread.New(r.ctx, r.Env.Activity)
 	r.spawn(func() {
 		defer t.End()
-		play(ctx)
+		process(ctx)
 	})
 }
 
@@ -152,7 +152,7 @@ func (r *run) terminate() {
 // hold makes Settle wait a little for a process that is not a script. The lock is held.
 func (r *run) hold() {
 	before := r.settled
-	r.settled = thread.Hold(r.Env.Activity, settlePatience)
+	r.settled = thread.Hold(r.Env.Activity, settleTimeout)
 	before()
 }
 

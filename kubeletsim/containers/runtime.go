@@ -1,8 +1,8 @@
-// Package containers gives pods an inside: each container's environment and files, and the scripts, programs, probes
-// and hooks that run on them. It is not part of minicp's stable API.
+// Package containers is the simulated container runtime. It has each container's environment and files, and runs scripts,
+// programs, probes and hooks on them. It is not part of minicp's stable API.
 //
 // Nothing is built for a container until something runs in it. The kubelets ask for that with tasks, and clients with exec
-// or a connection. A run ends when the pod's status no longer shows it as running.
+// or a connection. A run is one start of a container, and ends when the pod's status no longer shows it as running.
 package containers
 
 import (

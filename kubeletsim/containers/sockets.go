@@ -137,7 +137,7 @@ func (r *Runtime) answers(ctx context.Context, pod *corev1.Pod, port podnet.Port
 		}
 		return podnet.ErrNoProgram
 	}
-	unplayed, claimed := false, false
+	lacksProgram, claimed := false, false
 	for _, c := range containersOf(cmp.Or(r.pods.Get(pod.Namespace, pod.Name), pod)) {
 		if r.Network.Bound(pod, port) {
 			return nil
@@ -146,7 +146,7 @@ func (r *Runtime) answers(ctx context.Context, pod *corev1.Pod, port podnet.Port
 		}
 		script, state := r.scriptOf(c), r.Process(c.pod, c.spec.Name, c.status.ContainerID)
 		canned := port.Protocol == corev1.ProtocolTCP && slices.ContainsFunc(script.HTTP, func(reply behavior.HTTPReply) bool { return reply.Port == int32(port.Number) })
-		if unplayed = unplayed || !script.Program; !canned && !script.Live && !state.OnHost {
+		if lacksProgram = lacksProgram || !script.Program; !canned && !script.Live && !state.OnHost {
 			continue
 		}
 		run, err := r.ensure(kube.KeyOf(pod), c.spec.Name)
@@ -160,7 +160,7 @@ func (r *Runtime) answers(ctx context.Context, pod *corev1.Pod, port podnet.Port
 	switch {
 	case r.Network.Bound(pod, port):
 		return nil
-	case unplayed && !claimed:
+	case lacksProgram && !claimed:
 		return podnet.ErrNoProgram
 	}
 	return podnet.ErrRefused

@@ -1,4 +1,4 @@
-// Package program is the API for Go functions that play container images.
+// Package program is the API for Go functions that stand in for container images.
 //
 //	cp.Run("example.com/db*", func(ctx context.Context, c *program.Container) error {
 //		config, err := fs.ReadFile(c.FS(), "etc/db/config.yaml")

@@ -66,7 +66,7 @@ func (t *Table) Resolve(namespace, name string, port int32) (address string, _ e
 	}
 	return "", fmt.Errorf("service %s has only simulated pods, so nothing listens behind it: "+
 		"start minicp with --lenient (Config.Lenient in Go) to assume that they do their job, "+
-		"play their container with minicp run or a program, or run the server on this machine and start minicp with --route %s=127.0.0.1:PORT (Config.Routes in Go)", service, service)
+		"run their container with minicp run or as a Go program, or run the server on this machine and start minicp with --route %s=127.0.0.1:PORT (Config.Routes in Go)", service, service)
 }
 
 // findReadyPod reads pods, not EndpointSlices, so that a Service answers as soon as a client has seen its pod Ready.

@@ -1,4 +1,4 @@
-// Package standins plays the images that Kubernetes' end-to-end specs run. Each is an ordinary program on minicp's public
+// Package standins implements the images that Kubernetes' end-to-end specs run. Each is an ordinary program on minicp's public
 // API, written from the image's manual and from the output that the specs match on.
 package standins
 

@@ -16,9 +16,9 @@ import (
 
 // Predictor implements behavior.Commands.
 type Predictor struct {
-	// plays is nil if no command can be run, as in a fleet on another cluster.
-	plays func(image string) bool
-	known *lru.Cache // of prediction, by the command's text
+	// hasProgram is nil if no command can be run, as in a fleet on another cluster.
+	hasProgram func(image string) bool
+	known      *lru.Cache // of prediction, by the command's text
 }
 
 type prediction struct {
@@ -27,11 +27,11 @@ type prediction struct {
 	tool string
 }
 
-// New returns a predictor. Without plays, a command that would have to be run is given the default behavior.
-func New(plays func(image string) bool) *Predictor { return &Predictor{plays, lru.New(512)} }
+// New returns a predictor. Without hasProgram, a command that would have to be run is given the default behavior.
+func New(hasProgram func(image string) bool) *Predictor { return &Predictor{hasProgram, lru.New(512)} }
 
-// Plays implements behavior.Commands.
-func (p *Predictor) Plays(image string) bool { return p.plays != nil && p.plays(image) }
+// HasProgram implements behavior.Commands.
+func (p *Predictor) HasProgram(image string) bool { return p.hasProgram != nil && p.hasProgram(image) }
 
 // baseImage matches the images that have a shell and no entrypoint of their own.
 var baseImage = regexp.MustCompile(`(^|/)(busybox|alpine|ubuntu|debian|centos|fedora|rockylinux|almalinux|amazonlinux|bash|ubi[^/]*|netshoot|[^/]*dnsutils|[^/]*toolbox)([:@][^/]*)?$`)
@@ -86,7 +86,7 @@ func (p *Predictor) Predict(c *corev1.Container, args []string) behavior.Predict
 	}
 	result := cached.(prediction)
 	result.Live = result.Live || result.tool != "" && mayBeMounted(c, result.tool)
-	if result.Live && p.plays == nil {
+	if result.Live && p.hasProgram == nil {
 		return behavior.Prediction{Missing: "a way to run commands on another cluster"}
 	}
 	return result.Prediction

@@ -38,8 +38,8 @@ const (
 	maxPause                = 10 * time.Minute
 	// exactSleeps is how many sleeps of an endless loop an advance of the clock stops for.
 	exactSleeps = 1000
-	// networkPatience is how long Settle waits for a script that waits for an answer from the network.
-	networkPatience = time.Second
+	// networkSettleTimeout is how long Settle waits for a script that waits for an answer from the network.
+	networkSettleTimeout = time.Second
 )
 
 // Throttle shares a bounded part of a core among a cluster's busy scripts. The zero value is ready.
@@ -65,11 +65,11 @@ func (j *job) step(ctx context.Context) error {
 	case j.dry != nil:
 		j.abort(errLive)
 	default:
-		pause, patience := j.Throttle.turn(), maxPause
+		pause, busyFor := j.Throttle.turn(), maxPause
 		if excess := steps/sliceSteps - busySlices; excess > 0 {
-			pause, patience = min(pause+sliceEvery<<min(excess/doubleEvery, 20), maxPause), 0
+			pause, busyFor = min(pause+sliceEvery<<min(excess/doubleEvery, 20), maxPause), 0
 		}
-		thread.From(ctx).Await(patience, func() {
+		thread.From(ctx).Await(busyFor, func() {
 			select {
 			case <-time.After(pause):
 			case <-ctx.Done():

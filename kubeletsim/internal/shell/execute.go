@@ -145,7 +145,7 @@ func (s *shell) execute(ctx context.Context, args []string, replaces bool) error
 	} else if provided := s.Provided(ctx, args, run != nil); provided != nil {
 		run = func(c *call) error {
 			var code int
-			thread.From(ctx).Await(networkPatience, func() {
+			thread.From(ctx).Await(networkSettleTimeout, func() {
 				free := thread.Detach(ctx)
 				code = provided(free, Process{Args: args, Env: s.environment(), Stdin: s.reader(free, 0), Stdout: s.writer(free, 1), Stderr: s.writer(free, 2)})
 			})

@@ -73,7 +73,7 @@ func (c *call) fetch(r request, handle func(response *http.Response, body io.Rea
 	}
 	var response *http.Response
 	t := thread.From(ctx)
-	if t.Await(networkPatience, func() { response, err = client.Do(outgoing) }); err != nil { //nolint:bodyclose // closed below
+	if t.Await(networkSettleTimeout, func() { response, err = client.Do(outgoing) }); err != nil { //nolint:bodyclose // closed below
 		return cmp.Or(context.Cause(ctx), errors.Unwrap(err))
 	}
 	defer response.Body.Close()

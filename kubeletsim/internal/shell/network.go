@@ -39,7 +39,7 @@ type awaited struct {
 }
 
 func (a awaited) Read(into []byte) (n int, err error) {
-	a.thread.Await(networkPatience, func() { n, err = a.reader.Read(into) })
+	a.thread.Await(networkSettleTimeout, func() { n, err = a.reader.Read(into) })
 	return n, err
 }
 
@@ -48,7 +48,7 @@ func nc(c *call) error {
 	if err != nil {
 		return err
 	}
-	patience, err := parseSeconds(cmp.Or(given.value('w'), "0"))
+	maxSilence, err := parseSeconds(cmp.Or(given.value('w'), "0"))
 	if err != nil {
 		return err
 	} else if given.has('l') {
@@ -72,7 +72,7 @@ func nc(c *call) error {
 	if given.has('z') {
 		return conn.Close()
 	}
-	return c.converse(conn, patience)
+	return c.converse(conn, maxSilence)
 }
 
 func (c *call) ncListen(given given) error {
@@ -97,8 +97,8 @@ func (c *call) ncListen(given given) error {
 	}
 }
 
-// converse sends standard input, and prints what comes back until the other end closes or has been silent for patience.
-func (c *call) converse(conn net.Conn, patience time.Duration) error {
+// converse sends standard input, and prints what comes back until the other end closes or has been silent for too long.
+func (c *call) converse(conn net.Conn, maxSilence time.Duration) error {
 	defer conn.Close()
 	sub := c.subshell()
 	sender, err := c.spawn(c.ctx, sub, func(ctx context.Context) error {
@@ -113,7 +113,7 @@ func (c *call) converse(conn net.Conn, patience time.Duration) error {
 	}
 	defer sender.cancel()
 	for buffer := make([]byte, 64<<10); ; {
-		ctx, cancel := c.WithTimeout(c.ctx, patience)
+		ctx, cancel := c.WithTimeout(c.ctx, maxSilence)
 		unlink := context.AfterFunc(ctx, func() { _ = conn.Close() })
 		n, err := awaited{thread.From(ctx), conn}.Read(buffer)
 		unlink()

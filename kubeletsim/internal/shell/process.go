@@ -70,7 +70,7 @@ type Result struct {
 	Signalled bool
 }
 
-// Lack is something that a real container may have and a simulated one has not.
+// Lack is the error for a tool, option or file that a real container may have and a simulated one has not.
 type Lack struct {
 	// Command is set for a missing tool.
 	Command string

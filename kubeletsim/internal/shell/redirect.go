@@ -57,7 +57,7 @@ func (c counted) Write(data []byte) (n int, err error) {
 		return len(data), nil
 	}
 	if _, slow := c.writer.(Remote); slow {
-		thread.From(c.ctx).Await(networkPatience, func() { n, err = c.writer.Write(data) })
+		thread.From(c.ctx).Await(networkSettleTimeout, func() { n, err = c.writer.Write(data) })
 		return n, err
 	}
 	return c.writer.Write(data)

@@ -87,11 +87,11 @@ func (t *Thread) Park(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// Await calls wait, which blocks on something that is not a thread, such as a Go program. The thread stays busy for
-// patience of wall time, and is then idle until wait returns.
-func (t *Thread) Await(patience time.Duration, wait func()) {
+// Await calls wait, which blocks on something that is not a thread, such as a Go program. The thread stays busy until
+// the timeout, in wall time, and is then idle until wait returns.
+func (t *Thread) Await(timeout time.Duration, wait func()) {
 	waiting := true
-	timer := time.AfterFunc(patience, func() {
+	timer := time.AfterFunc(timeout, func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.setBusyLocked(!waiting && t.busy)
@@ -114,11 +114,11 @@ func (t *Thread) End() {
 	t.setBusyLocked(false)
 }
 
-// Hold counts as activity until release is called, or for patience of wall time.
-func Hold(counter *activity.Counter, patience time.Duration) (release func()) {
+// Hold counts as activity until release is called, or until the timeout, in wall time.
+func Hold(counter *activity.Counter, timeout time.Duration) (release func()) {
 	counter.Begin()
 	end := sync.OnceFunc(counter.End)
-	timer := time.AfterFunc(patience, end)
+	timer := time.AfterFunc(timeout, end)
 	return func() {
 		timer.Stop()
 		end()

@@ -114,7 +114,7 @@ func (f *filter) hasTooFew(claim podClaim, node *corev1.Node) bool {
 		if r.Exactly == nil || r.Exactly.Count <= maxUncounted || r.Exactly.Count > resourcev1.AllocationResultsMaxSize {
 			return false
 		}
-		found := f.sift(request{r.Name, *r.Exactly}, node)
+		found := f.findCandidates(request{r.Name, *r.Exactly}, node)
 		return !found.selectorFailed && !found.suffices()
 	})
 }

@@ -76,7 +76,7 @@ func (d *diagnosis) say(format string, args ...any) {
 func (d *diagnosis) checkRequest(claim podClaim, r *resourcev1.DeviceRequest, mappings []corev1.ContainerExtendedResourceRequest) {
 	var alternatives []*candidates
 	for _, alternative := range alternativesOf(r) {
-		found := d.sift(alternative, d.node)
+		found := d.findCandidates(alternative, d.node)
 		if found.suffices() && !found.selectorFailed {
 			return
 		}
@@ -191,7 +191,7 @@ func (d *diagnosis) checkTogether(claims []podClaim) {
 // addRequests lists all requests of the claims, and makes the holders of their matching devices responsible.
 func (d *diagnosis) addRequests(claims ...podClaim) {
 	for _, claim := range claims {
-		for found := range d.siftAll(claim, nil) {
+		for found := range d.allCandidates(claim, nil) {
 			d.requests = append(d.requests, d.valueOf(claim, found))
 			for _, group := range found.ruledOut {
 				for _, h := range group.holders {
@@ -202,13 +202,13 @@ func (d *diagnosis) addRequests(claims ...podClaim) {
 	}
 }
 
-// siftAll yields the candidates of the named requests, or of all if there are no names.
-func (d *diagnosis) siftAll(claim podClaim, names []string) iter.Seq[*candidates] {
+// allCandidates yields the candidates of the named requests, or of all if there are no names.
+func (d *diagnosis) allCandidates(claim podClaim, names []string) iter.Seq[*candidates] {
 	return func(yield func(*candidates) bool) {
 		for i := range claim.Spec.Devices.Requests {
 			for _, r := range alternativesOf(&claim.Spec.Devices.Requests[i]) {
 				named := len(names) == 0 || slices.Contains(names, r.name) || slices.Contains(names, resourceclaim.BaseRequestRef(r.name))
-				if named && !yield(d.sift(r, d.node)) {
+				if named && !yield(d.findCandidates(r, d.node)) {
 					return
 				}
 			}
@@ -223,7 +223,7 @@ func (d *diagnosis) describeConstraint(claim podClaim, constraint resourcev1.Dev
 		kind, attribute = "distinctAttribute", constraint.DistinctAttribute
 	}
 	byValue := map[string][]device{}
-	for found := range d.siftAll(claim, constraint.Requests) {
+	for found := range d.allCandidates(claim, constraint.Requests) {
 		for _, available := range found.available {
 			if value := attributeOf(available, *attribute); !slices.Contains(byValue[value], available) {
 				byValue[value] = append(byValue[value], available)

@@ -1,4 +1,4 @@
-// Package hostprocess is the command's side of minicp run: it plays one container with a process of the host.
+// Package hostprocess is the command's side of minicp run: it runs a process of the host in place of one container.
 package hostprocess
 
 import (
@@ -40,7 +40,7 @@ type Options struct {
 	Signals <-chan os.Signal
 }
 
-type player struct {
+type runner struct {
 	Options
 	channel *hostrun.Channel
 	root    *root
@@ -55,25 +55,25 @@ func Run(ctx context.Context, options Options) (code int, err error) {
 	if _, err := exec.LookPath(options.Command[0]); err != nil {
 		return 0, err
 	}
-	p := &player{Options: options, started: make(chan struct{})}
-	if p.root, err = newRoot(); err != nil {
+	r := &runner{Options: options, started: make(chan struct{})}
+	if r.root, err = newRoot(); err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, p.root.remove()) }()
-	if p.channel, err = hostrun.Connect(ctx, p.Config, p.Pod, p.Container, p.forward); err != nil {
+	defer func() { err = errors.Join(err, r.root.remove()) }()
+	if r.channel, err = hostrun.Connect(ctx, r.Config, r.Pod, r.Container, r.forward); err != nil {
 		return 0, err
 	}
-	defer p.channel.Close()
-	return p.play()
+	defer r.channel.Close()
+	return r.run()
 }
 
 // receive ends with a message that has an error.
-func (p *player) receive(done <-chan struct{}) <-chan hostrun.Message {
+func (r *runner) receive(done <-chan struct{}) <-chan hostrun.Message {
 	messages := make(chan hostrun.Message)
 	go func() {
 		for m := (hostrun.Message{}); m.Error == ""; {
 			var err error
-			if m, err = p.channel.Receive(); err != nil {
+			if m, err = r.channel.Receive(); err != nil {
 				m.Error = "the connection to the cluster has ended"
 			}
 			select {
@@ -86,10 +86,10 @@ func (p *player) receive(done <-chan struct{}) <-chan hostrun.Message {
 	return messages
 }
 
-func (p *player) play() (code int, stopped error) {
+func (r *runner) run() (code int, stopped error) {
 	var (
 		done     = make(chan struct{})
-		messages = p.receive(done)
+		messages = r.receive(done)
 		running  *process
 		exited   <-chan int
 		overdue  <-chan time.Time
@@ -100,15 +100,15 @@ func (p *player) play() (code int, stopped error) {
 		select {
 		case m := <-messages:
 			if m.Start != nil && running == nil {
-				if running, err = p.start(*m.Start); err == nil {
+				if running, err = r.start(*m.Start); err == nil {
 					exited = running.exited
 				}
 			} else if m.Terminate && running != nil {
 				running.signal(syscall.SIGTERM)
 			} else {
-				err = p.store(m)
+				err = r.store(m)
 			}
-		case received := <-p.Signals:
+		case received := <-r.Signals:
 			if running == nil {
 				return signalCode(received), nil
 			}
@@ -117,22 +117,22 @@ func (p *player) play() (code int, stopped error) {
 			running.signal(os.Kill)
 		case code := <-exited:
 			if stopped == nil {
-				p.report(code, messages)
+				r.report(code, messages)
 			}
 			return code, stopped
 		}
 		if err != nil && running == nil {
 			return 0, err
 		} else if err != nil && stopped == nil {
-			stopped, overdue = fmt.Errorf("%s was stopped: %w", p.Command[0], err), time.After(stopGrace)
+			stopped, overdue = fmt.Errorf("%s was stopped: %w", r.Command[0], err), time.After(stopGrace)
 			running.signal(syscall.SIGTERM)
 		}
 	}
 }
 
 // report sends the exit code, and waits until the cluster has taken it, which it shows by closing the connection.
-func (p *player) report(code int, messages <-chan hostrun.Message) {
-	p.channel.Send(hostrun.Message{Exit: &code})
+func (r *runner) report(code int, messages <-chan hostrun.Message) {
+	r.channel.Send(hostrun.Message{Exit: &code})
 	for overdue := time.After(stopGrace); ; {
 		select {
 		case m := <-messages:
@@ -145,56 +145,56 @@ func (p *player) report(code int, messages <-chan hostrun.Message) {
 	}
 }
 
-func (p *player) store(m hostrun.Message) error {
+func (r *runner) store(m hostrun.Message) error {
 	switch {
 	case m.Error != "":
 		return errors.New(m.Error)
 	case m.Token != "":
-		return p.root.setToken(m.Token)
+		return r.root.setToken(m.Token)
 	case m.Volume != nil:
-		return p.root.setVolume(*m.Volume)
+		return r.root.setVolume(*m.Volume)
 	}
 	return nil
 }
 
-func (p *player) start(start hostrun.Start) (*process, error) {
-	kubeconfig, err := p.root.writeKubeconfig(p.Config, start.Namespace)
+func (r *runner) start(start hostrun.Start) (*process, error) {
+	kubeconfig, err := r.root.writeKubeconfig(r.Config, start.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	env, withheld := environment(os.Environ(), start.Env, p.root.onHost)
-	env = append(env, "KUBECONFIG="+kubeconfig, "MINICP_ROOT="+p.root.files())
+	env, withheld := environment(os.Environ(), start.Env, r.root.onHost)
+	env = append(env, "KUBECONFIG="+kubeconfig, "MINICP_ROOT="+r.root.files())
 	for _, name := range []string{"TMPDIR", "TMP", "TEMP"} {
-		env = append(env, name+"="+filepath.Join(p.root.files(), "tmp"))
+		env = append(env, name+"="+filepath.Join(r.root.files(), "tmp"))
 	}
-	p.note("Running as container %s of pod %s/%s, with its volumes under %s", start.Container, start.Namespace, start.Pod, p.root.files())
+	r.note("Running as container %s of pod %s/%s, with its volumes under %s", start.Container, start.Namespace, start.Pod, r.root.files())
 	if len(start.Ports) > 0 {
-		p.note("These ports of the pod lead to the same ports of localhost: %s", strings.Trim(fmt.Sprint(start.Ports), "[]"))
+		r.note("These ports of the pod lead to the same ports of localhost: %s", strings.Trim(fmt.Sprint(start.Ports), "[]"))
 	}
 	if len(withheld) > 0 {
-		p.note("These variables choose what the host runs, so the container's values are left out: %s", strings.Join(withheld, " "))
+		r.note("These variables choose what the host runs, so the container's values are left out: %s", strings.Join(withheld, " "))
 	}
-	p.ports = start.Ports
-	close(p.started)
-	command := exec.Command(p.Command[0], p.Command[1:]...)
+	r.ports = start.Ports
+	close(r.started)
+	command := exec.Command(r.Command[0], r.Command[1:]...)
 	command.Env = env
-	command.Stdout = io.MultiWriter(logWriter{p.channel, false}, p.Stdout)
-	command.Stderr = io.MultiWriter(logWriter{p.channel, true}, p.Stderr)
-	return startProcess(command, p.Stdin)
+	command.Stdout = io.MultiWriter(logWriter{r.channel, false}, r.Stdout)
+	command.Stderr = io.MultiWriter(logWriter{r.channel, true}, r.Stderr)
+	return startProcess(command, r.Stdin)
 }
 
-func (p *player) note(format string, args ...any) {
-	_, _ = fmt.Fprintln(p.Stderr, "minicp:", term.Line(fmt.Sprintf(format, args...)))
+func (r *runner) note(format string, args ...any) {
+	_, _ = fmt.Fprintln(r.Stderr, "minicp:", term.Line(fmt.Sprintf(format, args...)))
 }
 
 // forward connects a client in the cluster to the process. If that does not listen yet, the client sees its connection end.
-func (p *player) forward(port int32, client io.ReadWriter) {
+func (r *runner) forward(port int32, client io.ReadWriter) {
 	select {
-	case <-p.started:
+	case <-r.started:
 	case <-time.After(stopGrace):
 		return
 	}
-	if !slices.Contains(p.ports, port) {
+	if !slices.Contains(r.ports, port) {
 		return
 	}
 	conn, err := net.Dial("tcp", net.JoinHostPort("localhost", strconv.Itoa(int(port))))

@@ -17,10 +17,10 @@ import (
 	"github.com/minicp-dev/minicp/internal/hostrun"
 )
 
-// root is a run's private folder. It has the kubeconfig, its token, and a folder that stands for the container's /.
+// root is a run's private directory. It has the kubeconfig, its token, and a directory that stands for the container's /.
 type root struct {
 	dir string
-	// container confines what the cluster sends to that folder, also if the process has put a link there.
+	// container confines what the cluster sends to that directory, also if the process has put a link there.
 	container *os.Root
 	volumes   map[string][]hostrun.File // by mount path
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/hostrun"
 )
 
-func TestVolumesStayInThePrivateFolder(t *testing.T) {
+func TestVolumesStayInThePrivateDirectory(t *testing.T) {
 	outside := t.TempDir()
 	r, err := newRoot()
 	if err != nil {

@@ -33,7 +33,7 @@ type Lane struct {
 
 	owner *metav1.OwnerReference
 	owned []*Lane
-	// builtIn is set while only furnishers have written the object.
+	// builtIn is set while only bootstrapUsers have written the object.
 	builtIn bool
 }
 
@@ -97,11 +97,11 @@ func (l *Lane) add(w control.Write) {
 		mark.Status, mark.Health, mark.restarts, mark.Restarted = s.Status, podsummary.Health(s.Health), s.Restarts, s.Restarts > last.restarts && len(l.Marks) > 0
 		l.Labels, l.owner = s.Labels, s.Owner
 	}
-	l.Marks, l.builtIn = append(l.Marks, mark), l.builtIn && slices.Contains(furnishers, strings.TrimPrefix(w.User, "system:serviceaccount:kube-system:"))
+	l.Marks, l.builtIn = append(l.Marks, mark), l.builtIn && slices.Contains(bootstrapUsers, strings.TrimPrefix(w.User, "system:serviceaccount:kube-system:"))
 }
 
-// furnishers are the users that write what every cluster and every namespace has.
-var furnishers = []string{user.APIServerUser, "service-account-controller", "root-ca-cert-publisher", "clusterrole-aggregation-controller", "service-cidrs-controller"}
+// bootstrapUsers are the users that write what every cluster and every namespace has.
+var bootstrapUsers = []string{user.APIServerUser, "service-account-controller", "root-ca-cert-publisher", "clusterrole-aggregation-controller", "service-cidrs-controller"}
 
 // group gives each lane to its owner's, and returns the rest: workloads and pods first, and of those the newest. An owner
 // that has left the history gets an empty lane. What every cluster has is left out.

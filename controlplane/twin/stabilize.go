@@ -16,21 +16,21 @@ import (
 )
 
 const (
-	// patience is longer than the usual toleration of a dead node, and than the wait for its volumes.
-	patience = 7 * time.Minute
+	// stableAfter is how long no pod may change. It is longer than the usual toleration of a dead node, and than the wait for its volumes.
+	stableAfter = 7 * time.Minute
 	// maxDelay bounds what a pod or a workload may add to that.
 	maxDelay = 2 * time.Hour
-	// maxRounds end a simulation that never comes to rest.
+	// maxRounds end a simulation that never stabilizes.
 	maxRounds = 100
 )
 
-// rest runs the cluster until no pod changes any more.
-func (s *simulation) rest(ctx context.Context) error {
+// stabilize runs the cluster until no pod changes any more.
+func (s *simulation) stabilize(ctx context.Context) error {
 	for range maxRounds {
 		if err := s.replaceLostPods(ctx); err != nil {
 			return err
 		}
-		wait := patience + s.declaredDelay()
+		wait := stableAfter + s.declaredDelay()
 		if next, set := s.env.Clock.NextDeadline(); !set || next.Sub(s.cluster.Now()) > wait {
 			return nil
 		}

@@ -18,14 +18,14 @@ import (
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
 
-// census is how the workloads and the budgets stand at one moment.
-type census struct {
-	workloads map[readiness.Ref]*tally
+// summary has the pods of each workload, and the disruption budgets, at one moment.
+type summary struct {
+	workloads map[readiness.Ref]*workloadPods
 	budgets   []*policyv1.PodDisruptionBudget
 }
 
-// tally is the pods of one workload.
-type tally struct {
+// workloadPods is the pods of one workload.
+type workloadPods struct {
 	ref readiness.Ref
 	// object is nil for a pod without a controller, and for an owner that does not run here.
 	object kube.Object
@@ -35,11 +35,11 @@ type tally struct {
 	perNode                      bool
 }
 
-func (s *simulation) census() census {
-	c := census{workloads: map[readiness.Ref]*tally{}, budgets: s.budgets("")}
-	of := func(ref readiness.Ref) *tally {
+func (s *simulation) summarize() summary {
+	c := summary{workloads: map[readiness.Ref]*workloadPods{}, budgets: s.budgets("")}
+	of := func(ref readiness.Ref) *workloadPods {
 		if c.workloads[ref] == nil {
-			c.workloads[ref] = &tally{ref: ref, object: s.workload(ref), perNode: ref.Kind == "DaemonSet"}
+			c.workloads[ref] = &workloadPods{ref: ref, object: s.workload(ref), perNode: ref.Kind == "DaemonSet"}
 		}
 		return c.workloads[ref]
 	}
@@ -66,11 +66,13 @@ func (s *simulation) census() census {
 	return c
 }
 
-// of returns an empty tally for a workload that does not exist.
-func (c census) of(ref readiness.Ref) *tally { return cmp.Or(c.workloads[ref], &tally{ref: ref}) }
+// of returns no pods for a workload that does not exist.
+func (c summary) of(ref readiness.Ref) *workloadPods {
+	return cmp.Or(c.workloads[ref], &workloadPods{ref: ref})
+}
 
-// refs returns the workloads of this census and of others, in order.
-func (c census) refs(others ...census) []readiness.Ref {
+// refs returns the workloads of this summary and of others, in order.
+func (c summary) refs(others ...summary) []readiness.Ref {
 	refs := sets.KeySet(c.workloads)
 	for _, other := range others {
 		refs = refs.Union(sets.KeySet(other.workloads))
@@ -83,7 +85,7 @@ func byRef(a, b readiness.Ref) int {
 }
 
 // wanted returns how many pods a workload should have. One that does not say should keep as many as it had before.
-func (t *tally) wanted(before *tally) int {
+func (t *workloadPods) wanted(before *workloadPods) int {
 	switch obj := t.object.(type) {
 	case *appsv1.Deployment:
 		return int(*obj.Spec.Replicas)
@@ -104,12 +106,12 @@ func (t *tally) wanted(before *tally) int {
 }
 
 // unplaced is how many pods lack a node, or do not exist.
-func (t *tally) unplaced(before *tally) int {
+func (t *workloadPods) unplaced(before *workloadPods) int {
 	return max(t.wanted(before)-len(t.active)+len(t.pending), len(t.pending))
 }
 
 // shortfall is how many pods are not Ready, but should be. A pod that belongs to a node is not missed when that fails.
-func (t *tally) shortfall(before *tally) int {
+func (t *workloadPods) shortfall(before *workloadPods) int {
 	if t.perNode {
 		return len(t.pending)
 	}

@@ -50,8 +50,8 @@ func (c *candidates) suffices() bool {
 	return int64(len(c.available)) >= c.Count
 }
 
-// sift tells, for each device on a node, whether a request could have it.
-func (p *Plugin) sift(r request, node *corev1.Node) *candidates {
+// findCandidates tells, for each device on a node, whether a request could have it.
+func (p *Plugin) findCandidates(r request, node *corev1.Node) *candidates {
 	c := &candidates{request: r}
 	for d, incomplete := range p.devicesOn(node) {
 		if why := p.mismatch(c, d); why != "" {
