@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/cptest"
 )
@@ -21,6 +23,10 @@ func TestWebLeavesDeadNode(t *testing.T) {
 		cp.Node("node-0").Stop()
 		cp.Advance(10 * time.Minute) // takes milliseconds
 		cp.WaitReady("deployment/web")
+		pods, err := cp.Client().CoreV1().Pods("default").List(t.Context(), metav1.ListOptions{FieldSelector: "spec.nodeName=node-0"})
+		if err != nil || len(pods.Items) != 1 || pods.Items[0].DeletionTimestamp == nil {
+			t.Fatalf("node-0's pod is not terminating: %v", err)
+		}
 
 		mark := cp.Mark()
 		cp.Advance(time.Hour)
