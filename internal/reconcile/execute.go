@@ -70,6 +70,7 @@ func slowStart(ctx context.Context, env component.Env, writes []Write) (deferred
 func write(ctx context.Context, env component.Env, w Write) error {
 	for _, before := range w.Before {
 		if err := write(ctx, env, before); err != nil {
+			w.record(ctx, env, nil, &BeforeError{before, err})
 			return err
 		}
 	}
@@ -77,13 +78,25 @@ func write(ctx context.Context, env component.Env, w Write) error {
 	if w.Verb == VerbDelete && apierrors.IsNotFound(err) {
 		return nil
 	}
+	w.record(ctx, env, result, err)
+	return err
+}
+
+func (w Write) record(ctx context.Context, env component.Env, result kube.Object, err error) {
 	if w.Event != nil && ctx.Err() == nil {
 		if event := w.Event(result, err); event.Reason != "" {
 			env.Record(event)
 		}
 	}
-	return err
 }
+
+// BeforeError is what a write's Event gets if one of its Before has failed.
+type BeforeError struct {
+	Write Write
+	error
+}
+
+func (e *BeforeError) Unwrap() error { return e.error }
 
 func send(ctx context.Context, env component.Env, w Write) (kube.Object, error) {
 	if w.IfLive != nil {

@@ -50,9 +50,6 @@ func newDecision(now time.Time, hpa *autoscaler, past history) *decision {
 
 func (d *decision) set(kind autoscalingv2.HorizontalPodAutoscalerConditionType, isTrue bool, reason, message string) {
 	c := autoscalingv2.HorizontalPodAutoscalerCondition{Type: kind, Status: corev1.ConditionFalse, Reason: reason, Message: message, LastTransitionTime: metav1.NewTime(d.now)}
-	if d.hpa.Generation != 0 && features.Enabled(features.HPAGeneration) {
-		c.ObservedGeneration = new(d.hpa.Generation)
-	}
 	if isTrue {
 		c.Status = corev1.ConditionTrue
 	}
@@ -77,6 +74,9 @@ func (d *decision) decide(current int32, measure func() (sample, *failure)) int3
 	minReplicas, maxReplicas := ptr.Deref(d.hpa.Spec.MinReplicas, 1), d.hpa.Spec.MaxReplicas
 	d.set(autoscalingv2.AbleToScale, true, "SucceededGetScale", "the HPA controller was able to get the target's current scale")
 	d.status.CurrentReplicas, d.status.CurrentMetrics = current, nil
+	if d.hpa.Generation != 0 && features.Enabled(features.HPAGeneration) {
+		d.status.ObservedGeneration = new(d.hpa.Generation)
+	}
 	if len(d.past.recommendations) == 0 {
 		// There is no history yet, so treat the current size as a recent recommendation.
 		d.past.record(d.now, current)
@@ -211,9 +211,6 @@ func (d *decision) report(p *reconcile.Plan) {
 	// Record the events first. What they report has happened, even if the status update fails.
 	for _, event := range d.events {
 		p.Record(event)
-	}
-	if d.hpa.Generation != 0 && features.Enabled(features.HPAGeneration) {
-		d.status.ObservedGeneration = new(d.hpa.Generation)
 	}
 	if !equality.Semantic.DeepEqual(d.status, d.hpa.Status) {
 		next := *d.hpa

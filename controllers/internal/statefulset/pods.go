@@ -1,6 +1,8 @@
 package statefulset
 
 import (
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -94,6 +96,9 @@ func (x *ordinalIndex) podEvent(action, pod string) func(kube.Object, error) rec
 			return recorder.Normal(set, "Successful"+action, "%s Pod %s in StatefulSet %s successful", eventVerb(action), pod, set.Name)
 		case kube.IsStale(err) || workload.IsNamespaceTerminating(err):
 			return none
+		}
+		if claim, failed := errors.AsType[*reconcile.BeforeError](err); failed && claim.Write.Verb == reconcile.VerbCreate {
+			err = fmt.Errorf("failed to create PVC %s: %w", claim.Write.Object.GetName(), err)
 		}
 		return recorder.Warning(set, "Failed"+action, "%s Pod %s in StatefulSet %s failed error: %v", eventVerb(action), pod, set.Name, err)
 	}
