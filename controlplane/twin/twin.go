@@ -53,6 +53,8 @@ type Twin struct {
 	view     lazy.Value[*simulation]
 	baseline lazy.Value[*state]
 
+	// unreadable is kept, since standard input cannot be read twice. The lock of dump guards it.
+	unreadable error
 	// added is what WithNodes has done.
 	added *Result
 	// dryRun is set if the twin has objects that the source lacks.
@@ -102,7 +104,14 @@ func (t *Twin) read(ctx context.Context) (*dump.Dump, error) {
 		if t.live != nil {
 			return dump.ReadLive(ctx, t.source.RESTConfig, dump.LiveOptions{Namespace: t.source.Namespace, ForSimulation: true})
 		}
-		return dump.ReadFiles(ctx, t.source.Stdin, t.source.Paths...)
+		if t.unreadable != nil {
+			return nil, t.unreadable
+		}
+		d, err := dump.ReadFiles(ctx, t.source.Stdin, t.source.Paths...)
+		if ctx.Err() == nil {
+			t.unreadable = err
+		}
+		return d, err
 	})
 }
 

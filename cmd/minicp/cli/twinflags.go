@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/controlplane/twin"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/scheduler"
 )
 
@@ -44,13 +46,15 @@ func (f *sourceFlags) source(command *cobra.Command) (source controlplane.Source
 // twinFlags are what explain and what-if share.
 type twinFlags struct {
 	sourceFlags
-	schedulerConfig, output string
-	verbose                 bool
+	schedulerConfig, kubernetesVersion, output string
+	verbose                                    bool
 }
 
 func (f *twinFlags) addTo(flags *pflag.FlagSet) {
 	f.sourceFlags.addTo(flags)
 	flags.StringVar(&f.schedulerConfig, "scheduler-config", "", "the KubeSchedulerConfiguration that the cluster's scheduler has")
+	flags.StringVar(&f.kubernetesVersion, "kubernetes-version", "",
+		fmt.Sprintf("the version to simulate, from %s to %s (default: the cluster's if it is among those, or else %[2]s)", features.Oldest, features.Newest))
 	flags.StringVarP(&f.output, "output", "o", "text", "text or json")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "give the full account")
 }
@@ -71,8 +75,21 @@ func (f *twinFlags) open(command *cobra.Command) (_ *twin.Twin, namespace string
 		return nil, "", err
 	}
 	captureLog().close()
-	t, err := twin.New(source, options)
+	t, err := openTwin(command.Context(), source, options, f.kubernetesVersion)
 	return t, source.Namespace, err
+}
+
+// openTwin also sets the version of the process. The empty one is the source's.
+func openTwin(ctx context.Context, source controlplane.Source, options twin.Options, version string) (*twin.Twin, error) {
+	t, err := twin.New(source, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.UseVersion(ctx, version); err != nil {
+		t.Close()
+		return nil, err
+	}
+	return t, nil
 }
 
 // manifests reads the files of -f. It rejects an object that is in another namespace than the one that is asked for.

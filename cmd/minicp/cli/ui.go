@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/minicp-dev/minicp/cmd/minicp/internal/ui"
-	"github.com/minicp-dev/minicp/controlplane/twin"
 	"github.com/minicp-dev/minicp/scheduler"
 )
 
@@ -59,12 +58,18 @@ func (o *uiOptions) open(command *cobra.Command) (shown ui.Source, _ error) {
 	if err != nil {
 		return shown, err
 	}
+	t, err := openTwin(command.Context(), source, shown.Options, "")
+	if err != nil {
+		return shown, err
+	}
 	addFlag := func(name, value string) {
 		if value != "" {
 			shown.Flags = append(shown.Flags, name, value)
 		}
 	}
 	if len(o.from) == 0 {
+		// That twin has set the version. The page makes new ones as the cluster changes.
+		t.Close()
 		name := o.cluster.contextName()
 		shown.Name, o.cluster.overrides.CurrentContext = cmp.Or(name, "this cluster"), name
 		addFlag("--kubeconfig", o.cluster.kubeconfig)
@@ -79,9 +84,7 @@ func (o *uiOptions) open(command *cobra.Command) (shown ui.Source, _ error) {
 	for _, path := range o.from {
 		addFlag("--from", path)
 	}
-	if shown.Dump, err = twin.New(source, shown.Options); err != nil {
-		return shown, err
-	}
+	shown.Dump = t
 	config, err := shown.Dump.RESTConfig(command.Context())
 	shown.Name, shown.Config = filepath.Base(o.from[0]), func() (*rest.Config, error) { return config, nil }
 	return shown, err
