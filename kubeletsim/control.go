@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/recorder"
@@ -130,7 +131,7 @@ func (f *Fleet) recordKubeletStart(node *corev1.Node, pods []*corev1.Pod, reques
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.restarted[node.Name] = f.env.Clock.Now()
-	if requested && strings.HasSuffix(node.Annotations[restartAnnotation], forgetSuffix) {
+	if requested && strings.HasSuffix(node.Annotations[restartAnnotation], forgetSuffix) || features.Enabled(features.ChangeContainerStatusOnKubeletRestart) {
 		for _, pod := range pods {
 			f.forgetProbes.Insert(pod.UID)
 		}

@@ -29,7 +29,7 @@ const (
 func declaredFeatures() (names []string) {
 	for _, gate := range [...]features.Gate{
 		features.DRANodeAllocatableResources, features.DRAOptionalNodeOperations, features.ExtendWebSocketsToKubelet,
-		features.InPlacePodLevelResourcesVerticalScaling, features.InPlacePodVerticalScalingInitContainers,
+		features.InPlacePodLevelResourcesVerticalScaling, features.InPlacePodVerticalScalingInitContainers, features.InPlacePodVerticalScalingMemoryBackedVolumes,
 		features.RestartAllContainersOnContainerExits, features.UserNamespacesHostNetworkSupport, features.VolumeBindMountOptions,
 	} {
 		if features.Enabled(gate) && features.Enabled(features.NodeDeclaredFeatures) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/minicp-dev/minicp/internal/delay"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/saturate"
 )
 
@@ -112,7 +113,7 @@ func (r *Rules) resolveProbe(s *Script, container *corev1.Container, check Check
 	case probe == nil || *timeline != nil:
 	case probe.Exec != nil:
 		p, timeout := r.predict(s, container, probe.Exec.Command), saturate.Seconds(max(probe.TimeoutSeconds, 1))
-		if s.note(check, p) && (p.Code != 0 || p.Takes == Forever || p.Takes > timeout) {
+		if s.note(check, p) && (p.Code != 0 || p.Takes == Forever || p.Takes > timeout && features.Enabled(features.ExecProbeTimeout)) {
 			*timeline = Timeline{{Pass: false}}
 		}
 	case s.Program:

@@ -14,12 +14,14 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podnet"
 	"github.com/minicp-dev/minicp/internal/saturate"
@@ -75,7 +77,7 @@ func (r *run) check(ctx context.Context, check behavior.Check) error {
 	)
 	if hook != nil {
 		probe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: hook.Exec, HTTPGet: hook.HTTPGet}}
-	} else {
+	} else if probe.Exec == nil || features.Enabled(features.ExecProbeTimeout) {
 		timeout = saturate.Seconds(max(probe.TimeoutSeconds, 1))
 	}
 	limited, cancel := r.system.WithTimeout(ctx, timeout)
@@ -141,8 +143,13 @@ func (r *run) httpCheck(ctx context.Context, get *corev1.HTTPGetAction, anyStatu
 	}
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	// A kubelet checks no certificate, and takes a redirect to another host for a success.
+	transport := &http.Transport{DialContext: r.host.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	if ptr.Deref(get.Protocol, "") == corev1.HTTPProtocolHTTP2 && features.Enabled(features.H2CContainerProbe) {
+		transport.Protocols = &http.Protocols{}
+		transport.Protocols.SetUnencryptedHTTP2(true)
+	}
 	client := http.Client{
-		Transport: &http.Transport{DialContext: r.host.Dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}},
+		Transport: transport,
 		CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 			if next.URL.Hostname() != request.URL.Hostname() || len(earlier) >= 10 {
 				return http.ErrUseLastResponse
@@ -167,7 +174,11 @@ func (r *run) grpcCheck(ctx context.Context, action *corev1.GRPCAction) error {
 		return err
 	}
 	defer conn.Close()
-	client, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()),
+	security := insecure.NewCredentials()
+	if ptr.Deref(action.Mode, "") == corev1.GRPCProbeModeTLS && features.Enabled(features.GRPCContainerProbeTLS) {
+		security = credentials.NewTLS(&tls.Config{InsecureSkipVerify: true})
+	}
+	client, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(security),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return conn, nil }))
 	if err != nil {
 		return err

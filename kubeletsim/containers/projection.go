@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podconfig"
 	"github.com/minicp-dev/minicp/internal/saturate"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/vfs"
@@ -21,16 +22,16 @@ import (
 
 // projectionOf returns a ConfigMap, Secret or downward API volume as the projected volume that it equals, and nil for any other.
 func projectionOf(v *corev1.Volume) *corev1.ProjectedVolumeSource {
-	only := func(mode *int32, source corev1.VolumeProjection) *corev1.ProjectedVolumeSource {
-		return &corev1.ProjectedVolumeSource{DefaultMode: mode, Sources: []corev1.VolumeProjection{source}}
+	only := func(mode *int32, user *int64, source corev1.VolumeProjection) *corev1.ProjectedVolumeSource {
+		return &corev1.ProjectedVolumeSource{DefaultMode: mode, DefaultUser: user, Sources: []corev1.VolumeProjection{source}}
 	}
 	switch c, s, d := v.ConfigMap, v.Secret, v.DownwardAPI; {
 	case c != nil:
-		return only(c.DefaultMode, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: c.LocalObjectReference, Items: c.Items, Optional: c.Optional}})
+		return only(c.DefaultMode, c.DefaultUser, corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: c.LocalObjectReference, Items: c.Items, Optional: c.Optional}})
 	case s != nil:
-		return only(s.DefaultMode, corev1.VolumeProjection{Secret: &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: s.SecretName}, Items: s.Items, Optional: s.Optional}})
+		return only(s.DefaultMode, s.DefaultUser, corev1.VolumeProjection{Secret: &corev1.SecretProjection{LocalObjectReference: corev1.LocalObjectReference{Name: s.SecretName}, Items: s.Items, Optional: s.Optional}})
 	case d != nil:
-		return only(d.DefaultMode, corev1.VolumeProjection{DownwardAPI: &corev1.DownwardAPIProjection{Items: d.Items}})
+		return only(d.DefaultMode, d.DefaultUser, corev1.VolumeProjection{DownwardAPI: &corev1.DownwardAPIProjection{Items: d.Items}})
 	}
 	return v.Projected
 }
@@ -60,8 +61,11 @@ func (p *projection) render(pod *corev1.Pod) []vfs.File {
 		files    []vfs.File
 		complete = true
 	)
-	add := func(name, data string, mode *int32) {
+	add := func(name, data string, mode *int32, user *int64) {
 		file := vfs.File{Path: name, Data: data, Mode: fs.FileMode(ptr.Deref(cmp.Or(mode, p.source.DefaultMode), 0o644)).Perm()}
+		if features.Enabled(features.AtomicWriteVolumeUserFields) {
+			file.UID = ptr.Deref(cmp.Or(user, p.source.DefaultUser), 0)
+		}
 		if group := fsGroup(pod); group != nil {
 			file.GID, file.Mode = *group, file.Mode|0o440
 		}
@@ -72,12 +76,12 @@ func (p *projection) render(pod *corev1.Pod) []vfs.File {
 		complete = complete && (data != nil || ptr.Deref(optional, false))
 		for _, key := range slices.Sorted(maps.Keys(data)) {
 			if len(items) == 0 {
-				add(key, data[key], nil)
+				add(key, data[key], nil, nil)
 			}
 		}
 		for _, item := range items {
 			if value, found := data[item.Key]; found {
-				add(item.Path, value, item.Mode)
+				add(item.Path, value, item.Mode, item.User)
 			} else {
 				complete = complete && ptr.Deref(optional, false)
 			}
@@ -91,12 +95,12 @@ func (p *projection) render(pod *corev1.Pod) []vfs.File {
 			addKeys(podconfig.Ref{Secret: true, Name: from.Secret.Name}, from.Secret.Items, from.Secret.Optional)
 		case from.DownwardAPI != nil:
 			for _, item := range from.DownwardAPI.Items {
-				add(item.Path, p.downward(pod, item), item.Mode)
+				add(item.Path, p.downward(pod, item), item.Mode, item.User)
 			}
 		case from.ServiceAccountToken != nil:
-			add(from.ServiceAccountToken.Path, p.token(pod, from.ServiceAccountToken), nil)
+			add(from.ServiceAccountToken.Path, p.token(pod, from.ServiceAccountToken), nil, from.ServiceAccountToken.User)
 		case from.ClusterTrustBundle != nil:
-			add(from.ClusterTrustBundle.Path, p.trustAnchors(from.ClusterTrustBundle), nil)
+			add(from.ClusterTrustBundle.Path, p.trustAnchors(from.ClusterTrustBundle), nil, from.ClusterTrustBundle.User)
 		case from.PodCertificate != nil:
 			complete = false
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podnet"
+	"github.com/minicp-dev/minicp/internal/stopsignal"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/life"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/shell"
@@ -136,7 +137,7 @@ func (r *run) kill() {
 	}
 }
 
-// terminate sends SIGTERM, once.
+// terminate sends the stop signal, once.
 func (r *run) terminate() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -145,7 +146,7 @@ func (r *run) terminate() {
 			r.hold()
 		}
 		r.signal(program.ErrTerminated)
-		r.signals.Terminate()
+		r.signals.Send(stopsignal.Of(r.spec))
 	}
 }
 

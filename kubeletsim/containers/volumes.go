@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/saturate"
@@ -51,25 +52,42 @@ func (r *Runtime) volume(box *sandbox, pod *corev1.Pod, name string) *vfs.Volume
 		}
 	case claim != nil && r.persistentVolumes.Get("", claim.Spec.VolumeName) != nil:
 		volume = r.sharedVolume(r.persistentVolumes.Get("", claim.Spec.VolumeName).UID, func() bool { return r.claimHasOpaqueWriter(kube.KeyOf(claim)) })
+	case source.EmptyDir != nil:
+		volume = r.emptyDir(key, source)
+		box.own = append(box.own, volume)
 	default:
 		volume = r.files.NewVolume(diskType, vfs.MaxVolumeBytes)
-		// Of an image, an NFS export or an inline CSI volume, the content is not known.
+		// Of an image, a repository, an NFS export or an inline CSI volume, the content is not known.
 		volume.Opaque = func() bool { return true }
-		if dir := source.EmptyDir; dir != nil {
-			if dir.SizeLimit != nil && dir.SizeLimit.Sign() > 0 {
-				volume = r.files.NewVolume(diskType, saturate.Value(*dir.SizeLimit))
-			}
-			if dir.Medium == corev1.StorageMediumMemory {
-				volume.Type = "tmpfs"
-			}
-			volume.Opaque = func() bool { return r.hasOpaqueWriter(r.pods.Get(key.Namespace, key.Name), name) }
-		}
 		box.own = append(box.own, volume)
 	}
 	if group := fsGroup(pod); group != nil && source.HostPath == nil {
 		volume.SetGroup(*group)
 	}
 	box.volumes[name] = volume
+	return volume
+}
+
+func (r *Runtime) emptyDir(pod kube.Key, source *corev1.Volume) *vfs.Volume {
+	dir, volume := source.EmptyDir, r.files.NewVolume(diskType, vfs.MaxVolumeBytes)
+	volume.Opaque = func() bool { return r.hasOpaqueWriter(r.pods.Get(pod.Namespace, pod.Name), source.Name) }
+	if dir.SizeLimit != nil && dir.SizeLimit.Sign() > 0 {
+		// A resize may change it.
+		volume.SizeLimit = func() int64 {
+			if current := r.pods.Get(pod.Namespace, pod.Name); current != nil {
+				if resized := volumeNamed(current, source.Name).EmptyDir; resized != nil && resized.SizeLimit != nil {
+					return saturate.Value(*resized.SizeLimit)
+				}
+			}
+			return saturate.Value(*dir.SizeLimit)
+		}
+	}
+	if dir.Medium == corev1.StorageMediumMemory {
+		volume.Type = "tmpfs"
+	}
+	if dir.Mode != nil && features.Enabled(features.EmptyDirVolumeMode) {
+		volume.SetMode(*dir.Mode)
+	}
 	return volume
 }
 
@@ -143,6 +161,9 @@ func (r *run) fileSystem(box *sandbox, s start) vfs.FS {
 			subPath = path.Join(source.HostPath.Path, subPath)
 		}
 		err = cmp.Or(err, root.Mount(mount.MountPath, volume, subPath, mount.ReadOnly))
+		if features.Enabled(features.VolumeBindMountOptions) {
+			root.SetOptions(mount.MountPath, mount.BindMountOptions)
+		}
 		if source.HostPath != nil && !startsEmpty(source.HostPath) {
 			root.MarkPartial(mount.MountPath)
 		}

@@ -3,6 +3,7 @@
 package history
 
 import (
+	"bytes"
 	"cmp"
 	"maps"
 	"slices"
@@ -36,6 +37,15 @@ type Owner struct {
 	Collisions *int32
 	// HashLabel is the label that carries a revision's hash.
 	HashLabel string
+	// ExactMatch takes a revision for the template's only if it has the very bytes that the template encodes to.
+	ExactMatch bool
+}
+
+func (o Owner) matches(candidate *appsv1.ControllerRevision) bool {
+	if o.ExactMatch {
+		return bytes.Equal(candidate.Data.Raw, revision.Encode(o.Template))
+	}
+	return equality.Semantic.DeepEqual(revision.Template(candidate), o.Template)
 }
 
 // History is an owner's revisions.
@@ -64,7 +74,7 @@ func Resolve(owner Owner, candidates []*appsv1.ControllerRevision, nameTaken fun
 	var highest int64
 	for _, candidate := range slices.Backward(h.Revisions) {
 		highest = max(highest, candidate.Revision)
-		if !equality.Semantic.DeepEqual(revision.Template(candidate), owner.Template) {
+		if !owner.matches(candidate) {
 			continue
 		}
 		if candidate.Revision == highest || owner.Object.GetDeletionTimestamp() != nil {

@@ -3,6 +3,7 @@
 package provisioner
 
 import (
+	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/claimstate"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/reconcile"
@@ -56,6 +58,9 @@ func New(env component.Env, others []string) component.Runnable {
 		} else if resource, ok := env.Catalog.ResourceFor(snapshotKind); ok && source.kind == snapshotKind {
 			_, r.hasSnapshot = env.Catalog.Get(resource.GroupResource(), source.Namespace, source.Name)
 		}
+		if source := dataSourceOf(claim); source.Name != "" && source.Namespace != claim.Namespace && features.Enabled(features.CrossNamespaceVolumeDataSource) {
+			r.checkGrant = func(ctx context.Context) error { return checkGrant(ctx, env, claim) }
+		}
 		return r.plan()
 	})
 	retry := func() {
@@ -69,9 +74,11 @@ func New(env component.Env, others []string) component.Runnable {
 		}
 		return nil
 	})
-	env.Catalog.OnChange(func(resource kube.Resource, old, snapshot kube.Object) {
-		if old == nil && resource.Kind == snapshotKind.Kind {
-			for _, claim := range clonesOf(kube.KeyOf(snapshot).String()) {
+	env.Catalog.OnChange(func(resource kube.Resource, old, current kube.Object) {
+		if resource.Kind == grantKind.Kind {
+			retry()
+		} else if old == nil && resource.Kind == snapshotKind.Kind {
+			for _, claim := range clonesOf(kube.KeyOf(current).String()) {
 				claimQueue.Add(kube.KeyOf(claim))
 			}
 		}

@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"context"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -33,6 +34,8 @@ type request struct {
 	// hasAttributes and hasSnapshot say whether the VolumeAttributesClass and the VolumeSnapshot exist.
 	hasAttributes, hasSnapshot bool
 	nodes                      func() []*corev1.Node
+	// checkGrant is set if the source is in another namespace.
+	checkGrant func(context.Context) error
 }
 
 func volumeName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
@@ -57,6 +60,14 @@ func (r request) plan() (p reconcile.Plan) {
 	if why := r.problem(); why != "" {
 		p.Record(recorder.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %s", r.class.Name, why))
 		return p
+	}
+	if r.checkGrant != nil {
+		p.Add(reconcile.Do("check the grant of", claim, r.checkGrant).WithEvent(func(_ kube.Object, err error) (none recorder.Event) {
+			if err == nil {
+				return none
+			}
+			return recorder.Warning(claim, "ProvisioningFailed", "failed to provision volume with StorageClass %q: %v", r.class.Name, err)
+		}))
 	}
 	p.Record(recorder.Normal(claim, "Provisioning", "External provisioner is provisioning volume for claim %q", kube.KeyOf(claim)))
 	p.Then(reconcile.Create(r.volume()).WithEvent(func(_ kube.Object, err error) (none recorder.Event) {

@@ -17,6 +17,7 @@ import (
 	"github.com/minicp-dev/minicp/controllers/internal/history"
 	"github.com/minicp-dev/minicp/controllers/internal/workload"
 	"github.com/minicp-dev/minicp/internal/component"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/podlimit"
@@ -153,6 +154,7 @@ func (c *controller) plan(now time.Time, key kube.Key) (p reconcile.Plan) {
 	h := history.Resolve(history.Owner{
 		Object: set, Kind: kind, Selector: kube.Selector(set.Spec.Selector), Template: &set.Spec.Template,
 		Collisions: set.Status.CollisionCount, HashLabel: revision.StatefulSetHashLabel,
+		ExactMatch: !features.Enabled(features.StatefulSetSemanticRevisionComparison),
 	}, c.ownedRevisions.Candidates(set), func(name string) bool { return c.revisions.Get(set.Namespace, name) != nil })
 	if h.Latest == nil {
 		p.Add(h.Pending...)

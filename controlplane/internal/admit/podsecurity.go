@@ -18,6 +18,7 @@ import (
 	"k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/metrics"
 	"k8s.io/pod-security-admission/policy"
+	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/informer"
@@ -28,7 +29,7 @@ const podSecurityPrefix = "pod-security.kubernetes.io/"
 func podSecurity(c Cluster) plugin {
 	namespaces := informer.CacheOf[*corev1.Namespace](c.Informers.Core().V1().Namespaces())
 	build := sync.OnceValues(func() (*podsecurity.Admission, error) {
-		evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), new(api.MajorMinorVersion(1, int(features.Version()))))
+		evaluator, err := policy.NewEvaluator(podSecurityChecks(), new(api.MajorMinorVersion(1, int(features.Version()))))
 		if err != nil {
 			return nil, err
 		}
@@ -78,6 +79,29 @@ func podSecurity(c Cluster) plugin {
 		status.Status = metav1.StatusFailure
 		return &apierrors.StatusError{ErrStatus: status}
 	}}
+}
+
+// podSecurityChecks returns the library's checks. The gate of 1.34 exempts a pod in a user namespace from three of them,
+// at every level and version.
+func podSecurityChecks() []policy.Check {
+	checks := policy.DefaultChecks()
+	if !features.Enabled(features.UserNamespacesPodSecurityStandards) {
+		return checks
+	}
+	for _, check := range checks {
+		if check.ID != "runAsNonRoot" && check.ID != "runAsUser" && check.ID != "procMount" {
+			continue
+		}
+		for i, strict := range check.Versions {
+			check.Versions[i].CheckPod = func(meta *metav1.ObjectMeta, spec *corev1.PodSpec) policy.CheckResult {
+				if !ptr.Deref(spec.HostUsers, true) {
+					return policy.CheckResult{Allowed: true}
+				}
+				return strict.CheckPod(meta, spec)
+			}
+		}
+	}
+	return checks
 }
 
 // hasPodSecurityLabels lets unlabelled namespaces skip evaluation, since their level is privileged.

@@ -29,6 +29,7 @@ import (
 	"k8s.io/kube-aggregator/pkg/apis/apiregistration"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 const checkTimeout = 5 * time.Second
@@ -153,9 +154,13 @@ func (a *Aggregator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fail(w, r, err)
 		return
 	}
+	var uid string
+	if features.Enabled(features.RemoteRequestHeaderUID) {
+		uid = who.GetUID()
+	}
 	(&httputil.ReverseProxy{Transport: target.transport, FlushInterval: -1, ErrorHandler: fail, Rewrite: func(p *httputil.ProxyRequest) {
 		p.SetURL(target.url)
 		p.Out.Header.Del("Authorization")
-		transport.SetAuthProxyHeaders(p.Out, who.GetName(), who.GetUID(), who.GetGroups(), who.GetExtra())
+		transport.SetAuthProxyHeaders(p.Out, who.GetName(), uid, who.GetGroups(), who.GetExtra())
 	}}).ServeHTTP(w, r)
 }

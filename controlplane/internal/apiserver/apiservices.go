@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/metadata"
@@ -16,6 +15,7 @@ import (
 	apiservicestorage "k8s.io/kube-aggregator/pkg/registry/apiservice/etcd"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/aggregate"
+	"github.com/minicp-dev/minicp/controlplane/internal/mediatype"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
@@ -27,7 +27,7 @@ func (s *Server) installAPIServices() error {
 	apiregistrationinstall.Install(scheme)
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	scheme.AddUnversionedTypes(schema.GroupVersion{Version: "v1"}, &metav1.Status{}, &metav1.APIResourceList{})
-	own, resource := serializer.NewCodecFactory(scheme), version.WithResource("apiservices")
+	own, resource := mediatype.Codecs(scheme), version.WithResource("apiservices")
 	services := apiservicestorage.NewREST(scheme, s.options.Hub.Options(storage.BuiltIn{
 		Resource: kube.Resource{GroupVersionResource: resource, Kind: "APIService"}, Codec: own.LegacyCodec(version),
 	}))

@@ -26,6 +26,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/fieldcache"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
+	"github.com/minicp-dev/minicp/controlplane/internal/mediatype"
 	"github.com/minicp-dev/minicp/controlplane/internal/openapi"
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
@@ -36,10 +37,7 @@ import (
 
 // All clusters of a process share these. They are immutable.
 var (
-	codecs = sync.OnceValue(func() serializer.CodecFactory {
-		return serializer.NewCodecFactory(kinds.Scheme(),
-			serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf())
-	})
+	codecs     = sync.OnceValue(func() serializer.CodecFactory { return mediatype.Codecs(kinds.Scheme()) })
 	fieldCache = fieldcache.New(models.Type)
 	models     = openapi.NewModels(func() *runtime.Scheme {
 		scheme := kinds.ExternalScheme()

@@ -48,12 +48,16 @@ func jsonEditors(declarations []registry.Declaration, version schema.GroupVersio
 
 func (c olderCodecs) DecoderToVersion(wire runtime.Decoder, version runtime.GroupVersioner) runtime.Decoder {
 	text, isText := wire.(*json.Serializer)
-	return olderDecoder{c.NegotiatedSerializer.DecoderToVersion(wire, version), isText && text.IsStrict()}
+	decoder := olderDecoder{decoder: c.NegotiatedSerializer.DecoderToVersion(wire, version), strict: isText && text.IsStrict()}
+	if info, served := runtime.SerializerInfoForMediaType(c.SupportedMediaTypes(), runtime.ContentTypeCBOR); served && wire == info.StrictSerializer {
+		decoder.strict, decoder.cbor = true, true
+	}
+	return decoder
 }
 
 type olderDecoder struct {
-	decoder runtime.Decoder
-	strict  bool
+	decoder      runtime.Decoder
+	strict, cbor bool
 }
 
 func (d olderDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
@@ -65,7 +69,9 @@ func (d olderDecoder) Decode(data []byte, defaults *schema.GroupVersionKind, int
 	if olderapi.DropUnknown(obj); !d.strict {
 		return obj, kind, err
 	}
-	if !bytes.HasPrefix(data, []byte(`{"`)) {
+	if d.cbor {
+		data = cborAsJSON(data)
+	} else if !bytes.HasPrefix(data, []byte(`{"`)) {
 		data, _ = yaml.YAMLToJSON(data) // It has just been decoded.
 	}
 	unknown := olderapi.FindUnknown(data, reflect.TypeOf(obj))

@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer/cbor"
+	"k8s.io/apimachinery/pkg/runtime/serializer/cbor/direct"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -22,6 +24,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/quantity"
 	"github.com/minicp-dev/minicp/internal/yamllimit"
 )
@@ -59,6 +62,9 @@ func (d checkedDecoder) check(data []byte, kind schema.GroupVersionKind, into ru
 			return err
 		})
 	}
+	if _, isCBOR := d.wire.(cbor.Serializer); isCBOR {
+		data = cborAsJSON(data)
+	}
 	if data = suspectJSON(data); data == nil {
 		return nil
 	}
@@ -89,19 +95,33 @@ func suspectJSON(body []byte) []byte {
 	return converted
 }
 
+// cborAsJSON lets the checks that read JSON see a CBOR body. The handler reports one that does not parse.
+func cborAsJSON(body []byte) []byte {
+	var document any
+	_ = direct.Unmarshal(body, &document)
+	converted, _ := json.Marshal(document)
+	return converted
+}
+
 // checkPatches rejects strategic merge and apply patches that hold an out-of-range quantity.
 func (s *Server) checkPatches(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, _ := request.RequestInfoFrom(r.Context())
 		media, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
-		if patch := types.PatchType(media); patch != types.StrategicMergePatchType && patch != types.ApplyYAMLPatchType {
+		patch := types.PatchType(media)
+		isCBOR := patch == types.ApplyCBORPatchType && features.Enabled(features.CBORServingAndStorage)
+		if patch != types.StrategicMergePatchType && patch != types.ApplyYAMLPatchType && !isCBOR {
 			next.ServeHTTP(w, r)
 			return
 		}
 		if into := s.typeOf(info); into != nil && quantity.CanHold(into) {
 			// A read error is ignored here, since the handler gets it again from the same body.
 			body, _ := io.ReadAll(io.LimitReader(r.Body, process.MaxRequestBytes))
-			if err := quantity.CheckJSON(suspectJSON(body), into); err != nil {
+			text := body
+			if isCBOR {
+				text = cborAsJSON(body)
+			}
+			if err := quantity.CheckJSON(suspectJSON(text), into); err != nil {
 				responsewriters.ErrorNegotiated(apierrors.NewBadRequest(err.Error()), codecs(), schema.GroupVersion{Version: "v1"}, w, r)
 				return
 			}

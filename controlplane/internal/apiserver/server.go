@@ -197,6 +197,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	documents.Install(paths)
 	s.Tokens.InstallDiscovery(paths, "https://"+options.Address)
 	s.serveRequestCounts()
+	s.serveFlagz()
 	s.generic.PrepareRun()
 	s.inMemory.Serve(s.generic.Handler)
 	if err := s.crds.start(ctx, s.ctx); err != nil {

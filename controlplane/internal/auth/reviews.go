@@ -28,7 +28,7 @@ func Declarations(tokens *Tokens, rbac func() *RBAC) []registry.Declaration {
 	authn, authz := authenticationv1.SchemeGroupVersion, authorizationv1.SchemeGroupVersion
 	return []registry.Declaration{
 		registry.Virtual{GroupVersion: corev1.SchemeGroupVersion, Plural: "serviceaccounts", Storages: func(*registry.Host) map[string]rest.Storage {
-			return map[string]rest.Storage{"token": tokenRequests{tokens}}
+			return map[string]rest.Storage{"token": tokenRequests{tokens, rbac}}
 		}},
 		declare(authn, false, tokens.review),
 		declare(authn, false, func(ctx context.Context, review *authenticationv1.SelfSubjectReview) error {

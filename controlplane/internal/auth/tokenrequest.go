@@ -21,7 +21,10 @@ import (
 )
 
 // tokenRequests serves serviceaccounts/token.
-type tokenRequests struct{ *Tokens }
+type tokenRequests struct {
+	*Tokens
+	rbac func() *RBAC
+}
 
 func (tokenRequests) New() runtime.Object { return &authenticationv1.TokenRequest{} }
 
@@ -65,12 +68,21 @@ func (t tokenRequests) Create(ctx context.Context, name string, obj runtime.Obje
 	} else if seconds > 1<<32 {
 		return nil, apierrors.NewInvalid(kind, "", field.ErrorList{field.Invalid(path, seconds, "may not specify a duration larger than 2^32 seconds")})
 	}
+	if errs := validateAttestations(spec); features.Since(35) && len(errs) > 0 {
+		return nil, apierrors.NewInvalid(kind, "", errs)
+	}
 	if err := admit(ctx, req.DeepCopy()); err != nil {
 		return nil, err
 	}
 
 	bound := &boundClaims{Namespace: namespace, Account: *referenceTo(account)}
-	if err := t.bind(bound, spec.BoundObjectRef); err != nil {
+	var err error
+	if resource, forWebhook := webhookResource(spec.BoundObjectRef); forWebhook && features.Enabled(features.APIServerWebhookAuthenticationToken) {
+		err = t.bindToWebhook(ctx, bound, resource, spec)
+	} else {
+		err = t.bind(bound, spec.BoundObjectRef)
+	}
+	if err != nil {
 		return nil, err
 	}
 	expiry := now.Add(time.Duration(*spec.ExpirationSeconds) * time.Second)
@@ -95,8 +107,7 @@ func (t *Tokens) bind(bound *boundClaims, ref *authenticationv1.BoundObjectRefer
 		return apierrors.NewNotFound(resource, ref.Name)
 	}
 	if ref.UID != "" && ref.UID != obj.GetUID() {
-		return apierrors.NewConflict(schema.GroupResource{Resource: ref.Kind}, ref.Name,
-			fmt.Errorf("the reference is to UID %s, but the object has UID %s", ref.UID, obj.GetUID()))
+		return uidConflict(schema.GroupResource{Resource: ref.Kind}, ref, obj)
 	}
 	switch obj := obj.(type) {
 	case *corev1.Secret:
@@ -115,4 +126,8 @@ func (t *Tokens) bind(bound *boundClaims, ref *authenticationv1.BoundObjectRefer
 		}
 	}
 	return nil
+}
+
+func uidConflict(kind schema.GroupResource, ref *authenticationv1.BoundObjectReference, obj metav1.Object) error {
+	return apierrors.NewConflict(kind, ref.Name, fmt.Errorf("the reference is to UID %s, but the object has UID %s", ref.UID, obj.GetUID()))
 }

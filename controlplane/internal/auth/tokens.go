@@ -69,6 +69,10 @@ type boundClaims struct {
 	Pod       *reference `json:"pod,omitempty"`
 	Secret    *reference `json:"secret,omitempty"`
 	Node      *reference `json:"node,omitempty"`
+
+	ValidatingWebhooks *reference                                   `json:"validatingwebhookconfiguration,omitempty"`
+	MutatingWebhooks   *reference                                   `json:"mutatingwebhookconfiguration,omitempty"`
+	Attestations       map[string]authenticationv1.AttestationValue `json:"attestations,omitempty"`
 }
 
 type reference struct {
@@ -155,7 +159,16 @@ func (t *Tokens) checkBound(c claims) (serviceaccount.ServiceAccountInfo, error)
 		t.checkExists(corev1.Resource("serviceaccounts"), bound.Namespace, &bound.Account),
 		t.checkExists(corev1.Resource("pods"), bound.Namespace, bound.Pod),
 		t.checkExists(corev1.Resource("secrets"), bound.Namespace, bound.Secret),
+		t.checkExists(validatingWebhooks, "", bound.ValidatingWebhooks),
+		t.checkExists(mutatingWebhooks, "", bound.MutatingWebhooks),
 	}
+	if ref := bound.ValidatingWebhooks; ref != nil {
+		info.ValidatingWebhookConfigurationName, info.ValidatingWebhookConfigurationUID = ref.Name, string(ref.UID)
+	}
+	if ref := bound.MutatingWebhooks; ref != nil {
+		info.MutatingWebhookConfigurationName, info.MutatingWebhookConfigurationUID = ref.Name, string(ref.UID)
+	}
+	info.AttestationAdmissionReviewAPIGroups = bound.Attestations[attestedGroups]
 	if bound.Node != nil {
 		info.NodeName, info.NodeUID = bound.Node.Name, string(bound.Node.UID)
 	}

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/kube"
 	"github.com/minicp-dev/minicp/internal/legacytoken"
 )
@@ -91,19 +92,23 @@ func serverObjects(cluster Cluster) []kube.Object {
 			Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{address.String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
 			Ports:       []discoveryv1.EndpointPort{{Name: new("https"), Protocol: new(corev1.ProtocolTCP), Port: &port}},
 		},
-		&corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"},
-			Data: map[string]string{
-				"client-ca-file":                     string(cluster.ClientCA),
-				"requestheader-client-ca-file":       string(cluster.ProxyCA),
-				"requestheader-allowed-names":        `["` + ProxyUser + `"]`,
-				"requestheader-username-headers":     `["X-Remote-User"]`,
-				"requestheader-uid-headers":          `["X-Remote-Uid"]`,
-				"requestheader-group-headers":        `["X-Remote-Group"]`,
-				"requestheader-extra-headers-prefix": `["X-Remote-Extra-"]`,
-			},
-		},
+		extensionAuthentication(cluster),
 	}
+}
+
+func extensionAuthentication(cluster Cluster) kube.Object {
+	data := map[string]string{
+		"client-ca-file":                     string(cluster.ClientCA),
+		"requestheader-client-ca-file":       string(cluster.ProxyCA),
+		"requestheader-allowed-names":        `["` + ProxyUser + `"]`,
+		"requestheader-username-headers":     `["X-Remote-User"]`,
+		"requestheader-group-headers":        `["X-Remote-Group"]`,
+		"requestheader-extra-headers-prefix": `["X-Remote-Extra-"]`,
+	}
+	if features.Enabled(features.RemoteRequestHeaderUID) {
+		data["requestheader-uid-headers"] = `["X-Remote-Uid"]`
+	}
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "extension-apiserver-authentication"}, Data: data}
 }
 
 // legacyTokenTracking records since when the use of secret-based tokens has been tracked.

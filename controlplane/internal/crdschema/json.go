@@ -11,8 +11,9 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	runtimeschema "k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	kjson "sigs.k8s.io/json"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/mediatype"
 )
 
 // schemaStart precedes a schema in compact JSON. It cannot occur in a string, where its quotes would be escaped.
@@ -82,7 +83,7 @@ func objectLength(data []byte) int {
 // Codecs encode and decode a remembered schema in JSON by copying its bytes. With packed, they
 // send it packed in protobuf, to a client in this process that calls Unpack.
 func (t *Table) Codecs(packed bool) runtime.NegotiatedSerializer {
-	factory := serializer.NewCodecFactory(t.Scheme(), serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf())
+	factory := mediatype.Codecs(t.Scheme())
 	c := codecs{NegotiatedSerializer: factory}
 	for _, info := range factory.SupportedMediaTypes() {
 		if info.MediaType == runtime.ContentTypeJSON {

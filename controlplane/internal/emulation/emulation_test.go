@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -44,14 +43,14 @@ func TestResolveRejects(t *testing.T) {
 
 func TestResolveSwitchesWhatItCanAndNamesTheRest(t *testing.T) {
 	set, warnings, err := Resolve(35, map[string]bool{
-		"MaxUnavailableStatefulSet": true, "EnvFiles": false, "ContainerStopSignals": true, "MemoryQoS": true,
+		"MaxUnavailableStatefulSet": true, "EnvFiles": false, "CSIVolumeHealth": true, "MemoryQoS": true,
 		"JobManagedBy": true, "QOSReserved": false, // These two ask for what is so already.
 	})
-	want := features.Defaults(35).With(features.MaxUnavailableStatefulSet, true).With(features.EnvFiles, false).With(features.ContainerStopSignals, true)
+	want := features.Defaults(35).With(features.MaxUnavailableStatefulSet, true).With(features.EnvFiles, false).With(features.CSIVolumeHealth, true)
 	if err != nil || set != want {
 		t.Errorf("got other gates than were asked for, with error %v", err)
 	}
-	if len(warnings) != 2 || !strings.HasSuffix(warnings[0], "ignores them: MemoryQoS") || !strings.HasSuffix(warnings[1], "act on them: ContainerStopSignals") {
+	if len(warnings) != 2 || !strings.HasSuffix(warnings[0], "ignores them: MemoryQoS") || !strings.HasSuffix(warnings[1], "act on them: CSIVolumeHealth") {
 		t.Errorf("the warnings are %q", warnings)
 	}
 }
@@ -80,10 +79,8 @@ func TestSupportMatchesTheCode(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// The code follows these from version to version, but cannot do all that switching them would.
-	followed := []features.Gate{features.CoordinatedLeaderElection, features.ExtendWebSocketsToKubelet, features.WorkloadWithJob}
 	for gate := range features.Gates() {
-		asked := mentioned[gate.String()] && !slices.Contains(followed, gate) || readByLibraries(gate)
+		asked := mentioned[gate.String()] || readByLibraries(gate)
 		if supported := SupportOf(gate) != Unsupported; switchable(gate) && asked != supported {
 			t.Errorf("%s: supported is %t, but asked about is %t", gate, supported, asked)
 		}

@@ -6,7 +6,7 @@ import f "github.com/minicp-dev/minicp/internal/features"
 type Support int
 
 const (
-	// Unsupported gates keep their defaults. Most concern containers, kube-proxy or the insides of Kubernetes' programs.
+	// Unsupported gates keep their defaults. docs/versions.md says why none of them changes what minicp has.
 	Unsupported Support = iota
 	// FieldsOnly gates decide whether fields are stored, but nothing acts on those.
 	FieldsOnly
@@ -20,31 +20,34 @@ func SupportOf(gate f.Gate) Support {
 		return Honoured
 	}
 	switch gate {
-	case f.AllowInsecureKubeletCertificateSigningRequests, f.AllowServiceExternalIPs, f.AuthorizePodWebsocketUpgradeCreatePermission,
-		f.ClearingNominatedNodeNameAfterBinding, f.ClusterTrustBundle, f.ClusterTrustBundleProjection, f.ContainerRestartRules,
-		f.DRAAdminAccess, f.DRAConsumableCapacity, f.DRADerivedAttributes, f.DRADeviceBindingConditions, f.DRADeviceCompatibilityGroups,
-		f.DRADeviceTaintRules, f.DRADeviceTaints, f.DRAExtendedResource, f.DRAFractionalCapacityRange, f.DRAListTypeAttributes,
-		f.DRAPartitionableDevices, f.DRAPrioritizedList, f.DRAResourceClaimDeviceStatus, f.DRAResourceClaimGranularStatusAuthorization,
-		f.DRASchedulerFilterTimeout, f.DeploymentReplicaSetTerminatingReplicas, f.DisableNodeKubeProxyVersion, f.DynamicResourceAllocation,
-		f.EnvFiles, f.HPAConfigurableTolerance, f.HPAGeneration, f.HPAScaleToZero, f.HostnameOverride, f.ImageVolume,
-		f.InPlacePodLevelResourcesVerticalScaling, f.InPlacePodVerticalScaling, f.InPlacePodVerticalScalingInitContainers, f.JobManagedBy,
-		f.MatchLabelKeysInPodTopologySpread, f.MatchLabelKeysInPodTopologySpreadSelectorMerge, f.MaxUnavailableStatefulSet,
-		f.MutableCSINodeAllocatableCount, f.MutablePVNodeAffinity, f.MutablePodResourcesForSuspendedJobs,
-		f.MutableSchedulingDirectivesForSuspendedJobs, f.MutatingAdmissionPolicy, f.NodeDeclaredFeatures, f.NominatedNodeNameForExpectation,
-		f.PersistentVolumeClaimUnusedSinceTime, f.PodCertificateRequest, f.PodDeletionCost, f.PodLevelResources,
-		f.PodLevelResourcesFixDefaulting, f.PodLevelResourcesFixKubeletQOSClass, f.PodLogsQuerySplitStreams, f.PodObservedGenerationTracking,
-		f.PodReadyToStartContainersCondition, f.PodTopologyLabelsAdmission, f.PortForwardWebsockets, f.PreferSameTrafficDistribution, f.ProcMountType,
-		f.ReduceDefaultCrashLoopBackOffDecay, f.RelaxedServiceNameValidation, f.RestartAllContainersOnContainerExits, f.SELinuxChangePolicy,
-		f.SELinuxMount, f.SELinuxMountReadWriteOncePod, f.ServiceAccountNodeAudienceRestriction, f.ServiceCIDRStatusFieldWiping,
-		f.StatefulSetRecreateStrategy, f.StorageCapacityScoring, f.StorageVersionHash, f.StorageVersionMigrator, f.StrictIPCIDRValidation, f.SupplementalGroupsPolicy,
-		f.TaintTolerationComparisonOperators, f.TokenRequestServiceAccountUIDValidation, f.TranslateStreamCloseWebsocketRequests, f.UserNamespacesHostNetworkSupport,
-		f.UserNamespacesSupport, f.VolumeAttributesClass, f.VolumeLimitScaling:
+	case f.APIServerWebhookAuthenticationToken, f.AllowInsecureKubeletCertificateSigningRequests, f.AllowServiceExternalIPs, f.AtomicWriteVolumeUserFields,
+		f.AuthorizePodWebsocketUpgradeCreatePermission, f.CBORServingAndStorage, f.ChangeContainerStatusOnKubeletRestart,
+		f.ClearingNominatedNodeNameAfterBinding, f.ClusterTrustBundle, f.ClusterTrustBundleProjection, f.ComponentFlagz, f.ContainerRestartRules,
+		f.ContainerStopSignals, f.CrossNamespaceVolumeDataSource, f.DRAAdminAccess, f.DRAConsumableCapacity, f.DRADerivedAttributes,
+		f.DRADeviceBindingConditions, f.DRADeviceCompatibilityGroups, f.DRADeviceTaintRules, f.DRADeviceTaints, f.DRAExtendedResource,
+		f.DRAFractionalCapacityRange, f.DRAListTypeAttributes, f.DRAOptionalNodeOperations, f.DRAPartitionableDevices, f.DRAPrioritizedList,
+		f.DRAResourceClaimDeviceStatus, f.DRAResourceClaimGranularStatusAuthorization, f.DRASchedulerFilterTimeout,
+		f.DeclarativeValidationBeta, f.DeploymentReplicaSetTerminatingReplicas, f.DisableNodeKubeProxyVersion, f.DynamicResourceAllocation, f.EmptyDirVolumeMode, f.EnvFiles,
+		f.ExecProbeTimeout, f.ExtendWebSocketsToKubelet, f.GRPCContainerProbeTLS, f.GitRepoVolumeDriver, f.H2CContainerProbe,
+		f.HPAConfigurableTolerance, f.HPAGeneration, f.HPAScaleToZero, f.HostnameOverride, f.ImageVolume, f.ImageVolumeWithDigest,
+		f.InPlacePodLevelResourcesVerticalScaling, f.InPlacePodVerticalScaling, f.InPlacePodVerticalScalingInitContainers,
+		f.InPlacePodVerticalScalingMemoryBackedVolumes, f.JobManagedBy, f.KubeletEnsureSecretPulledImages, f.MatchLabelKeysInPodTopologySpread,
+		f.MatchLabelKeysInPodTopologySpreadSelectorMerge, f.MaxUnavailableStatefulSet, f.MutableCSINodeAllocatableCount, f.MutablePVNodeAffinity,
+		f.MutablePodResourcesForSuspendedJobs, f.MutableSchedulingDirectivesForSuspendedJobs, f.MutatingAdmissionPolicy, f.NodeDeclaredFeatures,
+		f.NominatedNodeNameForExpectation, f.PersistentVolumeClaimUnusedSinceTime, f.PodCertificateRequest, f.PodDeletionCost,
+		f.PodLevelResources, f.PodLevelResourcesFixDefaulting, f.PodLevelResourcesFixKubeletQOSClass, f.PodLogsQuerySplitStreams,
+		f.PodObservedGenerationTracking, f.PodReadyToStartContainersCondition, f.PodTopologyLabelsAdmission, f.PortForwardWebsockets,
+		f.PreferSameTrafficDistribution, f.ProcMountType, f.ReduceDefaultCrashLoopBackOffDecay, f.RelaxedServiceNameValidation,
+		f.RemoteRequestHeaderUID, f.RestartAllContainersOnContainerExits, f.SELinuxChangePolicy, f.SELinuxMount, f.SELinuxMountReadWriteOncePod,
+		f.ServiceAccountNodeAudienceRestriction, f.ServiceCIDRStatusFieldWiping, f.StatefulSetRecreateStrategy,
+		f.StatefulSetSemanticRevisionComparison, f.StorageCapacityScoring, f.StorageVersionHash, f.StorageVersionMigrator,
+		f.StrictIPCIDRValidation, f.SupplementalGroupsPolicy, f.TaintTolerationComparisonOperators, f.TokenRequestServiceAccountUIDValidation,
+		f.TranslateStreamCloseWebsocketRequests, f.UserNamespacesHostNetworkSupport, f.UserNamespacesPodSecurityStandards,
+		f.UserNamespacesSupport, f.VolumeAttributesClass, f.VolumeBindMountOptions, f.VolumeLimitScaling:
 		return Honoured
-	case f.AtomicWriteVolumeUserFields, f.CSIServiceAccountTokenSecrets, f.CSIVolumeHealth, f.ContainerStopSignals,
-		f.CrossNamespaceVolumeDataSource, f.DRANodeAllocatableResources, f.DRAOptionalNodeOperations, f.DRAPartitionableDevicesType,
-		f.EmptyDirVolumeMode, f.EvictionRequestAPI, f.GRPCContainerProbeTLS, f.GenericWorkload, f.H2CContainerProbe, f.ImageVolumeWithDigest,
-		f.InPlacePodVerticalScalingSchedulerPreemption, f.KubeletInUserNamespace, f.ResourceHealthStatus, f.ResourceHealthStatusMessage,
-		f.VolumeBindMountOptions:
+	case f.CSIServiceAccountTokenSecrets, f.CSIVolumeHealth, f.CoordinatedLeaderElection, f.DRANodeAllocatableResources,
+		f.DRAPartitionableDevicesType, f.EvictionRequestAPI, f.GenericWorkload, f.InPlacePodVerticalScalingSchedulerPreemption,
+		f.KubeletInUserNamespace, f.ResourceHealthStatus, f.ResourceHealthStatusMessage, f.WorkloadWithJob:
 		return FieldsOnly
 	}
 	return Unsupported
@@ -53,8 +56,9 @@ func SupportOf(gate f.Gate) Support {
 // readByLibraries lists the gates that work because Kubernetes' libraries ask about them.
 func readByLibraries(gate f.Gate) bool {
 	switch gate {
-	case f.APIResponseCompression, f.AggregatedDiscoveryRemoveBetaType, f.AllowParsingUserUIDFromCertAuth, f.CRDObservedGenerationTracking, f.ComponentStatusz,
-		f.ConstrainedImpersonation, f.ExcludeAdmissionWebhookVirtualResources, f.OpenAPIEnums, f.WatchList:
+	case f.APIResponseCompression, f.AggregatedDiscoveryRemoveBetaType, f.AllowParsingUserUIDFromCertAuth, f.AllowUnsafeMalformedObjectDeletion,
+		f.CRDObservedGenerationTracking, f.ComponentStatusz, f.ConstrainedImpersonation, f.ExcludeAdmissionWebhookVirtualResources,
+		f.OpenAPIEnums, f.ShardedListAndWatch, f.UnauthenticatedHTTP2DOSMitigation, f.WatchList, f.WatchListCompression:
 		return true
 	}
 	return false

@@ -92,6 +92,8 @@ type answer map[string]string
 var volatile = regexp.MustCompile(`(?P<uid>\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b)|(?P<time>\b20(?:2[5-9]|[3-9]\d)-\d\d-\d\dT[\d:.]+Z)` +
 	`|(?P<ip>\b10\.96\.\d+\.\d+\b)|(?P<volume>kube-api-access-\w{5})|(?P<port>(?:^|:)3[0-2]\d{3}(?:$|/))|(?P<token>^eyJ[\w.=-]{40,})`)
 
+var anyUID = regexp.MustCompile(`\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b`)
+
 // ownerKey is how managedFields names an owner reference.
 var ownerKey = regexp.MustCompile(`^k:\{"uid":"[0-9a-f-]{36}"\}$`)
 
@@ -124,7 +126,7 @@ func (a answer) add(at string, value any, previous string) {
 func summarize(got reply, previous object, managers []string) answer {
 	a := answer{"http": strconv.Itoa(got.status)}
 	for _, warning := range got.warnings {
-		a["warning "+warning] = "given"
+		a["warning "+anyUID.ReplaceAllString(warning, "<uid>")] = "given"
 	}
 	if !got.ok() {
 		a["reason"] = fmt.Sprint(got.body["reason"])

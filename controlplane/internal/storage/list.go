@@ -54,6 +54,7 @@ func (s *store) GetList(ctx context.Context, key string, options storage.ListOpt
 	if err := meta.SetList(out, items); err != nil {
 		return err
 	}
+	options.Predicate.SetShardInfoOnList(out)
 	return s.Versioner().UpdateList(out, uint64(state.revision), token, remaining)
 }
 

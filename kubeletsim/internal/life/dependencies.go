@@ -12,6 +12,7 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podconfig"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/recorder"
@@ -91,6 +92,9 @@ func (p *pod) volumeProblem(volume *corev1.Volume) string {
 	}
 	if p.Lenient {
 		return ""
+	}
+	if volume.GitRepo != nil && !features.Enabled(features.GitRepoVolumeDriver) {
+		return setUpFailed(volume, "git-repo volume plugin has been disabled; if necessary, it may be re-enabled by enabling the feature-gate `GitRepoVolumeDriver`")
 	}
 	for _, ref := range configOf(volume) {
 		var problem string

@@ -8,6 +8,8 @@ import (
 
 	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/minicp-dev/minicp/internal/features"
 )
 
 // ImageSize is the size in bytes of every image. It is too small for the scheduler to prefer a node for it.
@@ -81,5 +83,22 @@ func (p *pod) pulled(c *container, took time.Duration) {
 			fmt.Sprintf("Successfully pulled image %q in %s (%s including waiting). Image size: %d bytes.", c.spec.Image, took, took, ImageSize))
 		return
 	}
-	p.event(c, corev1.EventTypeNormal, "Pulled", "Container image "+strconv.Quote(c.spec.Image)+" already present on machine and can be accessed by the pod")
+	present := " already present on machine"
+	if features.Enabled(features.KubeletEnsureSecretPulledImages) {
+		present = " already present on machine and can be accessed by the pod"
+	}
+	p.event(c, corev1.EventTypeNormal, "Pulled", "Container image "+strconv.Quote(c.spec.Image)+present)
+}
+
+// withImageDigests returns a copy of a container's mounts in which those of image volumes name their images.
+func (p *pod) withImageDigests(mounts []corev1.VolumeMountStatus) []corev1.VolumeMountStatus {
+	mounts = slices.Clone(mounts)
+	for i := range mounts {
+		for _, volume := range p.Spec.Volumes {
+			if volume.Name == mounts[i].Name && volume.Image != nil {
+				mounts[i].VolumeStatus = &corev1.VolumeStatus{Image: &corev1.ImageVolumeStatus{ImageRef: ImageID(volume.Image.Reference)}}
+			}
+		}
+	}
+	return mounts
 }

@@ -10,12 +10,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/internal/saturate"
+	"github.com/minicp-dev/minicp/internal/stopsignal"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
 const (
-	exitKilled     = 137
-	exitTerminated = 143
+	exitKilled = 137
 )
 
 // Stop is a kubelet's request that a container stop.
@@ -146,13 +146,13 @@ func (p *pod) exitCode(c *container, at, signalAt time.Time) int32 {
 		return c.process.ExitCode
 	case ended || c.Stop.Cause == "":
 		return c.script.ExitCode(c.status.RestartCount)
-	case c.Stop.Cause == probeFailed || graceful.IsZero() || graceful.After(at):
+	case c.Stop.Cause == probeFailed || stopsignal.Of(c.spec) == stopsignal.Kill || graceful.IsZero() || graceful.After(at):
 		return exitKilled
 	case natural.IsZero() && (p.Spec.RestartPolicy == corev1.RestartPolicyAlways || c.role != behavior.Main):
 		// A long-running server exits cleanly on SIGTERM. A task that is interrupted does not.
 		return 0
 	}
-	return exitTerminated
+	return int32(stopsignal.Of(c.spec).ExitCode())
 }
 
 // exit turns a running container into a terminated one.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/recorder"
+	"github.com/minicp-dev/minicp/internal/stopsignal"
 	"github.com/minicp-dev/minicp/kubeletsim/behavior"
 )
 
@@ -179,6 +180,12 @@ func (p *pod) create(c *container, startedAt time.Time) {
 	if features.Enabled(features.SupplementalGroupsPolicy) {
 		c.status.User = user
 	}
+	if features.Enabled(features.ContainerStopSignals) {
+		c.status.StopSignal = new(stopsignal.Name(c.spec))
+	}
+	if features.Enabled(features.ImageVolumeWithDigest) {
+		c.status.VolumeMounts = p.withImageDigests(c.status.VolumeMounts)
+	}
 	if c.status.Resources == nil {
 		c.allocate()
 	}
@@ -188,8 +195,12 @@ func (p *pod) create(c *container, startedAt time.Time) {
 	if c.AwaitsPostStart = c.script.Checks&behavior.PostStartHook != 0; !c.AwaitsPostStart {
 		p.beginProbes(c)
 	}
-	p.event(c, corev1.EventTypeNormal, "Created", "Container created")
-	p.event(c, corev1.EventTypeNormal, "Started", "Container started")
+	created, started := "Container created", "Container started"
+	if !features.Since(35) {
+		created, started = "Created container: "+c.spec.Name, "Started container "+c.spec.Name
+	}
+	p.event(c, corev1.EventTypeNormal, "Created", created)
+	p.event(c, corev1.EventTypeNormal, "Started", started)
 	p.markChanged()
 }
 

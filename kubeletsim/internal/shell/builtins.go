@@ -13,6 +13,8 @@ import (
 
 	"k8s.io/utils/ptr"
 	"mvdan.cc/sh/v3/expand"
+
+	"github.com/minicp-dev/minicp/internal/stopsignal"
 )
 
 var builtinTable, toolTable struct {
@@ -208,7 +210,7 @@ func replace(c *call) error {
 		return nil
 	}
 	if c.exitTrap, c.exiting = "", true; c.main {
-		c.Signals.setTrap(nil)
+		c.Signals.clearTraps()
 	}
 	return cmp.Or[error](c.execute(c.ctx, c.args, true), exitShell{})
 }
@@ -245,7 +247,7 @@ func which(c *call) error {
 	return nil
 }
 
-// trap acts on EXIT, ERR and SIGTERM. No other signal is ever sent.
+// trap acts on EXIT, ERR and the signals that may stop a container. No other is ever sent.
 func trap(c *call) error {
 	if len(c.args) > 0 && c.args[0] == "--" {
 		c.args = c.args[1:]
@@ -265,11 +267,15 @@ func trap(c *call) error {
 			c.exitTrap = ptr.Deref(action, "")
 		case "ERR":
 			c.errTrap = ptr.Deref(action, "")
-		case "TERM", "15":
+		default:
+			signal := stopsignal.Parse(name)
+			if !mayBeTrapped(signal) {
+				continue
+			}
 			if err := c.needContainer(); err != nil {
 				return err
 			} else if c.main {
-				c.Signals.setTrap(action)
+				c.Signals.setTrap(signal, action)
 			}
 		}
 	}

@@ -234,7 +234,7 @@ func (c *call) run(ctx context.Context, sub *shell, args []string) error {
 // runFile runs a script by its first line.
 func (c *call) runFile(name string) error {
 	info, err := c.fs.Stat(name)
-	if err != nil || info.Mode()&0o111 == 0 {
+	if err != nil || info.Mode()&0o111 == 0 || info.NoExec {
 		c.complain(c.ctx, "%s: Permission denied", name)
 		return exitCode(codeCannotExecute)
 	}

@@ -230,7 +230,8 @@ func mount(c *call) error {
 		return lacks("a kernel to mount with")
 	}
 	for _, m := range c.fs.Mounts() {
-		c.report(c.printf("%[1]s on %[2]s type %[1]s (%[3]s)\n", m.Volume.Type, m.Path, map[bool]string{true: "ro", false: "rw"}[m.ReadOnly]))
+		options := append([]string{map[bool]string{true: "ro", false: "rw"}[m.ReadOnly]}, m.Options...)
+		c.report(c.printf("%[1]s on %[2]s type %[1]s (%[3]s)\n", m.Volume.Type, m.Path, strings.Join(options, ",")))
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ func sh(c *call) error {
 		s.began = s.now()
 	}
 	if s.main {
-		s.Signals.setTrap(nil)
+		s.Signals.clearTraps()
 	}
 	args, modes, err := s.setOptions(c.args)
 	if err != nil {

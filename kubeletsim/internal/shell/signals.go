@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/minicp-dev/minicp/internal/features"
+	"github.com/minicp-dev/minicp/internal/stopsignal"
 	"github.com/minicp-dev/minicp/kubeletsim/internal/thread"
 )
 
@@ -12,9 +14,10 @@ type Signals struct {
 	mu   sync.Mutex
 	main *thread.Thread
 	kill context.CancelCauseFunc
-	// trap is the main shell's action for SIGTERM, or nil.
-	trap    *string
-	pending bool
+	// traps has the main shell's actions.
+	traps map[stopsignal.Number]string
+	// pending is zero if no signal is.
+	pending stopsignal.Number
 	// interrupt ends an interactive shell's foreground command.
 	interrupt context.CancelFunc
 }
@@ -22,19 +25,23 @@ type Signals struct {
 func (g *Signals) attach(main *thread.Thread, kill context.CancelCauseFunc) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.main, g.kill = main, kill; g.pending {
+	if g.main, g.kill = main, kill; g.pending != 0 {
 		kill(errTerminated)
 	}
 }
 
-// Terminate sends SIGTERM. Without a trap it ends the process at once.
-func (g *Signals) Terminate() {
+// Terminate sends SIGTERM.
+func (g *Signals) Terminate() { g.Send(stopsignal.Term) }
+
+// Send sends a signal. Without a trap it ends the process at once.
+func (g *Signals) Send(signal stopsignal.Number) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.pending = true; g.main == nil {
+	if g.pending = signal; g.main == nil {
 		return
 	}
-	if g.main.Wake(); g.trap == nil {
+	g.main.Wake()
+	if _, trapped := g.traps[signal]; !trapped {
 		g.kill(errTerminated)
 	}
 }
@@ -56,19 +63,38 @@ func (g *Signals) onInterrupt(interrupt context.CancelFunc) {
 	g.interrupt = interrupt
 }
 
-func (g *Signals) setTrap(action *string) {
+// setTrap removes the trap if action is nil.
+func (g *Signals) setTrap(signal stopsignal.Number, action *string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.trap = action
+	if action == nil {
+		delete(g.traps, signal)
+		return
+	}
+	if g.traps == nil {
+		g.traps = map[stopsignal.Number]string{}
+	}
+	g.traps[signal] = *action
+}
+
+func (g *Signals) clearTraps() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.traps = nil
 }
 
 // due returns the action of a trap that has to run. With take it is then no longer due.
 func (g *Signals) due(take bool) string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.pending || g.trap == nil {
-		return ""
+	action, trapped := g.traps[g.pending]
+	if trapped && take {
+		g.pending = 0
 	}
-	g.pending = !take
-	return *g.trap
+	return action
+}
+
+// mayBeTrapped tells whether a signal is ever sent to a container, and can be caught.
+func mayBeTrapped(signal stopsignal.Number) bool {
+	return signal == stopsignal.Term || signal > 0 && signal != stopsignal.Kill && features.Enabled(features.ContainerStopSignals)
 }

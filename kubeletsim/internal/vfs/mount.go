@@ -32,6 +32,8 @@ type Mount struct {
 	Path     string
 	ReadOnly bool
 	Volume   *Volume
+	// Options are further ones, such as noexec.
+	Options []string
 
 	root *node
 }
@@ -61,6 +63,9 @@ func (f FS) Mount(at string, volume *Volume, subPath string, readOnly bool) erro
 		return err
 	})
 }
+
+// SetOptions gives a mount further options. Call it before the file system is used.
+func (f FS) SetOptions(at string, options []string) { f.mounts[path.Join("/", at)].Options = options }
 
 // Mounts lists the mounts in order of path.
 func (f FS) Mounts() []*Mount {

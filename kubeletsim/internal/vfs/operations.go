@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -16,6 +17,8 @@ type Info struct {
 	Owner
 	// Writable and Readable say what the user may do.
 	Writable, Readable bool
+	// NoExec says that its mount lets no file run.
+	NoExec bool
 	// FSType is that of the file's volume.
 	FSType string
 
@@ -34,7 +37,10 @@ func (i Info) Sys() any           { return i.Owner }        //nolint:revive // f
 
 func (f FS) info(name string, l location) Info {
 	n := l.node
-	return Info{n.Owner, f.mayChange(l.mount, n) == nil, f.may(n, read), l.mount.Volume.Type, path.Base(name), int64(len(n.data)), n.mode, n.modified}
+	return Info{
+		Owner: n.Owner, Writable: f.mayChange(l.mount, n) == nil, Readable: f.may(n, read), NoExec: slices.Contains(l.mount.Options, "noexec"),
+		FSType: l.mount.Volume.Type, name: path.Base(name), size: int64(len(n.data)), mode: n.mode, modified: n.modified,
+	}
 }
 
 // with runs an operation on an existing file.

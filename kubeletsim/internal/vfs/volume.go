@@ -56,6 +56,8 @@ type Volume struct {
 	Type string
 	// Opaque reports whether a program that does not run may have written to the volume. It may be nil.
 	Opaque func() bool
+	// SizeLimit, if set, lowers the limit that the volume was created with. It is called with the store's lock held.
+	SizeLimit func() int64
 
 	store       *Store
 	root        *node
@@ -74,12 +76,22 @@ func (s *Store) newDir(perm fs.FileMode, owner Owner) *node {
 	return &node{Owner: owner, mode: fs.ModeDir | perm, modified: s.Now(), children: map[string]*node{}}
 }
 
-// SetGroup applies a pod's fsGroup: the volume, and what is created in it, belongs to that group.
+// SetMode sets the permissions and the sticky bit of the volume's directory, from their numeric form.
+func (v *Volume) SetMode(mode int32) {
+	v.store.mu.Lock()
+	defer v.store.mu.Unlock()
+	v.root.mode = fs.ModeDir | fs.FileMode(mode).Perm()
+	if mode&0o1000 != 0 {
+		v.root.mode |= fs.ModeSticky
+	}
+}
+
+// SetGroup applies a pod's fsGroup: the volume, and what is created in it, belongs to that group, which may use it.
 func (v *Volume) SetGroup(gid int64) {
 	v.store.mu.Lock()
 	defer v.store.mu.Unlock()
 	v.root.GID = gid
-	v.root.mode |= fs.ModeSetgid
+	v.root.mode |= fs.ModeSetgid | 0o770
 }
 
 // Free drops a volume's files, and returns its space to the cluster.
@@ -93,7 +105,7 @@ func (v *Volume) Free() {
 
 // charge accounts for bytes that are added or, if negative, given back.
 func (v *Volume) charge(bytes int64) error {
-	if bytes > 0 && (v.used+bytes > v.limit || v.store.used+bytes > MaxTotalBytes) {
+	if bytes > 0 && (v.used+bytes > v.limit || v.SizeLimit != nil && v.used+bytes > v.SizeLimit() || v.store.used+bytes > MaxTotalBytes) {
 		return syscall.ENOSPC
 	}
 	bytes = max(bytes, -v.used)

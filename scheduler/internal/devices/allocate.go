@@ -152,6 +152,7 @@ func allocatorFeatures() structured.Features {
 		DeviceTaints:            features.Enabled(features.DRADeviceTaints),
 		FractionalCapacityRange: features.Enabled(features.DRAFractionalCapacityRange),
 		ListTypeAttributes:      features.Enabled(features.DRAListTypeAttributes),
+		OptionalNodeOperations:  features.Enabled(features.DRAOptionalNodeOperations),
 		PartitionableDevices:    features.Enabled(features.DRAPartitionableDevices),
 		PrioritizedList:         features.Enabled(features.DRAPrioritizedList),
 	}

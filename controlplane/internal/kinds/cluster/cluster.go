@@ -40,6 +40,14 @@ func Leases() registry.Declaration {
 		Validate: func(root *check.Field, lease T) {
 			check.NilOrPositive(root.At("spec.leaseDurationSeconds"), lease.Spec.LeaseDurationSeconds)
 			check.NilOrNonNegative(root.At("spec.leaseTransitions"), lease.Spec.LeaseTransitions)
+			switch strategy := lease.Spec.Strategy; {
+			case strategy == nil:
+				root.At("spec.preferredHolder").ForbidIf(ptr.Deref(lease.Spec.PreferredHolder, "") != "", "may only be specified if `strategy` is defined")
+			case strings.Contains(string(*strategy), "/"):
+				root.At("spec.strategy.strategy").Is(string(*strategy), check.LabelKey)
+			default:
+				check.OneOf(root.At("spec.strategy.strategy"), *strategy, coordinationv1.OldestEmulationVersion)
+			}
 		},
 		Columns: []registry.Column[T]{registry.Text("Holder", func(lease T) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }), registry.Age[T]()},
 	}

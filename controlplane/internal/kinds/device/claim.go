@@ -79,6 +79,15 @@ func defaultClaim(spec *v1.ResourceClaimSpec) {
 }
 
 func validateClaim(f *check.Field, spec *v1.ResourceClaimSpec) {
+	if features.Since(36) && !features.Enabled(features.DeclarativeValidationBeta) {
+		// Only the declarative rules look at a distinctAttribute that has a matchAttribute beside it.
+		spec = spec.DeepCopy()
+		for i, constraint := range spec.Devices.Constraints {
+			if constraint.MatchAttribute != nil {
+				spec.Devices.Constraints[i].DistinctAttribute = nil
+			}
+		}
+	}
 	generated(f, spec, v1.Validate_ResourceClaimSpec)
 	for f, request := range check.Each(f.At("devices.requests"), spec.Devices.Requests) {
 		const detail = "exactly one of `exactly` or `firstAvailable` is required"

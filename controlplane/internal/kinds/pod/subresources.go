@@ -72,6 +72,9 @@ func resizeRules() registry.UpdateRules[*corev1.Pod] {
 			takeSizes(&to.Containers, from.Containers)
 			takeSizes(&to.InitContainers, from.InitContainers)
 			to.Resources = from.Resources
+			if features.Enabled(features.InPlacePodVerticalScalingMemoryBackedVolumes) {
+				to.Volumes = from.Volumes
+			}
 			if defaultsResourcesLate() {
 				defaultPodResources(&corev1.Pod{Spec: *to})
 			}
@@ -83,6 +86,31 @@ func resizeRules() registry.UpdateRules[*corev1.Pod] {
 
 func sameNames(a, b []corev1.Container) bool {
 	return slices.EqualFunc(a, b, func(a, b corev1.Container) bool { return a.Name == b.Name })
+}
+
+func validateVolumeResize(f *check.Field, volumes, before []corev1.Volume) {
+	if len(volumes) != len(before) {
+		f.Forbidden("volumes may not be added or removed on resize")
+		return
+	}
+	limited := func(dir *corev1.EmptyDirVolumeSource) bool { return dir.SizeLimit != nil && !dir.SizeLimit.IsZero() }
+	for i, volume := range volumes {
+		at, old, resized := f.Index(i), before[i], before[i].DeepCopy()
+		if resized.EmptyDir != nil && volume.EmptyDir != nil {
+			resized.EmptyDir.SizeLimit = volume.EmptyDir.SizeLimit
+		}
+		switch {
+		case !check.Differ(volume, old):
+		case volume.Name != old.Name:
+			at.At("name").Forbidden("volumes may not be renamed or reordered on resize")
+		case check.Differ(&volume, resized):
+			at.Forbidden("only sizeLimit of memory-backed emptyDir volumes is mutable on resize")
+		case !limited(volume.EmptyDir) || !limited(old.EmptyDir):
+			at.At("emptyDir.sizeLimit").Forbidden("adding or removing sizeLimit on an existing volume is not allowed")
+		case volume.EmptyDir.Medium != corev1.StorageMediumMemory:
+			at.At("emptyDir.sizeLimit").Forbidden("sizeLimit is only mutable for memory-backed emptyDir volumes")
+		}
+	}
 }
 
 func validateResize(root *check.Field, pod, old *corev1.Pod) {
@@ -120,6 +148,7 @@ func validateResize(root *check.Field, pod, old *corev1.Pod) {
 			f.ForbidIf(!slices.Equal(now[i].ResizePolicy, before[i].ResizePolicy), "only cpu and memory resources are mutable")
 		}
 	}
+	validateVolumeResize(f.At("volumes"), pod.Spec.Volumes, old.Spec.Volumes)
 	containers(f.At("containers"), pod.Spec.Containers, old.Spec.Containers)
 	containers(f.At("initContainers"), pod.Spec.InitContainers, old.Spec.InitContainers)
 	if !features.Enabled(features.InPlacePodVerticalScalingInitContainers) && sameNames(pod.Spec.InitContainers, old.Spec.InitContainers) {

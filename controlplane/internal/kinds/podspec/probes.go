@@ -2,14 +2,13 @@ package podspec
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
+	"github.com/minicp-dev/minicp/internal/stopsignal"
 )
 
 func forbidProbesAndHooks(f *check.Field, container *corev1.Container, detail string) {
@@ -105,20 +104,6 @@ func (c *checker) validateStopSignal(f *check.Field, signal corev1.Signal) {
 	case c.spec.OS.Name == corev1.Windows:
 		check.OneOf(f, signal, corev1.SIGKILL, corev1.SIGTERM)
 	default:
-		check.OneOf(f, signal, linuxSignals()...)
+		check.OneOf(f, signal, stopsignal.Names()...)
 	}
-}
-
-func linuxSignals() (signals []corev1.Signal) {
-	for name := range strings.FieldsSeq(`ABRT ALRM BUS CHLD CLD CONT FPE HUP ILL INT IO IOT KILL PIPE POLL PROF PWR QUIT SEGV STKFLT STOP SYS
-		TERM TRAP TSTP TTIN TTOU URG USR1 USR2 VTALRM WINCH XCPU XFSZ RTMIN RTMAX`) {
-		signals = append(signals, corev1.Signal("SIG"+name))
-	}
-	for n := 1; n <= 15; n++ {
-		signals = append(signals, corev1.Signal("SIGRTMIN+"+strconv.Itoa(n)))
-	}
-	for n := 1; n <= 14; n++ {
-		signals = append(signals, corev1.Signal("SIGRTMAX-"+strconv.Itoa(n)))
-	}
-	return signals
 }

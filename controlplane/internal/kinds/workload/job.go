@@ -134,6 +134,7 @@ func validateJobUpdate(root *check.Field, job, old *batchv1.Job) {
 	f.At("backoffLimitPerIndex").Immutable(spec.BackoffLimitPerIndex, before.BackoffLimitPerIndex)
 	f.At("managedBy").Immutable(spec.ManagedBy, before.ManagedBy)
 	f.At("successPolicy").Immutable(spec.SuccessPolicy, before.SuccessPolicy)
+	validateJobSchedulingUpdate(f.At("scheduling"), spec.Scheduling, before.Scheduling)
 	validateTemplateUpdate(f.At("template"), &spec.Template, old)
 }
 

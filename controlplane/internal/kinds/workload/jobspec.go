@@ -35,6 +35,9 @@ func validateJobSpec(f *check.Field, spec *batchv1.JobSpec) {
 		f.Add(validation.IsDomainPrefixedPath(f.At("managedBy").Path(), *by)...)
 		f.At("managedBy").MaxLength(len(*by), 63)
 	}
+	if spec.Scheduling != nil {
+		validateJobScheduling(f.At("scheduling"), spec)
+	}
 	validateIndexing(f, spec)
 	replacements := []batchv1.PodReplacementPolicy{batchv1.Failed, batchv1.TerminatingOrFailed}
 	if spec.PodFailurePolicy != nil {

@@ -42,6 +42,10 @@
   profiles: ^1\.35
   tests: Mutations/device|Cases/devices/constraint
   facts: '^cause '
-- reason: The warning names the service account's UID, which differs from run to run.
+- reason: Both reject the request, but without DeclarativeValidationBeta Kubernetes lists other causes.
+  profiles: ^1\.37-gates-off
+  tests: Mutations/deviceclaim \S+firstAvailable
+  facts: '^cause '
+- reason: The warning has other words.
   tests: token-for-another-uid
   facts: ^warning

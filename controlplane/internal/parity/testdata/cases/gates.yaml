@@ -96,3 +96,57 @@ gates/field-of-a-later-version:
   - strategic deploy any: {T.schedulingGroup.podGroupName: a}
   - strategic deploy any fieldValidation=Strict: {T.schedulingGroup.podGroupName: a}
   - merge deploy any fieldValidation=Strict: {T.schedulingGroup.podGroupName: a}
+gates/token-for-a-webhook:
+  - create sa 201
+  - create validating 201:
+      webhooks:
+        - {name: a.apidiff.test, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: a, name: b}}, rules: [{operations: [CREATE], apiGroups: [a.apidiff.test], apiVersions: [v1], resources: [a]}]}
+        - {name: b.apidiff.test, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: "https://b.apidiff.test"}, rules: [{operations: [CREATE], apiGroups: [b.apidiff.test], apiVersions: [v1], resources: [a]}]}
+  - pause
+  - create sa/token any bare: &token
+      apiVersion: authentication.k8s.io/v1
+      kind: TokenRequest
+      spec: {audiences: ["https://b.a.svc:443/"], boundObjectRef: {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, name: $name}}
+      spec.attestations.admissionReviewAPIGroups: [a.apidiff.test]
+  - create clusterrolebinding 201: {roleRef.name: cluster-admin, subjects: [{kind: ServiceAccount, namespace: $ns, name: $name}]}
+  - pause
+  - create sa/token any bare ignore=status: *token
+  - create sa/token any bare ignore=status: {<<: *token, spec.attestations.admissionReviewAPIGroups: ["*"]}
+  - create sa/token any bare ignore=status: {<<: *token, spec.attestations.admissionReviewAPIGroups: [b.apidiff.test]}
+  - create sa/token any bare ignore=status: {<<: *token, spec.attestations.admissionReviewAPIGroups: [b.apidiff.test], spec.audiences: ["https://b.apidiff.test"]}
+  - create sa/token any bare ignore=status: {<<: *token, spec.audiences: ["https://b.a.svc:443"]}
+  - create sa/token any bare: {<<: *token, spec.audiences: [a, b]}
+  - create sa/token any bare: {<<: *token, spec.audiences: []}
+  - create sa/token any bare: {<<: *token, spec.attestations.admissionReviewAPIGroups: [a, b]}
+  - create sa/token any bare: {<<: *token, spec.attestations.admissionReviewAPIGroups: [""]}
+  - create sa/token any bare: {<<: *token, spec.attestations.other: [a]}
+  - create sa/token any bare: {<<: *token, spec.boundObjectRef.uid: other}
+  - create sa/token any bare: {<<: *token, spec.boundObjectRef.name: other}
+  - create sa/token any bare ignore=status: {<<: *token, spec.boundObjectRef: null}
+gates/resize-of-a-volume:
+  - create idle 201:
+      spec.volumes:
+        - {name: memory, emptyDir: {medium: Memory, sizeLimit: 1Mi}}
+        - {name: disk, emptyDir: {sizeLimit: 1Mi}}
+        - {name: unlimited, emptyDir: {medium: Memory}}
+      spec.automountServiceAccountToken: false
+  - strategic idle/resize any: {spec.volumes: [{name: memory, emptyDir: {sizeLimit: 2Mi}}]}
+  - strategic idle/resize any: {spec.volumes: [{name: memory, emptyDir: {sizeLimit: 1Ki}}]}
+  - json idle/resize any: [{op: replace, path: /spec/volumes/0/emptyDir/sizeLimit, value: "0"}]
+  - json idle/resize any: [{op: replace, path: /spec/volumes/0/emptyDir/sizeLimit, value: "-1"}]
+  - json idle/resize any: [{op: remove, path: /spec/volumes/0/emptyDir/sizeLimit}]
+  - json idle/resize any: [{op: remove, path: /spec/volumes/0/emptyDir/medium}]
+  - json idle/resize any: [{op: replace, path: /spec/volumes/1/emptyDir/sizeLimit, value: 2Mi}]
+  - json idle/resize any: [{op: add, path: /spec/volumes/2/emptyDir/sizeLimit, value: 2Mi}]
+  - json idle/resize any: [{op: replace, path: /spec/volumes/2/name, value: other}]
+  - json idle/resize any: [{op: remove, path: /spec/volumes/2}]
+  - json idle any: [{op: replace, path: /spec/volumes/0/emptyDir/sizeLimit, value: 3Mi}]
+gates/job-with-a-workload:
+  - create job any dryRun=All: {spec.scheduling.schedulingPolicy: {}}
+  - create job any dryRun=All: {spec.scheduling.schedulingPolicy.gang.minCount: 0}
+  - create job any dryRun=All: {spec.scheduling.schedulingPolicy.gang.minCount: 2}
+  - create job 201: {spec.parallelism: 2, spec.scheduling.schedulingPolicy.gang.minCount: 1}
+  - merge job any ignore=metadata.resourceVersion: {spec.scheduling.schedulingPolicy.gang.minCount: 2}
+  - merge job any: {spec.scheduling: null}
+gates/lifecycle-conditions-of-a-node:
+  - create node 201: {status.conditions: [{type: DrainInProgress, status: "True"}, {type: MaintenancePlanned, status: Maybe}]}
