@@ -22,7 +22,7 @@ const (
 	suffixLength  = 5
 	suffixLetters = "bcdfghjklmnpqrstvwxz2456789"
 	suffixes      = 27 * 27 * 27 * 27 * 27
-	// maxCounters bounds a Source's memory. Purposes that share a counter skip some values, which does no harm.
+	// maxCounters bounds a Source's memory for one kind. Purposes that share a counter skip the same values on every run.
 	maxCounters = 1 << 20
 )
 
@@ -31,7 +31,13 @@ type Source struct {
 	prefix string
 
 	mu    sync.Mutex
-	drawn map[uint32]uint64
+	drawn map[counter]uint64
+}
+
+// counter keeps the UIDs of each kind apart. Events have other names on every run, and must not make pods skip a value.
+type counter struct {
+	kind  string
+	index uint32
 }
 
 // New returns nil for the seed 0. epoch must differ for each start on the same data, so that no UID is used twice.
@@ -39,7 +45,7 @@ func New(seed uint64, epoch int64) *Source {
 	if seed == 0 {
 		return nil
 	}
-	return &Source{prefix: fmt.Sprint(seed, epoch), drawn: map[uint32]uint64{}}
+	return &Source{prefix: fmt.Sprint(seed, epoch), drawn: map[counter]uint64{}}
 }
 
 func (s *Source) hash(purpose ...string) [sha256.Size]byte {
@@ -47,13 +53,13 @@ func (s *Source) hash(purpose ...string) [sha256.Size]byte {
 }
 
 // draw returns the hash of a purpose, and how often that was drawn before.
-func (s *Source) draw(purpose ...string) (hash [sha256.Size]byte, count uint64) {
+func (s *Source) draw(kind string, purpose ...string) (hash [sha256.Size]byte, count uint64) {
 	hash = s.hash(purpose...)
-	counter := binary.LittleEndian.Uint32(hash[16:]) % maxCounters
+	key := counter{kind, binary.LittleEndian.Uint32(hash[16:]) % maxCounters}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.drawn[counter]++
-	return hash, s.drawn[counter] - 1
+	s.drawn[key]++
+	return hash, s.drawn[key] - 1
 }
 
 // Suffix returns the next suffix for a generated name. A purpose gets none twice before it has had them all.
@@ -61,7 +67,7 @@ func (s *Source) Suffix(purpose ...string) string {
 	if s == nil {
 		return utilrand.String(suffixLength)
 	}
-	hash, count := s.draw(purpose...)
+	hash, count := s.draw("", purpose...)
 	// The stride is no multiple of 3, so it visits every suffix.
 	start, stride := binary.LittleEndian.Uint64(hash[:])%suffixes, binary.LittleEndian.Uint64(hash[8:])%(suffixes/3)*3+1
 	index, suffix := start+count%suffixes*stride, make([]byte, suffixLength)
@@ -73,7 +79,7 @@ func (s *Source) Suffix(purpose ...string) string {
 
 // UID returns the UID for the next object of that kind and name. s must not be nil.
 func (s *Source) UID(kind, namespace, name string) types.UID {
-	hash, count := s.draw("uid", kind, namespace, name)
+	hash, count := s.draw(kind, "uid", kind, namespace, name)
 	return types.UID(uuid.NewHash(sha256.New(), uuid.Nil, binary.LittleEndian.AppendUint64(hash[:], count), 4).String())
 }
 
