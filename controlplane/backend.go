@@ -21,6 +21,9 @@ const (
 )
 
 func (c *Cluster) openEtcd(ctx context.Context) (etcd.Backend, error) {
+	if c.harness.Store == nil && c.dir.Temporary() && len(c.config.Etcd.Servers) == 0 {
+		c.harness.Store = etcd.NewStore()
+	}
 	if c.harness.Store != nil {
 		return etcd.OpenMemory(c.harness.Store), nil
 	}
@@ -44,7 +47,7 @@ func (c *Cluster) openEtcd(ctx context.Context) (etcd.Backend, error) {
 			return nil, damaged(err)
 		}
 	}
-	options := etcd.Options{Dir: dir.Path(etcdDir), NoSync: dir.Temporary(), Log: c.config.Log}
+	options := etcd.Options{Dir: dir.Path(etcdDir), Log: c.config.Log}
 	if dir.Has(replacedDir) {
 		options.SpaceHint = ", such as what a restore has left in " + dir.Path(replacedDir)
 	}

@@ -3,7 +3,6 @@ package etcd
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -17,8 +16,8 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Memory is a Backend that keeps its keys in a Store, in place of etcd. It has no goroutine and no periodic
-// timer. In a synctest bubble, etcd's timers would fire two million times in a simulated day.
+// Memory is the Backend of a cluster that keeps nothing on disk. It answers etcd's client interface from a Store, without
+// raft, a write-ahead log or a database file. It has no goroutine and no periodic timer, so it suits a synctest bubble too.
 type Memory struct {
 	store   *Store
 	client  *kubernetes.Client
@@ -36,8 +35,8 @@ func OpenMemory(store *Store) *Memory {
 	m.client = &kubernetes.Client{Client: client, Kubernetes: m}
 	store.mu.Lock()
 	defer store.mu.Unlock()
-	for id, expiry := range store.leases {
-		m.expireAt(id, expiry)
+	for id, lease := range store.leases {
+		m.expireAt(id, lease.expiry)
 	}
 	return m
 }
@@ -52,7 +51,11 @@ func (*Memory) Private() bool { return true }
 func (*Memory) BytesInUse(context.Context) (int64, error) { return 0, nil }
 
 // CheckSpace implements Backend.
-func (*Memory) CheckSpace(context.Context) error { return nil }
+func (m *Memory) CheckSpace(context.Context) error {
+	m.store.mu.Lock()
+	defer m.store.mu.Unlock()
+	return m.store.checkQuota(true)
+}
 
 // Close implements Backend. The store keeps its keys.
 func (m *Memory) Close() {
@@ -93,10 +96,12 @@ func (m *Memory) notify() {
 
 // Get implements kubernetes.Interface.
 func (m *Memory) Get(ctx context.Context, key string, options kubernetes.GetOptions) (kubernetes.GetResponse, error) {
-	if ctx.Err() != nil {
+	response, err := m.store.get(key, options.Revision)
+	if response.KV != nil && ctx.Err() != nil {
+		// etcd looks at the context only as it reads a value.
 		return kubernetes.GetResponse{}, ctx.Err()
 	}
-	return m.store.get(key, options.Revision)
+	return response, err
 }
 
 // List implements kubernetes.Interface.
@@ -110,19 +115,20 @@ func (m *Memory) Count(ctx context.Context, prefix string, _ kubernetes.CountOpt
 	return list.Count, err
 }
 
-// OptimisticPut implements kubernetes.Interface.
+// OptimisticPut implements kubernetes.Interface. It keeps value, which the caller must not change.
 func (m *Memory) OptimisticPut(_ context.Context, key string, value []byte, revision int64, options kubernetes.PutOptions) (kubernetes.PutResponse, error) {
 	if len(key)+len(value) > embed.DefaultMaxRequestBytes {
 		return kubernetes.PutResponse{}, rpctypes.ErrRequestTooLarge
 	}
 	defer m.notify()
-	return m.store.write(key, revision, &mvccpb.Event{Type: mvccpb.PUT, Kv: &mvccpb.KeyValue{Value: slices.Clone(value), Lease: int64(options.LeaseID)}}), nil
+	return m.store.write(key, revision, &mvccpb.Event{Type: mvccpb.PUT, Kv: &mvccpb.KeyValue{Value: value, Lease: int64(options.LeaseID)}})
 }
 
 // OptimisticDelete implements kubernetes.Interface.
 func (m *Memory) OptimisticDelete(_ context.Context, key string, revision int64, _ kubernetes.DeleteOptions) (kubernetes.DeleteResponse, error) {
 	defer m.notify()
-	return kubernetes.DeleteResponse(m.store.write(key, revision, &mvccpb.Event{Type: mvccpb.DELETE, Kv: &mvccpb.KeyValue{}})), nil
+	response, err := m.store.write(key, revision, &mvccpb.Event{Type: mvccpb.DELETE, Kv: &mvccpb.KeyValue{}})
+	return kubernetes.DeleteResponse(response), err
 }
 
 func (m *Memory) expireAt(id clientv3.LeaseID, expiry time.Time) {

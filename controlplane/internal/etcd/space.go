@@ -195,11 +195,16 @@ func (s *space) freeDisk() (bytes int64, known bool) {
 	return bytes, err == nil
 }
 
-func (s *space) checkQuota(class writeClass) error {
-	limit := s.quota / 16 * 15
-	if class == creation {
-		limit = s.quota / 8 * 7
+// quotaFor is the share of a quota that new objects may fill, or else changes.
+func quotaFor(quota int64, creates bool) int64 {
+	if creates {
+		return quota / 8 * 7
 	}
+	return quota / 16 * 15
+}
+
+func (s *space) checkQuota(class writeClass) error {
+	limit := quotaFor(s.quota, class == creation)
 	if s.server.Backend().Size() < limit {
 		return nil
 	}

@@ -21,7 +21,7 @@ type Options struct {
 	Bubble *memnet.Loopback
 	// Dial, if set, opens the connections to webhooks and extension servers.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
-	// Store, if set, takes the place of etcd.
+	// Store, if set, holds the objects. A cluster without a data dir makes an empty one otherwise.
 	Store *etcd.Store
 	// From, if set, is the rest of the state of the cluster that Store was cloned from.
 	From *State

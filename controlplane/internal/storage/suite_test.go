@@ -2,10 +2,12 @@ package storage
 
 import (
 	"context"
+	"crypto/rand"
 	"strconv"
 	"testing"
 
 	"github.com/go-logr/logr"
+	"go.etcd.io/etcd/client/v3/kubernetes"
 	"k8s.io/apimachinery/pkg/api/apitesting"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -45,6 +47,12 @@ func startEtcd(t testing.TB) etcd.Backend {
 	return backend
 }
 
+func startMemory(t testing.TB) etcd.Backend {
+	backend := etcd.OpenMemory(etcd.NewStore())
+	t.Cleanup(backend.Close)
+	return backend
+}
+
 func newFixture(t testing.TB) fixture { return openFixture(t, startEtcd(t)) }
 
 func openFixture(t testing.TB, backend etcd.Backend) fixture {
@@ -67,68 +75,69 @@ func openFixture(t testing.TB, backend etcd.Backend) fixture {
 	return fixture{opened.(*store)}
 }
 
-func (rc fixture) Create(ctx context.Context, key string, obj, out runtime.Object, ttl uint64) error {
-	return rc.store.Create(ctx, group+key, obj, out, ttl)
+func (f fixture) Create(ctx context.Context, key string, obj, out runtime.Object, ttl uint64) error {
+	return f.store.Create(ctx, group+key, obj, out, ttl)
 }
 
-func (rc fixture) Get(ctx context.Context, key string, options storage.GetOptions, out runtime.Object) error {
-	return rc.store.Get(ctx, group+key, options, out)
+func (f fixture) Get(ctx context.Context, key string, options storage.GetOptions, out runtime.Object) error {
+	return f.store.Get(ctx, group+key, options, out)
 }
 
-func (rc fixture) GetList(ctx context.Context, key string, options storage.ListOptions, out runtime.Object) error {
-	return rc.store.GetList(ctx, group+key, options, out)
+func (f fixture) GetList(ctx context.Context, key string, options storage.ListOptions, out runtime.Object) error {
+	return f.store.GetList(ctx, group+key, options, out)
 }
 
-func (rc fixture) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
-	return rc.store.Watch(ctx, group+key, options)
+func (f fixture) Watch(ctx context.Context, key string, options storage.ListOptions) (watch.Interface, error) {
+	return f.store.Watch(ctx, group+key, options)
 }
 
-func (rc fixture) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
+func (f fixture) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
 	preconditions *storage.Preconditions, update storage.UpdateFunc, suggestion runtime.Object,
 ) error {
-	return rc.store.GuaranteedUpdate(ctx, group+key, out, ignoreNotFound, preconditions, update, suggestion)
+	return f.store.GuaranteedUpdate(ctx, group+key, out, ignoreNotFound, preconditions, update, suggestion)
 }
 
-func (rc fixture) Delete(ctx context.Context, key string, out runtime.Object, preconditions *storage.Preconditions,
+func (f fixture) Delete(ctx context.Context, key string, out runtime.Object, preconditions *storage.Preconditions,
 	validate storage.ValidateObjectFunc, suggestion runtime.Object, options storage.DeleteOptions,
 ) error {
-	return rc.store.Delete(ctx, group+key, out, preconditions, validate, suggestion, options)
+	return f.store.Delete(ctx, group+key, out, preconditions, validate, suggestion, options)
 }
 
-func (rc fixture) increase(ctx context.Context, t *testing.T) int64 {
-	response, err := rc.hub.client.Put(ctx, "/elsewhere", "")
+func (f fixture) increase(ctx context.Context, t *testing.T) int64 {
+	key := "/elsewhere/" + rand.Text()
+	response, err := f.hub.backend.Client().Kubernetes.OptimisticPut(ctx, key, nil, 0, kubernetes.PutOptions{})
 	must(t, err)
-	return response.Header.Revision
+	return response.Revision
 }
 
-func (rc fixture) compact(ctx context.Context, t *testing.T, version string) {
+func (f fixture) compact(ctx context.Context, t *testing.T, version string) {
 	revision, err := strconv.ParseInt(version, 10, 64)
 	must(t, err)
-	_, err = rc.hub.client.Compact(ctx, revision)
+	_, err = f.hub.client.Compact(ctx, revision)
 	must(t, err)
 	// Kubernetes' compactor writes a key of its own, and the suite counts on that revision.
-	rc.increase(ctx, t)
-	rc.hub.history.compacted.Store(revision)
-	rc.cache.journal.mu.Lock()
-	defer rc.cache.journal.mu.Unlock()
-	rc.cache.journal.oldestRevision = revision
+	f.increase(ctx, t)
+	f.hub.history.compacted.Store(revision)
+	f.cache.journal.mu.Lock()
+	defer f.cache.journal.mu.Unlock()
+	f.cache.journal.oldestRevision = revision
 }
 
 // UpdatePrefixTransformer puts a transformer under the library's store. It starts from an
 // empty prefix, as the hub reads the stored bytes as they are.
-func (rc fixture) UpdatePrefixTransformer(modify suite.PrefixTransformerModifier) func() {
-	original := rc.Interface
-	transformed, err := etcd3.New(rc.hub.client, &rc.hub.history, rc.codec, rc.newObject, func() runtime.Object { return &example.PodList{} },
-		Root, rc.prefix, rc.cache.resource.GroupResource(), modify(suite.NewPrefixTransformer(nil, false)), etcd3.NewDefaultLeaseManagerConfig(),
-		sharingDecoder{etcd3.NewDefaultDecoder(rc.codec, rc.Versioner()), rc.store}, rc.Versioner())
+func (f fixture) UpdatePrefixTransformer(modify suite.PrefixTransformerModifier) func() {
+	original := f.Interface
+	transformed, err := etcd3.New(f.hub.client, &f.hub.history, f.codec, f.newObject, func() runtime.Object { return &example.PodList{} },
+		Root, f.prefix, f.cache.resource.GroupResource(), modify(suite.NewPrefixTransformer(nil, false)), etcd3.NewDefaultLeaseManagerConfig(),
+		sharingDecoder{etcd3.NewDefaultDecoder(f.codec, f.Versioner()), f.store}, f.Versioner())
 	if err != nil {
 		panic(err)
 	}
-	rc.Interface = transformed
-	return func() { rc.Interface = original }
+	f.Interface = transformed
+	return func() { f.Interface = original }
 }
 
-// TestLibrarySuite runs k8s.io/apiserver's storage tests. These cannot apply:
+// TestLibrarySuite runs k8s.io/apiserver's storage tests on both backends. These cannot apply:
 //
 //   - TransformationFailure, WatchError, WatchErrorIsBlockingFurtherEvents, GetListWithErrorAggregation and
 //     GetListWithoutErrorAggregation make the transformer fail. Lists and watches come from the hub, which has none.
@@ -136,16 +145,16 @@ func (rc fixture) UpdatePrefixTransformer(modify suite.PrefixTransformerModifier
 //     tests are about deleting a corrupt object through the API. minicp sets such objects aside at start instead.
 //   - KeySchema needs the resource prefix "/pods", and minicp's has the group.
 //   - WatchInitializationSignal is for API Priority and Fairness, which is off.
-//   - OptionalTestProgressNotify is for the watch that caches the library's watch cache, which the hub replaces.
+//   - OptionalTestProgressNotify is about how the library's watch cache follows etcd. The hub replaces that cache.
 func TestLibrarySuite(t *testing.T) {
 	type test = func(context.Context, *testing.T, fixture)
 	plain := func(run func(context.Context, *testing.T, storage.Interface)) test {
-		return func(ctx context.Context, t *testing.T, rc fixture) { run(ctx, t, rc) }
+		return func(ctx context.Context, t *testing.T, f fixture) { run(ctx, t, f) }
 	}
 	for name, run := range map[string]test{
-		"Create": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestCreate(ctx, t, rc, func(ctx context.Context, t *testing.T, key string) {
-				must(t, rc.Get(ctx, key, storage.GetOptions{}, &example.Pod{}))
+		"Create": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestCreate(ctx, t, f, func(ctx context.Context, t *testing.T, key string) {
+				must(t, f.Get(ctx, key, storage.GetOptions{}, &example.Pod{}))
 			})
 		},
 		"CreateWithTTL":                              plain(suite.RunTestCreateWithTTL),
@@ -164,47 +173,47 @@ func TestLibrarySuite(t *testing.T) {
 		"GuaranteedUpdateWithTTL":                    plain(suite.RunTestGuaranteedUpdateWithTTL),
 		"GuaranteedUpdateWithConflict":               plain(suite.RunTestGuaranteedUpdateWithConflict),
 		"GuaranteedUpdateWithSuggestionAndConflict":  plain(suite.RunTestGuaranteedUpdateWithSuggestionAndConflict),
-		"GuaranteedUpdate": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestGuaranteedUpdate(ctx, t, rc, func(ctx context.Context, t *testing.T, key string) {
-				must(t, rc.Get(ctx, key, storage.GetOptions{}, &example.Pod{}))
+		"GuaranteedUpdate": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestGuaranteedUpdate(ctx, t, f, func(ctx context.Context, t *testing.T, key string) {
+				must(t, f.Get(ctx, key, storage.GetOptions{}, &example.Pod{}))
 			})
 		},
-		"GuaranteedUpdateChecksStoredData": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestGuaranteedUpdateChecksStoredData(ctx, t, rc)
+		"GuaranteedUpdateChecksStoredData": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestGuaranteedUpdateChecksStoredData(ctx, t, f)
 		},
-		"ListResourceVersionMatch": func(ctx context.Context, t *testing.T, rc fixture) { suite.RunTestListResourceVersionMatch(ctx, t, rc) },
-		"Stats": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestStats(ctx, t, rc, rc.codec, identity.NewEncryptCheckTransformer(), false)
+		"ListResourceVersionMatch": func(ctx context.Context, t *testing.T, f fixture) { suite.RunTestListResourceVersionMatch(ctx, t, f) },
+		"Stats": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestStats(ctx, t, f, f.codec, identity.NewEncryptCheckTransformer(), false)
 		},
-		"CompactRevision": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestCompactRevision(ctx, t, rc, rc.increase, rc.compact)
+		"CompactRevision": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestCompactRevision(ctx, t, f, f.increase, f.compact)
 		},
-		"List": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestList(ctx, t, rc, rc.compact, false, nil)
+		"List": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestList(ctx, t, f, f.compact, false, nil)
 		},
-		"ConsistentList": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestConsistentList(ctx, t, rc, rc.increase, false, true, false)
+		"ConsistentList": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestConsistentList(ctx, t, f, f.increase, false, true, false)
 		},
-		"GetListNonRecursive": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestGetListNonRecursive(ctx, t, rc.increase, rc)
+		"GetListNonRecursive": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestGetListNonRecursive(ctx, t, f.increase, f)
 		},
 		"GetListRecursivePrefix": plain(suite.RunTestGetListRecursivePrefix),
-		"ListContinuation":       func(ctx context.Context, t *testing.T, rc fixture) { suite.RunTestListContinuation(ctx, t, rc, nil) },
-		"ListPaginationRareObject": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestListPaginationRareObject(ctx, t, rc, nil)
+		"ListContinuation":       func(ctx context.Context, t *testing.T, f fixture) { suite.RunTestListContinuation(ctx, t, f, nil) },
+		"ListPaginationRareObject": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestListPaginationRareObject(ctx, t, f, nil)
 		},
-		"ListContinuationWithFilter": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestListContinuationWithFilter(ctx, t, rc, nil)
+		"ListContinuationWithFilter": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestListContinuationWithFilter(ctx, t, f, nil)
 		},
-		"ListInconsistentContinuation": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestListInconsistentContinuation(ctx, t, rc, rc.compact)
+		"ListInconsistentContinuation": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestListInconsistentContinuation(ctx, t, f, f.compact)
 		},
 		"ListPaging":          plain(suite.RunTestListPaging),
 		"NamespaceScopedList": plain(suite.RunTestNamespaceScopedList),
 
 		"Watch": plain(suite.RunTestWatch),
-		"WatchFromZero": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestWatchFromZero(ctx, t, rc, rc.compact)
+		"WatchFromZero": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestWatchFromZero(ctx, t, f, f.compact)
 		},
 		"DeleteTriggerWatch":                 plain(suite.RunTestDeleteTriggerWatch),
 		"WatchFromNonZero":                   plain(suite.RunTestWatchFromNonZero),
@@ -214,8 +223,8 @@ func TestLibrarySuite(t *testing.T) {
 		"WatchDeleteEventObjectHaveLatestRV": plain(suite.RunTestWatchDeleteEventObjectHaveLatestRV),
 		"ClusterScopedWatch":                 plain(suite.RunTestClusterScopedWatch),
 		"NamespaceScopedWatch":               plain(suite.RunTestNamespaceScopedWatch),
-		"WatchDispatchBookmarkEvents": func(ctx context.Context, t *testing.T, rc fixture) {
-			suite.RunTestWatchDispatchBookmarkEvents(ctx, t, rc, true)
+		"WatchDispatchBookmarkEvents": func(ctx context.Context, t *testing.T, f fixture) {
+			suite.RunTestWatchDispatchBookmarkEvents(ctx, t, f, true)
 		},
 		"WatchBookmarksWithCorrectResourceVersion": plain(suite.RunTestOptionalWatchBookmarksWithCorrectResourceVersion),
 		"SendInitialEventsBackwardCompatibility":   plain(suite.RunSendInitialEventsBackwardCompatibility),
@@ -223,26 +232,28 @@ func TestLibrarySuite(t *testing.T) {
 		"WatchSemanticInitialEventsExtended":       plain(suite.RunWatchSemanticInitialEventsExtended),
 		"WatchListMatchSingle":                     plain(suite.RunWatchListMatchSingle),
 	} {
-		t.Run(name, func(t *testing.T) {
-			// These switch feature gates, which are the whole process's. Get's object expires, so it must not queue.
-			if name != "Get" && name != "WatchSemantics" && name != "WatchSemanticInitialEventsExtended" && name != "WatchListMatchSingle" {
-				t.Parallel()
-			}
-			run(t.Context(), t, newFixture(t))
-		})
+		for backend, start := range map[string]func(testing.TB) etcd.Backend{"etcd": startEtcd, "memory": startMemory} {
+			t.Run(name+"/"+backend, func(t *testing.T) {
+				// These switch feature gates, which are the whole process's. Get's object expires, so it must not queue.
+				if name != "Get" && name != "WatchSemantics" && name != "WatchSemanticInitialEventsExtended" && name != "WatchListMatchSingle" {
+					t.Parallel()
+				}
+				run(t.Context(), t, openFixture(t, start(t)))
+			})
+		}
 	}
 }
 
 // TestSlowWatch has one client stop reading while more changes come than stay decoded.
 func TestSlowWatch(t *testing.T) {
 	t.Parallel()
-	rc, ctx := newFixture(t), t.Context()
-	w, err := rc.Watch(ctx, "/pods/", storage.ListOptions{Recursive: true, Predicate: storage.Everything})
+	f, ctx := newFixture(t), t.Context()
+	w, err := f.Watch(ctx, "/pods/", storage.ListOptions{Recursive: true, Predicate: storage.Everything})
 	must(t, err)
 	const count = journalDecoded + 500
 	for i := range count {
 		name := strconv.Itoa(i)
-		must(t, rc.Create(ctx, "/pods/a/"+name, &example.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name}}, &example.Pod{}, 0))
+		must(t, f.Create(ctx, "/pods/a/"+name, &example.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name}}, &example.Pod{}, 0))
 	}
 	for i := range count {
 		event := <-w.ResultChan()
