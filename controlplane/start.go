@@ -268,6 +268,7 @@ func (c *Cluster) openStorage(ctx context.Context) (err error) {
 		return err
 	}
 	c.onClose(c.hub.Close)
+	c.hub.SkipsRepeatedBookmarks = c.harness.Bubble != nil
 	if c.history != nil {
 		c.hub.Record, c.env.Cause = c.history.RecordStored, &c.hub.Cause
 	}

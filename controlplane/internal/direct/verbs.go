@@ -10,6 +10,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/shallow"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
@@ -106,9 +107,16 @@ func (c *client) Update(ctx context.Context, obj kube.Object, subresource string
 			call.attributes(nil, nil, admission.Create, &metav1.CreateOptions{TypeMeta: optionsType("CreateOptions")}), c.objects)
 		validateUpdate = rest.AdmissionToValidateObjectUpdateFunc(c.Admission, call.attributes(nil, nil, admission.Update, options), c.objects)
 	}
+	spec := detachSpec(&obj, subresource)
+	if spec != nil {
+		call.ctx = shallow.Allow(call.ctx)
+	}
 	// The registry copies obj anew for each attempt.
 	info := rest.DefaultUpdatedObjectInfo(obj, func(_ context.Context, obj, old runtime.Object) (runtime.Object, error) {
 		c.Scheme.Default(obj)
+		if spec != nil {
+			obj.(*corev1.Pod).Spec = *spec
+		}
 		dedupOwnerReferences(obj.(metav1.Object))
 		if err := c.Fields.Update(call.fields(), old, obj, c.who.Manager); err != nil {
 			return nil, err
@@ -121,6 +129,17 @@ func (c *client) Update(ctx context.Context, obj kube.Object, subresource string
 	})
 	updated, _, err := call.storage.(rest.Updater).Update(call.ctx, obj.GetName(), info, validateCreate, validateUpdate, false, options)
 	return result(updated, err)
+}
+
+// detachSpec takes the spec out of an update of a pod's status, so that it is not copied. Such an update
+// discards the spec, and nothing on its way changes it in place.
+func detachSpec(obj *kube.Object, subresource string) *corev1.PodSpec {
+	pod, isPod := (*obj).(*corev1.Pod)
+	if !isPod || subresource != "status" {
+		return nil
+	}
+	*obj = &corev1.Pod{ObjectMeta: pod.ObjectMeta, Status: pod.Status}
+	return &pod.Spec
 }
 
 func (c *client) Delete(ctx context.Context, obj kube.Object, options metav1.DeleteOptions) (err error) {

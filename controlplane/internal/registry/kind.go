@@ -119,7 +119,10 @@ func At[T Object, S any](field func(T) *S) Section[T] {
 	return Section[T]{
 		copy:  func(to, from T) { *field(to) = *field(from) },
 		clear: func(obj T) { *field(obj) = *new(S) },
-		equal: func(a, b T) bool { return equality.Semantic.DeepEqual(field(a), field(b)) },
+		equal: func(a, b T) bool {
+			// The plain comparison is the quicker one, and most updates leave a section as it is.
+			return reflect.DeepEqual(field(a), field(b)) || equality.Semantic.DeepEqual(field(a), field(b))
+		},
 	}
 }
 

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"io"
 	"reflect"
 	"strings"
 
@@ -34,6 +35,13 @@ func NewCodec(scheme *runtime.Scheme, resource kube.Resource) runtime.Codec {
 // untyped clears the type that decoding into a given object leaves set. It would
 // show in the items of a paged list.
 type untyped struct{ runtime.Codec }
+
+// Encode marshals into a pooled buffer, as w makes a copy.
+func (c untyped) Encode(obj runtime.Object, w io.Writer) error {
+	allocator := runtime.AllocatorPool.Get().(*runtime.Allocator)
+	defer runtime.AllocatorPool.Put(allocator)
+	return c.Codec.(runtime.EncoderWithAllocator).EncodeWithAllocator(obj, w, allocator)
+}
 
 func (c untyped) Decode(data []byte, kind *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	obj, actual, err := c.Codec.Decode(data, kind, into)

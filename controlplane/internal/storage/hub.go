@@ -48,6 +48,9 @@ var errClosed = errors.New("the cluster has stopped")
 type Hub struct {
 	// Record, if set before the first write, is told of each one.
 	Record func(context.Context, Write)
+	// SkipsRepeatedBookmarks, if set before the first watch, leaves out a bookmark whose revision is that of the
+	// one before. A quiet day in a bubble would have 1,440 of them for each watch.
+	SkipsRepeatedBookmarks bool
 	// Cause is the change whose handlers are running.
 	Cause cause.Tracker
 

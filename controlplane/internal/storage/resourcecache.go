@@ -37,6 +37,8 @@ type resourceCache struct {
 	indexedField string
 	fieldOf      storage.IndexerFunc
 	decode       func(data []byte) (kube.Object, error)
+	// decodeOwn, if set, is a quicker decode for what this process has just validated and written.
+	decodeOwn func(data []byte) (kube.Object, error)
 
 	loaded   atomic.Bool
 	indexer  cache.Indexer
@@ -44,8 +46,9 @@ type resourceCache struct {
 	results  sync.Map // the out parameters of the writes in flight
 	journal  journal
 	handlers []*registration
-	// lastPod is the pod that was last decoded whole. The next is often of the same workload.
-	lastPod *corev1.Pod
+	// lastPod is the pod that was last decoded whole, and lastStarted the last one that has containers' statuses.
+	// The next is often of the same workload.
+	lastPod, lastStarted *corev1.Pod
 }
 
 func resourcePrefix(resource schema.GroupResource) string {
@@ -106,7 +109,7 @@ func (rc *resourceCache) load(revision int64) error {
 	gone := sets.KeySet(rc.latest.byName)
 	err := rc.scan(revision, func(stored *mvccpb.KeyValue) {
 		name := string(stored.Key[len(rc.prefix):])
-		obj, err := rc.object(stored, version{})
+		obj, err := rc.object(stored, version{}, rc.decode)
 		if err == nil {
 			err = checkName(obj, name)
 		}
@@ -130,14 +133,16 @@ func (rc *resourceCache) load(revision int64) error {
 	return nil
 }
 
-func (rc *resourceCache) object(stored *mvccpb.KeyValue, old version) (obj kube.Object, err error) {
+func (rc *resourceCache) object(stored *mvccpb.KeyValue, old version, decode func([]byte) (kube.Object, error)) (obj kube.Object, err error) {
 	var pod *corev1.Pod
 	if before, isPod := old.object.(*corev1.Pod); isPod {
-		pod = podwire.DecodeNext(before, old.stored.Value, stored.Value)
+		pod = podwire.DecodeNext(before, rc.lastStarted, old.stored.Value, stored.Value)
 	}
 	if pod != nil {
-		obj = pod
-	} else if obj, err = rc.decode(stored.Value); err != nil {
+		if obj = pod; len(pod.Status.ContainerStatuses) > 0 {
+			rc.lastStarted = pod
+		}
+	} else if obj, err = decode(stored.Value); err != nil {
 		return nil, err
 	} else if pod, isPod := obj.(*corev1.Pod); isPod {
 		if rc.lastPod != nil {
@@ -173,7 +178,11 @@ func (rc *resourceCache) apply(event *mvccpb.Event) {
 	c := change{revision: event.Kv.ModRevision, old: rc.latest.named(name)}
 	rc.detectMutation(c.old)
 	if event.Type == mvccpb.PUT {
-		obj, err := rc.object(event.Kv, c.old)
+		decode := rc.decode
+		if rc.decodeOwn != nil {
+			decode = rc.decodeOwn
+		}
+		obj, err := rc.object(event.Kv, c.old, decode)
 		if err != nil {
 			rc.hub.noteDamaged(event.Kv, err)
 			return

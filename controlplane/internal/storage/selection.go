@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/storage"
@@ -16,13 +17,20 @@ type selection struct {
 	scope
 	store     *store
 	predicate storage.SelectionPredicate
+	// answered tells that the predicate asks for nothing but the scope.
+	answered bool
 }
 
 func (s *store) selection(key string, options storage.ListOptions) (selection, error) {
 	key, err := storage.PrepareKey(s.prefix, key, options.Recursive)
-	selected := selection{scope{key: []byte(Root + key), recursive: options.Recursive}, s, options.Predicate}
-	if fields := options.Predicate.Field; fields != nil && s.cache.fieldOf != nil {
-		selected.field, selected.byField = fields.RequiresExactMatch(s.cache.indexedField)
+	selected := selection{scope: scope{key: []byte(Root + key), recursive: options.Recursive}, store: s, predicate: options.Predicate}
+	if field := options.Predicate.Field; field != nil && s.cache.fieldOf != nil {
+		selected.field, selected.byField = field.RequiresExactMatch(s.cache.indexedField)
+		if selected.byField && len(field.Requirements()) == 1 {
+			rest := options.Predicate
+			rest.Field = fields.Everything()
+			selected.answered = rest.Label != nil && rest.Empty()
+		}
 	}
 	return selected, err
 }
@@ -44,8 +52,8 @@ func (s selection) selectObject(v version) (runtime.Object, error) {
 		return nil, nil
 	}
 	obj, err := s.store.object(v)
-	if err != nil {
-		return nil, err
+	if err != nil || s.answered {
+		return obj, err
 	}
 	if matches, err := s.predicate.Matches(obj); !matches || err != nil {
 		return nil, err

@@ -18,12 +18,12 @@ type snapshot struct {
 	count int64
 }
 
-// snapshot returns the state that the hub has dispatched. It holds the dispatch lock for a constant time.
+// snapshot returns the state that the hub has dispatched. It holds the dispatch lock for a bounded time.
 func (s selection) snapshot() snapshot {
 	hub, rc := s.store.hub, s.store.cache
 	hub.dispatch.Lock()
 	defer hub.dispatch.Unlock()
-	state := snapshot{index: rc.latest.index.clone(), revision: hub.dispatched, count: unknownCount}
+	state := snapshot{index: rc.latest.ordered().clone(), revision: hub.dispatched, count: unknownCount}
 	state.position, _ = rc.journal.seek(state.revision)
 	if path := strings.TrimPrefix(string(s.key), rc.prefix); path == "" {
 		state.count = int64(state.byKey.Len())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage/restamp"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/shallow"
 )
 
 // store is a registry's storage.Interface. Writes go to the
@@ -37,9 +38,24 @@ func (s *store) Create(ctx context.Context, key string, obj, out runtime.Object,
 func (s *store) GuaranteedUpdate(ctx context.Context, key string, out runtime.Object, ignoreNotFound bool,
 	preconditions *storage.Preconditions, update storage.UpdateFunc, suggestion runtime.Object,
 ) error {
+	stamped := restamp.Update(s.hub.clock, update)
+	update = stamped
+	if !s.cache.custom && !shallow.Allowed(ctx) {
+		update = func(existing runtime.Object, response storage.ResponseMeta) (runtime.Object, *uint64, error) {
+			return stamped(existing.DeepCopyObject(), response)
+		}
+	}
 	return s.write(ctx, out, func() error {
-		return s.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, restamp.Update(s.hub.clock, update), suggestion)
+		return s.Interface.GuaranteedUpdate(ctx, key, out, ignoreNotFound, preconditions, update, suggestion)
 	})
+}
+
+func (s *store) Get(ctx context.Context, key string, options storage.GetOptions, out runtime.Object) error {
+	err := s.Interface.Get(ctx, key, options, out)
+	if err == nil && !s.cache.custom {
+		assign(out, out.DeepCopyObject())
+	}
+	return err
 }
 
 func (s *store) Delete(ctx context.Context, key string, out runtime.Object, preconditions *storage.Preconditions,
@@ -61,8 +77,8 @@ func (s *store) write(ctx context.Context, result runtime.Object, do func() erro
 	return err
 }
 
-// sharingDecoder reuses the objects that the hub has already decoded. A write's result is a
-// shallow copy, so the caller may change only its top level. Other reads get a deep copy.
+// sharingDecoder reuses the objects that the hub has already decoded. Of a built-in kind it makes a
+// shallow copy. The store deep-copies that for a get or an update, but the caller of a write may change only the top level of its result.
 type sharingDecoder struct {
 	etcd3.Decoder
 	store *store
@@ -79,7 +95,10 @@ func (d sharingDecoder) Decode(data []byte, into runtime.Object, revision int64)
 	// As in Kubernetes, every read of a single object calls the conversion webhook.
 	if v := rc.latest.storedAs(data, revision); v.stored != nil && !d.store.conversionWebhook {
 		if obj, err := d.store.object(v); err == nil && reflect.TypeOf(obj) == reflect.TypeOf(into) {
-			assign(into, obj.DeepCopyObject())
+			if rc.custom {
+				obj = obj.DeepCopyObject()
+			}
+			assign(into, obj)
 			return nil
 		}
 	}

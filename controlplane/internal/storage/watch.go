@@ -167,7 +167,10 @@ func (w *watcher) nextBookmark() <-chan time.Time {
 }
 
 func (w *watcher) follow() error {
-	var buffer []change
+	var (
+		buffer     []change
+		bookmarked int64
+	)
 	bookmark, faults := w.nextBookmark(), watchfault.FromContext(w.ctx)
 	for {
 		// Read the revision first. If the journal then has nothing new, a bookmark may carry it.
@@ -192,9 +195,11 @@ func (w *watcher) follow() error {
 			continue
 		}
 		if bookmark == nil && w.predicate.AllowWatchBookmarks {
-			w.revision, bookmark = max(w.revision, dispatched), w.nextBookmark()
-			if err := w.sendBookmark(w.store.newObject()); err != nil {
-				return err
+			if w.revision, bookmark = max(w.revision, dispatched), w.nextBookmark(); w.revision != bookmarked || !w.store.hub.SkipsRepeatedBookmarks {
+				bookmarked = w.revision
+				if err := w.sendBookmark(w.store.newObject()); err != nil {
+					return err
+				}
 			}
 		}
 		select {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +20,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/shallow"
 	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
@@ -71,7 +74,7 @@ func (b *binder) Create(ctx context.Context, name string, obj runtime.Object, ad
 	if binding.ResourceVersion != "" {
 		preconditions.ResourceVersion = &binding.ResourceVersion
 	}
-	err = b.pods.Storage.GuaranteedUpdate(ctx, key, &corev1.Pod{}, false, &preconditions,
+	err = b.pods.Storage.GuaranteedUpdate(shallow.Allow(ctx), key, &corev1.Pod{}, false, &preconditions,
 		storage.SimpleUpdate(func(pod runtime.Object) (runtime.Object, error) {
 			return pod, bind(pod.(*corev1.Pod), binding, metav1.NewTime(b.host.Now()))
 		}), options != nil && dryrun.IsDryRun(options.DryRun), nil)
@@ -97,6 +100,7 @@ func validateBinding(binding *corev1.Binding) (errs field.ErrorList) {
 	return errs
 }
 
+// bind changes a shallow copy of the stored pod.
 func bind(pod *corev1.Pod, binding *corev1.Binding, now metav1.Time) error {
 	switch {
 	case pod.DeletionTimestamp != nil:
@@ -107,6 +111,7 @@ func bind(pod *corev1.Pod, binding *corev1.Binding, now metav1.Time) error {
 		return fmt.Errorf("pod %s has non-empty .spec.schedulingGates", pod.Name)
 	}
 	pod.Spec.NodeName = binding.Target.Name
+	pod.Annotations, pod.Labels, pod.Status.Conditions = maps.Clone(pod.Annotations), maps.Clone(pod.Labels), slices.Clone(pod.Status.Conditions)
 	if features.Enabled(features.ClearingNominatedNodeNameAfterBinding) {
 		pod.Status.NominatedNodeName = ""
 	}

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // The numbers of fields in the stored form.
@@ -16,11 +17,14 @@ const (
 	podSpec      = 2
 	podStatus    = 3
 	specNodeName = 10
+	// metadataManagedFields is the last field of the metadata.
+	metadataManagedFields = 17
 )
 
 // DecodeNext decodes a pod's next version, and shares with the one before whatever has
 // not changed: as a rule the spec, which is most of it. It returns nil if it cannot.
-func DecodeNext(before *corev1.Pod, beforeData, data []byte) *corev1.Pod {
+// A new status shares its equal parts with that of sibling, which may be nil.
+func DecodeNext(before, sibling *corev1.Pod, beforeData, data []byte) *corev1.Pod {
 	was, is := bodyOf(beforeData), bodyOf(data)
 	oldSpec, spec := cutField(was, podSpec).value, cutField(is, podSpec).value
 	oldNode, node := cutField(oldSpec, specNodeName), cutField(spec, specNodeName)
@@ -31,12 +35,8 @@ func DecodeNext(before *corev1.Pod, beforeData, data []byte) *corev1.Pod {
 	if pod.Spec.NodeName != string(node.value) {
 		pod.Spec.NodeName = string(node.value)
 	}
-	if metadata := cutField(is, podMetadata).value; bytes.Equal(metadata, cutField(was, podMetadata).value) {
-		pod.ObjectMeta = before.ObjectMeta
-	} else if pod.ObjectMeta.Unmarshal(metadata) != nil {
+	if decodeMetadata(&pod.ObjectMeta, &before.ObjectMeta, cutField(was, podMetadata).value, cutField(is, podMetadata).value) != nil {
 		return nil
-	} else {
-		shareMetadata(&pod.ObjectMeta, &before.ObjectMeta)
 	}
 	if status := cutField(is, podStatus).value; bytes.Equal(status, cutField(was, podStatus).value) {
 		pod.Status = before.Status
@@ -44,8 +44,30 @@ func DecodeNext(before *corev1.Pod, beforeData, data []byte) *corev1.Pod {
 		return nil
 	} else {
 		shareResources(pod)
+		if sibling != nil {
+			shareStatus(&pod.Status, &sibling.Status)
+		}
 	}
 	return pod
+}
+
+// decodeMetadata decodes only the managedFields if nothing else has changed, as in an update of the status.
+func decodeMetadata(into, before *metav1.ObjectMeta, was, is []byte) error {
+	if bytes.Equal(was, is) {
+		*into = *before
+		return nil
+	}
+	if rest := cutField(is, metadataManagedFields).before; rest != nil && bytes.Equal(rest, cutField(was, metadataManagedFields).before) {
+		var changed metav1.ObjectMeta
+		err := changed.Unmarshal(is[len(rest):])
+		*into = *before
+		into.ManagedFields = changed.ManagedFields
+		shareManagedFields(into, before)
+		return err
+	}
+	err := into.Unmarshal(is)
+	shareMetadata(into, before)
+	return err
 }
 
 func bodyOf(data []byte) []byte {

@@ -41,7 +41,7 @@ func TestDecodeNextGivesWhatAFullDecodeDoes(t *testing.T) {
 		old, oldData := store(pod)
 		step.change()
 		want, data := store(pod)
-		got := DecodeNext(old, oldData, data)
+		got := DecodeNext(old, old, oldData, data)
 		if (got != nil) != step.shares {
 			t.Errorf("%s gives %v", step.name, got)
 		} else if diff := cmp.Diff(want, got); got != nil && diff != "" {
@@ -49,7 +49,7 @@ func TestDecodeNextGivesWhatAFullDecodeDoes(t *testing.T) {
 		}
 	}
 	old, oldData := store(pod)
-	if got := DecodeNext(old, oldData, []byte(`{"kind":"Pod"}`)); got != nil {
+	if got := DecodeNext(old, old, oldData, []byte(`{"kind":"Pod"}`)); got != nil {
 		t.Errorf("JSON gives %v", got)
 	}
 }
