@@ -1,38 +1,61 @@
 package recorder
 
 import (
+	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/tools/record/util"
 	"k8s.io/utils/lru"
-
-	"github.com/minicp-dev/minicp/internal/clock"
 )
 
 // The defaults of client-go's EventCorrelator.
 const (
 	cacheSize = 4096
 	// Events that differ only in their message are combined from the tenth on, until ten minutes pass without one.
-	maxSimilar, similarSeconds = 10, 600
+	maxSimilar, similarWindow = 10, 10 * time.Minute
 	// An object gets a burst of 25 events from one source, and then one every five minutes.
 	spamBurst, spamQPS = 25, 1.0 / 300
 )
 
-// correlator names events, counts their repeats and filters spam. It is built from the parts of client-go's
-// EventCorrelator, which itself computes a patch for every repeat, even for one that it then filters.
+// maxSeries bounds the series that are remembered for one subject.
+const maxSeries = 128
+
+// correlator names events, counts their repeats and filters spam, by the rules of client-go's EventCorrelator. That one
+// computes a patch for every repeat, and joins three keys for three caches, which was a twentieth of the cost of a pod.
 type correlator struct {
-	aggregator *record.EventAggregator
-	spam       *record.EventSourceObjectSpamFilter
-	series     *lru.Cache // of *series, by the aggregator's key or by seriesKey
+	subjects *lru.Cache // of *subject, by subjectKey
 	// lastNameTime is the timestamp in the latest name.
 	lastNameTime int64
 }
 
+// subjectKey identifies the events of one type that one source reports about one object.
+type subjectKey struct {
+	component, host, eventType string
+	kind, namespace, name      string
+	uid                        types.UID
+}
+
+type subject struct {
+	spam    *rate.Limiter
+	similar []similar
+	series  []*series // the least recently used is first
+}
+
+// similar is the recent messages of the events with one reason.
+type similar struct {
+	reason   string
+	messages []string
+	last     time.Time
+}
+
 // series is the occurrences of one Event.
 type series struct {
+	key   seriesKey
 	name  string
 	first time.Time
 	count int32
@@ -40,42 +63,42 @@ type series struct {
 	last *entry
 }
 
-// seriesKey identifies the repeats of an event in the form of the events.k8s.io API.
+// seriesKey identifies the repeats of an event among those of its subject.
 type seriesKey struct {
-	regarding                           corev1.ObjectReference
-	controller, action, reason, message string
+	reason, fieldPath, message string
+	combined                   bool
+	// These are set for an event in the form of the events.k8s.io API.
+	action, resourceVersion string
 }
 
-func newCorrelator(clock *clock.Clock) *correlator {
-	return &correlator{
-		aggregator: record.NewEventAggregator(cacheSize, record.EventAggregatorByReasonFunc, record.EventAggregatorByReasonMessageFunc, maxSimilar, similarSeconds, clock),
-		spam: record.NewEventSourceObjectSpamFilter(cacheSize, spamBurst, spamQPS, clock, func(e *corev1.Event) string {
-			about := &e.InvolvedObject
-			return e.Source.Component + e.Source.Host + about.Kind + about.Namespace + about.Name + string(about.UID) + e.Type
-		}),
-		series: lru.New(cacheSize),
-	}
-}
+func newCorrelator() *correlator { return &correlator{subjects: lru.New(cacheSize)} }
 
-// correlate returns the Event to write for an occurrence, or nil if it is spam, and its series. It may modify event.
-func (c *correlator) correlate(event *corev1.Event) (*corev1.Event, *series) {
+// correlate completes the Event for an occurrence, and returns its series. It returns nil for spam.
+func (c *correlator) correlate(event *corev1.Event) *series {
 	if event.Action != "" {
-		return event, c.extend(event)
+		return c.extend(event)
 	}
-	event, key := c.aggregator.EventAggregate(event)
-	s := c.count(key, event, event.LastTimestamp.Time)
+	subject, now := c.subjectOf(event), event.LastTimestamp.Time
+	key := seriesKey{reason: event.Reason, fieldPath: event.InvolvedObject.FieldPath, message: event.Message}
+	if subject.combines(event, now) {
+		key = seriesKey{reason: event.Reason, combined: true}
+		event.Message = record.EventAggregatorByReasonMessageFunc(event)
+		event.ReportingController, event.ReportingInstance, event.Related = "", "", nil
+	}
+	s := c.count(subject, key, event, now)
 	event.Name, event.FirstTimestamp, event.Count = s.name, metav1.NewTime(s.first), s.count
-	if c.spam.Filter(event) {
-		return nil, s
+	if !subject.spam.AllowN(now, 1) {
+		return nil
 	}
-	return event, s
+	return s
 }
 
 // extend handles an event in the form of the events.k8s.io API. Only warnings repeat.
 func (c *correlator) extend(event *corev1.Event) (s *series) {
-	now := event.EventTime
+	now, about := event.EventTime, &event.InvolvedObject
 	if event.Type == corev1.EventTypeWarning {
-		s = c.count(seriesKey{event.InvolvedObject, event.ReportingController, event.Action, event.Reason, event.Message}, event, now.Time)
+		key := seriesKey{reason: event.Reason, fieldPath: about.FieldPath, message: event.Message, action: event.Action, resourceVersion: about.ResourceVersion}
+		s = c.count(c.subjectOf(event), key, event, now.Time)
 	} else {
 		s = c.newSeries(event, now.Time)
 	}
@@ -86,14 +109,49 @@ func (c *correlator) extend(event *corev1.Event) (s *series) {
 	return s
 }
 
-func (c *correlator) count(key lru.Key, event *corev1.Event, now time.Time) *series {
-	if known, ok := c.series.Get(key); ok {
-		s := known.(*series)
-		s.count++
-		return s
+func (c *correlator) subjectOf(event *corev1.Event) *subject {
+	about := &event.InvolvedObject
+	var key lru.Key = subjectKey{event.ReportingController, event.Source.Host, event.Type, about.Kind, about.Namespace, about.Name, about.UID}
+	if known, ok := c.subjects.Get(key); ok {
+		return known.(*subject)
 	}
-	s := c.newSeries(event, now)
-	c.series.Add(key, s)
+	s := &subject{spam: rate.NewLimiter(spamQPS, spamBurst)}
+	c.subjects.Add(key, s)
+	return s
+}
+
+// combines notes an event's message, and reports whether there have been so many different ones that they are combined.
+func (s *subject) combines(event *corev1.Event, now time.Time) bool {
+	i := slices.IndexFunc(s.similar, func(known similar) bool { return known.reason == event.Reason })
+	if i < 0 {
+		i, s.similar = len(s.similar), append(s.similar, similar{reason: event.Reason})
+	}
+	recent := &s.similar[i]
+	if now.Sub(recent.last) > similarWindow {
+		recent.messages = nil
+	}
+	if recent.last = now; !slices.Contains(recent.messages, event.Message) {
+		recent.messages = append(recent.messages, event.Message)
+	}
+	if len(recent.messages) < maxSimilar {
+		return false
+	}
+	recent.messages = slices.Delete(recent.messages, 0, 1)
+	return true
+}
+
+func (c *correlator) count(subject *subject, key seriesKey, event *corev1.Event, now time.Time) (s *series) {
+	if i := slices.IndexFunc(subject.series, func(known *series) bool { return known.key == key }); i >= 0 {
+		s = subject.series[i]
+		s.count++
+		subject.series = slices.Delete(subject.series, i, i+1)
+	} else {
+		s = c.newSeries(event, now)
+		if s.key = key; len(subject.series) == maxSeries {
+			subject.series = slices.Delete(subject.series, 0, 1)
+		}
+	}
+	subject.series = append(subject.series, s)
 	return s
 }
 

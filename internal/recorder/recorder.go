@@ -78,7 +78,7 @@ type Recorder struct {
 func New(api kube.API, clock *clock.Clock, cluster *activity.Counter) *Recorder {
 	return &Recorder{
 		api: api, writers: map[string]kube.API{}, clock: clock, cluster: cluster,
-		wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), correlator: newCorrelator(clock),
+		wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), correlator: newCorrelator(),
 	}
 }
 
@@ -98,8 +98,8 @@ func (r *Recorder) Record(component string, event Event) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	rendered, series := r.correlator.correlate(rendered)
-	if rendered == nil {
+	series := r.correlator.correlate(rendered)
+	if series == nil {
 		return
 	}
 	// The generated encoder cannot fail.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -93,6 +94,7 @@ func TestCorrelatesLikeClientGo(t *testing.T) {
 	}
 	random := rand.New(rand.NewPCG(1, 0))
 	r, store := newRecorder()
+	r.clock.Detach(time.Now())
 	library, want := record.NewEventCorrelator(r.clock), map[string]*corev1.Event{}
 	for i := range 2000 {
 		event := []Event{
@@ -115,6 +117,9 @@ func TestCorrelatesLikeClientGo(t *testing.T) {
 		}
 		if i%300 == 0 {
 			flush(t, r)
+			// Some of these pauses refill the spam filter, and some also end the combining of similar events.
+			r.clock.Jump(time.Duration(random.IntN(20))*time.Minute+time.Second, false)
+			r.clock.Resume()
 		}
 	}
 	if flush(t, r); !slices.Equal(summary(store.byName), summary(want)) {
