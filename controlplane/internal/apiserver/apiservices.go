@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"net/http"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -45,13 +44,7 @@ func (s *Server) installAPIServices() error {
 		Informer: s.options.Hub.Informer(resource.GroupResource()), Storage: services, Status: status,
 		Routes: s.options.Routes, Certificate: s.options.ProxyCertificate, Serializer: codecs(), Client: collector,
 		Discovery: s.discovery.WithSource(aggregated.AggregatorSource), Local: s.discovery.local,
-		Group: func(name string) (metav1.APIGroup, bool) {
-			groups := s.discovery.groups()
-			if i := slices.IndexFunc(groups, func(group metav1.APIGroup) bool { return group.Name == name }); i >= 0 {
-				return groups[i], true
-			}
-			return metav1.APIGroup{}, false
-		},
+		Group: s.discovery.group,
 	})
 	s.discovery.subscribe(s.Aggregator.Add)
 	group := s.groupVersion(version, map[string]rest.Storage{"apiservices": services, "apiservices/status": status}, scheme, own)

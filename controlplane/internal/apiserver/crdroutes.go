@@ -8,14 +8,9 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/endpoints"
 	"k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/apiserver/pkg/registry/generic"
-	"k8s.io/apiserver/pkg/storage"
-	"k8s.io/apiserver/pkg/storage/storagebackend"
-	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/crdschema"
 	"github.com/minicp-dev/minicp/controlplane/internal/inmemory"
@@ -28,34 +23,19 @@ const crdControllersAgent = "kube-apiserver/apiextensions"
 // crdSchemas is shared by all clusters of a process.
 var crdSchemas = crdschema.NewTable()
 
-// openOnce lets a second registry use the store that the first has opened.
-func openOnce(options generic.RESTOptions) generic.RESTOptions {
-	var opened storage.Interface
-	open := options.Decorator
-	options.Decorator = func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
-		newObject, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
-	) (_ storage.Interface, destroy factory.DestroyFunc, err error) {
-		if opened != nil {
-			return opened, func() {}, nil
-		}
-		opened, destroy, err = open(config, prefix, key, newObject, newList, attributes, triggers, indexers)
-		return opened, destroy, err
-	}
-	return options
-}
-
-// addRoutes serves CRDs with packed schemas, in front of the library's own routes, which know nothing of those.
-func (c *crdServer) addRoutes() error {
-	storages, err := crdSchemas.Storage(c.options)
-	if err != nil {
-		return err
-	}
-	for packed, routes := range map[bool]resourceRoutes{false: c.server.routes, true: c.controllerRoutes} {
-		group := c.server.groupVersion(apiextensionsv1.SchemeGroupVersion, storages, crdSchemas.Scheme(), codecs())
+// install serves CRDs. The library's controllers have routes of their own, which leave the schemas packed.
+func (c *crdServer) install() error {
+	groupOf := func(packed bool) *endpoints.APIGroupVersion {
+		group := c.server.groupVersion(apiextensionsv1.SchemeGroupVersion, c.storages, crdSchemas.Scheme(), codecs())
 		group.Serializer, group.TypeConverter = crdSchemas.Codecs(packed), crdSchemas.TypeConverter(models)
-		routes.add(group)
+		return group
 	}
-	return nil
+	c.controllerRoutes.add(groupOf(true))
+	if c.server.hidden[crdResource] {
+		c.server.hiddenRoutes.add(groupOf(false))
+		return nil
+	}
+	return c.server.installVersion(groupOf(false))
 }
 
 // serve sends the library's controllers to their own routes, and takes the schemas out of

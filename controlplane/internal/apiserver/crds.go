@@ -3,97 +3,150 @@ package apiserver
 import (
 	"context"
 	"net/http"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/emicklei/go-restful/v3"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apiextensions-apiserver/pkg/client/informers/externalversions"
 	crdlisters "k8s.io/apiextensions-apiserver/pkg/client/listers/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/controller/finalizer"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/generic"
-	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/kube-openapi/pkg/builder3"
+	"k8s.io/kube-openapi/pkg/validation/spec"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-// crdServer is k8s.io/apiextensions-apiserver, without its waits.
+// crdServer serves CRDs and custom resources with the parts of k8s.io/apiextensions-apiserver: its storage,
+// its handler and its controllers. That library's own assembly is a second API server, whose controllers poll and tick.
 type crdServer struct {
-	*extensions.CustomResourceDefinitions
 	server *Server
-	lister crdlisters.CustomResourceDefinitionLister
-	// options open the store of CRDs.
-	options          generic.RESTOptions
+	// storages are those of CRDs and their status.
+	storages         map[string]rest.Storage
 	controllerRoutes resourceRoutes
+	// informers has the CRDs with whole schemas, for the handler and for lister.
+	informers externalversions.SharedInformerFactory
+	lister    crdlisters.CustomResourceDefinitionLister
+	synced    cache.DoneChecker
+	handler   interface {
+		http.Handler
+		finalizer.CRClientGetter
+	}
+	// work wakes the controllers.
+	work        chan struct{}
+	controllers sync.WaitGroup
 
 	mu sync.Mutex
 	// opened has the generation of each CRD whose resource the library has opened storage for.
 	opened map[types.UID]int64
+	// listed is the discovery of the custom resources, by group and version.
+	listed map[string]map[string][]metav1.APIResource
 }
 
-func newCRDServer(s *Server, config *genericapiserver.Config) (*crdServer, error) {
-	c := &crdServer{server: s, controllerRoutes: resourceRoutes{}, opened: map[types.UID]int64{}}
-	var err error
-	config.OpenAPIV3Config, err = models.Config(apiextensionsv1.CustomResourceDefinition{}.OpenAPIModelName(), autoscalingv1.Scale{}.OpenAPIModelName())
+// metadataModels is what server-side apply needs besides a CRD's own schema.
+var metadataModels = sync.OnceValues(func() (map[string]*spec.Schema, error) {
+	name := metav1.ObjectMeta{}.OpenAPIModelName()
+	config, err := models.Config(name)
 	if err != nil {
 		return nil, err
 	}
-	// The library's controllers send and receive whole CRDs, which takes several times as long in JSON.
-	config.LoopbackClientConfig.ContentType = runtime.ContentTypeProtobuf
-	config.LoopbackClientConfig.UserAgent = crdControllersAgent
-	if source := s.options.Env.Seed; source != nil {
-		config.AdmissionControl = seededNames{namingAdmission{&s.admission}, source}
+	return builder3.BuildOpenAPIDefinitionsForResources(config, name)
+})
+
+func newCRDServer(s *Server, authorize authorizer.UnconditionalAuthorizer) (_ *crdServer, err error) {
+	validation.RegisterMetrics()
+	c := &crdServer{
+		server: s, controllerRoutes: resourceRoutes{}, work: make(chan struct{}, 1),
+		opened: map[types.UID]int64{}, listed: map[string]map[string][]metav1.APIResource{},
 	}
-	config.MergedResourceConfig = extensions.DefaultAPIResourceConfigSource()
-	config.BuildHandlerChainFunc = func(handler http.Handler, _ *genericapiserver.Config) http.Handler { return handler }
-	config.EnableIndex, config.EnableMetrics, config.EnableProfiling = false, false, false
-	c.options = openOnce(s.options.Hub.Options(storage.BuiltIn{
-		Resource: kube.Resource{
-			GroupVersionResource: apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), Kind: "CustomResourceDefinition",
-		},
+	c.storages, err = crdSchemas.Storage(s.options.Hub.Options(storage.BuiltIn{
+		Resource:   kube.Resource{GroupVersionResource: crdResource, Kind: "CustomResourceDefinition"},
 		Codec:      crdSchemas.StorageCodec(),
 		AfterWrite: c.waitUntilServed,
 	}))
-	config.RESTOptionsGetter = c.options
-	c.CustomResourceDefinitions, err = (&extensions.Config{
-		GenericConfig: &genericapiserver.RecommendedConfig{Config: *config},
-		ExtraConfig: extensions.ExtraConfig{
-			CRDRESTOptionsGetter: c, MasterCount: 1,
-			ServiceResolver: s.options.Routes, AuthResolverWrapper: s.options.Routes.WrapClients,
-		},
-	}).Complete().New(genericapiserver.NewEmptyDelegateWithCustomHandler(http.HandlerFunc(s.serveUnknown)))
 	if err != nil {
 		return nil, err
 	}
-	source := c.Informers.Apiextensions().V1().CustomResourceDefinitions()
-	c.lister = source.Lister()
-	if err := source.Informer().SetTransform(prepareCached); err != nil {
+	static, err := metadataModels()
+	if err != nil {
 		return nil, err
 	}
-	notify := s.discovery.changed.notify
-	_, err = source.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { notify() }, UpdateFunc: func(any, any) { notify() },
+	var admit admission.Interface = namingAdmission{&s.admission}
+	if source := s.options.Env.Seed; source != nil {
+		admit = seededNames{namingAdmission{&s.admission}, source}
+	}
+	c.informers = c.newInformers(prepareForHandler)
+	crds := c.informers.Apiextensions().V1().CustomResourceDefinitions()
+	c.lister = crds.Lister()
+	// The handler gets no discovery handlers, as ServeHTTP keeps those requests from it.
+	c.handler, err = extensions.NewCustomResourceDefinitionHandler(nil, nil, crds, http.HandlerFunc(s.serveUnknown), c, admit,
+		c.stoppedEstablisher(), s.options.Routes, s.options.Routes.WrapClients, 1, authorize,
+		time.Minute, minWatchTimeout, static, process.MaxRequestBytes)
+	if err != nil {
+		return nil, err
+	}
+	registration, err := crds.Informer().AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(obj any, initial bool) {
+			crd := obj.(*apiextensionsv1.CustomResourceDefinition)
+			c.changed(crd, !initial || !isSettled(crd))
+		},
+		UpdateFunc: func(_, obj any) { c.changed(obj.(*apiextensionsv1.CustomResourceDefinition), true) },
 		DeleteFunc: func(obj any) {
-			if crd, ok := obj.(*apiextensionsv1.CustomResourceDefinition); ok {
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				delete(c.opened, crd.UID)
+			if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+				obj = tombstone.Obj
 			}
-			notify()
+			crd := obj.(*apiextensionsv1.CustomResourceDefinition)
+			c.mu.Lock()
+			delete(c.opened, crd.UID)
+			c.mu.Unlock()
+			c.changed(crd, true)
 		},
 	})
-	return c, err
+	if err != nil {
+		return nil, err
+	}
+	c.synced = registration.HasSyncedChecker()
+	return c, nil
+}
+
+func (c *crdServer) changed(crd *apiextensionsv1.CustomResourceDefinition, needsControllers bool) {
+	c.publish(crd.Spec.Group)
+	c.server.discovery.changed.notify()
+	if needsControllers {
+		select {
+		case c.work <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// ServeHTTP gets the requests that no built-in API has taken.
+func (c *crdServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	switch info, _ := request.RequestInfoFrom(r.Context()); {
+	case !strings.HasPrefix(r.URL.Path, "/apis/"):
+		c.server.serveUnknown(w, r)
+	case info.IsResourceRequest:
+		c.handler.ServeHTTP(w, r)
+	default:
+		c.serveDiscovery(w, r)
+	}
 }
 
 // GetRESTOptions is called when the library opens the storage of a custom resource.
@@ -106,17 +159,9 @@ func (c *crdServer) GetRESTOptions(resource schema.GroupResource, _ runtime.Obje
 	return withSeededUIDs(c.server.options.Hub.CustomOptions(resource, unstructured.UnstructuredJSONScheme), c.server.options.Env.Seed), nil
 }
 
-// prepareCached unpacks a CRD for the library's informer, and backdates its Established condition. While that is
-// under two seconds old, the library delays each create so that other API server replicas can catch up.
-func prepareCached(obj any) (any, error) {
-	crd, ok := obj.(*apiextensionsv1.CustomResourceDefinition)
-	if !ok {
-		return obj, nil
-	}
-	if len(crd.Status.Conditions) == 0 {
-		// Nothing reads its schemas before its names are accepted, and the write that accepts them stays small.
-		return crd, nil
-	}
+// prepareForHandler unpacks a CRD, and backdates its Established condition. While that is under two
+// seconds old, the library delays each create so that other API server replicas can catch up.
+func prepareForHandler(crd *apiextensionsv1.CustomResourceDefinition) (*apiextensionsv1.CustomResourceDefinition, error) {
 	if established := apihelpers.FindCRDCondition(crd, apiextensionsv1.Established); established != nil &&
 		time.Since(established.LastTransitionTime.Time) < 2*time.Second {
 		established.LastTransitionTime = metav1.NewTime(time.Now().Add(-3 * time.Second))
@@ -124,31 +169,22 @@ func prepareCached(obj any) (any, error) {
 	return crdSchemas.Unpack(crd)
 }
 
-func (c *crdServer) webServices() []*restful.WebService {
-	return slices.DeleteFunc(c.GenericAPIServer.Handler.GoRestfulContainer.RegisteredWebServices(), func(service *restful.WebService) bool {
-		return !strings.HasPrefix(service.RootPath(), "/apis/") || c.server.hidden[crdResource]
-	})
-}
-
-// start syncs the informer first: the library's hooks would poll for it, and end
-// the process if the cluster stopped meanwhile.
+// start returns once the stored CRDs are served. They are until running ends.
 func (c *crdServer) start(ctx, running context.Context) error {
-	c.Informers.Start(running.Done())
-	if synced := c.Informers.Apiextensions().V1().CustomResourceDefinitions().Informer().HasSyncedChecker(); !cache.WaitFor(ctx, "", synced) {
-		// Run the hooks even if the start was cancelled: only their controllers shut the work queues down.
-		grace, cancel := context.WithTimeout(running, crdWaitTimeout)
-		defer cancel()
-		if !cache.WaitFor(grace, "", synced) {
-			return context.Cause(ctx)
-		}
+	c.informers.Start(running.Done())
+	if !cache.WaitFor(ctx, "", c.synced) {
+		return context.Cause(ctx)
 	}
-	c.server.generic.RunPostStartHooks(running)
-	for _, done := range c.server.generic.MuxAndDiscoveryCompleteSignals() {
-		<-done
-	}
+	c.controllers.Go(func() { c.runControllers(running) })
 	crds, err := c.lister.List(labels.Everything())
 	for _, crd := range crds {
 		c.await(ctx, crdWaitTimeout, func() bool { return c.isServed(crd) })
 	}
 	return err
+}
+
+// wait returns once all has stopped that start began.
+func (c *crdServer) wait() {
+	c.informers.Shutdown()
+	c.controllers.Wait()
 }

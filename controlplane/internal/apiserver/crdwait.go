@@ -92,7 +92,7 @@ func (c *crdServer) awaitNewStorage(ctx context.Context, name string) {
 			Resource: crd.Spec.Names.Plural, Subresource: "none",
 		}
 		probe := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: "/apis/" + crd.Spec.Group}, Header: http.Header{}}
-		c.GenericAPIServer.Handler.NonGoRestfulMux.ServeHTTP(discardedResponse{}, probe.WithContext(request.WithRequestInfo(ctx, info)))
+		c.handler.ServeHTTP(discardedResponse{}, probe.WithContext(request.WithRequestInfo(ctx, info)))
 	}
 }
 

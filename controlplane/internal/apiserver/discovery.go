@@ -156,6 +156,14 @@ func (l *listing) groups() (groups []metav1.APIGroup) {
 	return groups
 }
 
+func (l *listing) group(name string) (metav1.APIGroup, bool) {
+	groups := l.groups()
+	if i := slices.IndexFunc(groups, func(group metav1.APIGroup) bool { return group.Name == name }); i >= 0 {
+		return groups[i], true
+	}
+	return metav1.APIGroup{}, false
+}
+
 func (l *listing) groupList() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		responsewriters.WriteObjectNegotiated(codecs(), negotiation.DefaultEndpointRestrictions, schema.GroupVersion{},

@@ -62,13 +62,9 @@ func (s *Server) addHiddenRoutes(group endpoints.APIGroupVersion, all map[string
 func (s *Server) serveHidden(next http.Handler) http.Handler {
 	hidden := s.hiddenRoutes.serve(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch _, builtIn := inmemory.UserFrom(r.Context()); {
-		case builtIn:
+		if _, builtIn := inmemory.UserFrom(r.Context()); builtIn {
 			hidden.ServeHTTP(w, r)
-		case s.hidden[crdResource] && strings.HasPrefix(r.URL.Path+"/", "/apis/"+crdResource.Group+"/"):
-			// The library's own routes would answer.
-			http.NotFound(w, r)
-		default:
+		} else {
 			next.ServeHTTP(w, r)
 		}
 	})

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
 )
 
 // httpsServer stops at once. The stock one gives an open watch a minute.
@@ -41,6 +43,7 @@ func serveHTTPS(listeners []net.Listener, handler http.Handler, options Options)
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if cluster := s.enter(); cluster != nil {
 				defer s.running.Done()
+				process.GrowStack()
 				cluster.handler.ServeHTTP(w, r)
 			} else {
 				panic(http.ErrAbortHandler)

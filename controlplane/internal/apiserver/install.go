@@ -35,6 +35,9 @@ import (
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
+// minWatchTimeout is the least time for which a watch stays open, unless its client asks for less.
+const minWatchTimeout = 30 * time.Minute
+
 // All clusters of a process share these. They are immutable.
 var (
 	codecs     = sync.OnceValue(func() serializer.CodecFactory { return mediatype.Codecs(kinds.Scheme()) })
@@ -54,6 +57,9 @@ func (s *Server) storageOptions(resource kube.Resource) generic.RESTOptions {
 // install does what GenericAPIServer.InstallAPIGroups would, without building the
 // schemas and routes of every kind up front.
 func (s *Server) install(declarations []registry.Declaration, public registry.Served) error {
+	if err := s.crds.install(); err != nil {
+		return err
+	}
 	if err := s.installAPIServices(); err != nil {
 		return err
 	}
@@ -77,15 +83,10 @@ func (s *Server) install(declarations []registry.Declaration, public registry.Se
 			return err
 		}
 	}
-	if s.hidden[crdResource] {
-		s.discovery.RemoveGroup(crdResource.Group)
-	}
 
 	container := s.generic.Handler.GoRestfulContainer
 	for _, group := range s.discovery.groups() {
-		if group.Name != apiextensionsv1.GroupName {
-			container.Add(genericdiscovery.NewAPIGroupHandler(codecs(), group).WebService())
-		}
+		container.Add(genericdiscovery.NewAPIGroupHandler(codecs(), group).WebService())
 	}
 	core := s.generic.AggregatedLegacyDiscoveryGroupManager
 	coreRoot := genericdiscovery.NewLegacyRootAPIHandler(genericdiscovery.DefaultAddresses{DefaultAddress: s.options.Address}, codecs(), "/api")
@@ -104,7 +105,7 @@ func (s *Server) groupVersion(version schema.GroupVersion, storages map[string]r
 		UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme), Namer: meta.NewAccessor(), TypeConverter: models,
 		EquivalentResourceRegistry: s.generic.EquivalentResourceRegistry,
 		Authorizer:                 s.rbac, Admit: namingAdmission{&s.admission},
-		MinRequestTimeout: 30 * time.Minute, MaxRequestBodyBytes: process.MaxRequestBytes,
+		MinRequestTimeout: minWatchTimeout, MaxRequestBodyBytes: process.MaxRequestBytes,
 	}
 	if version.Group == "" {
 		group.Root = "/api"

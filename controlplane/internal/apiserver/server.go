@@ -160,16 +160,14 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	options.Routes.WrapTransport = s.checkWebhooks
 
 	equivalents := runtime.NewEquivalentResourceRegistryWithIdentity(storageIdentity)
-	if s.crds, err = newCRDServer(s, s.config(equivalents)); err != nil {
+	config := s.config(equivalents)
+	if s.crds, err = newCRDServer(s, config.Authorization.Authorizer); err != nil {
 		return nil, fmt.Errorf("setting up the CRD server: %w", err)
 	}
-	if s.generic, err = s.config(equivalents).Complete(nil).New("minicp", s.crds.GenericAPIServer); err != nil {
+	if s.generic, err = config.Complete(nil).New("minicp", genericapiserver.NewEmptyDelegateWithCustomHandler(s.crds)); err != nil {
 		return nil, err
 	}
 	if err := s.install(declarations, public); err != nil {
-		return nil, err
-	}
-	if err := s.crds.addRoutes(); err != nil {
 		return nil, err
 	}
 	s.direct = direct.New(direct.Options{
@@ -181,7 +179,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	})
 	documents := &openapi.Service{
 		Models: models, Version: GitVersion(), Variant: fmt.Sprint(options.RuntimeConfig), CRDs: s.crds.lister, Extensions: s.Aggregator.OpenAPI,
-		Services: slices.Concat(s.generic.Handler.GoRestfulContainer.RegisteredWebServices(), s.crds.webServices()), Routes: s.withAllRoutes,
+		Services: s.generic.Handler.GoRestfulContainer.RegisteredWebServices(), Routes: s.withAllRoutes,
 	}
 	err = s.admission.Build(admit.Cluster{
 		Context: s.ctx, Informers: s.Informers, CRDs: options.Hub.Informer(apiextensionsv1.Resource("customresourcedefinitions")),
@@ -200,6 +198,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 	s.serveFlagz()
 	s.generic.PrepareRun()
 	s.inMemory.Serve(s.generic.Handler)
+	s.generic.RunPostStartHooks(s.ctx)
 	if err := s.crds.start(ctx, s.ctx); err != nil {
 		return nil, err
 	}
@@ -309,7 +308,7 @@ func (s *Server) Close() {
 	s.stop()
 	var stopped sync.WaitGroup
 	if s.crds != nil {
-		stopped.Go(s.crds.Informers.Shutdown)
+		stopped.Go(s.crds.wait)
 	}
 	if s.Informers != nil {
 		stopped.Go(s.Informers.Shutdown)

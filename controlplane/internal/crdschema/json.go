@@ -70,14 +70,24 @@ func objectLength(data []byte) int {
 				return i + 1
 			}
 		case '"':
-			for i++; i < len(data) && data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
-			}
+			i += stringLength(data[i+1:])
 		}
 	}
 	return 0
+}
+
+// stringLength returns the length of the rest of a JSON string, with its closing quote.
+func stringLength(data []byte) (length int) {
+	for {
+		quote := bytes.IndexByte(data[length:], '"')
+		if quote < 0 {
+			return len(data)
+		}
+		length += quote + 1
+		if text := data[:length-1]; (len(text)-len(bytes.TrimRight(text, `\`)))%2 == 0 {
+			return length
+		}
+	}
 }
 
 // Codecs encode and decode a remembered schema in JSON by copying its bytes. With packed, they
