@@ -13,7 +13,7 @@ const (
 	// spareHeap is how much garbage a busier cluster may accumulate between two collections.
 	spareHeap = 768 << 20
 	// minPercent bounds the time that collections take in a heap much larger than spareHeap.
-	minPercent = 60
+	minPercent = 40
 )
 
 // tuneGC trades memory for speed, unless the user has chosen otherwise.
