@@ -107,7 +107,7 @@ func (s *Scheduler) claimChanged(old, current *resourcev1.ResourceClaim) {
 		users.Insert(devicestate.OwnerPod(claim).UID)
 	}
 	for _, uid := range sets.List(users) {
-		if waiting := s.unassigned(uid); waiting != nil && waiting.Parked() {
+		if waiting := s.unassigned(uid); waiting != nil && waiting.WaitsForEvent() {
 			s.queue.Deactivate(waiting)
 			s.enqueue(waiting, cmp.Or(s.cache.Nomination(uid), waiting.Info.Pod.Status.NominatedNodeName))
 		}

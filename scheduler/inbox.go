@@ -68,8 +68,8 @@ func (b *inbox) take(previous []message) []message {
 	return batch
 }
 
-// rest ends the busy period, unless there are messages to take.
-func (b *inbox) rest() bool {
+// tryIdle ends the busy period, unless there are messages to take.
+func (b *inbox) tryIdle() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.messages) > 0 {
@@ -81,7 +81,7 @@ func (b *inbox) rest() bool {
 
 // wait returns once there are messages to take.
 func (b *inbox) wait(ctx context.Context) {
-	if !b.rest() {
+	if !b.tryIdle() {
 		return
 	}
 	select {

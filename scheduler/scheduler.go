@@ -91,7 +91,7 @@ func New(env component.Env, config Config) (*Scheduler, error) {
 	s.watch()
 	env.Metrics.OnScrape(s.countPending)
 	if env.Turns != nil {
-		env.Turns.Join(turns.Component{WaitsForBatch: true, Step: func(ctx context.Context) bool { return s.step(ctx) || !s.inbox.rest() }})
+		env.Turns.Join(turns.Component{WaitsForBatch: true, Step: func(ctx context.Context) bool { return s.step(ctx) || !s.inbox.tryIdle() }})
 	}
 	return s, nil
 }

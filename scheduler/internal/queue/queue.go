@@ -51,8 +51,8 @@ func (p *Pod) BeginAttempt(now time.Time) {
 	p.Attempts, p.LastAttempt = p.Attempts+1, now
 }
 
-// Parked reports whether only an event can get a pod without a node scheduled: it is gated or unschedulable.
-func (p *Pod) Parked() bool { return p.state == inactive || p.state == unschedulable }
+// WaitsForEvent reports whether only an event can get a pod without a node scheduled: it is gated or unschedulable.
+func (p *Pod) WaitsForEvent() bool { return p.state == inactive || p.state == unschedulable }
 
 // Queue holds every pod that is not yet bound.
 type Queue struct {

@@ -178,7 +178,7 @@ func (r *run) measure(ctx context.Context, size int, work func() error) error {
 	if err := r.awaitJoin(ctx); err != nil {
 		return err
 	}
-	r.awaitRest(ctx)
+	r.awaitIdle(ctx)
 	dropped, counted := r.droppedEvents(ctx)
 	stopCounting := r.countRequests(ctx)
 	if r.target.Seed != 0 {

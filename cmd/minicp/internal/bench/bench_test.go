@@ -15,7 +15,7 @@ import (
 func TestStrandedIsWhatNoPodOfTheRunCanUse(t *testing.T) {
 	const gpu = "example.com/gpu"
 	pool := kubeletsim.NodePool{Name: "gpu", Capacity: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10"), gpu: resource.MustParse("4")}}
-	c := newCensus([]corev1.Node{*pool.Node(0), *pool.Node(1)})
+	c := newTotals([]corev1.Node{*pool.Node(0), *pool.Node(1)})
 	pod := func(node, cpu, gpus string) *corev1.Pod {
 		p := &corev1.Pod{Spec: template(cpu).Spec}
 		p.Spec.NodeName, p.Spec.Containers[0].Resources.Requests[gpu] = node, resource.MustParse(gpus)

@@ -83,8 +83,8 @@ type nodeUse struct {
 	used                   bool
 }
 
-func (n *nodeUse) fits(shape amounts) bool {
-	for name, amount := range shape {
+func (n *nodeUse) fits(request amounts) bool {
+	for name, amount := range request {
 		if n.requested[name]+amount > n.allocatable[name] {
 			return false
 		}
@@ -92,14 +92,14 @@ func (n *nodeUse) fits(shape amounts) bool {
 	return true
 }
 
-// census adds up nodes and pods without keeping them.
-type census struct {
+// totals adds up nodes and pods without keeping them.
+type totals struct {
 	nodes map[string]*nodeUse
-	// shapes are the distinct requests of the run's pods.
-	shapes     map[string]amounts
-	pending    map[string]PendingPods
-	podsByNode map[string]int
-	bindings   []string
+	// podRequests are the distinct requests of the run's pods.
+	podRequests map[string]amounts
+	pending     map[string]PendingPods
+	podsByNode  map[string]int
+	bindings    []string
 }
 
 func poolOf(node *corev1.Node) string {
@@ -114,15 +114,15 @@ func poolOf(node *corev1.Node) string {
 	return "(none)"
 }
 
-func newCensus(nodes []corev1.Node) *census {
-	c := &census{nodes: map[string]*nodeUse{}, shapes: map[string]amounts{}, pending: map[string]PendingPods{}, podsByNode: map[string]int{}}
+func newTotals(nodes []corev1.Node) *totals {
+	c := &totals{nodes: map[string]*nodeUse{}, podRequests: map[string]amounts{}, pending: map[string]PendingPods{}, podsByNode: map[string]int{}}
 	for i, node := range nodes {
 		c.nodes[node.Name] = &nodeUse{pool: poolOf(&nodes[i]), allocatable: amountsOf(node.Status.Allocatable), requested: amounts{}}
 	}
 	return c
 }
 
-func (c *census) add(pod *corev1.Pod, ofRun bool) {
+func (c *totals) add(pod *corev1.Pod, ofRun bool) {
 	requests, owner := amountsOf(podresources.Requests(pod)), metav1.GetControllerOfNoCopy(pod)
 	requests[corev1.ResourcePods] = 1
 	daemon := owner != nil && owner.Kind == "DaemonSet"
@@ -142,7 +142,7 @@ func (c *census) add(pod *corev1.Pod, ofRun bool) {
 		c.podsByNode[pod.Spec.NodeName]++
 	}
 	if !daemon {
-		c.shapes[fmt.Sprint(requests)] = requests
+		c.podRequests[fmt.Sprint(requests)] = requests
 	}
 	if pod.Status.Phase == corev1.PodPending {
 		cause := pendingCause(pod)
@@ -176,7 +176,7 @@ func pendingCause(pod *corev1.Pod) string {
 	return strings.TrimPrefix(strings.Join(causes, ", "), ", ")
 }
 
-func (c *census) placement() *Placement {
+func (c *totals) placement() *Placement {
 	slices.Sort(c.bindings)
 	digest := sha256.Sum256([]byte(strings.Join(c.bindings, "\n")))
 	p := &Placement{PodsByNode: c.podsByNode, Digest: fmt.Sprintf("%x", digest[:4]), Pending: slices.AppendSeq([]PendingPods{}, maps.Values(c.pending))}
@@ -192,7 +192,7 @@ func (c *census) placement() *Placement {
 	return p
 }
 
-func (c *census) pool(name string, nodes []*nodeUse) Pool {
+func (c *totals) pool(name string, nodes []*nodeUse) Pool {
 	pool, allocatable, requested, stranded := Pool{Name: name, Nodes: len(nodes)}, amounts{}, amounts{}, amounts{}
 	for _, node := range nodes {
 		if node.used {
@@ -219,12 +219,12 @@ func (c *census) pool(name string, nodes []*nodeUse) Pool {
 	return pool
 }
 
-func (c *census) isStranded(node *nodeUse, resource corev1.ResourceName) (wanted bool) {
-	for _, shape := range c.shapes {
-		if shape[resource] > 0 && node.fits(shape) {
+func (c *totals) isStranded(node *nodeUse, resource corev1.ResourceName) (wanted bool) {
+	for _, request := range c.podRequests {
+		if request[resource] > 0 && node.fits(request) {
 			return false
 		}
-		wanted = wanted || shape[resource] > 0
+		wanted = wanted || request[resource] > 0
 	}
 	return wanted
 }
@@ -235,7 +235,7 @@ func (r *run) placement(ctx context.Context) (*Placement, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := newCensus(nodes.Items)
+	c := newTotals(nodes.Items)
 	if err := r.eachPod(ctx, metav1.NamespaceAll, func(pod *corev1.Pod) { c.add(pod, r.owns(pod)) }); err != nil || len(c.bindings) == 0 {
 		return nil, err
 	}

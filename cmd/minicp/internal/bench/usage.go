@@ -87,11 +87,11 @@ func startMeter(usage func() (time.Duration, int64)) (stop func() (time.Duration
 	}
 }
 
-// awaitRest waits until the cluster has finished what the set-up left it to do, such as writing events, or for
-// maxRest. A cluster is at rest when it uses less than half a core.
-func (r *run) awaitRest(ctx context.Context) {
-	const window, maxRest = 50 * time.Millisecond, 10 * time.Second
-	for waited := time.Duration(0); r.target.Usage != nil && waited < maxRest && ctx.Err() == nil; waited += window {
+// awaitIdle waits until the cluster has finished what the set-up left it to do, such as writing events, or for
+// timeout. A cluster is idle when it uses less than half a core.
+func (r *run) awaitIdle(ctx context.Context) {
+	const window, timeout = 50 * time.Millisecond, 10 * time.Second
+	for waited := time.Duration(0); r.target.Usage != nil && waited < timeout && ctx.Err() == nil; waited += window {
 		before := r.cpuTime()
 		if time.Sleep(window); r.cpuTime()-before < window/2 {
 			return
