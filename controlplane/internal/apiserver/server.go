@@ -240,7 +240,7 @@ func (s *Server) config(equivalents runtime.EquivalentResourceRegistry) *generic
 		handler = s.betweenTurns(s.serveHidden(s.crds.serve(s.routes.serve(handler))), config.LongRunningFunc)
 		handler = limits.queue(s.withReadiness(s.checkPatches(s.checkStrategicPatches(s.ignoreLimitAtVersionZero(handler)))))
 		handler = s.options.History.Filter(limits.count(s.options.Faults.Filter(handler, codecs())), s.options.Env.Clock.Now)
-		return genericapiserver.DefaultBuildHandlerChain(s.observe(s.countRequests(handler)), config)
+		return genericapiserver.DefaultBuildHandlerChain(s.observe(bufferWatches(s.countRequests(handler))), config)
 	}
 	config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = 0, 0
 	config.MaxRequestBodyBytes, config.JSONPatchMaxCopyBytes = process.MaxRequestBytes, 0
