@@ -41,8 +41,8 @@ type Config struct {
 	Nodes int
 	// NodePools are further nodes to create if they are missing. With any, zero Nodes means none.
 	NodePools []NodePool
-	// DataDir keeps the cluster between runs. If it is empty, the data is
-	// temporary and never synced to disk.
+	// DataDir keeps the cluster between runs. If it is empty, the
+	// objects are kept in memory, and no etcd runs.
 	DataDir string
 	// Etcd stores the cluster's objects in an existing etcd instead of the embedded one.
 	Etcd Etcd
