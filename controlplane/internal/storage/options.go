@@ -36,9 +36,6 @@ type BuiltIn struct {
 func (h *Hub) Options(resource BuiltIn) generic.RESTOptions {
 	options := h.options(resource.GroupResource(), resource.Codec, resource.AfterWrite, func(newFunc func() runtime.Object, indexed storage.IndexerFuncs) (*resourceCache, error) {
 		rc := &resourceCache{resource: resource.Resource, decode: decodeWith(resource.Codec, newFunc)}
-		if codec, ok := resource.Codec.(untyped); ok && h.backend.Private() {
-			rc.decodeOwn = decodeWith(codec.Codec, newFunc)
-		}
 		// A registry declares at most one.
 		for field, valueOf := range indexed {
 			rc.indexedField, rc.fieldOf = field, valueOf

@@ -37,8 +37,6 @@ type resourceCache struct {
 	indexedField string
 	fieldOf      storage.IndexerFunc
 	decode       func(data []byte) (kube.Object, error)
-	// decodeOwn, if set, is a quicker decode for what this process has just validated and written.
-	decodeOwn func(data []byte) (kube.Object, error)
 
 	loaded   atomic.Bool
 	indexer  cache.Indexer
@@ -109,7 +107,7 @@ func (rc *resourceCache) load(revision int64) error {
 	gone := sets.KeySet(rc.latest.byName)
 	err := rc.scan(revision, func(stored *mvccpb.KeyValue) {
 		name := string(stored.Key[len(rc.prefix):])
-		obj, err := rc.object(stored, version{}, rc.decode)
+		obj, err := rc.object(stored, version{})
 		if err == nil {
 			err = checkName(obj, name)
 		}
@@ -133,7 +131,7 @@ func (rc *resourceCache) load(revision int64) error {
 	return nil
 }
 
-func (rc *resourceCache) object(stored *mvccpb.KeyValue, old version, decode func([]byte) (kube.Object, error)) (obj kube.Object, err error) {
+func (rc *resourceCache) object(stored *mvccpb.KeyValue, old version) (obj kube.Object, err error) {
 	var pod *corev1.Pod
 	if before, isPod := old.object.(*corev1.Pod); isPod {
 		pod = podwire.DecodeNext(before, rc.lastStarted, old.stored.Value, stored.Value)
@@ -142,7 +140,7 @@ func (rc *resourceCache) object(stored *mvccpb.KeyValue, old version, decode fun
 		if obj = pod; len(pod.Status.ContainerStatuses) > 0 {
 			rc.lastStarted = pod
 		}
-	} else if obj, err = decode(stored.Value); err != nil {
+	} else if obj, err = rc.decode(stored.Value); err != nil {
 		return nil, err
 	} else if pod, isPod := obj.(*corev1.Pod); isPod {
 		if rc.lastPod != nil {
@@ -178,11 +176,7 @@ func (rc *resourceCache) apply(event *mvccpb.Event) {
 	c := change{revision: event.Kv.ModRevision, old: rc.latest.named(name)}
 	rc.detectMutation(c.old)
 	if event.Type == mvccpb.PUT {
-		decode := rc.decode
-		if rc.decodeOwn != nil {
-			decode = rc.decodeOwn
-		}
-		obj, err := rc.object(event.Kv, c.old, decode)
+		obj, err := rc.object(event.Kv, c.old)
 		if err != nil {
 			rc.hub.noteDamaged(event.Kv, err)
 			return
