@@ -53,18 +53,25 @@ func serverGates() []gateCase {
 	}
 }
 
+// reply is a response whose body is closed when the test ends.
+type reply struct {
+	StatusCode int
+	Header     http.Header
+	Body       io.Reader
+}
+
 // send makes a request as the administrator. The headers are names and values in turn.
-func send(t *testing.T, cp *cptest.Cluster, method, path string, body []byte, headers ...string) *http.Response {
+func send(t *testing.T, cp *cptest.Cluster, method, path string, body []byte, headers ...string) reply {
 	request := value(http.NewRequestWithContext(t.Context(), method, cp.RESTConfig().Host+path, bytes.NewReader(body)))
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
 	response := value(value(rest.HTTPClientFor(cp.RESTConfig())).Do(request))
 	t.Cleanup(func() { _ = response.Body.Close() })
-	return response
+	return reply{response.StatusCode, response.Header, response.Body}
 }
 
-func decodeJSON[T any](t *testing.T, response *http.Response) (decoded T) {
+func decodeJSON[T any](t *testing.T, response reply) (decoded T) {
 	if err := json.NewDecoder(response.Body).Decode(&decoded); err != nil {
 		t.Fatal(err)
 	}
@@ -294,7 +301,10 @@ func anonymousConnections(t *testing.T, cp *cptest.Cluster) string {
 	connections := map[net.Conn]bool{}
 	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) { connections[info.Conn] = true }})
 	for range 2 {
-		response := value(transport.RoundTrip(value(http.NewRequestWithContext(ctx, http.MethodGet, cp.RESTConfig().Host+"/version", nil))))
+		response, err := transport.RoundTrip(value(http.NewRequestWithContext(ctx, http.MethodGet, cp.RESTConfig().Host+"/version", nil)))
+		if err != nil {
+			t.Fatal(err)
+		}
 		value(io.Copy(io.Discard, response.Body))
 		_ = response.Body.Close()
 	}

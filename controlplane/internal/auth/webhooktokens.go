@@ -78,7 +78,7 @@ func (t tokenRequests) bindToWebhook(ctx context.Context, bound *boundClaims, re
 	})
 	if decision != authorizer.DecisionAllow {
 		return apierrors.NewForbidden(authenticationv1.Resource(attestedGroups), group,
-			fmt.Errorf("User %q cannot attest resource %q in API group %q at the cluster scope", account.GetName(), attestedGroups, authenticationv1.GroupName)) //nolint:staticcheck // Kubernetes' wording
+			fmt.Errorf("User %q cannot attest resource %q in API group %q at the cluster scope", account.GetName(), attestedGroups, authenticationv1.GroupName))
 	}
 	configuration, found := t.catalog.Get(resource, "", ref.Name)
 	if found && ref.UID != "" && ref.UID != configuration.GetUID() {

@@ -23,14 +23,14 @@ import (
 	"github.com/minicp-dev/minicp/internal/mutation"
 )
 
-func (rc fixture) createPod(t *testing.T, name string, bytes int) {
+func (f fixture) createPod(t *testing.T, name string, bytes int) {
 	t.Helper()
 	pod := &example.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: name, Annotations: map[string]string{"a": strings.Repeat("a", bytes)}}}
-	must(t, rc.Create(t.Context(), "/pods/a/"+name, pod, &example.Pod{}, 0))
+	must(t, f.Create(t.Context(), "/pods/a/"+name, pod, &example.Pod{}, 0))
 }
 
-func (rc fixture) watchAll(t *testing.T) <-chan watch.Event {
-	w, err := rc.Watch(t.Context(), "/pods/", storage.ListOptions{Recursive: true, Predicate: storage.Everything})
+func (f fixture) watchAll(t *testing.T) <-chan watch.Event {
+	w, err := f.Watch(t.Context(), "/pods/", storage.ListOptions{Recursive: true, Predicate: storage.Everything})
 	must(t, err)
 	return w.ResultChan()
 }
@@ -62,14 +62,14 @@ func (b *flakyWatches) Watch(ctx context.Context, after int64) (etcd.Changes, er
 func TestTheHubOutlastsFailedWatches(t *testing.T) {
 	t.Parallel()
 	for failure, want := range map[error]watch.EventType{rpctypes.ErrNoLeader: watch.Added, rpctypes.ErrCompacted: watch.Error} {
-		rc := openFixture(t, &flakyWatches{Backend: startEtcd(t), failure: failure})
-		events := rc.watchAll(t)
-		rc.createPod(t, "first", 0)
+		f := openFixture(t, &flakyWatches{Backend: startEtcd(t), failure: failure})
+		events := f.watchAll(t)
+		f.createPod(t, "first", 0)
 		if event := <-events; event.Type != want {
 			t.Errorf("after %q a client's watch gets %s, want %s", failure, event.Type, want)
 		}
-		rc.createPod(t, "second", 0)
-		if cached := rc.cache.indexer.ListKeys(); len(cached) != 2 {
+		f.createPod(t, "second", 0)
+		if cached := f.cache.indexer.ListKeys(); len(cached) != 2 {
 			t.Errorf("after %q the cache has %v", failure, cached)
 		}
 	}
@@ -77,17 +77,17 @@ func TestTheHubOutlastsFailedWatches(t *testing.T) {
 
 func TestAHubThatIsHeldUpIsBehind(t *testing.T) {
 	t.Parallel()
-	rc := newFixture(t)
-	rc.hub.dispatch.Lock()
-	rc.increase(t.Context(), t)
-	must(t, rc.hub.CheckEtcd(t.Context()))
+	f := newFixture(t)
+	f.hub.dispatch.Lock()
+	f.increase(t.Context(), t)
+	must(t, f.hub.CheckEtcd(t.Context()))
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := rc.hub.CheckCaughtUp(ended); err == nil || !strings.Contains(err.Error(), "at revision 1 of 2") {
+	if err := f.hub.CheckCaughtUp(ended); err == nil || !strings.Contains(err.Error(), "at revision 1 of 2") {
 		t.Errorf("the check gives %v", err)
 	}
-	rc.hub.dispatch.Unlock()
-	must(t, rc.hub.CheckCaughtUp(t.Context()))
+	f.hub.dispatch.Unlock()
+	must(t, f.hub.CheckCaughtUp(t.Context()))
 }
 
 func TestHistoryFromEarlierRunsIsCompacted(t *testing.T) {
@@ -122,10 +122,10 @@ func TestHistoryFromEarlierRunsIsCompacted(t *testing.T) {
 
 func TestWatchesShareALargeObjectAndQueueOnlyOne(t *testing.T) {
 	t.Parallel()
-	rc := newFixture(t)
-	watches := []<-chan watch.Event{rc.watchAll(t), rc.watchAll(t)}
+	f := newFixture(t)
+	watches := []<-chan watch.Event{f.watchAll(t), f.watchAll(t)}
 	for i := range 5 {
-		rc.createPod(t, strconv.Itoa(i), largeObjectBytes)
+		f.createPod(t, strconv.Itoa(i), largeObjectBytes)
 	}
 	for i := range 5 {
 		encodings := 0
@@ -155,9 +155,9 @@ func TestMain(m *testing.M) {
 
 func TestAMutatedCachedObjectIsDetected(t *testing.T) {
 	t.Parallel()
-	rc := newFixture(t)
-	rc.createPod(t, "pod", 0)
-	annotations := rc.cache.get("a/pod").GetAnnotations()
+	f := newFixture(t)
+	f.createPod(t, "pod", 0)
+	annotations := f.cache.get("a/pod").GetAnnotations()
 	annotations["b"] = "mutated"
 	defer delete(annotations, "b")
 	defer func() {
@@ -165,5 +165,5 @@ func TestAMutatedCachedObjectIsDetected(t *testing.T) {
 			t.Errorf("the detector says %q", report)
 		}
 	}()
-	rc.hub.detectMutations()
+	f.hub.detectMutations()
 }

@@ -24,9 +24,9 @@ func podPredicate(label labels.Set, field fields.Set) storage.SelectionPredicate
 	}}
 }
 
-func (rc fixture) putPod(t *testing.T, namespace, name, node, app string) {
+func (f fixture) putPod(t *testing.T, namespace, name, node, app string) {
 	t.Helper()
-	must(t, rc.GuaranteedUpdate(t.Context(), "/pods/"+namespace+"/"+name, &example.Pod{}, true, nil,
+	must(t, f.GuaranteedUpdate(t.Context(), "/pods/"+namespace+"/"+name, &example.Pod{}, true, nil,
 		func(runtime.Object, storage.ResponseMeta) (runtime.Object, *uint64, error) {
 			return &example.Pod{
 				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: labels.Set{"app": app}}, Spec: example.PodSpec{NodeName: node},
@@ -41,20 +41,20 @@ func (unreadable) Versioner() storage.Versioner { return storage.APIObjectVersio
 
 func TestPagesFromTheCacheAreThoseOfEtcd(t *testing.T) {
 	t.Parallel()
-	rc, random := newFixture(t), rand.New(rand.NewPCG(1, 2))
+	f, random := newFixture(t), rand.New(rand.NewPCG(1, 2))
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	write := func() {
 		namespace, name := pick("a", "a-b", "b"), strconv.Itoa(random.IntN(12))
 		if random.IntN(4) > 0 {
-			rc.putPod(t, namespace, name, pick("", "n", "n1"), pick("x", "y"))
+			f.putPod(t, namespace, name, pick("", "n", "n1"), pick("x", "y"))
 			return
 		}
-		err := rc.Delete(t.Context(), "/pods/"+namespace+"/"+name, &example.Pod{}, nil, storage.ValidateAllObjectFunc, nil, storage.DeleteOptions{})
+		err := f.Delete(t.Context(), "/pods/"+namespace+"/"+name, &example.Pod{}, nil, storage.ValidateAllObjectFunc, nil, storage.DeleteOptions{})
 		if !storage.IsNotFound(err) {
 			must(t, err)
 		}
 	}
-	cacheOnly := *rc.store
+	cacheOnly := *f.store
 	cacheOnly.Interface = unreadable{}
 	for round := range 150 {
 		key, label, field := group+"/pods/"+pick("", "a", "b", "c"), labels.Set{}, fields.Set{}
@@ -71,7 +71,7 @@ func TestPagesFromTheCacheAreThoseOfEtcd(t *testing.T) {
 			write()
 			var got, want example.PodList
 			must(t, cacheOnly.GetList(t.Context(), key, options, &got))
-			must(t, rc.Interface.GetList(t.Context(), key, options, &want))
+			must(t, f.Interface.GetList(t.Context(), key, options, &want))
 			options.Predicate.Continue = want.Continue
 			if len(field) > 0 && got.Continue == "" {
 				// The index knows that no pod of the node follows. etcd's next page has to be empty.
@@ -86,16 +86,16 @@ func TestPagesFromTheCacheAreThoseOfEtcd(t *testing.T) {
 
 func TestAListExaminesOnlyWhatItReturns(t *testing.T) {
 	t.Parallel()
-	rc := newFixture(t)
+	f := newFixture(t)
 	for i := range 100 {
-		rc.putPod(t, "a", strconv.Itoa(i), fmt.Sprint("n", i%25), "x")
+		f.putPod(t, "a", strconv.Itoa(i), fmt.Sprint("n", i%25), "x")
 	}
 	for _, test := range []struct {
 		key         string
 		field       fields.Set
 		limit, want int64
 	}{{"/pods/", nil, 1, 1}, {"/pods/empty", nil, 0, 0}, {"/pods/", fields.Set{"spec.nodeName": "n1"}, 0, 4}} {
-		selected, err := rc.selection(group+test.key, storage.ListOptions{Recursive: true, Predicate: podPredicate(nil, test.field)})
+		selected, err := f.selection(group+test.key, storage.ListOptions{Recursive: true, Predicate: podPredicate(nil, test.field)})
 		must(t, err)
 		counter := &countingSelector{Selector: labels.Everything()}
 		selected.predicate.Label, selected.predicate.Limit = counter, test.limit
@@ -119,12 +119,12 @@ func (c *countingSelector) Matches(labels.Labels) bool {
 
 func TestAChangeWakesOnlyTheWatchesThatItCanConcern(t *testing.T) {
 	t.Parallel()
-	rc := newFixture(t)
-	rc.putPod(t, "a", "web", "n1", "x")
+	f := newFixture(t)
+	f.putPod(t, "a", "web", "n1", "x")
 	subscribe := func(key string, recursive bool, label labels.Set, field fields.Set) *subscription {
-		selected, err := rc.selection(group+key, storage.ListOptions{Recursive: recursive, Predicate: podPredicate(label, field)})
+		selected, err := f.selection(group+key, storage.ListOptions{Recursive: recursive, Predicate: podPredicate(label, field)})
 		must(t, err)
-		return rc.cache.journal.subscribe(selected, selected.snapshot().position)
+		return f.cache.journal.subscribe(selected, selected.snapshot().position)
 	}
 	onNode := func(name string) *subscription {
 		return subscribe("/pods/", true, nil, fields.Set{"spec.nodeName": name})
@@ -135,9 +135,9 @@ func TestAChangeWakesOnlyTheWatchesThatItCanConcern(t *testing.T) {
 		onNode("n1"), onNode("n2"), ofApp("x"), ofApp("y"),
 	}
 	others := []*subscription{subscribe("/pods/b", true, nil, nil), subscribe("/pods/a/we", false, nil, nil), onNode(""), onNode("n3"), ofApp("z")}
-	rc.putPod(t, "a", "web", "n2", "y")
+	f.putPod(t, "a", "web", "n2", "y")
 	for i, sub := range concerned {
-		if changes, _ := rc.cache.journal.next(sub, nil); len(sub.wake) != 1 || len(changes) != 1 {
+		if changes, _ := f.cache.journal.next(sub, nil); len(sub.wake) != 1 || len(changes) != 1 {
 			t.Errorf("concerned watch %d has %d wake-ups and %d changes", i, len(sub.wake), len(changes))
 		}
 	}
@@ -150,9 +150,9 @@ func TestAChangeWakesOnlyTheWatchesThatItCanConcern(t *testing.T) {
 
 func TestWatchesEncodeAnEventOnceForEachFormat(t *testing.T) {
 	t.Parallel()
-	rc := newFixture(t)
-	watches := []<-chan watch.Event{rc.watchAll(t), rc.watchAll(t), rc.watchAll(t), rc.watchAll(t)}
-	rc.createPod(t, "pod", 0)
+	f := newFixture(t)
+	watches := []<-chan watch.Event{f.watchAll(t), f.watchAll(t), f.watchAll(t), f.watchAll(t)}
+	f.createPod(t, "pod", 0)
 	var events []watch.Event
 	for _, w := range watches {
 		events = append(events, <-w)

@@ -35,7 +35,7 @@ func umask(c *call) error {
 	if number, err := strconv.ParseUint(c.args[0], 8, 12); err == nil {
 		allowed = ^fs.FileMode(number)
 	} else if strings.ContainsAny(c.args[0], "0123456789") {
-		return fmt.Errorf("Illegal number: %s", c.args[0]) //nolint:staticcheck // The message is dash's.
+		return fmt.Errorf("Illegal number: %s", c.args[0])
 	} else if allowed, err = applySymbolicMode(allowed, c.args[0], 0); err != nil {
 		return err
 	}
