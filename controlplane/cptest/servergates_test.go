@@ -66,7 +66,10 @@ func send(t *testing.T, cp *cptest.Cluster, method, path string, body []byte, he
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response := value(value(rest.HTTPClientFor(cp.RESTConfig())).Do(request))
+	response, err := value(rest.HTTPClientFor(cp.RESTConfig())).Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
 	t.Cleanup(func() { _ = response.Body.Close() })
 	return reply{response.StatusCode, response.Header, response.Body}
 }
