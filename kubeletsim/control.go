@@ -15,6 +15,7 @@ import (
 	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/imported"
 	"github.com/minicp-dev/minicp/internal/kube"
+	"github.com/minicp-dev/minicp/internal/nodestate"
 	"github.com/minicp-dev/minicp/internal/recorder"
 )
 
@@ -111,6 +112,11 @@ func (f *Fleet) nodeChanged(old, node *corev1.Node) {
 	f.nodeRunner.Add(node.Name)
 	if old != nil && f.manages(old) && old.Annotations[restartAnnotation] == node.Annotations[restartAnnotation] &&
 		internalAddress(old) == internalAddress(node) {
+		if isLost(old) && !isLost(node) {
+			for _, pod := range f.podsOn(node.Name) {
+				f.podRunner.Add(kube.KeyOf(pod))
+			}
+		}
 		return
 	}
 	pods := f.podsOn(node.Name)
@@ -120,6 +126,11 @@ func (f *Fleet) nodeChanged(old, node *corev1.Node) {
 	for _, pod := range pods {
 		f.podRunner.Add(kube.KeyOf(pod))
 	}
+}
+
+// isLost reports whether the node controller has given up on a node's kubelet, and so keeps its pods unready.
+func isLost(node *corev1.Node) bool {
+	return nodestate.Condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
 }
 
 // recordKubeletStart records a kubelet's start. There is no state to rebuild, because every sync of a pod starts from

@@ -84,6 +84,9 @@ func (f *Fleet) planPod(now time.Time, key kube.Key) (p reconcile.Plan) {
 			p.Add(reconcile.DeleteNow(pod))
 		}
 		return p
+	case isLost(node) && pod.DeletionTimestamp == nil && podstate.Condition(&pod.Status, corev1.PodReady) != nil && !f.isPreempted(pod):
+		// Until the node's status is posted again, the node controller would undo the pod's readiness.
+		return p
 	case f.wasReplaced(pod, false):
 		// The cache does not show our last status update yet. Clear the marker, so that its watch event requeues the
 		// pod.
