@@ -78,6 +78,8 @@ func (c *Cluster) RESTConfig() *rest.Config {
 	if bubble := c.harness.Bubble; bubble != nil {
 		// A Proxy also keeps client-go from putting the transport in its process-wide cache, which would outlive the bubble.
 		config.Dial, config.Proxy, config.WrapTransport = bubble.Dial, http.ProxyURL(nil), upgrade.Through(bubble.Dial)
+		// client-go pings an HTTP/2 connection every 30 s, which would be a sixth of the cost of a simulated day.
+		config.NextProtos = []string{"http/1.1"}
 	}
 	return config
 }
