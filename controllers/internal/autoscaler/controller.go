@@ -29,9 +29,6 @@ import (
 // syncPeriod is the time between two syncs of one HPA.
 const syncPeriod = 15 * time.Second
 
-// resyncSlot groups the syncs of idle HPAs, because waking the process costs more than one of them.
-const resyncSlot = 100 * time.Millisecond
-
 type autoscaler = autoscalingv2.HorizontalPodAutoscaler
 
 type controller struct {
@@ -160,7 +157,7 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 		t.readings = readings{epoch: epoch}
 	}
 	t.seen, t.next = hpa, now.Add(syncPeriod)
-	t.resync.Set(t.next.Truncate(resyncSlot).Add(resyncSlot))
+	t.resync.Set(t.next)
 
 	d := newDecision(now, hpa, t.past)
 	resource, scale, err := c.scaleOf(ctx, t)
