@@ -80,27 +80,16 @@ func (d *discovery) AddGroupVersion(group string, entry apidiscoveryv2.APIVersio
 	d.ResourceManager.SetGroupVersionPriority(metav1.GroupVersion(key), d.priorities[group], 15)
 }
 
-func (d *discovery) RemoveGroup(group string) {
-	d.ResourceManager.RemoveGroup(group)
-	d.remove(func(key schema.GroupVersion) bool { return key.Group == group })
-}
-
 func (d *discovery) RemoveGroupVersion(gone metav1.GroupVersion) {
 	d.ResourceManager.RemoveGroupVersion(gone)
-	d.remove(func(key schema.GroupVersion) bool { return key == schema.GroupVersion(gone) })
-}
-
-func (d *discovery) remove(matches func(schema.GroupVersion) bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	defer d.changed.notify()
-	maps.DeleteFunc(d.versions, func(key schema.GroupVersion, entry indexEntry) bool {
-		gone := entry.source == d.source && matches(key)
-		if gone {
-			d.notifyLocal(key)
-		}
-		return gone
-	})
+	key := schema.GroupVersion(gone)
+	if entry, listed := d.versions[key]; listed && entry.source == d.source {
+		delete(d.versions, key)
+		d.notifyLocal(key)
+	}
 }
 
 func (d *discovery) notifyLocal(key schema.GroupVersion) {
