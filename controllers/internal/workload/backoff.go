@@ -109,15 +109,20 @@ func NewBackoff[T kube.Pointer](env component.Env, kind schema.GroupVersionKind,
 }
 
 // earlyFailure returns the cause if this change ends a new pod, or binds it to a node whose taint will evict it at
-// once. Otherwise it returns "".
+// once. Otherwise it returns "". Such a pod counts only when it is bound, although its kubelet may reject it before
+// the eviction.
 func earlyFailure(clock *clock.Clock, old, pod *corev1.Pod, nodes informer.Cache[*corev1.Node]) (cause string) {
-	switch bound := pod.Spec.NodeName != "" && (old == nil || old.Spec.NodeName == ""); {
-	case old != nil && !podstate.Finished(old) && podstate.Finished(pod):
+	bound := pod.Spec.NodeName != "" && (old == nil || old.Spec.NodeName == "")
+	ended := old != nil && !podstate.Finished(old) && podstate.Finished(pod)
+	if !bound && !ended {
+		return ""
+	}
+	stay, limited := podstate.TolerationLimit(pod, nodes.Get("", pod.Spec.NodeName))
+	switch evicted := limited && stay < earlyFailureAge; {
+	case evicted && bound:
+		cause = fmt.Sprintf("node %s has a NoExecute taint that evicts it", pod.Spec.NodeName)
+	case !evicted && ended:
 		cause = strings.TrimSuffix(cmp.Or(pod.Status.Reason, string(pod.Status.Phase))+": "+pod.Status.Message, ": ")
-	case bound:
-		if stay, limited := podstate.TolerationLimit(pod, nodes.Get("", pod.Spec.NodeName)); limited && stay < earlyFailureAge {
-			cause = fmt.Sprintf("node %s has a NoExecute taint that evicts it", pod.Spec.NodeName)
-		}
 	}
 	if cause == "" || clock.Since(pod.CreationTimestamp.Time) >= earlyFailureAge {
 		return ""
