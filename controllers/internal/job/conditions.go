@@ -24,7 +24,7 @@ func (s *syncState) terminalCondition(deadline time.Time) *batchv1.JobCondition 
 	succeed := func(reason, message string) *batchv1.JobCondition {
 		return new(s.condition(batchv1.JobSuccessCriteriaMet, corev1.ConditionTrue, reason, message))
 	}
-	limit, failedIndexes := int(ptr.Deref(s.Spec.BackoffLimit, math.MaxInt32)), s.failedIndexes.len()
+	limit, failedIndexes := int(ptr.Deref(s.Spec.BackoffLimit, math.MaxInt32)), s.failedIndexes.Len()
 	switch rule := s.successRule(); {
 	case s.failJobMessage != "":
 		return fail(batchv1.JobReasonPodFailurePolicy, s.failJobMessage)
@@ -66,8 +66,8 @@ func (s *syncState) successRule() int {
 		if rule.SucceededIndexes == nil {
 			return rule.SucceededCount != nil && s.succeeded >= int(*rule.SucceededCount)
 		}
-		named := parseIndexes(*rule.SucceededIndexes, s.completions)
-		return len(named) > 0 && named.shared(s.succeededIndexes) >= int(ptr.Deref(rule.SucceededCount, int32(named.len())))
+		named := s.parseIndexes(*rule.SucceededIndexes)
+		return len(named) > 0 && named.Shared(s.succeededIndexes) >= int(ptr.Deref(rule.SucceededCount, int32(named.Len())))
 	})
 }
 

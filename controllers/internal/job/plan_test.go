@@ -117,13 +117,6 @@ func TestBackoffEndsWithASuccess(t *testing.T) {
 	plantest.Equal(t, three.resumeAt(), plantest.Noon().Add(40*time.Second))
 }
 
-func TestIndexes(t *testing.T) {
-	set := parseIndexes("7,1,3-5,x,9-99", 11).with(2, 8)
-	plantest.Equal(t, set.String(), "1-5,7-10")
-	plantest.Equal(t, []int{set.len(), set.skip(0), set.skip(1), set.shared(parseIndexes("0,5-7", 11))}, []int{9, 0, 6, 2})
-	plantest.Equal(t, indexes{}.with(4, 0, 1).String(), "0,1,4")
-}
-
 func TestExpiry(t *testing.T) {
 	const done = `status: {conditions: [{type: Failed, status: "True", lastTransitionTime: "2026-06-01T11:59:00Z"}]}`
 	plantest.Expect(t, planTTL(plantest.Noon(), newJob("spec: {ttlSecondsAfterFinished: 0}")), "")

@@ -104,7 +104,7 @@ func (s *syncState) indexesAreDistinct() bool {
 
 func (s *syncState) unfinishedIndexOf(pod *corev1.Pod) (int, bool) {
 	index, valid := s.indexOf(pod)
-	return index, valid && !s.succeededIndexes.has(index) && !s.failedIndexes.has(index)
+	return index, valid && !s.succeededIndexes.Has(index) && !s.failedIndexes.Has(index)
 }
 
 // startIndexes creates pods for the lowest n indexes that need one. An index in backoff counts toward n.
@@ -115,8 +115,8 @@ func (s *syncState) startIndexes(p *reconcile.Plan, occupying []*corev1.Pod, n i
 			busy = append(busy, index)
 		}
 	}
-	skipped := slices.Concat(s.succeededIndexes, s.failedIndexes).with(busy...)
-	for index := skipped.skip(0); index < s.completions && n > 0; index, n = skipped.skip(index+1), n-1 {
+	skipped := slices.Concat(s.succeededIndexes, s.failedIndexes).With(busy...)
+	for index := skipped.Skip(0); index < s.completions && n > 0; index, n = skipped.Skip(index+1), n-1 {
 		var earlier attempts
 		if failed := s.awaitingRetry[index]; failed != nil {
 			earlier = attemptsAfter(s.Spec.PodFailurePolicy, failed)

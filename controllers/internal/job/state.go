@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/minicp-dev/minicp/internal/jobindex"
 	"github.com/minicp-dev/minicp/internal/podstate"
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
@@ -42,7 +43,7 @@ type syncState struct {
 	// failJobMessage is set if a pod has matched a FailJob rule.
 	failJobMessage string
 
-	succeededIndexes, failedIndexes indexes
+	succeededIndexes, failedIndexes jobindex.Set
 	// awaitingRetry holds the latest failed pod of each index that has not been retried yet. The pod keeps its
 	// finalizer until then, because its annotations hold the index's failure count.
 	awaitingRetry map[int]*corev1.Pod
@@ -91,14 +92,14 @@ func newSyncState(now time.Time, job *batchv1.Job, pods []*corev1.Pod, record ba
 
 func (s *syncState) classifyIndexes() {
 	var succeeded, failed []int
-	s.failedIndexes = parseIndexes(ptr.Deref(s.Status.FailedIndexes, ""), s.completions)
+	s.failedIndexes = s.parseIndexes(ptr.Deref(s.Status.FailedIndexes, ""))
 	for _, pod := range s.tracked {
-		if index, ok := s.indexOf(pod); ok && pod.Status.Phase == corev1.PodSucceeded && !s.failedIndexes.has(index) {
+		if index, ok := s.indexOf(pod); ok && pod.Status.Phase == corev1.PodSucceeded && !s.failedIndexes.Has(index) {
 			succeeded = append(succeeded, index)
 		}
 	}
-	s.succeededIndexes = parseIndexes(s.Status.CompletedIndexes, s.completions).with(succeeded...)
-	s.succeeded = s.succeededIndexes.len()
+	s.succeededIndexes = s.parseIndexes(s.Status.CompletedIndexes).With(succeeded...)
+	s.succeeded = s.succeededIndexes.Len()
 	if s.Spec.BackoffLimitPerIndex == nil {
 		return
 	}
@@ -106,7 +107,7 @@ func (s *syncState) classifyIndexes() {
 	s.awaitingRetry = map[int]*corev1.Pod{}
 	for _, pod := range s.tracked {
 		index, ok := s.indexOf(pod)
-		if !ok || !s.hasFailed(pod) || s.succeededIndexes.has(index) {
+		if !ok || !s.hasFailed(pod) || s.succeededIndexes.Has(index) {
 			continue
 		}
 		action, _ := matchFailurePolicy(s.Spec.PodFailurePolicy, pod)
@@ -116,9 +117,9 @@ func (s *syncState) classifyIndexes() {
 			s.awaitingRetry[index] = pod
 		}
 	}
-	s.failedIndexes = s.failedIndexes.with(failed...)
+	s.failedIndexes = s.failedIndexes.With(failed...)
 	for _, pod := range s.tracked {
-		if index, ok := s.indexOf(pod); ok && (s.failedIndexes.has(index) || !s.hasFailed(pod)) {
+		if index, ok := s.indexOf(pod); ok && (s.failedIndexes.Has(index) || !s.hasFailed(pod)) {
 			delete(s.awaitingRetry, index)
 		}
 	}
@@ -197,4 +198,10 @@ func removeFinalizer(pod *corev1.Pod) reconcile.Write {
 	next := *pod
 	next.Finalizers = slices.DeleteFunc(slices.Clone(pod.Finalizers), func(f string) bool { return f == batchv1.JobTrackingFinalizer })
 	return reconcile.Update(&next)
+}
+
+// parseIndexes leaves out the indexes that a scale-down has cut off.
+func (s *syncState) parseIndexes(text string) jobindex.Set {
+	set, _ := jobindex.Parse(text, s.completions)
+	return set
 }

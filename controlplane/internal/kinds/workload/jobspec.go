@@ -3,8 +3,6 @@ package workload
 import (
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
+	"github.com/minicp-dev/minicp/internal/jobindex"
 )
 
 // Limits that keep the status of an indexed Job small enough to store.
@@ -87,37 +86,20 @@ func validateSuccessPolicy(f *check.Field, rules []batchv1.SuccessPolicyRule, co
 		eligible := completions
 		if text := rule.SucceededIndexes; text != nil {
 			f.At("succeededIndexes").MaxLength(len(*text), 64<<10)
-			eligible = 0
-			for _, span := range parseIndexes(f.At("succeededIndexes"), *text, completions) {
-				eligible += span.last - span.first + 1
-			}
+			eligible = int32(parseIndexes(f.At("succeededIndexes"), *text, completions).Len())
 		}
 		check.NilOrBetween(f.At("succeededCount"), rule.SucceededCount, 0, eligible)
 	}
 }
 
-type span struct{ first, last int32 }
-
 // parseIndexes checks a list such as "1,3-5", and returns it if it is valid.
-func parseIndexes(f *check.Field, text string, completions int32) (spans []span) {
-	if text == "" {
+func parseIndexes(f *check.Field, text string, completions int32) jobindex.Set {
+	set, err := jobindex.Parse(text, int(completions))
+	if err != nil {
+		f.Invalid(text, err.Error())
 		return nil
 	}
-	previous := -1
-	for item := range strings.SplitSeq(text, ",") {
-		from, to, ranged := strings.Cut(item, "-")
-		if !ranged {
-			to = from
-		}
-		first, firstErr := strconv.Atoi(from)
-		last, lastErr := strconv.Atoi(to)
-		if firstErr != nil || lastErr != nil || first <= previous || ranged && last <= first || last >= int(completions) {
-			f.Invalid(text, fmt.Sprintf("must list indexes and ranges below %d in increasing order; %q does not fit", completions, item))
-			return nil
-		}
-		spans, previous = append(spans, span{int32(first), int32(last)}), last
-	}
-	return spans
+	return set
 }
 
 func validateFailurePolicy(f *check.Field, spec *batchv1.JobSpec) {

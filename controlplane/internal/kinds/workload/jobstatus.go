@@ -51,17 +51,7 @@ func validateJobIndexes(f *check.Field, job, old *batchv1.Job) {
 	completions := ptr.Deref(job.Spec.Completions, math.MaxInt32)
 	completed := parseIndexes(f.At("completedIndexes"), s.CompletedIndexes, completions)
 	failed := parseIndexes(f.At("failedIndexes"), ptr.Deref(s.FailedIndexes, ""), completions)
-	for len(completed) > 0 && len(failed) > 0 {
-		switch {
-		case completed[0].last < failed[0].first:
-			completed = completed[1:]
-		case failed[0].last < completed[0].first:
-			failed = failed[1:]
-		default:
-			f.At("failedIndexes").Invalid(s.FailedIndexes, "must not overlap completedIndexes")
-			return
-		}
-	}
+	f.At("failedIndexes").InvalidIf(completed.Shared(failed) > 0, s.FailedIndexes, "must not overlap completedIndexes")
 }
 
 func validateJobConditions(f *check.Field, job, old *batchv1.Job) {
