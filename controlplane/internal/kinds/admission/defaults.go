@@ -10,35 +10,32 @@ import (
 
 func defaultValidatingWebhooks(config *v1.ValidatingWebhookConfiguration) {
 	for i := range config.Webhooks {
-		hook := &config.Webhooks[i]
-		fill.Nil(&hook.FailurePolicy, v1.Fail)
-		fill.Nil(&hook.MatchPolicy, v1.Equivalent)
-		fill.Nil(&hook.NamespaceSelector, metav1.LabelSelector{})
-		fill.Nil(&hook.ObjectSelector, metav1.LabelSelector{})
-		fill.Nil(&hook.TimeoutSeconds, 10)
-		defaultTarget(hook.ClientConfig.Service, hook.Rules)
+		defaultWebhook(&config.Webhooks[i])
 	}
 }
 
 func defaultMutatingWebhooks(config *v1.MutatingWebhookConfiguration) {
 	for i := range config.Webhooks {
 		hook := &config.Webhooks[i]
-		fill.Nil(&hook.FailurePolicy, v1.Fail)
-		fill.Nil(&hook.MatchPolicy, v1.Equivalent)
-		fill.Nil(&hook.NamespaceSelector, metav1.LabelSelector{})
-		fill.Nil(&hook.ObjectSelector, metav1.LabelSelector{})
-		fill.Nil(&hook.TimeoutSeconds, 10)
+		common := commonFields(hook)
+		defaultWebhook(common)
+		hook.FailurePolicy, hook.MatchPolicy, hook.TimeoutSeconds = common.FailurePolicy, common.MatchPolicy, common.TimeoutSeconds
+		hook.NamespaceSelector, hook.ObjectSelector = common.NamespaceSelector, common.ObjectSelector
 		fill.Nil(&hook.ReinvocationPolicy, v1.NeverReinvocationPolicy)
-		defaultTarget(hook.ClientConfig.Service, hook.Rules)
 	}
 }
 
-func defaultTarget(service *v1.ServiceReference, rules []v1.RuleWithOperations) {
-	if service != nil {
+func defaultWebhook(hook *v1.ValidatingWebhook) {
+	fill.Nil(&hook.FailurePolicy, v1.Fail)
+	fill.Nil(&hook.MatchPolicy, v1.Equivalent)
+	fill.Nil(&hook.NamespaceSelector, metav1.LabelSelector{})
+	fill.Nil(&hook.ObjectSelector, metav1.LabelSelector{})
+	fill.Nil(&hook.TimeoutSeconds, 10)
+	if service := hook.ClientConfig.Service; service != nil {
 		fill.Nil(&service.Port, 443)
 	}
-	for i := range rules {
-		fill.Nil(&rules[i].Scope, v1.AllScopes)
+	for i := range hook.Rules {
+		fill.Nil(&hook.Rules[i].Scope, v1.AllScopes)
 	}
 }
 

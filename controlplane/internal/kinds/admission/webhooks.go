@@ -45,16 +45,21 @@ func MutatingWebhooks() registry.Declaration {
 		Validate: func(root *check.Field, config T) {
 			var names check.Seen[string]
 			for f, h := range check.Each(root.At("webhooks"), config.Webhooks) {
-				validateWebhook(f, &v1.ValidatingWebhook{
-					Name: h.Name, ClientConfig: h.ClientConfig, Rules: h.Rules, FailurePolicy: h.FailurePolicy, MatchPolicy: h.MatchPolicy,
-					NamespaceSelector: h.NamespaceSelector, ObjectSelector: h.ObjectSelector, SideEffects: h.SideEffects,
-					TimeoutSeconds: h.TimeoutSeconds, AdmissionReviewVersions: h.AdmissionReviewVersions, MatchConditions: h.MatchConditions,
-				}, &names)
+				validateWebhook(f, commonFields(h), &names)
 				check.NilOrOneOf(f.At("reinvocationPolicy"), h.ReinvocationPolicy, v1.IfNeededReinvocationPolicy, v1.NeverReinvocationPolicy)
 			}
 		},
 		Columns: []registry.Column[T]{registry.Number("Webhooks", func(config T) int { return len(config.Webhooks) })},
 	})
+}
+
+// commonFields returns the fields that both kinds of webhook have. It shares the rules and the service with h.
+func commonFields(h *v1.MutatingWebhook) *v1.ValidatingWebhook {
+	return &v1.ValidatingWebhook{
+		Name: h.Name, ClientConfig: h.ClientConfig, Rules: h.Rules, FailurePolicy: h.FailurePolicy, MatchPolicy: h.MatchPolicy,
+		NamespaceSelector: h.NamespaceSelector, ObjectSelector: h.ObjectSelector, SideEffects: h.SideEffects,
+		TimeoutSeconds: h.TimeoutSeconds, AdmissionReviewVersions: h.AdmissionReviewVersions, MatchConditions: h.MatchConditions,
+	}
 }
 
 func validateWebhook(f *check.Field, hook *v1.ValidatingWebhook, names *check.Seen[string]) {

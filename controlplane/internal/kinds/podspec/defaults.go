@@ -172,20 +172,15 @@ func defaultVolume(v *corev1.VolumeSource) {
 	if v.Image != nil && features.Enabled(features.ImageVolume) {
 		fill.Zero(&v.Image.PullPolicy, pullPolicy(v.Image.Reference))
 	}
-	if v.HostPath != nil {
-		fill.Nil(&v.HostPath.Type, corev1.HostPathUnset)
-	}
+	volume.DefaultHostPath(v.HostPath)
 	if v.ISCSI != nil {
-		fill.Zero(&v.ISCSI.ISCSIInterface, "default")
+		volume.DefaultISCSI(&v.ISCSI.ISCSIInterface)
 	}
 	if v.RBD != nil {
-		fill.Zero(&v.RBD.RBDPool, "rbd")
-		fill.Zero(&v.RBD.RadosUser, "admin")
-		fill.Zero(&v.RBD.Keyring, "/etc/ceph/keyring")
+		volume.DefaultRBD(&v.RBD.RBDPool, &v.RBD.RadosUser, &v.RBD.Keyring)
 	}
 	if v.ScaleIO != nil {
-		fill.Zero(&v.ScaleIO.StorageMode, "ThinProvisioned")
-		fill.Zero(&v.ScaleIO.FSType, "xfs")
+		volume.DefaultScaleIO(&v.ScaleIO.StorageMode, &v.ScaleIO.FSType)
 	}
 	volume.DefaultAzureDisk(v.AzureDisk)
 }

@@ -12,20 +12,15 @@ import (
 // DefaultSpec fills in what a volume has in common with the inline one of an attachment.
 func DefaultSpec(spec *corev1.PersistentVolumeSpec) {
 	fill.RoundUp(spec.Capacity)
-	if spec.HostPath != nil {
-		fill.Nil(&spec.HostPath.Type, corev1.HostPathUnset)
-	}
+	DefaultHostPath(spec.HostPath)
 	if spec.ISCSI != nil {
-		fill.Zero(&spec.ISCSI.ISCSIInterface, "default")
+		DefaultISCSI(&spec.ISCSI.ISCSIInterface)
 	}
 	if spec.RBD != nil {
-		fill.Zero(&spec.RBD.RBDPool, "rbd")
-		fill.Zero(&spec.RBD.RadosUser, "admin")
-		fill.Zero(&spec.RBD.Keyring, "/etc/ceph/keyring")
+		DefaultRBD(&spec.RBD.RBDPool, &spec.RBD.RadosUser, &spec.RBD.Keyring)
 	}
 	if spec.ScaleIO != nil {
-		fill.Zero(&spec.ScaleIO.StorageMode, "ThinProvisioned")
-		fill.Zero(&spec.ScaleIO.FSType, "xfs")
+		DefaultScaleIO(&spec.ScaleIO.StorageMode, &spec.ScaleIO.FSType)
 	}
 	DefaultAzureDisk(spec.AzureDisk)
 }

@@ -14,18 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/minicp-dev/minicp/controlplane/internal/check"
-	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 )
-
-// DefaultAzureDisk fills in the source, if there is one.
-func DefaultAzureDisk(disk *corev1.AzureDiskVolumeSource) {
-	if disk != nil {
-		fill.Nil(&disk.CachingMode, corev1.AzureDataDiskCachingReadWrite)
-		fill.Nil(&disk.Kind, corev1.AzureSharedBlobDisk)
-		fill.Nil(&disk.FSType, "ext4")
-		fill.Nil(&disk.ReadOnly, false)
-	}
-}
 
 // HostPath checks the source of that name.
 func HostPath(f *check.Field, source *corev1.HostPathVolumeSource) {
