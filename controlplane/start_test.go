@@ -160,8 +160,8 @@ func TestRefusedStartsSayWhyAndChangeNothing(t *testing.T) {
 func TestFailedStartReleasesAll(t *testing.T) {
 	t.Parallel()
 	config := Config{DataDir: t.TempDir()}
-	for patience := time.Millisecond; ; patience += patience / 2 {
-		ctx, cancel := context.WithTimeout(t.Context(), patience)
+	for timeout := time.Millisecond; ; timeout += timeout / 2 {
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		cluster, err := Start(ctx, config)
 		late := ctx.Err() != nil
 		cancel()

@@ -119,17 +119,17 @@ func (s *Sequencer) awaitIdle(ctx context.Context, count *int) {
 	defer cancel()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for patient := true; patient && (s.pending || s.running); {
+	for keepWaiting := true; keepWaiting && (s.pending || s.running); {
 		idle, progress := s.idle, s.progress.Load()
 		s.mu.Unlock()
 		select {
 		case <-idle:
 		case <-time.After(stallLimit):
-			patient = s.progress.Load() != progress
+			keepWaiting = s.progress.Load() != progress
 		case <-ctx.Done():
-			patient = false
+			keepWaiting = false
 		case <-s.stopped:
-			patient = false
+			keepWaiting = false
 		}
 		s.mu.Lock()
 	}

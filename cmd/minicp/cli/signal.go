@@ -23,8 +23,8 @@ const (
 )
 
 // signalContext returns a context that the first signal cancels. The process exits on a second signal, or after
-// shutdownLimit.
-func signalContext(patient bool) context.Context {
+// shutdownLimit. With finishOnInterrupt, that limit does not apply after Ctrl-C.
+func signalContext(finishOnInterrupt bool) context.Context {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
@@ -35,7 +35,7 @@ func signalContext(patient bool) context.Context {
 		first := <-signals
 		cancel(fmt.Errorf("%s signal received: %w", first, context.Canceled))
 		limit := time.After(shutdownLimit)
-		if patient && first == os.Interrupt {
+		if finishOnInterrupt && first == os.Interrupt {
 			limit = nil
 		}
 		select {

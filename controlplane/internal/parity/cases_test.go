@@ -216,12 +216,12 @@ func (p *player) step(line string, payload any) answer {
 // send repeats a step that is marked so until it gets the expected answer.
 func (p *player) send(r request, status string, options map[string]string) reply {
 	text, retries := options["retry"]
-	patience := 10 * time.Second
+	timeout := 10 * time.Second
 	if *profileName != defaultProfile {
 		// The case says what the default profile answers, which may never come.
-		patience = 2 * time.Second
+		timeout = 2 * time.Second
 	}
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(timeout); ; {
 		got := p.call(p.t, r)
 		expected := status == "any" || strconv.Itoa(got.status) == status
 		if retries && (!expected || !strings.Contains(encode(got.body), text)) && time.Now().Before(deadline) {

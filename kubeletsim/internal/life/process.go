@@ -29,7 +29,7 @@ type Process struct {
 	// Results has the latest result of each check that was run. Those in AssumedChecks are taken to pass.
 	Results       map[behavior.Check]Result
 	AssumedChecks behavior.Check
-	// OnHost says that minicp run plays this run. Superseded says that it waits to play the next.
+	// OnHost says that minicp run executes this run. Superseded says that it waits to execute the next.
 	OnHost, Superseded bool
 }
 

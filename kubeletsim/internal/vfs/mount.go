@@ -56,7 +56,7 @@ func (f FS) Mount(at string, volume *Volume, subPath string, readOnly bool) erro
 	return inside.do("mount", subPath, func() error {
 		found, err := inside.walk(subPath, true)
 		if _, missing := errors.AsType[*missingError](err); missing || err == nil && found.node == nil {
-			found.node, err = f.store.plant(volume.root, File{Path: path.Join("/", subPath), Mode: fs.ModeDir}), nil
+			found.node, err = f.store.addFile(volume.root, File{Path: path.Join("/", subPath), Mode: fs.ModeDir}), nil
 			found.node.mode, found.node.GID = volume.root.mode, volume.root.GID
 		}
 		m.root = cmp.Or(found.node, m.root)
@@ -160,7 +160,7 @@ func (f FS) step(dir location, name string) location {
 		m.Volume.refresh()
 		next.mount, next.node = m, m.root
 	} else if next.node == nil && slices.Contains(f.mountsBelow(dir.path), name) {
-		next.node = f.store.plant(dir.node, File{Path: name, Mode: fs.ModeDir})
+		next.node = f.store.addFile(dir.node, File{Path: name, Mode: fs.ModeDir})
 	}
 	return next
 }

@@ -120,8 +120,8 @@ type File struct {
 	Mode       fs.FileMode
 }
 
-// plant adds a file below dir, with the directories that lead to it. They count against no limit.
-func (s *Store) plant(dir *node, file File) *node {
+// addFile adds a file below dir, with the directories that lead to it. They count against no limit.
+func (s *Store) addFile(dir *node, file File) *node {
 	names := split(file.Path)
 	for i, name := range names {
 		child := dir.children[name]
@@ -141,10 +141,10 @@ func (s *Store) NewRoot(files []File) *Volume {
 	v := s.NewVolume("overlay", MaxVolumeBytes)
 	v.root.mode, v.root.partial = fs.ModeDir|0o755, true
 	for _, dir := range []string{"bin", "etc", "home", "opt", "proc", "root", "sbin", "sys", "usr/bin", "usr/local/bin", "var/lib", "var/log"} {
-		s.plant(v.root, File{Path: dir, Mode: fs.ModeDir})
+		s.addFile(v.root, File{Path: dir, Mode: fs.ModeDir})
 	}
 	for _, dir := range []string{"dev", "dev/shm", "mnt", "run", "tmp", "var/run", "var/tmp"} {
-		scratch := s.plant(v.root, File{Path: dir, Mode: fs.ModeDir})
+		scratch := s.addFile(v.root, File{Path: dir, Mode: fs.ModeDir})
 		scratch.partial, scratch.mode = false, fs.ModeDir|fs.ModeSticky|0o777
 	}
 	for name, read := range map[string]func([]byte) (int, error){
@@ -154,10 +154,10 @@ func (s *Store) NewRoot(files []File) *Volume {
 			return len(into), nil
 		},
 	} {
-		s.plant(v.root, File{Path: "dev/" + name, Mode: fs.ModeDevice | fs.ModeCharDevice | 0o666}).device = read
+		s.addFile(v.root, File{Path: "dev/" + name, Mode: fs.ModeDevice | fs.ModeCharDevice | 0o666}).device = read
 	}
 	for _, file := range files {
-		s.plant(v.root, file)
+		s.addFile(v.root, file)
 	}
 	return v
 }
@@ -182,13 +182,13 @@ func (v *Volume) refresh() {
 	s, stamp := v.store, v.store.Now().UTC().Format("..2006_01_02_15_04_05.000000000")
 	v.files = files
 	clear(v.root.children)
-	current := s.plant(v.root, File{Path: stamp, Mode: fs.ModeDir})
-	s.plant(v.root, File{Path: "..data", Data: stamp, Mode: fs.ModeSymlink | 0o777})
+	current := s.addFile(v.root, File{Path: stamp, Mode: fs.ModeDir})
+	s.addFile(v.root, File{Path: "..data", Data: stamp, Mode: fs.ModeSymlink | 0o777})
 	for _, file := range files {
-		s.plant(current, file)
+		s.addFile(current, file)
 	}
 	for name := range current.children {
-		s.plant(v.root, File{Path: name, Data: "..data/" + name, Mode: fs.ModeSymlink | 0o777})
+		s.addFile(v.root, File{Path: name, Data: "..data/" + name, Mode: fs.ModeSymlink | 0o777})
 	}
 }
 

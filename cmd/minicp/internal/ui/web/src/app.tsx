@@ -45,7 +45,7 @@ function Header({ title, children }: { title: string; children: ComponentChildre
 }
 
 /** How long the first view waits to learn whether anything is wrong, in milliseconds. */
-const firstViewPatience = 1200;
+const firstViewTimeout = 1200;
 
 /** Picks a view for an address that has none. If the problems are late, it moves on to them unless the user has acted. */
 function useFirstView(route: Route, loaded: boolean, problems: number | undefined) {
@@ -58,7 +58,7 @@ function useFirstView(route: Route, loaded: boolean, problems: number | undefine
       const timer = setTimeout(() => {
         setProvisional(link({ view: "nodes" }));
         replace({ view: "nodes" });
-      }, firstViewPatience);
+      }, firstViewTimeout);
       return () => clearTimeout(timer);
     }
   }, [route.view, loaded, problems, provisional]);
