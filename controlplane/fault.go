@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/minicp-dev/minicp/controlplane/control"
 	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds"
 )
@@ -15,7 +16,7 @@ import (
 //
 // User, Verb, Resource, Namespace and Name select the requests. Times, Probability and Seed limit how many are affected.
 // Status, Latency, LoseReply, WatchDelay, CloseWatch and ExpireWatch say what happens to them.
-type Fault = faults.Fault
+type Fault = control.FaultSpec
 
 // Injection is an active fault.
 type Injection struct{ injection *faults.Injection }

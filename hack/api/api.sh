@@ -25,7 +25,7 @@ fi
 stable="^- (\./(($whole)\.|$in_part)|package $module/($whole|scheduler|kubeletsim/behavior):)"
 # Fault and NodePool are aliases of types with the released fields. Programs still compile, but apidiff reports every use.
 # controlplane/released_test.go guards their fields.
-aliases='changed from (.*\b(Fault|NodePool)\b.*) to (\1|[^ ]*\.\2)$'
+aliases='changed from (.*\b(Fault|NodePool)\b.*) to (\1|[^ ]*\.\2(Spec)?)$'
 
 "$apidiff" -m -incompatible "$baseline" "$module" 2> >(grep -v '^Ignoring internal package' >&2) >"$work/changes"
 if grep -E "$stable" "$work/changes" | grep -vE "$aliases"; then

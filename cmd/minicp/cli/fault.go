@@ -54,9 +54,9 @@ func newFaultAddCommand() *cobra.Command {
 	flags.Float64Var(&spec.Probability, "probability", 0, "affect only this share of the requests (default: all)")
 	flags.Uint64Var(&spec.Seed, "seed", 0, "chooses that share")
 	flags.IntVar(&spec.Status, "status", 0, "respond with this HTTP status, without executing the request")
-	flags.StringVar(&spec.Latency, "latency", "", "delay the request, such as by 200ms")
+	flags.DurationVar(&spec.Latency, "latency", 0, "delay the request, such as by 200ms")
 	flags.BoolVar(&spec.LoseReply, "lose-reply", false, "execute the request, and then abort the response")
-	flags.StringVar(&spec.WatchDelay, "watch-delay", "", "delay a watch's events, such as by 2s")
+	flags.DurationVar(&spec.WatchDelay, "watch-delay", 0, "delay a watch's events, such as by 2s")
 	flags.BoolVar(&spec.CloseWatch, "close-watch", false, "end a watch as a timeout does")
 	flags.BoolVar(&spec.ExpireWatch, "expire-watch", false, "end a watch with 410 Gone")
 	return command

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -88,17 +87,13 @@ func (o *upOptions) buildConfig(stdin io.Reader) (cleanUp func(), _ error) {
 		KubernetesVersion: string(file.KubernetesVersion), FeatureGates: file.FeatureGates, RuntimeConfig: file.RuntimeConfig,
 		Lenient: file.Lenient, SkipProbeDelays: file.SkipProbeDelays, Routes: file.Routes, Programs: o.programs,
 		Controllers: file.Controllers, DisableAdmissionPlugins: file.DisableAdmissionPlugins, Provisioners: file.Provisioners,
-		Seed: file.Seed, PodLimit: file.PodLimit, UnlimitedEviction: file.UnlimitedEviction,
+		Faults: file.Faults, Seed: file.Seed, PodLimit: file.PodLimit, UnlimitedEviction: file.UnlimitedEviction,
 		Scheduler: scheduler.Config{Configuration: file.SchedulerConfig.Configuration, Seed: file.SchedulerSeed},
 		NoHistory: file.NoHistory, AuditLog: file.AuditLogPath, AuditPolicy: file.AuditPolicyFile, Manifests: file.Manifests, Stdin: stdin,
 		From: controlplane.Source{Paths: file.From, Stdin: stdin, Kubeconfig: file.FromKubeconfig, Context: file.FromContext},
 	}
 	if !o.ephemeral {
 		o.config.DataDir = o.dir
-	}
-	for _, f := range file.Faults {
-		f.Fault.Latency, f.Fault.WatchDelay = time.Duration(f.Latency), time.Duration(f.WatchDelay)
-		o.config.Faults = append(o.config.Faults, f.Fault)
 	}
 	return cleanUp, o.addObjects()
 }

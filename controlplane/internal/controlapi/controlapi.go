@@ -41,7 +41,7 @@ type Cluster struct {
 	// Settle also waits for a quiet period, if that is not zero.
 	Settle        func(ctx context.Context, quiet time.Duration) error
 	Faults        *faults.Injector
-	ValidateFault func(faults.Fault) *field.Error
+	ValidateFault func(control.FaultSpec) *field.Error
 	Routes        *route.Table
 	// History is nil if it is switched off.
 	History *history.Recorder

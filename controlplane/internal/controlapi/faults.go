@@ -1,12 +1,9 @@
 package controlapi
 
 import (
-	"cmp"
 	"strconv"
-	"time"
 
 	"github.com/minicp-dev/minicp/controlplane/control"
-	"github.com/minicp-dev/minicp/controlplane/internal/faults"
 )
 
 func (c Cluster) faultStorage() *editable[*control.Fault] {
@@ -28,39 +25,19 @@ func (c Cluster) faultStorage() *editable[*control.Fault] {
 }
 
 func (c Cluster) addFault(obj *control.Fault, dryRun bool) error {
-	s := obj.Spec
-	latency, badLatency := duration("latency", s.Latency)
-	watchDelay, badDelay := duration("watchDelay", s.WatchDelay)
-	fault := faults.Fault{
-		User: s.User, Verb: s.Verb, Resource: s.Resource, Namespace: s.Namespace, Name: s.Name, Times: s.Times, Probability: s.Probability, Seed: s.Seed,
-		Status: s.Status, Latency: latency, LoseReply: s.LoseReply, WatchDelay: watchDelay, CloseWatch: s.CloseWatch, ExpireWatch: s.ExpireWatch,
-	}
-	if problem := cmp.Or(badLatency, badDelay, c.ValidateFault(fault)); problem != nil {
+	if problem := c.ValidateFault(obj.Spec); problem != nil {
 		return invalid(obj, problem)
 	}
 	obj.Status = control.FaultStatus{}
 	if !dryRun {
-		c.Faults.AddNamed(*obj.ObjectMeta.DeepCopy(), fault)
+		c.Faults.AddNamed(*obj.ObjectMeta.DeepCopy(), obj.Spec)
 	}
 	return nil
 }
 
 func (c Cluster) listFaults() (all []*control.Fault) {
-	text := func(d time.Duration) string {
-		if d == 0 {
-			return ""
-		}
-		return d.String()
-	}
 	for _, injection := range c.Faults.All() {
-		f := injection.Fault()
-		all = append(all, &control.Fault{
-			ObjectMeta: *injection.Meta.DeepCopy(), Status: control.FaultStatus{Fired: injection.Fired()},
-			Spec: control.FaultSpec{
-				User: f.User, Verb: f.Verb, Resource: f.Resource, Namespace: f.Namespace, Name: f.Name, Times: f.Times, Probability: f.Probability, Seed: f.Seed,
-				Status: f.Status, Latency: text(f.Latency), LoseReply: f.LoseReply, WatchDelay: text(f.WatchDelay), CloseWatch: f.CloseWatch, ExpireWatch: f.ExpireWatch,
-			},
-		})
+		all = append(all, &control.Fault{ObjectMeta: *injection.Meta.DeepCopy(), Spec: injection.Fault(), Status: control.FaultStatus{Fired: injection.Fired()}})
 	}
 	return all
 }

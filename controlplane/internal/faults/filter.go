@@ -18,6 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"sigs.k8s.io/yaml"
 
+	"github.com/minicp-dev/minicp/controlplane/control"
 	"github.com/minicp-dev/minicp/controlplane/internal/process"
 	"github.com/minicp-dev/minicp/controlplane/internal/storage/watchfault"
 )
@@ -55,10 +56,10 @@ func (in *Injector) Filter(next http.Handler, codecs runtime.NegotiatedSerialize
 }
 
 // injectRequest sleeps for the latency of each matching fault, and returns the first one that fails the request.
-func (in *Injector) injectRequest(r *http.Request, attributes Request) Fault {
+func (in *Injector) injectRequest(r *http.Request, attributes Request) control.FaultSpec {
 	for _, injection := range in.All() {
 		fault := injection.fault
-		if fault.affectsWatches() || !injection.tryFire(attributes) {
+		if affectsWatches(fault) || !injection.tryFire(attributes) {
 			continue
 		}
 		if fault.Latency > 0 {
@@ -71,7 +72,7 @@ func (in *Injector) injectRequest(r *http.Request, attributes Request) Fault {
 			return fault
 		}
 	}
-	return Fault{}
+	return control.FaultSpec{}
 }
 
 // nameInBody returns the name of the object in a create request. It returns "" for an unreadable body, and leaves that
@@ -139,7 +140,7 @@ func (in *Injector) closed(w *openWatch) {
 }
 
 func (w *openWatch) injectWatch(injection *Injection) {
-	if !injection.fault.affectsWatches() || len(w.end) > 0 || !injection.tryFire(w.request) {
+	if !affectsWatches(injection.fault) || len(w.end) > 0 || !injection.tryFire(w.request) {
 		return
 	}
 	switch {

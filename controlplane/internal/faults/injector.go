@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/minicp-dev/minicp/controlplane/control"
 )
 
 // Injection is an active fault.
@@ -17,7 +19,7 @@ type Injection struct {
 	// Meta is that of the fault as an API object.
 	Meta metav1.ObjectMeta
 
-	fault    Fault
+	fault    control.FaultSpec
 	injector *Injector
 
 	mu     sync.Mutex
@@ -26,7 +28,7 @@ type Injection struct {
 }
 
 // Fault returns what is injected.
-func (i *Injection) Fault() Fault { return i.fault }
+func (i *Injection) Fault() control.FaultSpec { return i.fault }
 
 // Fired returns the number of requests that the fault has been injected into.
 func (i *Injection) Fired() int {
@@ -45,7 +47,7 @@ func (i *Injection) Remove() {
 // tryFire reports whether the fault applies to this request, given its Times and Probability, and counts the request if
 // so.
 func (i *Injection) tryFire(request Request) bool {
-	if !i.fault.matches(request) {
+	if !matches(i.fault, request) {
 		return false
 	}
 	i.mu.Lock()
@@ -81,12 +83,12 @@ func (in *Injector) change(edit func([]*Injection) []*Injection) {
 }
 
 // Add activates a fault. A watch fault also applies to watches that are already open.
-func (in *Injector) Add(fault Fault) *Injection {
+func (in *Injector) Add(fault control.FaultSpec) *Injection {
 	return in.AddNamed(metav1.ObjectMeta{Name: fmt.Sprintf("fault-%d", in.added.Add(1))}, fault)
 }
 
 // AddNamed is Add for a fault that was created through the API.
-func (in *Injector) AddNamed(meta metav1.ObjectMeta, fault Fault) *Injection {
+func (in *Injector) AddNamed(meta metav1.ObjectMeta, fault control.FaultSpec) *Injection {
 	injection := &Injection{Meta: meta, fault: fault, injector: in, random: rand.New(rand.NewPCG(fault.Seed, 0))}
 	in.change(func(all []*Injection) []*Injection {
 		for _, w := range in.watches {
@@ -100,6 +102,6 @@ func (in *Injector) AddNamed(meta metav1.ObjectMeta, fault Fault) *Injection {
 // MayMatch reports whether any fault can still apply to the request.
 func (in *Injector) MayMatch(who user.Info, info *request.RequestInfo) bool {
 	return slices.ContainsFunc(in.All(), func(i *Injection) bool {
-		return i.fault.matches(requestOf(who, info)) && (i.fault.Times == 0 || i.Fired() < i.fault.Times)
+		return matches(i.fault, requestOf(who, info)) && (i.fault.Times == 0 || i.Fired() < i.fault.Times)
 	})
 }

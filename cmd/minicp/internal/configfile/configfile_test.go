@@ -26,7 +26,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if want.NodePools[1].Capacity.Cpu().Value() != 4 || want.Behaviors[0].ExitCode.IntValue() != 1 || want.Faults[0].Latency != Duration(2*time.Second) {
+	if want.NodePools[1].Capacity.Cpu().Value() != 4 || want.Behaviors[0].ExitCode.IntValue() != 1 || want.Faults[0].Latency != 2*time.Second {
 		t.Fatalf("got %+v", want)
 	}
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
@@ -53,7 +53,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		head + "nodes: many":                                   "line 3: nodes needs a whole number",
 		head + "nodes: 1\nnodes: 2":                            "already defined at line 3",
 		head + "controllers: deployment":                       "line 3: controllers needs a list",
-		head + "faults:\n- latency: 5":                         "line 4: latency: write a duration",
+		head + "faults:\n- latency: 5":                         "line 4: latency needs a duration with its unit",
+		head + "faults:\n- verb: get\n  latncy: 5s":            `line 5: unknown key "latncy": the nearest is "latency"`,
 		head + "nodePools:\n- labels: {gpu: true}":             "line 4: gpu needs text",
 		head + "nodePools:\n- capacity: {cpu: 4GB}":            "line 4: cpu: quantities",
 		head + "---\n" + head:                                  "line 4: a second document",

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"path/filepath"
-	"time"
 
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/utils/ptr"
@@ -28,18 +26,18 @@ type File struct {
 	APIVersion string `json:"apiVersion" holds:"run"`
 	Kind       string `json:"kind" holds:"run"`
 
-	Name            string       `json:"name" flag:"name" holds:"run"`
-	DataDir         string       `json:"dataDir" flag:"data-dir" holds:"run"`
-	Ephemeral       bool         `json:"ephemeral" flag:"ephemeral" holds:"run"`
-	Kubeconfig      string       `json:"kubeconfig" flag:"kubeconfig" holds:"run"`
-	Port            int          `json:"port" flag:"port" holds:"run"`
-	BindAddress     string       `json:"bindAddress" flag:"bind-address" holds:"run"`
-	SetAsideDamaged bool         `json:"setAsideDamaged" flag:"set-aside-damaged" holds:"run"`
-	Manifests       []string     `json:"manifests" flag:"filename" holds:"run"`
-	From            []string     `json:"from" flag:"from" holds:"run"`
-	FromKubeconfig  string       `json:"fromKubeconfig" flag:"from-kubeconfig" holds:"run"`
-	FromContext     string       `json:"fromContext" flag:"from-context" holds:"run"`
-	Faults          []FaultEntry `json:"faults" holds:"run"`
+	Name            string               `json:"name" flag:"name" holds:"run"`
+	DataDir         string               `json:"dataDir" flag:"data-dir" holds:"run"`
+	Ephemeral       bool                 `json:"ephemeral" flag:"ephemeral" holds:"run"`
+	Kubeconfig      string               `json:"kubeconfig" flag:"kubeconfig" holds:"run"`
+	Port            int                  `json:"port" flag:"port" holds:"run"`
+	BindAddress     string               `json:"bindAddress" flag:"bind-address" holds:"run"`
+	SetAsideDamaged bool                 `json:"setAsideDamaged" flag:"set-aside-damaged" holds:"run"`
+	Manifests       []string             `json:"manifests" flag:"filename" holds:"run"`
+	From            []string             `json:"from" flag:"from" holds:"run"`
+	FromKubeconfig  string               `json:"fromKubeconfig" flag:"from-kubeconfig" holds:"run"`
+	FromContext     string               `json:"fromContext" flag:"from-context" holds:"run"`
+	Faults          []controlplane.Fault `json:"faults" holds:"run"`
 	// The data dir remembers its version by itself.
 	KubernetesVersion Version `json:"kubernetesVersion" flag:"kubernetes-version" holds:"run"`
 
@@ -121,13 +119,6 @@ type Behavior struct {
 	behavior.PodBehaviorSpec
 }
 
-// FaultEntry is a Fault in the file, where durations are written with their units.
-type FaultEntry struct {
-	controlplane.Fault
-	Latency    Duration `json:"latency"`
-	WatchDelay Duration `json:"watchDelay"`
-}
-
 // Version is a version of Kubernetes, with or without quotes. YAML takes 1.35 for a number.
 type Version string
 
@@ -140,22 +131,6 @@ func (v *Version) UnmarshalJSON(data []byte) error {
 	}
 	return json.Unmarshal(data, (*string)(v))
 }
-
-// Duration is written with its unit.
-type Duration time.Duration
-
-// UnmarshalJSON implements json.Unmarshaler.
-func (d *Duration) UnmarshalJSON(data []byte) error {
-	parsed, err := time.ParseDuration(string(bytes.Trim(data, `"`)))
-	if err != nil {
-		return errors.New("write a duration with its unit, such as 200ms or 2s")
-	}
-	*d = Duration(parsed)
-	return nil
-}
-
-// MarshalJSON implements json.Marshaler.
-func (d Duration) MarshalJSON() ([]byte, error) { return json.Marshal(time.Duration(d).String()) }
 
 // Pool returns the entry as a NodePool.
 func (e PoolEntry) Pool() controlplane.NodePool {

@@ -7,9 +7,12 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/minicp-dev/minicp/controlplane"
 	"github.com/minicp-dev/minicp/internal/suggest"
 )
 
@@ -29,7 +32,14 @@ func pinpoint(node *yaml.Node, want reflect.Type, name string) error {
 	if node.Tag == "!!null" {
 		return nil
 	}
-	if own, ok := reflect.TypeAssert[json.Unmarshaler](reflect.New(want)); ok {
+	if want == reflect.TypeFor[time.Duration]() {
+		if convert(node, new(metav1.Duration)) != nil {
+			return wrong("a duration with its unit, such as 200ms or 2s")
+		}
+		return nil
+	}
+	// A Fault decodes itself only to read durations, so its keys are walked like those of any struct.
+	if own, ok := reflect.TypeAssert[json.Unmarshaler](reflect.New(want)); ok && want != reflect.TypeFor[controlplane.Fault]() {
 		if err := convert(node, own); err != nil {
 			return fmt.Errorf("line %d: %s: %w", node.Line, name, err)
 		}
