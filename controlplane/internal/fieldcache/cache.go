@@ -11,7 +11,6 @@
 package fieldcache
 
 import (
-	"bytes"
 	"cmp"
 	"reflect"
 	"slices"
@@ -38,7 +37,7 @@ type Cache struct {
 	trees  sync.Map // reflect.Type to *node
 
 	mu      sync.RWMutex
-	results map[string][]metav1.ManagedFieldsEntry // only the entries that the write updates have a time
+	results map[string][]maskedEntry
 	size    int
 }
 
@@ -79,10 +78,10 @@ func (c *Cache) Update(e Endpoint, old, obj runtime.Object, manager string) erro
 			next.SetManagedFields(entries)
 			return err
 		}
-		result = rewritten(entries, f.maskVariables)
+		result = f.mask(entries, before)
 		c.remember(string(f.bytes), result)
 	}
-	next.SetManagedFields(timed(rewritten(result, f.fillVariables), before))
+	next.SetManagedFields(timed(f.fill(result, before), before))
 	return nil
 }
 
@@ -136,7 +135,7 @@ func (c *Cache) take(f *fingerprint, e Endpoint, old, obj runtime.Object, manage
 	}
 	live, given := old.(metav1.Object), obj.(metav1.Object).GetManagedFields()
 	before, version := live.GetManagedFields(), e.Kind.GroupVersion().String()
-	*f = fingerprint{bytes: f.bytes[:0], variables: f.variables[:0]}
+	*f = fingerprint{bytes: f.bytes[:0], variables: f.variables[:0], scratch: f.scratch}
 	f.uncacheable = len(before) >= maxManagers-1 || len(before) == 0 && live.GetUID() != "" ||
 		e.Subresource == "" && len(given) > 0 && !reflect.DeepEqual(given, before)
 
@@ -151,9 +150,8 @@ func (c *Cache) take(f *fingerprint, e Endpoint, old, obj runtime.Object, manage
 	for _, entry := range before {
 		f.uncacheable = f.uncacheable || entry.APIVersion != version
 		f.text(entry.Manager, string(entry.Operation), entry.Subresource, entry.FieldsType)
-		paths := f.maskVariables(entry.FieldsV1.GetRawBytes())
-		f.number(len(paths))
-		f.bytes = append(f.bytes, paths...)
+		// No variable has the number 0xff, so this ends the paths.
+		f.bytes = append(f.appendMasked(f.bytes, entry.FieldsV1.GetRawBytes()), 0, 0xff)
 	}
 	return nil
 }
@@ -171,47 +169,13 @@ func (c *Cache) tree(kind schema.GroupVersionKind, goType reflect.Type) (*node, 
 	return tree, nil
 }
 
-func (c *Cache) remember(fingerprint string, result []metav1.ManagedFieldsEntry) {
+func (c *Cache) remember(fingerprint string, result []maskedEntry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.size += len(fingerprint); c.results == nil || c.size > maxBytes {
-		c.results, c.size = map[string][]metav1.ManagedFieldsEntry{}, len(fingerprint)
+		c.results, c.size = map[string][]maskedEntry{}, len(fingerprint)
 	}
 	c.results[fingerprint] = result
-}
-
-// rewritten copies the entries, with their paths passed through rewrite.
-func rewritten(entries []metav1.ManagedFieldsEntry, rewrite func([]byte) []byte) []metav1.ManagedFieldsEntry {
-	entries = slices.Clone(entries)
-	for i := range entries {
-		paths := entries[i].FieldsV1.GetRawBytes()
-		entries[i].FieldsV1 = &metav1.FieldsV1{}
-		entries[i].FieldsV1.SetRawBytes(rewrite(paths))
-	}
-	return entries
-}
-
-// maskVariables replaces each variable in the paths of an entry by its number, which no JSON holds.
-func (f *fingerprint) maskVariables(paths []byte) []byte {
-	for i, v := range f.variables {
-		paths = replace(paths, v.path(), []byte{0, byte(i)})
-	}
-	return paths
-}
-
-func (f *fingerprint) fillVariables(paths []byte) []byte {
-	for i, v := range f.variables {
-		paths = replace(paths, []byte{0, byte(i)}, v.path())
-	}
-	return paths
-}
-
-// replace copies only if it has to.
-func replace(paths, old, replacement []byte) []byte {
-	if !bytes.Contains(paths, old) {
-		return paths
-	}
-	return bytes.ReplaceAll(paths, old, replacement)
 }
 
 // timed gives the updated entries the current time and the others their old one, and

@@ -24,16 +24,10 @@ type fingerprint struct {
 	variables []variable
 	// uncacheable is set if the result may depend on more than the fingerprint holds.
 	uncacheable bool
+	scratch     []byte
 }
 
 var fingerprints = sync.Pool{New: func() any { return &fingerprint{} }}
-
-// variable is the key of a list's only item, such as the address in a pod's podIPs.
-type variable struct{ field, value string }
-
-func (v variable) path() []byte {
-	return []byte(`"k:{\"` + v.field + `\":\"` + v.value + `\"}"`)
-}
 
 func (f *fingerprint) number(n int) { f.bytes = binary.AppendVarint(f.bytes, int64(n)) }
 
@@ -202,8 +196,10 @@ func (f *fingerprint) keysOf(n *node, list reflect.Value) []string {
 	for i := range keys {
 		if len(n.keys) == 0 {
 			keys[i] = f.keyText(list.Index(i))
+		} else {
+			keys[i] = f.keyText(n.keys[0].of(list.Index(i)))
 		}
-		for j := range n.keys {
+		for j := 1; j < len(n.keys); j++ {
 			keys[i] += "\x00" + f.keyText(n.keys[j].of(list.Index(i)))
 		}
 		f.uncacheable = f.uncacheable || slices.Contains(keys[:i], keys[i])
