@@ -37,10 +37,14 @@ func (s *Scheduler) watch() {
 	})
 }
 
-// sameForScheduling is a fast check that an update to an assigned pod cannot affect other pods. A pod of
-// generation 1 has never been resized.
+// sameForScheduling is a fast check that an update to an assigned pod cannot affect other pods.
 func sameForScheduling(old, pod *corev1.Pod) bool {
-	return pod.Generation == 1 && (old.DeletionTimestamp == nil) == (pod.DeletionTimestamp == nil) && maps.Equal(old.Labels, pod.Labels)
+	return hasFirstSpec(pod) && (old.DeletionTimestamp == nil) == (pod.DeletionTimestamp == nil) && maps.Equal(old.Labels, pod.Labels)
+}
+
+// hasFirstSpec reports whether a pod's spec has never changed, so it has not been resized. A deletion adds a generation too.
+func hasFirstSpec(pod *corev1.Pod) bool {
+	return pod.Generation == 1 || pod.Generation == 2 && pod.DeletionTimestamp != nil
 }
 
 func (s *Scheduler) postObjectChange(change framework.Change) {
@@ -152,7 +156,13 @@ func (s *Scheduler) assignedPodChanged(pod *corev1.Pod) {
 		known.Pod = pod
 		return
 	}
-	info := framework.NewPodInfo(pod)
+	var info *framework.PodInfo
+	if known != nil && hasFirstSpec(pod) {
+		info = new(*known)
+		info.Pod = pod
+	} else {
+		info = framework.NewPodInfo(pod)
+	}
 	info.Evicting = preempted(pod) || known != nil && known.Evicting
 	if known == nil || node != pod.Spec.NodeName {
 		s.removeFromCache(pod)
