@@ -132,13 +132,14 @@ func (c *client) Update(ctx context.Context, obj kube.Object, subresource string
 }
 
 // detachSpec takes the spec out of an update of a pod's status, so that it is not copied. Such an update
-// discards the spec, and nothing on its way changes it in place.
+// discards the spec, and nothing on its way changes it in place. It discards the given managedFields too.
 func detachSpec(obj *kube.Object, subresource string) *corev1.PodSpec {
 	pod, isPod := (*obj).(*corev1.Pod)
 	if !isPod || subresource != "status" {
 		return nil
 	}
 	*obj = &corev1.Pod{ObjectMeta: pod.ObjectMeta, Status: pod.Status}
+	(*obj).SetManagedFields(nil)
 	return &pod.Spec
 }
 
@@ -153,7 +154,14 @@ func (c *client) Delete(ctx context.Context, obj kube.Object, options metav1.Del
 	}
 	own := options.DeepCopy()
 	own.TypeMeta = optionsType("DeleteOptions")
-	validate := rest.AdmissionToValidateObjectDeleteFunc(c.Admission, call.attributes(nil, nil, admission.Delete, own), c.objects)
+	// The library's form of this copies old, which no plugin changes.
+	validate := func(ctx context.Context, old runtime.Object) error {
+		attributes := call.attributes(nil, old, admission.Delete, own)
+		if err := c.Admission.Admit(ctx, attributes, c.objects); err != nil {
+			return err
+		}
+		return c.Admission.Validate(ctx, attributes, c.objects)
+	}
 	_, _, err = call.storage.(rest.GracefulDeleter).Delete(call.ctx, obj.GetName(), validate, own)
 	return err
 }

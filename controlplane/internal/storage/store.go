@@ -52,7 +52,7 @@ func (s *store) GuaranteedUpdate(ctx context.Context, key string, out runtime.Ob
 
 func (s *store) Get(ctx context.Context, key string, options storage.GetOptions, out runtime.Object) error {
 	err := s.Interface.Get(ctx, key, options, out)
-	if err == nil && !s.cache.custom {
+	if err == nil && !s.cache.custom && !shallow.Allowed(ctx) {
 		assign(out, out.DeepCopyObject())
 	}
 	return err

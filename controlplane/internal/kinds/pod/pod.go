@@ -19,6 +19,7 @@ import (
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/fill"
 	"github.com/minicp-dev/minicp/controlplane/internal/kinds/podspec"
 	"github.com/minicp-dev/minicp/controlplane/internal/registry"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/shallow"
 	"github.com/minicp-dev/minicp/internal/features"
 	"github.com/minicp-dev/minicp/internal/podstate"
 )
@@ -89,7 +90,7 @@ var errPodReplaced = errors.New("the pod was replaced during its deletion")
 // and one removes the pod. In between, another client may remove the pod, and a StatefulSet may create its successor.
 func (p pods) Delete(ctx context.Context, name string, admit rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
 	var target *corev1.Pod
-	obj, gone, err := p.Store.Delete(ctx, name, func(ctx context.Context, obj runtime.Object) error {
+	obj, gone, err := p.Store.Delete(shallow.Allow(ctx), name, func(_ context.Context, obj runtime.Object) error {
 		if target = cmp.Or(target, obj.(*corev1.Pod)); target.UID != obj.(*corev1.Pod).UID {
 			return apierrors.NewConflict(podsResource, name, errPodReplaced)
 		} else if admit == nil {
