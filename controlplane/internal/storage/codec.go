@@ -28,13 +28,17 @@ func NewCodec(scheme *runtime.Scheme, resource kube.Resource) runtime.Codec {
 	if resource.Kind == "StatefulSet" {
 		defaulter = scheme // protobuf loses the apiVersion and kind of its claim templates
 	}
+	_, isProtobuf := serializer.(*protobuf.Serializer)
 	return untyped{versioning.NewCodec(serializer, serializer, runtime.UnsafeObjectConvertor(scheme), scheme, scheme, defaulter,
-		resource.GroupVersion(), runtime.InternalGroupVersioner, scheme.Name())}
+		resource.GroupVersion(), runtime.InternalGroupVersioner, scheme.Name()), isProtobuf && defaulter == nil}
 }
 
 // untyped clears the type that decoding into a given object leaves set. It would
 // show in the items of a paged list.
-type untyped struct{ runtime.Codec }
+type untyped struct {
+	runtime.Codec
+	plainProtobuf bool
+}
 
 // Encode marshals into a pooled buffer, as w makes a copy.
 func (c untyped) Encode(obj runtime.Object, w io.Writer) error {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/delta"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
@@ -36,6 +37,9 @@ type BuiltIn struct {
 func (h *Hub) Options(resource BuiltIn) generic.RESTOptions {
 	options := h.options(resource.GroupResource(), resource.Codec, resource.AfterWrite, func(newFunc func() runtime.Object, indexed storage.IndexerFuncs) (*resourceCache, error) {
 		rc := &resourceCache{resource: resource.Resource, decode: decodeWith(resource.Codec, newFunc)}
+		if codec, ok := resource.Codec.(untyped); ok && codec.plainProtobuf {
+			rc.plainProtobuf, rc.bySize = true, map[int]delta.Base{}
+		}
 		// A registry declares at most one.
 		for field, valueOf := range indexed {
 			rc.indexedField, rc.fieldOf = field, valueOf

@@ -10,18 +10,20 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/client/v3/kubernetes"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/minicp-dev/minicp/controlplane/internal/storage/podwire"
+	"github.com/minicp-dev/minicp/controlplane/internal/storage/delta"
 	"github.com/minicp-dev/minicp/internal/kube"
 )
 
-// loadPage is how many objects are read from etcd at a time.
-const loadPage = 5000
+const (
+	// loadPage is how many objects are read from etcd at a time.
+	loadPage       = 5000
+	sizeClassBytes = 256
+)
 
 // resourceCache is the cache of one resource. Its handlers are guarded by the hub's dispatch lock.
 type resourceCache struct {
@@ -44,9 +46,11 @@ type resourceCache struct {
 	results  sync.Map // the out parameters of the writes in flight
 	journal  journal
 	handlers []*registration
-	// lastPod is the pod that was last decoded whole, and lastStarted the last one that has containers' statuses.
-	// The next is often of the same workload.
-	lastPod, lastStarted *corev1.Pod
+	// plainProtobuf is set if decode does no more than unmarshal, so that package delta can take its place.
+	plainProtobuf bool
+	// bySize has the latest small object of each size class. Objects of one size are often alike, such as the
+	// running pods of a workload.
+	bySize map[int]delta.Base
 }
 
 func resourcePrefix(resource schema.GroupResource) string {
@@ -132,21 +136,17 @@ func (rc *resourceCache) load(revision int64) error {
 }
 
 func (rc *resourceCache) object(stored *mvccpb.KeyValue, old version) (obj kube.Object, err error) {
-	var pod *corev1.Pod
-	if before, isPod := old.object.(*corev1.Pod); isPod {
-		pod = podwire.DecodeNext(before, rc.lastStarted, old.stored.Value, stored.Value)
+	class := len(stored.Value) / sizeClassBytes
+	if rc.plainProtobuf {
+		obj, _ = delta.Decode(stored.Value, delta.Base{Object: old.object, Data: old.stored.GetValue()}, rc.bySize[class]).(kube.Object)
 	}
-	if pod != nil {
-		if obj = pod; len(pod.Status.ContainerStatuses) > 0 {
-			rc.lastStarted = pod
+	if obj == nil {
+		if obj, err = rc.decode(stored.Value); err != nil {
+			return nil, err
 		}
-	} else if obj, err = rc.decode(stored.Value); err != nil {
-		return nil, err
-	} else if pod, isPod := obj.(*corev1.Pod); isPod {
-		if rc.lastPod != nil {
-			podwire.ShareWithSibling(pod, rc.lastPod)
-		}
-		rc.lastPod = pod
+	}
+	if rc.plainProtobuf && len(stored.Value) < largeObjectBytes {
+		rc.bySize[class] = delta.Base{Object: obj, Data: stored.Value}
 	}
 	cacheQuantityStrings(obj)
 	obj.SetResourceVersion(strconv.FormatInt(stored.ModRevision, 10))
