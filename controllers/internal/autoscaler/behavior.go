@@ -51,14 +51,14 @@ func window(rules *autoscalingv2.HPAScalingRules, otherwise time.Duration) time.
 func (d *decision) stabilize(current, recommendation int32) int32 {
 	d.past.record(d.now, recommendation)
 	behavior := ptr.Deref(d.hpa.Spec.Behavior, autoscalingv2.HorizontalPodAutoscalerBehavior{})
-	floor, ceiling := recommendation, recommendation
+	floor, ceiling, remaining := recommendation, recommendation, maxHistory
 	for _, m := range d.past.recommendations {
 		age := d.now.Sub(m.at)
-		if age < window(behavior.ScaleUp, 0) {
-			floor = min(floor, m.replicas)
+		if up := window(behavior.ScaleUp, 0); age < up && m.replicas < recommendation {
+			floor, remaining = min(floor, m.replicas), min(remaining, up-age)
 		}
-		if age < window(behavior.ScaleDown, defaultDownWindow) {
-			ceiling = max(ceiling, m.replicas)
+		if down := window(behavior.ScaleDown, defaultDownWindow); age < down && m.replicas > recommendation {
+			ceiling, remaining = max(ceiling, m.replicas), min(remaining, down-age)
 		}
 	}
 	stable := min(max(current, floor), ceiling)
@@ -73,7 +73,9 @@ func (d *decision) stabilize(current, recommendation int32) int32 {
 	default:
 		d.set(autoscalingv2.AbleToScale, true, "ReadyForNewScale", "recommended size matches current size")
 	}
-	d.needsResync = d.needsResync || stable != recommendation
+	if stable != recommendation {
+		d.stabilizedFor = remaining
+	}
 	return stable
 }
 

@@ -26,8 +26,12 @@ import (
 	"github.com/minicp-dev/minicp/internal/reconcile"
 )
 
-// syncPeriod is the time between two syncs of one HPA.
-const syncPeriod = 15 * time.Second
+const (
+	// syncPeriod is the time between two syncs of one HPA.
+	syncPeriod = 15 * time.Second
+	// queueAllDelay joins the changes that affect every HPA.
+	queueAllDelay = time.Second
+)
 
 type autoscaler = autoscalingv2.HorizontalPodAutoscaler
 
@@ -41,18 +45,24 @@ type controller struct {
 	count       atomic.Int64
 	// epoch grows with each change that may affect the scale or the usage of any target.
 	epoch atomic.Int64
+	// queueAll queues every HPA after such a change. It is set while queueAllDue is.
+	queueAll    *clock.Timer
+	queueAllDue atomic.Bool
 
 	mu      sync.Mutex
 	tracked map[kube.Key]*tracked
 }
 
-// tracked is the in-memory state of one HPA. Except for podsChanged, only the worker that holds its key uses it.
+// tracked is the in-memory state of one HPA. Except for the atomics, only the worker that holds its key uses it.
 type tracked struct {
 	seen *autoscaler
-	next time.Time
-	past history
-	// resync triggers the periodic syncs that are not expected to change anything. Advance may skip those.
-	resync      *clock.Timer
+	// next is the time of the next periodic sync. due, if set, is that of the first which may decide otherwise without any event.
+	next, due time.Time
+	past      history
+	// resync triggers the periodic syncs that are not expected to change anything, such as retries. Advance may skip those.
+	resync *clock.Timer
+	// idle is set while the periodic syncs are skipped, until due or until a change queues the HPA.
+	idle        atomic.Bool
 	readings    readings
 	podsChanged atomic.Bool
 }
@@ -74,10 +84,12 @@ func New(env component.Env) component.Runnable {
 			c.count.Add(1)
 		case current == nil:
 			c.count.Add(-1)
-		case equality.Semantic.DeepEqual(old.Spec, current.Spec):
-			return
 		}
 		c.runner.Add(kube.KeyOf(informer.Latest(old, current)))
+	})
+	c.queueAll = env.Clock.NewTimer(clock.Exact, func() {
+		c.queueAllDue.Store(false)
+		c.queue(c.autoscalers.List())
 	})
 	env.Catalog.OnChange(c.changed)
 	return c.runner
@@ -85,37 +97,48 @@ func New(env component.Env) component.Runnable {
 
 func targetKey(namespace, kind, name string) string { return namespace + "/" + kind + "/" + name }
 
-// changed queues each HPA whose recommendation may depend on the changed object, so that Advance does not skip its next
-// sync.
+// changed queues each HPA whose recommendation may depend on the changed object.
 func (c *controller) changed(resource kube.Resource, old, current kube.Object) {
 	if c.count.Load() == 0 {
 		return
 	}
-	var affected []*autoscaler
 	switch obj := informer.Latest(old, current); resource.Kind {
 	case "PodBehavior":
 		c.epoch.Add(1)
-		affected = c.autoscalers.List()
+		c.queue(c.autoscalers.List())
 	case "CustomResourceDefinition", "APIService":
-		c.epoch.Add(1)
+		c.startEpoch()
 	case "Node":
 		// A node's annotations say whether its kubelet runs, and so whether its pods have metrics.
 		if old == nil || current == nil || !maps.Equal(old.GetAnnotations(), current.GetAnnotations()) {
-			c.epoch.Add(1)
+			c.startEpoch()
 		}
 	default:
-		affected = c.targeting(targetKey(obj.GetNamespace(), resource.Kind, obj.GetName()))
+		c.queue(c.targeting(targetKey(obj.GetNamespace(), resource.Kind, obj.GetName())))
 	}
-	for _, hpa := range affected {
+}
+
+func (c *controller) startEpoch() {
+	c.epoch.Add(1)
+	if !c.queueAllDue.Swap(true) {
+		c.queueAll.Set(c.env.Clock.Now().Add(queueAllDelay))
+	}
+}
+
+func (c *controller) queue(autoscalers []*autoscaler) {
+	for _, hpa := range autoscalers {
 		c.runner.Add(kube.KeyOf(hpa))
 	}
 }
 
-func (c *controller) podChanged(key kube.Key) {
+func (c *controller) stateOf(key kube.Key) *tracked {
 	c.mu.Lock()
-	t := c.tracked[key]
-	c.mu.Unlock()
-	if t != nil {
+	defer c.mu.Unlock()
+	return c.tracked[key]
+}
+
+func (c *controller) podChanged(key kube.Key) {
+	if t := c.stateOf(key); t != nil {
 		t.podsChanged.Store(true)
 	}
 	c.runner.Add(key)
@@ -149,6 +172,10 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 		return p, nil
 	}
 	sameSpec := t.seen == hpa || equality.Semantic.DeepEqual(t.seen.Spec, hpa.Spec)
+	if t.idle.Swap(false) && now.After(t.next) && (t.due.IsZero() || now.Before(t.due)) {
+		// Wait for the moment of the next periodic sync, as if there had been one in every period.
+		t.next = t.next.Add(wholePeriods(now.Sub(t.next)))
+	}
 	if now.Before(t.next) && sameSpec {
 		p.RequeueAt(t.next)
 		return p, nil
@@ -157,7 +184,6 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 		t.readings = readings{epoch: epoch}
 	}
 	t.seen, t.next = hpa, now.Add(syncPeriod)
-	t.resync.Set(t.next)
 
 	d := newDecision(now, hpa, t.past)
 	resource, scale, err := c.scaleOf(ctx, t)
@@ -182,11 +208,30 @@ func (c *controller) sync(ctx context.Context, key kube.Key) (p reconcile.Plan, 
 	if d.needsNewUsage {
 		t.readings.usage = nil
 	}
-	if d.needsResync {
-		p.RequeueAt(t.next)
-	}
+	t.scheduleNextSync(&p, d)
 	return p, nil
 }
+
+func (t *tracked) scheduleNextSync(p *reconcile.Plan, d *decision) {
+	t.due = time.Time{}
+	if d.needsResync {
+		t.due = t.next
+	} else if d.stabilizedFor > 0 {
+		t.due = d.now.Add(wholePeriods(d.stabilizedFor))
+	}
+	if !t.due.IsZero() {
+		p.RequeueAt(t.due)
+	}
+	if d.needsResync || len(d.events) > 0 || p.HasWrites() || t.readings.scale == nil {
+		t.resync.Set(t.next)
+	} else {
+		t.resync.Stop()
+		t.idle.Store(true)
+	}
+}
+
+// wholePeriods rounds up.
+func wholePeriods(d time.Duration) time.Duration { return (d + syncPeriod - 1).Truncate(syncPeriod) }
 
 func update(ctx context.Context, resource dynamic.ResourceInterface, scale *autoscalingv1.Scale) error {
 	body, err := runtime.DefaultUnstructuredConverter.ToUnstructured(scale)

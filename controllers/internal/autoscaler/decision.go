@@ -38,6 +38,8 @@ type decision struct {
 	rescaleReason string
 	// needsResync is set if the next decision may differ even without any event.
 	needsResync bool
+	// stabilizedFor is how long it takes until a recommendation that holds the size back leaves its window, if one does.
+	stabilizedFor time.Duration
 	// needsNewUsage is set if the usage was measured too soon after a pod became ready.
 	needsNewUsage bool
 }

@@ -80,6 +80,9 @@ func (c *controller) measure(ctx context.Context, t *tracked, scale *autoscaling
 		var overlapping string
 		for other := range c.pods.Selecting(s.pods).Delete(key) {
 			overlapping = max(overlapping, other.Name)
+			if state := c.stateOf(other); state != nil && state.idle.Load() {
+				c.runner.Add(other)
+			}
 		}
 		if overlapping != "" {
 			return s, &failure{reason: "AmbiguousSelector", err: fmt.Errorf("pods by selector %s are controlled by multiple HPAs: %s and %s", selector, key.Name, overlapping)}

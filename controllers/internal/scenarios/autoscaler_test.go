@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/minicp-dev/minicp/controlplane"
@@ -66,4 +67,37 @@ spec:
 	if conditions := fmt.Sprint(hpa.Status.Conditions); !strings.Contains(conditions, "did not receive metrics") {
 		t.Errorf("after its pod's kubelet stopped, the HPA reports %s", conditions)
 	}
+}
+
+func TestAnIdleAutoscalerNoticesWhatOthersChange(t *testing.T) {
+	t.Parallel()
+	cp := cptest.Start(t, controlplane.Config{})
+	autoscalers := cp.Client().AutoscalingV2().HorizontalPodAutoscalers("default")
+	const hpa = `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: %s}, spec: {maxReplicas: 3,
+  scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: db},
+  metrics: [{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1Mi}}}]}}`
+	want := func(after, reason string) *autoscalingv2.HorizontalPodAutoscaler {
+		cp.Advance(15 * time.Second)
+		first, err := autoscalers.Get(t.Context(), "first", metav1.GetOptions{})
+		must(t, err)
+		if conditions := fmt.Sprint(first.Status.Conditions); !strings.Contains(conditions, reason) {
+			t.Errorf("after %s, the HPA reports %s, want %s", after, conditions, reason)
+		}
+		cp.Advance(time.Hour)
+		return first
+	}
+	cp.ApplyYAML(parallelSet(1, ""))
+	cp.ApplyYAML(fmt.Sprintf(hpa, "first"))
+	cp.Advance(time.Hour)
+	first := want("an hour", "ValidMetricFound")
+
+	first.Status.Conditions = nil
+	_, err := autoscalers.UpdateStatus(t.Context(), first, metav1.UpdateOptions{})
+	must(t, err)
+	want("its conditions were removed", "ValidMetricFound")
+
+	cp.ApplyYAML(fmt.Sprintf(hpa, "second"))
+	want("another HPA selected its pods", "AmbiguousSelector")
+	must(t, autoscalers.Delete(t.Context(), "second", metav1.DeleteOptions{}))
+	want("the other was deleted", "ValidMetricFound")
 }
