@@ -71,10 +71,14 @@ func TestAStartSurvivesATakenServiceAddress(t *testing.T) {
 	c := start(t, config)
 	services := c.CoreV1().Services("default")
 	address := got(services.Get(c.ctx, "kubernetes", metav1.GetOptions{})).Spec.ClusterIP
-	c.given(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {services: "0"}}}`)
+	// A mutating webhook rejects the Service before it gets its address. During a later check, the address would be held.
+	c.given(`{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: down}, webhooks: [{
+  name: down.example.com, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {service: {namespace: none, name: none}},
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: default}},
+  rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [services]}]}]}`)
 	must(t, services.Delete(c.ctx, "kubernetes", metav1.DeleteOptions{}))
 	c.given(`{apiVersion: v1, kind: Service, metadata: {name: other, namespace: kube-public}, spec: {clusterIP: ` + address + `, ports: [{port: 80}]}}`)
-	must(t, c.CoreV1().ResourceQuotas("default").Delete(c.ctx, "none", metav1.DeleteOptions{}))
+	must(t, c.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete(c.ctx, "down", metav1.DeleteOptions{}))
 	must(t, c.Close())
 
 	c = start(t, config)
