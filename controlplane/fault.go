@@ -58,7 +58,7 @@ func checkFault(f Fault) *field.Error {
 	case plural != "":
 		return invalid("spec.resource", "resource %q would match no request: write the plural, %s", f.Resource, plural)
 	case f.Times < 0 || f.Latency < 0 || f.WatchDelay < 0:
-		return invalid("spec.times", "counts and durations cannot be negative")
+		return invalid("spec", "counts and durations cannot be negative")
 	case !(f.Probability >= 0 && f.Probability <= 1):
 		return invalid("spec.probability", "probability %v is not between 0 and 1", f.Probability)
 	case f.Status != 0 && (f.Status < 400 || f.Status > 599):
