@@ -48,7 +48,7 @@ func TestFaultsStrikeJustTheirRequests(t *testing.T) {
 	byName := got(c.Inject(Fault{Verb: "create", Name: "chosen", Status: 429, Latency: time.Millisecond}))
 	must(t, createMap(c, c, "other"))
 	if err := createMap(c, c, "chosen"); !apierrors.IsTooManyRequests(err) || byName.Fired() != 1 {
-		t.Errorf("got %v after %d strikes", err, byName.Fired())
+		t.Errorf("got %v after the fault fired %d times", err, byName.Fired())
 	}
 	byName.Remove()
 	must(t, createMap(c, c, "chosen"))
