@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -148,16 +147,15 @@ func TestAnExternalEtcdHasEachMemberCutOffInTurn(t *testing.T) {
 	}
 }
 
-// freePorts stays below the range that kernels assign from. A port in that range could go to any listener or outgoing
-// connection before its member takes it.
+// freePorts returns addresses that no connection takes before their members do.
 func freePorts(t *testing.T, n int) (addresses []string) {
-	for port := 20_000 + os.Getpid()%10_000; len(addresses) < n; port++ {
-		if port == 32_768 {
+	for len(addresses) < n {
+		port := lastingPort("127.0.0.1")
+		if port == 0 {
 			t.Fatal("no port is free")
 		}
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
-			addresses = append(addresses, listener.Addr().String())
-			_ = listener.Close()
+		if address := fmt.Sprint("127.0.0.1:", port); !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
 		}
 	}
 	return addresses

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -131,7 +130,7 @@ func (o *upOptions) run(command *cobra.Command) (err error) {
 	}
 	removeCopies, err := o.buildConfig(command.InOrStdin())
 	defer removeCopies()
-	if err = cmp.Or(err, o.reusePort()); err != nil {
+	if err = cmp.Or(err, o.choosePort()); err != nil {
 		return err
 	}
 	if o.ephemeral && o.dir != "" {
@@ -221,24 +220,6 @@ func (o *upOptions) loadLastRun() (err error) {
 		}
 	}
 	return err
-}
-
-// reusePort keeps the cluster on the port that it last had, unless another is asked for.
-func (o *upOptions) reusePort() error {
-	if o.record.Ephemeral || o.given.Has("port") || o.record.Port == 0 {
-		return nil
-	}
-	o.config.Port = o.record.Port
-	// Test the port only if the address itself works. Start reports any other failure to listen.
-	if anyPort, err := net.Listen("tcp", net.JoinHostPort(o.config.BindAddress, "0")); err == nil {
-		defer func() { _ = anyPort.Close() }()
-		own, err := net.Listen("tcp", net.JoinHostPort(o.config.BindAddress, strconv.Itoa(o.record.Port)))
-		if err != nil {
-			return fmt.Errorf("port %d, which %s had last time, is taken: free it, or move the cluster with --port (0 is any that is free)", o.record.Port, o.cluster)
-		}
-		return own.Close()
-	}
-	return nil
 }
 
 func (o *upOptions) owner(cluster *controlplane.Cluster) contextOwner {
