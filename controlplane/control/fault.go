@@ -1,7 +1,9 @@
 package control
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -78,24 +80,43 @@ type FaultList struct {
 // plainFaultSpec has no JSON methods.
 type plainFaultSpec FaultSpec
 
-// faultJSON is a FaultSpec whose durations are written with their units.
+// faultJSON is a FaultSpec whose durations are written with their units. metav1.Duration's errors would not name the field.
 type faultJSON struct {
 	*plainFaultSpec
-	Latency    metav1.Duration `json:"latency,omitzero"`
-	WatchDelay metav1.Duration `json:"watchDelay,omitzero"`
+	Latency    string `json:"latency,omitempty"`
+	WatchDelay string `json:"watchDelay,omitempty"`
+}
+
+func textOf(d time.Duration) string {
+	if d == 0 {
+		return ""
+	}
+	return d.String()
+}
+
+func parseDuration(field, text string) (time.Duration, error) {
+	d, err := time.ParseDuration(cmp.Or(text, "0"))
+	if err != nil {
+		return 0, fmt.Errorf("spec.%s: %w", field, err)
+	}
+	return d, nil
 }
 
 // MarshalJSON implements json.Marshaler.
 func (s FaultSpec) MarshalJSON() ([]byte, error) {
-	return json.Marshal(faultJSON{(*plainFaultSpec)(&s), metav1.Duration{Duration: s.Latency}, metav1.Duration{Duration: s.WatchDelay}})
+	return json.Marshal(faultJSON{(*plainFaultSpec)(&s), textOf(s.Latency), textOf(s.WatchDelay)})
 }
 
 // UnmarshalJSON implements json.Unmarshaler. It refuses unknown keys, because a misspelt one would widen the fault.
 func (s *FaultSpec) UnmarshalJSON(data []byte) error {
 	decoded := faultJSON{plainFaultSpec: (*plainFaultSpec)(s)}
-	err := strictjson.Decode(data, &decoded)
-	s.Latency, s.WatchDelay = decoded.Latency.Duration, decoded.WatchDelay.Duration
-	return err
+	if err := strictjson.Decode(data, &decoded); err != nil {
+		return err
+	}
+	latency, badLatency := parseDuration("latency", decoded.Latency)
+	watchDelay, badDelay := parseDuration("watchDelay", decoded.WatchDelay)
+	s.Latency, s.WatchDelay = latency, watchDelay
+	return cmp.Or(badLatency, badDelay)
 }
 
 // String lists the fields that are set, as JSON.

@@ -18,7 +18,11 @@ func TestAFaultsDurationsHaveUnitsInJSON(t *testing.T) {
 			t.Errorf("%s: got %s and %v, want %s", text, got, err, want)
 		}
 	}
-	for text, want := range map[string]string{`{"latency":"5"}`: "missing unit", `{"verbs":"get"}`: `unknown field "verbs"`} {
+	for text, want := range map[string]string{
+		`{"latency":"5"}`:       "spec.latency: time: missing unit",
+		`{"watchDelay":"soon"}`: "spec.watchDelay: time: invalid duration",
+		`{"verbs":"get"}`:       `unknown field "verbs"`,
+	} {
 		if err := json.Unmarshal([]byte(text), new(FaultSpec)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
