@@ -31,6 +31,9 @@ type Options struct {
 	Log    logr.Logger
 	// SpaceHint, if set, tells the user of a full disk what else can be removed.
 	SpaceHint string
+
+	// free tells how many bytes a directory's disk has left. Tests set it.
+	free func(dir string) (int64, error)
 }
 
 // Embedded is a one-member etcd in this process, with no listener.
@@ -58,7 +61,10 @@ func Start(ctx context.Context, options Options) (_ *Embedded, err error) {
 	}
 	// No follower has to catch up from the raft log, and raftLog removes its old files.
 	config.SnapshotCatchUpEntries, config.MaxWalFiles, config.MaxSnapFiles = 10, 0, 0
-	if err := fitToDisk(config); err != nil {
+	if options.free == nil {
+		options.free = freeBytes
+	}
+	if err := fitToDisk(config, options.free); err != nil {
 		return nil, err
 	}
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(options.Log))

@@ -89,7 +89,7 @@ func (s *space) recent(m mark, within time.Duration) bool {
 
 // fitToDisk fails if etcd could not make its WAL segments, and sizes compaction for the
 // disk: one batch may rewrite as many values as it looks at before any page is freed.
-func fitToDisk(config *embed.Config) error {
+func fitToDisk(config *embed.Config, freeBytes func(dir string) (int64, error)) error {
 	dir, segments := config.Dir, int64(1)
 	if _, err := os.Stat(datadir.ToWALDir(dir)); err != nil {
 		segments++
@@ -115,7 +115,7 @@ func newSpace(server *etcdserver.EtcdServer, quota int64, options Options) (*spa
 		return nil, err
 	}
 	s := &space{
-		server: server, raftLog: raftLog{server, dir}, quota: quota, free: freeBytes, hint: options.SpaceHint, log: options.Log,
+		server: server, raftLog: raftLog{server, dir}, quota: quota, free: options.free, hint: options.SpaceHint, log: options.Log,
 		inFlight: semaphore.NewWeighted(inFlightBytes),
 	}
 	s.raftLog.trim(maxSegments)

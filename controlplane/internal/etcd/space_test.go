@@ -96,12 +96,22 @@ func diskUsage(e *Embedded, dir string) (bytes int64) {
 	return bytes
 }
 
+// startOnDisk starts etcd on a disk of its own. Start must see its size too, as it fits compaction to it.
+func startOnDisk(t *testing.T, bytes int64) (*Embedded, localKV) {
+	e, err := Start(t.Context(), Options{Dir: t.TempDir(), NoSync: true, free: func(string) (int64, error) { return bytes, nil }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(e.Close)
+	kv := e.client.Kubernetes.(localKV)
+	kv.space.free = func(dir string) (int64, error) { return bytes - diskUsage(e, dir), nil }
+	return e, kv
+}
+
 func TestDeletingFromADiskThatEtcdFilledFreesIt(t *testing.T) {
 	for name, keepEvery := range map[string]int{"everything": 1000, "two in three": 3} {
 		t.Run(name, func(t *testing.T) {
-			e, kv := startSmall(t)
-			kv.space.quota = quotaBytes
-			kv.space.free = func(dir string) (int64, error) { return 250<<20 - diskUsage(e, dir), nil }
+			e, kv := startOnDisk(t, 250<<20)
 			var revisions []int64
 			for {
 				response, err := kv.OptimisticPut(t.Context(), fmt.Sprint(len(revisions)), make([]byte, 1<<20), 0, kubernetes.PutOptions{})
