@@ -10,15 +10,15 @@ import (
 
 	"go.etcd.io/etcd/client/v3/kubernetes"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+
+	"github.com/minicp-dev/minicp/controlplane/internal/process"
 )
 
-func TestMain(m *testing.M) {
-	// The log then has several segments.
-	wal.SegmentSizeBytes = 64 << 10
-	m.Run()
-}
-
 func TestVerifyFindsDamage(t *testing.T) {
+	// The log then has several segments. Prepare would set their size again.
+	process.Prepare()
+	defer func(bytes int64) { wal.SegmentSizeBytes = bytes }(wal.SegmentSizeBytes)
+	wal.SegmentSizeBytes = 64 << 10
 	whole := t.TempDir()
 	e, err := Start(t.Context(), Options{Dir: whole})
 	if err != nil {
