@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { useAnswer, useStatus, Version } from "./api";
 import { DetailsPanel } from "./details";
 import { FilterBar } from "./filter";
@@ -13,8 +13,9 @@ import { Empty, Loading } from "./widgets";
 
 const titles = { nodes: "Nodes", problems: "Problems", timeline: "Timeline" };
 
+/** The keys work as soon as the page is drawn, which is before a plain effect runs. */
 function useShortcuts(hasViews: boolean) {
-  useEffect(() => {
+  useLayoutEffect(() => {
     const press = (event: KeyboardEvent) => {
       const view = views[Number(event.key) - 1];
       if (event.ctrlKey || event.metaKey || event.altKey || (event.target as Element).matches("input, select")) {

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { link, nothingChosen, type Route } from "./route";
 import type { Health } from "./types";
 
@@ -63,7 +63,7 @@ export function PodLink({ namespace, name }: { namespace?: string; name: string 
 /** The side panel. It takes the focus when it opens, and gives it back when it closes. */
 export function Panel({ kind, title, children }: { kind: string; title: string; children: ComponentChildren }) {
   const heading = useRef<HTMLHeadingElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const opener = document.activeElement;
     heading.current?.focus();
     return () => {
