@@ -116,10 +116,13 @@ func (t tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
-// await waits until an expression holds.
+// await waits until an expression holds. chromedp.Poll will not do: just after a navigation, it can address the previous document.
 func (t tab) await(expression string) {
 	t.tb.Helper()
-	if _, err := chromedp.Run(t.ctx, chromedp.Poll[bool]("Boolean("+expression+")", chromedp.WithPollingTimeout(45*time.Second))); err != nil {
+	ctx, cancel := context.WithTimeout(t.ctx, 45*time.Second)
+	defer cancel()
+	script := "(async () => { while (!(" + expression + ")) await new Promise(requestAnimationFrame); return true })()"
+	if _, err := chromedp.Run(ctx, chromedp.Evaluate[bool](script, chromedp.EvalAwaitPromise)); err != nil {
 		text, _ := chromedp.Run(t.ctx, chromedp.Evaluate[string]("location.hash + '\\n' + document.body.innerText"))
 		t.tb.Fatalf("waiting for %s: %v\n%s", expression, err, text)
 	}
